@@ -78,6 +78,14 @@ class Code(StrEnum):
     WRONG_COUNT = "VY0916"
     FILE_LIMIT = "VY0917"
     MISSING_READER = "VY0918"
+    BAD_GROUP = "VY1001"
+    BAD_CLASS = "VY1002"
+    BAD_REPEAT = "VY1003"
+    BAD_ESCAPE = "VY1004"
+    NOT_REGULAR = "VY1005"
+    EMPTY_MATCH = "VY1006"
+    PATTERN_LIMIT = "VY1007"
+    PATTERN_SET_LIMIT = "VY1008"
 
 
 class Location(NamedTuple):

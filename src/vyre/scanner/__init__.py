@@ -1,0 +1,1 @@
+"""Searching bytes for many literals and regular expressions at once."""
