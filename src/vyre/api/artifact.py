@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -163,9 +163,9 @@ class Artifact:
         return describe(self._plan, partition, self._runner.stages(partition))
 
 
-def build(runner: Runner, call: Call, targets: Iterable[str]) -> Artifact:
-    resolved, plan = ahead.resolve(targets), runner.plan(call)
-    code = ahead.precompile(runner, call, resolved)
+def build(runner: Runner, call: Call, targets: Mapping[str, ahead.Target]) -> Artifact:
+    plan = runner.plan(call)
+    code = ahead.precompile(runner, call, targets)
     return Artifact(runner, plan, call.sizes, runner.budget, code, trusted=True)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from vyre.api.artifact import Artifact, build
 from vyre.api.runner import Runner
 from vyre.api.signatures import KINDS, Call, classify
+from vyre.api.targets import resolve
 from vyre.api.trace.captures import captured_by
 from vyre.api.trace.expressions import as_scalar
 from vyre.api.trace.values import Symbol, TracedArray
@@ -26,6 +27,9 @@ from vyre.ir.limits import too_deep
 from vyre.ir.types import ScalarType
 from vyre.planner.graph import Graph, Parameter, Result
 from vyre.planner.plan import Budget
+from vyre.runtime import registry
+from vyre.runtime.array import Array
+from vyre.runtime.host import HostBackend
 from vyre.runtime.lru import Lru
 
 
@@ -44,6 +48,7 @@ class Program:
         update_wrapper(self, source.function, updated=())
         self._source = source
         self._traces: Lru[Hashable, _Trace] = Lru(64)
+        self._is_scheduled = False  # If so, CPUs and GPUs each have traces of their own.
 
     def __repr__(self) -> str:
         return f"<vyre program {self._source.name}>"
@@ -103,24 +108,27 @@ class Program:
         runner, values = self._runner(args, keywords)
         return runner.run(Call(runner.graph, values), out)
 
-    def _runner(self, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Runner, list[Any]]:
+    def _runner(
+        self, args: Sequence[Any], keywords: dict[str, Any], only_gpus: bool = False
+    ) -> tuple[Runner, list[Any]]:
         pairs = [classify(*named) for named in self._named(args, keywords)]
         parameters, values = [p for p, _ in pairs], [value for _, value in pairs]
         constants = [value for p, value in pairs if p.kind == "constant"]
         key = tuple(parameters), fingerprint(tuple(constants))
-        trace = self._traces.get(key)
+        trace = self._traces.get((key, self._is_scheduled and (only_gpus or _on_gpu(values))))
         guards = None if trace is None else refreshed(trace.guards)
         if trace is None or guards is None:
-            graph, guards, held = self._trace(parameters, values)
+            is_gpu = only_gpus or _on_gpu(values)
+            graph, guards, held = self._trace(parameters, values, is_gpu)
             trace = _Trace(Runner(graph, Budget()), guards, constants, held)
-            self._traces.put(key, trace)
+            self._traces.put((key, self._is_scheduled and is_gpu), trace)
         trace.guards = guards
         return trace.runner, [*values, *trace.held]
 
     def _trace(
-        self, parameters: Sequence[Parameter], values: Sequence[Any]
+        self, parameters: Sequence[Parameter], values: Sequence[Any], is_gpu: bool
     ) -> tuple[Graph, list[Guard], list[Any]]:
-        tracer, stand_ins = Tracer(len(parameters)), list(values)
+        tracer, stand_ins = Tracer(len(parameters), is_gpu), list(values)
         for k, p in enumerate(parameters):
             if p.kind == "scalar":
                 stand_ins[k] = Symbol(tracer, tracer.term("argument", k), KINDS[p.form], p.type)
@@ -136,6 +144,7 @@ class Program:
             raise too_deep() from None
         finally:
             tracing.reset(token)
+        self._is_scheduled |= tracer.is_scheduled
         held = [array for array, _ in tracer.held.values()]
         hidden = (Parameter("a graph", "array", a.element, a.ndim) for _, a in tracer.held.values())
         tables = (*parameters, *hidden), tuple(tracer.terms), tuple(tracer.tensors)
@@ -148,6 +157,11 @@ class Program:
         tracer.watch(captured_by(self._source.function))
         keywords = dict(zip(named, values[count:], strict=True))
         return self._source.function(*values[:count], **keywords)
+
+
+def _on_gpu(values: Sequence[Any]) -> bool:
+    homes = (value.device for value in values if isinstance(value, Array))
+    return (next(homes, None) or registry.current()[0]).capabilities.is_gpu
 
 
 def _passed_on(tracer: Tracer, name: str, value: Any, spec: Spec | None) -> Any:
@@ -201,10 +215,12 @@ def compile(
     if not isinstance(budget, Budget | None):
         fix = "write, for example, budget=vy.Budget(candidates=64)."
         raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(budget)} is not a budget", fix)
-    traced, values = program._runner(args, {})
+    resolved = resolve(targets)
+    on_host = {issubclass(target.backend, HostBackend) for target in resolved.values()}
+    traced, values = program._runner(args, {}, only_gpus=on_host == {False})
     if len(values) > len(program._named(args, {})):
         message = f"{traced.graph.name} queries a graph, which an artifact cannot hold"
         fix = "call the program itself, or run the query first and pass its result in."
         raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
     runner = Runner(traced.graph, (budget or Budget()) if fuse else None)
-    return build(runner, Call(runner.graph, values), targets)
+    return build(runner, Call(runner.graph, values), resolved)

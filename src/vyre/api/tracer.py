@@ -40,8 +40,10 @@ def _is_internal(frame: FrameType) -> bool:
 
 
 class Tracer:
-    def __init__(self, arguments: int) -> None:
+    def __init__(self, arguments: int, is_gpu: bool) -> None:
         self._arguments = arguments
+        self._is_gpu = is_gpu
+        self.is_scheduled = False  # Whether the graph suits one kind of device.
         # The arrays that follow the function's own arguments in every call, and their stand-ins.
         self.held: dict[int, tuple[Any, TracedArray]] = {}
         self.terms: list[Term] = []
@@ -68,6 +70,11 @@ class Tracer:
         return Location(file, line, len(text) - len(text.lstrip()), len(text.rstrip()), text)
 
     # What the graph depends on.
+
+    def for_gpu(self) -> bool:
+        """Whether to divide work as a GPU wants it. No result may depend on the answer."""
+        self.is_scheduled = True
+        return self._is_gpu
 
     def watch(self, guards: Sequence[Guard]) -> None:
         for guard in guards:

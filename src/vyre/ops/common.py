@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from vyre.api.trace.current import tracing
 from vyre.frontend.annotations import Const
 from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
     Static: TypeAlias = Any
 else:
     Static = Const  # A type checker cannot call a `Const`, or compute with one.
+
+
+def for_gpu() -> bool:
+    """Whether the program being traced wants very many small invocations, not a few long ones."""
+    return bool(tracing.get().for_gpu())
 
 
 def runs(count: Any, length: Any) -> Any:

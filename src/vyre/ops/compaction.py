@@ -15,22 +15,27 @@ from vyre.api.program import program
 from vyre.api.temporaries import empty, empty_like, zeros
 from vyre.errors import Code
 from vyre.frontend.annotations import In, Out, i32, i64, u32
-from vyre.frontend.intrinsics import ctz, global_id
+from vyre.frontend.intrinsics import ctz, global_id, popcount
+from vyre.frontend.source import func
 from vyre.ops.arguments import array, checked, flat, outside_program, refuse, size_of, vector
-from vyre.ops.common import Static, own_run
+from vyre.ops.common import Static, for_gpu, own_run
 from vyre.ops.ordering import rank
 from vyre.ops.packing import WORD, pack_runs
 from vyre.ops.radix import radix_sort
 from vyre.ops.scans import add, scan
 
 
+@func
+def _first_place(ends: Any, run: int, result: Any) -> Any:
+    assert ends[run] <= len(result), "the result exceeds its capacity; pass a larger capacity"
+    return ends[run - 1] if run > 0 else 0
+
+
 @kernel
 def _copy_kept(
     words: In[u32], ends: In[i32], a: In[Any], indices: Static, result: Out[Any]
 ) -> None:
-    run = global_id()
-    filled = ends[run - 1] if run > 0 else 0
-    assert ends[run] <= len(result), "the result exceeds its capacity; pass a larger capacity"
+    filled = _first_place(ends, global_id(), result)
     for w in range(*own_run(len(words), WORD)):
         word = words[w]
         while word != 0:
@@ -38,6 +43,20 @@ def _copy_kept(
             result[filled] = k if indices else a[k]
             filled += 1
             word &= word - 1
+
+
+@kernel
+def _copy_kept_bit(
+    words: In[u32], ends: In[i32], a: In[Any], indices: Static, result: Out[Any]
+) -> None:
+    """For a GPU: an invocation takes one bit of each word in a run."""
+    run, lane = global_id(0), global_id(1)
+    filled, bit = _first_place(ends, run, result), u32(1) << lane
+    for w in range(run * WORD, min(run * WORD + WORD, len(words))):
+        word, k = words[w], w * WORD + lane
+        if word & bit != 0:
+            result[filled + int(popcount(word & (bit - 1)))] = k if indices else a[k]
+        filled += int(popcount(word))
 
 
 @kernel
@@ -69,7 +88,8 @@ def _measure(mask: Any, a: Any) -> Any:
 def _fill(words: Any, ends: Any, a: Any, size: Any, padded: Static) -> Any:
     source = words if a is None else flat(a, "a")
     result = (zeros if padded else empty)(size, i64 if a is None else source.dtype)
-    _copy_kept[ends.size](words, ends, source, a is None, result)
+    copy = _copy_kept_bit[ends.size, WORD] if for_gpu() else _copy_kept[ends.size]
+    copy(words, ends, source, a is None, result)
     return result
 
 

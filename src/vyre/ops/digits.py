@@ -96,10 +96,13 @@ def widest_digit(count: Any) -> Any:
     return NARROW + (WIDE - NARROW) * np.minimum(count // LARGE, 1)
 
 
-def choose_digits(keys: Any) -> tuple[Any, Any]:
-    """The least key's rank, and the table: a row for the split, and one for each byte of a key."""
+def choose_digits(keys: Any, count: Any) -> tuple[Any, Any]:
+    """The least key's rank, and the table: a row for the split, and one for each byte of a key.
+
+    With a `count` below LARGE, digits are narrow and there is no split.
+    """
     ranks = empty(np.maximum(keys.size, 1), u64 if keys.dtype.itemsize == 8 else u32)
     _ranks[ranks.size](keys, ranks)
     least, plan = ranks.min(), zeros((1 + keys.dtype.itemsize, 2), i32)
-    _plan[1](least, ranks.max(), keys.size, widest_digit(keys.size), plan)
+    _plan[1](least, ranks.max(), count, widest_digit(count), plan)
     return least, plan

@@ -2,6 +2,7 @@
 
 With few bins, each run of the input counts in a table of its own, and the tables are added up. With
 many, such tables would outweigh the input, and there is little contention for one shared table.
+A GPU always counts with atomics, and takes turns among the tables to ease the contention.
 """
 
 from __future__ import annotations
@@ -16,11 +17,12 @@ from vyre.frontend.annotations import In, InOut, Out, f64, i32, i64, u32, u64
 from vyre.frontend.intrinsics import atomic_add, global_id
 from vyre.frontend.source import func
 from vyre.ops.arguments import checked, integers, outside_program, size_of, vector
-from vyre.ops.common import own_run, runs
+from vyre.ops.common import for_gpu, own_run, runs
 from vyre.ops.radix import radix_sort
 from vyre.ops.searching import bisect
 
 _FEWEST_TABLES, _MOST_TABLES = 4, 256
+_SHARED_TABLES = 32
 _ELEMENTS_PER_BIN = 4  # At least, in each table.
 _PADDING = 16  # Keeps two tables off one cache line.
 _MAX_BINS = 2**31 - 1 - _PADDING
@@ -53,8 +55,9 @@ def _count_apart(x: In[Any], bins: int, run: int, tables: InOut[i32]) -> None:
 
 
 @kernel
-def _count_together(x: In[Any], bins: int, table: InOut[i32]) -> None:
-    atomic_add(table, _slot(x[global_id()], bins), 1)
+def _count_together(x: In[Any], bins: int, count: int, tables: InOut[i32]) -> None:
+    table = global_id() % count * (bins + _PADDING)
+    atomic_add(tables, table + _slot(x[global_id()], bins), 1)
 
 
 @func
@@ -104,11 +107,14 @@ def _measure(x: Any) -> Any:
 def _count(x: Any, bins: Any) -> Any:
     x = integers(vector(x, "x"), "x")
     affordable = np.minimum(x.size // (_ELEMENTS_PER_BIN * (bins + _PADDING)), _MOST_TABLES)
-    is_apart = np.minimum(affordable // _FEWEST_TABLES, 1)
-    count = np.maximum(affordable * is_apart, 1)
+    if for_gpu():
+        is_apart, count = 0, np.maximum(np.minimum(affordable, _SHARED_TABLES), 1)
+    else:
+        is_apart = np.minimum(affordable // _FEWEST_TABLES, 1)
+        count = np.maximum(affordable * is_apart, 1)
     tables = zeros(count * (bins + _PADDING), i32)
     _count_apart[count * is_apart](x, bins, runs(x.size, count), tables)
-    _count_together[x.size * (1 - is_apart)](x, bins, tables)
+    _count_together[x.size * (1 - is_apart)](x, bins, count, tables)
     _check_strays[1](tables, bins)
     counts = empty(bins, i64)
     _add_tables[bins](tables, counts)

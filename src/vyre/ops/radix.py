@@ -6,7 +6,8 @@ and move each run's keys to their places. Passes go from the lowest digit to the
 Moving keys all over a large array is slow, so it is done only once if the highest digit splits
 them evenly enough. Each bucket then goes through the lower digits by itself, within the cache.
 
-Each run or bucket is a workgroup of one, which keeps its table of digits in one piece.
+Each run or bucket is a workgroup of one, which keeps its table of digits in one piece. A GPU takes
+the same passes in tiles (radix_tiles.py), with no split.
 """
 
 from __future__ import annotations
@@ -20,8 +21,8 @@ from vyre.api.temporaries import empty
 from vyre.frontend.annotations import In, InOut, Out, i32, u8
 from vyre.frontend.intrinsics import global_id, local
 from vyre.frontend.source import func
-from vyre.ops import digits
-from vyre.ops.common import Static, own_run, runs
+from vyre.ops import digits, radix_tiles
+from vyre.ops.common import Static, for_gpu, own_run, runs
 from vyre.ops.digits import SPLIT, TABLE, WIDE, Digit, bit_length, digit_at, digit_of, share
 
 # A run has at most this many keys for each value of a digit: about a cache line of them.
@@ -169,7 +170,16 @@ def radix_sort(keys: Any, values: Any = None) -> Pairs:
     paired, count = values is not None, keys.size
     given = Pairs(keys, values if paired else empty(0, u8))
     result, spare = (Pairs(*(empty(a.size, a.dtype) for a in given)) for _ in range(2))
-    least, plan = digits.choose_digits(keys)
+    last = keys.dtype.itemsize
+    sides = {
+        row: (result, spare) if (last - row) % 2 else (spare, result) for row in range(1, last + 1)
+    }
+    if for_gpu():
+        least, plan = digits.choose_digits(keys, 0)
+        for row, (old, new) in sides.items():
+            radix_tiles.one_pass(given, old, new, paired, least, plan, row)
+        return result
+    least, plan = digits.choose_digits(keys, count)
     columns = 2 ** digits.widest_digit(count)
     run = np.minimum(count // 64 + 64, _KEYS_PER_VALUE * columns)
     grid = runs(count, run)
@@ -184,7 +194,6 @@ def radix_sort(keys: Any, values: Any = None) -> Pairs:
 
     one_pass(SPLIT, result, spare)
     _sort_buckets[columns](*spare, *result, paired, least, plan, starts)
-    last = keys.dtype.itemsize
-    for row in range(1, last + 1):
-        one_pass(row, *((result, spare) if (last - row) % 2 else (spare, result)))
+    for row, (old, new) in sides.items():
+        one_pass(row, old, new)
     return result

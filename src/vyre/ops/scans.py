@@ -3,6 +3,9 @@
 Each run of 256 elements is folded from the left. The runs' totals are scanned in the same way, and
 each run is then scanned from the total of those before it. No step swaps its operands or needs an
 identity, so the operator has only to be associative.
+
+A GPU keeps that order, but passes 32 runs through shared memory together, a square at a time, so
+that neighbouring lanes load and store neighbouring elements.
 """
 
 from __future__ import annotations
@@ -13,14 +16,15 @@ from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty
 from vyre.frontend.annotations import In, Out, i64, u64
-from vyre.frontend.intrinsics import global_id
+from vyre.frontend.intrinsics import barrier, global_id, group_id, local_id, shared
 from vyre.frontend.source import Helper, func
 from vyre.ops.arguments import flat, operator, vector
-from vyre.ops.common import Static, own_run, runs
+from vyre.ops.common import Static, for_gpu, own_run, runs
 
 RUN = 256
 # Sizes are symbolic, so the depth is fixed. It leaves one invocation 1/65,536 of the elements.
 _LEVELS = 2
+_SIDE = 32
 
 
 @func
@@ -65,9 +69,60 @@ def _scan_alone(op: Static, a: In[Any], result: Out[Any]) -> None:
         _scan_from(op, a[0], a, result, 0, len(a))
 
 
+@func
+def _load_square(a: Any, column: int, square: Any) -> None:
+    """Row k gets the elements of lane k's run from `column` on, or the last one past the end."""
+    start = group_id() * _SIDE * RUN
+    for k in range(_SIDE):
+        offset = min(k * RUN + column + local_id(), len(a) - 1 - start)
+        square[k, local_id()] = square.dtype(a[start + offset])
+    barrier()
+
+
+@func
+def _scan_row(op: Any, total: Any, is_first: bool, square: Any, count: int) -> Any:
+    for k in range(min(count, _SIDE)):
+        element = square[local_id(), k]
+        total = element if is_first and k == 0 else op(total, element)
+        square[local_id(), k] = total
+    barrier()
+    return total
+
+
+@kernel(workgroup=_SIDE)
+def _fold_squares(op: Static, a: In[Any], totals: Out[Any]) -> None:
+    # The spare column keeps a column's elements in different banks.
+    square, total = shared(totals.dtype, (_SIDE, _SIDE + 1)), totals.dtype(0)
+    left = len(a) - group_id() * _SIDE * RUN
+    for column in range(0, min(left, RUN), _SIDE):
+        _load_square(a, column, square)
+        total = _scan_row(op, total, column == 0, square, left - local_id() * RUN - column)
+    if global_id() < len(totals):
+        totals[global_id()] = total
+
+
+@kernel(workgroup=_SIDE)
+def _scan_squares(op: Static, a: In[Any], carries: In[Any], result: Out[Any]) -> None:
+    square, run = shared(result.dtype, (_SIDE, _SIDE + 1)), global_id()
+    total = carries[min(max(run - 1, 0), len(carries) - 1)]
+    start = group_id() * _SIDE * RUN
+    left = len(a) - start
+    for column in range(0, min(left, RUN), _SIDE):
+        _load_square(a, column, square)
+        is_first = run == 0 and column == 0
+        total = _scan_row(op, total, is_first, square, left - local_id() * RUN - column)
+        for k in range(_SIDE):
+            if (offset := k * RUN + column + local_id()) < left:
+                result[start + offset] = square[k, local_id()]
+
+
+def _over_runs(plain: Any, squared: Any, count: Any) -> Any:
+    return squared[runs(count, _SIDE) * _SIDE] if for_gpu() else plain[count]
+
+
 def run_totals(op: Helper, a: Any, dtype: Any) -> Any:
     totals = empty(runs(a.size, RUN), dtype)
-    _fold_runs[totals.size](op, a, totals)
+    _over_runs(_fold_runs, _fold_squares, totals.size)(op, a, totals)
     return totals
 
 
@@ -78,7 +133,8 @@ def scan(op: Helper, a: Any, dtype: Any, levels: int = _LEVELS) -> Any:
         _scan_alone[1](op, a, result)
     else:
         totals = run_totals(op, a, dtype)
-        _scan_runs[totals.size](op, a, scan(op, totals, dtype, levels - 1), result)
+        carries = scan(op, totals, dtype, levels - 1)
+        _over_runs(_scan_runs, _scan_squares, totals.size)(op, a, carries, result)
     return result
 
 

@@ -1,0 +1,79 @@
+"""The kernels that a GPU gets, on devices that are quick or that report races."""
+
+import numpy as np
+import pytest
+from library_cases import around, assert_same, compose, maps, sample
+
+import vyre as vy
+from vyre.api.tracer import Tracer
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    def trace(function):
+        program = vy.program(function)
+
+        def run(*args):
+            with monkeypatch.context() as patch:
+                patch.setattr(Tracer, "for_gpu", lambda tracer: True)
+                return program(*args)
+
+        return run
+
+    return trace
+
+
+@pytest.mark.parametrize("keys, values", [("u4", "i4"), ("f8", "u1"), ("i1", "f8")])
+def test_tiles_sort_stably(as_on_a_gpu, keys, values):
+    sort = as_on_a_gpu(lambda k, v: vy.ops.sort_by_key(k, v))
+    for size in around(128, 640, 1024, 70_000):
+        k, v = sample(keys, size), sample(values, size, seed=1)
+        order = np.argsort(k, kind="stable")
+        for found, expected in zip(sort(k, v), (k[order], v[order]), strict=True):
+            assert_same(found, expected)
+
+
+def test_scans_keep_their_order_and_their_roundings(as_on_a_gpu):
+    scans = as_on_a_gpu(lambda x, m: (vy.ops.cumsum(x), vy.ops.accumulate(compose, m)))
+    for size in around(32, 256, 8192, 65_536, 8192 * 256):
+        x, m = np.random.default_rng(size).standard_normal(size, np.float32), maps(size)
+        sums, composed = scans(x, m)
+        assert_same(sums, vy.ops.cumsum(x))
+        assert_same(composed, vy.ops.accumulate(compose, m))
+
+
+def kept_and_counted(a):
+    return *vy.ops.compress(a % 3 == 0, a, capacity=a.size), vy.ops.bincount(a % 7, length=7)
+
+
+def test_compaction_and_counting(as_on_a_gpu):
+    run = as_on_a_gpu(kept_and_counted)
+    for size in around(32, 1024, 5000):
+        a = sample("u4", size)
+        kept, count, bins = run(a)
+        assert_same(kept[:count], a[a % 3 == 0])
+        assert_same(bins, np.bincount(a % 7, minlength=7))
+
+
+def test_there_are_no_races(as_on_a_gpu):
+    a = sample("u1", 300)
+    with vy.device("reference"):
+        ordered, kept, count, _ = as_on_a_gpu(lambda a: (vy.ops.sort(a), *kept_and_counted(a)))(a)
+    assert_same(ordered, np.sort(a))
+    assert_same(kept[:count], a[a % 3 == 0])
+
+
+def test_each_kind_of_device_gets_its_own_kernels(cuda):
+    program, a = vy.program(lambda a: vy.ops.cumsum(a)), np.arange(300)
+    for device in (cuda, vy.device("cpu"), cuda):
+        with device, vy.profile() as profile:
+            assert_same(program(a), np.cumsum(a))
+        assert any("squares" in entry.name for entry in profile.entries) == (device is cuda)
+
+
+def test_an_artifact_for_gpus_alone_has_their_kernels_and_runs_anywhere():
+    program, a = vy.program(lambda a: vy.ops.cumsum(a)), np.arange(300)
+    for targets in (["cuda:sm_90"], ["cpu"]):
+        artifact = vy.compile(program, a, targets=targets)
+        assert ("squares" in artifact.explain()) == (targets != ["cpu"])
+        assert_same(artifact(a), np.cumsum(a))
