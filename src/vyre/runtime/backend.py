@@ -32,6 +32,8 @@ class Capabilities:
     shared_bytes: int = 64 << 10
     local_bytes: int = MAX_LOCAL_BYTES
     max_workgroup: int = MAX_WORKGROUP
+    # The largest array, or None if only the memory limits it. A larger one is a LimitError.
+    max_array_bytes: int | None = None
     # How much freed memory is worth keeping for later allocations.
     pool_bytes: int = 256 << 20
     # Whether a launch may be given NumPy arrays, which it uses in place.
