@@ -22,6 +22,9 @@ class Lookup(IntEnum):
     CONTEXT = 2  # holder.get(), of a ContextVar
 
 
+_ITEM = Lookup.ITEM
+
+
 class Guard(NamedTuple):
     """The look-up of `key` in `holder` gave `value`, which may be ABSENT."""
 
@@ -45,12 +48,17 @@ class Guard(NamedTuple):
         return self.take(self.lookup, self.holder, self.key)
 
 
-def refreshed(guards: Sequence[Guard]) -> list[Guard] | None:
+def refreshed(guards: Sequence[Guard]) -> Sequence[Guard] | None:
     """The guards as they are now, if each still finds an equal value."""
-    now = [guard.retake() for guard in guards]
-    pairs = zip(now, guards, strict=True)
-    same = (a.value is b.value or fingerprint(a.value) == fingerprint(b.value) for a, b in pairs)
-    return now if all(same) else None
+    found = guards
+    for k, (lookup, holder, key, value) in enumerate(guards):
+        if lookup is _ITEM and holder.get(key, ABSENT) is value:
+            continue
+        if (now := guards[k].retake()).value is not value:
+            if fingerprint(now.value) != fingerprint(value):
+                return None
+            found = [*found[:k], now, *found[k + 1 :]]
+    return found
 
 
 def fingerprint(value: object) -> object:

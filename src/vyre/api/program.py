@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from vyre.api.artifact import Artifact, build
+from vyre.api.repeats import Known, call_key, remembered
 from vyre.api.runner import Runner
 from vyre.api.signatures import KINDS, Call, classify
 from vyre.api.targets import resolve
@@ -48,6 +49,7 @@ class Program:
         update_wrapper(self, source.function, updated=())
         self._source = source
         self._traces: Lru[Hashable, _Trace] = Lru(64)
+        self._known: Lru[Hashable, Known] = Lru(64)
         self._is_scheduled = False  # If so, CPUs and GPUs each have traces of their own.
 
     def __repr__(self) -> str:
@@ -105,12 +107,21 @@ class Program:
             named = self._named(args, keywords)
             return self._record(tracer, [_passed_on(tracer, *each) for each in named])
         out = keywords.pop("out", None) if "out" not in self._specs else None
-        runner, values = self._runner(args, keywords)
-        return runner.run(Call(runner.graph, values), out)
+        key, given = call_key(args, keywords), (*args, *keywords.values())
+        if out is None and (known := self._known.get(key)) and (call := known.again(given)):
+            return known.runner.run(call)
+        trace, values = self._traced(args, keywords)
+        call = Call(trace.runner.graph, values)
+        names = [parameter.name for parameter in trace.runner.graph.parameters]
+        # The last match, since the items of a *parameter come first and may be named alike.
+        places = [*range(len(args)), *(len(names) - 1 - names[::-1].index(k) for k in keywords)]
+        if known := remembered(trace.runner, call, trace.guards, given, places):
+            self._known.put(key, known)
+        return trace.runner.run(call, out)
 
-    def _runner(
+    def _traced(
         self, args: Sequence[Any], keywords: dict[str, Any], only_gpus: bool = False
-    ) -> tuple[Runner, list[Any]]:
+    ) -> tuple[_Trace, list[Any]]:
         pairs = [classify(*named) for named in self._named(args, keywords)]
         parameters, values = [p for p, _ in pairs], [value for _, value in pairs]
         constants = [value for p, value in pairs if p.kind == "constant"]
@@ -123,7 +134,7 @@ class Program:
             trace = _Trace(Runner(graph, Budget()), guards, constants, held)
             self._traces.put((key, self._is_scheduled and is_gpu), trace)
         trace.guards = guards
-        return trace.runner, [*values, *trace.held]
+        return trace, [*values, *trace.held]
 
     def _trace(
         self, parameters: Sequence[Parameter], values: Sequence[Any], is_gpu: bool
@@ -217,7 +228,8 @@ def compile(
         raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(budget)} is not a budget", fix)
     resolved = resolve(targets)
     on_host = {issubclass(target.backend, HostBackend) for target in resolved.values()}
-    traced, values = program._runner(args, {}, only_gpus=on_host == {False})
+    trace, values = program._traced(args, {}, only_gpus=on_host == {False})
+    traced = trace.runner
     if len(values) > len(program._named(args, {})):
         message = f"{traced.graph.name} queries a graph, which an artifact cannot hold"
         fix = "call the program itself, or run the query first and pass its result in."

@@ -102,7 +102,7 @@ class Call(ArrayArguments):
             if parameter.kind == "array":
                 value = self._array(parameter, value, position in graph.written_arguments)
             elif parameter.kind == "scalar":
-                value = _scalar(parameter, value)
+                value = checked_number(parameter, value)
             else:
                 _check_constant(graph, parameter, value)
             self.values.append(value)
@@ -120,6 +120,12 @@ class Call(ArrayArguments):
             for k, n in enumerate(self.numbers)
         )
         self.sizes = Sizes(tuple(sizes), frozenset(scattered))
+
+    def with_values(self, values: list[Any], numbers: list[Any]) -> Call:
+        """A call on other arguments of the same kinds and layouts. It takes no `out`."""
+        call = object.__new__(Call)
+        vars(call).update(vars(self), values=values, given=values, numbers=numbers, views={})
+        return call
 
     def _array(self, parameter: Parameter, value: Any, written: bool) -> Any:
         name, rank = parameter.name, parameter.form
@@ -152,7 +158,7 @@ def _check_constant(graph: Graph, parameter: Parameter, value: Any) -> None:
         raise ArgumentError(Code.ARGUMENT_TYPE, message, "compile it again for this value.")
 
 
-def _scalar(parameter: Parameter, value: Any) -> Any:
+def checked_number(parameter: Parameter, value: Any) -> Any:
     if parameter.type:
         return checked_scalar(parameter.name, value, parameter.type)
     accepted = {"bool": bool | np.bool_, "int": numbers.Integral, "float": numbers.Real}

@@ -43,7 +43,7 @@ class Array:
         self._device = device
         self._memory = memory
         # Without its buffer, which `free` must be able to release.
-        self._layout = span._replace(buffer=None)
+        self._layout = span if span.buffer is None else span._replace(buffer=None)
         contiguous = (
             not span.shape or span.shape[-1] <= 1 or span.strides[-1] == span.dtype.itemsize
         )

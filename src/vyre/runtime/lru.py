@@ -18,8 +18,10 @@ class Lru(Generic[K, V]):
         self._entries: OrderedDict[K, V] = OrderedDict()
 
     def get(self, key: K) -> V | None:
-        with suppress(KeyError):
+        try:
             self._entries.move_to_end(key)
+        except KeyError:
+            return None
         return self._entries.get(key)
 
     def put(self, key: K, value: V) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import gc
 import itertools
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 
 from vyre.errors import Code, DeviceError
@@ -17,8 +18,10 @@ from vyre.runtime.steps import Buffer
 
 _SMALLEST = 256
 _MAX_IDLE = 256
+_TAKEN = object()  # By another thread, meanwhile.
 
 
+@lru_cache(1024)
 def _rounded(nbytes: int) -> int:
     """Sizes come in eight steps for each doubling, so at most an eighth is wasted."""
     step = max(_SMALLEST, 1 << max(nbytes.bit_length() - 4, 0))
@@ -72,9 +75,8 @@ class Pool:
         if size > self.backend.capabilities.pool_bytes:
             size = -(-max(nbytes, 1) // _SMALLEST) * _SMALLEST  # It will never be reused.
         for key in reversed(list(self._idle)):
-            if key[0] == size:
-                with suppress(KeyError):
-                    return Block(self._idle.pop(key), size, self)
+            if key[0] == size and (buffer := self._idle.pop(key, _TAKEN)) is not _TAKEN:
+                return Block(buffer, size, self)
         try:
             buffer = self.backend.allocate(size)
         except DeviceError as error:
