@@ -76,6 +76,7 @@ from vyre.runtime.registry import device, devices
 
 # Programs and the library load on first use, so that a plain kernel does not wait for them.
 _LAZY = {
+    "egraph": "vyre.egraph",
     "graph": "vyre.graph",
     "ops": "vyre.ops",
     "load": "vyre.api.artifact",
@@ -87,7 +88,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
-    from vyre import graph, ops
+    from vyre import egraph, graph, ops
     from vyre.api.artifact import load
     from vyre.api.program import compile, program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
@@ -139,6 +140,7 @@ __all__ = [
     "ctz",
     "device",
     "devices",
+    "egraph",
     "empty",
     "empty_like",
     "f32",

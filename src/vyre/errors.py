@@ -86,6 +86,14 @@ class Code(StrEnum):
     EMPTY_MATCH = "VY1006"
     PATTERN_LIMIT = "VY1007"
     PATTERN_SET_LIMIT = "VY1008"
+    BAD_TERM = "VY1101"
+    BAD_RULE = "VY1102"
+    BAD_CLASS = "VY1103"
+    BAD_COST = "VY1104"
+    NO_TERM = "VY1105"
+    BAD_EGRAPH_FILE = "VY1106"
+    EGRAPH_FILE_ACCESS = "VY1107"
+    EGRAPH_LIMIT = "VY1108"
 
 
 class Location(NamedTuple):

@@ -1,0 +1,124 @@
+"""Follow a few unions to their end on one lane, touching only the rows that they change.
+
+Each class has a list of its uses. Of two classes that meet, the one with fewer uses is renamed, so
+a row is hashed again only a logarithmic number of times. The unions stay behind as EQUAL rows, and
+the next pass over all rows gives each class its smallest id.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from vyre.api.kernel import kernel
+from vyre.egraph.engine import Engine
+from vyre.egraph.rows import CLASS, EQUAL, LEFT, LINK, NOTHING, OP, PRICE, RIGHT, holds, probes
+from vyre.frontend.annotations import In, InOut, Out, i32
+from vyre.frontend.intrinsics import atomic_exchange
+from vyre.frontend.source import func
+from vyre.ops.common import own_run
+
+# A use is twice its row, plus 2 for the left child or 3 for the right. A list ends in 0.
+_FIRST_USE = 2
+
+
+@func
+def user(use: int) -> int:
+    return (use - _FIRST_USE) >> 1
+
+
+@kernel
+def chain_uses(rows: In[i32], heads: InOut[i32], nexts: Out[i32], run: int) -> None:
+    """List each class's uses. The EQUAL rows go on the list of NOTHING."""
+    begin, end = own_run(len(rows), run)
+    for row in range(begin, end):
+        op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
+        use = _FIRST_USE + 2 * row
+        if op == EQUAL or (op >= LINK and left != NOTHING):
+            nexts[use] = atomic_exchange(heads, NOTHING if op == EQUAL else left, use)
+        if op >= LINK and right != NOTHING and right != left:
+            nexts[use + 1] = atomic_exchange(heads, right, use + 1)
+
+
+def uses(engine: Engine, rows: Any, ids: int) -> tuple[Any, Any]:
+    """The first use of each class, and the use that follows each use."""
+    heads, nexts = engine.zeros(ids), engine.empty(_FIRST_USE + 2 * len(rows))
+    lanes, run = engine.divide(len(rows))
+    chain_uses[lanes](rows, heads, nexts, run)
+    return heads, nexts
+
+
+@func
+def leader(renamed: Any, name: int) -> int:
+    while renamed[name] != NOTHING:
+        above = renamed[name]
+        if renamed[above] != NOTHING:
+            above = renamed[name] = renamed[above]
+        name = above
+    return name
+
+
+@func
+def is_shorter(nexts: Any, one: int, other: int) -> bool:
+    while one != 0 and other != 0:
+        one, other = nexts[one], nexts[other]
+    return one == 0
+
+
+@func
+def twin_or_enter(rows: Any, table: Any, row: int) -> Any:
+    """Another row with the same contents, or else -1. The table may hold stale entries."""
+    op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
+    slot, stride = probes(table, op, left, right)
+    other = table[slot] - 1
+    while other >= 0 and (other == row or not holds(rows, other, op, left, right)):
+        slot = (slot + stride) & (len(table) - 1)
+        other = table[slot] - 1
+    if other < 0:
+        table[slot] = row + 1
+    return other
+
+
+@kernel
+def follow_unions(
+    rows: InOut[i32],
+    table: InOut[i32],
+    heads: InOut[i32],
+    nexts: InOut[i32],
+    renamed: InOut[i32],
+    room: int,
+    is_done: Out[i32],
+) -> None:
+    """Stops early once it has filled `room` slots of the table."""
+    waiting = heads[NOTHING]
+    while waiting != 0 and room > 0:
+        gone = leader(renamed, rows[user(waiting), LEFT])
+        kept = leader(renamed, rows[user(waiting), RIGHT])
+        waiting = nexts[waiting]
+        if gone == kept:
+            continue
+        if not is_shorter(nexts, heads[gone], heads[kept]):
+            gone, kept = kept, gone
+        renamed[gone], use = kept, heads[gone]
+        while use != 0 and room > 0:
+            row, following = user(use), nexts[use]
+            left, right = rows[row, LEFT], rows[row, RIGHT]
+            if rows[row, OP] >= LINK and (left == gone or right == gone):
+                rows[row, LEFT] = kept if left == gone else left
+                rows[row, RIGHT] = kept if right == gone else right
+                twin = twin_or_enter(rows, table, row)
+                if twin < 0:
+                    nexts[use], heads[kept], room = heads[kept], use, room - 1
+                else:
+                    rows[twin, PRICE] = min(rows[twin, PRICE], rows[row, PRICE])
+                    rows[row, OP], rows[row, LEFT] = EQUAL, rows[row, CLASS]
+                    rows[row, RIGHT] = rows[twin, CLASS]
+                    nexts[use], waiting = waiting, use
+            use = following
+    is_done[0] = int(room > 0)
+
+
+def cascade(engine: Engine, rows: Any, table: Any, entries: int, ids: int) -> bool:
+    """Whether every congruence is now an EQUAL row. `table` holds `entries` rows, and is spoilt."""
+    is_done, room = engine.empty(1), len(table) * 7 // 8 - entries
+    follow_unions[1](rows, table, *uses(engine, rows, ids), engine.zeros(ids), room, is_done)
+    return bool(engine.read(is_done)[0])

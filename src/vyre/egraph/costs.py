@@ -1,0 +1,95 @@
+"""Costs as exact integers of several 32-bit words, so that every device adds them alike.
+
+A float is an integer over a power of two. All costs are scaled by the largest such power, and a
+sum that outgrows its words says so, which makes extraction start again with more.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from vyre.egraph.operators import name_of
+from vyre.egraph.rows import FIRST_OPERATOR
+from vyre.errors import ArgumentError, Code, InputError, brief
+
+Cost = int | float
+Costs = Mapping[Any, Cost] | Callable[[str], Cost] | None
+
+# A tree's worth is its height, its cost from the lowest word up, and then one of these states.
+# Worths compare from the last word down. In a price, the first word says that it is the caller's.
+FINITE, TOO_LARGE, INFINITE = range(3)
+MAX_WORDS = 256
+
+
+def checked(cost: Any, whose: str) -> Cost:
+    if type(cost) in (int, float) and cost >= 0:
+        return cost  # type: ignore[no-any-return]
+    if (
+        isinstance(cost, bool)
+        or not isinstance(cost, numbers.Real)
+        or not float(max(cost, -1)) >= 0
+    ):
+        fix = "use a number that is zero or more, or math.inf to forbid it."
+        raise InputError(Code.BAD_COST, f"the cost of {whose} is {brief(cost)}", fix)
+    return int(cost) if isinstance(cost, numbers.Integral) else float(cost)
+
+
+def by_name(costs: Costs, names: Sequence[str]) -> dict[str, Cost]:
+    """The caller's costs as a table. `names` are the graph's operators."""
+    if costs is None:
+        return {}
+    if isinstance(costs, Mapping):
+        table = {name_of(name): cost for name, cost in costs.items()}
+    elif callable(costs):
+        table = {name: costs(name) for name in dict.fromkeys(names)}
+    else:
+        fix = 'give a dict such as {"*": 4}, or a function of an operator\'s name.'
+        raise ArgumentError(Code.ARGUMENT_TYPE, f"costs cannot be {brief(costs)}", fix)
+    return {name: checked(cost, repr(name)) for name, cost in table.items()}
+
+
+class Prices:
+    """A price for each operator, followed by one for each of a file's distinct costs."""
+
+    def __init__(
+        self, names: Sequence[str], given: Mapping[str, Cost], own: Sequence[Cost]
+    ) -> None:
+        # Few costs are distinct, so each is converted once.
+        kinds: dict[Cost, int] = {0: 0, 1: 1}
+        used = [given.get(name, 1) for name in names]
+        every = [*[0] * FIRST_OPERATOR, *used, *own]
+        self._kinds = np.array([kinds.setdefault(cost, len(kinds)) for cost in every])
+        self._is_given = [FIRST_OPERATOR + k for k, name in enumerate(names) if name in given]
+        self._is_whole = all(type(cost) is int or cost == math.inf for cost in every)
+        ratios = [None if cost == math.inf else cost.as_integer_ratio() for cost in kinds]
+        self._scale = max(ratio[1] for ratio in ratios if ratio)
+        self._scaled = [ratio and ratio[0] * (self._scale // ratio[1]) for ratio in ratios]
+        # With room for sums of at least 2**16 of them.
+        self.words = (max(cost or 0 for cost in self._scaled).bit_length() + 47) // 32
+
+    def table(self, words: int) -> Any:
+        infinite = INFINITE << 32 * words
+        worths = ((infinite if cost is None else cost) << 32 for cost in self._scaled)
+        packed = b"".join(worth.to_bytes(4 * (words + 2), "little") for worth in worths)
+        prices = np.frombuffer(packed, "<u4").reshape(-1, words + 2)[self._kinds]
+        prices[self._is_given, 0] = 1
+        return prices
+
+    def costs(self, worths: Any) -> list[Cost]:
+        packed, size = worths[:, 1:-1].tobytes(), 4 * (worths.shape[1] - 2)
+        totals = [
+            int.from_bytes(packed[k : k + size], "little") for k in range(0, len(packed), size)
+        ]
+        return [total if self._is_whole else self._unscaled(total) for total in totals]
+
+    def _unscaled(self, total: int) -> Cost:
+        """The nearest float, or an integer if no float is large enough."""
+        try:
+            return total / self._scale
+        except OverflowError:
+            return total // self._scale

@@ -1,0 +1,298 @@
+"""The e-graph that users hold: it checks their arguments, and decides when the device must run."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from vyre.egraph import columns, serialized, terms
+from vyre.egraph.choices import Choice, Choices
+from vyre.egraph.columns import Columns
+from vyre.egraph.costs import Cost, Costs, Prices, by_name
+from vyre.egraph.engine import Engine
+from vyre.egraph.matching import Matcher
+from vyre.egraph.operators import Operators, name_of
+from vyre.egraph.rows import (
+    CLASS,
+    EQUAL,
+    FIRST_OPERATOR,
+    LINK,
+    MAX_ROWS,
+    NOTHING,
+    OP,
+    UNPRICED,
+    WIDTH,
+    folded,
+    unfolded,
+)
+from vyre.egraph.rules import Rule, checked_rules, rule_book
+from vyre.egraph.saturation import Limits, Saturation, Saturator
+from vyre.egraph.staging import Staging
+from vyre.egraph.terms import Node
+from vyre.errors import ArgumentError, Code, InputError, brief
+from vyre.runtime import container, registry
+from vyre.runtime.device import Device
+
+
+class EGraph:
+    """Classes of equal terms, resident on `device`: by default, where a launch would now run."""
+
+    def __init__(self, device: str | Device | None = None) -> None:
+        engine = Engine(registry.current()[0] if device is None else registry.device(device))
+        self.roots: list[int] = []
+        self._engine, self._operators = engine, Operators()
+        self._links: set[int] = set()  # The ids of links' classes, which are not the caller's.
+        self._own_costs: list[Cost] = []  # What a row's PRICE ranks.
+        self._adopt(
+            Columns(engine.empty((0, WIDTH)), engine.zeros(1), engine.zeros(1), None, 0, 0, 0)
+        )
+
+    def __repr__(self) -> str:
+        return f"<vyre EGraph on {self._engine.device.name}>"
+
+    def _adopt(self, graph: Columns) -> None:
+        self._graph, self._staging = graph, Staging(self._engine, graph)
+        self._extracted: tuple[Any, Choices] | None = None
+
+    def _settled(self) -> Columns:
+        if self._staging:
+            self.rebuild()
+        return self._graph
+
+    def _arranged(self) -> Columns:
+        if (graph := self._settled()).spans is None:
+            with self._engine.device:
+                is_closed = graph.table is not None
+                self._adopt(columns.arranged(self._engine, graph, self._operators.count, is_closed))
+        return self._graph
+
+    @property
+    def num_nodes(self) -> int:
+        return self._settled().num_nodes
+
+    @property
+    def num_classes(self) -> int:
+        return self._settled().num_classes
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the resident arrays."""
+        return self._settled().nbytes
+
+    def _id(self, value: Any) -> int:
+        if type(value) is not int:
+            if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+                fix = "pass the id that add returned."
+                raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(value)} is not a class id", fix)
+            value = int(value)
+        if not NOTHING < value < self._staging.ids or value in self._links:
+            fix = "use an id that this graph gave out."
+            raise InputError(Code.BAD_CLASS, f"the e-graph has no class {brief(value)}", fix)
+        return int(value)
+
+    def _ids(self, values: Any) -> Any:
+        if not _is_many(values):
+            return np.array(self._id(values))
+        ids = np.asarray(values) if isinstance(values, np.ndarray) else None
+        if ids is None or ids.dtype.kind not in "iu" or np.ma.is_masked(values):
+            return np.array([self._id(value) for value in values], np.int32)
+        if ids.size:
+            links = self._links.intersection(ids.ravel().tolist()) if self._links else ()
+            for suspect in ids.min(), ids.max(), *links:
+                self._id(suspect)
+        return ids
+
+    def _up_to_date(self, adds: bool = False) -> Staging:
+        """The staging, once it can answer for all that has been added and united."""
+        if self._staging.blocks or (adds and self._graph.table is None):
+            self.rebuild()
+        return self._staging
+
+    def _link(self, left: int, right: int) -> int:
+        self._links.add(link := self._staging.add(LINK, left, right))
+        return link
+
+    def _add(self, name: str, children: Sequence[int]) -> int:
+        op = self._operators[name, len(children)]
+        return self._staging.add(op, *folded(children, self._link, NOTHING))
+
+    def add(self, term: str) -> int:
+        """The class of a term such as "(+ a (* b 2))", which is added if it is new."""
+        if not isinstance(term, str):
+            fix = 'write it as "(+ a 2)", or use add_node.'
+            raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(term)} is not a term's text", fix)
+        nodes, found = terms.parse(term, "<term>").nodes, list[int]()
+        self._up_to_date(adds=True)
+        for name, children in nodes:
+            found.append(self._add(name, [found[child] for child in children]))
+        return found[-1]
+
+    def add_node(self, op: str | int, *children: int) -> int:
+        """The class of one node, whose children are class ids."""
+        name, find = name_of(op), self._up_to_date(adds=True).find
+        return self._add(name, [find(self._id(child)) for child in children])
+
+    def add_nodes(self, op: Any, *children: Any) -> Any:
+        """An array of ids for many nodes of one arity. Each argument is one value, or one each."""
+        names = [name_of(each) for each in op] if _is_many(op) else [name_of(op)]
+        below = [self._ids(child) for child in children]
+        count = _common_length(np.empty(len(names) if _is_many(op) else ()), *below)
+
+        def link(left: Any, right: Any) -> Any:
+            links = self._staging.add_many(count, LINK, left, right)
+            self._links.update(links.tolist())
+            return links
+
+        ops = [self._operators[name, len(children)] for name in names]
+        return self._staging.add_many(count, ops, *folded(below, link, NOTHING))
+
+    def union(self, a: Any, b: Any) -> Any:
+        """Unite two classes and return their id, or unite arrays of them pair by pair."""
+        if not (_is_many(a) or _is_many(b)):
+            return self._up_to_date().union(self._id(a), self._id(b))
+        pairs = self._ids(a), self._ids(b)
+        self._staging.add_many(_common_length(*pairs), EQUAL, *pairs)
+        return None
+
+    def find(self, id: Any) -> Any:
+        """The smallest id in the class. Given an array, this rebuilds and returns an array."""
+        if not _is_many(id):
+            return self._up_to_date().find(self._id(id))
+        ids = self._ids(id)
+        self._settled()
+        return np.asarray(self._staging.labels)[ids]
+
+    def rebuild(self) -> None:
+        """Unite the classes of nodes that have the same operator and equal children."""
+        engine, graph = self._engine, self._graph
+        if self._staging or graph.table is None:
+            with engine.device:
+                image = self._staging.image()
+                rows = columns.with_room(engine, graph, len(image))
+                engine.copy(image, rows[len(graph.rows) :])
+                self._adopt(columns.rebuilt(engine, graph, rows, self._staging.ids))
+
+    def saturate(
+        self,
+        rules: Iterable[Rule],
+        max_iterations: int = 100,
+        max_nodes: int = 1_000_000,
+        *,
+        match_limit: float | None = None,
+    ) -> Saturation:
+        """Apply `rules` until they add nothing, or until a limit stops them.
+
+        A rule with more than `match_limit` new matches in an iteration sits some iterations out.
+        """
+        book = rule_book(checked_rules(rules))
+        max_nodes = _limit("max_nodes", max_nodes, 0)
+        match_limit = max(max_nodes // 4, 1) if match_limit is None else match_limit
+        iterations = _limit("max_iterations", max_iterations, 0)
+        limits = Limits(iterations, max_nodes, _limit("match_limit", match_limit, 1))
+        self.rebuild()
+        engine, graph = self._engine, self._arranged()
+        codes, operators = [self._operators[op] for op in book.operators], self._operators.count
+        with engine.device:
+            matcher = Matcher(engine, book, codes, operators)
+            saturator = Saturator(engine, graph, matcher, operators, limits)
+            try:
+                for grown in saturator:
+                    self._adopt(grown)
+            finally:
+                if self._graph.live > self._graph.num_nodes:
+                    rows = engine.read(self._graph.rows)
+                    self._links.update(rows[rows[:, OP] == LINK, CLASS].tolist())
+        return saturator.report(book.names)
+
+    def choose(self, roots: Iterable[int] | None = None, costs: Costs = None) -> dict[int, Choice]:
+        """The cheapest node of each class that `roots` need, or of every class; children first."""
+        wanted = None if roots is None else np.ravel(self._ids(_listed(roots))).tolist()
+        names = [name for name, _ in self._operators.listed[FIRST_OPERATOR:]]
+        given, graph = by_name(costs, names), self._arranged()
+        key = given, [type(cost) for cost in given.values()]
+        with self._engine.device:
+            if self._extracted is None or self._extracted[0] != key:
+                prices = Prices(names, given, self._own_costs)
+                self._extracted = key, Choices(self._engine, graph, self._operators, prices)
+            return self._extracted[1].below(wanted and [self._staging.find(k) for k in wanted])
+
+    def extract(self, id: int, costs: Costs = None) -> tuple[Cost, str]:
+        """The least cost of a tree in the class, and its text. By default each node costs 1."""
+        choices, root = self.choose([self._id(id)], costs), self.find(id)
+        return choices[root].cost, terms.write(choices, root)
+
+    def _entries(self) -> Iterator[serialized.Entry]:
+        rows = self._engine.read(self._arranged().rows).tolist()
+        links = {owner: (left, right) for op, left, right, owner, _ in rows if op == LINK}
+        for op, left, right, owner, price in rows:
+            if op != LINK:
+                name, arity = self._operators.listed[op]
+                cost = 1.0 if price == UNPRICED else self._own_costs[price]
+                children = unfolded(left, right, arity, links.__getitem__)
+                yield serialized.Entry(owner, name, children, cost)
+
+    def classes(self) -> dict[int, list[Node]]:
+        """The nodes of every class, in order of id."""
+        classes: dict[int, list[Node]] = {}
+        for owner, op, children, _ in self._entries():
+            classes.setdefault(owner, []).append(Node(op, children))
+        return classes
+
+    @classmethod
+    def from_json(cls, path: container.FilePath, device: str | Device | None = None) -> EGraph:
+        """Read an egraph-serialize file. Its classes stay as they are until the first rebuild."""
+        entries, roots = serialized.read(container.file_name(path))
+        self = cls(device)
+        self.roots, self._own_costs = roots, sorted({entry.cost for entry in entries})
+        ranks = {cost: rank for rank, cost in enumerate(self._own_costs)}
+        first_link = max((entry.owner for entry in entries), default=NOTHING) + 1
+        links: dict[tuple[int, int], int] = {}
+
+        def link(left: int, right: int) -> int:
+            return links.setdefault((left, right), first_link + len(links))
+
+        rows = [
+            (self._operators[op, len(below)], *folded(below, link, NOTHING), owner, ranks[cost])
+            for owner, op, below, cost in entries
+        ]
+        rows += [(LINK, *pair, owner, UNPRICED) for pair, owner in links.items()]
+        self._links.update(links.values())
+        image = np.array(rows, np.int32).reshape(-1, WIDTH)
+        self._adopt(columns.as_given(self._engine, image, first_link + len(links), len(links)))
+        return self
+
+    def to_json(self, path: container.FilePath, costs: Costs = None) -> None:
+        """Write an egraph-serialize file, with `roots` as its root classes."""
+        name, entries = container.file_name(path), list(self._entries())
+        given = by_name(costs, [entry.op for entry in entries])
+        priced = (entry._replace(cost=given.get(entry.op, entry.cost)) for entry in entries)
+        serialized.write(name, priced, [self.find(self._id(root)) for root in self.roots])
+
+
+def _is_many(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
+
+
+def _listed(values: Any) -> Any:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else values
+
+
+def _common_length(*arrays: Any) -> int:
+    shapes = {array.shape for array in arrays} - {()} or {(1,)}
+    if len(shapes) > 1 or len(min(shapes)) > 1:
+        message = f"the arguments have the shapes {', '.join(map(str, sorted(shapes)))}"
+        fix = "give single values, or lists and flat arrays of one length."
+        raise ArgumentError(Code.BAD_SHAPE, message, fix)
+    return int(shapes.pop()[0])
+
+
+def _limit(name: str, value: Any, least: int) -> int:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not value >= least or (value != math.inf and value != int(value)):
+        fix = f"give a whole number that is {least} or more, or math.inf."
+        raise ArgumentError(Code.ARGUMENT_RANGE, f"{name} cannot be {brief(value)}", fix)
+    return int(min(value, MAX_ROWS))

@@ -1,0 +1,155 @@
+"""The cheapest tree of every class.
+
+Passes over all classes lower each one's worth to that of its best row. Once few still change, one
+lane finishes in order of worth, as in Dijkstra's algorithm, so depth costs no more passes. Of two
+trees with one cost the lower is better, so a chosen row's children are always lower than it, and
+the choices hold no cycle even where costs are zero.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from vyre.api.kernel import kernel
+from vyre.egraph.cascade import user, uses
+from vyre.egraph.columns import Columns
+from vyre.egraph.costs import FINITE, INFINITE, TOO_LARGE
+from vyre.egraph.engine import Engine
+from vyre.egraph.rows import CLASS, LEFT, NOTHING, OP, PRICE, RIGHT, UNPRICED
+from vyre.frontend.annotations import In, InOut, Out, i32, u32
+from vyre.frontend.intrinsics import atomic_add
+from vyre.frontend.source import func
+from vyre.ops.common import own_run
+
+
+@func
+def add_words(a: u32, b: u32, c: u32, carry: u32) -> Any:
+    first = a + b
+    second = first + c
+    third = second + carry
+    return third, u32(first < a) + u32(second < c) + u32(third < carry)
+
+
+@func
+def offer(rows: Any, row: int, pricing: Any, old: Any, new: Any) -> bool:
+    """Give the row's class the row's worth in `new`, if that is less. Children's are in `old`."""
+    prices, operators = pricing
+    op, left, right, owner = rows[row, OP], rows[row, LEFT], rows[row, RIGHT], rows[row, CLASS]
+    is_own = rows[row, PRICE] != UNPRICED and prices[op, 0] == 0
+    price, top = operators + rows[row, PRICE] if is_own else op, old.shape[1] - 1
+    state = max(prices[price, top], old[left, top], old[right, top])
+    if state == INFINITE:
+        return False
+    height, carry = max(old[left, 0], old[right, 0]) + 1, u32(0)
+    is_less = height < new[owner, 0]
+    for k in range(1, top):
+        word, carry = add_words(prices[price, k], old[left, k], old[right, k], carry)
+        is_less = is_less if word == new[owner, k] else word < new[owner, k]
+    state = u32(TOO_LARGE) if carry else state
+    if not (state < new[owner, top] or (is_less and state == FINITE)):
+        return False
+    new[owner, 0], new[owner, top], carry = height if state == FINITE else u32(0), state, u32(0)
+    for k in range(1, top):
+        word, carry = add_words(prices[price, k], old[left, k], old[right, k], carry)
+        new[owner, k] = word if state == FINITE else u32(0)
+    return True
+
+
+@func
+def is_below(these: Any, one: int, those: Any, other: int) -> Any:
+    k = these.shape[1] - 1
+    while k > 0 and these[one, k] == those[other, k]:
+        k -= 1
+    return these[one, k] < those[other, k]
+
+
+@kernel
+def relax(
+    rows: In[i32],
+    spans: In[i32],
+    prices: In[u32],
+    operators: int,
+    old: In[u32],
+    new: InOut[u32],
+    chosen: Out[i32],
+    changed: Out[i32],
+    count: InOut[i32],
+    run: int,
+) -> None:
+    """Choose the first best row of each class, and list the classes whose worth fell."""
+    begin, end = own_run(len(spans), run)
+    top = new.shape[1] - 1
+    for owner in range(begin, end):
+        for k in range(top):
+            new[owner, k] = 0
+        new[owner, top], best = u32(FINITE if owner == NOTHING else INFINITE), -1
+        for row in range(spans[owner, 0], spans[owner, 1]):
+            if offer(rows, row, (prices, operators), old, new):
+                best = row
+        chosen[owner] = best
+        if is_below(new, owner, old, owner):
+            changed[atomic_add(count, 0, 1)] = owner
+
+
+@func
+def lift(heap: Any, places: Any, worths: Any, slot: int, owner: int) -> None:
+    """Put `owner` at `slot` of the heap or above. `places` holds each class's slot plus one."""
+    while slot > 0 and is_below(worths, owner, worths, heap[(slot - 1) >> 1]):
+        heap[slot] = heap[(slot - 1) >> 1]
+        places[heap[slot]], slot = slot + 1, (slot - 1) >> 1
+    heap[slot], places[owner] = owner, slot + 1
+
+
+@kernel
+def settle(
+    rows: In[i32],
+    prices: In[u32],
+    operators: int,
+    heads: In[i32],
+    nexts: In[i32],
+    worths: InOut[u32],
+    heap: InOut[i32],
+    size: int,
+    places: InOut[i32],
+) -> None:
+    """Pass on the new worths of the first `size` classes in `heap`, the least first."""
+    for slot in range(size):
+        lift(heap, places, worths, slot, heap[slot])
+    while size > 0:
+        least, size, hole = heap[0], size - 1, 0
+        while 2 * hole + 1 < size:
+            child = 2 * hole + 1
+            child += int(is_below(worths, heap[min(child + 1, size - 1)], worths, heap[child]))
+            heap[hole] = heap[child]
+            places[heap[hole]], hole = hole + 1, child
+        lift(heap, places, worths, hole, heap[size])
+        places[least], use = 0, heads[least]
+        while use != 0:
+            if offer(rows, user(use), (prices, operators), worths, worths):
+                owner = rows[user(use), CLASS]
+                is_new = places[owner] == 0
+                lift(heap, places, worths, size if is_new else places[owner] - 1, owner)
+                size += int(is_new)
+            use = nexts[use]
+
+
+def cheapest(engine: Engine, graph: Columns, prices: Any, operators: int) -> tuple[Any, Any]:
+    """Each class's worth and chosen row, on the host. The graph's rows must be in order."""
+    ids, rows = len(graph.labels), graph.rows
+    start = np.zeros((ids, prices.shape[1]), np.uint32)
+    start[NOTHING + 1 :, -1] = INFINITE
+    old, new = engine.hold(start), engine.empty(start.shape, np.uint32)
+    prices, chosen, changed = engine.hold(prices), engine.empty(ids), engine.empty(ids)
+    (lanes, run), passes = engine.divide(ids), 0
+    while True:
+        count, passes = engine.zeros(1), passes + 1
+        relax[lanes](rows, graph.spans, prices, operators, old, new, chosen, changed, count, run)
+        old, new, size = new, old, int(engine.read(count)[0])
+        if not size:
+            return engine.read(old), engine.read(chosen)
+        # A worth can fall in every pass, so passes also end once one lane could have done it all.
+        if engine.is_narrow(min(size, len(rows) // passes), len(rows)):
+            lists, places = uses(engine, rows, ids), engine.zeros(ids)
+            settle[1](rows, prices, operators, *lists, old, changed, size, places)

@@ -1,0 +1,100 @@
+"""The rows that hold an e-graph's nodes, and the hash table that finds one by its contents.
+
+Every row has two children. Class 0 stands for a missing one, and a node with more than two keeps
+them in a balanced tree of LINK rows, which users never see. Links merge only by congruence, so two
+wide nodes are congruent exactly when their rows are.
+
+The table holds row numbers plus one. A row's signature gives its first slot and a second hash the
+stride, so rows whose signatures collide part after one probe. Only contents decide what is equal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from vyre.frontend.annotations import i32, u32
+from vyre.frontend.source import func
+
+# The columns. PRICE ranks the cost that a file gave the node, among all of that file's costs.
+OP, LEFT, RIGHT, CLASS, PRICE, WIDTH = range(6)
+# The engine's own operators. An EQUAL row asks for its two children to be united.
+DEAD, EQUAL, LINK, FIRST_OPERATOR = range(4)
+NOTHING = 0
+UNPRICED = 2**31 - 1
+# So that the rows have fewer than 2**31 elements, with those that one iteration adds.
+MAX_ROWS = 1 << 26
+
+SIGNATURE_MASK = 2**31 - 1
+_WORD = 2**32 - 1
+
+T = TypeVar("T")
+
+
+def folded(children: Sequence[T], link: Callable[[T, T], T], nothing: T) -> tuple[T, T]:
+    """The two children of the row for a node with these `children`."""
+    if len(children) <= 2:
+        left, right = (*children, nothing, nothing)[:2]
+        return left, right
+    middle = len(children) // 2
+    left, right = (
+        half[0] if len(half) == 1 else link(*folded(half, link, nothing))
+        for half in (children[:middle], children[middle:])
+    )
+    return left, right
+
+
+def unfolded(
+    left: int, right: int, arity: int, linked: Callable[[int], Sequence[int]]
+) -> tuple[int, ...]:
+    """The inverse of `folded`. `linked` gives the two children of a link's class."""
+    if arity <= 2:
+        return (left, right)[:arity]
+    children: tuple[int, ...] = ()
+    for child, count in (left, arity // 2), (right, arity - arity // 2):
+        if count == 1:
+            children += (child,)
+        else:
+            first, second = linked(child)
+            children += unfolded(first, second, count, linked)
+    return children
+
+
+def hashes(op: Any, left: Any, right: Any) -> Any:
+    """A signature and an odd stride, from Python's integers or from a kernel's `u32`."""
+    mixed = (op * 0x2C1B3C6D + left * 0x9E3779B1 + right * 0x85EBCA77) & _WORD
+    mixed = ((mixed ^ mixed >> 15) * 0xC2B2AE3D) & _WORD
+    other = (op * 0x165667B1 ^ left * 0x27D4EB2F ^ right * 0xD35A2D97) & _WORD
+    return (mixed ^ mixed >> 14) & SIGNATURE_MASK, other >> 7 | 1
+
+
+_hashes = func(hashes)
+
+
+@func
+def probes(table: Any, op: int, left: int, right: int) -> Any:
+    """The first slot to try, and the distance from each to the next."""
+    signature, stride = _hashes(u32(op), u32(left), u32(right))
+    return i32(signature) & (len(table) - 1), i32(stride)
+
+
+@func
+def holds(rows: Any, row: int, op: int, left: int, right: int) -> Any:
+    return (rows[row, LEFT] ^ left | rows[row, RIGHT] ^ right | rows[row, OP] ^ op) == 0
+
+
+@func
+def look_up(rows: Any, table: Any, op: int, left: int, right: int) -> Any:
+    """The row with these contents, or -1."""
+    slot, stride = probes(table, op, left, right)
+    row = table[slot] - 1
+    while row >= 0 and not holds(rows, row, op, left, right):
+        slot = (slot + stride) & (len(table) - 1)
+        row = table[slot] - 1
+    return row
+
+
+@func
+def put(rows: Any, row: int, op: int, left: int, right: int, owner: int, price: int) -> None:
+    rows[row, OP], rows[row, LEFT], rows[row, RIGHT] = op, left, right
+    rows[row, CLASS], rows[row, PRICE] = owner, price

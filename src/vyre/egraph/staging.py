@@ -1,0 +1,110 @@
+"""The nodes and unions that wait on the host for the next rebuild.
+
+`add`, `union` and `find` launch nothing. They consult a copy of the resident graph, fetched once,
+and two dicts of what has changed since. The changes then go to the device as one array of rows.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vyre.egraph.columns import Columns
+from vyre.egraph.engine import Engine
+from vyre.egraph.rows import (
+    CLASS,
+    EQUAL,
+    LEFT,
+    MAX_ROWS,
+    NOTHING,
+    OP,
+    PRICE,
+    RIGHT,
+    UNPRICED,
+    WIDTH,
+    hashes,
+)
+from vyre.errors import Code, LimitError
+
+
+class Staging:
+    def __init__(self, engine: Engine, graph: Columns) -> None:
+        self._engine, self._graph = engine, graph
+        self.ids = self._resident_ids = len(graph.labels)
+        self.blocks: list[Any] = []  # Rows that came as arrays. Nothing here looks inside them.
+        self._words: list[int] = []  # The other rows, one after another.
+        self._added: dict[tuple[int, int, int], int] = {}
+        self._merged: dict[int, int] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._words or self.blocks)
+
+    @cached_property
+    def labels(self) -> Any:
+        return memoryview(self._engine.read(self._graph.labels))
+
+    @cached_property
+    def _index(self) -> tuple[Any, Any]:
+        rows, table = map(self._engine.read, (self._graph.rows, self._graph.table))
+        return memoryview(rows), memoryview(table)
+
+    def find(self, name: int) -> int:
+        root: int = self.labels[name] if name < self._resident_ids else name
+        merged = self._merged
+        while root in merged:
+            above = merged[root]
+            merged[root] = above = merged.get(above, above)
+            root = above
+        return root
+
+    def union(self, one: int, other: int) -> int:
+        low, high = sorted((self.find(one), self.find(other)))
+        if low != high:
+            self._merged[high] = low
+            self._words += EQUAL, low, high, NOTHING, UNPRICED
+        return low
+
+    def add(self, op: int, left: int, right: int) -> int:
+        """The class of a row whose children are representatives."""
+        key = op, left, right
+        owner = self._added.get(key)
+        if owner is None and left < self._resident_ids > right and self._graph.live:
+            owner = self._look_up(op, left, right)
+        if owner is not None:
+            return self.find(owner)
+        self._added[key] = owner = self._new_ids(1)
+        self._words += op, left, right, owner, UNPRICED
+        return owner
+
+    def _look_up(self, op: int, left: int, right: int) -> int | None:
+        rows, table = self._index
+        slot, stride = hashes(op, left, right)
+        while (row := table[slot & (len(table) - 1)] - 1) >= 0:
+            if rows[row, LEFT] == left and rows[row, RIGHT] == right and rows[row, OP] == op:
+                return int(rows[row, CLASS])
+            slot += stride
+        return None
+
+    def _new_ids(self, count: int) -> int:
+        if self.ids + count > MAX_ROWS:
+            message = f"an e-graph gives out at most {MAX_ROWS:,} ids"
+            raise LimitError(Code.EGRAPH_LIMIT, message, "split the work among several graphs.")
+        self.ids += count
+        return self.ids - count
+
+    def add_many(self, count: int, op: Any, left: Any, right: Any) -> Any:
+        """A new class for each row, or none for rows that ask for unions."""
+        first = None if op is EQUAL else self._new_ids(count)
+        owners = NOTHING if first is None else np.arange(first, self.ids, dtype=np.int32)
+        block = np.empty((count, WIDTH), np.int32)
+        block[:, OP], block[:, LEFT], block[:, RIGHT] = op, left, right
+        block[:, CLASS], block[:, PRICE] = owners, UNPRICED
+        if count:
+            self.blocks.append(block)
+        return owners
+
+    def image(self) -> Any:
+        singles = np.array(self._words, np.int32).reshape(-1, WIDTH)
+        return np.concatenate([singles, *self.blocks])
