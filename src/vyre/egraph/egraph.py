@@ -91,7 +91,7 @@ class EGraph:
             value = int(value)
         if not NOTHING < value < self._staging.ids or value in self._links:
             fix = "use an id that this graph gave out."
-            raise InputError(Code.BAD_CLASS, f"the e-graph has no class {brief(value)}", fix)
+            raise InputError(Code.NO_SUCH_CLASS, f"the e-graph has no class {brief(value)}", fix)
         return int(value)
 
     def _ids(self, values: Any) -> Any:
