@@ -73,7 +73,7 @@ class Choice(_Measured):
         lengths = _gather(self)
         self.shortest = min([item.shortest for item in self.items])
         self.longest = None if lengths is None else max(lengths)
-        self.size += len(self.items) - 1
+        self.size += 2 * (len(self.items) - 1)
 
 
 @dataclass(slots=True, eq=False)

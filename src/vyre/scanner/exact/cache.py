@@ -1,0 +1,95 @@
+"""The steps that a worker has taken, kept as a deterministic automaton that grows as it is used.
+
+A cached state is the address of its row, which has the next state for each class of byte, with
+and without seeding. Before the row lie a header and the state's key. An entry is 0 until its step
+has been taken, and negative if the step needs more than the quickest loop does. A full cache is
+emptied, so a pattern with exponentially many states costs a step of the Pike machine a byte.
+"""
+
+from __future__ import annotations
+
+from vyre.frontend.annotations import i32, u32
+from vyre.frontend.source import func
+from vyre.scanner.exact.memory import FLUSHES, IDLE, USED, Memory, clear
+from vyre.scanner.exact.pike import MATCHED, NO_MATCH, SEEDED, THREADS
+
+# The header, counted back from the row. MOVE is `dropped << 16 | kept` if the groups that survived
+# were neighbours, and SCATTERED otherwise. KEY is where the key begins, and CHAIN is the next state
+# in the same bucket.
+MOVE, WINNER, KEY, CHAIN = range(-1, -5, -1)
+KEY_END = CHAIN
+SCATTERED = -1
+_MOST_IN_A_MOVE = 1 << 15
+
+
+@func
+def forget_idle_states(memory: Memory) -> None:
+    clear(memory, memory.first + IDLE, memory.ring)
+
+
+@func
+def has_threads(memory: Memory, state: int) -> bool:
+    return bool(memory.words[state + KEY] + THREADS < state + KEY_END)
+
+
+@func
+def intern(memory: Memory, draft_end: int, columns: int) -> int:
+    """The state whose key is the draft. Adding one may empty the cache."""
+    words, draft, length = memory.words, memory.draft, draft_end - memory.draft
+    digest = u32(0)
+    for k in range(draft, draft_end):
+        digest = (digest + u32(words[k])) * 0x9E3779B1
+    bucket = memory.buckets + (i32(digest >> 16) & memory.visited - memory.buckets - 1)
+
+    state: int = words[bucket]
+    while state != 0:
+        key, same = words[state + KEY], 0
+        if state + KEY_END - key == length:
+            while same < length and words[key + same] == words[draft + same]:
+                same += 1
+        if same == length:
+            return state
+        state = words[state + CHAIN]
+
+    needed = length - KEY_END + columns
+    if memory.cache + words[memory.first + USED] + needed > memory.end:
+        clear(memory, memory.buckets, memory.visited)
+        forget_idle_states(memory)
+        words[memory.first + USED] = 0
+        words[memory.first + FLUSHES] += 1
+    key = memory.cache + words[memory.first + USED]
+    words[memory.first + USED] += needed
+    state = key + length - KEY_END
+    clear(memory, state, state + columns)
+    for k in range(length):
+        words[key + k] = words[draft + k]
+    words[state + MOVE] = _move(memory, draft_end)
+    words[state + WINNER] = words[draft + MATCHED]
+    words[state + KEY] = key
+    words[state + CHAIN], words[bucket] = words[bucket], state
+    return state
+
+
+@func
+def _move(memory: Memory, draft_end: int) -> int:
+    dropped, last, kept = 0, -1, 0
+    for k in range(memory.draft + THREADS, draft_end):
+        origin = ~memory.words[k]
+        if 0 <= origin < SEEDED:
+            dropped, last, kept = origin if kept == 0 else dropped, origin, kept + 1
+    are_neighbours = last - dropped + 1 == kept and last + 1 < _MOST_IN_A_MOVE
+    return dropped << 16 | kept if are_neighbours else SCATTERED
+
+
+@func
+def is_plain(memory: Memory, state: int) -> bool:
+    """Whether entering the state only slides the groups along."""
+    words = memory.words
+    return bool(words[state + WINNER] == NO_MATCH and words[state + MOVE] != SCATTERED)
+
+
+@func
+def is_steady(memory: Memory, state: int) -> bool:
+    """Whether entering the state many times in a row does no more than the last time alone."""
+    move = memory.words[state + MOVE]
+    return bool(0 <= move < 1 << 16 and memory.words[state + WINNER] < move)

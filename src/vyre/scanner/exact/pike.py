@@ -1,0 +1,104 @@
+"""One step of a Pike machine that finds all the leftmost-first matches in a single pass.
+
+Threads are listed in order of preference, in groups that share a start, earliest first. When one
+matches, those after it are cut, and those before it go on and may replace the match. A new group
+is seeded behind the survivors even then: it finds the next match, in case the first one stands.
+
+A list of threads is written as a key, which also says what the step that made it did:
+
+    pattern, kind of the byte before, group that matched, ~origin, thread..., ~origin, thread...
+
+Groups are named by their place in the previous list, so a key holds no position in the text, and
+the result of a step can be cached.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from vyre.frontend.source import func
+from vyre.scanner.exact.automaton import ACCEPT, EDGE, NEWLINE, NEXT, OTHER, PLAIN, TEST, WORD
+from vyre.scanner.exact.memory import STAMP, Memory, clear
+from vyre.scanner.exact.tables import ENTRY, LOOKS_BACK, Tables
+
+PATTERN, BEFORE, MATCHED, THREADS = range(4)
+NO_MATCH = -1
+SEEDED = 1 << 30  # The origin of a new group.
+END = 256  # Stands for a byte at the end of a text.
+_LAST_STAMP = 1 << 30
+
+
+@func
+def kind_of(byte: int) -> int:
+    is_word = 97 <= byte | 32 <= 122 or 48 <= byte <= 57 or byte == 95
+    return WORD if is_word else NEWLINE if byte == 10 else EDGE if byte == END else PLAIN
+
+
+@func
+def kind_before(tables: Tables, pattern: int, byte: int) -> int:
+    """Kinds that the pattern cannot tell apart count as one, which makes for fewer states."""
+    kind = kind_of(byte)
+    return kind if tables.patterns[pattern, LOOKS_BACK] >> kind & 1 else PLAIN
+
+
+@func
+def holds(sets: Any, number: int, byte: int) -> bool:
+    return byte != END and bool(sets[number, byte >> 5] >> (byte & 31) & 1)
+
+
+@func
+def step(
+    tables: Tables, memory: Memory, key: int, key_end: int, byte: int, is_seeding: bool
+) -> int:
+    """Draft the key that follows another at `byte`, and return where the draft ends."""
+    words, draft = memory.words, memory.draft
+    if words[memory.first + STAMP] > _LAST_STAMP:
+        clear(memory, memory.visited, memory.stack)
+        words[memory.first + STAMP] = 0
+    stamp = walk = words[memory.first + STAMP] + 1
+    words[memory.first + STAMP] = stamp + 1
+
+    pattern = words[key + PATTERN]
+    neighbours = 4 * words[key + BEFORE] + kind_of(byte)
+    entry = tables.patterns[pattern, ENTRY]
+    matched, group, open_group = NO_MATCH, -1, -1
+    at, end = key + THREADS, draft + THREADS
+    while at < key_end + is_seeding:
+        if at == key_end:
+            group, state = SEEDED, 0
+        else:
+            if words[at] < 0:
+                group, at = group + 1, at + 1
+            state = words[at]
+        at += 1
+        top = memory.stack
+        while state >= 0:
+            following = -1
+            if words[memory.visited + state] != walk:
+                words[memory.visited + state] = walk
+                test = tables.states[entry + state, TEST]
+                onward = state + tables.states[entry + state, NEXT]
+                other = state + tables.states[entry + state, OTHER]
+                if test == ACCEPT:
+                    # Ways that were cut short here must stay open to the new group.
+                    matched, at, top, walk = group, key_end, memory.stack, stamp + 1
+                elif test < 0:
+                    if ~test >> neighbours & 1:
+                        following = onward
+                        if other != state:
+                            words[top], top = other, top + 1
+                elif not holds(tables.sets, test, byte):
+                    following = other if other != state else -1
+                elif words[memory.taken + onward] != stamp:
+                    words[memory.taken + onward] = stamp
+                    if open_group != group:
+                        words[end], end, open_group = ~group, end + 1, group
+                    words[end], end = onward, end + 1
+            if following < 0 and top > memory.stack:
+                top -= 1
+                following = words[top]
+            state = following
+    words[draft + PATTERN] = pattern
+    words[draft + BEFORE] = kind_before(tables, pattern, byte)
+    words[draft + MATCHED] = matched
+    return end

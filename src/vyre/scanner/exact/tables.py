@@ -1,0 +1,119 @@
+"""A set of patterns as the arrays that the kernels read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyre.errors import Code, InputError
+from vyre.scanner.exact.automaton import (
+    ALWAYS,
+    ANCHOR_TESTS,
+    EDGE,
+    NEWLINE,
+    NEXT,
+    OTHER,
+    TEST,
+    WORD,
+    Writer,
+)
+from vyre.scanner.tree import Boundary, Node, span
+
+MAX_TOTAL_SIZE = 10_000_000
+UNBOUNDED = 2**31 - 1
+# A pattern's row: its first state; its row of `classes` and how many it has; the set of the bytes
+# that a match can hold; the length of its longest match; and a bit for each kind of byte that its
+# anchors tell from a plain one, when it lies before them.
+ENTRY, CLASS_MAP, CLASS_COUNT, ALPHABET, LONGEST, LOOKS_BACK = range(6)
+
+_WORD_BYTES = span(48, 57) | span(65, 90) | span(95, 95) | span(97, 122)
+# For each anchor: the bytes that it treats apart, and the kinds that it looks back for.
+_NEEDS = {
+    ANCHOR_TESTS[Boundary.TEXT_START]: (0, 1 << EDGE),
+    ANCHOR_TESTS[Boundary.LINE_START]: (span(10, 10), 1 << EDGE | 1 << NEWLINE),
+    ANCHOR_TESTS[Boundary.LINE_END]: (span(10, 10), 0),
+    ANCHOR_TESTS[Boundary.WORD]: (_WORD_BYTES, 1 << WORD),
+    ANCHOR_TESTS[Boundary.NOT_WORD]: (_WORD_BYTES, 1 << WORD),
+}
+
+
+class Tables(NamedTuple):
+    patterns: Any  # i32 (patterns, 6)
+    states: Any  # i32 (states, 3), as automaton.py describes
+    sets: Any  # u32 (sets, 8), with a bit for each byte
+    classes: Any  # u8 (maps, 256): a pattern cannot tell bytes with the same number apart
+
+
+def build(trees: list[Node]) -> Tables:
+    if (size := sum(tree.size for tree in trees)) > MAX_TOTAL_SIZE:
+        message = f"the patterns have {size:,} states in all, and the limit is {MAX_TOTAL_SIZE:,}"
+        fix = "lower their counts, or share them among several scanners."
+        raise InputError(Code.PATTERN_SET_LIMIT, message, fix)
+    writer = Writer()
+    codes = [writer.write(tree) for tree in trees]
+    alphabets = [writer.set_number(tree.alphabet) for tree in trees]
+    sets = list(writer.sets)
+    maps: dict[bytes, int] = {}
+    rows, entry = [], 0
+    for tree, code, alphabet in zip(trees, codes, alphabets, strict=True):
+        tests = memoryview(code).cast("i")[TEST::3]
+        distinguished, looks_back = set(), 0
+        for test in set(tests):
+            members, kinds = (sets[test], 0) if test >= 0 else _NEEDS.get(test, (0, 0))
+            distinguished.add(members)
+            looks_back |= kinds
+        classes, count = _classes(frozenset(distinguished))
+        longest = UNBOUNDED if tree.longest is None else tree.longest
+        rows.append(
+            (entry, maps.setdefault(classes, len(maps)), count, alphabet, longest, looks_back)
+        )
+        entry += len(tests)
+    states = _joined(codes, np.int32, 3)
+    _shorten_jumps(states)
+    return Tables(
+        np.array(rows, np.int32).reshape(-1, 6),
+        states,
+        _joined((members.to_bytes(32, "little") for members in sets), np.uint32, 8),
+        _joined(maps, np.uint8, 256),
+    )
+
+
+def most_states(tables: Tables) -> int:
+    """The number of states of the largest pattern."""
+    return int(np.diff(tables.patterns[:, ENTRY], append=len(tables.states)).max(initial=1))
+
+
+def _joined(rows: Iterable[bytes], dtype: Any, width: int) -> NDArray[Any]:
+    return np.frombuffer(bytearray().join(rows), dtype).reshape(-1, width)
+
+
+@lru_cache(maxsize=1024)
+def _classes(sets: frozenset[int]) -> tuple[bytes, int]:
+    """A number for each byte, shared by those that no set tells apart; and how many there are."""
+    parts = [span(0, 255)]
+    for members in sets:
+        parts = [half for part in parts for half in (part & members, part & ~members) if half]
+    numbers = sum(number * _spread(part) for number, part in enumerate(sorted(parts)))
+    return numbers.to_bytes(256, "little"), len(parts)
+
+
+@lru_cache(maxsize=4096)
+def _spread(members: int) -> int:
+    """Each bit moved to a byte of its own."""
+    return int.from_bytes(bytes(map(int, f"{members:b}")))
+
+
+def _shorten_jumps(states: NDArray[np.int32]) -> None:
+    """Point past states that only jump, so that threads with the same future are equal."""
+    here = np.arange(len(states), dtype=np.int32)
+    only_jumps = (states[:, TEST] == ALWAYS) & (states[:, OTHER] == 0)
+    arrival = np.where(only_jumps, here + states[:, NEXT], here)
+    while only_jumps[arrival].any():
+        arrival = arrival[arrival]
+    for way in NEXT, OTHER:
+        jumps = states[:, way]
+        jumps[:] = np.where(jumps, arrival[here + jumps] - here, 0)
