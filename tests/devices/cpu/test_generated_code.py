@@ -161,3 +161,11 @@ def test_a_strided_argument_is_gathered():
 def test_a_processor_whose_features_are_unknown_still_compiles(name):
     target = Target(TARGETS[name].triple, "", "")
     assert "poll" in jit.assembly(generated(ESCAPE, target).text, target)
+
+
+def test_a_ballot_of_bytes_keeps_its_mask_in_bytes():
+    body = "out[vy.group_id()] = vy.subgroup_ballot(x[i] - 48 <= 9)"
+    main = kernel("x: In, out: Out", "i = vy.global_id()\n" + body, "", "workgroup=32")
+    variant = variant_of(main, 64, np.zeros(64, "u1"), np.zeros(2, "u4"))
+    assembly = jit.assembly(generate(variant, AVX2).text, AVX2)
+    assert "vpmovmskb" in assembly and "vpmovsxbd" not in assembly

@@ -57,7 +57,8 @@ class _Model:
                 values = op.stored if op.code is ops.STORE else (*op.results, *op.args[-1:])
                 for value in values[:2] if not op.regions else ():
                     moves = op.code is ops.STORE or self.uniformity.stride(value) is None
-                    if moves and value.type is not BOOL:
+                    # A gang is one subgroup, so its ballot is a scalar.
+                    if moves and value.type is not BOOL and not value.made_by(ops.SUBGROUP_BALLOT):
                         weights[value.scalar.bits] += weight
 
         count(region, 1)
