@@ -39,7 +39,10 @@ class Dialect(Protocol):
     def declare(self, name: str, type: ScalarType, value: str, mutable: bool) -> str: ...
 
     def compute(self, code: OpCode, type: ScalarType, args: Sequence[Operand], exact: bool) -> str:
-        """The expression for an arithmetic operation. `exact` says that it cannot wrap."""
+        """The expression for an arithmetic operation.
+
+        `exact` says that an integer result cannot wrap, or that a float must be rounded as written.
+        """
 
     def statement(self, out: Emitter, op: Op) -> None:
         """Write an operation that is neither arithmetic nor control flow."""
@@ -97,10 +100,9 @@ class Emitter:
         for op in region.ops:
             self._dialect.before(self, op)
             if op.code.meaning:
-                args, exact = [self[arg] for arg in op.args], self._ranges.is_exact(op.result)
-                self.define(
-                    op.result, self._dialect.compute(op.code, op.result.scalar, args, exact)
-                )
+                type, args = op.result.scalar, [self[arg] for arg in op.args]
+                exact = op.attr != "fast" if type.is_float else self._ranges.is_exact(op.result)
+                self.define(op.result, self._dialect.compute(op.code, type, args, exact))
             elif op.code is ops.IF:
                 self._branch(op)
             elif op.is_loop:

@@ -17,12 +17,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from vyre.devices.clike.sites import Site
 from vyre.errors import KernelFault
 from vyre.ir import ops
 from vyre.ir.types import SCALAR_TYPES, ArrayType, Type
-from vyre.runtime import faults
 from vyre.runtime.variant import Variant
 
 ENTRY = "vyre_kernel"
@@ -91,15 +91,6 @@ def parameters(layout: Mapping[str, str]) -> struct.Struct:
     return struct.Struct("".join(layout.values()) + "0Q")
 
 
-class Site(NamedTuple):
-    """A check in compiled code. `location` is a number from `Variant.locations`."""
-
-    operation: str
-    attr: Any
-    is_signed: bool
-    location: int | None
-
-
 # The site's number plus one, the tag, the index, the length.
 _RECORD = struct.Struct("<IIQq")
 FAULT_BYTES = _RECORD.size
@@ -118,8 +109,4 @@ def fault_index(record: bytes) -> int:
 def fault_error(record: bytes, sites: Sequence[Site], variant: Variant) -> KernelFault:
     """The error in a claimed record, given the sites and variant of the tagged executable."""
     number, _, index, length = _RECORD.unpack(record)
-    site = sites[number - 1]
-    if site.is_signed:
-        index = SCALAR_TYPES["i64"].wrap(index)
-    place = None if site.location is None else list(variant.locations)[site.location]
-    return faults.fault(ops.OPCODES[site.operation], site.attr, place, (index, length))
+    return sites[number - 1].error(variant, index, length)

@@ -6,6 +6,7 @@ import json
 import struct
 from dataclasses import dataclass
 
+from vyre.devices.clike.sites import Site
 from vyre.devices.cuda import abi, nvrtc
 from vyre.ir.printer import to_text
 from vyre.runtime import cache
@@ -20,7 +21,7 @@ class Binary:
 
     cubin: bytes
     source: str
-    sites: tuple[abi.Site, ...]
+    sites: tuple[Site, ...]
     parameters: struct.Struct
     workgroup: int | None
     entry: str = abi.ENTRY
@@ -57,7 +58,7 @@ def _load(variant: Variant, contents: bytes) -> Binary:
     return Binary(
         cubin,
         source,
-        tuple(abi.Site(*site) for site in sites),
+        tuple(Site(*site) for site in sites),
         abi.parameters(abi.fields([param.type for param in kernel.params])),
         kernel.workgroup,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from vyre.devices.clike.emitter import Emitter
+from vyre.devices.clike.sites import Site
 from vyre.devices.cuda import abi, prelude
 from vyre.devices.cuda.dialect import Cuda
 from vyre.devices.cuda.tuning import contract_fast_math, gather_checks
@@ -18,7 +19,7 @@ from vyre.runtime.variant import Variant
 class Generated(NamedTuple):
     kernel: Kernel
     source: str
-    sites: list[abi.Site]
+    sites: list[Site]
 
 
 def generate(variant: Variant) -> Generated:
@@ -38,15 +39,7 @@ def generate(variant: Variant) -> Generated:
 
     members = [f"  {abi.FIELD_TYPES[letter]} {name};" for name, letter in layout.items()]
     parts = [prelude.TYPES, *prelude.functions_for(body), "struct Parameters {", *members, "};"]
-    sites = [
-        abi.Site(
-            op.code.name,
-            op.attr,
-            op.args[0].scalar.is_signed,
-            variant.locations[op.location] if op.location else None,
-        )
-        for op in dialect.checks.sites
-    ]
+    sites = [Site.of(op, variant) for op in dialect.checks.sites]
     return Generated(kernel, "\n".join([*parts, body, ""]), sites)
 
 

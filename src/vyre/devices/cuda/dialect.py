@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from vyre.devices.clike.emitter import Emitter, Operand
+from vyre.devices.clike.waiting import POLL_PERIOD, waiting_loops
 from vyre.devices.cuda import arithmetic, stopping
 from vyre.devices.cuda.checks import Checks
 from vyre.devices.cuda.memory import Memory
@@ -14,8 +15,6 @@ from vyre.ir.ops import SUBGROUP_SIZE, Effect, OpCode
 from vyre.ir.types import I32, ScalarType
 
 _WARP = "0xffffffffu"
-# A waiting loop reads the fault record once in this many iterations.
-_POLL_PERIOD = 256
 
 
 class Cuda:
@@ -29,7 +28,7 @@ class Cuda:
         self.checks = Checks(kernel)
         self._may_fault = kernel.uses(ops.CHECK_INDEX, ops.CHECK_DIVISOR, ops.ASSERT)
         self._harms = set(stopping.first_harms(kernel.body))
-        self._waiting = stopping.waiting_loops(kernel) if self._may_fault else set()
+        self._waiting = waiting_loops(kernel) if self._may_fault else set()
 
     def literal(self, constant: Const) -> str:
         return arithmetic.literal(constant)
@@ -75,7 +74,7 @@ class Cuda:
 
     def iteration(self, out: Emitter, loop: Op) -> None:
         if loop in self._waiting:
-            out.line(f"if (++ticks % {_POLL_PERIOD} == 0 && *(volatile u32 *)p.record) return;")
+            out.line(f"if (++ticks % {POLL_PERIOD} == 0 && *(volatile u32 *)p.record) return;")
 
     def statement(self, out: Emitter, op: Op) -> None:
         match op.code.effect:

@@ -2,16 +2,15 @@
 
 A thread that faults fills the record and leaves. The others must then not wait for it, nor loop
 on what it failed to write. Barriers and warp intrinsics find that out by counting their threads;
-this module finds the places that read the record instead.
+waiting loops, and the places that this module finds, read the record instead.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from vyre.analysis.effects import written_arrays
 from vyre.ir import ops
-from vyre.ir.nodes import Kernel, Op, Region
+from vyre.ir.nodes import Op, Region
 from vyre.ir.ops import Effect
 
 
@@ -31,15 +30,3 @@ def first_harms(region: Region) -> Iterator[Op]:
         ):
             yield op
             return
-
-
-def waiting_loops(kernel: Kernel) -> set[Op]:
-    """The loops without a bound that read what another thread may write."""
-    visible = {a for a in written_arrays(kernel.body.walk()) if a.array.space != "local"}
-    reads = ops.LOAD, ops.ATOMIC, ops.ATOMIC_CAS
-    return {
-        loop
-        for loop in kernel.body.walk()
-        if loop.code is ops.LOOP
-        and any(op.code in reads and op.args[0] in visible for op in loop.walk())
-    }
