@@ -81,6 +81,7 @@ _LAZY = {
     "ops": "vyre.ops",
     "load": "vyre.api.artifact",
     "Budget": "vyre.planner.plan",
+    "Scanner": "vyre.scanner.scanner",
     **dict.fromkeys(["compile", "program"], "vyre.api.program"),
     **dict.fromkeys(
         ["empty", "empty_like", "while_loop", "zeros", "zeros_like"], "vyre.api.temporaries"
@@ -93,6 +94,7 @@ if TYPE_CHECKING:
     from vyre.api.program import compile, program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
     from vyre.planner.plan import Budget
+    from vyre.scanner.scanner import Scanner
 else:
 
     def __getattr__(name: str) -> object:
@@ -123,6 +125,7 @@ __all__ = [
     "KernelFault",
     "LimitError",
     "Out",
+    "Scanner",
     "UnsupportedError",
     "atomic_add",
     "atomic_and",

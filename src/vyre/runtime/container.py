@@ -28,6 +28,7 @@ _FIELDS = struct.Struct("<9s11sIQ")  # The magic, the kind, its version and the 
 _HEADER_BYTES = _FIELDS.size + hashlib.sha256().digest_size
 _LENGTH = struct.Struct("<Q")
 
+_OPENERS = {"program": "vy.load", "scanner": "vy.Scanner.load"}
 _COPY_AGAIN = "copy it again, or save it again from its source."
 
 
@@ -90,7 +91,8 @@ def unpack(format: Format, data: bytes, name: str) -> Opened:
         raise error
     if (kind := kind.rstrip(b"\0").decode("latin-1")) != format.kind:
         message = f"{name} holds a saved {kind}, not a saved {format.kind}"
-        raise ArtifactError(Code.NOT_AN_ARTIFACT, message, "open it as what it is.")
+        fix = f"open it with {_OPENERS[kind]}." if kind in _OPENERS else "open it as what it is."
+        raise ArtifactError(Code.NOT_AN_ARTIFACT, message, fix)
     if version > format.version:
         message = f"{name} has the format version {version}, which is newer than {format.version}"
         fix = "upgrade vyre, or save it again with this release."

@@ -1,0 +1,104 @@
+"""Blocks: the stretches of text that one round of launches scans.
+
+All of a scan's input is one stream of pieces, such as files. No match crosses from one piece to the
+next. A block holds many small pieces, or part of a large one and a margin of what follows it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from vyre.errors import ArgumentError, Code
+from vyre.runtime.arguments import HostArray, host_view
+from vyre.runtime.array import Array
+from vyre.runtime.foreign import as_resident
+
+# It fills the start of an array with a piece's next bytes, and returns their number: 0 at the end.
+Reader: TypeAlias = Callable[[HostArray], int]
+
+
+class Block(NamedTuple):
+    text: Any
+    bounds: HostArray  # Where pieces meet, with 0 and the text's length.
+    stop: int  # The block reports matches that start before this. The rest is the margin.
+    offset: int  # Of the text, in the stream.
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether a piece continues into the next block."""
+        return bool(self.bounds[self.bounds.searchsorted(self.stop)] != self.stop)
+
+    def head(self, size: int, margin: int) -> Block:
+        """The first `size` bytes as a block of their own, whose text has no gaps."""
+        stop = min(size, self.stop)
+        end = min(stop + margin, len(self.text))
+        text = self.text[:end]
+        if not isinstance(text, Array):
+            text = np.ascontiguousarray(text)
+        return Block(text, np.append(self.bounds[self.bounds < end], end), stop, self.offset)
+
+    def after(self, size: int) -> Block:
+        bounds = np.append(0, self.bounds[self.bounds > size] - size)
+        return Block(self.text[size:], bounds, self.stop - size, self.offset + size)
+
+
+def whole(text: Any) -> Block:
+    return Block(text, np.array([0, len(text)]), len(text), 0)
+
+
+def as_text(name: str, data: Any) -> Any:
+    """A row of bytes that shares the memory of `data`."""
+    if isinstance(data, bytes | bytearray):
+        return np.frombuffer(data, np.uint8)
+    if isinstance(data, str):
+        fix = f"pass {name}.encode(), or open the file in binary mode. Offsets count bytes."
+        raise ArgumentError(Code.ARGUMENT_TYPE, f"{name} must be bytes, not str", fix)
+    view: Any = as_resident(name, data)
+    if view is None:
+        view = host_view(name, data)
+    if isinstance(view, np.ndarray) and view.dtype in (np.int8, "S1"):
+        view = view.view(np.uint8)
+    if view.dtype != np.uint8 or view.ndim != 1:
+        message = f"{name} must be one row of u8, not {view.dtype} of shape {view.shape}"
+        fix = "to scan an array's memory, pass array.reshape(-1).view(np.uint8)."
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
+    return view
+
+
+def chunk_reader(chunks: Iterable[Any]) -> Reader:
+    remaining = iter(chunks)
+    rest: Any = b""
+
+    def read(target: HostArray) -> int:
+        nonlocal rest
+        while not len(rest):
+            rest = b""  # The chunk's owner may want to resize it.
+            chunk = next(remaining, remaining)
+            if chunk is remaining:
+                return 0
+            rest = as_text("a chunk", chunk)
+        count = min(len(rest), len(target))
+        target[:count], rest = rest[:count], rest[count:]
+        return count
+
+    return read
+
+
+def gather(readers: Iterable[Reader], size: int, margin: int) -> Iterator[Block]:
+    """Read each piece in turn into blocks of `size` bytes. The last block may be empty."""
+    text, bounds, filled, offset = np.empty(size + margin, np.uint8), [0], 0, 0
+    for read in readers:
+        while count := read(text[filled:]):
+            filled += count
+            if filled == len(text):
+                stop = max(size, bounds[-1])
+                yield Block(text, np.array([*bounds, filled]), stop, offset)
+                rest, text = text[stop:], np.empty_like(text)
+                text[: len(rest)] = rest
+                bounds, filled, offset = [0], len(rest), offset + stop
+        if filled > bounds[-1]:
+            bounds.append(filled)
+    yield Block(text[:filled], np.array(bounds), filled, offset)

@@ -1,0 +1,198 @@
+"""Choose the atoms of a regular expression: every match holds at least one of them.
+
+A chain offers runs of classes at fixed distances. A narrow part of a run can be spelled out as
+strings, for the gram sieves, and any part can be probed in the planes. Where neither is rare, one
+of the pattern's choices is opened, and each alternative gets a chain and atoms of its own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from vyre.scanner.filter import rarity
+from vyre.scanner.filter.atoms import CASE_BIT, Atom, Probe
+from vyre.scanner.filter.chains import ANY, Chain, Step, alternatives, chain_of, items_of
+from vyre.scanner.filter.guards import Guard, guard_of
+from vyre.scanner.filter.planes import MAX_OFFSET, choose_probes
+from vyre.scanner.tree import Bytes, Node
+
+_MAX_TAKEN = 40  # Bytes of one repeat that join a run.
+_MAX_STRING = 23
+_MAX_SPELLINGS = 32
+_MAX_CHAINS = 64
+_MAX_OPENED = 8  # Choices to try in one chain.
+_MAX_DEPTH = 4
+_ENTRY_COST = 2e-5
+_GOOD_ENOUGH = 0.012
+
+
+class Factor(NamedTuple):
+    atoms: list[Atom]
+    # A match has from `nearest` to `reach` bytes in front of its atom, all from `alphabet`.
+    nearest: int
+    reach: int | None
+    alphabet: int
+
+
+class _Run(NamedTuple):
+    """Classes at fixed distances, and the steps of the chain on each side of them."""
+
+    chain: Chain
+    head: list[Step]
+    classes: list[int]
+    tail: list[Step]
+
+    def before(self, offset: int) -> list[Step]:
+        return [*self.head, *map(Step, self.classes[:offset])]
+
+    def guards(self, start: int, end: int) -> tuple[Guard, Guard]:
+        after = [*map(Step, self.classes[end : end + 32]), *self.tail]
+        return (
+            guard_of(after, self.chain.after),
+            guard_of(self.before(start)[::-1], self.chain.before),
+        )
+
+
+class _Option(NamedTuple):
+    """Where a chain's atom could lie: as strings of `length`, or else as `probes`."""
+
+    shared: float  # The cost of a sieve's pass, which other atoms can share.
+    own: float
+    run: _Run
+    start: int
+    length: int = 0
+    probes: tuple[Probe, ...] = ()
+
+
+def _cost(options: list[_Option]) -> float:
+    return max(option.shared for option in options) + sum(option.own for option in options)
+
+
+def _runs(chain: Chain) -> Iterator[_Run]:
+    head: list[Step] = []
+    classes: list[int] = []
+    for k, step in enumerate(chain.steps):
+        taken = min(step.low, _MAX_TAKEN)
+        classes += [step.members] * taken
+        if step.high != taken:
+            rest = step.without(taken)
+            if classes:
+                yield _Run(chain, head, classes, [rest, *chain.steps[k + 1 :]])
+            head, classes = [*chain.steps[:k], rest], [step.members] * taken
+    if classes:
+        yield _Run(chain, head, classes, [])
+
+
+@lru_cache(maxsize=4096)
+def _spellings(members: int) -> list[tuple[int, int]]:
+    """A value and a mask of cared-for bits, for each byte or pair of cases in a class."""
+    paired = {b: bool(members >> (b ^ CASE_BIT) & 1) for b in range(256) if members >> b & 1}
+    return sorted({(b | CASE_BIT, ~CASE_BIT & 255) if paired[b] else (b, 255) for b in paired})
+
+
+def _reach_cost(run: _Run) -> float:
+    """Windows are longer, and a block's end needs one, if the atom can lie far into its match."""
+    cost = 0.0
+    for members, _, high in run.head:
+        cost += min(high, 1000) * 1e-6 if high is not None else 0.05 if members >> 10 & 1 else 0.002
+    return cost
+
+
+def _as_strings(run: _Run) -> _Option | None:
+    classes, best, least = run.classes, None, math.inf
+    counts = [len(_spellings(members)) for members in classes]
+    rarities = [rarity.of_class(members) for members in classes]
+    for start in range(len(classes)):
+        strings, bits = 1, 0.0
+        for k in range(start, min(start + _MAX_STRING, len(classes))):
+            strings *= counts[k]
+            if strings > _MAX_SPELLINGS:
+                break
+            bits += rarities[k] / (3 if k > start and classes[k] == classes[k - 1] else 1)
+            length = k + 1 - start
+            shared = 0.35 / length**2
+            own = rarity.CANDIDATE_COST * 2**-bits + strings * _ENTRY_COST
+            if shared + own < least:
+                best, least = (shared, own, start, length), shared + own
+        if least < _GOOD_ENOUGH / 10:
+            break
+    return best and _Option(best[0], best[1] + _reach_cost(run), run, *best[2:])
+
+
+def _as_probes(run: _Run, near: int = 0) -> _Option:
+    start = max(near - MAX_OFFSET // 2, 0)
+    offered = [Probe(*pair) for pair in enumerate(run.classes[start : start + MAX_OFFSET])]
+    if not run.tail and start + len(offered) == len(run.classes):
+        offered.append(Probe(len(offered), run.chain.after, True))
+    if not run.head and start == 0:
+        offered.append(Probe(-1, run.chain.before, True))
+    probes, cost = choose_probes(offered, [rarity.of_class(probe.members) for probe in offered])
+    return _Option(0, cost + _reach_cost(run), run, start, probes=probes)
+
+
+def _best_option(items: list[Node]) -> _Option:
+    runs = list(_runs(chain_of(items)))
+    options = [option for run in runs if (option := _as_strings(run))]
+    if min((o.shared + o.own for o in options), default=1) > rarity.PLANE_COST + rarity.MARKS_COST:
+        options += map(_as_probes, runs)
+    return min(options, key=lambda option: option.shared + option.own)
+
+
+def _openings(items: list[Node], most: float) -> Iterator[list[list[Node]]]:
+    """For each choice that could sharpen the chain, the items with each alternative in its place."""
+    for k, item in enumerate(items):
+        parts = alternatives(item)
+        is_class = any(isinstance(p, Bytes) and p.members.bit_count() > 8 for p in parts)
+        if 0 < len(parts) <= most and (len(items) == 1 or not is_class):
+            yield [items_of(*items[:k], part, *items[k + 1 :]) for part in parts]
+
+
+def _search(items: list[Node], here: _Option, chains: int, depth: int) -> list[_Option]:
+    if depth == _MAX_DEPTH or _cost([here]) <= _GOOD_ENOUGH:
+        return [here]
+    # The first choice may be of any size: it is often a list of words.
+    openings = zip(
+        range(_MAX_OPENED), _openings(items, chains if depth else math.inf), strict=False
+    )
+    tried = [(variants, [_best_option(v) for v in variants]) for _, variants in openings]
+    if not tried:
+        return [here]
+    variants, options = min(tried, key=lambda pair: _cost(pair[1]))
+    each = max(chains // len(variants), 0 if depth else 4)
+    found = [
+        o for pair in zip(variants, options, strict=True) for o in _search(*pair, each, depth + 1)
+    ]
+    return found if _cost(found) < _cost([here]) else [here]
+
+
+def _atoms(pattern: int, option: _Option, probed: _Option) -> list[Atom]:
+    wide = Atom(pattern, b"", b"", *probed.run.guards(probed.start, probed.start), probed.probes)
+    if not option.length:
+        return [wide]
+    end = option.start + option.length
+    ahead, behind = option.run.guards(option.start, end)
+    strings = product(*map(_spellings, option.run.classes[option.start : end]))
+    halves = (map(bytes, zip(*string, strict=True)) for string in strings)
+    return [Atom(pattern, value, care, ahead, behind, (), wide) for value, care in halves]
+
+
+def choose(tree: Node, pattern: int) -> Factor:
+    items = items_of(tree)
+    atoms: list[Atom] = []
+    fronts: list[list[Step]] = []
+    for option in _search(items, _best_option(items), _MAX_CHAINS, 0):
+        probed = _as_probes(option.run, option.start) if option.length else option
+        atoms += _atoms(pattern, option, probed)
+        fronts += [[*o.run.chain.lead, *o.run.before(o.start)] for o in (option, probed)]
+    alphabet, reaches = 0, []
+    for steps in fronts:
+        reaches.append(sum(math.inf if step.high is None else step.high for step in steps))
+        for step in steps:
+            alphabet |= step.members
+    nearest = min(sum(step.low for step in steps) for steps in fronts)
+    reach = None if max(reaches) == math.inf else int(max(reaches))
+    return Factor(atoms, nearest, reach, alphabet & ANY)

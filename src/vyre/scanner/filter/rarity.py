@@ -1,0 +1,62 @@
+"""Guesses at how rare bytes are, and at what the filter's steps cost. No result depends on them.
+
+Rarity is in bits: each halves the number of places at which to expect something. Costs are
+nanoseconds on one core.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from vyre.runtime.arguments import HostArray
+
+CANDIDATE_COST = 25.0  # To look at one place that a sieve has marked.
+# For each byte of text: to compute a class's plane, to test a probe, and to read an atom's marks.
+PLANE_COST, PROBE_COST, MARKS_COST = 0.05, 0.005, 0.03
+
+# Neighbouring bytes are far from independent, so each tells less than its frequency suggests.
+_INDEPENDENCE = 0.75
+_LETTERS = b"etaoinsrhldcumfpgwybvkxjqz"  # By falling frequency in English.
+
+
+def _frequencies() -> HostArray:
+    """Roughly the largest share that each byte has of prose, source code, logs or binaries."""
+    shares = np.full(256, 0.002)
+    shares[list(_LETTERS)] = falling = 0.08 * 0.89 ** np.arange(26)
+    shares[list(_LETTERS.upper())] = 0.001 + falling / 12
+    shares[list(b"123456789.,_-/:\"'()=\t\r")] = 0.012
+    shares[list(b"0\n\xff")] = 0.025
+    shares[list(b" \0")] = 0.16
+    return shares
+
+
+_FREQUENCIES = _frequencies()
+
+
+@lru_cache(maxsize=4096)
+def as_flags(members: int) -> HostArray:
+    """A set of bytes, as 256 bools."""
+    packed = np.frombuffer(members.to_bytes(32, "little"), np.uint8)
+    return np.unpackbits(packed, bitorder="little").view(bool)
+
+
+@lru_cache(maxsize=4096)
+def of_class(members: int) -> float:
+    share = _FREQUENCIES[as_flags(members)].sum()
+    return float(-_INDEPENDENCE * np.log2(np.clip(share, 1e-4, 1)))
+
+
+def of_bytes(sample: HostArray, fold: int) -> HostArray:
+    """The rarity of each byte, in text that resembles a `sample` of the patterns.
+
+    Bytes that differ only in the bits of `fold` count as one.
+    """
+    seen = np.bincount(sample[:: len(sample) // 65_536 + 1], minlength=256)
+    folded = np.arange(256) | fold
+    shares = np.maximum(
+        np.bincount(folded, _FREQUENCIES), np.bincount(folded, seen / (seen.sum() + 32))
+    )
+    rarities: HostArray = -_INDEPENDENCE * np.log2(np.minimum(shares[folded], 1))
+    return rarities.astype(np.float32)

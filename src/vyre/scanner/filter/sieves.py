@@ -1,0 +1,95 @@
+"""A set of atoms, and the sieves that find them in a block."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vyre.runtime.arguments import HostArray
+from vyre.scanner.filter import atoms as recording
+from vyre.scanner.filter import grams, planes, rarity, tiers
+from vyre.scanner.filter.atoms import CASE_BIT, Atom
+from vyre.scanner.filter.work import Resident, Work, on_host
+
+_MAX_PROBED = 64  # The planes are never cheaper for more atoms than this.
+
+
+class Hits(NamedTuple):
+    """In no order. Only the atoms of regular expressions have a `last` that is not their `first`."""
+
+    pattern: HostArray
+    first: HostArray
+    last: HostArray
+
+    def split(self, pattern: int) -> tuple[Hits, Hits]:
+        """Those of the patterns from this one on, and the others."""
+        is_later = self.pattern >= pattern
+        return Hits(*(c[is_later] for c in self)), Hits(*(c[~is_later] for c in self))
+
+
+class Crowded(Exception):
+    """A block has more hits than there is room for."""
+
+
+def _plane_costs(strings: list[Atom], lengths: Any, rarities: Any) -> HostArray:
+    """What each of the shortest strings would cost in the planes. Siblings pay only once."""
+    costs = np.full(len(strings), np.inf)
+    seen: set[int] = set()
+    for k in np.argsort(lengths, kind="stable").tolist():
+        atom = strings[k].probed or strings[k]
+        if id(atom) in seen:
+            costs[k] = 0
+        elif len(seen) == _MAX_PROBED:
+            break
+        elif atom.probes:
+            own = [rarity.of_class(probe.members) for probe in atom.probes]
+            costs[k] = planes.choose_probes(list(atom.probes), own)[1]
+        else:
+            costs[k] = planes.probe_string(atom, rarities)[1]
+        seen.add(id(atom))
+    return costs
+
+
+class Sieves:
+    def __init__(self, atoms: list[Atom]) -> None:
+        strings = [atom for atom in atoms if atom.value]
+        probed = [atom for atom in atoms if not atom.value]
+        hashed: list[tuple[grams.Shape, list[Atom]]] = []
+        if strings:
+            fold = CASE_BIT if any(atom.care.strip(b"\xff") for atom in strings) else 0
+            pool = np.frombuffer(b"".join([atom.value for atom in strings]), np.uint8)
+            rarities = rarity.of_bytes(pool, fold)
+            lengths = np.array([len(atom.value) for atom in strings])
+            bits = np.add.reduceat(rarities[pool], np.cumsum(lengths) - lengths) / lengths
+            lengths = np.minimum(lengths, tiers.LONGEST)
+            for tier in tiers.choose(lengths, bits, _plane_costs(strings, lengths, rarities)):
+                own = np.flatnonzero((lengths >= tier.shortest) & (lengths <= tier.longest))
+                members = [strings[k] for k in own.tolist()]
+                if tier.shape:
+                    hashed.append((tier.shape, members))
+                    continue
+                for atom in {id(a.probed or a): a.probed or a for a in members}.values():
+                    probes = atom.probes or planes.probe_string(atom, rarities)[0]
+                    probed.append(atom._replace(probes=probes))
+        kept = probed + [atom for _, members in hashed for atom in members]
+        table, guards, starts = recording.tabulate(kept)
+        sieves: list[Any] = list(planes.build(probed, starts[: len(probed)].tolist()))
+        starts = starts[len(probed) :]
+        for shape, members in hashed:
+            own, starts = np.split(starts, [len(members)])
+            values = [atom.value for atom in members]
+            sieves.append(grams.build(values, own, shape, fold, rarities))
+        self._tables = Resident([table, guards, *sieves])
+
+    def find(self, work: Work, rows: int) -> Hits:
+        """Every confirmed atom of the block, if they fit in so many `rows`."""
+        records, guards, *sieves = self._tables.on(work.device)
+        work.clear_hits(rows)
+        for sieve in sieves:
+            sieve.run(work, records, guards)
+        count = int(work.hits[0])
+        if count > rows:
+            raise Crowded
+        found = on_host(work.hits[1 : 3 * count + 1]).reshape(-1, 3)
+        return Hits(*np.compress(found[:, 0] >= 0, found, 0).T)

@@ -1,0 +1,78 @@
+"""From the hits of regular expressions to windows, the ranges in which a match may start.
+
+A window reaches back from its hit over the bytes that can precede the atom, but never into the
+pattern's previous window, so no byte is walked twice.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from vyre.api.kernel import kernel
+from vyre.frontend.annotations import In, InOut, i32, u8, u32
+from vyre.frontend.intrinsics import global_id
+from vyre.runtime.arguments import HostArray
+from vyre.scanner.filter.factors import Factor
+from vyre.scanner.filter.planes import MAX_OFFSET
+from vyre.scanner.filter.sieves import Hits
+from vyre.scanner.filter.work import Resident, Work
+
+_FAR = 1 << 30
+_NEAR = 16  # Walking this far would cost more than the matcher can save by it.
+MIN_MARGIN = MAX_OFFSET + 1  # No atom is longer, with the byte that follows it.
+
+
+@kernel
+def _reach_back(
+    text: In[u8], alphabets: In[u32], patterns: In[i32], floors: In[i32], lows: InOut[i32]
+) -> None:
+    k = global_id()
+    pattern, low = patterns[k], lows[k]
+    while low > floors[k]:
+        byte = text[low - 1]
+        if alphabets[pattern, byte >> 5] >> (byte & 31) & 1 == 0:
+            break
+        low -= 1
+    lows[k] = low
+
+
+class Windows:
+    def __init__(self, factors: list[Factor]) -> None:
+        self._nearest = np.array([min(factor.nearest, _FAR) for factor in factors])
+        reaches = [_FAR if factor.reach is None else factor.reach for factor in factors]
+        self._reach = np.minimum(reaches, _FAR)
+        packed = b"".join(factor.alphabet.to_bytes(32, "little") for factor in factors)
+        self._alphabets = Resident(np.frombuffer(packed, "<u4").reshape(-1, 8))
+
+    def around(self, work: Work, hits: Hits, stop: int, goes_on: bool) -> tuple[Any, Any, Any]:
+        """Sorted and disjoint windows before `stop`, as a pattern, a start and an end for each."""
+        pattern, first, last = (column.astype(np.int64) for column in hits)
+        if goes_on:
+            # A match that starts before `stop` could have its atom past the end of the text.
+            unseen = max(len(work.text) - MIN_MARGIN, 0)
+            far = np.flatnonzero(self._reach > unseen - stop)
+            pattern = np.concatenate([pattern, far])
+            first = np.concatenate([first, np.full(len(far), unseen)])
+            last = np.concatenate([last, np.full(len(far), 2 * _FAR)])
+        if not len(pattern):
+            return pattern, first, last
+        order = np.argsort(pattern << 32 | first)
+        pattern, first, last = pattern[order], first[order], last[order]
+        end = last - self._nearest[pattern] + 1
+        high = np.clip(end, 0, stop)
+        covered = np.maximum.accumulate(pattern << 32 | high)
+        previous = np.concatenate([[0], covered[:-1]]) - (pattern << 32)
+        low = np.maximum(np.maximum(previous, first - self._reach[pattern]), 0)
+        first = np.minimum(first, end)
+        walks = np.flatnonzero((first - low > _NEAR) & (low < high))
+        if len(walks):
+            low[walks] = self._walk(work, pattern[walks], low[walks], first[walks])
+        is_kept = low < high
+        return pattern[is_kept], low[is_kept], high[is_kept]
+
+    def _walk(self, work: Work, *columns: HostArray) -> HostArray:
+        patterns, floors, lows = (column.astype(np.int32) for column in columns)
+        _reach_back[len(lows)](work.text, self._alphabets.on(work.device), patterns, floors, lows)
+        return lows

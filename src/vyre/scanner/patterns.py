@@ -1,0 +1,73 @@
+"""Check the patterns that a user gives, and tell the literals from the regular expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, NamedTuple
+
+from vyre.errors import ArgumentError, Code, InputError, brief
+from vyre.scanner.syntax import literal_tree, parse, plain_literal
+from vyre.scanner.syntax.parser import MAX_LENGTH
+from vyre.scanner.tree import Node
+
+MAX_PATTERNS = 4_000_000
+MAX_TOTAL_LENGTH = 50_000_000
+
+
+class Literal(NamedTuple):
+    number: int
+    text: str | bytes
+    ignores_case: bool
+
+
+class Patterns(NamedTuple):
+    literals: list[Literal]
+    trees: dict[int, Node]  # By number.
+
+
+def _check_limit(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        message = f"the set has more than {limit:,} {what}"
+        raise InputError(Code.PATTERN_SET_LIMIT, message, "share it among several scanners.")
+
+
+def checked(patterns: Any) -> tuple[str | bytes, ...]:
+    if isinstance(patterns, str | bytes | bytearray) or not isinstance(patterns, Iterable):
+        message = f"patterns must be a list, not {brief(patterns)}"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "put it in a list: Scanner([pattern]).")
+    listed = tuple(islice(patterns, MAX_PATTERNS + 1))
+    _check_limit("patterns", len(listed), MAX_PATTERNS)
+    for number, pattern in enumerate(listed):
+        if not isinstance(pattern, str | bytes):
+            message = f"pattern {number} must be str or bytes, not {brief(pattern)}"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, "pass the pattern's text.")
+    _check_limit("characters", sum(map(len, listed)), MAX_TOTAL_LENGTH)
+    return listed
+
+
+def _is_sound(text: str | bytes) -> bool:
+    """Whether the parser would accept it as a literal."""
+    if not 0 < len(text) <= MAX_LENGTH:
+        return False
+    return (
+        text.isascii()
+        or isinstance(text, bytes)
+        or not any("\ud800" <= c <= "\udfff" for c in text)
+    )
+
+
+def classify(patterns: Iterable[str | bytes], are_literal: bool, ignore_case: bool) -> Patterns:
+    found = Patterns([], {})
+    for number, pattern in enumerate(patterns):
+        has_flag = not are_literal and pattern[:4] == (
+            "(?i)" if isinstance(pattern, str) else b"(?i)"
+        )
+        text = pattern if are_literal else plain_literal(pattern[4:] if has_flag else pattern)
+        if text is not None and _is_sound(pattern):
+            found.literals.append(Literal(number, text, ignore_case or has_flag))
+        else:
+            found.trees[number] = (literal_tree if are_literal else parse)(
+                pattern, number, ignore_case
+            )
+    return found

@@ -1,0 +1,138 @@
+"""The public face of the scanner."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from vyre.errors import ArgumentError, Code, Error, InputError, brief
+from vyre.runtime import container, registry
+from vyre.runtime.arguments import HostArray
+from vyre.runtime.array import Array
+from vyre.runtime.container import FilePath
+from vyre.runtime.device import Device
+from vyre.scanner import blocks, files, saving
+from vyre.scanner.engine import NO_MATCHES, Engine, Stream, structured
+from vyre.scanner.filter import work
+from vyre.scanner.patterns import checked, classify
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):  # The string "no" must not mean yes.
+        message = f"{name} cannot be {brief(value)}"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "use True or False.")
+    return bool(value)
+
+
+def _check_many(name: str, items: Any) -> None:
+    if isinstance(items, str | bytes | bytearray | os.PathLike) or not isinstance(items, Iterable):
+        message = f"{name} must be a list or another iterable, not {type(items).__name__}"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "put it in a list.")
+
+
+class Scanner:
+    """Finds many patterns at once: for each, its leftmost-first matches that do not overlap.
+
+    A pattern is a regular expression in RE2's syntax or, with `literal`, plain text. A str matches
+    UTF-8, and bytes match bytes. Matches are a structured array with the fields `pattern`, `start`
+    and `end`, in order of start and then pattern. Threads may share a scanner.
+    """
+
+    def __init__(
+        self, patterns: Iterable[str | bytes], literal: bool = False, ignore_case: bool = False
+    ) -> None:
+        flags = _flag("literal", literal), _flag("ignore_case", ignore_case)
+        self._saved = saving.Saved(checked(patterns), *flags)
+        self._engine = Engine(classify(*self._saved))
+
+    def __repr__(self) -> str:
+        count = len(self.patterns)
+        return f"<vyre Scanner of {count:,} pattern{'s' * (count != 1)}>"
+
+    @property
+    def patterns(self) -> tuple[str | bytes, ...]:
+        """As they were given. A match's `pattern` is an index into them."""
+        return tuple(self._saved.patterns)
+
+    def scan(self, data: Any) -> HostArray:
+        """The matches in bytes, another buffer, or a host or resident array of u8."""
+        text = blocks.as_text("data", data)
+        stream = self._stream(text.device if isinstance(text, Array) else None)
+        return _all_matches(stream, [blocks.whole(text)])
+
+    def scan_chunks(self, chunks: Iterable[Any]) -> HostArray:
+        """The matches in the chunks, as if they were joined. Only one block is held at a time."""
+        _check_many("chunks", chunks)
+        stream, reader = self._stream(), blocks.chunk_reader(chunks)
+        return _all_matches(stream, blocks.gather([reader], stream.block_size, stream.margin))
+
+    def scan_files(
+        self, paths: Iterable[Any], on_error: Callable[[Any, InputError], object] | None = None
+    ) -> Iterator[tuple[Any, HostArray]]:
+        """Each path with its file's matches, in the order given. Binary files may stand for paths.
+
+        A file that cannot be read is left out, and is passed to `on_error(path, error)`. Without
+        that function, the first such error is raised after all the other files' results.
+        """
+        _check_many("paths", paths)
+        if not (on_error is None or callable(on_error)):
+            message = f"on_error must be a function, not {brief(on_error)}"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, "pass one of a path and an error.")
+        return _by_file(self._parts(paths), on_error)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file that `Scanner.load` opens. A failure leaves the old file as it was."""
+        container.write(container.file_name(path), saving.to_bytes(self._saved))
+
+    @staticmethod
+    def load(path: FilePath) -> Scanner:
+        name = container.file_name(path)
+        return from_bytes(container.read(name), name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_bytes, (saving.to_bytes(self._saved), "the pickled scanner")
+
+    def _parts(self, sources: Iterable[Any]) -> Iterator[files.Part]:
+        return files.scan(self._stream(), sources)
+
+    def _stream(self, device: Device | None = None) -> Stream:
+        device = device or registry.current()[0]
+        return Stream(self._engine, device, work.choose(device.capabilities))
+
+
+def from_bytes(data: bytes, name: str) -> Scanner:
+    saved = saving.from_bytes(data, name)
+    try:
+        return Scanner(*saved)
+    except Error as error:
+        raise container.malformed(name, error.message) from None
+
+
+def _all_matches(stream: Stream, text: Iterable[blocks.Block]) -> HostArray:
+    found = [progress.matches for progress in stream.scan(text)]
+    return structured(found[0] if len(found) == 1 else np.concatenate([NO_MATCHES, *found]))
+
+
+def _by_file(
+    parts: Iterator[files.Part], on_error: Callable[[Any, InputError], object] | None
+) -> Iterator[tuple[Any, HostArray]]:
+    found: list[HostArray] = []
+    errors: list[InputError] = []
+    for part in parts:
+        found.append(part.matches)
+        if not part.is_last:
+            continue
+        if part.error is None:
+            yield part.source, found[0] if len(found) == 1 else np.concatenate(found)
+        elif on_error:
+            on_error(part.source, part.error)
+        else:
+            errors.append(part.error)
+        found = []
+    if errors:
+        if len(errors) > 1:
+            errors[0].notes.append(f"{len(errors):,} files in all could not be read")
+        raise errors[0]
