@@ -1,8 +1,10 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
 from devices.cuda import stand_in, wiring
+from devices.webgpu import software_driver
 
 import vyre as vy
 
@@ -35,7 +37,19 @@ def simulated_gpu(request, tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def software_adapter():
+    with pytest.MonkeyPatch.context() as patch:
+        software_driver.install(patch)
+        yield
+
+
 def _entered(name):
+    if name == "webgpu":
+        try:
+            vy.device(name)
+        except vy.DeviceError as error:
+            pytest.skip(f"{error.message}; `make test` fetches a driver on Debian")
     if name == "cuda" and not wiring.real_gpu() and wiring.stand_in_lacks():
         pytest.skip(f"cuda is {wiring.describe()}")
     with vy.device(name) as entered:
@@ -43,7 +57,22 @@ def _entered(name):
     entered.synchronize()  # Or a fault that this test left would fail the next one.
 
 
-@pytest.fixture(params=["reference", "cpu", "cuda"])
+def pytest_addoption(parser):
+    parser.addoption("--devices", help="those of the device fixture, such as cpu,webgpu")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames and not _is_parametrised(metafunc):
+        chosen = metafunc.config.getoption("devices") or "reference,cpu,cuda"
+        metafunc.parametrize("device", chosen.split(","), indirect=True)
+
+
+def _is_parametrised(metafunc):
+    marks = metafunc.definition.iter_markers("parametrize")
+    return any("device" in re.findall(r"\w+", str(mark.args[0])) for mark in marks)
+
+
+@pytest.fixture
 def device(request):
     """Run the test once on each device."""
     yield from _entered(request.param)
@@ -59,6 +88,12 @@ def host_device(request):
 def cuda():
     """The first GPU, or the stand-in's."""
     yield from _entered("cuda")
+
+
+@pytest.fixture
+def webgpu():
+    """The best adapter: a GPU, or SwiftShader."""
+    yield from _entered("webgpu")
 
 
 @pytest.fixture(scope="session")
