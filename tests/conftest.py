@@ -1,5 +1,4 @@
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -58,21 +57,21 @@ def _entered(name):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--devices", help="those of the device fixture, such as cpu,webgpu")
+    parser.addoption("--devices", help="run only the tests on these devices, such as cpu,webgpu")
 
 
-def pytest_generate_tests(metafunc):
-    if "device" in metafunc.fixturenames and not _is_parametrised(metafunc):
-        chosen = metafunc.config.getoption("devices") or "reference,cpu,cuda"
-        metafunc.parametrize("device", chosen.split(","), indirect=True)
+def pytest_collection_modifyitems(config, items):
+    chosen = config.getoption("devices")
+
+    def is_wanted(item):
+        name = item.callspec.params.get("device") if hasattr(item, "callspec") else None
+        return name in chosen.split(",") if chosen else name != "webgpu"
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
-def _is_parametrised(metafunc):
-    marks = metafunc.definition.iter_markers("parametrize")
-    return any("device" in re.findall(r"\w+", str(mark.args[0])) for mark in marks)
-
-
-@pytest.fixture
+@pytest.fixture(params=["reference", "cpu", "cuda", "webgpu"])
 def device(request):
     """Run the test once on each device."""
     yield from _entered(request.param)

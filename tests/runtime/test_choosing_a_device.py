@@ -88,7 +88,7 @@ def test_the_best_device_ignores_the_block_and_the_variable(monkeypatch):
     monkeypatch.setenv("VYRE_DEVICE", "reference")
     with vy.device("reference"):
         assert vy.device() is vy.devices()[0]
-        assert vy.device().name in ("cpu", "cuda")
+        assert vy.device().name in ("cpu", "cuda", "webgpu")
 
 
 def test_the_best_device_is_never_emulated(monkeypatch):

@@ -77,7 +77,8 @@ def test_each_obstacle_is_named_until_none_is_left():
 
 @isolated
 def test_listing_the_devices_makes_no_context():
-    assert [device.name for device in vy.devices()] == ["cuda", "cuda:1", "cpu", "reference"]
+    names = [device.name for device in vy.devices() if not device.name.startswith("webgpu")]
+    assert names == ["cuda", "cuda:1", "cpu", "reference"]
     has = vy.device("cuda:1").capabilities
     assert has.description == "vyre stand-in 1, sm_90, with 4 GiB"
     assert has.is_gpu and has.shared_bytes == 48 << 10 and "print" in has.missing_operations
