@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from vyre.conform.expressions import INTEGERS, Expressions
 from vyre.ir.types import BOOL, I32, U8, ScalarType
+from vyre.runtime.backend import Capabilities
 
 # An input that is "roomy" has at least ROOM * n + MARGIN elements, and an "exact" one has n.
 ROOM, MARGIN = 3, 16
@@ -36,8 +37,8 @@ class Owned(NamedTuple):
 
 
 class Accesses(Expressions):
-    def __init__(self, rng: random.Random, quiet: bool, library: bool) -> None:
-        super().__init__(rng, quiet, library)
+    def __init__(self, rng: random.Random, quiet: bool, library: bool, has: Capabilities) -> None:
+        super().__init__(rng, quiet, library, has)
         self.inputs: list[Input] = []
         self.owned: list[Owned] = []
         self.shared: list[Input] = []

@@ -51,7 +51,7 @@ def differences(expected: Outcome, found: Outcome) -> list[str]:
 
 def check_seed(seed: int, device: str) -> str | None:
     """A report with the kernel's source if `device` disagrees with the reference, else None."""
-    case = generate(seed)
+    case = generate(seed, registry.device(device).capabilities)
     try:
         rows = differences(run(case, "reference"), run(case, device))
     except Exception as error:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from vyre.conform.case import edge_values
 from vyre.ir.types import BOOL, F32, I32, SCALAR_TYPES, U32, ScalarType
+from vyre.runtime.backend import Capabilities
 
 T = TypeVar("T")
 
@@ -40,14 +41,16 @@ class Variable(NamedTuple):
 
 
 class Expressions(ABC):
-    def __init__(self, rng: random.Random, quiet: bool, library: bool) -> None:
+    def __init__(self, rng: random.Random, quiet: bool, library: bool, has: Capabilities) -> None:
         self.rng = rng
         self.quiet = quiet
         self.library = library
+        self.types = [type for type in TYPES if type.name in has.types]
+        self.atomic_types = [type for type in self.types if type.name in has.atomic_types]
         self.variables: list[Variable] = []
         self.uniform = False  # Whether what is being written must be uniform.
         # Most of a kernel keeps to a few types, so that its values meet each other.
-        self.favourites = [I32, *rng.sample(TYPES, 3)]
+        self.favourites = [I32, *rng.sample(self.types, 3)]
 
     @abstractmethod
     def load(self, depth: int) -> tuple[str, ScalarType]:
@@ -63,6 +66,7 @@ class Expressions(ABC):
         return self.rng.choice(writers)()
 
     def type(self, among: Sequence[ScalarType] = TYPES) -> ScalarType:
+        among = [type for type in among if type in self.types]
         liked = [type for type in self.favourites if type in among]
         return self.rng.choice(liked if liked and self.chance(0.8) else among)
 
@@ -132,7 +136,7 @@ class Expressions(ABC):
         """Something that takes `type` when it is combined with a value of that type."""
         if self.chance(0.3):
             return f"({self.literal(type)})"
-        narrower = [t for t in TYPES if type.holds(t) or (type.is_float and not t.is_float)]
+        narrower = [t for t in self.types if type.holds(t) or (type.is_float and not t.is_float)]
         return self.value(self.rng.choice(narrower) if self.chance(0.15) else type, depth)
 
     def _pair(self, type: ScalarType, depth: int) -> list[str]:
@@ -190,7 +194,7 @@ class Expressions(ABC):
             return text if self.quiet else self.pick(f"({text} | 1)", f"({text} or 3)")
 
         def reinterpreted() -> str:
-            source = self.rng.choice([t for t in TYPES if t.bits == type.bits])
+            source = self.rng.choice([t for t in self.types if t.bits == type.bits])
             return f"vy.bitcast({type}, tame({self.value(source, depth)}))"
 
         if self.library and self.chance(0.05):

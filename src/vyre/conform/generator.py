@@ -14,21 +14,22 @@ from vyre.conform.case import LAYOUTS, ArrayArgument, Case, SameAs, random_value
 from vyre.conform.expressions import PRELUDE, Variable
 from vyre.conform.statements import Helper, Statements
 from vyre.ir.types import I32, U8, U32, ScalarType
+from vyre.runtime.backend import Capabilities
 
 _SIZES = (1, 7, 31, 33, 64, 100, 257, 257, 1000, 4099)
 _WORKGROUPS = (1, 4, 7, 32, 32, 48, 64, 64, 96, 256)
 
 
-def generate(seed: int) -> Case:
-    """The case for `seed`, which is the same on every run."""
-    return _Generator(seed).case()
+def generate(seed: int, has: Capabilities | None = None) -> Case:
+    """The case for `seed`, which is the same on every run. It keeps to the types a device `has`."""
+    return _Generator(seed, has or Capabilities("")).case()
 
 
 class _Generator(Statements):
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, has: Capabilities) -> None:
         rng = random.Random(seed)
         library = rng.random() < 0.25
-        super().__init__(rng, quiet=rng.random() < 0.25, library=library)
+        super().__init__(rng, quiet=rng.random() < 0.25, library=library, has=has)
         self.data = np.random.default_rng(seed)
         self.group = self.rng.choice(_WORKGROUPS) if self.chance(0.25) else 0
         leading = self.pick((), (), (), (self.pick(1, 3, 7),), (self.pick(2, 33),), (2, 3), (5, 1))
@@ -175,7 +176,8 @@ class _Generator(Statements):
                 self._parameter(twin.name, access, SameAs(array.name))
                 self.owned.append(twin)
         if self.chance(0.3):
-            name, type, shape = self.fresh("z"), self.type(), self.pick((1,), (7,), (300,), (3, 5))
+            name, type = self.fresh("z"), self.type(self.atomic_types)
+            shape = self.pick((1,), (7,), (300,), (3, 5))
             self._array(name, "InOut", type, shape)
             self.counters.append(
                 (Input(name, type, "any", len(shape)), self.commuting_atomic(type))

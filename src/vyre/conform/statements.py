@@ -12,6 +12,7 @@ from vyre.conform.accesses import Accesses, Input
 from vyre.conform.expressions import INTEGERS, Variable
 from vyre.ir.rules import ATOMIC_KINDS
 from vyre.ir.types import BOOL, I32, U32, ScalarType
+from vyre.runtime.backend import Capabilities
 
 _MAX_DEPTH = 4
 _MAX_LOOPS = 3
@@ -26,8 +27,8 @@ class Helper(NamedTuple):
 
 
 class Statements(Accesses):
-    def __init__(self, rng: random.Random, quiet: bool, library: bool) -> None:
-        super().__init__(rng, quiet, library)
+    def __init__(self, rng: random.Random, quiet: bool, library: bool, has: Capabilities) -> None:
+        super().__init__(rng, quiet, library, has)
         self.lines: list[str] = []
         self.depth = 0
         self.serials = count()
@@ -111,7 +112,7 @@ class Statements(Accesses):
         if not targets:
             return self._assign()
         name, type, index, readable, _, atomic = self.rng.choice(targets)
-        if not (atomic and self.chance(0.3)):
+        if not (atomic and type in self.atomic_types and self.chance(0.3)):
             return self._update(f"{name}[{index()}]", type, readable)
         kind = self.pick(*(kind for kind, kinds in ATOMIC_KINDS.items() if type.kind in kinds))
         operands = f"{name}, ({index()})"
@@ -229,7 +230,7 @@ class Statements(Accesses):
         place = self.pick("lane", f"{size - 1} - lane", f"(lane + w) % {size}")
         place += "" if array.rank == 1 else self.pick(", 0", ", 1", ", lane & 1")
         write = f"{array.name}[{place}] = {value}"
-        if self.chance(0.3):
+        if array.type in self.atomic_types and self.chance(0.3):
             index = ", ".join([self.define(I32, self.small(size)), "1"][: array.rank])
             write = (
                 f"vy.atomic_{self.commuting_atomic(array.type)}({array.name}, ({index}), {value})"

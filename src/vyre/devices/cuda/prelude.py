@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from vyre.devices.clike.helpers import needed_by
 
 TYPES = """\
 typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
@@ -93,10 +93,4 @@ INLINE f32 add_f32(f32 *cell, f32 a) {
 
 def functions_for(code: str) -> list[str]:
     """The definitions that `code` needs, in an order that compiles."""
-    needed: list[str] = []
-    words = set(re.findall(r"\w+", code))
-    for name, text in reversed(_FUNCTIONS.items()):
-        if name in words:
-            needed.insert(0, text.lstrip())
-            words.update(re.findall(r"\w+", text))
-    return needed
+    return needed_by(code, _FUNCTIONS)

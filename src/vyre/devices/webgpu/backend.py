@@ -1,0 +1,82 @@
+"""The WebGPU device. Importing this needs neither wgpu nor a driver."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from vyre.devices.webgpu import abi
+from vyre.devices.webgpu.adapters import adapters
+from vyre.devices.webgpu.executable import FLAG_BYTES, Target
+from vyre.ir import ops
+from vyre.ir.limits import MAX_WORKGROUP
+from vyre.ir.types import SCALAR_TYPES
+from vyre.runtime.backend import Backend, Capabilities, Event, Executable
+from vyre.runtime.steps import Buffer, Step
+from vyre.runtime.variant import Variant
+
+# What WGSL promises to an invocation.
+_LOCAL_BYTES = 8 << 10
+# A shader's addresses have 32 bits.
+_MAX_BUFFER_BYTES = 1 << 32
+_MAX_PARAMETER_BYTES = 64 << 10
+_MAX_SLOTS = 64
+# WebGPU pads each shared array to 16 bytes.
+_PADDING_BYTES = 256 - FLAG_BYTES
+
+
+class WebGpuBackend(Backend):
+    precedence = 10
+
+    def __init__(self, index: int) -> None:
+        adapter = adapters()[index]
+        device, features = adapter.open()
+        from vyre.devices.webgpu.queue import Queue
+
+        limits = device.limits
+        self.target = target = Target(
+            features,
+            slots=min(limits["max-storage-buffers-per-shader-stage"] - 1, _MAX_SLOTS),
+            shared_bytes=limits["max-compute-workgroup-storage-size"],
+            parameter_bytes=min(limits["max-uniform-buffer-binding-size"], _MAX_PARAMETER_BYTES),
+        )
+        largest = limits["max-storage-buffer-binding-size"], limits["max-buffer-size"]
+        array_bytes = min(*largest, _MAX_BUFFER_BYTES - 1) // 256 * 256
+        widest = "max-compute-invocations-per-workgroup", "max-compute-workgroup-size-x"
+        workgroup = min(MAX_WORKGROUP, *(limits[name] for name in widest))
+        table_bytes = 0 if features.subgroups else 4 * workgroup
+        self.capabilities = Capabilities(
+            adapter.name,
+            types=frozenset(SCALAR_TYPES).difference(() if features.f64 else ["f64"]),
+            atomic_types=frozenset(name for name, type in SCALAR_TYPES.items() if type.bits < 64),
+            missing_operations=frozenset({ops.PRINT.name}),
+            shared_bytes=target.shared_bytes - table_bytes - _PADDING_BYTES - FLAG_BYTES,
+            local_bytes=_LOCAL_BYTES,
+            max_workgroup=workgroup,
+            max_array_bytes=array_bytes,
+            # The pool rounds up what it keeps, which must not pass the largest array.
+            pool_bytes=min(256 << 20, array_bytes // 2),
+            is_gpu=True,
+            is_emulated=adapter.is_software,
+        )
+        assert workgroup >= abi.GROUP_SIZE, "core WebGPU has workgroups of 256"
+        self._queue = Queue(device, target, array_bytes)
+        self.run = self._queue.run  # type: ignore[method-assign]  # One call fewer for a launch.
+
+    @classmethod
+    def count(cls) -> int:
+        return len(adapters())
+
+    def compile(self, variant: Variant) -> Executable:
+        return self._queue.load(variant)
+
+    def allocate(self, nbytes: int) -> Buffer:
+        return self._queue.allocate(nbytes)
+
+    def free(self, buffer: Buffer) -> None:
+        self._queue.free(buffer)
+
+    def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
+        return self._queue.run(steps, timed)
+
+
+BACKEND = WebGpuBackend

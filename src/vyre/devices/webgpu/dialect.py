@@ -1,0 +1,126 @@
+"""How WGSL spells the operations of one legalised kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from vyre.devices.clike.emitter import Emitter, Operand
+from vyre.devices.clike.waiting import POLL_PERIOD
+from vyre.devices.webgpu import abi, arithmetic
+from vyre.devices.webgpu.faults import Precautions
+from vyre.devices.webgpu.memory import Memory
+from vyre.ir import ops
+from vyre.ir.nodes import Const, Kernel, Op, Value
+from vyre.ir.ops import Effect, OpCode
+from vyre.ir.types import ScalarType
+
+
+def _word(position: int) -> str:
+    return f"p[{position // 4}][{position % 4}]"
+
+
+_TOTAL, _WIDTH, _MIDDLE, _ACROSS = (
+    _word(abi.HEADER.index(name)) for name in ("total", "width", "middle", "across")
+)
+
+
+class Wgsl:
+    """`slots` is the slot of each array parameter. In the text, `p` is the words of abi.py."""
+
+    forever = "loop"
+
+    def __init__(self, kernel: Kernel, slots: Mapping[Value, int], may_wait: bool) -> None:
+        self._kernel = kernel
+        self._size = kernel.workgroup or abi.GROUP_SIZE
+        self._care = Precautions(kernel, may_wait)
+        self.memory = Memory(kernel, slots)
+
+    def literal(self, constant: Const) -> str:
+        return arithmetic.literal(constant)
+
+    def declare(self, name: str, type: ScalarType, value: str, mutable: bool) -> str:
+        return f"{'var' if mutable else 'let'} {name}: {arithmetic.held_as(type)} = {value};"
+
+    def compute(self, code: OpCode, type: ScalarType, args: Sequence[Operand], exact: bool) -> str:
+        return arithmetic.compute(code, type, args, exact)
+
+    def functions(self, out: Emitter) -> None:
+        """The kernel is a function of its own, so that every way out of it leads to the report."""
+        with out.block("fn invocation(group: u32, lane: u32)"):
+            self._prologue(out)
+            out.region(self._kernel.body)
+        out.line(f"@compute @workgroup_size({self._size})")
+        builtins = "@builtin(workgroup_id) at: vec3u, @builtin(local_invocation_index) lane: u32"
+        with out.block(f"fn {abi.ENTRY}({builtins})"):
+            out.line(f"invocation(at.y * {_ACROSS} + at.x, lane);")
+            out.line("report();")
+
+    def _prologue(self, out: Emitter) -> None:
+        out.line(f"let id = group * {self._size}u + lane;")
+        operations = self._kernel.body.walk()
+        if any(op.code.effect is Effect.COLLECTIVE or op.code is ops.SHARED for op in operations):
+            self.memory.zero_shared(out, self._size)
+            # Another workgroup may be faulting now, so only one invocation looks.
+            out.line(f"if (lane == 0u) {{ leaving = record.number | u32(id >= {_TOTAL}); }}")
+            out.line("if (workgroupUniformLoad(&leaving) != 0u) { return; }")
+        else:
+            out.line(f"if (id >= {_TOTAL} || record.number != 0u) {{ return; }}")
+        if self._care.polled:
+            out.line("var ticks = 0u;")
+        numbers = [param for param in self._kernel.params if isinstance(param.type, ScalarType)]
+        for position, param in enumerate(numbers, len(abi.HEADER)):
+            out.define(param, _word(position))
+
+    def before(self, out: Emitter, op: Op) -> None:
+        if op.code is ops.BARRIER and self.memory.shares_arguments:
+            out.line("storageBarrier();")
+        if op in self._care.agreed:
+            out.line("if (must_leave()) { return; }")
+
+    def iteration(self, out: Emitter, loop: Op) -> None:
+        if loop in self._care.polled:
+            out.line("ticks++;")
+            found = f"ticks % {POLL_PERIOD}u == 0u && atomicLoad(&record.claimed) != 0u"
+            out.line(f"if ({found}) {{ site = STOPPED; }}")
+        if loop in self._care.guarded:
+            out.line("if (site != 0u) { break; }")
+
+    def statement(self, out: Emitter, op: Op) -> None:
+        match op.code.effect:
+            case Effect.PURE:
+                out.define(op.result, f"i32({self._position(op)})")
+            case Effect.READ | Effect.WRITE:
+                self.memory.access(out, op, "site == 0u" if op in self._care.guarded else None)
+            case Effect.ALLOCATE:
+                self.memory.allocate(out, op.result)
+            case Effect.CHECK:
+                self._check(out, op)
+            case _:
+                self._collective(out, op)
+
+    def _position(self, op: Op) -> str:
+        if op.code is not ops.GLOBAL_ID:
+            return {ops.LOCAL_ID: "lane", ops.GROUP_ID: "group"}[op.code]
+        axes = {
+            1: ["id"],
+            2: [f"id / {_WIDTH}", f"id % {_WIDTH}"],
+            3: [f"id / {_WIDTH} / {_MIDDLE}", f"id / {_WIDTH} % {_MIDDLE}", f"id % {_WIDTH}"],
+        }
+        axis: int = op.attr
+        return axes[self._kernel.grid_rank][axis]
+
+    def _check(self, out: Emitter, op: Op) -> None:
+        failed, low, high, length = (out[arg] for arg in op.args)
+        # A loop that polls may be running in lock step with this, and so come before the end.
+        report = " report();" * bool(self._care.polled)
+        note = f"site = {op.attr}u; detail = vec3u({low}, {high}, u32({length}));{report}"
+        out.line(f"if ({failed} & (site == 0u)) {{ {note} }}")
+
+    def _collective(self, out: Emitter, op: Op) -> None:
+        if op.code is ops.SUBGROUP_BALLOT:
+            out.define(op.result, f"subgroupBallot({out[op.args[0]]}).x")
+        elif op.code is ops.SUBGROUP_SHUFFLE:
+            out.define(op.result, f"subgroupShuffle({out[op.args[0]]}, {out[op.args[1]]})")
+        elif op not in self._care.agreed:
+            assert op.code is ops.BARRIER, f"WGSL has no {op.code}"
+            out.line("workgroupBarrier();")

@@ -1,0 +1,92 @@
+"""Find out what an adapter really does, by running small shaders on it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyre.devices.webgpu import abi, floats
+from vyre.errors import Code, DeviceError
+from vyre.ir import ops
+from vyre.ir.types import F64
+
+GET_A_DRIVER = (
+    "install your GPU's Vulkan driver, or set VK_DRIVER_FILES to the .json file of a sound "
+    "software driver, such as SwiftShader (in Debian's chromium-common) or a recent lavapipe."
+)
+
+# Old versions of lavapipe stop a shader after 65,535 iterations, and say nothing.
+ITERATIONS = 70_000
+CANARY = """
+var count = 0u;
+var noise = data[1];
+while (count < data[0]) { noise = noise * noise + count; count++; }
+data[0] = count;
+data[1] = noise;
+data[2] = bitcast<u32>(fma(bitcast<f32>(data[2]), bitcast<f32>(data[3]), bitcast<f32>(data[4])));
+"""
+_FACTOR, _ADDEND, _FUSED = np.array([1 + 2**-12, -1 - 2**-11, 2**-24], np.float32).view(np.uint32)
+
+_F64_OPERATIONS = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.SQRT, ops.FMA
+_F64_SAMPLES = 1024
+# The size of other makers' subgroups may change from one shader to the next.
+_NVIDIA = 0x10DE
+
+
+def examine(device: Any, name: str) -> abi.Features:
+    words = np.array([ITERATIONS, 3, _FACTOR, _FACTOR, _ADDEND], np.uint32)
+    count, _, fused, _, _ = _run(device, CANARY, words)
+    if count != ITERATIONS:
+        message = f"{name}, stops a loop after {count:,} iterations, so its answers may be wrong"
+        raise DeviceError(Code.NO_DEVICE, message, GET_A_DRIVER)
+    has_u64 = "shader-int64" in device.features
+    return abi.Features(
+        fused_fma=bool(fused == _FUSED),
+        u64=has_u64,
+        f64=has_u64 and "shader-f64" in device.features and not wrong_in_f64(device),
+        subgroups="subgroup" in device.features and device.adapter.info["vendor_id"] == _NVIDIA,
+    )
+
+
+def wrong_in_f64(device: Any) -> list[str]:
+    """The operations that differ from IEEE 754's, on edge values and random ones."""
+    info, random = np.finfo(np.float64), np.random.default_rng(0)
+    edges = np.array([0, 1, 3, info.max, info.tiny, info.smallest_subnormal, np.inf, np.nan])
+    shape = 3, _F64_SAMPLES
+    operands = random.normal(size=shape) * 2.0 ** random.integers(-8, 8, shape)
+    operands[:, ::2] = random.choice([*edges, *-edges], (3, _F64_SAMPLES // 2))
+    lines, expected = [], []
+    for row, code in enumerate(_F64_OPERATIONS, 3):
+        spelling, count = floats.NATIVE[code.name]
+        places = [f"data[{k * _F64_SAMPLES}u + id.x]" for k in (*range(count), row)]
+        lines.append(f"{places[-1]} = {spelling.format(*places[:-1])};")
+        with np.errstate(all="ignore"):
+            expected.append(code.evaluate(F64, *operands[:count]))
+    table = np.concatenate([operands, np.zeros_like(expected)])
+    found = _run(device, "\n".join(lines), table, "f64", _F64_SAMPLES).reshape(table.shape)[3:]
+    want = np.array(expected)
+    agrees = (found.view(np.uint64) == want.view(np.uint64)) | (np.isnan(found) & np.isnan(want))
+    return [code.name for code, row in zip(_F64_OPERATIONS, agrees, strict=True) if not row.all()]
+
+
+def _run(
+    device: Any, body: str, data: NDArray[Any], type: str = "u32", invocations: int = 1
+) -> NDArray[Any]:
+    source = f"""
+    @group(0) @binding(0) var<storage, read_write> data: array<{type}>;
+    @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {{ {body} }}"""
+    stage = {"module": device.create_shader_module(code=source), "entry_point": "main"}
+    pipeline = device.create_compute_pipeline(layout="auto", compute=stage)
+    buffer = device.create_buffer_with_data(data=data, usage="STORAGE|COPY_SRC")
+    entries = [{"binding": 0, "resource": buffer}]
+    group = device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
+    encoder = device.create_command_encoder()
+    compute = encoder.begin_compute_pass()
+    compute.set_pipeline(pipeline)
+    compute.set_bind_group(0, group)
+    compute.dispatch_workgroups(invocations)
+    compute.end()
+    device.queue.submit([encoder.finish()])
+    return np.frombuffer(device.queue.read_buffer(buffer), data.dtype)
