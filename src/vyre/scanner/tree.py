@@ -22,8 +22,6 @@ class Boundary(IntEnum):
 
 
 class _Measured:
-    __slots__ = ("alphabet", "depth", "longest", "shortest", "size")
-
     shortest: int  # No match has fewer bytes.
     longest: int | None  # No match has more; None if there is no bound.
     alphabet: int  # The set of bytes that a match can hold.
@@ -31,7 +29,7 @@ class _Measured:
     depth: int  # The levels of the tree.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Bytes(_Measured):
     """One byte of a set, in which byte `b` is bit `b`. The empty set matches nothing."""
 
@@ -42,7 +40,7 @@ class Bytes(_Measured):
         self.alphabet = self.members
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Anchor(_Measured):
     kind: Boundary
 
@@ -51,7 +49,7 @@ class Anchor(_Measured):
         self.size = self.depth = 1
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Sequence(_Measured):
     """Its items, one after another. With none, it matches the empty text."""
 
@@ -63,7 +61,7 @@ class Sequence(_Measured):
         self.longest = None if lengths is None else sum(lengths)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Choice(_Measured):
     """One of two or more items, in order of preference."""
 
@@ -76,7 +74,7 @@ class Choice(_Measured):
         self.size += 2 * (len(self.items) - 1)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Repeat(_Measured):
     """From `low` to `high` items, or any number from `low` if `high` is None."""
 

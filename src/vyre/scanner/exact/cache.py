@@ -2,7 +2,7 @@
 
 A cached state is the address of its row, which has the next state for each class of byte, with
 and without seeding. Before the row lie a header and the state's key. An entry is 0 until its step
-has been taken, and negative if the step needs more than the quickest loop does. A full cache is
+has been taken, and negative if the step needs more than `glide` does. A full cache is
 emptied, so a pattern with exponentially many states costs a step of the Pike machine a byte.
 """
 
@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from vyre.frontend.annotations import i32, u32
 from vyre.frontend.source import func
-from vyre.scanner.exact.memory import FLUSHES, IDLE, USED, Memory, clear
+from vyre.scanner.exact.memory import IDLE, USED, Memory, clear
 from vyre.scanner.exact.pike import MATCHED, NO_MATCH, SEEDED, THREADS
 
 # The header, counted back from the row. MOVE is `dropped << 16 | kept` if the groups that survived
@@ -33,8 +33,8 @@ def has_threads(memory: Memory, state: int) -> bool:
 
 
 @func
-def intern(memory: Memory, draft_end: int, columns: int) -> int:
-    """The state whose key is the draft. Adding one may empty the cache."""
+def intern(memory: Memory, draft_end: int, columns: int) -> tuple[int, bool]:
+    """The state whose key is the draft, and whether the cache was emptied to add it."""
     words, draft, length = memory.words, memory.draft, draft_end - memory.draft
     digest = u32(0)
     for k in range(draft, draft_end):
@@ -48,15 +48,15 @@ def intern(memory: Memory, draft_end: int, columns: int) -> int:
             while same < length and words[key + same] == words[draft + same]:
                 same += 1
         if same == length:
-            return state
+            return state, False
         state = words[state + CHAIN]
 
     needed = length - KEY_END + columns
-    if memory.cache + words[memory.first + USED] + needed > memory.end:
+    is_full = memory.cache + words[memory.first + USED] + needed > memory.end
+    if is_full:
         clear(memory, memory.buckets, memory.visited)
         forget_idle_states(memory)
         words[memory.first + USED] = 0
-        words[memory.first + FLUSHES] += 1
     key = memory.cache + words[memory.first + USED]
     words[memory.first + USED] += needed
     state = key + length - KEY_END
@@ -67,7 +67,7 @@ def intern(memory: Memory, draft_end: int, columns: int) -> int:
     words[state + WINNER] = words[draft + MATCHED]
     words[state + KEY] = key
     words[state + CHAIN], words[bucket] = words[bucket], state
-    return state
+    return state, is_full
 
 
 @func

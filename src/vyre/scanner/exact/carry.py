@@ -39,6 +39,8 @@ class Carry:
 
     def threads(self) -> NDArray[np.int32]:
         """Starts and states for a kernel. A start is a negative index into the distinct ones."""
+        if not len(self.patterns):
+            return np.empty((2, 0), np.int32)
         distinct, rank = np.unique(self._starts, return_inverse=True)
         return np.array([rank - len(distinct), self._states], np.int32)
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from vyre.frontend.source import func
 
-# A worker's first words: how much of its cache is used; the stamp of the latest step; how often
-# the cache was emptied; and the current pattern's state with no threads, after each kind of byte.
-USED, STAMP, FLUSHES, IDLE = range(4)
+# A worker's first words: how much of its cache is used; the stamp of the latest step; and the
+# current pattern's state with no threads, after each kind of byte.
+USED, STAMP, IDLE = range(3)
 _FIRST_WORDS = IDLE + 4
 # What a state takes besides its threads and groups: a header, and two columns for each class.
 _LARGEST_OVERHEAD = 16 + 2 * 257
@@ -55,3 +55,9 @@ def memory_of(worker: int, words: Any, offsets: Any) -> Memory:
 def clear(memory: Memory, begin: int, end: int) -> None:
     for k in range(begin, end):
         memory.words[k] = 0
+
+
+@func
+def start_of(memory: Memory, group: int) -> int:
+    """Where a group's start is kept. Live groups have consecutive numbers, oldest first."""
+    return memory.ring + (group & memory.buckets - memory.ring - 1)

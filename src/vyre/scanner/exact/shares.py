@@ -20,7 +20,7 @@ Columns: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 
 LOW, HIGH = range(2)
 # A share's row: its pattern; whether it is that pattern's first; the positions that it covers; the
-# window where it begins; the end of that pattern's windows; and the carried threads that it resumes.
+# window where it begins; the end of that pattern's windows; and the carried threads it resumes.
 OWNER, IS_FIRST, BEGIN, LIMIT, WINDOW, WINDOWS_END, CARRIED, CARRIED_END = range(8)
 NOWHERE = -1
 _WINDOW_COST = 24  # In bytes that take as long.
@@ -63,10 +63,10 @@ def plan(
     windows[LOW], windows[HIGH] = lows, highs  # Which drops the owners.
 
     owners = lows >> 32
-    edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
+    edges = np.concatenate([[0], (owners[1:] != owners[:-1]).nonzero()[0] + 1, [len(owners)]])
     work = np.zeros(len(lows) + 1, np.int64)  # What comes before each window.
     np.cumsum(highs - lows + _WINDOW_COST, out=work[1:])
-    counts = -(-np.diff(work[edges]) // grain)
+    counts = (work[edges[1:]] - work[edges[:-1]] + (grain - 1)) // grain
     run = np.repeat(np.arange(len(counts)), counts)
     rank = np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
     cuts = work[edges[run]] + rank * grain
@@ -78,8 +78,8 @@ def plan(
     shares[:, LIMIT] = end
     np.copyto(shares[:-1, LIMIT], shares[1:, BEGIN], where=rank[1:] != 0)
     shares[:, WINDOW], shares[:, WINDOWS_END] = window, edges[run + 1]
-    for column, side in (CARRIED, "left"), (CARRIED_END, "right"):
-        shares[:, column] = carried_patterns.searchsorted(shares[:, OWNER], side) * (rank == 0)
+    shares[:, CARRIED] = carried_patterns.searchsorted(owners[window], "left")
+    shares[:, CARRIED_END] = carried_patterns.searchsorted(owners[window], "right") * (rank == 0)
     return windows, shares
 
 

@@ -21,6 +21,7 @@ MAX_LENGTH = 1_000_000
 MAX_COUNT = 10_000
 MAX_NESTING = 100
 MAX_SIZE = 2_000_000
+MAX_RANGES = 250_000
 # A level of nesting is a repeat of a choice of sequences; a class adds its own few levels.
 _MAX_DEPTH = 3 * MAX_NESTING + 12
 
@@ -77,6 +78,7 @@ class _Parser:
         self.cursor = Cursor(pattern, number)
         self.group = _Group(0, frozenset("i" if ignore_case else ""))
         self.outer: list[_Group] = []
+        self.ranges = 0  # Of all the classes so far.
         self.last_repeat = (-1, -1)  # Where the latest repeat's sign starts and ends.
 
     def whole(self, is_literal: bool) -> Node:
@@ -117,7 +119,7 @@ class _Parser:
             self._escape()
             return
         if sign == "[":
-            group.items.append(classes.bracketed_class(cursor, "i" in group.flags))
+            self._add_class(classes.bracketed_class(cursor, "i" in group.flags), start)
             return
         cursor.at += 1
         if sign not in _SPECIAL:
@@ -147,8 +149,16 @@ class _Parser:
         for code in map(ord, text):
             self.group.items.append(classes.cased(((code, code),), ignore_case, utf8, False))
 
+    def _add_class(self, characters: Characters, start: int) -> None:
+        self.ranges += len(characters)
+        if self.ranges > MAX_RANGES:
+            problem = f"its classes have more than {MAX_RANGES:,} ranges of characters"
+            fix = r"write a class once with a count, as in \pL{9}, or split the pattern."
+            raise self.cursor.error(Code.PATTERN_LIMIT, start, problem, fix)
+        self.group.items.append(characters)
+
     def _escape(self) -> None:
-        cursor, items = self.cursor, self.group.items
+        cursor, items, start = self.cursor, self.group.items, self.cursor.at
         if (kind := _ANCHORS.get(cursor.peek(1))) is not None:
             cursor.at += 2
             items.append(Anchor(kind))
@@ -161,7 +171,7 @@ class _Parser:
             cursor.at += len(quoted)
             cursor.take(r"\E")
         elif (characters := classes.escaped_class(cursor, "i" in self.group.flags)) is not None:
-            items.append(characters)
+            self._add_class(characters, start)
         else:
             self._add_text(chr(classes.character(cursor)))
 

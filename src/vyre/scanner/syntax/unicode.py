@@ -1,4 +1,4 @@
-"""Unicode's categories, scripts and simple case folding, as of the version that RE2 has.
+"""Unicode's categories, scripts and simple case folding, as of version 15.1, which RE2 has.
 
 Python's own tables change with its version and have no scripts. `unicodedataplus` also knows when
 each character was added, so later ones can be left out. Patterns in ASCII never load it.
@@ -13,12 +13,11 @@ from typing import Any
 
 from vyre.scanner.syntax.characters import LAST, Characters, union
 
-VERSION = 15.0
+VERSION = 15.1
 _CASED_END = 0x20000  # Only the first two planes have cased letters.
 # Planes 4 to 13 are empty.
 _PLANES = (range(0x40000), range(0xE0000, LAST + 1))
-# Characters whose category a later version changed.
-_FORMER_CATEGORY = {0x1171E: "Mn"}
+_FORMER_VALUES = {"category": {0x1171E: "Mn"}, "script": {}}  # A later version changed these.
 _BEYOND_ASCII = {"k": 0x212A, "s": 0x17F}  # The Kelvin sign and the long s.
 
 
@@ -51,10 +50,11 @@ def _assigned() -> list[range]:
 def _classes(of: str) -> dict[str, Characters]:
     """The characters with each value of a property."""
     value_of = getattr(_database(), of)
+    former = _FORMER_VALUES[of]
     found: dict[str, list[tuple[int, int]]] = {}
     for codes in _assigned():
         first = codes.start
-        for value, run in groupby(map(value_of, map(chr, codes))):
+        for value, run in groupby(map(former.get, codes, map(value_of, map(chr, codes)))):
             end = first + len(list(run))
             found.setdefault(value, []).append((first, end - 1))
             first = end

@@ -1,0 +1,90 @@
+"""The loops that take most bytes: those whose step is cached, and ends no match."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from vyre.frontend.annotations import i32, u32
+from vyre.frontend.intrinsics import unpack
+from vyre.frontend.source import func
+from vyre.scanner.exact.cache import MOVE
+from vyre.scanner.exact.memory import Memory, start_of
+from vyre.scanner.exact.tables import UNBOUNDED
+
+GLIDE = 256  # The most bytes that one call of `glide` takes; a power of two.
+_SHORT_RUN = 16
+
+
+class Scratch(NamedTuple):
+    """Small arrays of the worker's own, whose indices need no checks."""
+
+    classes: Any  # The current pattern's class for each byte.
+    seeds: Any  # For each recent position, the number that a group seeded there would have.
+    stays: Any  # For each byte, a row in which it is known to lead back to the same state.
+
+
+@func
+def glide(
+    text: Any, memory: Memory, scratch: Scratch, half: int, cursor: tuple[int, int, int], stop: int
+) -> tuple[int, int, int]:
+    """Move a cursor of (state, oldest group, position) along plain steps, as far as `stop`.
+
+    The ring is brought up to date afterwards. A store to it in the loop would have an address that
+    depends on the state, and processors that do not let loads pass such stores take twice as long.
+    """
+    state, oldest, begin = cursor
+    position = begin
+    while position < stop:
+        entry = memory.words[state + (half + i32(scratch.classes[text[position]]))]
+        if entry <= 0:
+            break
+        state, move = entry, memory.words[entry + MOVE]
+        oldest += move >> 16
+        scratch.seeds[position & GLIDE - 1] = oldest + (move & 0xFFFF)
+        position += 1
+
+    # A live group started at the last position that gave out its number.
+    group, back = UNBOUNDED, position
+    while back > begin and group > oldest:
+        back -= 1
+        if scratch.seeds[back & GLIDE - 1] < group:
+            group = scratch.seeds[back & GLIDE - 1]
+            memory.words[start_of(memory, group)] = back
+    return state, oldest, position
+
+
+@func
+def skip(
+    text: Any, memory: Memory, scratch: Scratch, half: int, state: int, position: int, stop: int
+) -> int:
+    """The first position, up to `stop`, whose byte is not known to lead from `state` to itself."""
+    words, classes, row = memory.words, scratch.classes, state + half
+    near = min(stop, position + _SHORT_RUN)
+    while position < near:
+        if abs(words[row + i32(classes[text[position]])]) != state:
+            break
+        position += 1
+    while position == near and position < stop:
+        while position + 8 <= stop:
+            differs = 0
+            for offset in 0, 4:
+                four = unpack(u32, text, position + offset)
+                for shift in 0, 8, 16, 24:
+                    differs |= scratch.stays[four >> shift & 255] ^ row
+            if differs:
+                break
+            position += 8
+        near = min(stop, position + 8)
+        while position < near:
+            if abs(words[row + i32(classes[text[position]])]) != state:
+                break
+            scratch.stays[text[position]] = row
+            position += 1
+    return position
+
+
+@func
+def forget_runs(scratch: Scratch) -> None:
+    """Call it when the cache has been emptied, as rows then get new meanings."""
+    for byte in range(256):
+        scratch.stays[byte] = 0
