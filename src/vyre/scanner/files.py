@@ -22,6 +22,7 @@ class Part(NamedTuple):
     source: Any  # As it was given.
     offset: int  # Of `text`, in the file.
     text: HostArray
+    text_and_margin: HostArray  # It goes on as far as any of the matches does.
     matches: HostArray  # With offsets in the file. They may start in earlier parts.
     settled: int  # No later match of the file starts before this.
     is_last: bool
@@ -87,6 +88,7 @@ def _parts(progress: Progress, files: deque[_File]) -> Iterator[Part]:
             file.source,
             first - file.start,
             block.text[first - block.offset : end - block.offset],
+            block.text[first - block.offset :],
             structured(own),
             max(min(settled, end) - file.start, 0),
             is_last,

@@ -123,7 +123,7 @@ def _strip_edge(items: list[Node], side: int) -> tuple[int, list[Node]]:
 
     Returns the class of the byte beyond what is left, and what was removed.
     """
-    inward = items if side else items[::-1]
+    inward = items[:] if side else items[::-1]
     count = next((k for k, item in enumerate(inward) if item.shortest), 0)
     if not count:
         return ANY, []

@@ -72,7 +72,8 @@ def _measure(text: In[u8], bounds: In[i32], table: In[i32], run: int, counts: Ou
     for first in range(start, end, _SKIP):
         if first > end - _SKIP or not _is_ascii(text, first):
             for at in range(first, min(first + _SKIP, end)):
-                if text[at] >= 0xC0 and (new := _replacement(text, bounds, table, at)) != 0:
+                new = _replacement(text, bounds, table, at) if text[at] >= 0xC0 else 0
+                if new != 0:
                     growth = _length(new) - _length(text[at])
                     size, changes, replaced = size + growth, changes + (growth != 0), replaced + 1
     lane = global_id()
