@@ -1,4 +1,3 @@
-import dataclasses
 import re
 
 import numpy as np
@@ -6,7 +5,6 @@ import pytest
 
 import vyre as vy
 from vyre.conform import compare
-from vyre.conform.__main__ import main
 from vyre.conform.case import LAYOUTS, ArrayArgument, Case
 from vyre.conform.generator import generate
 from vyre.frontend import intrinsics
@@ -66,21 +64,3 @@ def storing(value):
 def test_only_nan_payloads_are_forgiven_against_the_reference(expected, found, agree):
     outcomes = [compare.run(storing(value), "reference") for value in (expected, found)]
     assert (compare.differences(*outcomes) == []) == agree
-
-
-def test_a_device_that_disagrees_with_the_reference_is_reported(monkeypatch, capsys):
-    run, calls = compare.run, []
-
-    def wrong_every_second_time(case, device):
-        calls.append(device)
-        if len(calls) % 2 == 0:
-            case = dataclasses.replace(case, source=case.source.replace("u32(t)", "u32(t + 1)"))
-        return run(case, device)
-
-    assert main(["1", "1", "reference"]) == 0
-    monkeypatch.setattr(compare, "run", wrong_every_second_time)
-    assert main(["1", "1", "reference"]) == 1
-    printed = capsys.readouterr().out
-    assert generate(1).source in printed
-    assert "the buffer of digests differs" in printed
-    assert "failing seeds: 1" in printed

@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from vyre.conform.__main__ import main
 from vyre.conform.programs import compare
 from vyre.conform.programs.generator import generate
 from vyre.conform.programs.kernels import KERNELS
@@ -49,8 +48,3 @@ def test_an_illegal_fusion_is_caught(monkeypatch):
 
     monkeypatch.setattr(partition, "conflict", careless)
     assert any(map(is_caught, range(20)))
-
-
-def test_the_command_checks_programs(capsys):
-    assert main(["0", "2", "reference", "--programs"]) == 0
-    assert capsys.readouterr().out == "2 of 2 programs agree\n"

@@ -3,44 +3,24 @@ import pickle
 
 import numpy as np
 import pytest
+from conforming import assert_conforms
 from runtime.samples import assert_same, counting, double, floats, increment, refused, work
 
 import vyre as vy
 
-DTYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()
-SHAPES = [(), (1,), (7,), (3, 5), (2, 3, 4), (2, 3, 1, 4), (0,), (0, 3), (3, 0), (2, 0, 2)]
-KEYS = [
-    *(np.s_[2], np.s_[-1], np.s_[1, 2], np.s_[1, -2, 3], np.s_[np.int64(1)], np.s_[()]),
-    *(np.s_[...], np.s_[..., 1], np.s_[1, ..., ::2], np.s_[1:3], np.s_[:, 1:4, 2:]),
-    *(np.s_[::2], np.s_[::-1], np.s_[::-1, ::-1, ::-1], np.s_[3:0:-2, ::3, -2::-3]),
-    *(np.s_[2:2], np.s_[9:], np.s_[:, 4:1], np.s_[-99:99], np.s_[:: 10**30], np.s_[-9::-1, 4]),
-    *(np.s_[None], np.s_[:, None, 2], np.s_[1, 2, ..., None]),
-]
+
+def test_the_contract_holds(device):
+    assert_conforms(device, "arrays")
+
+
+def test_an_array_describes_itself(device):
+    array = device.empty((2, 3), "i2")
+    assert (array.device, array.dtype, array.shape) == (device, np.int16, (2, 3))
+    assert (array.ndim, array.size, array.nbytes) == (2, 6, 12)
 
 
 def numbered(*shape):
     return np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_every_type_and_shape_comes_back_unchanged(device, dtype):
-    for shape in SHAPES:
-        host = np.random.default_rng(1).integers(0, 100, shape).astype(dtype)
-        array = device.array(host)
-        assert (array.device, array.dtype, array.shape) == (device, host.dtype, shape)
-        assert (array.ndim, array.size, array.nbytes) == (host.ndim, host.size, host.nbytes)
-        assert_same(array, host)
-        array.free()  # So that the zeros get memory that has been used.
-        assert_same(device.zeros(shape, dtype), np.zeros(shape, dtype))
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_a_strided_view_keeps_every_bit(device, dtype):
-    raw = np.random.default_rng(2).integers(0, 2 if dtype == "?" else 256, 320, np.uint8)
-    host = raw.view(dtype)
-    if host.dtype.kind == "f":
-        host.view(f"u{host.itemsize}")[-1] = np.array(np.inf, dtype).view(f"u{host.itemsize}") + 1
-    assert device.array(host)[::-3].numpy().tobytes() == host[::-3].tobytes()
 
 
 def test_types_are_named_as_in_kernels_or_numpy(device):
@@ -55,14 +35,6 @@ def test_any_host_array_can_be_the_source(device):
         assert_same(device.array(host), host)
     assert_same(device.array(b"abc"), np.frombuffer(b"abc", np.uint8))
     assert device.array([[1, 2], [3, 4]]).numpy().tolist() == [[1, 2], [3, 4]]
-
-
-def test_neither_direction_shares_memory_with_the_host(device):
-    host = floats(4)
-    array = device.array(host)
-    host[:] = -1
-    array.numpy()[:] = -2
-    assert_same(array, floats(4))
 
 
 @pytest.mark.parametrize("shape", [-1, (2, -1), 1.5, "3", None, (1,) * 33])
@@ -81,30 +53,6 @@ def test_too_many_elements_are_refused_before_allocating(device):
     with counting(device) as changes, refused("VY0501", kind=vy.LimitError):
         device.empty((1 << 16, 1 << 15), np.uint8)
     assert changes == {}
-
-
-def test_indexing_agrees_with_numpy(device):
-    host = numbered(4, 5, 6)
-    array = device.array(host)
-    for key in KEYS:
-        assert_same(array[key], host[key])
-        if host[key].ndim:
-            assert_same(array[key][::-2], host[key][::-2])
-
-
-def test_copying_into_a_view_leaves_the_gaps(device):
-    for key in KEYS:
-        host = numbered(4, 5, 6)
-        array = device.array(host)
-        array[key].copy_from(np.asarray(-1 - host[key]))
-        host[key] = -1 - host[key]
-        assert_same(array, host)
-
-
-def test_copying_bytes_into_a_view_leaves_their_neighbours(device):
-    array = device.zeros(7, np.uint8)
-    array[1::2].copy_from(b"abc")
-    assert array.numpy().tobytes() == b"\0a\0b\0c\0"
 
 
 @pytest.mark.parametrize(("key", "moved"), [(np.s_[10:20], 10), (np.s_[900:0:-100], 9), (5, 1)])
@@ -132,16 +80,6 @@ def test_an_index_out_of_range_is_an_index_error(tiny, key):
 def test_an_index_that_gives_no_view_is_refused(tiny, key):
     with refused("VY0309", "cannot index"):
         tiny.empty(4)[key]
-
-
-def test_overlapping_copies_read_before_they_write(device):
-    s = np.s_
-    for target, source in (s[1:], s[:-1]), (s[:-1], s[1:]), (s[:], s[::-1]), (s[::2], s[:150]):
-        host = floats(300)
-        array = device.array(host)
-        array[target].copy_from(array[source])
-        host[target] = host[source].copy()
-        assert_same(array, host)
 
 
 def test_a_copy_on_the_device_does_not_visit_the_host(device):
@@ -197,20 +135,6 @@ def test_every_use_after_free_is_refused(device, freed):
         ):
             with refused("VY0307"):
                 use(array)
-
-
-def test_work_that_is_queued_survives_a_free(device):
-    x, out = device.array(floats(64)), device.empty(64)
-    double[64](x, out)
-    x.free()
-    device.zeros(64)
-    assert_same(out, 2 * floats(64))
-
-
-def test_a_view_keeps_the_memory_of_a_dropped_array(device):
-    view = device.array(floats(64))[10:20]
-    device.zeros(64)
-    assert_same(view, floats(64)[10:20])
 
 
 def test_an_array_of_another_device_is_refused(device):

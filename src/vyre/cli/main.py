@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn, Protocol
 
 from vyre import __version__
-from vyre.cli import devices, graph, inspect
+from vyre.cli import conform, devices, graph, inspect
 from vyre.errors import Error, printable
 
 
@@ -21,7 +21,12 @@ class Command(Protocol):
     def run(self, options: argparse.Namespace) -> int: ...
 
 
-COMMANDS: dict[str, Command] = {"devices": devices, "graph": graph, "inspect": inspect}
+COMMANDS: dict[str, Command] = {
+    "conform": conform,
+    "devices": devices,
+    "graph": graph,
+    "inspect": inspect,
+}
 
 _FAILED = 2
 # What a shell reports for a process that the signal ended.

@@ -11,11 +11,12 @@ from vyre.errors import Code, KernelFault
 from vyre.ir.evaluate import bits
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
+from vyre.runtime.device import Device
 
 Outcome = dict[str, HostArray] | KernelFault
 
 
-def run(case: Case, device: str) -> Outcome:
+def run(case: Case, device: str | Device) -> Outcome:
     """The case's buffers after a launch on `device`, or the fault that it raised."""
     args, buffers = case.allocate()
     try:
@@ -49,7 +50,7 @@ def differences(expected: Outcome, found: Outcome) -> list[str]:
     return rows
 
 
-def check_seed(seed: int, device: str) -> str | None:
+def check_seed(seed: int, device: str | Device) -> str | None:
     """A report with the kernel's source if `device` disagrees with the reference, else None."""
     case = generate(seed, registry.device(device).capabilities)
     try:

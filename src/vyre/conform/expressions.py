@@ -25,11 +25,11 @@ def tame(x):
     return x if x == x else 0
 """
 
-_UNARY_MATH = """
+UNARY_MATH = """
     acos acosh asin asinh atan atanh cbrt cos cosh degrees erf erfc exp exp2 expm1 gamma lgamma
     log log10 log1p log2 radians sin sinh tan tanh ulp
 """
-_BINARY_MATH = "atan2 fmod hypot nextafter pow remainder"
+BINARY_MATH = "atan2 fmod hypot nextafter pow remainder"
 
 
 class Variable(NamedTuple):
@@ -234,11 +234,11 @@ class Expressions(ABC):
 
     def _library_call(self, type: ScalarType, depth: int) -> str:
         a, b = self.value(type, depth), self.value(type, 0)
-        unary = f"math.{self.rng.choice(_UNARY_MATH.split())}({a})"
+        unary = f"math.{self.rng.choice(UNARY_MATH.split())}({a})"
         return self.pick(
             unary,
             unary,
-            f"math.{self.rng.choice(_BINARY_MATH.split())}({a}, {b})",
+            f"math.{self.rng.choice(BINARY_MATH.split())}({a}, {b})",
             f"({a} {self.pick('//', '%', '**')} {b})",
             f"math.copysign({a}, tame({b}))",
             f"math.ldexp({a}, {self.small(40, 0)} - 20)",

@@ -4,17 +4,13 @@ import shutil
 
 import numpy as np
 import pytest
-from devices.cuda.exhaustive_kernels import collective_case, every_operation
+from conforming import assert_conforms
 from devices.cuda.fiber_device import fiber_device
 
 import vyre as vy
 from vyre import In, InOut, Out, f32, i32, u8
 from vyre.conform import compare
-from vyre.conform.case import edge_values
-from vyre.ir import ops
-from vyre.ir.builder import Builder
-from vyre.ir.nodes import Const, Kernel, Region, Value
-from vyre.ir.types import I32, SCALAR_TYPES, ArrayType
+from vyre.ir.types import SCALAR_TYPES
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the simulator needs g++")
 
@@ -35,37 +31,9 @@ def test_random_kernels_give_the_bits_of_the_reference(fibers, seed):
 
 
 @TYPES
-def test_every_operation_is_right_on_every_pair_of_edge_values(fibers, type):
-    edges = edge_values(type)
-    a, b = (axis.ravel() for axis in np.meshgrid(edges, edges))
-    operands = a, b, np.roll(a, 5)
-    kernel, forms = every_operation(type)
-    found = [np.zeros(len(a), result.dtype) for _, _, result in forms]
-    kernel[len(a)](*operands, *found)
-    for (code, count, result), got in zip(forms, found, strict=True):
-        with np.errstate(all="ignore"):
-            want = code.evaluate(result, *operands[:count])
-        assert compare.differences({f"{code}": want}, {f"{code}": got}) == []
-
-
-@TYPES
-def test_constants_are_exact(fibers, type):
-    edges, out = edge_values(type), Value(ArrayType(type, (None,), "out"))
-    build = Builder()
-    with build.inside(Region((out,))) as body:
-        for k, value in enumerate(edges):
-            build.do(ops.STORE, out, Const(I32, k), Const(type, value))
-    found = np.zeros_like(edges)
-    vy.kernel(Kernel("constants", body))[1](found)
-    assert found.tobytes() == edges.tobytes()
-
-
-@TYPES
-def test_atomics_and_subgroups_match_the_reference(fibers, type):
-    case = collective_case(type)
-    expected = compare.run(case, "reference")
-    assert not isinstance(expected, vy.KernelFault)
-    assert compare.differences(expected, compare.run(case, fibers)) == []
+def test_operations_atomics_and_subgroups_conform(fibers, type):
+    assert_conforms(fibers, "operations", match=f"of {type} ")
+    assert_conforms(fibers, "collectives", match=f" {type} ")
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16])

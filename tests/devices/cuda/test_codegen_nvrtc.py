@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from devices.cuda.exhaustive_kernels import collective_case, every_operation
 from devices.cuda.fiber_device import fiber_device
 
 import vyre as vy
 from vyre import In, Out, f32, f64, i64, u8
+from vyre.conform import collectives, operations
 from vyre.conform.generator import generate
 from vyre.devices.cuda import abi, binary, nvrtc
 from vyre.ir.types import SCALAR_TYPES
@@ -57,13 +57,15 @@ def test_random_kernels_compile(seed):
 
 @pytest.mark.parametrize("type", SCALAR_TYPES.values(), ids=str)
 def test_every_atomic_and_subgroup_call_compiles(type):
-    assert_compiles(variant_of_case(collective_case(type)))
+    assert_compiles(variant_of_case(collectives.atomics(type)))
+    assert_compiles(variant_of_case(collectives.subgroups(type)))
 
 
 @pytest.mark.parametrize("type", SCALAR_TYPES.values(), ids=str)
 def test_every_operation_compiles_to_exact_instructions(type):
-    kernel, forms = every_operation(type)
-    arrays = [np.zeros(1, t.dtype) for t in (type, type, type, *(form[2] for form in forms))]
+    forms = list(operations.forms(type))
+    kernel = vy.kernel(operations.applying(forms))
+    arrays = [np.zeros(1, t.dtype) for t in (type, type, type, *(form.result for form in forms))]
     ptx = binary.listing(variant_of(kernel, 1, *arrays), "sm_90").assembly
     assert abi.ENTRY in ptx
     assert not re.search(r"\.(ftz|approx|full)\b", ptx)

@@ -19,6 +19,7 @@ from vyre.errors import Code, KernelFault, LimitError
 from vyre.frontend.source import func
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
+from vyre.runtime.device import Device
 
 
 @func
@@ -49,7 +50,7 @@ def define(source: str, vocabulary: dict[str, Any] = _TRACED) -> Any:
     return names["main"]
 
 
-def run(function: Callable[..., Any], call: Case, device: str) -> Outcome:
+def run(function: Callable[..., Any], call: Case, device: str | Device) -> Outcome:
     args, arrays = call.allocate()
     try:
         with registry.device(device), np.errstate(all="ignore"):
@@ -81,7 +82,7 @@ def disagreements(expected: Outcome, found: Outcome) -> list[str]:
     return differences(*flat)
 
 
-def check_seed(seed: int, device: str) -> str | None:
+def check_seed(seed: int, device: str | Device) -> str | None:
     """A report with the program's source if `device` gets it wrong, else None."""
     case, rows = generate(seed), []
     try:
