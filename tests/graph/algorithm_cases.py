@@ -11,13 +11,15 @@ from vyre.graph import schedule
 
 # Around a word of a set, a batch of a queue, a tile of PageRank and a block of `advance`.
 SIZES = [1, 2, 31, 32, 33, 255, 256, 257, 1023, 1024, 1025, 2000, 2001, 4000]
+# A GPU's schedule, at a scale where small graphs take every kind of step.
+FINE = schedule._SMALL._replace(is_fine=True, team=8)
 
 
-@pytest.fixture(params=["usual", "wide"])
+@pytest.fixture(params=["usual", "wide", "fine"])
 def cpu(request, monkeypatch):
-    """The CPU, and the CPU with a schedule under which even small graphs take wide steps."""
-    if request.param == "wide":
-        monkeypatch.setattr(schedule, "_CPU", schedule._SMALL)
+    """The CPU, also with schedules that give small graphs wide steps, and a GPU's kernels."""
+    if request.param != "usual":
+        monkeypatch.setattr(schedule, "_CPU", FINE if request.param == "fine" else schedule._SMALL)
     with vy.device("cpu") as entered:
         yield entered
 

@@ -66,10 +66,22 @@ def test_large_searches_agree_with_scipy_on_any_number_of_threads(threads, monke
     assert_same(bfs(g, src[0]), np.where(np.isinf(hops), -1, hops).astype(np.int32))
 
 
-def test_the_schedule_of_a_large_gpu_gives_the_same_results(monkeypatch):
-    monkeypatch.setattr(schedule, "_CPU", schedule._GPU)
-    src, dst = random_edges(3000, 6, skew=4)
-    check_bfs(3000, src, dst, True, [src[0]])
+def test_the_searches_of_a_large_gpu_have_no_race(monkeypatch):
+    src, dst = random_edges(150, 3, skew=2)
+    g, expected = Graph.from_edges(src, dst), model.levels(150, src, dst, True, [src[0]])
+    tree = bfs(g, src[0], parents=True)[1]
+    monkeypatch.setattr(schedule, "_SMALL", model.FINE)
+    with vy.device("reference"):
+        np.testing.assert_array_equal(bfs(g, src[0], parents=True), (expected, tree))
+
+
+def test_a_team_walks_the_levels_of_a_grid_without_launches(monkeypatch):
+    monkeypatch.setattr(schedule, "_CPU", model.FINE)
+    grid = np.arange(200 * 20).reshape(200, 20)
+    src, dst = np.r_[grid[:-1].flat, grid[:, :-1].flat], np.r_[grid[1:].flat, grid[:, 1:].flat]
+    levels, names = launched(lambda: bfs(Graph.from_edges(src, dst, directed=False), 0))
+    assert_same(levels, np.add(*np.divmod(grid.ravel(), 20)).astype(np.int32))
+    assert names.count("push") < 5
 
 
 def launched(call):

@@ -10,8 +10,6 @@ edge to an old vertex, which most are, costs no atomic.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from vyre.api.kernel import kernel
@@ -22,28 +20,24 @@ from vyre.frontend.intrinsics import atomic_add, ctz, global_id, local, popcount
 from vyre.frontend.source import func
 from vyre.graph.bits import bit, claim, has, words_for
 from vyre.graph.frontier import (
-    BATCH,
-    OWN,
     RUNNING,
     STATE_SIZE,
     TAIL,
     UNBOUNDED,
     append,
     cut_rows,
+    defer_rest,
     flush,
     my_pieces,
+    own_edges,
     publish,
     room_for_pieces,
 )
-from vyre.graph.graph import Graph
-from vyre.graph.place import Place
-from vyre.graph.queries import Queries
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
+from vyre.graph.teams import DEPTH, EDGES, EDGES_DONE, HEAD, PULLING, SETTLED, walker
 from vyre.ops.common import Static
 
-# The newest level: where it starts in the queue, its depth, and how many edges leave it.
-HEAD, DEPTH, EDGES, EDGES_DONE, PULLING = range(OWN, OWN + 5)
 # Pushing an edge costs about as much as this many vertices and edges that a pull might look at.
 PULL_ADVANTAGE = 14
 LOOKAHEAD = 4
@@ -69,13 +63,13 @@ def start(
 def settle(
     queue: In[i32], state: In[i32], claimed: In[u32], seen: Out[u32], schedule: Static
 ) -> None:
-    """Bring `seen` up to date with the newest level."""
-    if state[TAIL] - state[HEAD] > len(seen):
+    """Bring `seen` up to date with the newest levels."""
+    if state[TAIL] - state[SETTLED] > len(seen):
         begin, end = share(0, len(seen), schedule)
         for word in range(begin, end):
             seen[word] = claimed[word]
     else:
-        begin, end = share(state[HEAD], state[TAIL], schedule)
+        begin, end = share(state[SETTLED], state[TAIL], schedule)
         for k in range(begin, end):
             seen[queue[k] >> 5] = claimed[queue[k] >> 5]
 
@@ -106,6 +100,7 @@ def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: int, budge
 def steer(
     offsets: In[i32],
     targets: In[i32],
+    deepest: int,
     seen: InOut[u32],
     claimed: Out[u32],
     levels: InOut[i32],
@@ -118,7 +113,7 @@ def steer(
     edges, done = state[EDGES], state[EDGES_DONE]
     if 0 < edges <= schedule.narrow and tail - head <= schedule.narrow:
         first, edges, rows = head, 0, (offsets, targets)
-        while head < tail:
+        while head < tail and depth < deepest:
             end = walk_level(rows, levels, queue, (head, tail), depth + 1, schedule.narrow)
             if end < 0:
                 break
@@ -134,15 +129,26 @@ def steer(
     to_scan = (len(targets) - done) // PULL_ADVANTAGE + (len(levels) - tail) // PULL_ADVANTAGE
     pulling = edges > to_scan + len(seen)
     publish(state, head, head if pulling or not edges else tail)
-    state[RUNNING], state[PULLING] = int(edges > 0), int(pulling)
-    state[HEAD], state[TAIL], state[DEPTH] = tail, tail, depth + 1
+    state[RUNNING], state[PULLING] = int(edges > 0 and depth < deepest), int(pulling)
+    state[HEAD] = state[TAIL] = state[SETTLED] = tail
+    state[DEPTH] = depth + 1
     state[EDGES], state[EDGES_DONE] = 0, done + edges
+
+
+@func
+def any_seen(sources: Any, seen: Any, first: int, last: int) -> bool:
+    """If so it is in the newest level, or the row's vertex would have been seen already."""
+    for edge in range(first, last):
+        if has(seen, sources[edge]):
+            return True
+    return False
 
 
 @kernel
 def push(
     offsets: In[i32],
     targets: In[i32],
+    sources: In[i32],
     pieces: In[i32],
     seen: In[u32],
     claimed: InOut[u32],
@@ -151,27 +157,56 @@ def push(
     state: InOut[i32],
     schedule: Static,
 ) -> None:
+    """In a level that is pulled, the pieces are what `pull_finely` has left of long rows."""
     begin, end = my_pieces(state, schedule)
     if begin < end:
-        batch, held, edges, depth = local(i32, BATCH), 0, 0, state[DEPTH]
+        batch, held, edges, depth = local(i32, schedule.batch), 0, 0, state[DEPTH]
+        is_pulled = schedule.is_fine and state[PULLING] != 0
         for k in range(begin, end):
             for edge in range(pieces[k, 1], pieces[k, 2]):
-                vertex = targets[edge]
-                if not has(seen, vertex) and claim(claimed, vertex):
+                vertex = pieces[k, 0] if is_pulled else targets[edge]
+                is_reached = has(seen, sources[edge]) if is_pulled else not has(seen, vertex)
+                if is_reached and claim(claimed, vertex):
                     levels[vertex] = depth
                     edges += degree(offsets, vertex)
                     held = append(vertex, batch, held, queue, state, TAIL)
+                if is_reached and is_pulled:
+                    break
         flush(batch, held, queue, state, TAIL)
+        if edges:
+            atomic_add(state, EDGES, edges)
+
+
+@kernel
+def pull_finely(
+    offsets: In[i32],
+    in_offsets: In[i32],
+    sources: In[i32],
+    pieces: Out[i32],
+    seen: In[u32],
+    claimed: InOut[u32],
+    levels: Out[i32],
+    queue: Out[i32],
+    state: InOut[i32],
+    schedule: Static,
+) -> None:
+    """Neighbouring lanes take neighbouring vertices."""
+    if not state[PULLING]:
+        return
+    batch, held, edges, depth = local(i32, schedule.batch), 0, 0, state[DEPTH]
+    for vertex in range(global_id(), len(levels), schedule.lanes):
+        if has(seen, vertex):
+            continue
+        if any_seen(sources, seen, *own_edges(in_offsets, vertex, schedule)):
+            claim(claimed, vertex)
+            levels[vertex] = depth
+            edges += degree(offsets, vertex)
+            held = append(vertex, batch, held, queue, state, TAIL)
+        else:
+            defer_rest(in_offsets, vertex, pieces, state, schedule)
+    flush(batch, held, queue, state, TAIL)
+    if edges:
         atomic_add(state, EDGES, edges)
-
-
-@func
-def has_seen_source(in_offsets: Any, sources: Any, seen: Any, vertex: int) -> bool:
-    """If so it is in the newest level, or `vertex` would have been seen already."""
-    for edge in range(in_offsets[vertex], in_offsets[vertex + 1]):
-        if has(seen, sources[edge]):
-            return True
-    return False
 
 
 @kernel
@@ -196,7 +231,7 @@ def pull(
         unseen, found = enterable[word] & ~seen[word], u32(0)
         while unseen:
             vertex = 32 * word + int(ctz(unseen))
-            if has_seen_source(in_offsets, sources, seen, vertex):
+            if any_seen(sources, seen, in_offsets[vertex], in_offsets[vertex + 1]):
                 found |= bit(vertex)
             unseen &= unseen - 1
         claimed[word] |= found
@@ -222,66 +257,33 @@ def search(
     enterable: Any,
     sources: Any,
     levels: Any,
+    deepest: int,
     schedule: Static,
 ) -> None:
+    """Fill in `levels`, as far as the level `deepest`."""
     lanes, state, queue = schedule.lanes, zeros(STATE_SIZE, i32), empty(levels.size, i32)
     seen, claimed = zeros(words_for(levels.size), u32), zeros(words_for(levels.size), u32)
     pieces = room_for_pieces(levels.size, targets.size, schedule)
     progress = seen, claimed, levels, queue, state, schedule
 
     def prepare() -> None:
+        if schedule.team:
+            walker(schedule.team)(
+                offsets, targets, deepest, claimed, levels, queue, state, schedule
+            )
         settle[lanes](queue, state, claimed, seen, schedule)
-        steer[1](offsets, targets, *progress)
+        steer[1](offsets, targets, deepest, *progress)
 
     def wide_level() -> None:
         cut_rows[lanes](offsets, queue, state, pieces, schedule)
-        push[lanes](offsets, targets, pieces, *progress)
-        pull[lanes](offsets, in_offsets, in_sources, enterable, *progress)
+        if schedule.is_fine:
+            pull_finely[lanes](offsets, in_offsets, in_sources, pieces, *progress)
+        else:
+            pull[lanes](offsets, in_offsets, in_sources, enterable, *progress)
+        push[lanes](offsets, targets, in_sources, pieces, *progress)
         prepare()
 
     levels[:] = -1
     start[sources.size](sources, offsets, claimed, levels, queue, state)
     prepare()
     while_loop(state, wide_level, max_steps=UNBOUNDED)
-
-
-@kernel
-def choose_parents(
-    in_offsets: In[i32], sources: In[i32], levels: In[i32], parents: Out[i32]
-) -> None:
-    vertex = global_id()
-    level = levels[vertex]
-    parent = vertex if level == 0 else -1
-    if level > 0:
-        parent = len(levels)
-        for edge in range(in_offsets[vertex], in_offsets[vertex + 1]):
-            if sources[edge] < parent and levels[sources[edge]] == level - 1:
-                parent = sources[edge]
-    parents[vertex] = parent
-
-
-def search_from(g: Graph, place: Place) -> Callable[[Any, Any], None]:
-    """A function that takes checked sources, and fills in an array of levels."""
-    out, into = g._rows(place), g._rows(place, backward=True)
-    edges = out.offsets, out.targets, into.offsets, into.targets, into.occupied
-    return partial(search, *edges, schedule=g._schedule(place))
-
-
-def bfs(g: Graph, sources: Any, *, parents: bool = False) -> Any:
-    """Each vertex's number of edges from the nearest source, or -1 if it is not reached.
-
-    `sources` is a vertex or several. With two axes, each row is a search and has a row of results.
-    With `parents`, returns `(levels, parents)`: a parent is the smallest predecessor one level up,
-    a source is its own, and an unreached vertex has -1.
-    """
-    queries = Queries(g, sources)
-    walk = search_from(g, queries.place)
-    if not parents:
-        return queries.run(walk, [i32])[0]
-    into = g._rows(queries.place, backward=True)
-
-    def with_parents(starts: Any, levels: Any, tree: Any) -> None:
-        walk(starts, levels)
-        choose_parents[g.num_nodes](into.offsets, into.targets, levels, tree)
-
-    return tuple(queries.run(with_parents, [i32, i32]))

@@ -13,25 +13,33 @@ from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty
 from vyre.frontend.annotations import In, Out, i32, u8
-from vyre.frontend.intrinsics import global_id
-from vyre.graph.rows import degree, row_of
+from vyre.frontend.intrinsics import clz, global_id
+from vyre.graph.place import Place
+from vyre.graph.rows import Rows, degree, row_of
+from vyre.graph.staging import stage
+from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ops.scans import cumsum
 from vyre.ops.sorting import sort_by_key
 
 _SPAN = 256
+_EXACT = 224
+_WORTH_STAGING = 4
 
 
 class ByDegree(NamedTuple):
     numbers: Any  # Each vertex's new number. The other arrays are in the new order.
     out_degrees: Any
     offsets: Any
-    sources: Any
+    sources: Any  # A vertex, or a slot after the vertices: see staging.py.
+    far: Any  # Each slot's vertex.
 
 
 @kernel
 def make_keys(in_offsets: In[i32], keys: Out[u8], vertices: Out[i32]) -> None:
-    vertex = global_id()
-    keys[vertex], vertices[vertex] = u8(max(255 - degree(in_offsets, vertex), 0)), vertex
+    """Above `_EXACT`, degrees of one bit length share a key."""
+    vertex, count = global_id(), degree(in_offsets, global_id())
+    rank = count if count < _EXACT else _EXACT + 31 - clz(count)
+    keys[vertex], vertices[vertex] = u8(255 - rank), vertex
 
 
 @kernel
@@ -57,21 +65,24 @@ def move_rows(
     numbers: In[i32],
     in_offsets: In[i32],
     sources: In[i32],
+    cached: int,
     to_offsets: In[i32],
     to_sources: Out[i32],
 ) -> None:
+    """An edge is far, and gets `~source`, unless that is among the first or was a near number."""
     begin = global_id() * _SPAN
     end, row = begin + min(_SPAN, len(sources) - begin), row_of(to_offsets, begin)
     while begin < end:
         stop, shift = min(end, to_offsets[row + 1]), in_offsets[order[row]] - to_offsets[row]
         for edge in range(begin, stop):
-            to_sources[edge] = numbers[sources[edge + shift]]
+            old = sources[edge + shift]
+            is_far = (numbers[old] >= cached) & (abs(old - order[row]) >= cached // 4)
+            to_sources[edge] = numbers[old] ^ -int(is_far)
         begin, row = stop, row + 1
 
 
 @program
-def renumber(offsets: Any, in_offsets: Any, sources: Any) -> Any:
-    """The arrays of a `ByDegree`, for a graph that has a vertex."""
+def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int) -> Any:
     count = offsets.size - 1
     vertices, numbers, out_degrees = (empty(count, i32) for _ in range(3))
     keys, lengths, to_sources = empty(count, u8), empty(count + 1, i32), empty(sources.size, i32)
@@ -79,5 +90,16 @@ def renumber(offsets: Any, in_offsets: Any, sources: Any) -> Any:
     _, order = sort_by_key(keys, vertices)
     number[count](order, offsets, in_offsets, numbers, out_degrees, lengths)
     to_offsets, spans = cumsum(lengths, dtype=i32), (sources.size + _SPAN - 1) // _SPAN
-    move_rows[spans](order, numbers, in_offsets, sources, to_offsets, to_sources)
+    move_rows[spans](order, numbers, in_offsets, sources, cached, to_offsets, to_sources)
     return numbers, out_degrees, to_offsets, to_sources
+
+
+def renumber(place: Place, offsets: Any, into: Rows) -> ByDegree:
+    """For a graph that has a vertex."""
+    count, edges = len(offsets) - 1, len(into.targets)
+    cached = place.schedule(count + edges).cached
+    is_staged = edges and count > _WORTH_STAGING * cached and count + edges <= MAX_ELEMENTS
+    with place.device:
+        *rest, sources = _renumber(offsets, *into[:2], cached if is_staged else count)
+        far = stage(place, sources, count) if is_staged else place.empty(0, i32)
+    return ByDegree._make(map(place.result, (*rest, sources, far)))

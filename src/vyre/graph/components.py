@@ -3,6 +3,9 @@
 As in Afforest, a few edges of each vertex are joined first. On most graphs that leaves one giant
 tree, and only the vertices outside it have edges that still matter. Lanes compare `labels`,
 each vertex's root as of the last flattening, and touch the forest only where two differ.
+
+In a dense graph a few levels of a breadth-first search find the giant sooner, as they read a set
+that fits the cache where joining would wait for an atomic on the forest.
 """
 
 from __future__ import annotations
@@ -15,8 +18,8 @@ from vyre.api.temporaries import empty, while_loop, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import atomic_min, global_id, local, random_u32
 from vyre.frontend.source import func
+from vyre.graph.breadth_first import search
 from vyre.graph.frontier import (
-    BATCH,
     END,
     OWN,
     PIECES,
@@ -29,6 +32,7 @@ from vyre.graph.frontier import (
     room_for_pieces,
 )
 from vyre.graph.graph import Graph, place_of
+from vyre.graph.rows import degree
 from vyre.graph.schedule import share
 from vyre.ops.common import Static
 
@@ -36,6 +40,8 @@ GIANT = OWN
 # A pass of flattening divides the depth of every tree by this.
 HOPS = 8
 SAMPLES = 32
+# With more edges a vertex than this, most graphs' vertices are within DEEPEST of a hub.
+DENSE, DEEPEST = 7, 12
 
 
 @func
@@ -52,6 +58,28 @@ def plant(offsets: In[i32], targets: In[i32], forest: Out[i32]) -> None:
     vertex = global_id()
     begin, end = offsets[vertex], offsets[vertex + 1]
     forest[vertex] = min(vertex, targets[begin], targets[end - 1]) if begin < end else vertex
+
+
+@kernel
+def find_hub(offsets: In[i32], targets: In[i32], hub: Out[i32]) -> None:
+    """The vertex of the highest degree at the ends of a few edges."""
+    best = targets[0]
+    for k in range(SAMPLES):
+        vertex = targets[random_u32(0, k) % u32(len(targets))]
+        best = vertex if degree(offsets, vertex) > degree(offsets, best) else best
+    hub[0] = best
+
+
+@kernel
+def list_reached(levels: In[i32], reached: Out[i32]) -> None:
+    reached[global_id()] = global_id() if levels[global_id()] >= 0 else len(levels)
+
+
+@kernel
+def gather(levels: In[i32], root: In[i32], forest: InOut[i32]) -> None:
+    """Hang all that the search reached under the smallest of them."""
+    vertex = global_id()
+    forest[vertex] = root[0] if levels[vertex] >= 0 else forest[vertex]
 
 
 @kernel
@@ -89,7 +117,7 @@ def find_giant(targets: In[i32], labels: In[i32], state: Out[i32]) -> None:
 @kernel
 def list_outsiders(labels: In[i32], queue: Out[i32], state: InOut[i32], schedule: Static) -> None:
     begin, end = share(0, len(labels), schedule)
-    batch, held, giant = local(i32, BATCH), 0, state[GIANT]
+    batch, held, giant = local(i32, schedule.batch), 0, state[GIANT]
     for vertex in range(begin, end):
         if labels[vertex] != giant:
             held = append(vertex, batch, held, queue, state, END)
@@ -121,8 +149,11 @@ def label(
     targets: Any,
     in_offsets: Any,
     in_sources: Any,
+    enterable: Any,
     labels: Any,
     may_skip: Static,
+    directed: Static,
+    is_dense: Static,
     schedule: Static,
 ) -> None:
     """The giant's rows may be skipped only if an edge that leaves it is seen from its other end."""
@@ -145,16 +176,23 @@ def label(
         join_pieces[lanes](targets, pieces, labels, forest, state, schedule)
 
     plant[count](offsets, targets, forest)
+    if may_skip and is_dense:
+        hub, levels = empty(1, i32), empty(count, i32)
+        find_hub[1](offsets, targets, hub)
+        search(offsets, targets, in_offsets, in_sources, enterable, hub, levels, DEEPEST, schedule)
+        list_reached[count](levels, queue)
+        gather[count](levels, queue.min(), forest)
     flatten()
-    join_one_edge[count](offsets, targets, labels, forest)
-    flatten()
+    if not (may_skip and is_dense):
+        join_one_edge[count](offsets, targets, labels, forest)
+        flatten()
     if may_skip:
         find_giant[1](targets, labels, state)
     else:
         state[GIANT] = -1
     list_outsiders[lanes](labels, queue, state, schedule)
     join_rows(offsets, targets)
-    if in_offsets is not None:
+    if may_skip and directed:
         join_rows(in_offsets, in_sources)
     flatten()
 
@@ -165,7 +203,9 @@ def connected_components(g: Graph) -> Any:
     out, labels = g._rows(place), place.empty(g.num_nodes, i32)
     # Sorting out the incoming edges would take longer than looking at all the outgoing ones.
     may_skip = g._in is not None
-    into = g._rows(place, backward=True)[:2] if may_skip and g.directed else (None, None)
+    into = g._rows(place, backward=True) if may_skip and g.directed else out
+    edges = out.offsets, out.targets, into.offsets, into.targets, into.occupied
+    is_dense = len(g._out.targets) > DENSE * g.num_nodes
     with place.device:
-        label(out.offsets, out.targets, *into, labels, may_skip, g._schedule(place))
+        label(*edges, labels, may_skip, g.directed, is_dense, g._schedule(place))
     return place.result(labels)

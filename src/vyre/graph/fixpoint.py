@@ -22,7 +22,6 @@ from vyre.frontend.source import func
 from vyre.graph.bits import has
 from vyre.graph.checking import as_numbers, vertices
 from vyre.graph.frontier import (
-    BATCH,
     END,
     RUNNING,
     STATE_SIZE,
@@ -69,7 +68,7 @@ def start(
     schedule: Static,
 ) -> None:
     begin, end = share(0, len(gen), schedule)
-    batch, held, words = local(i32, BATCH), 0, gen.shape[1]
+    batch, held, words = local(i32, schedule.batch), 0, gen.shape[1]
     for vertex in range(begin, end):
         for word in range(words):
             outputs[vertex, word] = 0
@@ -159,7 +158,7 @@ def send(
 ) -> None:
     sets, words = (gen, kill, inputs, outputs), gen.shape[1]
     begin, end = share(0, state[END], schedule)
-    batch, held = local(i32, BATCH), 0
+    batch, held = local(i32, schedule.batch), 0
     for k in range(begin, end):
         vertex, word = divmod(active[k], words)
         for edge in range(offsets[vertex], offsets[vertex + 1]):

@@ -24,8 +24,6 @@ RUNNING, BEGIN, END, TAIL, PIECES, OWN = range(6)
 STATE_SIZE = 16
 # Every loop here ends by itself.
 UNBOUNDED = 1 << 62
-# A lane appends this many vertices at a time, so that lanes seldom meet at a queue's tail.
-BATCH = 32
 
 
 @func
@@ -41,9 +39,9 @@ def flush(batch: Any, held: int, queue: Any, state: Any, tail: int) -> None:
 def append(item: int, batch: Any, held: int, queue: Any, state: Any, tail: int) -> int:
     """Add `item` to the lane's batch. Returns how many that now holds."""
     batch[held] = item
-    if held + 1 < BATCH:
+    if held + 1 < len(batch):
         return held + 1
-    flush(batch, BATCH, queue, state, tail)
+    flush(batch, len(batch), queue, state, tail)
     return 0
 
 
@@ -57,6 +55,37 @@ def room_for_pieces(vertices: Any, edges: Any, schedule: Schedule) -> Any:
     return empty((vertices + edges // schedule.piece, 3), i32)
 
 
+@func
+def count_pieces(edges: Any, schedule: Any) -> Any:
+    return (edges - 1) // schedule.piece + 1
+
+
+@func
+def cut(vertex: int, first: int, last: int, pieces: Any, slot: int, schedule: Any) -> int:
+    """List some of a vertex's edges from `slot` on, and return the next slot."""
+    while first < last:
+        stop = first + min(schedule.piece, last - first)
+        pieces[slot, 0], pieces[slot, 1], pieces[slot, 2] = vertex, first, stop
+        first, slot = stop, slot + 1
+    return slot
+
+
+@func
+def own_edges(offsets: Any, vertex: int, schedule: Any) -> tuple[int, int]:
+    """The first piece of a row, which is as much as a lane should take by itself."""
+    first = offsets[vertex]
+    return first, first + min(degree(offsets, vertex), schedule.piece)
+
+
+@func
+def defer_rest(offsets: Any, vertex: int, pieces: Any, state: Any, schedule: Any) -> None:
+    """Leave the other pieces of a row to the next kernel."""
+    first, last = own_edges(offsets, vertex, schedule)[1], offsets[vertex + 1]
+    if first < last:
+        slot = atomic_add(state, PIECES, count_pieces(last - first, schedule))
+        cut(vertex, first, last, pieces, slot, schedule)
+
+
 @kernel
 def cut_rows(
     offsets: In[i32], queue: In[i32], state: InOut[i32], pieces: Out[i32], schedule: Static
@@ -65,16 +94,12 @@ def cut_rows(
     begin, end = share(state[BEGIN], state[END], schedule)
     count = 0
     for k in range(begin, end):
-        count += (degree(offsets, queue[k]) - 1) // schedule.piece + 1
+        count += count_pieces(degree(offsets, queue[k]), schedule)
     if count:
         slot = atomic_add(state, PIECES, count)
         for k in range(begin, end):
             vertex = queue[k]
-            first, last = offsets[vertex], offsets[vertex + 1]
-            while first < last:
-                stop = first + min(schedule.piece, last - first)
-                pieces[slot, 0], pieces[slot, 1], pieces[slot, 2] = vertex, first, stop
-                first, slot = stop, slot + 1
+            slot = cut(vertex, offsets[vertex], offsets[vertex + 1], pieces, slot, schedule)
 
 
 @func

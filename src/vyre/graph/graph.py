@@ -14,10 +14,11 @@ import numpy as np
 from vyre.api.trace.current import tracing, untraced
 from vyre.errors import ArgumentError, Code, CompileError, InputError, brief, nearest
 from vyre.graph import checking
+from vyre.graph.building import build, transpose
 from vyre.graph.by_degree import ByDegree, renumber
 from vyre.graph.checking import MAX_NODES, as_numbers
 from vyre.graph.place import Place, on_host
-from vyre.graph.rows import Rows, build, transpose
+from vyre.graph.rows import Rows
 from vyre.graph.schedule import Schedule
 from vyre.runtime import registry
 from vyre.runtime.device import Device
@@ -203,11 +204,11 @@ class Graph:
     def _by_degree(self, place: Place) -> ByDegree:
         if self._renumbered is None:
             with untraced():
-                into = self._rows(Place(place.device), backward=True)
-            with self._lock, place.device, untraced():
-                if self._renumbered is None:
-                    arrays = renumber(self._out.offsets, into.offsets, into.targets)
-                    self._renumbered = ByDegree(*(arrays if self._home else map(on_host, arrays)))
+                builder = Place(place.device, self._out.offsets)
+                into = self._rows(builder, backward=True)
+                with self._lock:
+                    if self._renumbered is None:
+                        self._renumbered = renumber(builder, builder.hold(self._out.offsets), into)
         return ByDegree(*map(place.hold, self._renumbered))
 
 

@@ -1,4 +1,4 @@
-"""A binary heap of vertices for one lane, ordered by `keys[vertex]`.
+"""A binary heap of vertices for one lane, ordered by `keys[vertex, 0]`.
 
 `slots[vertex]` is the vertex's place in the heap while it is there, and anything otherwise.
 """
@@ -13,7 +13,7 @@ from vyre.frontend.source import func
 @func
 def rise(heap: Any, slots: Any, keys: Any, slot: int, vertex: int) -> None:
     """Put `vertex` at `slot`, or as far above it as its key belongs."""
-    while slot > 0 and keys[heap[(slot - 1) >> 1]] > keys[vertex]:
+    while slot > 0 and keys[heap[(slot - 1) >> 1], 0] > keys[vertex, 0]:
         above = heap[(slot - 1) >> 1]
         heap[slot], slots[above] = above, slot
         slot = (slot - 1) >> 1
@@ -26,7 +26,7 @@ def drop_top(heap: Any, slots: Any, keys: Any, size: int) -> None:
     slot, last = 0, size - 1
     while slot < last >> 1:
         child = 2 * slot + 1
-        child += int(keys[heap[min(child + 1, last - 1)]] < keys[heap[child]])
+        child += int(keys[heap[min(child + 1, last - 1)], 0] < keys[heap[child], 0])
         below = heap[child]
         heap[slot], slots[below] = below, slot
         slot = child

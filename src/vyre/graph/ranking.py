@@ -19,6 +19,7 @@ from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import row_of
+from vyre.graph.staging import fill
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ops.common import Static
 
@@ -109,6 +110,7 @@ def iterate(
     out_degrees: Any,
     in_offsets: Any,
     sources: Any,
+    far: Any,
     result: Any,
     damping: float,
     teleport: float,
@@ -116,11 +118,13 @@ def iterate(
     until_still: Static,
 ) -> None:
     count, state, is_moving = result.size, empty(2, i32), empty(1, bool)
-    ranks, shares, dangling, new = (empty(count, f32) for _ in range(4))
+    ranks, dangling, new = (empty(count, f32) for _ in range(3))
+    shares = empty(count + far.size, f32)
     tiles, is_inner = empty(sources.size // TILE, f32), empty(sources.size // TILE, bool)
 
     def step() -> None:
         give[count](out_degrees, ranks, shares, dangling)
+        fill[far.size](far, shares)
         sum_tiles[tiles.size](sources, is_inner, shares, tiles)
         base = (teleport + damping * dangling.sum()) / count
         take[count](

@@ -14,21 +14,46 @@ class Schedule(NamedTuple):
     grain: int  # The fewest items that are worth a lane.
     piece: int  # The most edges of one row that a lane takes at a time.
     narrow: int  # A step with no more work than this is quicker on one lane, without a launch.
+    batch: int  # A lane appends this many vertices at a time, so lanes seldom meet at a queue.
+    cached: int  # Reading at random is quick among the values of this many vertices.
     bucket_bits: int  # Building sorts this many bits of a vertex's number in its first pass.
+    launch: int  # Launching a step costs as much as following this many edges.
+    team: int = 0  # The size of a workgroup that is quicker than launches, if there is one.
+    is_fine: bool = False  # Lanes are many and slow: none may take a long row, or many rows.
 
 
-_CPU = Schedule(lanes=256, grain=64, piece=256, narrow=1 << 14, bucket_bits=8)
-_GPU = Schedule(lanes=1 << 16, grain=1, piece=32, narrow=16, bucket_bits=13)
+_CPU = Schedule(
+    256,
+    grain=64,
+    piece=256,
+    narrow=1 << 14,
+    batch=32,
+    cached=1 << 19,
+    bucket_bits=8,
+    launch=1 << 14,
+)
+_GPU = Schedule(
+    1 << 16,
+    grain=1,
+    piece=16,
+    narrow=16,
+    batch=8,
+    cached=1 << 31,
+    bucket_bits=13,
+    launch=1 << 18,
+    team=1024,
+    is_fine=True,
+)
 # For work that cannot fill a GPU, and for an interpreter, which runs lanes faster than loops.
-_SMALL = Schedule(lanes=64, grain=1, piece=8, narrow=8, bucket_bits=4)
+_SMALL = Schedule(64, grain=1, piece=8, narrow=8, batch=8, cached=32, bucket_bits=4, launch=8)
 _FILLS_A_GPU = 1 << 13
 
 
 def choose(capabilities: Capabilities, size: int) -> Schedule:
     """The schedule for about `size` vertices and edges."""
-    if capabilities.is_gpu or capabilities.is_emulated:
-        return _GPU if capabilities.is_gpu and size >= _FILLS_A_GPU else _SMALL
-    return _CPU
+    if capabilities.is_gpu and size >= _FILLS_A_GPU:
+        return _GPU._replace(team=min(_GPU.team, capabilities.max_workgroup))
+    return _SMALL if capabilities.is_gpu or capabilities.is_emulated else _CPU
 
 
 @func

@@ -26,14 +26,15 @@ from vyre.frontend.source import func
 from vyre.graph.bits import bit, claim, has, words_for
 from vyre.graph.checking import as_numbers, vertices
 from vyre.graph.frontier import (
-    BATCH,
     OWN,
     STATE_SIZE,
     TAIL,
     append,
     cut_rows,
+    defer_rest,
     flush,
     my_pieces,
+    own_edges,
     publish,
     room_for_pieces,
 )
@@ -75,6 +76,20 @@ def is_allowed(kinds: Any, edge: int, mask: Any) -> Any:
     return mask >> (kinds[edge] if len(kinds) else 0) & 1 != 0
 
 
+@func
+def add(vertex: int, found: Any, counts: Any) -> None:
+    if claim(found, vertex):
+        atomic_add(counts, vertex // BLOCK, 1)
+
+
+@func
+def any_member(sources: Any, kinds: Any, mask: Any, members: Any, first: int, last: int) -> bool:
+    for edge in range(first, last):
+        if has(members, sources[edge]) and is_allowed(kinds, edge, mask):
+            return True
+    return False
+
+
 @kernel
 def enlist(
     frontier: In[i32],
@@ -87,7 +102,7 @@ def enlist(
     """Queue each vertex of the frontier once, and count their edges."""
     begin, end = share(0, len(frontier), schedule)
     if begin < end:
-        batch, held, edges = local(i32, BATCH), 0, 0
+        batch, held, edges = local(i32, schedule.batch), 0, 0
         for k in range(begin, end):
             if frontier[k] != NO_VERTEX and claim(members, frontier[k]):
                 edges += degree(offsets, frontier[k])
@@ -115,10 +130,10 @@ def push(
     schedule: Static,
 ) -> None:
     begin, end = my_pieces(state, schedule)
-    for k in range(begin, end):
+    for k in range(begin, begin if state[PULLING] else end):
         for edge in range(pieces[k, 1], pieces[k, 2]):
-            if is_allowed(kinds, edge, mask) and claim(found, targets[edge]):
-                atomic_add(counts, targets[edge] // BLOCK, 1)
+            if is_allowed(kinds, edge, mask):
+                add(targets[edge], found, counts)
 
 
 @kernel
@@ -137,12 +152,49 @@ def pull(
     for word in range(begin, end):
         hits = u32(0)
         for vertex in range(32 * word, min(32 * word + 32, len(in_offsets) - 1)):
-            for edge in range(in_offsets[vertex], in_offsets[vertex + 1]):
-                if has(members, sources[edge]) and is_allowed(kinds, edge, mask):
-                    hits |= bit(vertex)
-                    break
+            row = in_offsets[vertex], in_offsets[vertex + 1]
+            if any_member(sources, kinds, mask, members, *row):
+                hits |= bit(vertex)
         found[word] = hits
         atomic_add(counts, word // BLOCK_WORDS, int(popcount(hits)))
+
+
+@kernel
+def pull_finely(
+    in_offsets: In[i32],
+    sources: In[i32],
+    kinds: In[u8],
+    mask: u32,
+    members: In[u32],
+    found: InOut[u32],
+    counts: InOut[i32],
+    state: InOut[i32],
+    pieces: Out[i32],
+    schedule: Static,
+) -> None:
+    for vertex in range(global_id(), len(in_offsets) - 1 if state[PULLING] else 0, schedule.lanes):
+        if any_member(sources, kinds, mask, members, *own_edges(in_offsets, vertex, schedule)):
+            add(vertex, found, counts)
+        else:
+            defer_rest(in_offsets, vertex, pieces, state, schedule)
+
+
+@kernel
+def pull_pieces(
+    sources: In[i32],
+    kinds: In[u8],
+    mask: u32,
+    members: In[u32],
+    found: InOut[u32],
+    counts: InOut[i32],
+    state: In[i32],
+    pieces: In[i32],
+    schedule: Static,
+) -> None:
+    begin, end = my_pieces(state, schedule)
+    for k in range(begin, end if state[PULLING] else begin):
+        if any_member(sources, kinds, mask, members, pieces[k, 1], pieces[k, 2]):
+            add(pieces[k, 0], found, counts)
 
 
 @kernel
@@ -174,7 +226,12 @@ def mark(
     steer[1](pull_above, state)
     cut_rows[lanes](offsets, queue, state, pieces, schedule)
     push[lanes](targets, kinds, mask, pieces, found, counts, state, schedule)
-    pull[lanes](in_offsets, in_sources, in_kinds, mask, members, found, counts, state, schedule)
+    pulled = in_sources, in_kinds, mask, members, found, counts, state
+    if schedule.is_fine:
+        pull_finely[lanes](in_offsets, *pulled, pieces, schedule)
+        pull_pieces[lanes](*pulled, pieces, schedule)
+    else:
+        pull[lanes](in_offsets, *pulled, schedule)
     dismiss[lanes](queue, members, state, schedule)
     state[:] = 0
     return cumsum(counts, dtype=i32)

@@ -11,7 +11,6 @@ from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, local
 from vyre.graph.frontier import (
-    BATCH,
     END,
     OWN,
     RUNNING,
@@ -44,7 +43,7 @@ def start(
     schedule: Static,
 ) -> None:
     begin, end = share(0, len(levels), schedule)
-    batch, held = local(i32, BATCH), 0
+    batch, held = local(i32, schedule.batch), 0
     for vertex in range(begin, end):
         waiting[vertex] = count = degree(in_offsets, vertex)
         levels[vertex] = -1 if count else 0
@@ -95,7 +94,7 @@ def release(
 ) -> None:
     begin, end = my_pieces(state, schedule)
     if begin < end:
-        batch, held, depth = local(i32, BATCH), 0, state[DEPTH]
+        batch, held, depth = local(i32, schedule.batch), 0, state[DEPTH]
         for k in range(begin, end):
             for edge in range(pieces[k, 1], pieces[k, 2]):
                 vertex = targets[edge]

@@ -1,0 +1,129 @@
+"""Sort edges into rows.
+
+The sort is stable, so a row keeps the order of its edges on every device, and so does every sum
+over it. A counting sort takes the least memory, but gives each row to one lane, so a GPU sorts the
+edges' ends with `vy.ops` instead.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from vyre.api.kernel import kernel
+from vyre.api.program import program
+from vyre.api.temporaries import empty
+from vyre.frontend.annotations import In, Out, i32, u8, u32
+from vyre.frontend.intrinsics import global_id
+from vyre.graph.bits import bit, words_for
+from vyre.graph.counting_sort import by_counting
+from vyre.graph.place import Place, on_host
+from vyre.graph.rows import Rows, copy_edge, degree, row_of
+from vyre.ir.limits import MAX_ELEMENTS
+from vyre.ops.sorting import sort_by_key
+
+_SPAN = 256
+
+
+@kernel
+def find_occupied(offsets: In[i32], occupied: Out[u32]) -> None:
+    first, word = 32 * global_id(), u32(0)
+    for vertex in range(first, min(first + 32, len(offsets) - 1)):
+        word |= bit(vertex) if degree(offsets, vertex) else 0
+    occupied[global_id()] = word
+
+
+@kernel
+def list_sources(offsets: In[i32], sources: Out[i32]) -> None:
+    begin = global_id() * _SPAN
+    vertex = row_of(offsets, begin)
+    for edge in range(begin, begin + min(_SPAN, len(sources) - begin)):
+        if offsets[vertex + 1] <= edge:
+            vertex += 1
+            if offsets[vertex + 1] <= edge:  # There may be a long run of empty rows.
+                vertex = row_of(offsets, edge)
+        sources[edge] = vertex
+
+
+@kernel
+def list_ends(
+    src: In[Any], dst: In[Any], ways: int, num_nodes: int, keys: Out[i32], ends: Out[i32]
+) -> None:
+    """Each edge has one end or two. The second of a self-loop goes after the last row."""
+    edge, is_second = divmod(global_id(), ways)
+    u, v = int(src[edge]), int(dst[edge])
+    keys[global_id()] = (num_nodes if u == v else v) if is_second else u
+    ends[global_id()] = global_id()
+
+
+@kernel
+def take_ends(
+    src: In[Any],
+    dst: In[Any],
+    weights: In[Any],
+    kinds: In[Any],
+    ways: int,
+    ends: In[i32],
+    to_targets: Out[i32],
+    to_weights: Out[Any],
+    to_kinds: Out[u8],
+) -> None:
+    edge, is_second = divmod(ends[global_id()], ways)
+    to_targets[global_id()] = int(src[edge]) if is_second else int(dst[edge])
+    copy_edge(weights, kinds, edge, to_weights, to_kinds, global_id())
+
+
+@kernel
+def find_offsets(keys: In[i32], offsets: Out[i32]) -> None:
+    low, high = 0, len(keys)
+    while low < high:
+        middle = low + (high - low) // 2
+        low, high = (middle + 1, high) if keys[middle] < global_id() else (low, middle)
+    offsets[global_id()] = low
+
+
+@program
+def sort_ends(src: Any, dst: Any, ways: int, offsets: Any) -> Any:
+    keys, ends = empty(ways * src.size, i32), empty(ways * src.size, i32)
+    list_ends[keys.size](src, dst, ways, offsets.size - 1, keys, ends)
+    keys, ends = sort_by_key(keys, ends)
+    find_offsets[offsets.size](keys, offsets)
+    return ends
+
+
+def _by_sorting(place: Place, num_nodes: int, edges: Any, ways: int, columns: Any) -> Any:
+    offsets = place.empty(num_nodes + 1, i32)
+    ends = sort_ends(*edges[:2], ways, offsets)
+    ordered = columns(int(on_host(offsets[-1:])[0]))
+    take_ends[len(ordered[0])](*edges, ways, ends, *ordered)
+    return offsets, ordered
+
+
+def build(
+    place: Place, num_nodes: int, edges: tuple[Any, ...], weight_type: Any, both_ways: bool
+) -> Rows:
+    """`edges` has the checked sources, targets, weights and kinds, of any types."""
+    (src, _, weights, kinds), ways = edges, 2 if both_ways else 1
+
+    def columns(count: int) -> tuple[Any, Any, Any]:
+        return (
+            place.empty(count, i32),
+            place.empty(count if len(weights) else 0, weight_type),
+            place.empty(count if len(kinds) else 0, u8),
+        )
+
+    is_fine = place.schedule(num_nodes + len(src)).is_fine
+    arrange = _by_sorting if is_fine and ways * len(src) <= MAX_ELEMENTS else by_counting
+    with place.device:
+        offsets, ordered = arrange(place, num_nodes, edges, ways, columns)
+        occupied = place.empty(words_for(num_nodes), u32)
+        find_occupied[len(occupied)](offsets, occupied)
+    return Rows._make((offsets, *ordered, occupied))
+
+
+def transpose(place: Place, rows: Rows) -> Rows:
+    """The rows of incoming edges, without weights."""
+    sources = place.empty(len(rows.targets), i32)
+    with place.device:
+        list_sources[-(-len(sources) // _SPAN)](rows.offsets, sources)
+    edges = rows.targets, sources, rows.weights[:0], rows.kinds
+    return build(place, len(rows.offsets) - 1, edges, rows.weights.dtype, False)

@@ -1,0 +1,129 @@
+"""A wide step of the search for shortest paths.
+
+`divide` sorts the pending vertices into near and far ones, `relax` follows the near ones' edges,
+and `settle` makes the far ones, with those that came closer, pending.
+
+Each vertex has two cells. Lanes read the first, its distance before the step, and compete in the
+second, which is then in the cache already. Cells and bounds hold the bits of floats: those of
+floats that are not negative are in the floats' order.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from vyre.api.kernel import kernel
+from vyre.frontend.annotations import In, InOut, Out, i32
+from vyre.frontend.intrinsics import atomic_add, atomic_min, bitcast, local
+from vyre.frontend.source import func
+from vyre.graph.frontier import END, OWN, TAIL, append, flush, my_pieces
+from vyre.graph.schedule import share
+from vyre.ops.common import Static
+
+KNOWN, BEST = range(2)
+# Places in `state`, and in `bounds`.
+FAR, EDGES, CREDIT, UNSORTED, SWEPT = range(OWN, OWN + 5)
+NEAREST, LIMIT, DELTA, WIDEST = range(4)
+# A sweep over all vertices is worth it once one in this many is pending and out of order.
+SWEEP = 16
+
+
+@func
+def bits(array: Any, number: Any) -> Any:
+    return bitcast(array.dtype, number)
+
+
+@kernel
+def divide(
+    pending: In[i32],
+    cells: In[Any],
+    near: Out[i32],
+    far: Out[i32],
+    bounds: InOut[Any],
+    state: InOut[i32],
+    schedule: Static,
+    infinity: Static,
+) -> None:
+    begin, end = share(0, state[TAIL], schedule)
+    if begin < end:
+        limit, count, nearest = bounds[LIMIT], 0, cells.dtype(infinity)
+        for k in range(begin, end):
+            key = cells[pending[k], KNOWN]
+            count += int(key <= limit)
+            nearest = min(nearest, nearest if key <= limit else key)
+        to_near = atomic_add(state, END, count)
+        to_far = atomic_add(state, FAR, end - begin - count)
+        atomic_min(bounds, NEAREST, nearest)
+        for k in range(begin, end):
+            if cells[pending[k], KNOWN] <= limit:
+                near[to_near], to_near = pending[k], to_near + 1
+            else:
+                far[to_far], to_far = pending[k], to_far + 1
+
+
+@kernel
+def relax(
+    targets: In[i32],
+    weights: In[Any],
+    pieces: In[i32],
+    cells: InOut[Any],
+    far: Out[i32],
+    bounds: InOut[Any],
+    state: InOut[i32],
+    schedule: Static,
+    infinity: Static,
+) -> None:
+    begin, end = my_pieces(state, schedule)
+    if begin < end:
+        batch, held, edges = local(i32, schedule.batch), 0, 0
+        limit, nearest = bounds[LIMIT], cells.dtype(infinity)
+        knowns = local(cells.dtype, schedule.piece)
+        for k in range(begin, end):
+            first, count = pieces[k, 1], pieces[k, 2] - pieces[k, 1]
+            base, edges = bitcast(weights.dtype, cells[pieces[k, 0], KNOWN]), edges + count
+            for j in range(count):  # In so short a loop, many reads wait together.
+                knowns[j] = cells[targets[first + j], KNOWN]
+            for j in range(count):
+                distance, known = bits(cells, base + weights[first + j]), knowns[j]
+                if distance < known:
+                    vertex, nearest = targets[first + j], min(nearest, distance)
+                    is_first = atomic_min(cells, (vertex, BEST), distance) == known
+                    # Past the limit, a vertex that has been reached at all is pending already.
+                    if is_first and not limit < known < infinity:
+                        held = append(vertex, batch, held, far, state, FAR)
+        flush(batch, held, far, state, FAR)
+        atomic_add(state, EDGES, edges)
+        atomic_min(bounds, NEAREST, nearest)
+
+
+@func
+def unsorted(state: Any) -> Any:
+    """How many vertices have become pending since the last sweep."""
+    return state[UNSORTED] + state[FAR] - (state[TAIL] - state[END])
+
+
+@kernel
+def settle(
+    far: In[i32],
+    cells: InOut[Any],
+    pending: Out[i32],
+    bounds: In[Any],
+    state: InOut[i32],
+    schedule: Static,
+    infinity: Static,
+) -> None:
+    """A sweep finds the same vertices as are in `far`, but in order, so later steps stream."""
+    if min(unsorted(state), state[FAR]) > len(cells) // SWEEP:
+        begin, end = share(0, len(cells), schedule)
+        batch, held, limit = local(i32, schedule.batch), 0, bounds[LIMIT]
+        for vertex in range(begin, end):
+            best = cells[vertex, BEST]
+            if (best < cells[vertex, KNOWN]) | ((limit < best) & (best < infinity)):
+                cells[vertex, KNOWN] = best
+                held = append(vertex, batch, held, pending, state, SWEPT)
+        flush(batch, held, pending, state, SWEPT)
+    else:
+        begin, end = share(0, state[FAR], schedule)
+        for k in range(begin, end):
+            pending[k] = vertex = far[k]
+            cells[vertex, KNOWN] = cells[vertex, BEST]
