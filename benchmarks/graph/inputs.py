@@ -41,3 +41,6 @@ def path(scale: int) -> Edges:
     """The deepest graph there is."""
     src = np.arange((1 << scale) - 1, dtype=np.int32)
     return Edges(src, src + 1, np.ones(len(src), np.float32), 1 << scale)
+
+
+GRAPHS = {"rmat": rmat, "roads": roads, "path": path}

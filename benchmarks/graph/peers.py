@@ -43,12 +43,16 @@ class PageRank:
         self.into = sparse.csr_array((shares, m.indices, m.indptr), shape=m.shape).T.tocsr()
         self.dangling = np.flatnonzero(degrees == 0)
 
-    def __call__(self, iterations: int, damping: float = 0.85) -> Any:
-        count = self.into.shape[0]
-        ranks = np.full(count, 1 / count, self.into.dtype)
-        for _ in range(iterations):
-            base = (1 - damping + damping * ranks[self.dangling].sum()) / count
-            ranks = self.into @ ranks
-            ranks *= damping
-            ranks += base
-        return ranks
+    def __call__(self, iterations: int) -> Any:
+        return iterate(np, self.into, self.dangling, iterations)
+
+
+def iterate(xp: Any, into: Any, dangling: Any, iterations: int, damping: float = 0.85) -> Any:
+    count = into.shape[0]
+    ranks = xp.full(count, 1 / count, into.dtype)
+    for _ in range(iterations):
+        base = (1 - damping + damping * ranks[dangling].sum()) / count
+        ranks = into @ ranks
+        ranks *= damping
+        ranks += base
+    return ranks

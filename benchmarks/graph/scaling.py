@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,20 +40,20 @@ def _costs(edges: inputs.Edges) -> dict[str, tuple[float, int]]:
     return costs
 
 
-def measure(scale: int) -> str:
+def measure(names: Sequence[str], scale: int) -> str:
     larger = {
-        inputs.rmat: partial(inputs.rmat, scale + 3, degree=20),
-        inputs.roads: partial(inputs.roads, scale + math.log2(10)),
+        "rmat": partial(inputs.rmat, scale + 3, degree=20),
+        "roads": partial(inputs.roads, scale + math.log2(10)),
     }
     rows = []
-    for make, make_larger in larger.items():
+    for graph in (name for name in names if name in larger):
         with vy.device("cpu"):
-            small, large = _costs(make(scale)), _costs(make_larger())
+            small, large = _costs(inputs.GRAPHS[graph](scale)), _costs(larger[graph]())
         for name, (time, peak) in small.items():
             growth = large[name][0] / time, large[name][1] / peak
             times = f"{duration(time)} to {duration(large[name][0])}"
             verdict = "met" if max(growth) <= _LINEAR else "missed"
-            rows.append([make.__name__, name, times, "{:.1f}x, {:.1f}x".format(*growth), verdict])
+            rows.append([graph, name, times, "{:.1f}x, {:.1f}x".format(*growth), verdict])
     note = (
         f"Ten times the edges, on the CPU; best of two runs. Growth of at most {_LINEAR}x counts "
         "as linear. Memory is the peak that a repeated call allocates."
