@@ -11,7 +11,21 @@ from typing import Any
 
 from vyre.api.kernel import kernel
 from vyre.egraph.engine import Engine
-from vyre.egraph.rows import CLASS, EQUAL, LEFT, LINK, NOTHING, OP, PRICE, RIGHT, holds, probes
+from vyre.egraph.rows import (
+    CLASS,
+    EQUAL,
+    LEFT,
+    LINK,
+    NOTHING,
+    OP,
+    PRICE,
+    RIGHT,
+    SLOT,
+    STAMP,
+    VACATED,
+    look_up,
+    probes,
+)
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_exchange
 from vyre.frontend.source import func
@@ -65,17 +79,14 @@ def is_shorter(nexts: Any, one: int, other: int) -> bool:
 
 
 @func
-def twin_or_enter(rows: Any, table: Any, row: int) -> Any:
-    """Another row with the same contents, or else -1. The table may hold stale entries."""
-    op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
-    slot, stride = probes(table, op, left, right)
-    other = table[slot] - 1
-    while other >= 0 and (other == row or not holds(rows, other, op, left, right)):
-        slot = (slot + stride) & (len(table) - 1)
-        other = table[slot] - 1
-    if other < 0:
-        table[slot] = row + 1
-    return other
+def move(rows: Any, table: Any, row: int, left: int, right: int) -> Any:
+    """Give a row new children. Returns its twin, or a negative number if it took a new slot."""
+    table[rows[row, SLOT]] = VACATED
+    rows[row, LEFT], rows[row, RIGHT] = left, right
+    twin = look_up(rows, table, rows[row, OP], left, right)
+    if twin < 0:
+        rows[row, SLOT], table[~twin] = ~twin, probes(table, rows[row, OP], left, right)[2] + row
+    return twin
 
 
 @kernel
@@ -85,8 +96,9 @@ def follow_unions(
     heads: InOut[i32],
     nexts: InOut[i32],
     renamed: InOut[i32],
+    stamp: int,
     room: int,
-    is_done: Out[i32],
+    room_left: Out[i32],
 ) -> None:
     """Stops early once it has filled `room` slots of the table."""
     waiting = heads[NOTHING]
@@ -103,9 +115,8 @@ def follow_unions(
             row, following = user(use), nexts[use]
             left, right = rows[row, LEFT], rows[row, RIGHT]
             if rows[row, OP] >= LINK and (left == gone or right == gone):
-                rows[row, LEFT] = kept if left == gone else left
-                rows[row, RIGHT] = kept if right == gone else right
-                twin = twin_or_enter(rows, table, row)
+                left, right = kept if left == gone else left, kept if right == gone else right
+                twin, rows[row, STAMP] = move(rows, table, row, left, right), stamp
                 if twin < 0:
                     nexts[use], heads[kept], room = heads[kept], use, room - 1
                 else:
@@ -114,11 +125,11 @@ def follow_unions(
                     rows[row, RIGHT] = rows[twin, CLASS]
                     nexts[use], waiting = waiting, use
             use = following
-    is_done[0] = int(room > 0)
+    room_left[0] = room
 
 
-def cascade(engine: Engine, rows: Any, table: Any, entries: int, ids: int) -> bool:
-    """Whether every congruence is now an EQUAL row. `table` holds `entries` rows, and is spoilt."""
-    is_done, room = engine.empty(1), len(table) * 7 // 8 - entries
-    follow_unions[1](rows, table, *uses(engine, rows, ids), engine.zeros(ids), room, is_done)
-    return bool(engine.read(is_done)[0])
+def cascade(engine: Engine, rows: Any, table: Any, room: int, ids: int, stamp: int) -> int:
+    """Returns how much of the table's `room` is left."""
+    lists, room_left = uses(engine, rows, ids), engine.empty(1)
+    follow_unions[1](rows, table, *lists, engine.zeros(ids), stamp, room, room_left)
+    return int(engine.read(room_left)[0])

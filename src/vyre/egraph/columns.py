@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.api.kernel import kernel
-from vyre.egraph.congruence import Closure, closed, flattened, hashed, renamed
+from vyre.egraph.congruence import Closure, Table, closed, flattened, hashed
 from vyre.egraph.engine import Engine
 from vyre.egraph.ordering import compacted, in_order, scan
-from vyre.egraph.rows import CLASS, DEAD, LINK, OP, WIDTH
+from vyre.egraph.rows import CLASS, DEAD, LEFT, LINK, OP, RIGHT, WIDTH
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, global_id
 from vyre.ops.common import own_run
@@ -19,15 +19,17 @@ from vyre.ops.common import own_run
 class Columns(NamedTuple):
     rows: Any
     labels: Any  # The representative of each id.
-    table: Any  # None in a graph that is still as its file had it, which may hold twins.
+    table: Table | None  # None in a graph that is still as its file had it, which may hold twins.
     spans: Any  # Where each class's rows begin and end. None unless the rows are in order.
     live: int  # The rows that are not dead, links among them.
     num_nodes: int
     num_classes: int
+    clock: int = 0  # The stamp of the rows that changed last.
 
     @property
     def nbytes(self) -> int:
-        return sum(a.nbytes for a in self[:4] if a is not None)
+        arrays = self.rows, self.labels, self.table and self.table.entries, self.spans
+        return sum(array.nbytes for array in arrays if array is not None)
 
 
 @kernel
@@ -43,6 +45,17 @@ def mark_classes(rows: In[i32], is_class: Out[i32], links: InOut[i32], run: int)
 
 
 @kernel
+def close_gaps(rows: InOut[i32], ranks: In[i32], kept: int, run: int) -> None:
+    """Number the classes from id `kept` on without gaps. They stay in order."""
+    begin, end = own_run(len(rows), run)
+    for row in range(begin, end):
+        if rows[row, OP] != DEAD:
+            for column in (LEFT, RIGHT, CLASS):
+                if rows[row, column] >= kept:
+                    rows[row, column] = kept + ranks[rows[row, column]] - ranks[kept]
+
+
+@kernel
 def delimit(rows: In[i32], spans: Out[i32]) -> None:
     row = global_id()
     owner = rows[row, CLASS]
@@ -50,6 +63,11 @@ def delimit(rows: In[i32], spans: Out[i32]) -> None:
         spans[owner, 0] = row
     if row == len(rows) - 1 or rows[row + 1, CLASS] != owner:
         spans[owner, 1] = row + 1
+
+
+def empty(engine: Engine) -> Columns:
+    no_table = Table(engine.zeros(1), 0)
+    return Columns(engine.empty((0, WIDTH)), engine.zeros(1), no_table, None, 0, 0, 0)
 
 
 def as_given(engine: Engine, rows: Any, ids: int, links: int) -> Columns:
@@ -66,7 +84,7 @@ def with_room(engine: Engine, graph: Columns, count: int) -> Any:
     return rows
 
 
-def _census(engine: Engine, closure: Closure) -> tuple[Any, Columns]:
+def _census(engine: Engine, closure: Closure, clock: int) -> tuple[Any, Columns]:
     """How many classes come before each id and before the end, and the graph with its sizes."""
     rows, live, labels, table = closure
     ranks, links = engine.zeros(len(labels) + 1), engine.zeros(1)
@@ -74,24 +92,33 @@ def _census(engine: Engine, closure: Closure) -> tuple[Any, Columns]:
     mark_classes[lanes](rows, ranks, links, run)
     scan(engine, ranks[None])
     hidden, classes = int(engine.read(links)[0]), int(engine.read(ranks[-1:])[0])
-    return ranks, Columns(rows, labels, table, None, live, live - hidden, classes - hidden)
+    return ranks, Columns(rows, labels, table, None, live, live - hidden, classes - hidden, clock)
+
+
+def _closed(engine: Engine, graph: Columns, rows: Any, ids: int) -> Closure:
+    table = None
+    if graph.table and graph.table.takes(len(rows) - len(graph.rows), len(rows)):
+        table = Table(engine.empty(len(graph.table.entries)), graph.table.room)
+        engine.copy(graph.table.entries, table.entries)
+    return closed(engine, rows, flattened(engine, graph.labels, ids), table, graph.clock)
 
 
 def rebuilt(engine: Engine, graph: Columns, rows: Any, ids: int) -> Columns:
     """The closure of `rows`, which came from `with_room` and name `ids` ids."""
-    rows, live, labels, table = closed(engine, rows, flattened(engine, graph.labels, ids))
+    rows, live, labels, table = _closed(engine, graph, rows, ids)
     if len(rows) > 2 * live:
         rows, table = compacted(engine, rows, live), None
-    if table is None:
+    if not table or len(table.entries) > 16 * live + 16:
         table = hashed(engine, rows, live)[0]
-    return _census(engine, Closure(rows, live, labels, table))[1]
+    return _census(engine, Closure(rows, live, labels, table), graph.clock)[1]
 
 
 def grown(engine: Engine, graph: Columns, rows: Any, ids: int, kept: int) -> Columns:
-    """As `rebuilt`, without a table. The classes from id `kept` on are renumbered without gaps."""
-    ranks, graph = _census(engine, closed(engine, rows, flattened(engine, graph.labels, ids)))
+    """As `rebuilt`, but without a table, and only the ids below `kept` stay as they are."""
+    ranks, graph = _census(engine, _closed(engine, graph, rows, ids), graph.clock)
+    lanes, run = engine.divide(len(graph.rows))
+    close_gaps[lanes](graph.rows, ranks, kept, run)
     before, total = (int(engine.read(ranks[k : k + 1])[0]) for k in (kept, ids))
-    renamed(engine, graph.rows, ranks, kept, kept - before)
     labels = flattened(engine, graph.labels[:kept], kept + total - before)
     return graph._replace(labels=labels, table=None)
 

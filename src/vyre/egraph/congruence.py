@@ -1,7 +1,7 @@
 """Congruence closure, in passes over all rows for as long as each pass finds much to do.
 
 A pass unites the classes that EQUAL rows name, rewrites every id to its representative, and hashes
-the rows. Of rows with the same contents one stays, and the others become the next EQUAL rows.
+the rows that changed. Of twins one stays, and the others become the next EQUAL rows.
 Which one stays depends on timing, but the closure is unique, and a class's representative is its
 smallest id, so nothing that can be observed does.
 """
@@ -17,13 +17,18 @@ from vyre.egraph.ordering import compacted
 from vyre.egraph.rows import (
     CLASS,
     DEAD,
+    EMPTY,
     EQUAL,
     LEFT,
     OP,
     PRICE,
     RIGHT,
+    SLOT,
+    STAMP,
+    UNPLACED,
     UNPRICED,
-    holds,
+    VACATED,
+    holder,
     probes,
 )
 from vyre.frontend.annotations import In, InOut, Out, i32
@@ -73,41 +78,44 @@ def flattened(engine: Engine, forest: Any, ids: int) -> Any:
 
 @kernel
 def rename(
-    rows: InOut[i32], names: In[i32], first: int, shift: int, counts: InOut[i32], run: int
+    rows: InOut[i32], labels: In[i32], table: Out[i32], stamp: int, counts: InOut[i32], run: int
 ) -> None:
-    """Give each id from `first` on its name plus `shift`, and count the live rows."""
+    """Rewrite each id to its label, and take rows whose children change out of the table, if any.
+
+    Counts the live rows, and those that have no slot.
+    """
     begin, end = own_run(len(rows), run)
-    live = 0
+    live = unplaced = 0
     for row in range(begin, end):
-        if rows[row, OP] != DEAD:
-            live += 1
-            for column in (LEFT, RIGHT, CLASS):
-                old = rows[row, column]
-                rows[row, column] = names[old] + shift if old >= first else old
+        if rows[row, OP] == DEAD:
+            continue
+        left, right, owner = rows[row, LEFT], rows[row, RIGHT], rows[row, CLASS]
+        has_moved = (labels[left] != left) | (labels[right] != right)
+        if has_moved | (labels[owner] != owner):
+            rows[row, LEFT], rows[row, RIGHT] = labels[left], labels[right]
+            rows[row, CLASS], rows[row, STAMP] = labels[owner], max(rows[row, STAMP], stamp)
+            if has_moved and len(table) and rows[row, SLOT] != UNPLACED:
+                table[rows[row, SLOT]], rows[row, SLOT] = VACATED, UNPLACED
+        live, unplaced = live + 1, unplaced + int(rows[row, SLOT] == UNPLACED)
     atomic_add(counts, 0, live)
-
-
-def renamed(engine: Engine, rows: Any, names: Any, first: int = 0, shift: int = 0) -> int:
-    """Rename the rows in place, and return how many are live."""
-    counts, (lanes, run) = engine.zeros(1), engine.divide(len(rows))
-    rename[lanes](rows, names, first, shift, counts, run)
-    return int(engine.read(counts)[0])
+    atomic_add(counts, 1, unplaced)
 
 
 @kernel
-def enter(rows: InOut[i32], table: InOut[i32], counts: InOut[i32], run: int) -> None:
-    """Put the rows in the table. Count those that meet a twin in another class, and all twins."""
+def enter(rows: InOut[i32], table: InOut[i32], is_new: bool, counts: InOut[i32], run: int) -> None:
+    """Put rows in the table. Counts those that meet a twin in another class, and all twins."""
     begin, end = own_run(len(rows), run)
     unions = twins = 0
     for row in range(begin, end):
         op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
-        if op == DEAD:
+        if op == DEAD or not (is_new or rows[row, SLOT] == UNPLACED):
             continue
-        slot, stride = probes(table, op, left, right)
-        twin = atomic_cas(table, slot, 0, row + 1) - 1
-        while twin >= 0 and not holds(rows, twin, op, left, right):
+        (slot, stride, base), twin = probes(table, op, left, right), -1
+        while (entry := atomic_cas(table, slot, EMPTY, base + row)) != EMPTY:
+            if (twin := holder(rows, table, entry, base, op, left, right)) >= 0:
+                break
             slot = (slot + stride) & (len(table) - 1)
-            twin = atomic_cas(table, slot, 0, row + 1) - 1
+        rows[row, SLOT] = slot
         if twin >= 0:  # This row is not in the table, so no other lane reads it.
             own, other = rows[row, CLASS], rows[twin, CLASS]
             rows[row, OP] = DEAD if own == other else EQUAL
@@ -120,36 +128,56 @@ def enter(rows: InOut[i32], table: InOut[i32], counts: InOut[i32], run: int) -> 
         atomic_add(counts, 1, twins)
 
 
-def hashed(engine: Engine, rows: Any, live: int) -> tuple[Any, int, int]:
-    """A table that is at most half full, the unions that it calls for, and its entries."""
-    table, counts = engine.zeros(2 << max(live - 1, 3).bit_length()), engine.zeros(2)
-    lanes, run = engine.divide(len(rows))
-    enter[lanes](rows, table, counts, run)
+class Table(NamedTuple):
+    entries: Any
+    room: int  # How many more slots may be filled.
+
+    def takes(self, more: int, rows: int) -> bool:
+        """Whether there is room for `more` rows, and an entry can name any of the `rows`."""
+        return more <= self.room and rows < len(self.entries)
+
+
+def hashed(
+    engine: Engine, rows: Any, count: int, table: Table | None = None
+) -> tuple[Table, int, int]:
+    """Enter the `count` rows that `table` lacks, or that many live rows in a new table.
+
+    Also returns how many of them call for unions, and how many were twins.
+    """
+    if is_new := table is None:
+        size = 1 << max(2 * count, len(rows), 15).bit_length()
+        table = Table(engine.zeros(size), size * 3 // 4)
+    assert table is not None
+    counts, (lanes, run) = engine.zeros(2), engine.divide(len(rows))
+    enter[lanes](rows, table.entries, is_new, counts, run)
     unions, twins = engine.read(counts).tolist()
-    return table, unions, live - twins
+    return Table(table.entries, table.room - count + twins), unions, twins
 
 
 class Closure(NamedTuple):
     rows: Any  # Each is dead, or distinct and made of representatives.
     live: int
     labels: Any  # The representative of each id.
-    table: Any  # None if it is out of date.
+    table: Table | None
 
 
-def closed(engine: Engine, rows: Any, forest: Any) -> Closure:
-    """The closure of `rows` and of the unions in `forest`. Both arrays are used up."""
-    is_done = False
+def closed(engine: Engine, rows: Any, forest: Any, table: Table | None, stamp: int) -> Closure:
+    """The closure of `rows` and of the unions in `forest`. All three arrays are used up."""
     while True:
-        lanes, run = engine.divide(len(rows))
+        counts, (lanes, run) = engine.zeros(2), engine.divide(len(rows))
         unite[lanes](rows, forest, run)
         forest = flattened(engine, forest, len(forest))
-        live = renamed(engine, rows, forest)
-        if is_done:
-            return Closure(rows, live, forest, None)
-        if not engine.is_narrow(len(rows) - 2 * live, 0):
-            rows = compacted(engine, rows, live)
-        table, unions, live = hashed(engine, rows, live)
-        if not unions:
-            return Closure(rows, live, forest, table)
+        rename[lanes](rows, forest, table.entries if table else engine.empty(0), stamp, counts, run)
+        live, unplaced = engine.read(counts).tolist()
+        if not engine.is_narrow(len(rows) - 4 * live, 0):
+            rows, table = compacted(engine, rows, live), None
+        if not (table and table.takes(unplaced, len(rows))):
+            table, unplaced = None, live
+        unions = twins = 0
+        if unplaced:
+            table, unions, twins = hashed(engine, rows, unplaced, table)
+        if not (table and unions):
+            return Closure(rows, live - twins, forest, table)
         if engine.is_narrow(unions, live):
-            is_done = cascade(engine, rows, table, live, len(forest))
+            room = cascade(engine, rows, table.entries, table.room, len(forest), stamp)
+            table = Table(table.entries, room)

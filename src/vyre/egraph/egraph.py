@@ -18,15 +18,15 @@ from vyre.egraph.matching import Matcher
 from vyre.egraph.operators import Operators, name_of
 from vyre.egraph.rows import (
     CLASS,
-    EQUAL,
     FIRST_OPERATOR,
     LINK,
     MAX_ROWS,
     NOTHING,
     OP,
+    PRICE,
     UNPRICED,
-    WIDTH,
     folded,
+    new_rows,
     unfolded,
 )
 from vyre.egraph.rules import Rule, checked_rules, rule_book
@@ -47,9 +47,7 @@ class EGraph:
         self._engine, self._operators = engine, Operators()
         self._links: set[int] = set()  # The ids of links' classes, which are not the caller's.
         self._own_costs: list[Cost] = []  # What a row's PRICE ranks.
-        self._adopt(
-            Columns(engine.empty((0, WIDTH)), engine.zeros(1), engine.zeros(1), None, 0, 0, 0)
-        )
+        self._adopt(columns.empty(engine))
 
     def __repr__(self) -> str:
         return f"<vyre EGraph on {self._engine.device.name}>"
@@ -155,7 +153,7 @@ class EGraph:
         if not (_is_many(a) or _is_many(b)):
             return self._up_to_date().union(self._id(a), self._id(b))
         pairs = self._ids(a), self._ids(b)
-        self._staging.add_many(_common_length(*pairs), EQUAL, *pairs)
+        self._staging.union_many(_common_length(*pairs), *pairs)
         return None
 
     def find(self, id: Any) -> Any:
@@ -226,7 +224,7 @@ class EGraph:
         return choices[root].cost, terms.write(choices, root)
 
     def _entries(self) -> Iterator[serialized.Entry]:
-        rows = self._engine.read(self._arranged().rows).tolist()
+        rows = self._engine.read(self._arranged().rows)[:, : PRICE + 1].tolist()
         links = {owner: (left, right) for op, left, right, owner, _ in rows if op == LINK}
         for op, left, right, owner, price in rows:
             if op != LINK:
@@ -261,7 +259,9 @@ class EGraph:
         ]
         rows += [(LINK, *pair, owner, UNPRICED) for pair, owner in links.items()]
         self._links.update(links.values())
-        image = np.array(rows, np.int32).reshape(-1, WIDTH)
+        ops, lefts, rights, owners, prices = np.array(rows, np.int32).reshape(-1, PRICE + 1).T
+        image = new_rows(ops, lefts, rights, owners, len(rows))
+        image[:, PRICE] = prices
         self._adopt(columns.as_given(self._engine, image, first_link + len(links), len(links)))
         return self
 

@@ -18,18 +18,17 @@ from vyre.runtime.device import Device
 class Schedule(NamedTuple):
     run: int  # The fewest items for an invocation, where an item is a few memory accesses.
     search_run: int  # The fewest rows at which an invocation tries the rules.
+    tray: int  # Such an invocation reserves this many rows of output at a time.
     sort_run: int  # The fewest items for an invocation that scans or sorts.
     lanes: int  # The most invocations.
     lane_cost: int  # A step on one lane takes as long as this many rows of a pass over them all.
     pass_cost: int  # Starting such a pass and waiting for it takes as long as this many rows.
 
 
-_CPU = Schedule(run=4096, search_run=64, sort_run=1 << 16, lanes=1024, lane_cost=8, pass_cost=2048)
-_GPU = Schedule(
-    run=1, search_run=1, sort_run=64, lanes=1 << 17, lane_cost=1 << 14, pass_cost=1 << 19
-)
+_CPU = Schedule(4096, 64, 16, sort_run=1 << 16, lanes=1024, lane_cost=64, pass_cost=4096)
+_GPU = Schedule(1, 1, 1, sort_run=64, lanes=1 << 17, lane_cost=1 << 14, pass_cost=1 << 19)
 # An interpreter runs lanes faster than loops.
-_EMULATED = Schedule(run=1, search_run=1, sort_run=8, lanes=256, lane_cost=64, pass_cost=64)
+_EMULATED = Schedule(1, 1, 2, sort_run=8, lanes=256, lane_cost=64, pass_cost=64)
 
 
 def schedule_for(device: Device) -> Schedule:

@@ -1,34 +1,38 @@
 """Find the matches of rules, and write the rows that they add.
 
-A lane tries the rules at each of its rows, and backtracks through their steps. It looks up the
-right side of each match, and most matches end there, as the graph already has it. The others are
-counted in a first launch and written in a second, at places that a scan of the counts gives. So
-matches are never stored, and no new id depends on timing.
+A lane tries the rules at each of its rows, and backtracks through their steps. It passes over a
+match whose rows have not changed since the rule last ran. It looks up the right side of any other,
+and writes only what the graph lacks, so matches are never stored. New rows land in any order, but
+a scan over their counts gives their ids, so no id depends on timing.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vyre.api.kernel import kernel
-from vyre.egraph.columns import Columns, with_room
+from vyre.egraph.columns import Columns
 from vyre.egraph.engine import Engine
 from vyre.egraph.ordering import scan
 from vyre.egraph.rows import (
     CLASS,
+    DEAD,
     EQUAL,
     FIRST_OPERATOR,
     LEFT,
     LINK,
     NOTHING,
     OP,
+    PRICE,
     RIGHT,
+    SLOT,
+    STAMP,
+    UNPLACED,
     UNPRICED,
     WIDTH,
     look_up,
-    put,
 )
 from vyre.egraph.rules import (
     BUILD,
@@ -51,6 +55,11 @@ from vyre.ops.common import Static, own_run
 # A lane adds to a rule's total at its first match in a row, and then after so many.
 _REPORT_EVERY = 256
 UNLIMITED = 2**31 - 1
+# What a lane keeps of its output: its next row, the end of those that it has reserved, the row at
+# which it is matching, and how many rows that has added.
+_NEXT, _END, _START, _ADDED = range(4)
+# The columns of `bounds`: the most new matches that a rule may have, and the stamp of new rows.
+_CAP, _SINCE = range(2)
 
 
 @func
@@ -73,9 +82,23 @@ def candidates(rows: Any, table: Any, spans: Any, steps: Any, step: int, held: A
 
 
 @func
-def apply(graph: Any, rules: Any, steps: Any, rule: int, held: Any, out: Any, place: int) -> int:
-    """Write what a match adds, from `place` on, if `out` has rows. Returns the next place."""
-    rows, table, ids = graph
+def emit(output: Any, op: int, left: int, right: int, owner: int) -> None:
+    """Write a row, if it fits. Until `number_rows`, its SLOT is the row at which it matched."""
+    out, counts, tray, lane = output
+    if lane[_NEXT] == lane[_END] and lane[_END] <= len(out):
+        lane[_NEXT] = atomic_add(counts, len(counts) - 1, tray)
+        lane[_END] = lane[_NEXT] + tray
+    if lane[_END] <= len(out):
+        row, lane[_NEXT] = lane[_NEXT], lane[_NEXT] + 1
+        out[row, OP], out[row, LEFT], out[row, RIGHT] = op, left, right
+        out[row, CLASS], out[row, SLOT] = owner, lane[_START]
+    lane[_ADDED] += 1
+
+
+@func
+def apply(graph: Any, rules: Any, steps: Any, rule: int, held: Any, output: Any) -> None:
+    """Add what the graph lacks of a match's right side. New ids count from `ids` at each row."""
+    (rows, table, ids), lane = graph, output[-1]
     root, result = held[rules[rule, ROOT]], rules[rule, RESULT]
     for step in range(rules[rule, BUILD], rules[rule, END]):
         op, left, right = steps[step, OP], held[steps[step, LEFT]], held[steps[step, RIGHT]]
@@ -83,16 +106,62 @@ def apply(graph: Any, rules: Any, steps: Any, rule: int, held: Any, out: Any, pl
         if row >= 0:
             owner = rows[row, CLASS]
         else:
-            owner = root if steps[step, CLASS] == result else ids + place
-            if len(out):
-                put(out, place, op, left, right, owner, UNPRICED)
-            place += 1
+            owner = root if steps[step, CLASS] == result else ids + lane[_ADDED]
+            emit(output, op, left, right, owner)
         held[steps[step, CLASS]] = owner
     if held[result] != root:
-        if len(out):
-            put(out, place, EQUAL, root, held[result], NOTHING, UNPRICED)
-        place += 1
-    return place
+        emit(output, EQUAL, root, held[result], NOTHING)
+
+
+@func
+def try_rule(graph: Any, book: Any, rule: int, limits: Any, stack: Any, output: Any) -> None:
+    """Apply a rule at the lane's row, and add its new matches to its count."""
+    (rows, table, spans), (rules, steps), (cap, since, quota) = graph, book, limits
+    (held, cursors, stops), (_, counts, _, lane) = stack, output
+    first, last = rules[rule, MATCH], rules[rule, BUILD] - 1
+    step, row, stop = first, lane[_START], lane[_START] + 1
+    changed, found, reported = UNLIMITED, 0, 0  # The first step that holds a changed row.
+    while True:
+        if changed >= step == last:
+            while row < stop and rows[row, STAMP] < since and rows[row, OP] == steps[step, OP]:
+                row += 1
+        is_over = row == stop
+        if not is_over:
+            held[steps[step, TO_LEFT]] = left = rows[row, LEFT]
+            # Rows are in order, so the first with another operator or left child ends the step.
+            is_other = (step > first) & (rows[row, OP] != steps[step, OP])
+            is_over = is_other | (held[steps[step, LEFT]] != left)
+        if is_over:
+            if step == first:
+                break
+            step -= 1
+            row, stop = cursors[step - first], stops[step - first]
+            continue
+        held[steps[step, TO_RIGHT]] = right = rows[row, RIGHT]
+        held[steps[step, TO_CLASS]] = owner = rows[row, CLASS]
+        if changed >= step:
+            changed = step if rows[row, STAMP] >= since else UNLIMITED
+        row += 1
+        if held[steps[step, RIGHT]] != right or held[steps[step, CLASS]] != owner:
+            continue
+        if step < last:
+            cursors[step - first], stops[step - first] = row, stop
+            step += 1
+            row, stop = candidates(rows, table, spans, steps, step, held)
+            continue
+        before = lane[_ADDED]
+        apply((rows, table, len(spans)), rules, steps, rule, held, output)
+        if lane[_ADDED] != before:
+            found += 1
+            if found % _REPORT_EVERY == 1:
+                total = atomic_add(counts, rule, found - reported) + found - reported
+                reported = found
+                if total > cap:
+                    break
+            if found == quota:
+                break
+    if found > reported:
+        atomic_add(counts, rule, found - reported)
 
 
 @kernel
@@ -104,69 +173,61 @@ def search(
     steps: In[i32],
     groups: In[i32],
     universal: int,
-    caps: In[i32],
+    bounds: In[i32],
     quota: int,
-    totals: InOut[i32],
-    places: InOut[i32],
+    counts: InOut[i32],
+    added: Out[i32],
     out: Out[i32],
     run: int,
+    tray: int,
     registers: Static,
 ) -> None:
-    """If `out` is empty, count the rows to add in `places`. Otherwise write them there.
+    """Write to `out` what the rules add at each row, and to `added` how many rows that is.
 
-    A row gets at most `quota` new matches of each rule. A rule whose total passes its cap is given
-    up, and then the counts mean nothing. One with a negative cap is not tried.
+    `counts` gets each rule's new matches, and then the rows of `out` that lanes asked for. A row
+    has at most `quota` new matches of a rule. A rule that passes its cap is given up, which spoils
+    the output, and one with a negative cap is not tried.
     """
-    held, cursors, stops = local(i32, registers), local(i32, registers), local(i32, registers)
-    begin, end = own_run(len(places) - 1, run)
+    stack = local(i32, registers), local(i32, registers), local(i32, registers)
+    lane = local(i32, 4)
+    begin, end = own_run(len(added) - 1, run)
     for start in range(begin, end):
-        place, op = places[start] if len(out) else 0, rows[start, OP]
-        if op == LINK or (len(out) and place == places[start + 1]):
-            continue
-        leads = universal > 0 and spans[rows[start, CLASS], 0] == start
+        op, lane[_START], lane[_ADDED] = rows[start, OP], start, 0
+        leads = universal > 0 and op != LINK and spans[rows[start, CLASS], 0] == start
         for k in range(groups[op, 0] - (universal if leads else 0), groups[op, 1]):
             rule = k if k >= groups[op, 0] else groups[op, 0] - 1 - k
-            first, last = rules[rule, MATCH], rules[rule, BUILD] - 1
-            step, row, stop = first, start, start + int(caps[rule] >= 0)
-            found = reported = 0
-            while True:
-                is_over = row == stop
-                if not is_over:
-                    held[steps[step, TO_LEFT]] = left = rows[row, LEFT]
-                    # Rows are in order, so the first with another operator or left child ends it.
-                    is_over = held[steps[step, LEFT]] != left or (
-                        step > first and rows[row, OP] != steps[step, OP]
-                    )
-                if is_over:
-                    if step == first:
-                        break
-                    step -= 1
-                    row, stop = cursors[step - first], stops[step - first]
-                    continue
-                held[steps[step, TO_RIGHT]] = right = rows[row, RIGHT]
-                held[steps[step, TO_CLASS]] = owner = rows[row, CLASS]
-                row += 1
-                if held[steps[step, RIGHT]] != right or held[steps[step, CLASS]] != owner:
-                    continue
-                if step < last:
-                    cursors[step - first], stops[step - first] = row, stop
-                    step += 1
-                    row, stop = candidates(rows, table, spans, steps, step, held)
-                    continue
-                after = apply((rows, table, len(spans)), rules, steps, rule, held, out, place)
-                if after != place:
-                    place, found = after, found + 1
-                    if found % _REPORT_EVERY == 1 and not len(out):
-                        total = atomic_add(totals, rule, found - reported) + found - reported
-                        reported = found
-                        if total > caps[rule]:
-                            break
-                    if found == quota:
-                        break
-            if found > reported and not len(out):
-                atomic_add(totals, rule, found - reported)
-        if not len(out):
-            places[start] = place
+            if bounds[rule, _CAP] >= 0:
+                limits = bounds[rule, _CAP], bounds[rule, _SINCE], quota
+                output = out, counts, tray, lane
+                try_rule((rows, table, spans), (rules, steps), rule, limits, stack, output)
+        added[start] = lane[_ADDED]
+    for row in range(lane[_NEXT], min(lane[_END], len(out))):
+        out[row, OP] = DEAD
+
+
+@kernel
+def number_rows(rows: InOut[i32], places: In[i32], ids: int, stamp: int, run: int) -> None:
+    """Move the new ids of each row past those of the rows before the one at which it matched."""
+    begin, end = own_run(len(rows), run)
+    for row in range(begin, end):
+        if rows[row, OP] != DEAD:
+            for column in (LEFT, RIGHT, CLASS):
+                rows[row, column] += places[rows[row, SLOT]] if rows[row, column] >= ids else 0
+            rows[row, PRICE], rows[row, STAMP], rows[row, SLOT] = UNPRICED, stamp, UNPLACED
+
+
+class Query(NamedTuple):
+    caps: Any  # For each rule: the most new matches that it may have, or -1 to leave it out.
+    since: Any  # For each rule: rows with a lower stamp have not changed since it last ran.
+    quota: int
+    rows: int  # The rules are tried at so many of the first rows.
+
+
+class Found(NamedTuple):
+    query: Query
+    totals: Any  # The new matches of each rule.
+    added: Any  # How many rows the matches at each row add.
+    rows: Any  # Space for the graph's rows, and then the new ones. None if those did not fit.
 
 
 class Matcher:
@@ -181,26 +242,29 @@ class Matcher:
         self._book = *map(engine.hold, (book.rules, steps, groups)), book.universal
         # Few sizes, as each is another kernel.
         self._registers = next(size for size in (32, 128, 1024) if book.registers <= size)
-        self._nowhere = engine.empty((0, WIDTH))
 
-    def _search(self, graph: Columns, caps: Any, quota: int, places: Any, out: Any) -> Any:
-        engine = self._engine
-        lanes, run = engine.divide(len(places) - 1, engine.schedule.search_run)
-        totals = engine.zeros(len(caps))
-        limits = engine.hold(caps.astype(np.int32)), quota, totals
-        resident = graph.rows, graph.table, graph.spans
-        search[lanes](*resident, *self._book, *limits, places, out, run, self._registers)
-        return totals
+    def find(self, graph: Columns, query: Query, room: int) -> Found:
+        """Keeps the new rows if there are at most `room`."""
+        assert graph.table
+        engine, known, tray = self._engine, len(graph.rows), self._engine.schedule.tray
+        lanes, run = engine.divide(query.rows, engine.schedule.search_run)
+        rows = engine.empty((known + room + lanes * (tray - 1), WIDTH))
+        counts, added = engine.zeros(len(self.sizes) + 1), engine.zeros(query.rows + 1)
+        bounds = engine.hold(np.array([query.caps, query.since], np.int32).T.copy())
+        given = graph.rows, graph.table.entries, graph.spans, *self._book, bounds, query.quota
+        search[lanes](*given, counts, added, rows[known:], run, tray, self._registers)
+        totals = engine.read(counts).astype(np.int64)
+        end = known + int(totals[-1])
+        return Found(query, totals[:-1], added, rows[:end] if end <= len(rows) else None)
 
-    def count(self, graph: Columns, caps: Any, quota: int, rows: int) -> tuple[Any, Any]:
-        """The new matches of each rule at the first `rows` rows, and the rows that each adds."""
-        places = self._engine.zeros(rows + 1)
-        totals = self._search(graph, caps, quota, places, self._nowhere)
-        return self._engine.read(totals).astype(np.int64), places
-
-    def write(self, graph: Columns, caps: Any, quota: int, places: Any) -> Any:
-        """The graph's rows, followed by the new ones. `places` becomes where each row's begin."""
-        scan(self._engine, places[None])
-        rows = with_room(self._engine, graph, int(self._engine.read(places[-1:])[0]))
-        self._search(graph, caps, quota, places, rows[len(graph.rows) :])
-        return rows
+    def joined(self, graph: Columns, found: Found, stamp: int) -> tuple[Any, Any, int]:
+        """The old and new rows, where each old row's new ids start, and how many ids there are."""
+        engine, known = self._engine, len(graph.rows)
+        if found.rows is None:
+            found = self.find(graph, found.query, int(found.totals @ self.sizes))
+        rows, places, ids = found.rows, found.added, len(graph.labels)
+        engine.copy(graph.rows, rows[:known])
+        scan(engine, places[None])
+        lanes, run = engine.divide(len(rows) - known)
+        number_rows[lanes](rows[known:], places, ids, stamp, run)
+        return rows, places, ids + int(engine.read(places[-1:])[0])

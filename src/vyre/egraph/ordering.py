@@ -10,7 +10,7 @@ from typing import Any
 
 from vyre.api.kernel import kernel
 from vyre.egraph.engine import Engine
-from vyre.egraph.rows import CLASS, DEAD, LEFT, OP, PRICE, RIGHT, WIDTH, put
+from vyre.egraph.rows import CLASS, DEAD, LEFT, OP, PRICE, RIGHT, STAMP, WIDTH
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import global_id
 from vyre.ops.common import own_run, runs
@@ -48,7 +48,7 @@ def scan(engine: Engine, counts: Any) -> None:
 def deal_rows(
     rows: In[i32], column: int, shift: int, slots: InOut[i32], out: Out[i32], run: int, writes: bool
 ) -> None:
-    """Give each row the next of this lane's slots for its digit."""
+    """Give each row the next of this lane's slots for its digit. Its SLOT is left behind."""
     begin, end = own_run(len(rows), run)
     for k in range(begin, end):
         if rows[k, OP] != DEAD:
@@ -56,8 +56,8 @@ def deal_rows(
             slot = slots[global_id(), digit]
             slots[global_id(), digit] = slot + 1
             if writes:
-                owner, price = rows[k, CLASS], rows[k, PRICE]
-                put(out, slot, rows[k, OP], rows[k, LEFT], rows[k, RIGHT], owner, price)
+                for each in (OP, LEFT, RIGHT, CLASS, PRICE, STAMP):
+                    out[slot, each] = rows[k, each]
 
 
 def _dealt(engine: Engine, rows: Any, live: int, column: int, shift: int, bits: int) -> Any:

@@ -4,8 +4,9 @@ Every row has two children. Class 0 stands for a missing one, and a node with mo
 them in a balanced tree of LINK rows, which users never see. Links merge only by congruence, so two
 wide nodes are congruent exactly when their rows are.
 
-The table holds row numbers plus one. A row's signature gives its first slot and a second hash the
-stride, so rows whose signatures collide part after one probe. Only contents decide what is equal.
+The low bits of a row's signature give its first slot in the table, and a second hash the stride, so
+rows whose signatures collide part after one probe. An entry holds the row's number plus one under
+the signature's other bits, which spare most comparisons. Only contents decide what is equal.
 """
 
 from __future__ import annotations
@@ -13,15 +14,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from vyre.frontend.annotations import i32, u32
 from vyre.frontend.source import func
 
-# The columns. PRICE ranks the cost that a file gave the node, among all of that file's costs.
-OP, LEFT, RIGHT, CLASS, PRICE, WIDTH = range(6)
+# The columns. PRICE ranks the cost that a file gave the node, among all of that file's costs. STAMP
+# is the iteration in which the row last changed, and SLOT its place in the table.
+OP, LEFT, RIGHT, CLASS, PRICE, STAMP, SLOT, WIDTH = range(8)
 # The engine's own operators. An EQUAL row asks for its two children to be united.
 DEAD, EQUAL, LINK, FIRST_OPERATOR = range(4)
 NOTHING = 0
 UNPRICED = 2**31 - 1
+UNPLACED = -1
+# Entries of the table that name no row. A search goes on past the second.
+EMPTY, VACATED = 0, -(2**31)
 # So that the rows have fewer than 2**31 elements, with those that one iteration adds.
 MAX_ROWS = 1 << 26
 
@@ -73,28 +80,36 @@ _hashes = func(hashes)
 
 @func
 def probes(table: Any, op: int, left: int, right: int) -> Any:
-    """The first slot to try, and the distance from each to the next."""
+    """The first slot to try, the distance from each to the next, and the entry of row 0."""
     signature, stride = _hashes(u32(op), u32(left), u32(right))
-    return i32(signature) & (len(table) - 1), i32(stride)
+    slot = i32(signature) & (len(table) - 1)
+    return slot, i32(stride), i32(signature) - slot + 1
 
 
 @func
-def holds(rows: Any, row: int, op: int, left: int, right: int) -> Any:
-    return (rows[row, LEFT] ^ left | rows[row, RIGHT] ^ right | rows[row, OP] ^ op) == 0
+def holder(rows: Any, table: Any, entry: int, base: int, op: int, left: int, right: int) -> int:
+    """The row that `entry` names if it has these contents, or else -1."""
+    row = entry - base
+    if u32(row) >= len(table) - 1:
+        return -1
+    differs = rows[row, LEFT] ^ left | rows[row, RIGHT] ^ right | rows[row, OP] ^ op
+    return -1 if differs else row
 
 
 @func
 def look_up(rows: Any, table: Any, op: int, left: int, right: int) -> Any:
-    """The row with these contents, or -1."""
-    slot, stride = probes(table, op, left, right)
-    row = table[slot] - 1
-    while row >= 0 and not holds(rows, row, op, left, right):
+    """The row with these contents, or else `~slot` for the empty slot where it belongs."""
+    slot, stride, base = probes(table, op, left, right)
+    while table[slot] != EMPTY:
+        if (row := holder(rows, table, table[slot], base, op, left, right)) >= 0:
+            return row
         slot = (slot + stride) & (len(table) - 1)
-        row = table[slot] - 1
-    return row
+    return ~slot
 
 
-@func
-def put(rows: Any, row: int, op: int, left: int, right: int, owner: int, price: int) -> None:
-    rows[row, OP], rows[row, LEFT], rows[row, RIGHT] = op, left, right
-    rows[row, CLASS], rows[row, PRICE] = owner, price
+def new_rows(op: Any, left: Any, right: Any, owner: Any, count: int) -> Any:
+    """A host array of `count` rows, from their columns."""
+    rows = np.empty((count, WIDTH), np.int32)
+    for column, values in enumerate((op, left, right, owner, UNPRICED, 0, UNPLACED)):
+        rows[:, column] = values
+    return rows

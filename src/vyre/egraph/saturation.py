@@ -14,7 +14,7 @@ import numpy as np
 
 from vyre.egraph.columns import Columns, arranged, grown
 from vyre.egraph.engine import Engine
-from vyre.egraph.matching import UNLIMITED, Matcher
+from vyre.egraph.matching import UNLIMITED, Found, Matcher, Query
 from vyre.egraph.rows import MAX_ROWS
 from vyre.errors import Code, LimitError
 
@@ -22,6 +22,8 @@ from vyre.errors import Code, LimitError
 ROWS_PER_ITERATION = 1 << 22
 # Nor does it write more than this many for each node that the graph may have.
 _ROWS_PER_NODE = 64
+# A search has room for this many new rows for each old one, and is repeated if it finds more.
+_GROWTH = 256
 _FIRST_BAN = 2  # Iterations.
 
 
@@ -43,13 +45,6 @@ class Limits(NamedTuple):
     matches: int
 
 
-class _Found(NamedTuple):
-    totals: Any  # For each rule.
-    places: Any
-    caps: Any
-    quota: int
-
-
 class Saturator:
     """Iterate over it for the graph after each iteration, and then ask for its `report`."""
 
@@ -60,7 +55,9 @@ class Saturator:
         self._operators, self._limits = operators, limits
         self._kept = len(graph.labels)  # The caller may know these ids, so they stay.
         self._iterations, self._stop_reason = 0, "max_iterations"
-        self._matches, self._bans, self._banned_until = np.zeros((3, len(matcher.sizes)), np.int64)
+        self._matches, self._bans, self._banned_until, self._since = np.zeros(
+            (4, len(matcher.sizes)), np.int64
+        )
 
     def __iter__(self) -> Iterator[Columns]:
         if self._graph.num_nodes > self._limits.nodes:
@@ -70,12 +67,14 @@ class Saturator:
             if (found := self._find()) is None:
                 self._stop_reason = "saturated"
                 return
-            graph = self._applied(found)
+            graph, places = self._applied(found)
             if graph.num_nodes > self._limits.nodes:
-                self._stop_reason, found = "max_nodes", self._sure_to_fit(found)
+                self._stop_reason, found = "max_nodes", self._sure_to_fit(found.query, places)
                 if not found.totals.any():
                     return
-                graph = self._applied(found)
+                graph, _ = self._applied(found)
+            if found.query.quota == UNLIMITED:
+                self._since[found.query.caps >= 0] = graph.clock
             self._matches += found.totals
             self._graph = arranged(self._engine, graph, self._operators)
             yield self._graph
@@ -91,19 +90,17 @@ class Saturator:
         tables = by_name(self._matches), by_name(self._bans)
         return Saturation(self._stop_reason, self._iterations, *sizes, *tables)
 
-    def _count(self, caps: Any, quota: int = UNLIMITED, rows: int | None = None) -> _Found:
-        rows = self._graph.live if rows is None else rows
-        return _Found(*self._matcher.count(self._graph, caps, quota, rows), caps, quota)
-
-    def _find(self) -> _Found | None:
+    def _find(self) -> Found | None:
         """This iteration's matches. A ban is lifted early if no other rule has any."""
-        sizes = self._matcher.sizes
+        graph, sizes = self._graph, self._matcher.sizes
         budget = min(ROWS_PER_ITERATION, _ROWS_PER_NODE * self._limits.nodes)
-        budget = max(budget, 2 * self._graph.live)
+        budget = max(budget, 2 * graph.live)
         while True:
             is_active = self._banned_until < self._iterations
             allowed = min(self._limits.matches, MAX_ROWS) << np.minimum(self._bans, 30)
-            found = self._count(np.where(is_active, np.minimum(allowed, budget // sizes), -1))
+            caps = np.where(is_active, np.minimum(allowed, budget // sizes), -1)
+            query = Query(caps, self._since, UNLIMITED, graph.live)
+            found = self._matcher.find(graph, query, min(_GROWTH * graph.live, budget))
             # Past its cap, a total depends on timing; that it is past does not.
             is_explosive = (found.totals > allowed) & (allowed <= budget // sizes)
             if is_explosive.any():
@@ -111,7 +108,7 @@ class Saturator:
                 self._banned_until[is_explosive] = (self._iterations + length - 1)[is_explosive]
                 self._bans += is_explosive
             elif found.totals @ sizes > budget:
-                return self._rationed(found.caps, budget)
+                return self._rationed(query, budget)
             elif found.totals.any():
                 return found
             elif is_active.all():
@@ -119,24 +116,27 @@ class Saturator:
             else:
                 self._banned_until[:] = 0
 
-    def _rationed(self, caps: Any, budget: int) -> _Found:
+    def _rationed(self, query: Query, budget: int) -> Found:
         """A share for each row and rule that keeps within `budget`, but at least one match."""
-        found = self._count(np.where(caps < 0, caps, UNLIMITED), 1)
-        while (more := self._count(caps, 4 * found.quota)).totals @ self._matcher.sizes <= budget:
+        uncapped = np.where(query.caps < 0, -1, UNLIMITED)
+        found = self._matcher.find(self._graph, query._replace(caps=uncapped, quota=1), 0)
+        while True:
+            more = self._matcher.find(self._graph, query._replace(quota=4 * found.query.quota), 0)
+            if more.totals @ self._matcher.sizes > budget:
+                return found
             found = more
-        return found
 
-    def _sure_to_fit(self, found: _Found) -> _Found:
+    def _sure_to_fit(self, query: Query, places: Any) -> Found:
         """The matches at the oldest classes, as far as they would fit with no node in common."""
         room = self._limits.nodes - self._graph.num_nodes
-        rows = int(np.searchsorted(self._engine.read(found.places), room, side="right")) - 1
-        return self._count(found.caps, found.quota, rows)
+        rows = int(np.searchsorted(self._engine.read(places), room, side="right")) - 1
+        return self._matcher.find(self._graph, query._replace(rows=rows), 0)
 
-    def _applied(self, found: _Found) -> Columns:
-        graph = self._graph
+    def _applied(self, found: Found) -> tuple[Columns, Any]:
+        """The next graph, and how many rows were added before those of each old row."""
+        graph = self._graph._replace(clock=self._graph.clock + 1)
         if (most := graph.live + int(found.totals @ self._matcher.sizes)) > 4 * MAX_ROWS:
             message = f"an iteration may need {most:,} rows, and the limit is {4 * MAX_ROWS:,}"
             raise LimitError(Code.EGRAPH_LIMIT, message, "use fewer rules, or a lower max_nodes.")
-        rows = self._matcher.write(graph, found.caps, found.quota, found.places)
-        ids = len(graph.labels) + len(rows) - len(graph.rows)
-        return grown(self._engine, graph, rows, ids, self._kept)
+        rows, places, ids = self._matcher.joined(graph, found, graph.clock)
+        return grown(self._engine, graph, rows, ids, self._kept), places

@@ -15,16 +15,15 @@ from vyre.egraph.columns import Columns
 from vyre.egraph.engine import Engine
 from vyre.egraph.rows import (
     CLASS,
+    EMPTY,
     EQUAL,
     LEFT,
     MAX_ROWS,
     NOTHING,
     OP,
-    PRICE,
     RIGHT,
-    UNPRICED,
-    WIDTH,
     hashes,
+    new_rows,
 )
 from vyre.errors import Code, LimitError
 
@@ -34,7 +33,7 @@ class Staging:
         self._engine, self._graph = engine, graph
         self.ids = self._resident_ids = len(graph.labels)
         self.blocks: list[Any] = []  # Rows that came as arrays. Nothing here looks inside them.
-        self._words: list[int] = []  # The other rows, one after another.
+        self._words: list[int] = []  # The other rows, four columns of each.
         self._added: dict[tuple[int, int, int], int] = {}
         self._merged: dict[int, int] = {}
 
@@ -47,7 +46,8 @@ class Staging:
 
     @cached_property
     def _index(self) -> tuple[Any, Any]:
-        rows, table = map(self._engine.read, (self._graph.rows, self._graph.table))
+        assert self._graph.table
+        rows, table = map(self._engine.read, (self._graph.rows, self._graph.table.entries))
         return memoryview(rows), memoryview(table)
 
     def find(self, name: int) -> int:
@@ -63,7 +63,7 @@ class Staging:
         low, high = sorted((self.find(one), self.find(other)))
         if low != high:
             self._merged[high] = low
-            self._words += EQUAL, low, high, NOTHING, UNPRICED
+            self._words += EQUAL, low, high, NOTHING
         return low
 
     def add(self, op: int, left: int, right: int) -> int:
@@ -75,14 +75,15 @@ class Staging:
         if owner is not None:
             return self.find(owner)
         self._added[key] = owner = self._new_ids(1)
-        self._words += op, left, right, owner, UNPRICED
+        self._words += op, left, right, owner
         return owner
 
     def _look_up(self, op: int, left: int, right: int) -> int | None:
         rows, table = self._index
-        slot, stride = hashes(op, left, right)
-        while (row := table[slot & (len(table) - 1)] - 1) >= 0:
-            if rows[row, LEFT] == left and rows[row, RIGHT] == right and rows[row, OP] == op:
+        (slot, stride), mask = hashes(op, left, right), len(table) - 1
+        while (entry := table[slot & mask]) != EMPTY:
+            row = (entry & mask) - 1
+            if row >= 0 and (rows[row, LEFT], rows[row, RIGHT], rows[row, OP]) == (left, right, op):
                 return int(rows[row, CLASS])
             slot += stride
         return None
@@ -95,16 +96,14 @@ class Staging:
         return self.ids - count
 
     def add_many(self, count: int, op: Any, left: Any, right: Any) -> Any:
-        """A new class for each row, or none for rows that ask for unions."""
-        first = None if op is EQUAL else self._new_ids(count)
-        owners = NOTHING if first is None else np.arange(first, self.ids, dtype=np.int32)
-        block = np.empty((count, WIDTH), np.int32)
-        block[:, OP], block[:, LEFT], block[:, RIGHT] = op, left, right
-        block[:, CLASS], block[:, PRICE] = owners, UNPRICED
-        if count:
-            self.blocks.append(block)
+        """Returns a new class for each row."""
+        owners = self._new_ids(count) + np.arange(count, dtype=np.int32)
+        self.blocks += [new_rows(op, left, right, owners, count)] * bool(count)
         return owners
 
+    def union_many(self, count: int, ones: Any, others: Any) -> None:
+        self.blocks += [new_rows(EQUAL, ones, others, NOTHING, count)] * bool(count)
+
     def image(self) -> Any:
-        singles = np.array(self._words, np.int32).reshape(-1, WIDTH)
-        return np.concatenate([singles, *self.blocks])
+        op, left, right, owner = np.array(self._words, np.int32).reshape(-1, 4).T
+        return np.concatenate([new_rows(op, left, right, owner, len(op)), *self.blocks])

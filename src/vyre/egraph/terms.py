@@ -120,7 +120,7 @@ def spelled(name: str) -> str:
 
 
 def write(nodes: Mapping[int, Sequence[Any]], root: int) -> str:
-    """The text of the term at `root`. `nodes` start with an operator and children, children first."""
+    """The text of the term at `root`. Each node starts with its operator and children."""
     names = {op: spelled(op) for op in {op for op, *_ in nodes.values()}}
     lengths, uses = dict[int, int](), dict.fromkeys(nodes, 0)
     for key, (op, children, *_) in nodes.items():

@@ -1,0 +1,104 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from devices.cuda import wiring
+
+import vyre as vy
+from vyre.egraph import EGraph, Rule
+
+RULES = [
+    Rule("(+ ?a ?b)", "(+ ?b ?a)"),
+    Rule("(+ ?a (+ ?b ?c))", "(+ (+ ?a ?b) ?c)"),
+    Rule("(* ?a (+ ?b ?c))", "(+ (* ?a ?b) (* ?a ?c))"),
+    Rule("(* ?a 1)", "?a"),
+    Rule("(if ?c ?a ?a)", "?a"),
+]
+
+
+def story(iterations, max_nodes):
+    """All that can be seen of a graph that meets every kernel."""
+    g = EGraph()
+    root = g.add("(if p (* x (+ (+ a 1) (+ b c))) (* x (+ (+ c b) (+ 1 a))))")
+    deep, other = g.add("(f (f (f (f x))))"), g.add("(f (f (f (f (* y 1)))))")
+    g.union(g.add("x"), g.add("y"))
+    result = g.saturate(RULES, iterations, max_nodes)
+    assert g.find(deep) == g.find(other)
+    g.union(g.add("x"), g.add("(* x 1)"))
+    assert g.extract(g.add("x")) == (1, "x")
+    best = g.extract(root, {"*": 0.1, "x": 1e-3})
+    return repr((result, best, g.classes(), g.choose(), g.find(root)))
+
+
+def test_every_device_gives_the_same_ids_sizes_and_terms(device):
+    with vy.device("cpu"):
+        expected = story(4, 75)
+    assert "max_nodes" in expected
+    assert story(4, 75) == expected
+
+
+def test_no_schedule_changes_a_result(schedule, monkeypatch):
+    found = story(20, 3000), story(20, 300)
+    monkeypatch.undo()
+    assert found == (story(20, 3000), story(20, 300))
+
+
+SCRIPT = """
+import hashlib, json
+from vyre.egraph import EGraph, Rule
+g = EGraph()
+root = g.add("(+ a (+ b (+ c (+ d (+ e (+ f (+ g (+ h (+ i j)))))))))")
+rules = [Rule("(+ ?a ?b)", "(+ ?b ?a)"), Rule("(+ ?a (+ ?b ?c))", "(+ (+ ?a ?b) ?c)")]
+result = g.saturate(rules, max_nodes=40_000)
+digest = hashlib.sha256(repr(g.classes()).encode()).hexdigest()
+print(json.dumps([result.stop_reason, repr(result), g.extract(root), digest]))
+"""
+
+
+def test_thread_counts_give_the_same_ids_sizes_and_terms():
+    def run(threads):
+        settings = os.environ | {"VYRE_NUM_THREADS": threads}
+        return subprocess.check_output([sys.executable, "-c", SCRIPT], env=settings, timeout=120)
+
+    alone = run("1")
+    assert json.loads(alone)[0] == "max_nodes"
+    assert run("4") == alone
+
+
+def test_add_union_and_find_leave_the_device_alone(device):
+    g = EGraph()
+    first = g.add("(f x0)")
+    g.rebuild()
+    before = device.stats
+    for k in range(1000):
+        g.union(g.add(f"(f x{k})"), first)
+        assert g.find(g.add(f"(f x{k})")) == first
+    after = device.stats
+    assert (after.launches, after.uploads) == (before.launches, before.uploads)
+    assert after.downloads - before.downloads <= 3
+
+
+def test_a_graph_stays_on_its_device():
+    g, cpu = EGraph("reference"), vy.device("cpu")
+    before = cpu.stats.launches
+    assert g.extract(g.add("(f a)")) == (2, "(f a)")
+    assert cpu.stats.launches == before
+
+
+@pytest.mark.gpu
+def test_a_gpu_agrees_with_the_cpu_on_large_graphs(cuda):
+    if not wiring.real_gpu():
+        pytest.skip("needs a real GPU")
+
+    def run():
+        g = EGraph()
+        root = g.add("(* x (+ a (+ b (+ c (+ d (+ e (+ f (+ g (+ h 1)))))))))")
+        chains = [g.add("(f " * 20_000 + leaf + ")" * 20_000) for leaf in ("y", "(* y 1)")]
+        result = g.saturate(RULES, max_nodes=150_000)
+        return result, g.extract(root), g.extract(chains[1]), g.classes()
+
+    with vy.device("cpu"):
+        expected = run()
+    assert run() == expected
