@@ -6,6 +6,7 @@ import itertools
 from collections import deque
 from typing import Any
 
+from vyre.devices.clike.sites import Site
 from vyre.devices.cuda import abi, binary, driver
 from vyre.devices.cuda.parameters import Parameters
 from vyre.errors import KernelFault
@@ -56,7 +57,7 @@ class Modules:
     def __init__(self, arch: str) -> None:
         self._arch = arch
         self._tags = itertools.count(1)
-        self._loaded: dict[int, tuple[Any, tuple[abi.Site, ...], Variant]] = {}
+        self._loaded: dict[int, tuple[Any, tuple[Site, ...], Variant]] = {}
         self.retired: deque[int] = deque()
 
     def load(self, variant: Variant, compiled: binary.Binary, record: int) -> CudaExecutable:
