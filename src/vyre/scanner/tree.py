@@ -132,15 +132,3 @@ def choice(items: list[Node]) -> Node:
 def span(low: int, high: int) -> int:
     """The set of the bytes from `low` to `high`, both included."""
     return (2 << high) - (1 << low)
-
-
-def shortest(node: Node) -> int:
-    return node.shortest
-
-
-def longest(node: Node) -> int | None:
-    return node.longest
-
-
-def alphabet(node: Node) -> int:
-    return node.alphabet

@@ -30,6 +30,7 @@ UNBOUNDED = 2**31 - 1
 # anchors tell from a plain one, when it lies before them.
 ENTRY, CLASS_MAP, CLASS_COUNT, ALPHABET, LONGEST, LOOKS_BACK = range(6)
 
+_BITS = bytes.maketrans(b"01", b"\0\1")
 _WORD_BYTES = span(48, 57) | span(65, 90) | span(95, 95) | span(97, 122)
 # For each anchor: the bytes that it treats apart, and the kinds that it looks back for.
 _NEEDS = {
@@ -104,7 +105,7 @@ def _classes(sets: frozenset[int]) -> tuple[bytes, int]:
 @lru_cache(maxsize=4096)
 def _spread(members: int) -> int:
     """Each bit moved to a byte of its own."""
-    return int.from_bytes(bytes(map(int, f"{members:b}")))
+    return int.from_bytes(f"{members:b}".encode().translate(_BITS))
 
 
 def _shorten_jumps(states: NDArray[np.int32]) -> None:

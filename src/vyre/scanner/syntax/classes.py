@@ -55,6 +55,11 @@ def cased(characters: Characters, ignore_case: bool, utf8: bool, negated: bool) 
     return complement(characters) if negated else characters
 
 
+@lru_cache(maxsize=4096)
+def single(letter: str, ignore_case: bool, utf8: bool) -> Characters:
+    return cased(((ord(letter), ord(letter)),), ignore_case, utf8, False)
+
+
 def character(cursor: Cursor) -> int:
     """Read one character, which may be an escape."""
     start = cursor.at

@@ -40,6 +40,13 @@ class Cursor:
         self.at += len(run)
         return run
 
+    def take_until(self, stops: frozenset[str]) -> str:
+        text, start, end = self.text, self.at, self.at
+        while end < len(text) and text[end] not in stops:
+            end += 1
+        self.at = end
+        return text[start:end]
+
     def since(self, start: int) -> str:
         """The text from `start` to here, short enough for a message."""
         text = self.text[start : self.at]

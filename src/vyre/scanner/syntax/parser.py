@@ -24,6 +24,7 @@ MAX_SIZE = 2_000_000
 MAX_RANGES = 250_000
 # A level of nesting is a repeat of a choice of sequences; a class adds its own few levels.
 _MAX_DEPTH = 3 * MAX_NESTING + 12
+_MOST_DIGITS = 100
 
 _SPECIAL = frozenset("\\.+*?()|[{^$")
 _SIGNS: dict[str, tuple[int, int | None]] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
@@ -121,10 +122,11 @@ class _Parser:
         if sign == "[":
             self._add_class(classes.bracketed_class(cursor, "i" in group.flags), start)
             return
-        cursor.at += 1
         if sign not in _SPECIAL:
-            self._add_text(sign)
-        elif sign == "(":
+            self._add_text(cursor.take_until(_SPECIAL))
+            return
+        cursor.at += 1
+        if sign == "(":
             self._open(start)
         elif sign == ")":
             self._close(start)
@@ -146,8 +148,7 @@ class _Parser:
 
     def _add_text(self, text: str) -> None:
         ignore_case, utf8 = "i" in self.group.flags, self.cursor.utf8
-        for code in map(ord, text):
-            self.group.items.append(classes.cased(((code, code),), ignore_case, utf8, False))
+        self.group.items += [classes.single(character, ignore_case, utf8) for character in text]
 
     def _add_class(self, characters: Characters, start: int) -> None:
         self.ranges += len(characters)
@@ -178,9 +179,9 @@ class _Parser:
     def _counts(self) -> tuple[int, int | None] | None:
         """Read the rest of {n}, {n,} or {n,m}. Anything else after a brace is plain text."""
         cursor = self.cursor
-        low = high = cursor.take_run(digits, 9)
+        low = high = cursor.take_run(digits, _MOST_DIGITS)
         if cursor.take(","):
-            high = cursor.take_run(digits, 9)
+            high = cursor.take_run(digits, _MOST_DIGITS)
         is_padded = any(count.startswith("0") and count != "0" for count in (low, high))
         if not low or is_padded or not cursor.take("}"):
             return None

@@ -54,7 +54,8 @@ def _classes(of: str) -> dict[str, Characters]:
     found: dict[str, list[tuple[int, int]]] = {}
     for codes in _assigned():
         first = codes.start
-        for value, run in groupby(map(former.get, codes, map(value_of, map(chr, codes)))):
+        values: Any = map(former.get, codes, map(value_of, map(chr, codes)))
+        for value, run in groupby(values):
             end = first + len(list(run))
             found.setdefault(value, []).append((first, end - 1))
             first = end

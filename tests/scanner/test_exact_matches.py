@@ -1,0 +1,170 @@
+"""The matches of one pattern over one text or stream."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+from scanner.exact_cases import (
+    everywhere,
+    expected,
+    matcher_for,
+    random_cuts,
+    random_patterns,
+    random_text,
+    run_block,
+    scan,
+    spans,
+    stream,
+)
+
+import vyre as vy
+from vyre.scanner.exact.workspace import Schedule
+
+# The smallest cache holds a few states, and the smallest room one match.
+CRAMPED = Schedule(workers=3, grain=7, cache=1, room=2)
+SCHEDULES = [None, CRAMPED, Schedule(workers=5, grain=40, cache=3000, room=64)]
+AB = [b"a", b"b"]
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_random_patterns_match_as_in_re2_however_the_work_is_cut(seed):
+    rng = random.Random(seed)
+    patterns, text = random_patterns(rng, 80), random_text(rng, 250)
+    found = scan(patterns, text, random_cuts(rng, text), SCHEDULES[seed % 3])
+    assert found == expected(patterns, text)
+
+
+def test_every_device_gives_the_same_matches(device):
+    patterns = ["a.*b|a", r"\b\w+\b", '"[^"]*"', "(?i)é$", "a[ab]{3}|b a"]
+    text = 'aab "then, after a long run of text," a\naa É'.encode()
+    schedule = Schedule(workers=3, grain=48, cache=1000, room=8)
+    assert scan(patterns, text, [2], schedule) == expected(patterns, text)
+
+
+EMPTY_LOOPS = r"""
+    (a*)* (a*)+ (a+)* (a?)* (a??)* (a*?)* (a*?)+ (|a)* (|a)+ (a|)* (a|)+ (?:|a)* (?:|a)+ (|a){2,}
+    (|a)*? (a*|b)* (b|a*)* (a*b*)* (a*?b*?)+ ((a*)*)* (?:(?:a*)+)? (\B|a)+ (\b|a)* ()* (?:)+ (?:|)*
+    (|a){0,2} (a??){2} (a|ab)(b|) (?:a?b??)* ((|a)+|b)+
+"""
+
+
+def test_loops_that_can_match_nothing_behave_as_in_re2():
+    patterns = [f"c{loop}{end}" for loop in EMPTY_LOOPS.split() for end in ("", "b")]
+    words = (b"".join(word) for n in range(5) for word in itertools.product(AB, repeat=n))
+    text = b" ".join(b"c" + word for word in words)
+    assert scan(patterns, text) == expected(patterns, text)
+
+
+def test_a_loop_that_prefers_nothing_takes_nothing_whatever_else_it_could_take():
+    # RE2 itself takes the a in the second: see docs/patterns.md.
+    assert spans("c(?:|a)*", b"ca") == spans("c(?:|a|a)*", b"ca") == [(0, 1)]
+
+
+def test_a_list_of_words_keeps_its_order_of_preference():
+    rng = random.Random(3)
+    pieces = ["a", "b", "a", "b", "c", "[ab]", "[bc]", "(?i:k)", "c?"]
+    patterns = [
+        "|".join(
+            "".join(rng.choices(pieces, k=rng.randint(2, 9))) + "c" * (k < 2) + "a"
+            for k in range(40)
+        )
+        for _ in range(10)
+    ]
+    text = random_text(rng, 2000, [*AB, *AB, b"c", b"K"])
+    assert scan(patterns, text) == expected(patterns, text)
+
+
+def test_a_nul_byte_is_an_ordinary_byte():
+    assert spans(b"A\0K", b"AxA\0K") == [(2, 5)]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "want"),
+    [
+        ("tok_[0-9]{4}", b"..tok_1234..", [(2, 10)]),
+        (r"\bab\b", b"ab aab abb ab", [(0, 2), (11, 13)]),
+        ("(?m)^a+$", b"aa\nba\na", [(0, 2), (6, 7)]),
+        ("^a|b$", b"aabb", [(0, 1), (3, 4)]),
+        ("a.*b|a", b"aa\naab", [(0, 1), (1, 2), (3, 6)]),
+        (".", "é€".encode(), [(0, 2), (2, 5)]),
+    ],
+)
+def test_no_cut_changes_a_match(pattern, text, want):
+    matcher, places = matcher_for([pattern]), range(len(text) + 1)
+    for cuts in [*([cut] for cut in places), *([cut, cut] for cut in places), list(places)]:
+        assert stream(matcher, 1, text, cuts) == [(0, *span) for span in want]
+
+
+def test_a_match_may_be_long():
+    assert spans("BEGIN.*END", b"BEGIN" + b"." * 5000 + b"END") == [(0, 5008)]
+
+
+def test_a_match_may_start_more_than_four_gibibytes_back():
+    matcher, nothing = matcher_for(["(?s)BEGIN.*END"]), everywhere(0, 0, 0)
+    _, carry = run_block(matcher, b"..BEGIN", [0, 7], everywhere(1, 0, 7), goes_on=True)
+    # The live thread waits in the same state through any text without an E.
+    carry._consumed += 5 << 30
+    _, carry = run_block(matcher, b"....", [0, 4], nothing, carry, goes_on=True)
+    assert carry.undecided == (5 << 30) + 9
+    assert run_block(matcher, b"END.", [0, 4], nothing, carry) == ([(0, -(5 << 30) - 9, 3)], None)
+
+
+def test_matches_are_held_only_while_a_preferred_thread_could_replace_them():
+    matcher, window = matcher_for(["a.*b|a"]), everywhere(1, 0, 3)
+    found, carry = run_block(matcher, b"a\na", [0, 3], window, goes_on=True)
+    assert (found, carry.undecided) == ([(0, 0, 1)], 1)
+    found, carry = run_block(matcher, b"aa.", [0, 3], window, carry, goes_on=True)
+    assert (found, carry.undecided) == ([], 4)
+    found, carry = run_block(matcher, b".\n.", [0, 3], window, carry, goes_on=True)
+    assert (found, carry.undecided) == ([(0, -4, -3), (0, -3, -2), (0, -2, -1)], 0)
+
+
+def test_a_million_candidates_on_one_line_take_one_pass():
+    size = 1_000_000  # Going back for each would take hours.
+    matcher = matcher_for(["a.*b|a"])
+    text, window = np.full(size, ord("a"), np.uint8), everywhere(1, 0, size)
+    (_, starts, ends), _ = matcher.matches(vy.device("cpu"), text, [0, size], window)
+    assert np.array_equal(starts, np.arange(size)) and np.array_equal(ends, starts + 1)
+    text[-1] = ord("b")
+    (_, starts, ends), _ = matcher.matches(vy.device("cpu"), text, [0, size], window)
+    assert (starts.tolist(), ends.tolist()) == ([0], [size])
+
+
+@pytest.mark.parametrize("pattern", ["a[ab]{24}c", "[ab]*a[ab]{24}c", "(a|aa)+c", "((a*)*)*c"])
+def test_patterns_that_are_exponential_elsewhere_work(pattern):
+    rng = random.Random(5)
+    text = b"c".join(random_text(rng, 3000, AB) + b"a" * rng.randint(0, 60) for _ in range(20))
+    assert scan([pattern], text) == expected([pattern], text)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_long_runs_in_one_state_end_at_the_right_byte(schedule):
+    rng = random.Random(2)
+    patterns = ['"[^"]*"', "<.*>", "(?s)<.*?>", r"[^<]+", r"x\w*y", r'"[^"]*"|<[^>]*>', "(?m)x.*$"]
+    marks = [b'"', b"<", b">", b"\n", b"x", b"y", "é".encode(), b"\xff"]
+    filler = [b"a", b"b", b"c", b"_"]
+    text = b"".join(
+        random_text(rng, rng.randint(0, 90), filler) + rng.choice(marks) for _ in range(300)
+    )
+    assert scan(patterns, text, random_cuts(rng, text), schedule) == expected(patterns, text)
+
+
+def test_many_groups_of_threads_keep_their_own_starts():
+    rng = random.Random(4)
+    patterns = ["[ab]{300}c", "a[ab]{200}c|b[ab]{7}c", "(?:a[ab]{3}|b){40,}?c", "(?:aa)+c|b.{300}c"]
+    text = b"c".join(random_text(rng, rng.randint(0, 700), AB) for _ in range(12))
+    assert scan(patterns, text, random_cuts(rng, text)) == expected(patterns, text)
+
+
+def test_prose_gives_what_re2_gives(data):
+    text = (data / "text" / "sherlock.txt").read_bytes()[:200_000]
+    patterns = [
+        r"\w+",
+        "[a-z]+ing",
+        '"[^"]*"',
+        r"\b\w{12,}\b",
+        r"(?i)holmes.{0,40}watson",
+        r"\PL{5}",
+    ]
+    assert scan(patterns, text, [70_001]) == expected(patterns, text)
