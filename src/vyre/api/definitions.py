@@ -18,6 +18,7 @@ from vyre.guards import Guard
 from vyre.ir.nodes import Kernel, Value
 from vyre.ir.types import BY_DTYPE, ArrayType, ScalarType
 from vyre.ir.verifier import verify
+from vyre.passes.inline import inline_calls
 
 
 class Definition(Protocol):
@@ -67,6 +68,23 @@ class PythonDefinition:
             raise
 
     def lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
+        if not str(self.source.function.__module__).startswith("vyre."):
+            return self._lower(grid_rank, args)
+        from vyre.api import library_cache
+
+        def inlined() -> tuple[Kernel, list[Guard]]:
+            kernel, guards = self._lower(grid_rank, args)
+            return inline_calls(kernel), guards
+
+        forms = (
+            (value.dtype, value.ndim) if isinstance(spec, ArraySpec) else value
+            for spec, value in zip(self.specs.values(), args, strict=True)
+            if not isinstance(spec, ScalarType)
+        )
+        options = grid_rank, self.workgroup, self.checks, self.fast_math
+        return library_cache.lowered(self.source, (*options, *forms), inlined)
+
+    def _lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
         arguments: dict[str, Term] = {}
         for (name, spec), value in zip(self.specs.items(), args, strict=True):
             if isinstance(spec, ConstSpec):

@@ -79,8 +79,8 @@ class Source:
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        arguments = self.tree.args
-        if star := arguments.vararg or arguments.kwarg:
+        is_starred = self.function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        if is_starred and (star := self.tree.args.vararg or self.tree.args.kwarg):
             raise CompileError(
                 Code.UNSUPPORTED_SYNTAX,
                 "*args and **kwargs are not supported",

@@ -38,6 +38,9 @@ class OpCode:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _named, (self.name,)
+
     def evaluate(self, result: ScalarType, *operands: Lanes) -> Lanes:
         """Apply an arithmetic operation. The caller silences NumPy's warnings."""
         assert self.meaning is not None
@@ -47,6 +50,10 @@ class OpCode:
 
 
 OPCODES: dict[str, OpCode] = {}
+
+
+def _named(name: str) -> OpCode:
+    return OPCODES[name]
 
 
 def _op(
