@@ -10,8 +10,12 @@ from vyre.ir.nodes import Kernel, Op, Region
 from vyre.ir.ops import Effect
 
 
+def _needs_workgroup(op: Op) -> bool:
+    return op.code.effect is Effect.COLLECTIVE or op.code is ops.SHARED
+
+
 def check_collectives(kernel: Kernel) -> None:
-    if kernel.workgroup is None:
+    if kernel.workgroup is None or not any(map(_needs_workgroup, kernel.body.walk())):
         return
     whole_subgroups = kernel.workgroup % ops.SUBGROUP_SIZE == 0
     several = kernel.workgroup > ops.SUBGROUP_SIZE
