@@ -5,6 +5,7 @@
 #   make bench-programs        whole programs, beside numexpr and jax.jit
 #   make bench-ops             vy.ops beside NumPy
 #   make bench-graph           vy.graph beside SciPy
+#   make bench-egraph          vy.egraph beside egglog
 #   make bench-cuda            vyre on a GPU, beside CUDA C and Numba CUDA
 
 PYTHON ?= python3
@@ -19,7 +20,7 @@ FIND_LLVM := import llvmlite, pathlib; \
 unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
-.PHONY: run test bench bench-programs bench-ops bench-graph bench-cuda
+.PHONY: run test bench bench-programs bench-ops bench-graph bench-egraph bench-cuda
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
@@ -33,7 +34,7 @@ test: $(VENV)/installed-test
 bench: $(VENV)/installed-bench
 	@$(BIN)/python -m benchmarks $(NAMES)
 
-bench-programs bench-ops bench-graph: bench-%: $(VENV)/installed-bench
+bench-programs bench-ops bench-graph bench-egraph: bench-%: $(VENV)/installed-bench
 	@$(BIN)/python -m benchmarks.$*
 
 bench-cuda: $(VENV)/installed-bench-cuda

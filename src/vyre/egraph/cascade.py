@@ -72,10 +72,11 @@ def leader(renamed: Any, name: int) -> int:
 
 
 @func
-def is_shorter(nexts: Any, one: int, other: int) -> bool:
-    while one != 0 and other != 0:
-        one, other = nexts[one], nexts[other]
-    return one == 0
+def race(nexts: Any, one: int, other: int, most: int) -> Any:
+    """Walk two lists together, for at most `most` steps. Returns which of them have ended."""
+    while one != 0 and other != 0 and most > 0:
+        one, other, most = nexts[one], nexts[other], most - 1
+    return one == 0, other == 0
 
 
 @func
@@ -97,18 +98,22 @@ def follow_unions(
     nexts: InOut[i32],
     renamed: InOut[i32],
     stamp: int,
+    narrow: int,
     room: int,
     room_left: Out[i32],
 ) -> None:
-    """Stops early once it has filled `room` slots of the table."""
-    waiting = heads[NOTHING]
-    while waiting != 0 and room > 0:
+    """Stops early if it fills `room` slots of the table, or sees more than `narrow` steps ahead."""
+    waiting, backlog = heads[NOTHING], 0
+    while waiting != 0 and room > 0 and backlog <= narrow:
         gone = leader(renamed, rows[user(waiting), LEFT])
         kept = leader(renamed, rows[user(waiting), RIGHT])
-        waiting = nexts[waiting]
+        waiting, backlog = nexts[waiting], backlog - 1
         if gone == kept:
             continue
-        if not is_shorter(nexts, heads[gone], heads[kept]):
+        is_short, other_is_short = race(nexts, heads[gone], heads[kept], narrow)
+        if not (is_short or other_is_short):
+            break
+        if not is_short:
             gone, kept = kept, gone
         renamed[gone], use = kept, heads[gone]
         while use != 0 and room > 0:
@@ -123,7 +128,7 @@ def follow_unions(
                     rows[twin, PRICE] = min(rows[twin, PRICE], rows[row, PRICE])
                     rows[row, OP], rows[row, LEFT] = EQUAL, rows[row, CLASS]
                     rows[row, RIGHT] = rows[twin, CLASS]
-                    nexts[use], waiting = waiting, use
+                    nexts[use], waiting, backlog = waiting, use, backlog + 1
             use = following
     room_left[0] = room
 
@@ -131,5 +136,6 @@ def follow_unions(
 def cascade(engine: Engine, rows: Any, table: Any, room: int, ids: int, stamp: int) -> int:
     """Returns how much of the table's `room` is left."""
     lists, room_left = uses(engine, rows, ids), engine.empty(1)
-    follow_unions[1](rows, table, *lists, engine.zeros(ids), stamp, room, room_left)
+    limits = engine.narrow(len(rows)), room
+    follow_unions[1](rows, table, *lists, engine.zeros(ids), stamp, *limits, room_left)
     return int(engine.read(room_left)[0])

@@ -169,7 +169,7 @@ def closed(engine: Engine, rows: Any, forest: Any, table: Table | None, stamp: i
         forest = flattened(engine, forest, len(forest))
         rename[lanes](rows, forest, table.entries if table else engine.empty(0), stamp, counts, run)
         live, unplaced = engine.read(counts).tolist()
-        if not engine.is_narrow(len(rows) - 4 * live, 0):
+        if len(rows) > 4 * live:
             rows, table = compacted(engine, rows, live), None
         if not (table and table.takes(unplaced, len(rows))):
             table, unplaced = None, live
@@ -178,6 +178,6 @@ def closed(engine: Engine, rows: Any, forest: Any, table: Table | None, stamp: i
             table, unions, twins = hashed(engine, rows, unplaced, table)
         if not (table and unions):
             return Closure(rows, live - twins, forest, table)
-        if engine.is_narrow(unions, live):
+        if unions <= engine.narrow(len(rows)):
             room = cascade(engine, rows, table.entries, table.room, len(forest), stamp)
             table = Table(table.entries, room)

@@ -29,11 +29,7 @@ MAX_WORDS = 256
 def checked(cost: Any, whose: str) -> Cost:
     if type(cost) in (int, float) and cost >= 0:
         return cost  # type: ignore[no-any-return]
-    if (
-        isinstance(cost, bool)
-        or not isinstance(cost, numbers.Real)
-        or not float(max(cost, -1)) >= 0
-    ):
+    if isinstance(cost, bool) or not isinstance(cost, numbers.Real) or cost < 0 or cost != cost:
         fix = "use a number that is zero or more, or math.inf to forbid it."
         raise InputError(Code.BAD_COST, f"the cost of {whose} is {brief(cost)}", fix)
     return int(cost) if isinstance(cost, numbers.Integral) else float(cost)

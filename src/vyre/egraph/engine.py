@@ -67,6 +67,6 @@ class Engine:
         run = max(least or self.schedule.run, runs(count, self.schedule.lanes))
         return runs(count, run), run
 
-    def is_narrow(self, steps: int, rows: int) -> bool:
-        """Whether one lane takes `steps` sooner than all lanes pass over the `rows`."""
-        return steps * self.schedule.lane_cost < rows + self.schedule.pass_cost
+    def narrow(self, rows: int) -> int:
+        """The steps that one lane takes in the time that all lanes need to pass over the `rows`."""
+        return (rows + self.schedule.pass_cost) // self.schedule.lane_cost

@@ -113,11 +113,15 @@ def settle(
     heap: InOut[i32],
     size: int,
     places: InOut[i32],
+    narrow: int,
 ) -> None:
-    """Pass on the new worths of the first `size` classes in `heap`, the least first."""
+    """Pass on the new worths of the first `size` classes in `heap`, the least first.
+
+    Stops early if more than `narrow` classes wait, or one has more uses than that.
+    """
     for slot in range(size):
         lift(heap, places, worths, slot, heap[slot])
-    while size > 0:
+    while 0 < size <= narrow:
         least, size, hole = heap[0], size - 1, 0
         while 2 * hole + 1 < size:
             child = 2 * hole + 1
@@ -125,14 +129,16 @@ def settle(
             heap[hole] = heap[child]
             places[heap[hole]], hole = hole + 1, child
         lift(heap, places, worths, hole, heap[size])
-        places[least], use = 0, heads[least]
+        places[least], use, steps = 0, heads[least], 0
         while use != 0:
+            if steps == narrow:
+                return
             if offer(rows, user(use), (prices, operators), worths, worths):
                 owner = rows[user(use), CLASS]
                 is_new = places[owner] == 0
                 lift(heap, places, worths, size if is_new else places[owner] - 1, owner)
                 size += int(is_new)
-            use = nexts[use]
+            use, steps = nexts[use], steps + 1
 
 
 def cheapest(engine: Engine, graph: Columns, prices: Any, operators: int) -> tuple[Any, Any]:
@@ -149,7 +155,9 @@ def cheapest(engine: Engine, graph: Columns, prices: Any, operators: int) -> tup
         old, new, size = new, old, int(engine.read(count)[0])
         if not size:
             return engine.read(old), engine.read(chosen)
-        # A worth can fall in every pass, so passes also end once one lane could have done it all.
-        if engine.is_narrow(min(size, len(rows) // passes), len(rows)):
+        # A worth can fall in every pass, so passes end once one lane could have done all the work.
+        narrow = engine.narrow(len(rows))
+        narrow = narrow if passes * narrow < len(rows) else ids + 2 * len(rows)
+        if size <= narrow:
             lists, places = uses(engine, rows, ids), engine.zeros(ids)
-            settle[1](rows, prices, operators, *lists, old, changed, size, places)
+            settle[1](rows, prices, operators, *lists, old, changed, size, places, narrow)

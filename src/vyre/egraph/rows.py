@@ -90,7 +90,7 @@ def probes(table: Any, op: int, left: int, right: int) -> Any:
 def holder(rows: Any, table: Any, entry: int, base: int, op: int, left: int, right: int) -> int:
     """The row that `entry` names if it has these contents, or else -1."""
     row = entry - base
-    if u32(row) >= len(table) - 1:
+    if u32(row) >= u32(len(table) - 1):
         return -1
     differs = rows[row, LEFT] ^ left | rows[row, RIGHT] ^ right | rows[row, OP] ^ op
     return -1 if differs else row

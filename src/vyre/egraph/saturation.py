@@ -55,9 +55,8 @@ class Saturator:
         self._operators, self._limits = operators, limits
         self._kept = len(graph.labels)  # The caller may know these ids, so they stay.
         self._iterations, self._stop_reason = 0, "max_iterations"
-        self._matches, self._bans, self._banned_until, self._since = np.zeros(
-            (4, len(matcher.sizes)), np.int64
-        )
+        counts = np.zeros((4, len(matcher.sizes)), np.int64)
+        self._matches, self._bans, self._banned_until, self._since = counts
 
     def __iter__(self) -> Iterator[Columns]:
         if self._graph.num_nodes > self._limits.nodes:
@@ -100,7 +99,7 @@ class Saturator:
             allowed = min(self._limits.matches, MAX_ROWS) << np.minimum(self._bans, 30)
             caps = np.where(is_active, np.minimum(allowed, budget // sizes), -1)
             query = Query(caps, self._since, UNLIMITED, graph.live)
-            found = self._matcher.find(graph, query, min(_GROWTH * graph.live, budget))
+            found = self._matcher.find(graph, query, min(_GROWTH * graph.live, budget // 2))
             # Past its cap, a total depends on timing; that it is past does not.
             is_explosive = (found.totals > allowed) & (allowed <= budget // sizes)
             if is_explosive.any():

@@ -1,0 +1,1 @@
+"""Equality saturation beside egglog."""
