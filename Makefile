@@ -45,7 +45,7 @@ $(BIN)/pip:
 		{ echo "vyre needs Python 3.11 or later. Fix: name one, as in make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed-test: EXTRAS := [test,bench,cuda,graph]
+$(VENV)/installed-test: EXTRAS := [test,bench,cuda,graph,cluster]
 $(VENV)/installed-bench: EXTRAS := [bench]
 $(VENV)/installed-bench-cuda: EXTRAS := [cuda,bench-cuda]
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip

@@ -76,6 +76,7 @@ from vyre.runtime.registry import device, devices
 
 # Programs and the library load on first use, so that a plain kernel does not wait for them.
 _LAZY = {
+    "cluster": "vyre.cluster",
     "egraph": "vyre.egraph",
     "graph": "vyre.graph",
     "ops": "vyre.ops",
@@ -89,6 +90,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from vyre import cluster as cluster
     from vyre import egraph, graph, ops
     from vyre.api.artifact import load
     from vyre.api.program import compile, program

@@ -1,0 +1,16 @@
+"""Run artifacts and scanners on a Dask cluster. Dask schedules; vyre ships, compiles and runs."""
+
+from vyre.errors import Code, UnsupportedError
+
+try:
+    import distributed as _distributed  # noqa: F401
+except ImportError as error:
+    raise UnsupportedError(
+        Code.MISSING_DASK,
+        f"a cluster needs Dask: {error}",
+        "run `pip install '.[cluster]'` in vyre's checkout.",
+    ) from None
+
+from vyre.cluster.shipping import map, ship
+
+__all__ = ["map", "ship"]

@@ -1,0 +1,96 @@
+"""The client's side: check the workers, send them an artifact or a scanner, and submit calls."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+from collections.abc import Iterable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from distributed import Client, Future
+
+import vyre
+from vyre.api.artifact import Artifact
+from vyre.cluster import worker
+from vyre.cluster.scheduler import Steward, parcel_name
+from vyre.cluster.worker import Parcel, Shipped
+from vyre.errors import ArgumentError, Code, brief
+from vyre.scanner.scanner import Scanner
+
+# Pickling a large set of patterns again for each call would cost more than the call.
+_shipped: WeakKeyDictionary[Client, WeakKeyDictionary[Any, dict[str | None, Shipped]]]
+_shipped = WeakKeyDictionary()
+
+
+def _refuse(message: str, fix: str) -> ArgumentError:
+    return ArgumentError(Code.ARGUMENT_TYPE, message, fix)
+
+
+def _check_arguments(client: Any, artifact: Any, device: Any) -> None:
+    if not isinstance(client, Client):
+        raise _refuse(f"{brief(client)} is not a Dask client", "pass distributed.Client(address).")
+    if client.asynchronous:
+        raise _refuse("the Dask client is asynchronous", "make it without asynchronous=True.")
+    if client.status != "running":
+        message = f"the Dask client is {client.status}"
+        raise vyre.DeviceError(Code.NO_SCHEDULER, message, "connect again, with a new client.")
+    if not isinstance(artifact, Artifact | Scanner):
+        fix = "pass a vy.Scanner, or the result of vy.compile(program, *arguments)."
+        raise _refuse(f"{brief(artifact)} is not an artifact or a scanner", fix)
+    if not isinstance(device, str | None):
+        message = f"device must be a name, not {brief(device)}"
+        raise _refuse(message, 'write one such as "cuda", which each worker opens for itself.')
+
+
+def _check_versions(client: Any) -> None:
+    """It asks through Dask alone, so the answer does not depend on what vyre is there."""
+    found = client.get_versions(packages=["vyre"])
+    machines = {f"the worker {address}": each for address, each in found["workers"].items()}
+    for name, each in {**machines, "the scheduler": found["scheduler"]}.items():
+        worker.check_version(name, each["packages"].get("vyre"), vyre.__version__)
+
+
+def ship(client: Client, artifact: Artifact | Scanner, device: str | None = None) -> Shipped:
+    """Send `artifact` to every worker, present or future, for as long as `client` is connected.
+
+    The result is a small function for Dask's tasks, which calls the artifact, or `scanner.scan`.
+    It runs on the `device` of that name, or else on that of the worker's own VYRE_DEVICE.
+    """
+    _check_arguments(client, artifact, device)
+    known = _shipped.setdefault(client, WeakKeyDictionary()).setdefault(artifact, {})
+    if device not in known:
+        _check_versions(client)
+        client.register_plugin(Steward())
+        for outcome in client.run(worker.try_device, device).values():
+            if outcome:
+                raise outcome
+        data = pickle.dumps(artifact)
+        digest = hashlib.sha256(data).hexdigest()
+        name = parcel_name(client.id, digest)
+        client.register_plugin(Parcel(digest, data), name)
+        known[device] = Shipped(name, device, vyre.__version__)
+    return known[device]
+
+
+def map(
+    client: Client,
+    artifact: Artifact | Scanner,
+    argument_tuples: Iterable[Sequence[Any]],
+    device: str | None = None,
+) -> list[Future[Any]]:
+    """A Dask future for each tuple of arguments, in order. An argument may itself be a future.
+
+    Each worker receives and compiles the artifact, or the scanner, once. See `ship` for `device`.
+    """
+    calls = []
+    for args in argument_tuples if isinstance(argument_tuples, Iterable) else [argument_tuples]:
+        if not isinstance(args, tuple | list):
+            message = f"map takes tuples of arguments, not {brief(type(args).__name__)}"
+            raise _refuse(message, "write [(x,), (y,)], even for one.")
+        if any(isinstance(value, vyre.Array) for value in args):
+            raise _refuse("a resident array cannot go to a worker", "pass array.numpy().")
+        calls.append(list(args))
+    shipped = ship(client, artifact, device)
+    # Not pure: Dask would otherwise hash every argument, and merge equal calls.
+    return client.map(shipped.call, calls, pure=False) if calls else []
