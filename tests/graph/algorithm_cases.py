@@ -15,13 +15,17 @@ SIZES = [1, 2, 31, 32, 33, 255, 256, 257, 1023, 1024, 1025, 2000, 2001, 4000]
 FINE = schedule._SMALL._replace(is_fine=True, team=8)
 
 
-@pytest.fixture(params=["usual", "wide", "fine"])
+@pytest.fixture(params=["usual", "wide"])
 def cpu(request, monkeypatch):
-    """The CPU, also with schedules that give small graphs wide steps, and a GPU's kernels."""
+    """The CPU, also with a schedule under which even small graphs take wide steps."""
     if request.param != "usual":
         monkeypatch.setattr(schedule, "_CPU", FINE if request.param == "fine" else schedule._SMALL)
     with vy.device("cpu") as entered:
         yield entered
+
+
+# For what has kernels of its own on a GPU.
+also_fine = pytest.mark.parametrize("cpu", ["usual", "wide", "fine"], indirect=True)
 
 
 def random_edges(n, per_vertex, seed=0, skew=1):

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from graph.algorithm_cases import arcs, assert_same, cases, cpu, random_edges  # noqa: F401
+from graph.algorithm_cases import also_fine, arcs, assert_same, cases, cpu, random_edges  # noqa: F401
 
 import vyre as vy
 from vyre.graph import Graph, advance
@@ -27,6 +27,7 @@ def check(n, src, dst, directed, counts):
             assert_same(found, successors(edges, frontier, [0, 31]))
 
 
+@also_fine
 @pytest.mark.usefixtures("cpu")
 def test_sparse_and_dense_frontiers_give_their_distinct_successors_in_order():
     for n, *rest in cases():

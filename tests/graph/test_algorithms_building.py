@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from graph.algorithm_cases import cases, cpu, random_edges, rows  # noqa: F401
+from graph.algorithm_cases import also_fine, cases, cpu, random_edges, rows  # noqa: F401
 from scipy import sparse
 
 import vyre as vy
@@ -30,6 +30,7 @@ def check_rows(n, src, dst, directed):
     assert list(map(sorted, incoming)) == list(map(sorted, rows(n, dst, src, directed, kinds)))
 
 
+@also_fine
 @pytest.mark.usefixtures("cpu")
 def test_rows_keep_every_edge_in_the_order_given():
     for case in cases():

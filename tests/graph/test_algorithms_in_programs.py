@@ -97,3 +97,45 @@ def test_what_cannot_be_in_a_program_says_so():
         vy.program(QUERIES["bfs"])(g, np.zeros((2, 2), int))
     with pytest.raises(vy.ArgumentError, match="an artifact cannot hold"):
         vy.compile(vy.program(QUERIES["bfs"]), g, 0)
+
+
+def test_sources_may_be_a_list_of_a_programs_numbers():
+    g = acyclic()
+    search = vy.program(lambda a, more: vy.graph.bfs(g, [a, 7, more[1]]))
+    np.testing.assert_array_equal(search(30, np.array([0, 20])), vy.graph.bfs(g, [30, 7, 20]))
+
+
+def test_a_captured_resident_array_is_read_at_each_call():
+    g, sources = acyclic(), vy.device("cpu").array(np.array([1]))
+    search = vy.program(lambda: vy.graph.bfs(g, sources))
+    search()
+    sources.copy_from(np.array([9]))
+    np.testing.assert_array_equal(search(), vy.graph.bfs(g, 9))
+
+
+def test_pagerank_takes_a_programs_numbers():
+    g = acyclic()
+    counted = vy.program(lambda damping, steps: vy.graph.pagerank(g, damping, steps))
+    converged = vy.program(lambda damping: vy.graph.pagerank(g, damping))
+    for damping, steps in (0.5, 0), (0.9, 4):
+        np.testing.assert_array_equal(counted(damping, steps), vy.graph.pagerank(g, damping, steps))
+        np.testing.assert_array_equal(converged(damping), vy.graph.pagerank(g, damping))
+    for damping, steps, text in (1.5, 1, "from 0 to 1"), (np.nan, 1, "0 to 1"), (0.5, -1, "negat"):
+        with pytest.raises(vy.KernelFault, match=text):
+            counted(damping, steps)
+    with pytest.raises(vy.KernelFault, match="never settle"):
+        converged(1.0)
+
+
+@pytest.mark.parametrize(
+    ("query", "value", "text"),
+    [
+        (vy.graph.bfs, True, "sources holds bools"),
+        (lambda g, kind: vy.graph.advance(g, 0, kinds=[kind]), 0, "kinds must be known"),
+        (lambda g, label: g.index(label), 0, "label must be known"),
+        (lambda g, x: vy.graph.dataflow(g, x, x), np.ones((N, 1)), "must be uint32, not float64"),
+    ],
+)
+def test_an_argument_that_cannot_be_traced_is_named(query, value, text):
+    with pytest.raises(vy.Error, match=text):
+        vy.program(lambda g, value: query(g, value))(acyclic(), value)

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 from graph import algorithm_cases as model
-from graph.algorithm_cases import assert_same, cases, cpu, random_edges  # noqa: F401
+from graph.algorithm_cases import also_fine, assert_same, cases, cpu, random_edges  # noqa: F401
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -34,6 +34,7 @@ def lengths(count, dtype, spread):
     return (np.exp(spread * rng.normal(size=count)) * odd).astype(dtype)
 
 
+@also_fine
 @pytest.mark.usefixtures("cpu")
 def test_bfs_gives_levels_and_the_smallest_parents():
     for n, src, dst, directed in cases():

@@ -7,7 +7,15 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import vyre as vy
-from vyre.graph import Graph, bfs, connected_components, pagerank, sssp, topological_levels
+from vyre.graph import (
+    Graph,
+    bfs,
+    connected_components,
+    pagerank,
+    schedule,
+    sssp,
+    topological_levels,
+)
 
 
 def check_components(n, src, dst, directed):
@@ -50,6 +58,13 @@ def test_components_are_named_by_their_smallest_vertex():
 def test_a_level_is_the_longest_path_to_a_vertex():
     for n, src, dst, _ in cases():
         check_levels(n, src, dst)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_a_dense_graph_may_be_deeper_than_the_search_for_its_giant(directed):
+    names = np.random.default_rng(0).permutation(1000)
+    src = np.repeat(np.r_[0:490, 500:990], 9)
+    check_components(1000, names[src], names[src + np.arange(len(src)) % 9 + 1], directed)
 
 
 def test_components_and_levels_agree_on_every_device(device):
@@ -103,6 +118,15 @@ def test_pagerank_converges(damping):
     for n, src, dst, directed in cases():
         found = pagerank(Graph.from_edges(src, dst, None, n, directed), damping)
         np.testing.assert_allclose(found, ranks(n, src, dst, directed, damping, 700), 1e-4)
+
+
+def test_staging_far_vertices_changes_no_bit_of_the_ranks(monkeypatch):
+    edges = random_edges(3000, 8, skew=3)
+    expected = pagerank(Graph.from_edges(*edges), iterations=3)
+    monkeypatch.setattr(schedule, "_CPU", schedule._CPU._replace(cached=64))
+    with vy.profile() as p:
+        assert_same(pagerank(Graph.from_edges(*edges), iterations=3), expected)
+    assert any("fill" in entry.name for entry in p.entries)
 
 
 def test_pagerank_stops_once_the_ranks_are_still():

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from vyre.api import temporaries
 from vyre.api.kernel import kernel
-from vyre.api.trace.current import untraced
+from vyre.api.trace.current import tracing, untraced
 from vyre.api.trace.values import Traced, TracedArray
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32
@@ -55,6 +56,17 @@ def admit(ids: In[Any], least: int, limit: int, out: Out[i32]) -> None:
     out[global_id()] = int(value)
 
 
+def _any_traced(values: Any) -> bool:
+    return any(isinstance(value, Traced) for value in values)
+
+
+def _traced_array(value: Any) -> Any:
+    """A number keeps its kind, so a bool is refused, and an integer needs no f64."""
+    if isinstance(value, TracedArray):
+        return value
+    return value.astype(value.type.dtype if value.type else np.dtype(value.kind))
+
+
 def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)) -> Any:
     """A resident array as it is, and anything else as a NumPy array that a kernel can read."""
     if isinstance(values, np.ndarray) and hasattr(values, "mask"):
@@ -62,7 +74,15 @@ def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)
         raise InputError(code, message, "leave out the masked elements, as with .compressed().")
     array: Any = None
     if isinstance(values, Traced):
-        array = values if isinstance(values, TracedArray) else values.astype(np.float64)
+        array = _traced_array(values)
+    elif isinstance(values, list | tuple) and tracing.get(None) and _any_traced(values):
+        items = [as_numbers(f"{name}[{k}]", v, code, (0,)) for k, v in enumerate(values)]
+        for k, item in enumerate(items):
+            _refuse_mask(f"{name}[{k}]", item.dtype, code)
+        are_whole = all(item.dtype.kind != "f" for item in items)
+        array = temporaries.empty(len(items), np.int64 if are_whole else np.float64)
+        for k, item in enumerate(items):
+            array[k] = item.astype(array.dtype) if isinstance(item, Traced) else item.item()
     elif not isinstance(values, np.ndarray):
         array = as_resident(name, values)
     if array is None:
@@ -75,6 +95,8 @@ def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)
         wanted = "1 axis" if ranks == (1,) else f"{' or '.join(map(str, ranks))} axes"
         fix = "reshape it." if array.ndim else "give an array, not a single value."
         raise InputError(code, f"{name} must have {wanted}, not {array.ndim}", fix)
+    if code is Code.BAD_VERTEX and isinstance(array, np.ndarray) and not array.size:
+        return np.empty(array.shape, i32)  # NumPy makes [] f64, which some devices lack.
     if array.dtype in BY_DTYPE:
         return array
     if array.dtype.kind in "iuf" and array.dtype.itemsize <= 8:
@@ -145,16 +167,21 @@ def as_type(place: Place, values: Any, dtype: Any) -> Any:
 def vertices(place: Place, name: str, ids: Any, num_nodes: int, least: int = 0) -> Any:
     """`ids`, which has at most one axis, as checked i32.
 
-    A program's own array is checked as the program runs, and may hold numbers from `least` on.
+    Inside a program it is checked at each run, since even an array that was captured may change.
+    There it may hold numbers from `least` on.
     """
-    if isinstance(ids, TracedArray):
-        _refuse_mask(name, ids.dtype)
-        checked = place.empty(ids.size, i32)
-        admit[ids.size](ids, least, num_nodes, checked)
-        return checked
-    with untraced():
-        now = Place(place.device, ids) if place.tracer else place
-        ids = now.hold(ids[None] if ids.ndim == 0 else ids)
-        highest_id(now, name, ids, num_nodes)
-        ids = as_type(now, ids, i32)
-        return place.hold(now.result(ids)) if place.tracer else ids
+    if not isinstance(ids, TracedArray):
+        ids = ids[None] if ids.ndim == 0 else ids
+    if not place.tracer:
+        ids = place.hold(ids)
+        highest_id(place, name, ids, num_nodes)
+        return as_type(place, ids, i32)
+    if isinstance(ids, np.ndarray):  # A mistake that is known now gets the better message.
+        with untraced():
+            known = np.where(ids == least, ids.dtype.type(0), ids) if num_nodes else ids
+            highest_id(Place(place.device), name, known, num_nodes)
+    _refuse_mask(name, ids.dtype)
+    ids = place.hold(ids)
+    checked = place.empty(ids.size, i32)
+    admit[ids.size](ids, least, num_nodes, checked)
+    return checked

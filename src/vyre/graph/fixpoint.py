@@ -225,9 +225,11 @@ def dataflow(
     place = place_of(g, gen, kill, entries)
     shape = g.num_nodes, gen.shape[1]
     for name, sets in ("gen", gen), ("kill", kill):
-        if sets.dtype != u32 or not (place.tracer or sets.shape == shape):
+        fix = "give a row for each vertex, in which fact k is bit k % 32 of word k // 32."
+        if place.tracer and sets.dtype != u32:
+            raise InputError(Code.BAD_GRAPH, f"{name} must be uint32, not {sets.dtype}", fix)
+        if not place.tracer and (sets.dtype != u32 or sets.shape != shape):
             message = f"{name} must be uint32 of shape {shape}, not {sets.dtype} of {sets.shape}"
-            fix = "give a row for each vertex, in which fact k is bit k % 32 of word k // 32."
             raise InputError(Code.BAD_GRAPH, message, fix)
     if place.tracer:
         gen, kill = place.hold(gen), place.hold(kill)

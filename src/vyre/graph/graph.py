@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from vyre.api.trace.current import tracing, untraced
+from vyre.api.trace.values import Traced
 from vyre.errors import ArgumentError, Code, CompileError, InputError, brief, nearest
 from vyre.graph import checking
 from vyre.graph.building import build, transpose
@@ -149,6 +150,10 @@ class Graph:
 
     def index(self, label: Any) -> int:
         """The number of the vertex that has this label."""
+        if isinstance(label, Traced):
+            label.refuse(
+                "a label must be known when a program is traced", "pass g.index(label) in."
+            )
         label = label.item() if isinstance(label, np.generic) else label
         try:
             vertex = self._numbers[label]

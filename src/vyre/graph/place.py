@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from vyre.graph import schedule
 from vyre.runtime import registry
 from vyre.runtime.array import Array
 from vyre.runtime.device import Device
+
+_ANY_GPUS_WORKGROUP = 256
 
 
 def on_host(array: Any) -> Any:
@@ -30,6 +33,7 @@ class Place:
         self.tracer = tracing.get(None)
         devices = [array.device for array in given if isinstance(array, Array)]
         self.is_resident = bool(devices)
+        self._is_fixed = bool(home or devices)
         self.device = home or (devices[0] if devices else registry.current()[0])
         for other in devices:
             if other is not self.device:
@@ -39,7 +43,11 @@ class Place:
         self._in_place = self.device.capabilities.shares_host_memory
 
     def schedule(self, size: int) -> schedule.Schedule:
-        return schedule.choose(self.device.capabilities, size)
+        capabilities = self.device.capabilities
+        if self.tracer and not self._is_fixed:  # The trace may run on any device of its kind.
+            is_gpu = self.tracer.for_gpu()
+            capabilities = replace(capabilities, is_gpu=is_gpu, max_workgroup=_ANY_GPUS_WORKGROUP)
+        return schedule.choose(capabilities, size)
 
     def hold(self, array: Any) -> Any:
         """`array`, in a form that several launches can use without moving it."""

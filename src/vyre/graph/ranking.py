@@ -13,6 +13,7 @@ from typing import Any
 from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop
+from vyre.api.trace.values import Traced
 from vyre.errors import ArgumentError, Code, brief
 from vyre.frontend.annotations import In, InOut, Out, f32, i32
 from vyre.frontend.intrinsics import global_id
@@ -94,6 +95,25 @@ def take(
 
 
 @kernel
+def set_count(
+    damping: float,
+    teleport: float,
+    iterations: int,
+    until_still: Static,
+    count: int,
+    state: Out[i32],
+) -> None:
+    assert damping >= 0 and teleport >= 0, "damping must be from 0 to 1"
+    assert iterations >= 0, "iterations cannot be negative"
+    if until_still:
+        assert teleport > 0, "with damping=1 the ranks may never settle"
+        # The total error shrinks by `damping` each time, and no rank is below teleport / count.
+        allowed = TOLERANCE / 2 * teleport / count
+        iterations = int(min(math.log(allowed) / math.log1p(-teleport), 2e9)) + 1
+    state[RUNNING] = state[REMAINING] = iterations
+
+
+@kernel
 def count_down(is_moving: In[bool], state: InOut[i32]) -> None:
     state[REMAINING] -= 1
     state[RUNNING] = int(state[REMAINING] > 0 and is_moving[0])
@@ -136,15 +156,10 @@ def iterate(
         count_down[1](is_moving, state)
 
     find_inner_tiles[tiles.size](in_offsets, is_inner)
-    ranks[:], state[:], is_moving[:] = 1 / count, iterations, True
+    set_count[1](damping, teleport, iterations, until_still, count, state)
+    ranks[:], is_moving[:] = 1 / count, True
     while_loop(state, step, max_steps=MAX_ELEMENTS)
     restore_order[count](numbers, ranks, result)
-
-
-def _enough_iterations(damping: float, num_nodes: int) -> int:
-    """The total error shrinks by `damping` each time, and no rank is below (1 - damping) / n."""
-    allowed = TOLERANCE * (1 - damping) / (2 * num_nodes)
-    return min(math.ceil(math.log(allowed, damping)), MAX_ELEMENTS) if damping else 1
 
 
 def pagerank(g: Graph, damping: float = 0.85, iterations: int | None = None) -> Any:
@@ -154,21 +169,21 @@ def pagerank(g: Graph, damping: float = 0.85, iterations: int | None = None) -> 
     if it has no edge. Without `iterations`, it goes on until the ranks stop changing.
     """
     place = place_of(g)
-    if not (isinstance(damping, Real) and 0 <= damping <= 1):
+    # A program's own numbers are checked as it runs.
+    if not (isinstance(damping, Traced) or (isinstance(damping, Real) and 0 <= damping <= 1)):
         message = f"damping cannot be {brief(damping)}"
         raise ArgumentError(Code.ARGUMENT_RANGE, message, "use a number from 0 to 1.")
-    if iterations is None and damping == 1:
+    if iterations is None and isinstance(damping, Real) and damping == 1:
         fix = "use less damping, or give a number of iterations."
         raise ArgumentError(Code.ARGUMENT_RANGE, "with damping=1 the ranks may never settle", fix)
-    if iterations is not None and not (
-        isinstance(iterations, Integral) and 0 <= iterations <= MAX_ELEMENTS
-    ):
+    is_count = isinstance(iterations, Integral) and 0 <= iterations <= MAX_ELEMENTS
+    if not (iterations is None or is_count or isinstance(iterations, Traced)):
         fix = f"use an integer from 0 to {MAX_ELEMENTS}, or None."
         raise ArgumentError(Code.ARGUMENT_RANGE, f"iterations cannot be {brief(iterations)}", fix)
     ranks = place.empty(g.num_nodes, f32)
     if g.num_nodes:
-        edges, damping = g._by_degree(place), float(damping)
-        most = _enough_iterations(damping, g.num_nodes) if iterations is None else int(iterations)
+        edges, most = g._by_degree(place), 0 if iterations is None else iterations
+        damping = damping if isinstance(damping, Traced) else float(damping)
         with place.device:
             iterate(*edges, ranks, damping, 1 - damping, most, iterations is None)
     return place.result(ranks)

@@ -19,6 +19,7 @@ import numpy as np
 from vyre.api import temporaries
 from vyre.api.kernel import kernel
 from vyre.api.program import program
+from vyre.api.trace.values import Traced
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
 from vyre.frontend.intrinsics import atomic_add, ctz, global_id, local, popcount
@@ -254,10 +255,14 @@ def _mask_of(kinds: Any) -> int:
     if kinds is None:
         return ALL_KINDS
     fix = f"list the kinds to follow, as integers from 0 to {MAX_KINDS - 1}."
+    if isinstance(kinds, Traced):
+        kinds = [kinds]
     if not np.iterable(kinds):
         raise InputError(Code.BAD_GRAPH, f"kinds must be a list, not {brief(kinds)}", fix)
     mask = 0
     for position, kind in enumerate(kinds):
+        if isinstance(kind, Traced):
+            kind.refuse("the kinds must be known when a program is traced", "pass them as a tuple.")
         is_integer = isinstance(kind, numbers.Integral) and not isinstance(kind, bool)
         if not (is_integer and 0 <= kind < MAX_KINDS):
             message = f"kinds[{position}] is {brief(kind)}, which is not a kind"
