@@ -33,6 +33,8 @@ class Operand(NamedTuple):
 class Dialect(Protocol):
     # The header of a loop that only `break` leaves.
     forever: str
+    # If not, a branch with two arms is written as two branches.
+    uses_else: bool
 
     def literal(self, constant: Const) -> str: ...
 
@@ -120,13 +122,16 @@ class Emitter:
             self.line(f"{self[target]} = {self[value]};")
 
     def _branch(self, op: Op) -> None:
-        for result in op.results:
-            self.define(result, self[Const(result.scalar, 0)].text, mutable=True)
         then, otherwise = op.regions
-        with self.block(f"if ({self[op.args[0]]})"):
+        condition, uses_else = self[op.args[0]], self._dialect.uses_else
+        is_preset = not (otherwise.ops or uses_else)
+        for result, other in zip(op.results, otherwise.yields, strict=True):
+            first = other if is_preset else Const(result.scalar, 0)
+            self.define(result, self[first].text, mutable=True)
+        with self.block(f"if ({condition})"):
             self.region(then, op.results)
-        if otherwise.ops or otherwise.yields:
-            with self.block("else"):
+        if otherwise.ops or (otherwise.yields and not is_preset):
+            with self.block("else" if uses_else else f"if (!{condition})"):
                 self.region(otherwise, op.results)
 
     def _loop(self, op: Op) -> None:

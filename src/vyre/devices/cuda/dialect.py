@@ -21,6 +21,7 @@ class Cuda:
     """In its text, `p` is the structure of abi.py."""
 
     forever = "for (;;)"
+    uses_else = True
 
     def __init__(self, kernel: Kernel, contiguous: frozenset[int]) -> None:
         self._kernel = kernel

@@ -40,7 +40,7 @@ FUNCTIONS = {
     "magnitude": "fn magnitude(a: i32) -> u32 { return select(u32(a), 0u - u32(a), a < 0); }",
     "i32_floordiv": """
 fn i32_floordiv(a: i32, b: i32) -> i32 {
-  let is_negative = (a ^ b) < 0 && a != 0;
+  let is_negative = ((a ^ b) < 0) & (a != 0);
   let quotient = (magnitude(a) - u32(is_negative)) / magnitude(b);
   return i32(select(select(quotient, ~quotient, is_negative), 0u, b == 0));
 }""",

@@ -43,8 +43,8 @@ def plan_moves(signature: Signature, args: Sequence[Any], slots: int) -> list[Mo
     written = {args[k].buffer for k in signature.written}
     moves, place = [], 0
     # Among equals the last are taken, as the shader that was compiled first expects.
-    by_size = sorted(list(extents)[::-1], key=lambda buffer: len(extents[buffer]))
-    for buffer in by_size[: len(spans) - slots + 1]:
+    by_size = sorted(extents, key=lambda buffer: len(extents[buffer]), reverse=True)
+    for buffer in by_size[slots - 1 :]:
         moves.append(Move(buffer, extents[buffer], place, buffer in written))
         place += len(extents[buffer])
     return moves

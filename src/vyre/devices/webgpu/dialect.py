@@ -28,6 +28,8 @@ class Wgsl:
     """`slots` is the slot of each array parameter. In the text, `p` is the words of abi.py."""
 
     forever = "loop"
+    # Each `else`, `&&` or `||` in a loop doubles the time that SwiftShader takes to compile it.
+    uses_else = False
 
     def __init__(self, kernel: Kernel, slots: Mapping[Value, int], may_wait: bool) -> None:
         self._kernel = kernel
@@ -64,7 +66,7 @@ class Wgsl:
             out.line(f"if (lane == 0u) {{ leaving = record.number | u32(id >= {_TOTAL}); }}")
             out.line("if (workgroupUniformLoad(&leaving) != 0u) { return; }")
         else:
-            out.line(f"if (id >= {_TOTAL} || record.number != 0u) {{ return; }}")
+            out.line(f"if ((id >= {_TOTAL}) | (record.number != 0u)) {{ return; }}")
         if self._care.polled:
             out.line("var ticks = 0u;")
         numbers = [param for param in self._kernel.params if isinstance(param.type, ScalarType)]
@@ -80,8 +82,8 @@ class Wgsl:
     def iteration(self, out: Emitter, loop: Op) -> None:
         if loop in self._care.polled:
             out.line("ticks++;")
-            found = f"ticks % {POLL_PERIOD}u == 0u && atomicLoad(&record.claimed) != 0u"
-            out.line(f"if ({found}) {{ site = STOPPED; }}")
+            with out.block(f"if (ticks % {POLL_PERIOD}u == 0u)"):
+                out.line("if (atomicLoad(&record.claimed) != 0u) { site = STOPPED; }")
         if loop in self._care.guarded:
             out.line("if (site != 0u) { break; }")
 

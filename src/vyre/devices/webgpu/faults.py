@@ -30,13 +30,14 @@ var<private> detail: vec3u;"""
 FUNCTIONS = {
     "report": """
 fn report() {
-  if (site == 0u || site == STOPPED) { return; }
-  if (atomicExchange(&record.claimed, 1u) == 0u) {
-    record.number = site;
-    record.tag = p[0][0];
-    record.low = detail.x;
-    record.high = detail.y;
-    record.length = detail.z;
+  if ((site != 0u) & (site != STOPPED)) {
+    if (atomicExchange(&record.claimed, 1u) == 0u) {
+      record.number = site;
+      record.tag = p[0][0];
+      record.low = detail.x;
+      record.high = detail.y;
+      record.length = detail.z;
+    }
   }
 }""",
     "leaving": "var<workgroup> leaving: u32;",

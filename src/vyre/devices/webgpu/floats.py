@@ -128,10 +128,10 @@ fn integer_fma(a: u32, b: u32, c: u32) -> u32 {
   var result = select(rounded(digits, power) | sign, 0u, top.y == 0u);
   let special = special_product(a, b);
   let rest = c & ~SIGN;
-  result = select(result, c, special == 0u || rest >= INFINITE);
-  result = select(result, 0u, special == 0u && rest == 0u && is_opposed);
-  result = select(result, special | ((a ^ b) & SIGN), special >= INFINITE && rest <= INFINITE);
-  return select(result, NO_NUMBER, special == INFINITE && rest == INFINITE && is_opposed);
+  result = select(result, c, (special == 0u) | (rest >= INFINITE));
+  result = select(result, 0u, ((special | rest) == 0u) & is_opposed);
+  result = select(result, special | ((a ^ b) & SIGN), (special >= INFINITE) & (rest <= INFINITE));
+  return select(result, NO_NUMBER, (special == INFINITE) & (rest == INFINITE) & is_opposed);
 }""",
     "f32_div": """
 fn f32_div(a: u32, b: u32) -> u32 {
@@ -147,7 +147,7 @@ fn f32_div(a: u32, b: u32) -> u32 {
   let digits = ((estimate + more) << 6u) | u32(more * bottom != rest);
   let size = rounded(digits, x.power - y.power + 127 - i32(doubles));
   // Dividing by zero is like multiplying by infinity, and the other way round.
-  let is_extreme = (b & ~SIGN) == 0u || (b & ~SIGN) == INFINITE;
+  let is_extreme = ((b & ~SIGN) == 0u) | ((b & ~SIGN) == INFINITE);
   let special = special_product(a, select(b, b ^ INFINITE, is_extreme));
   return select(special, size, special == 1u) | ((a ^ b) & SIGN);
 }""",
@@ -160,7 +160,7 @@ fn f32_sqrt(a: u32) -> u32 {
   let guess = estimate + ((square << 25u) - estimate * estimate) / (2u * estimate);
   let rest = i32((square << 25u) - guess * guess);
   let root = rounded(((guess - u32(rest < 0)) << 6u) | u32(rest != 0), (x.power + 127) >> 1u);
-  return select(select(root, a, a >= INFINITE || x.digits == 0u), NO_NUMBER, a > SIGN);
+  return select(select(root, a, (a >= INFINITE) | (x.digits == 0u)), NO_NUMBER, a > SIGN);
 }""",
 }
 
@@ -168,7 +168,7 @@ _FUSED = """
 fn f32_fma(a: u32, b: u32, c: u32) -> u32 {
   var result = bitcast<u32>(fma(bitcast<f32>(a), bitcast<f32>(b), bitcast<f32>(c)));
   let least = min(min((a << 1u) - 1u, (b << 1u) - 1u), (c << 1u) - 1u);  // Zero wraps.
-  if (!is_ordinary(result) || least < 2u * NORMAL - 1u) { result = integer_fma(a, b, c); }
+  if (!is_ordinary(result) | (least < 2u * NORMAL - 1u)) { result = integer_fma(a, b, c); }
   return result;
 }"""
 _UNFUSED = """

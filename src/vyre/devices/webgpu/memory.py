@@ -82,6 +82,6 @@ class Memory:
                         f"let swap = atomicCompareExchangeWeak(&{cell}, {values[0]}, {values[1]});"
                     )
                     out.line(f"{out[op.result]} = swap.old_value;")
-                    out.line(f"if (swap.exchanged || swap.old_value != {values[0]}) {{ break; }}")
+                    out.line(f"if (swap.exchanged | (swap.old_value != {values[0]})) {{ break; }}")
             else:
                 out.line(self._store(name, index, values[0]))
