@@ -57,7 +57,7 @@ def admit(ids: In[Any], least: int, limit: int, out: Out[i32]) -> None:
 
 
 def _any_traced(values: Any) -> bool:
-    return any(isinstance(value, Traced) for value in values)
+    return tracing.get(None) is not None and any(isinstance(value, Traced) for value in values)
 
 
 def _traced_array(value: Any) -> Any:
@@ -75,7 +75,7 @@ def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)
     array: Any = None
     if isinstance(values, Traced):
         array = _traced_array(values)
-    elif isinstance(values, list | tuple) and tracing.get(None) and _any_traced(values):
+    elif isinstance(values, list | tuple) and _any_traced(values):
         items = [as_numbers(f"{name}[{k}]", v, code, (0,)) for k, v in enumerate(values)]
         for k, item in enumerate(items):
             _refuse_mask(f"{name}[{k}]", item.dtype, code)
