@@ -6,10 +6,10 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 from vyre import __version__
-from vyre.cli import conform, devices, graph, inspect
+from vyre.cli import conform, devices, graph, inspect, scan
 from vyre.errors import Error, printable
 
 
@@ -26,6 +26,7 @@ COMMANDS: dict[str, Command] = {
     "devices": devices,
     "graph": graph,
     "inspect": inspect,
+    "scan": scan,
 }
 
 _FAILED = 2
@@ -34,6 +35,11 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A command may read its words itself, with a function that it sets as `parse`."""
+        parse = self.get_default("parse")
+        return (parse(args), []) if parse else super().parse_known_args(args, namespace)
+
     def error(self, message: str) -> NoReturn:
         self.exit(_FAILED, printable(f"{self.prog}: {message}; see {self.prog} --help") + "\n")
 

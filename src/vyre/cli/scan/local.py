@@ -1,0 +1,48 @@
+"""Scan sources in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+
+from vyre.cli.scan.events import End, Event, Tally, Want, describe
+from vyre.cli.scan.sources import Source
+from vyre.scanner.files import Part
+from vyre.scanner.scanner import Scanner
+from vyre.scanner.trail import Trail
+
+
+def _parts(scanner: Scanner, sources: Iterable[Source]) -> Iterator[Part]:
+    for is_live, run in groupby(sources, attrgetter("is_live")):
+        if is_live:
+            from vyre.cli.scan import live
+
+            for source in run:
+                yield from live.parts(scanner, source)
+        else:
+            yield from scanner._parts(run)
+
+
+def scan(
+    scanner: Scanner, sources: Iterable[Source], want: Want
+) -> Generator[tuple[Source, Event], None, None]:
+    trail = Trail()
+    try:
+        for part in _parts(scanner, sources):
+            source, count = part.source, len(part.matches)
+            needs_trail = want is Want.MATCHES and (count or not part.is_last)
+            if needs_trail:
+                trail.add(part)
+                for event in describe(part.matches, part, trail):
+                    yield source, event
+            if count and want is Want.FIRST:
+                source.is_wanted = False
+            yield source, Tally(count, len(part.text))
+            if part.is_last:
+                if needs_trail or part.offset:
+                    trail.close()
+                    trail = Trail()
+                yield source, End(source.error or part.error)
+    finally:
+        trail.close()

@@ -1,0 +1,122 @@
+"""Gather the patterns from -e and -f, and tell a mistake in one by its file and line."""
+
+from __future__ import annotations
+
+import os
+import sys
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vyre.errors import Code, InputError, Location, brief, printable
+from vyre.scanner.patterns import MAX_PATTERNS, MAX_TOTAL_LENGTH
+from vyre.scanner.scanner import Scanner
+from vyre.scanner.syntax import parse, plain_literal
+from vyre.scanner.syntax.cursor import PatternError
+
+_MAX_FILE_BYTES = 4 * MAX_TOTAL_LENGTH + 2 * MAX_PATTERNS
+_BYTE_ORDER_MARK = "\ufeff"
+_BY_LINE = "(?m)"
+
+
+class _Origin(NamedTuple):
+    first: int  # The number of its first pattern.
+    file: str | None
+    lines: Sequence[int]
+
+
+def _contents(path: str, name: str) -> bytes:
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        message = f"cannot read the pattern file {name!r}: {error.strerror}"
+        fix = "check the path. To give a pattern itself, use -e."
+        raise InputError(Code.UNREADABLE_PATTERNS, message, fix) from None
+    if len(data) > _MAX_FILE_BYTES:
+        message = f"the pattern file {name!r} has more than {_MAX_FILE_BYTES:,} bytes"
+        fix = "check that it is the right file, or share the patterns among several runs."
+        raise InputError(Code.PATTERN_SET_LIMIT, message, fix)
+    return data
+
+
+def _decoded(data: bytes, name: str) -> str:
+    try:
+        # A NUL is valid UTF-8, but text that has one is nearly always UTF-16.
+        text = data.partition(b"\0")[0].decode()
+        at = data.find(b"\0")
+    except UnicodeDecodeError as error:
+        at = error.start
+    if at >= 0:
+        raise InputError(
+            Code.PATTERNS_NOT_UTF8,
+            f"a pattern file must be UTF-8 text, and this line has the byte 0x{data[at]:02x}",
+            r"save it as UTF-8, not UTF-16 or a code page. Write a NUL in a pattern as \x00.",
+            Location(name, len(data[: at + 1].splitlines())),
+        )
+    return text
+
+
+def _read(path: str, name: str) -> dict[int, str]:
+    """A file's patterns, by line."""
+    text = _decoded(_contents(path, name), name).replace("\r\n", "\n").replace("\r", "\n")
+    # Files that were joined have a mark at the start of each.
+    lines = (line.removeprefix(_BYTE_ORDER_MARK) for line in text.split("\n"))
+    found = {number: line for number, line in enumerate(lines, 1) if line and not line.isspace()}
+    if padded := [n for n, line in found.items() if line[0].isspace() or line[-1].isspace()]:
+        others = f", as on {len(padded) - 1:,} more" if len(padded) > 1 else ""
+        warning = f"the space at the edge of {brief(found[padded[0]])} is part of the pattern"
+        print(printable(f"vyre: {name}:{padded[0]}: warning: {warning}{others}"), file=sys.stderr)
+    return found
+
+
+def _typed(text: str) -> list[str | bytes]:
+    """A pattern for each line, as in grep. One that is not UTF-8 matches its bytes."""
+    patterns: list[str | bytes] = []
+    for line in [line for line in os.fsencode(text).split(b"\n") if line] or [b""]:
+        try:
+            patterns.append(line.decode())
+        except UnicodeDecodeError:
+            patterns.append(line)
+    return patterns
+
+
+def _by_line(pattern: str | bytes) -> str | bytes:
+    """With ^ and $ at the edges of each line, as in grep."""
+    if isinstance(pattern, bytes):
+        return _BY_LINE.encode() + pattern
+    has_anchor = ("^" in pattern or "$" in pattern) and plain_literal(pattern) is None
+    return _BY_LINE + pattern if has_anchor else pattern
+
+
+def _placed(error: PatternError, pattern: str | bytes, origin: _Origin) -> InputError:
+    placed = InputError(error.code, f"the pattern {brief(pattern)}: {error.problem}", error.fix)
+    placed.notes = error.notes
+    if origin.file is not None:
+        placed.at(Location(origin.file, origin.lines[error.pattern - origin.first]))
+    return placed
+
+
+def compile(given: Sequence[tuple[bool, str]], literal: bool, ignore_case: bool) -> Scanner:
+    """Each of `given` says whether it is a file's path, and then gives that or a pattern."""
+    patterns: list[str | bytes] = []
+    origins = []
+    for is_file, value in given:
+        name = "(standard input)" if value == "-" else value
+        lines = _read(value, name) if is_file else dict(enumerate(_typed(value)))
+        origins.append(_Origin(len(patterns), name if is_file else None, list(lines)))
+        patterns += lines.values()
+    if not patterns:
+        message = f"there are no patterns in {', '.join(repr(origin.file) for origin in origins)}"
+        raise InputError(Code.NO_PATTERNS, message, "put a pattern on each line.")
+    try:
+        return Scanner(patterns if literal else map(_by_line, patterns), literal, ignore_case)
+    except PatternError as error:
+        found, pattern = error, patterns[error.pattern]
+    try:
+        if not literal:  # Again, so that the error shows it as it was written.
+            parse(pattern, found.pattern, ignore_case)
+    except PatternError as error:
+        found = error
+    origin = origins[bisect_right([origin.first for origin in origins], found.pattern) - 1]
+    raise _placed(found, pattern, origin)

@@ -1,0 +1,121 @@
+"""What there is to scan: the paths that were named, and the regular files in their folders."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+from vyre.errors import Code, InputError
+
+STANDARD_INPUT = "(standard input)"
+
+
+@dataclass(eq=False)
+class Source:
+    """It reads as a binary file does, but is open only from its first read to its last."""
+
+    name: str
+    path: bytes | None  # None stands for standard input.
+    is_live: bool = False  # A pipe or a device, which may pause for any time.
+    error: InputError | None = None  # Why it is not to be read at all.
+    start: int = 0
+    is_wanted: bool = True  # Once this is false, the file seems to end.
+    _descriptor: int | None = field(default=None, init=False)
+
+    def fileno(self) -> int:
+        if self._descriptor is None and self.path is None:
+            self._descriptor = os.dup(0)
+        elif self._descriptor is None and self.path is not None:
+            # What looks like a regular file can still block, as some in /proc do.
+            waiting = 0 if self.is_live else os.O_NONBLOCK
+            self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NOCTTY | waiting)
+            if self.start:
+                os.lseek(self._descriptor, self.start, os.SEEK_SET)
+        assert self._descriptor is not None
+        return self._descriptor
+
+    def readinto(self, target: Any) -> int:
+        count = 0
+        try:
+            if self.is_wanted and not self.error:
+                count = os.readv(self.fileno(), [target])
+        finally:
+            if not count:
+                self.close()
+        return count
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    __del__ = close
+
+
+def unreadable(name: str, error: OSError) -> InputError:
+    message = f"cannot read {name!r}: {error.strerror}"
+    return InputError(Code.UNREADABLE_TEXT, message, "check the path, and your access to it.")
+
+
+def _refused(name: str, error: OSError) -> Source:
+    return Source(name, None, error=unreadable(name, error))
+
+
+def _output_file() -> os.stat_result | None:
+    """Scanning it would find the same matches again, until the disk was full."""
+    try:
+        status = os.fstat(1)
+    except OSError:
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
+
+
+def _listing(folder: bytes) -> list[os.DirEntry[bytes]]:
+    with os.scandir(folder) as entries:
+        return sorted(entries, key=attrgetter("name"), reverse=True)
+
+
+def _walk(folder: bytes, hidden: int, output: os.stat_result | None) -> Iterator[Source]:
+    """Depth first, by the bytes of the names. Names leave out the `hidden` bytes at their start."""
+    try:
+        pending = _listing(folder)
+    except OSError as error:
+        yield _refused(os.fsdecode(folder), error)
+        return
+    while pending:
+        entry = pending.pop()
+        name = os.fsdecode(entry.path[hidden:])
+        try:
+            if entry.is_dir(follow_symlinks=False):
+                pending += _listing(entry.path)
+            elif entry.is_file(follow_symlinks=False) and not (
+                output and entry.inode() == output.st_ino and os.path.samestat(entry.stat(), output)
+            ):
+                yield Source(name, entry.path)
+        except OSError as error:
+            yield _refused(name, error)
+
+
+def _named(path: str, output: os.stat_result | None) -> Iterable[Source]:
+    name, encoded = (STANDARD_INPUT, None) if path == "-" else (path, os.fsencode(path))
+    try:
+        status = os.stat(0 if encoded is None else encoded)
+    except OSError as error:
+        return [_refused(name, error)]
+    if output and os.path.samestat(status, output):
+        message, fix = f"{name!r} is also the output", "write the output to another file."
+        return [Source(name, None, error=InputError(Code.INPUT_IS_OUTPUT, message, fix))]
+    if stat.S_ISDIR(status.st_mode) and encoded:
+        return _walk(encoded, 0, output)
+    return [Source(name, encoded, is_live=not stat.S_ISREG(status.st_mode))]
+
+
+def find(paths: Iterable[str | None]) -> Iterator[Source]:
+    """In the order of the output. None stands for the current folder."""
+    output = _output_file()
+    for path in paths:
+        yield from _walk(b".", len("./"), output) if path is None else _named(path, output)

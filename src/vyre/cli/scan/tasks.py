@@ -1,0 +1,109 @@
+"""What a worker does for the command: a batch of files, or a range of a large one.
+
+A result waits in memory, so a worker declines whatever would make it too large. It also declines
+what it cannot read. The client then scans that itself, as a stream.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from vyre.cli.scan import local, ranges
+from vyre.cli.scan.events import End, Event, LongMatch, Matches, Tally, Want
+from vyre.cli.scan.ranges import Border
+from vyre.cli.scan.sources import Source
+from vyre.scanner.scanner import Scanner
+
+_LEAD = 64 << 10
+
+
+class Sizes(NamedTuple):
+    """How work is divided. No output depends on it."""
+
+    batch: int = 32 << 20
+    files: int = 1000  # In a batch.
+    # With its lead and a little more, a range fills whole blocks.
+    range: int = (64 << 20) - 2 * _LEAD
+    lead: int = _LEAD  # How early a range's scan starts.
+    overrun: int = 32 << 20  # How far past its end a worker follows an undecided match.
+    result: int = 128 << 20
+
+
+class File(NamedTuple):
+    path: bytes  # Absolute.
+    size: int
+
+
+class Result(NamedTuple):
+    events: list[Event] | None = None  # None if the worker declined.
+    entry: Border | None = None
+    exit: Border | None = None
+    mismatch: str = ""  # How the worker's view of the file differs from the client's.
+
+
+def mismatch(file: File) -> str:
+    """Why this process does not see the file as described, if so."""
+    try:
+        size = os.stat(file.path).st_size
+    except OSError as error:
+        return str(error.strerror)
+    if size != file.size:
+        return f"it has {size:,} bytes there, not {file.size:,}"
+    return "" if os.access(file.path, os.R_OK) else "Permission denied"
+
+
+def _held(event: Event) -> tuple[Event, int]:
+    """The event in a form that can be kept, and about how large that is."""
+    if isinstance(event, LongMatch):
+        portions = list(event.portions)
+        return event._replace(portions=portions), sum(map(len, portions))
+    return event, event.rows.nbytes + len(event.texts) if isinstance(event, Matches) else 0
+
+
+def scan_files(scanner: Scanner, files: Sequence[File], want: Want, sizes: Sizes) -> list[Result]:
+    results = [Result(mismatch=mismatch(file)) for file in files]
+    numbers = {Source("", f.path): k for k, f in enumerate(files) if not results[k].mismatch}
+    kept: list[Event] = []
+    room = sizes.result
+    with closing(local.scan(scanner, numbers, want)) as events:
+        for source, event in events:
+            event, size = _held(event)
+            kept.append(event)
+            if (room := room - size) < 0:
+                break
+            if isinstance(event, End):
+                results[numbers[source]], kept = Result(None if event.error else kept), []
+    return results
+
+
+def scan_range(
+    scanner: Scanner, file: File, start: int, stop: int | None, want: Want, sizes: Sizes
+) -> list[Result]:
+    """The last range has no `stop`, and goes to the end of the file, wherever that now is."""
+    if problem := mismatch(file):
+        return [Result(mismatch=problem)]
+    source = Source("", file.path, start=max(start - sizes.lead, 0))
+    length = (stop or file.size) - start
+    kept: list[Event] = [Tally(0, length)]
+    entry, room, unread = None, sizes.result, sizes.lead + length + sizes.overrun
+    with closing(ranges.scan(scanner, source, [start, stop] if stop else [start], want)) as events:
+        for event in events:
+            if isinstance(event, Border):
+                if entry:
+                    return [Result(kept, entry, event)]
+                entry = event
+            elif isinstance(event, End):
+                if entry and not (stop or event.error):
+                    return [Result([*kept, event], entry)]
+            elif isinstance(event, Tally) and event.size:
+                unread -= event.size
+            elif entry:
+                event, size = _held(event)
+                kept.append(event)
+                room -= size
+            if min(room, unread) < 0:
+                break
+    return [Result(entry=entry)]
