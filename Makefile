@@ -45,11 +45,12 @@ $(BIN)/pip:
 		{ echo "vyre needs Python 3.11 or later. Fix: name one, as in make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed-test: EXTRAS := [test,bench,cuda,graph,cluster]
+$(VENV)/installed-test: EXTRAS := [test,bench,cuda,graph,cluster,notebook]
+$(VENV)/installed-test: PINNED := torch==2.13.0
 $(VENV)/installed-bench: EXTRAS := [bench]
 $(VENV)/installed-bench-cuda: EXTRAS := [cuda,bench-cuda]
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)' $(PINNED)
 	@# An editable install compiles no bytecode, and Python may be set never to write any.
 	@$(BIN)/python -m compileall -q src
 	@touch $@
