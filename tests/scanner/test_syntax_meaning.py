@@ -32,7 +32,8 @@ IN_BOTH_KINDS = [
     *r"(?i)k (?i)s (?i)[j-t] (?i)[^k] (?i)\xe9 (?i)\xb5 (?i:a)b a(?i)b (?i)a(?-i)B (?i-i)a".split(),
     *r"(a(?i)|b) ((?i)a)b (?U)\w+ (?U)\w+? \w{2,}? (?P<x>a)(?P<x>A) (?<x1>a) ^a".split(),
     *r".$ \A. \C\z \b\w \w\B \B\W \b+a ^*a \pL+ \PL \p{^L} \P{^Lu} (?i)\p{Lu} (?i)\P{Ll}".split(),
-    *r"\p{Any} \p{Greek} [\pN\p{Latin}] [^\pL\d] \p{Cs}|a \pL|\PL [^[:^upper:]] (?m)^. (?m).$".split(),
+    *r"\p{Any} \p{Greek} [\pN\p{Latin}] [^\pL\d] \p{Cs}|a \pL|\PL".split(),
+    *r"[^[:^upper:]] (?m)^. (?m).$".split(),
 ]
 IN_TEXT = r"é [^é] é|[^é] (?i)ß (?i)σ (?i)İ (?i)ǅ (?i)ﬅ (?i)[α-ω] \x{d800} [一-龥]+ 😀 (?P<é>a)"  # noqa: RUF001
 
