@@ -28,7 +28,7 @@ def _saturating(work: Saturating) -> tuple[str, str]:
 
 
 def _rebuilding(work: Rebuilding) -> tuple[str, str]:
-    """Rules make the graph. The tables that help with that hold no classes, so need no rebuilding."""
+    """Rules make the graph. Their helper tables hold no classes, so need no rebuilding."""
 
     def node(layer: int, i: str) -> str:
         if layer == 0:
