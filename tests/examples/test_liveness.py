@@ -1,13 +1,7 @@
-import importlib.util
-import sys
-from pathlib import Path
-
+import example_scripts as scripts
 import pytest
 
-SCRIPT = Path(__file__).resolve().parents[2] / "examples" / "liveness.py"
-_spec = importlib.util.spec_from_file_location("liveness_example", SCRIPT)
-example = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(example)
+example = scripts.load("liveness")
 
 # 0: i = 0;  1: n = 9;  2: while i < n:  3: i += 1;  4: return i
 EDGES = [(0, 1), (1, 2), (2, 3), (3, 2), (2, 4)]
@@ -18,12 +12,7 @@ LIVE = [0b00, 0b01, 0b11, 0b11, 0b01]
 
 @pytest.fixture
 def run(monkeypatch, capsys):
-    def run(folder):
-        monkeypatch.setattr(sys, "argv", ["liveness.py", str(folder)])
-        example.main()
-        return capsys.readouterr().out
-
-    return run
+    return scripts.runner(example, monkeypatch, capsys)
 
 
 @pytest.fixture
