@@ -14,6 +14,7 @@ from vyre.conform.programs.compare import latest
 from vyre.egraph import EGraph, Rule
 from vyre.runtime import registry
 from vyre.runtime.device import Device
+from vyre.scanner.scanner import Scanner
 
 _SIZE, _VERTICES, _EDGES = 1100, 70, 200
 
@@ -45,6 +46,12 @@ def _saturated() -> tuple[Any, ...]:
     return reason, egraph.num_nodes, egraph.num_classes, *egraph.extract(root)
 
 
+def _scanned() -> tuple[Any, ...]:
+    scanner = Scanner(["the", "other", "tok_[0-9]{4}", r"\b[a-z]+ing\b", "(?s)BEGIN.*?END"])
+    matches = scanner.scan(b"the other tok_1234 is BEGINning\0\xff\nsomething; END tok_12")
+    return matches["pattern"], matches["start"], matches["end"]
+
+
 _CALLS: dict[str, Callable[[], Any]] = {
     "sum, min and max": lambda: (ops.sum(_reals()), ops.min(_keys()), ops.max(_reals())),
     "argmin, argmax, any and all": lambda: tuple(
@@ -74,6 +81,7 @@ _CALLS: dict[str, Callable[[], Any]] = {
     "pagerank": lambda: graph.pagerank(_graph(), iterations=3),
     "topological_levels": lambda: graph.topological_levels(_graph(is_acyclic=True)),
     "dataflow": lambda: graph.dataflow(_graph(), _facts(3), _facts(4)),
+    "Scanner": _scanned,
     "egraph": _saturated,
 }
 
