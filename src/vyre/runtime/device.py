@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,12 @@ from vyre.runtime.views import dense_strides
 entered: ContextVar[tuple[Device, ...]] = ContextVar("vyre.device")
 
 
+@lru_cache(maxsize=64)
+def _shared(devices: tuple[Device, ...]) -> tuple[Device, ...]:
+    """The same object for equal tuples, so that shortcuts recognise it."""
+    return devices
+
+
 @dataclass(frozen=True)
 class Stats:
     """Counts since the device was opened. Memory that the pool reuses is not an allocation."""
@@ -52,7 +58,6 @@ class Device:
     def __init__(self, name: str, backend: Backend) -> None:
         self.name = name
         self.backend = backend
-        self._alone = (self,)  # Always the same object, so that shortcuts recognise it.
         self._pool = Pool(backend)
         self._launches = ctypes.c_int64()  # A shortcut counts here, from native code.
         self._counts: Counter[str] = Counter()
@@ -62,12 +67,11 @@ class Device:
         return f"<vyre device {self.name}>"
 
     def __enter__(self) -> Self:
-        outer = entered.get(())
-        entered.set((*outer, self) if outer else self._alone)
+        entered.set(_shared((*entered.get(()), self)))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        entered.set(entered.get()[:-1])
+        entered.set(_shared(entered.get()[:-1]))
 
     @property
     def capabilities(self) -> Capabilities:

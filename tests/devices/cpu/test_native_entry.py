@@ -230,3 +230,13 @@ def test_no_reference_or_object_is_leaked(name, warm):
     before, after = counts_after(20), counts_after(600)
     assert after[0] == before[0]
     assert np.abs(after[1] - before[1]).max() < 300
+
+
+def test_nested_device_blocks_still_skip_python(slow_launches):
+    kernel = make()
+    for _ in range(3):
+        with vy.device("cpu"):
+            with vy.device("cpu"):
+                outcome(kernel)
+            outcome(kernel)
+    assert len(slow_launches) == 2
