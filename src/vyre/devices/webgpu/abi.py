@@ -29,10 +29,13 @@ MAX_GROUPS = 65_535
 HEADER = "tag", "across", "total", "width", "middle", "zero0", "zero1", "zero2"
 
 # Every invocation reads `number`, which is zero until a fault. An atomic would not be cached.
+# `alarm` tells waiting loops of a fault that has yet to be reported.
 RECORD_TYPE = """\
-struct Record { number: u32, tag: u32, low: u32, high: u32, length: u32, claimed: atomic<u32> }"""
+struct Record {
+  number: u32, tag: u32, low: u32, high: u32, length: u32, claimed: atomic<u32>, alarm: atomic<u32>
+}"""
 # The check's number, the tag, the index, the length.
-RECORD = struct.Struct("<IIQI4x")
+RECORD = struct.Struct("<IIQI8x")
 
 # For each parameter that is an accessed array, the slot of its buffer.
 Slots: TypeAlias = tuple[int, ...]

@@ -126,7 +126,8 @@ def _integer(code: OpCode, type: ScalarType, a: Operand, b: Operand) -> str:
 
 
 def _shift(code: OpCode, type: ScalarType, a: Operand, b: Operand) -> str:
-    count = _as(U32, b)
+    # A count is a u32, and naga cannot convert a 64-bit literal.
+    count = f"{b.range.low}u" if b.text[0].isdigit() else _as(U32, b)
     is_short = b.range.within(0, type.bits - 1)
     if code is ops.SHR and type.is_signed:
         return f"{a} >> {count if is_short else f'min({count}, 31u)'}"

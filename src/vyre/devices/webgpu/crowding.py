@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 from vyre.devices.webgpu.abi import Signature
 from vyre.runtime.steps import Span
 
+# Each choice of arrays needs its own shader, so those below this size count as equal.
+_SMALL_BYTES = 64 << 10
+
 
 class Move(NamedTuple):
     """The words of `buffer` that a launch may use, and their `place` in the common buffer."""
@@ -42,8 +45,7 @@ def plan_moves(signature: Signature, args: Sequence[Any], slots: int) -> list[Mo
     extents = {buffer: _extent(views) for buffer, views in spans.items()}
     written = {args[k].buffer for k in signature.written}
     moves, place = [], 0
-    # Among equals the last are taken, as the shader that was compiled first expects.
-    by_size = sorted(extents, key=lambda buffer: len(extents[buffer]), reverse=True)
+    by_size = sorted(extents, key=lambda buffer: -max(len(extents[buffer]), _SMALL_BYTES))
     for buffer in by_size[slots - 1 :]:
         moves.append(Move(buffer, extents[buffer], place, buffer in written))
         place += len(extents[buffer])

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from vyre.devices.clike.emitter import Emitter, Operand
-from vyre.devices.clike.waiting import POLL_PERIOD
 from vyre.devices.webgpu import abi, arithmetic
 from vyre.devices.webgpu.faults import Precautions
 from vyre.devices.webgpu.memory import Memory
@@ -67,8 +66,6 @@ class Wgsl:
             out.line("if (workgroupUniformLoad(&leaving) != 0u) { return; }")
         else:
             out.line(f"if ((id >= {_TOTAL}) | (record.number != 0u)) {{ return; }}")
-        if self._care.polled:
-            out.line("var ticks = 0u;")
         numbers = [param for param in self._kernel.params if isinstance(param.type, ScalarType)]
         for position, param in enumerate(numbers, len(abi.HEADER)):
             out.define(param, _word(position))
@@ -78,12 +75,12 @@ class Wgsl:
             out.line("storageBarrier();")
         if op in self._care.agreed:
             out.line("if (must_leave()) { return; }")
+        elif op in self._care.alarmed:
+            out.line("raise_alarm();")
 
     def iteration(self, out: Emitter, loop: Op) -> None:
         if loop in self._care.polled:
-            out.line("ticks++;")
-            with out.block(f"if (ticks % {POLL_PERIOD}u == 0u)"):
-                out.line("if (atomicLoad(&record.claimed) != 0u) { site = STOPPED; }")
+            out.line("poll();")
         if loop in self._care.guarded:
             out.line("if (site != 0u) { break; }")
 
@@ -96,7 +93,8 @@ class Wgsl:
             case Effect.ALLOCATE:
                 self.memory.allocate(out, op.result)
             case Effect.CHECK:
-                self._check(out, op)
+                failed, *detail = (out[arg].text for arg in op.args)
+                out.line(f"fail_if({failed}, {op.attr}u, {', '.join(detail)});")
             case _:
                 self._collective(out, op)
 
@@ -110,13 +108,6 @@ class Wgsl:
         }
         axis: int = op.attr
         return axes[self._kernel.grid_rank][axis]
-
-    def _check(self, out: Emitter, op: Op) -> None:
-        failed, low, high, length = (out[arg] for arg in op.args)
-        # A loop that polls may be running in lock step with this, and so come before the end.
-        report = " report();" * bool(self._care.polled)
-        note = f"site = {op.attr}u; detail = vec3u({low}, {high}, u32({length}));{report}"
-        out.line(f"if ({failed} & (site == 0u)) {{ {note} }}")
 
     def _collective(self, out: Emitter, op: Op) -> None:
         if op.code is ops.SUBGROUP_BALLOT:

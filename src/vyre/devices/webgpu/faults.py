@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from vyre.devices.clike.waiting import waiting_loops
+from vyre.devices.clike.waiting import POLL_PERIOD, waiting_loops
 from vyre.ir import ops, rules
 from vyre.ir.nodes import Kernel, Op, Region, Value
 from vyre.ir.ops import Effect, OpCode
@@ -28,9 +28,28 @@ var<private> site: u32;
 var<private> detail: vec3u;"""
 
 FUNCTIONS = {
+    "fail_if": """
+fn fail_if(failed: bool, number: u32, low: u32, high: u32, length: i32) {
+  let is_first = failed & (site == 0u);
+  site = select(site, number, is_first);
+  detail = select(detail, vec3u(low, high, u32(length)), is_first);
+}""",
+    "raise_alarm": """
+fn raise_alarm() { if (site != 0u) { atomicStore(&record.alarm, 1u); } }""",
+    "ticks": "var<private> ticks: u32;",
+    "poll": f"""
+// One that has faulted is about to leave the loop, while its neighbours stay.
+fn poll() {{
+  ticks++;
+  if ((ticks % {POLL_PERIOD}u == 0u) | (site != 0u)) {{
+    let alarm = atomicOr(&record.alarm, u32(site != 0u));
+    site = select(site, STOPPED, (site == 0u) & (alarm != 0u));
+  }}
+}}""",
     "report": """
 fn report() {
   if ((site != 0u) & (site != STOPPED)) {
+    atomicStore(&record.alarm, 1u);
     if (atomicExchange(&record.claimed, 1u) == 0u) {
       record.number = site;
       record.tag = p[0][0];
@@ -95,6 +114,8 @@ class Precautions:
         self.guarded: set[Op] = set()
         # The operations before which the workgroup must find out.
         self.agreed: set[Op] = set()
+        # Those before which it must raise the alarm: a neighbour in lock step may start waiting.
+        self.alarmed: set[Op] = set()
         self._region(kernel.body, False, False)
 
     def _region(self, region: Region, is_unsure: bool, is_collective: bool) -> bool:
@@ -103,11 +124,14 @@ class Precautions:
             if gathers and is_unsure:
                 self.agreed.add(op)
                 is_unsure = False
+            may_wait = bool(op.regions) and not self.polled.isdisjoint(op.walk())
+            if is_unsure and may_wait:
+                self.alarmed.add(op)
             if op.code is ops.IF:
                 then, otherwise = (self._region(arm, is_unsure, False) for arm in op.regions)
                 is_unsure = then or otherwise
             elif op.is_loop:
-                is_unsure |= _contains(op, Effect.CHECK) or not self.polled.isdisjoint(op.walk())
+                is_unsure |= _contains(op, Effect.CHECK) or may_wait
                 if is_unsure and not gathers:
                     self.guarded.add(op)
                 self._region(op.body, is_unsure, gathers)

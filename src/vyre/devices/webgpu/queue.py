@@ -80,7 +80,11 @@ class Queue:
         executable = WebGpuExecutable(variant, self._target, next(self._tags))
         weakref.finalize(executable, self._resources.retired.append, executable.tag)
         with self._entered():
-            self._resources.pipeline(executable, executable.usual_slots)
+            self._release()
+            if len(executable.signature.arrays) <= self._target.slots:
+                self._resources.pipeline(executable, executable.usual_slots)
+            else:  # Its slots depend on its arguments, so this only checks its limits.
+                executable.source(executable.usual_slots)
         return executable
 
     def allocate(self, nbytes: int) -> int:
