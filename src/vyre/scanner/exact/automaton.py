@@ -50,7 +50,8 @@ ANCHOR_TESTS = {
 
 _STATE = Struct("3i")
 _state = _STATE.pack
-_REMEMBERED = 4096  # The size of the largest node whose code is kept, in case it is shared.
+# Classes are shared among patterns, so the code of a node that could be one is kept.
+_CLASS_SIZE, _CLASS_DEPTH = 4096, 7
 _SHARED_PREFIX = 6  # Alternatives share states for this many bytes, which spreads out a word list.
 
 
@@ -70,7 +71,8 @@ class Writer:
 
     def write(self, tree: Node) -> bytes:
         done: list[bytes] = []
-        # Each node that is open, its parts still to write, and where in `done` they begin.
+        # Each node that is open, its parts still to write, where in `done` they begin, and how
+        # many switches lie above it.
         path: list[tuple[Node | _Switch, Iterator[Node | _Switch], int, int]] = []
         path.append((Sequence((tree,)), iter([tree]), 0, 0))
         while path:
@@ -86,7 +88,7 @@ class Writer:
             else:
                 path.pop()
                 done[first:] = [self._join(node, done[first:])]
-                if not isinstance(node, _Switch) and node.size <= _REMEMBERED:
+                if not isinstance(node, _Switch) and _could_be_class(node):
                     self._known[node] = done[-1]
         return done[0] + _state(ACCEPT, 0, 0)
 
@@ -107,6 +109,10 @@ class Writer:
                 return _branch([ALWAYS] * (len(parts) - 1), parts)
             case _Switch(firsts):
                 return _branch([self.set_number(members) for members in firsts], parts)
+
+
+def _could_be_class(node: Node) -> bool:
+    return node.size <= _CLASS_SIZE and node.depth <= _CLASS_DEPTH
 
 
 def _length(code: bytes) -> int:
