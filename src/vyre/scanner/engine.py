@@ -15,19 +15,18 @@ from vyre.runtime.arguments import HostArray
 from vyre.runtime.device import Device
 from vyre.scanner.blocks import Block
 from vyre.scanner.filter import factors, overlaps
-from vyre.scanner.filter.atoms import CASE_BIT, Atom
 from vyre.scanner.filter.folding import Folding
+from vyre.scanner.filter.literals import Literal, Literals
 from vyre.scanner.filter.sieves import Crowded, Sieves
 from vyre.scanner.filter.windows import MIN_MARGIN, Windows
 from vyre.scanner.filter.work import Schedule, Work
-from vyre.scanner.patterns import Literal, Patterns
+from vyre.scanner.patterns import Patterns
 
 if TYPE_CHECKING:
     from vyre.scanner.exact import Carry
 
 NO_MATCHES = np.empty((0, 3), np.int64)
 _MATCH = np.dtype([("pattern", np.int64), ("start", np.int64), ("end", np.int64)])
-_CARE = bytes(255 - CASE_BIT * bytes([byte]).isalpha() for byte in range(256))
 _FOLDING_GROWTH = 3  # A character can have so many times the bytes of another of its cases.
 
 
@@ -57,49 +56,33 @@ def in_order(parts: Sequence[HostArray]) -> HostArray:
 class Engine:
     def __init__(self, patterns: Patterns) -> None:
         count, trees = len(patterns.literals) + len(patterns.trees), list(patterns.trees.values())
-        # The sieves number the expressions from 0, and the literals from here.
-        self.first_literal = len(trees)
-        self.lengths = np.zeros(count, np.int64)
-        self.may_overlap = np.zeros(count, bool)
-        self.margin = MIN_MARGIN
-
-        caseless = [x for x in patterns.literals if x.ignores_case and isinstance(x.text, str)]
+        self.first_literal = len(trees)  # The sieves number the expressions first.
+        plain, caseless = list[Literal](), list[Literal]()
+        for literal in patterns.literals:
+            is_caseless = literal.ignores_case and isinstance(literal.text, str)
+            (caseless if is_caseless else plain).append(literal)
         self.folding = Folding(set("".join([str(literal.text) for literal in caseless])))
-        plain = patterns.literals
-        self.folded_sieves = None
-        if cases := self.folding.canonical:
-            plain = [x for x in plain if not (x.ignores_case and isinstance(x.text, str))]
-            folded = [
-                Literal(number, str(text).translate(cases), True) for number, text, _ in caseless
-            ]
-            self.folded_sieves = Sieves(self._atoms(folded, _FOLDING_GROWTH))
+        if not (cases := self.folding.canonical):
+            plain, caseless = patterns.literals, []
+        caseless = [
+            Literal(number, str(text).translate(cases), True) for number, text, _ in caseless
+        ]
+        self.plain = Literals(plain, count, self.first_literal)
+        self.caseless = Literals(caseless, count, 0)
+        self.may_overlap = self.plain.may_overlap | self.caseless.may_overlap
+        self.margin = max(MIN_MARGIN, self.plain.longest, _FOLDING_GROWTH * self.caseless.longest)
 
-        atoms = self._atoms(plain, 1)
+        atoms = self.plain.take_atoms()
         if trees:
             from vyre.scanner.exact import Matcher
 
             self.matcher = Matcher(trees)
             self.expressions = np.array(list(patterns.trees))
-            chosen = [factors.choose(tree, k) for k, tree in enumerate(trees)]
+            chosen = factors.choose(trees)
             self.windows = Windows(chosen)
             atoms += [atom for factor in chosen for atom in factor.atoms]
         self.sieves = Sieves(atoms) if atoms else None
-
-    def _atoms(self, literals: list[Literal], growth: int) -> list[Atom]:
-        atoms = []
-        for number, text, ignores_case in literals:
-            value = text.encode() if isinstance(text, str) else text
-            if ignores_case:
-                atoms.append(
-                    Atom(self.first_literal + number, value.lower(), value.translate(_CARE))
-                )
-            else:
-                atoms.append(Atom(self.first_literal + number, value, b"\xff" * len(value)))
-        numbers = [literal.number for literal in literals]
-        self.lengths[numbers] = [len(atom.value) for atom in atoms]
-        self.may_overlap[numbers] = [overlaps.may_overlap_itself(atom.value) for atom in atoms]
-        self.margin = max(self.margin, growth * int(self.lengths[numbers].max(initial=0)))
-        return atoms
+        self.folded_sieves = Sieves(self.caseless.take_atoms()) if caseless else None
 
 
 class Stream:
@@ -151,7 +134,7 @@ class Stream:
         if engine.folded_sieves:
             folded = engine.folding.apply(work)
             hits = engine.folded_sieves.find(folded.work, rows)
-            literals.append(self._spans(hits.pattern, hits.first))
+            literals.append(engine.caseless.occurrences(folded.work, hits))
             literals[0][:, 1:] = folded.original(literals[0][:, 1:])
         if engine.sieves:
             hits = engine.sieves.find(work, rows)
@@ -160,18 +143,10 @@ class Stream:
                 windows = engine.windows.around(work, of_expressions, block.stop, block.goes_on)
                 expressions.append(self._exact(work, block, windows))
             if len(hits.pattern):
-                literals.append(self._spans(hits.pattern, hits.first))
+                literals.append(engine.plain.occurrences(work, hits))
         found = literals[0] if len(literals) == 1 else in_order([NO_MATCHES, *literals])
         found = self._without_overlaps(found[: found[:, 1].searchsorted(block.stop)], block.stop)
         return [part for part in (found, *expressions) if len(part)]
-
-    def _spans(self, pattern: HostArray, start: HostArray) -> HostArray:
-        keys = np.sort(start.astype(np.int64) << 32 | pattern)
-        found = np.empty((len(keys), 3), np.int64)
-        found[:, 0] = numbers = (keys & 0xFFFFFFFF) - self._engine.first_literal
-        found[:, 1] = starts = keys >> 32
-        found[:, 2] = starts + self._engine.lengths[numbers]
-        return found
 
     def _without_overlaps(self, found: HostArray, stop: int) -> HostArray:
         risky = np.flatnonzero(self._engine.may_overlap[found[:, 0]])

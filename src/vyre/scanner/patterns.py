@@ -7,18 +7,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from vyre.errors import ArgumentError, Code, InputError, brief
+from vyre.scanner.filter.literals import Literal
 from vyre.scanner.syntax import literal_tree, parse, plain_literal
 from vyre.scanner.syntax.parser import MAX_LENGTH
 from vyre.scanner.tree import Node
 
 MAX_PATTERNS = 4_000_000
 MAX_TOTAL_LENGTH = 50_000_000
-
-
-class Literal(NamedTuple):
-    number: int
-    text: str | bytes
-    ignores_case: bool
 
 
 class Patterns(NamedTuple):

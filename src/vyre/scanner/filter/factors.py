@@ -8,6 +8,7 @@ of the pattern's choices is opened, and each alternative gets a chain and atoms 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import product
@@ -21,13 +22,15 @@ from vyre.scanner.filter.planes import MAX_OFFSET, choose_probes
 from vyre.scanner.tree import Bytes, Node
 
 _MAX_TAKEN = 40  # Bytes of one repeat that join a run.
-_MAX_STRING = 23
+_MAX_STRING = 32
 _MAX_SPELLINGS = 32
 _MAX_CHAINS = 64
 _MAX_OPENED = 8  # Choices to try in one chain.
 _MAX_DEPTH = 4
-_ENTRY_COST = 2e-5
-_GOOD_ENOUGH = 0.012
+_GRAM, _MAX_SHARING, _COMMON_RARITY = 3, 8, 0.5
+_BREAKS = 1 << ord(" ") | 1 << ord("\n")
+_ENTRY_COST = 5e-4
+_GOOD_ENOUGH = 0.015
 
 
 class Factor(NamedTuple):
@@ -98,14 +101,25 @@ def _reach_cost(run: _Run) -> float:
     """Windows are longer, and a block's end needs one, if the atom can lie far into its match."""
     cost = 0.0
     for members, _, high in run.head:
-        cost += min(high, 1000) * 1e-6 if high is not None else 0.05 if members >> 10 & 1 else 0.002
+        is_endless = members & _BREAKS == _BREAKS
+        cost += min(high, 1000) * 1e-6 if high is not None else 0.05 if is_endless else 0.002
     return cost
 
 
-def _as_strings(run: _Run) -> _Option | None:
+def _grams(string: bytes) -> list[bytes]:
+    string = string.lower()
+    return [string[k : k + _GRAM] for k in range(len(string) - _GRAM + 1)]
+
+
+def _as_strings(run: _Run, common: set[bytes]) -> _Option | None:
     classes, best, least = run.classes, None, math.inf
     counts = [len(_spellings(members)) for members in classes]
     rarities = [rarity.of_class(members) for members in classes]
+    if common:
+        spelling = bytes(_spellings(members)[0][0] if members else 0 for members in classes)
+        for k, gram in enumerate(_grams(spelling)):
+            if gram in common:
+                rarities[k : k + _GRAM] = [_COMMON_RARITY] * _GRAM
     for start in range(len(classes)):
         strings, bits = 1, 0.0
         for k in range(start, min(start + _MAX_STRING, len(classes))):
@@ -134,9 +148,9 @@ def _as_probes(run: _Run, near: int = 0) -> _Option:
     return _Option(0, cost + _reach_cost(run), run, start, probes=probes)
 
 
-def _best_option(items: list[Node]) -> _Option:
+def _best_option(items: list[Node], common: set[bytes]) -> _Option:
     runs = list(_runs(chain_of(items)))
-    options = [option for run in runs if (option := _as_strings(run))]
+    options = [option for run in runs if (option := _as_strings(run, common))]
     if min((o.shared + o.own for o in options), default=1) > rarity.PLANE_COST + rarity.MARKS_COST:
         options += map(_as_probes, runs)
     return min(options, key=lambda option: option.shared + option.own)
@@ -151,20 +165,24 @@ def _openings(items: list[Node], most: float) -> Iterator[list[list[Node]]]:
             yield [items_of(*items[:k], part, *items[k + 1 :]) for part in parts]
 
 
-def _search(items: list[Node], here: _Option, chains: int, depth: int) -> list[_Option]:
+def _search(
+    items: list[Node], here: _Option, common: set[bytes], chains: int, depth: int
+) -> list[_Option]:
     if depth == _MAX_DEPTH or _cost([here]) <= _GOOD_ENOUGH:
         return [here]
     # The first choice may be of any size: it is often a list of words.
     openings = zip(
         range(_MAX_OPENED), _openings(items, chains if depth else math.inf), strict=False
     )
-    tried = [(variants, [_best_option(v) for v in variants]) for _, variants in openings]
+    tried = [(variants, [_best_option(v, common) for v in variants]) for _, variants in openings]
     if not tried:
         return [here]
     variants, options = min(tried, key=lambda pair: _cost(pair[1]))
     each = max(chains // len(variants), 0 if depth else 4)
     found = [
-        o for pair in zip(variants, options, strict=True) for o in _search(*pair, each, depth + 1)
+        o
+        for pair in zip(variants, options, strict=True)
+        for o in _search(*pair, common, each, depth + 1)
     ]
     return found if _cost(found) < _cost([here]) else [here]
 
@@ -180,11 +198,11 @@ def _atoms(pattern: int, option: _Option, probed: _Option) -> list[Atom]:
     return [Atom(pattern, value, care, ahead, behind, (), wide) for value, care in halves]
 
 
-def choose(tree: Node, pattern: int) -> Factor:
+def _factor(tree: Node, pattern: int, common: set[bytes]) -> Factor:
     items = items_of(tree)
     atoms: list[Atom] = []
     fronts: list[list[Step]] = []
-    for option in _search(items, _best_option(items), _MAX_CHAINS, 0):
+    for option in _search(items, _best_option(items, common), common, _MAX_CHAINS, 0):
         probed = _as_probes(option.run, option.start) if option.length else option
         atoms += _atoms(pattern, option, probed)
         fronts += [[*o.run.chain.lead, *o.run.before(o.start)] for o in (option, probed)]
@@ -196,3 +214,21 @@ def choose(tree: Node, pattern: int) -> Factor:
     nearest = min(sum(step.low for step in steps) for steps in fronts)
     reach = None if max(reaches) == math.inf else int(max(reaches))
     return Factor(atoms, nearest, reach, alphabet & ANY)
+
+
+def choose(trees: list[Node]) -> list[Factor]:
+    """An atom that many patterns have, such as `User-Agent: `, would call on all their guards. It
+    is likely to be common in the text too, so those patterns choose again."""
+    common: set[bytes] = set()
+    factors = [_factor(tree, k, common) for k, tree in enumerate(trees)]
+    for _ in range(2):
+        owned = [{atom.value for atom in factor.atoms} for factor in factors]
+        counts = Counter(value for values in owned for value in values)
+        shared = {
+            v for v, n in counts.items() if n > _MAX_SHARING and not common.issuperset(_grams(v))
+        }
+        common.update(gram for value in shared for gram in _grams(value))
+        for k, values in enumerate(owned):
+            if values & shared:
+                factors[k] = _factor(trees[k], k, common)
+    return factors

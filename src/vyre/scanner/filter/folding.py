@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, Out, i32, u8, u32
-from vyre.frontend.intrinsics import clz, global_id, unpack
+from vyre.frontend.annotations import In, Out, i32, u8, u16, u32
+from vyre.frontend.intrinsics import clz, ctz, global_id, unpack
 from vyre.frontend.source import func
 from vyre.ops.common import own_run, runs
 from vyre.runtime.arguments import HostArray
@@ -23,7 +23,6 @@ from vyre.scanner.syntax.unicode import fold
 _FACTOR = 0x9E3779B1
 _SLOT_BITS = 13  # Unicode has under 3,000 characters with cases.
 _SLOTS = 1 << _SLOT_BITS
-_SKIP = 32  # Bytes of ASCII are passed this many at a time.
 
 
 @func
@@ -33,11 +32,18 @@ def _length(word: Any) -> int:
 
 
 @func
-def _is_ascii(text: Any, at: int) -> bool:
-    bits = u32(0)
-    for k in (28, 24, 20, 16, 12, 8, 4, 0):
-        bits |= unpack(u32, text, at + k)
-    return bool(bits & 0x80808080 == 0)
+def _suspects(text: Any, first: int, end: int, pairs: Any) -> Any:
+    """A bit for each of the 32 bytes from `first` that may start a character to be replaced."""
+    found = u32(0)
+    if first <= end - 32:
+        for k in (28, 24, 20, 16, 12, 8, 4, 0):
+            found |= unpack(u32, text, first + k) & 0x80808080
+        if found == 0:
+            return found
+    found = u32(0)
+    for at in range(first, min(first + 32, end, len(text) - 1)):
+        found |= u32(pairs[unpack(u16, text, at)]) << (at - first & 31)
+    return found
 
 
 @func
@@ -64,18 +70,21 @@ def _replacement(text: Any, bounds: Any, table: Any, at: int) -> int:
 
 
 @kernel
-def _measure(text: In[u8], bounds: In[i32], table: In[i32], run: int, counts: Out[i32]) -> None:
+def _measure(
+    text: In[u8], bounds: In[i32], pairs: In[u8], table: In[i32], run: int, counts: Out[i32]
+) -> None:
     """For each run: its bytes in the copy, its changes of length, and its replacements."""
     start, end = own_run(len(text), run)
     start, end = _character_start(text, start), _character_start(text, end)
     size, changes, replaced = end - start, 0, 0
-    for first in range(start, end, _SKIP):
-        if first > end - _SKIP or not _is_ascii(text, first):
-            for at in range(first, min(first + _SKIP, end)):
-                new = _replacement(text, bounds, table, at) if text[at] >= 0xC0 else 0
-                if new != 0:
-                    growth = _length(new) - _length(text[at])
-                    size, changes, replaced = size + growth, changes + (growth != 0), replaced + 1
+    for first in range(start, end, 32):
+        suspects = _suspects(text, first, end, pairs)
+        while suspects != 0:
+            at, suspects = first + int(ctz(suspects)), suspects & suspects - 1
+            new = _replacement(text, bounds, table, at)
+            if new != 0:
+                growth = _length(new) - _length(text[at])
+                size, changes, replaced = size + growth, changes + (growth != 0), replaced + 1
     lane = global_id()
     counts[lane, 0], counts[lane, 1], counts[lane, 2] = size, changes, replaced
 
@@ -84,6 +93,7 @@ def _measure(text: In[u8], bounds: In[i32], table: In[i32], run: int, counts: Ou
 def _copy(
     text: In[u8],
     bounds: In[i32],
+    pairs: In[u8],
     table: In[i32],
     run: int,
     places: In[i32],
@@ -91,22 +101,27 @@ def _copy(
     changes: Out[i32],
 ) -> None:
     """A change is where a character ends in the text, and where in the copy."""
-    at, end = own_run(len(text), run)
-    at, end = _character_start(text, at), _character_start(text, end)
-    filled, change = places[global_id(), 0], places[global_id(), 1] + 1
-    while at < end:
-        byte = text[at]
-        new = _replacement(text, bounds, table, at) if byte >= 0xC0 else 0
-        if new == 0:
-            copy[filled] = byte
-            at, filled = at + 1, filled + 1
-            continue
-        for k in range(_length(new)):
-            copy[filled + k] = u8(new >> 8 * k)
-        at, filled = at + _length(byte), filled + _length(new)
-        if _length(byte) != _length(new):
-            changes[change, 0], changes[change, 1] = at, filled
-            change += 1
+    start, end = own_run(len(text), run)
+    start, end = _character_start(text, start), _character_start(text, end)
+    done, shift, change = start, places[global_id(), 0] - start, places[global_id(), 1] + 1
+    for first in range(start, end, 32):
+        suspects = _suspects(text, first, end, pairs)
+        while suspects != 0:
+            at, suspects = first + int(ctz(suspects)), suspects & suspects - 1
+            new = _replacement(text, bounds, table, at)
+            if new == 0:
+                continue
+            for k in range(done, at):
+                copy[k + shift] = text[k]
+            for k in range(_length(new)):
+                copy[at + shift + k] = u8(new >> 8 * k)
+            done = at + _length(text[at])
+            if at + _length(new) != done:
+                shift += at + _length(new) - done
+                changes[change, 0], changes[change, 1] = done, done + shift
+                change += 1
+    for k in range(done, end):
+        copy[k + shift] = text[k]
 
 
 class Folded(NamedTuple):
@@ -136,25 +151,26 @@ class Folding:
             # Lower case is the commoner, and so needs the fewest replacements.
             kept = min(cases, key=lambda case: (not chr(case).islower(), case))
             self.canonical |= {case: kept for case in cases if case != kept and case >= 0x80}
-        table = np.zeros((_SLOTS, 2), np.uint32)
+        pairs, table = np.zeros(1 << 16, np.uint8), np.zeros((_SLOTS, 2), np.uint32)
         for pair in self.canonical.items():
             old, new = (int.from_bytes(chr(code).encode(), "little") for code in pair)
             slot = (old * _FACTOR & 0xFFFFFFFF) >> 32 - _SLOT_BITS
             while table[slot, 0]:
                 slot = (slot + 1) % _SLOTS
-            table[slot] = old, new
-        self._table = Resident(table.view(np.int32))
+            table[slot], pairs[old & 0xFFFF] = (old, new), 1
+        self._table = Resident([pairs, table.view(np.int32)])
 
     def apply(self, work: Work) -> Folded:
         run = 32 * work.schedule.run
-        lanes, arguments = runs(len(work.text), run), (work.text, work.bounds)
-        table, counts = self._table.on(work.device), np.empty((lanes, 3), np.int32)
-        _measure[lanes](*arguments, table, run, counts)
+        arguments = work.text, work.bounds, *self._table.on(work.device), run
+        lanes = runs(len(work.text), run)
+        counts = np.empty((lanes, 3), np.int32)
+        _measure[lanes](*arguments, counts)
         size, changed, replaced = counts.sum(0).tolist()
         changes = np.zeros((changed + 1, 2), np.int32)
         if not replaced:
             return Folded(work, changes)
         places, copy = counts.cumsum(0, np.int32) - counts, work.empty(size, np.uint8)
-        _copy[lanes](*arguments, table, run, places, copy, changes)
+        _copy[lanes](*arguments, places, copy, changes)
         bounds = _mapped(work.host_bounds, *changes.T)
         return Folded(Work(work.device, work.schedule, copy, bounds), changes)

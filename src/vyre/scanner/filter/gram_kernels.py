@@ -1,6 +1,9 @@
 """The sieve for many strings: hash a few bytes at each sample, and test the hash in a table.
 
 Every string has `stride` grams at consecutive offsets in the table, so one of them meets a sample.
+The hash picks a slot, which holds the bits that none of its grams' tags has; a sample is marked if
+its own tag avoids them. Where it is cheap, the tag also covers the two bytes after the gram, each
+in its own eight bits, so that long strings are told apart better than the short ones beside them.
 grams.py builds the tables.
 """
 
@@ -10,13 +13,24 @@ from typing import Any, NamedTuple
 
 from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
-from vyre.frontend.intrinsics import ctz, group_id, local_id, subgroup_ballot, unpack
+from vyre.frontend.intrinsics import ctz, group_id, local, local_id, subgroup_ballot, unpack
 from vyre.frontend.source import func
 from vyre.ops.common import Static, own_run, runs
-from vyre.scanner.filter.atoms import FULL, LENGTH, PATTERN, WORDS, confirms, finish, peek, report
+from vyre.scanner.filter.atoms import (
+    FULL,
+    LENGTH,
+    PATTERN,
+    WORDS,
+    confirms,
+    differs,
+    finish,
+    peek,
+    report,
+)
 from vyre.scanner.filter.work import Work
 
 TAG_FACTOR = 0x2C1B3C6D
+IN_A_ROW = 4  # With samples this far apart, the words that lanes read are one vector.
 # The index starts with a factor for each word of a gram, and then has the bounds of the buckets.
 FACTORS = 4
 # An entry of a bucket names a record, and may lead to another entry. With a negative record it
@@ -25,9 +39,10 @@ HASH, OFFSET, RECORD, NEXT, ENTRY = range(5)
 
 
 @func
-def _sample(w: int, lane: int, stride: int, period: int, phase_bits: int) -> int:
+def _sample(w: int, lane: int, period: int, phase_bits: int) -> int:
     """The position of a mark. Strides of 1 and 2 interleave words, so that lanes read in a row."""
-    return ((w >> phase_bits) * 32 + lane) * period + (w & (1 << phase_bits) - 1) * stride
+    phase = w & (1 << phase_bits) - 1
+    return ((w >> phase_bits) * 32 + lane) * period + phase * (period >> phase_bits)
 
 
 @kernel(workgroup=32)
@@ -37,23 +52,30 @@ def _mark(
     index: In[i32],
     fold: int,
     shift: u32,
-    period: Static,
+    period: int,
     phase_bits: int,
+    gram: int,
     gram_words: Static,
+    is_in_a_row: Static,
     rows: int,
     marks: Out[u32],
 ) -> None:
     factors = index[0], index[1], index[2], index[3]
-    stride = period >> phase_bits
-    for w in range(group_id() * rows, min(group_id() * rows + rows, len(marks))):
-        at = _sample(w, local_id(), stride, period, phase_bits)
+    period, phase_bits = (IN_A_ROW, phase_bits & 3) if is_in_a_row else (period, 0)
+    first, end = group_id() * rows, min(group_id() * rows + rows, len(marks))
+    whole = max(len(text) - 4 * gram_words - 4, 0) // (32 * period) << phase_bits
+    for w in range(max(first, whole), end):  # Every sample near the text's end gets a mark.
+        marks[w] = 0xFFFFFFFF
+    for w in range(first, min(end, whole)):
+        at = _sample(w, local_id(), period, phase_bits)
         total = 0
         for k in (0, 1, 2, 3)[:gram_words]:
             total += (unpack(i32, text, at + 4 * k) | fold) * factors[k]
         hash = u32(total)
-        # A slot holds the bits that none of its grams' tags has.
-        tag = (hash ^ hash >> 16) * TAG_FACTOR
-        marks[w] = subgroup_ballot(slots[hash >> (shift & 31)] & tag == 0)
+        mixed = hash ^ hash >> 16
+        if is_in_a_row and gram_words == 1:
+            mixed ^= u32(unpack(i32, text, at + gram) | fold) << 16
+        marks[w] = subgroup_ballot(slots[hash >> (shift & 31)] & mixed * TAG_FACTOR == 0)
 
 
 @func
@@ -82,6 +104,40 @@ def _search(text: Any, start: int, index: Any, entry: int, records: Any, fold: i
     return int(first + ENTRY * (low - 1) if low > 0 else 0)
 
 
+@func
+def list_marks(marks: Any, w: int, end: int, pending: Any, count: int) -> tuple[int, int]:
+    """Add the words that have marks to `pending`, until it is nearly full."""
+    while w < end and count <= len(pending) // 2:
+        stop = min(end, w + len(pending) - count)
+        for k in range(w, stop):
+            word = marks[k]
+            pending[count, 0], pending[count, 1] = k, i32(word)
+            count += word != 0
+        w = stop
+    return w, count
+
+
+@func
+def _hash(text: Any, at: int, index: Any, fold: int) -> int:
+    hash = 0
+    if at <= len(text) - 4 * FACTORS:
+        for k in (3, 2, 1, 0):
+            hash += (unpack(i32, text, at + 4 * k) | fold) * index[k]
+    else:
+        for k in range(FACTORS):
+            hash += (peek(text, at + 4 * k) | fold) * index[k]
+    return hash
+
+
+@func
+def _is_likely(text: Any, start: int, index: Any, entry: int, records: Any) -> Any:
+    """Whether an entry stands for several strings, or the first and last words of its own fit."""
+    record, at = max(index[entry + RECORD], 0), max(start, 0)
+    last = max(records[record + LENGTH] - 1, 0) & -4
+    wrong = differs(text, at, records, record, 0) | differs(text, at, records, record, last)
+    return (start >= 0) & ((wrong == 0) | (index[entry + RECORD] < 0))
+
+
 @kernel
 def _confirm(
     text: In[u8],
@@ -94,33 +150,55 @@ def _confirm(
     shift: u32,
     period: int,
     phase_bits: int,
-    gram_words: int,
-    marked: int,
-    words: int,
     run: int,
+    depth: Static,
     batch: int,
     hits: InOut[i32],
 ) -> None:
-    """Only `marked` of the `words` have marks. The rest are near the text's end, and all count."""
-    row = 0
-    for w in range(*own_run(words, run)):
-        word = marks[w] if w < marked else u32(0xFFFFFFFF)
-        while word != 0 and row != FULL:
-            at = _sample(w, int(ctz(word)), period >> phase_bits, period, phase_bits)
-            word &= word - 1
-            hash = 0
-            for k in range(gram_words):
-                hash += (peek(text, at + 4 * k) | fold) * index[k]
-            bucket = FACTORS + int(u32(hash) >> shift)
-            for entry in range(index[bucket], index[bucket + 1], ENTRY):
+    """Marks pass through each step `depth` at a time. The early steps have no branches that depend
+    on what they load, so the processor waits for many cache misses at once."""
+    pending, chosen, tried = local(i32, (depth, 2)), local(i32, (depth, 4)), local(i32, (depth, 2))
+    w, end = own_run(len(marks), run)
+    row, waiting = 0, 0
+    while (w < end or waiting > 0) and row != FULL:
+        w, waiting = list_marks(marks, w, end, pending, waiting)
+        count, waiting = waiting, 0
+        for k in range(count):  # Take one mark of each word, and keep the words that have more.
+            own, word = pending[k, 0], pending[k, 1]
+            at = _sample(own, ctz(word), period, phase_bits & 3)
+            chosen[k, 0], chosen[k, 1] = at, _hash(text, at, index, fold)
+            pending[waiting, 0], pending[waiting, 1] = own, word & word - 1
+            waiting += word & word - 1 != 0
+        left = 0
+        for k in range(count):  # Find their buckets.
+            at, hash = chosen[k, 0], chosen[k, 1]
+            bucket = FACTORS + int(u32(hash) >> (shift & 31))
+            entry, last = index[bucket], index[bucket + 1]
+            chosen[left, 0], chosen[left, 1], chosen[left, 2], chosen[left, 3] = (
+                at,
+                hash,
+                entry,
+                last,
+            )
+            left += entry < last
+        while left > 0:
+            count, left, likely = left, 0, 0
+            for k in range(count):  # Try one entry of each bucket.
+                at, hash, entry, last = chosen[k, 0], chosen[k, 1], chosen[k, 2], chosen[k, 3]
                 start = at - index[entry + OFFSET]
-                if index[entry + HASH] != hash or start < 0:
-                    continue
-                found = entry
+                tried[likely, 0], tried[likely, 1] = start, entry
+                likely += (index[entry + HASH] == hash) & _is_likely(
+                    text, start, index, entry, records
+                )
+                chosen[left, 0], chosen[left, 1] = at, hash
+                chosen[left, 2], chosen[left, 3] = entry + ENTRY, last
+                left += entry + ENTRY < last
+            for k in range(likely):
+                start, entry = tried[k, 0], tried[k, 1]
                 if index[entry + RECORD] < 0:
-                    found = _search(text, start, index, entry, records, fold)
-                while found != 0:
-                    record, found = index[found + RECORD], index[found + NEXT]
+                    entry = _search(text, start, index, entry, records, fold)
+                while entry != 0:
+                    record, entry = index[entry + RECORD], index[entry + NEXT]
                     if confirms(text, bounds, records, guards, record, start):
                         row = report(hits, row, batch, records[record + PATTERN], start, start)
     finish(hits, row, batch)
@@ -131,25 +209,29 @@ class Sieve(NamedTuple):
     index: Any
     fold: int  # Bits that are set in every word before it is hashed.
     bucket_bits: int
-    gram_words: int
+    gram: int
     stride: int
 
     def run(self, work: Work, records: Any, guards: Any) -> None:
         text, schedule = work.text, work.schedule
         phase_bits = {1: 2, 2: 1}.get(self.stride, 0)
         period = self.stride << phase_bits
-        shape = period, phase_bits, self.gram_words
-        words = runs(len(text), 32 * period) << phase_bits
-        marked = max(len(text) - 4 * self.gram_words, 0) // (32 * period) << phase_bits
-        marks = work.empty(max(marked, 1), u32)
-        if marked:
-            shift = 33 - len(self.slots).bit_length()
-            _mark[32 * runs(marked, schedule.rows)](
-                text, self.slots, self.index, self.fold, shift, *shape, schedule.rows, marks
-            )
-        run = max(schedule.run // self.stride, 1)
-        _confirm[runs(words, run)](
+        marks = work.empty(runs(len(text), 32 * period) << phase_bits, u32)
+        shift = 33 - len(self.slots).bit_length()
+        _mark[32 * runs(len(marks), schedule.rows)](
+            *(text, self.slots, self.index, self.fold, shift),
+            *(
+                period,
+                phase_bits,
+                self.gram,
+                runs(self.gram, 4),
+                period == IN_A_ROW,
+                schedule.rows,
+                marks,
+            ),
+        )
+        _confirm[runs(len(marks), schedule.run)](
             *(text, work.bounds, marks, self.index, records, guards),
-            *(self.fold, 32 - self.bucket_bits, *shape, marked, words, run, schedule.batch),
-            work.hits,
+            *(self.fold, 32 - self.bucket_bits, period, phase_bits),
+            *(schedule.run, schedule.depth, schedule.batch, work.hits),
         )

@@ -16,6 +16,7 @@ from vyre.scanner.filter.gram_kernels import (
     ENTRY,
     FACTORS,
     HASH,
+    IN_A_ROW,
     NEXT,
     OFFSET,
     RECORD,
@@ -26,6 +27,7 @@ from vyre.scanner.filter.gram_kernels import (
 _FACTORS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F)
 _BATCH_BYTES = 1 << 20  # Strings choose their grams in batches, to bound the memory.
 _LIKENESS = 0.05  # The share of the text that is taken to resemble the strings.
+LEAK = 0.03  # The share of places with only a string's gram that pass for its tag too.
 _MAX_UNSORTED = 6
 _MAX_SLOT_BITS = 24
 
@@ -43,6 +45,11 @@ class Shape(NamedTuple):
     def words(self) -> int:
         return (self.gram + 3) // 4
 
+    @property
+    def beyond(self) -> int:
+        """The bytes after a gram that its tag covers."""
+        return 2 if IN_A_ROW % self.stride == 0 and self.words == 1 else 0
+
     def factors(self) -> HostArray:
         """Shifting a word's factor makes the product ignore that word's last bytes."""
         ignored = [min(max(4 * k + 4 - self.gram, 0), 4) for k in range(FACTORS)]
@@ -56,25 +63,42 @@ def _sums(values: HostArray, count: int) -> HostArray:
     return sum((padded[k : k + len(values)] for k in range(1, count)), values)
 
 
-def _rarest(strings: list[bytes], shape: Shape, fold: int, rarities: Any) -> tuple[Any, Any]:
-    """For each string, the hashes of its chosen grams, and the offset of the first."""
+def rarities_in(text: HostArray, rarities: Any) -> Any:
+    bits = rarities[text]
+    is_letter = (text[1:] | 32) - np.uint8(ord("a")) < 26
+    bits[1:][(text[1:] == text[:-1]) & ~is_letter] /= 3  # Runs of zeros or dashes are common.
+    return bits
+
+
+def _rarest(strings: list[bytes], shape: Shape, fold: int, rarities: Any) -> tuple[Any, ...]:
+    """For each string, the offsets of its chosen grams, their hashes, and their tags' bits."""
     lengths = np.fromiter(map(len, strings), np.int64, len(strings))
     starts, size = np.cumsum(lengths) - lengths, int(lengths.sum())
-    pool = np.frombuffer(b"".join([*strings, bytes(4 * FACTORS)]), np.uint8) | fold
+    pool = np.frombuffer(b"".join([*strings, bytes(4 * FACTORS + 4)]), np.uint8) | fold
+    words = np.ndarray(len(pool) - 3, "<u4", pool.data, 0, (1,))
     hashes = np.zeros(size, np.uint32)
     for k, factor in enumerate(shape.factors()[: shape.words]):
-        hashes += np.ndarray(size, "<u4", pool.data, 4 * k, (1,)) * factor
-    bits = rarities[pool[:size]]
-    bits[1:][pool[1:size] == pool[: size - 1]] /= 3  # Runs of one byte are common.
+        hashes += words[4 * k :][:size] * factor
+    offsets = np.arange(size, dtype=np.int32) - np.repeat(starts, lengths).astype(np.int32)
+    left = np.repeat(lengths.astype(np.int32), lengths) - offsets - shape.gram
+    bits = rarities_in(pool[: size + 4], rarities)
+    in_gram = in_tag = _sums(bits, shape.gram)[:size]
+    for k in range(shape.beyond):
+        in_tag = in_tag + rarities[pool[shape.gram + k :][:size]] * (left > k)
     slots = hashes >> 32 - min(size.bit_length() + 3, 22)
     shared = np.bincount(slots).astype(np.float32)[slots] - 1
-    rates = _sums(np.exp2(-_sums(bits, shape.gram)) + shared * (_LIKENESS / size), shape.stride)
-    offsets = np.arange(size) - np.repeat(starts, lengths)
-    rates[offsets > np.repeat(lengths - shape.span, lengths)] = np.inf
+    rates = np.exp2(-in_tag) + np.exp2(-in_gram) * LEAK + shared * (_LIKENESS / size)
+    rates = _sums(rates, shape.stride)
+    rates[left < shape.stride - 1] = np.inf
     # Floats that are not negative sort as their bits do.
-    offsets = np.minimum.reduceat(rates.view(np.int32).astype(np.int64) << 32 | offsets, starts)
-    offsets &= 0xFFFFFFFF
-    return hashes[(starts + offsets)[:, None] + np.arange(shape.stride)], offsets
+    best = np.minimum.reduceat(rates.view(np.int32).astype(np.int64) << 32 | offsets, starts)
+    chosen = (starts + (best & 0xFFFFFFFF))[:, None] + np.arange(shape.stride)
+    hashes = hashes[chosen]
+    mixed, unknown = hashes ^ hashes >> 16, np.zeros(chosen.shape, np.uint32)
+    if shape.beyond:
+        mixed ^= words[chosen + shape.gram] << 16
+        unknown = np.array([0xFFFF0000, 0xFF000000, 0], np.uint32)[left[chosen].clip(0, 2)]
+    return offsets[chosen], hashes, mixed * TAG_FACTOR | unknown
 
 
 def _sorted_entries(strings: list[bytes], records: list[int], address: int) -> list[int]:
@@ -89,11 +113,12 @@ def _sorted_entries(strings: list[bytes], records: list[int], address: int) -> l
     return fields
 
 
-def _slots(hashes: HostArray) -> HostArray:
+def _slots(hashes: HostArray, tags: HostArray, count: int) -> HostArray:
     # A slot with up to two tags is rarely passed by chance. Small tables can afford to be sparser.
-    bits = min(max((len(hashes) * 4 // 3).bit_length(), 12), _MAX_SLOT_BITS)
+    wanted = max(count * 4 // 3, min(count * 3, 65_535), 2048)
+    bits = min(wanted.bit_length(), _MAX_SLOT_BITS)
     slots = np.full(1 << bits, 0xFFFFFFFF, np.uint32)
-    np.bitwise_and.at(slots, hashes >> 32 - bits, ~((hashes ^ hashes >> 16) * TAG_FACTOR))
+    np.bitwise_and.at(slots, hashes >> 32 - bits, ~tags)
     return slots
 
 
@@ -103,9 +128,8 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
     cuts = [0, *(np.flatnonzero(np.diff(ends // _BATCH_BYTES)) + 1).tolist(), len(strings)]
     batches = (strings[a:b] for a, b in zip(cuts, cuts[1:], strict=False))
     chosen = [_rarest(batch, shape, fold, rarities) for batch in batches]
-    hashes, offsets = (np.concatenate(part) for part in zip(*chosen, strict=True))
-    offsets = offsets[:, None] + np.arange(shape.stride)
-    keys = (hashes.astype(np.uint64) << 32 | offsets.astype(np.uint64)).ravel()
+    offsets, hashes, tags = (np.concatenate(part).ravel() for part in zip(*chosen, strict=True))
+    keys = hashes.astype(np.uint64) << 32 | offsets.astype(np.uint64)
     order = np.argsort(keys)
     keys, owners = keys[order], order // shape.stride
     entries = np.zeros((len(keys), ENTRY), np.int32)
@@ -128,9 +152,9 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
         lists += _sorted_entries(folded, records[group].tolist(), own)
 
     entries = entries[is_kept]
-    hashes = entries[:, HASH].view(np.uint32)
-    sizes = np.bincount((hashes >> 32 - bucket_bits) + 1, minlength=(1 << bucket_bits) + ENTRY)
-    parts = shape.factors(), address + ENTRY * np.cumsum(sizes), entries.ravel(), np.array(lists)
+    ordered = entries[:, HASH].view(np.uint32)
+    sizes = np.bincount((ordered >> 32 - bucket_bits) + 1, minlength=(1 << bucket_bits) + ENTRY)
+    parts = shape.factors(), address + ENTRY * np.cumsum(sizes), entries.ravel(), [*lists, 0]
     index = np.concatenate(parts, dtype=np.int32, casting="unsafe")
-    distinct = hashes[np.concatenate([[True], hashes[1:] != hashes[:-1]])]
-    return Sieve(_slots(distinct), index, fold * 0x01010101, bucket_bits, shape.words, shape.stride)
+    slots = _slots(hashes, tags, 1 + int(np.count_nonzero(np.diff(ordered))))
+    return Sieve(slots, index, fold * 0x01010101, bucket_bits, *shape)

@@ -32,10 +32,15 @@ def _mark_losers(found: In[i32], loses: Out[bool]) -> None:
         k += 1
 
 
+def by_pattern(found: HostArray) -> tuple[HostArray, HostArray]:
+    """The order that groups rows by their first column, and the rows in that order, for a kernel."""
+    order = np.sort(found[:, 0] << 32 | np.arange(len(found))) & 0xFFFFFFFF
+    return order, found.take(order, 0).astype(np.int32)
+
+
 def losers(found: HostArray) -> HostArray:
     """Which rows of (pattern, start, end), in order of their starts, lose to an earlier one."""
-    order = np.sort(found[:, 0] << 32 | np.arange(len(found))) & 0xFFFFFFFF
-    found = found.take(order, 0).astype(np.int32)
+    order, found = by_pattern(found)
     loses = np.zeros(len(found), bool)
     if ((found[1:, 0] == found[:-1, 0]) & (found[1:, 1] < found[:-1, 2])).any():
         _mark_losers[len(found)](found, loses)

@@ -49,13 +49,19 @@ def choose_probes(offered: list[Probe], rarities: list[float]) -> tuple[tuple[Pr
     order = sorted(range(len(offered)), key=lambda k: (-rarities[k], k * 0.618 % 1))
     chosen: list[Probe] = []
     classes: set[int] = set()
-    cost, wasted = rarity.MARKS_COST, rarity.CANDIDATE_COST
+    cost, wasted = rarity.MARKS_COST, rarity.PLANE_CANDIDATE_COST
     for k in order:
-        price = rarity.PROBE_COST + rarity.PLANE_COST * (offered[k].members not in classes)
-        if not chosen or wasted * (1 - 2 ** -rarities[k]) > price:
+        members = offered[k].members
+        # A new plane may pay only through several probes.
+        uses = 1 if members in classes else min(sum(p.members == members for p in offered), 8)
+        plane = rarity.PLANE_COST * (members not in classes)
+        if (
+            not chosen
+            or wasted * (1 - 2 ** (-rarities[k] * uses)) > plane + rarity.PROBE_COST * uses
+        ):
             chosen.append(offered[k])
-            classes.add(offered[k].members)
-            cost, wasted = cost + price, wasted * 2 ** -rarities[k]
+            classes.add(members)
+            cost, wasted = cost + plane + rarity.PROBE_COST, wasted * 2 ** -rarities[k]
         if len(chosen) == _MAX_PROBES or wasted < rarity.PROBE_COST:
             break
     return tuple(chosen), cost + wasted

@@ -12,12 +12,13 @@ import numpy as np
 
 from vyre.runtime.arguments import HostArray
 
-CANDIDATE_COST = 25.0  # To look at one place that a sieve has marked.
+# To look at one place that a gram sieve has marked, and one that the planes have.
+CANDIDATE_COST, PLANE_CANDIDATE_COST = 50.0, 100.0
 # For each byte of text: to compute a class's plane, to test a probe, and to read an atom's marks.
-PLANE_COST, PROBE_COST, MARKS_COST = 0.05, 0.005, 0.03
+PLANE_COST, PROBE_COST, MARKS_COST = 0.06, 0.008, 0.04
 
 # Neighbouring bytes are far from independent, so each tells less than its frequency suggests.
-_INDEPENDENCE = 0.75
+_INDEPENDENCE = 0.82
 _LETTERS = b"etaoinsrhldcumfpgwybvkxjqz"  # By falling frequency in English.
 
 
@@ -45,7 +46,8 @@ def as_flags(members: int) -> HostArray:
 @lru_cache(maxsize=4096)
 def of_class(members: int) -> float:
     share = _FREQUENCIES[as_flags(members)].sum()
-    return float(-_INDEPENDENCE * np.log2(np.clip(share, 1e-4, 1)))
+    most = 1 if members >> ord(" ") & 1 else 0.75  # Long rows of bytes with no space are rare.
+    return float(-_INDEPENDENCE * np.log2(np.clip(share, 1e-4, most)))
 
 
 def of_bytes(sample: HostArray, fold: int) -> HostArray:

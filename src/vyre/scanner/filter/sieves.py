@@ -58,12 +58,11 @@ class Sieves:
         hashed: list[tuple[grams.Shape, list[Atom]]] = []
         if strings:
             fold = CASE_BIT if any(atom.care.strip(b"\xff") for atom in strings) else 0
-            pool = np.frombuffer(b"".join([atom.value for atom in strings]), np.uint8)
-            rarities = rarity.of_bytes(pool, fold)
-            lengths = np.array([len(atom.value) for atom in strings])
-            bits = np.add.reduceat(rarities[pool], np.cumsum(lengths) - lengths) / lengths
-            lengths = np.minimum(lengths, tiers.LONGEST)
-            for tier in tiers.choose(lengths, bits, _plane_costs(strings, lengths, rarities)):
+            values = [atom.value for atom in strings]
+            rarities = rarity.of_bytes(np.frombuffer(b"".join(values), np.uint8), fold)
+            lengths = np.minimum(list(map(len, values)), tiers.LONGEST)
+            costs = _plane_costs(strings, lengths, rarities)
+            for tier in tiers.choose(lengths, values, rarities, costs):
                 own = np.flatnonzero((lengths >= tier.shortest) & (lengths <= tier.longest))
                 members = [strings[k] for k in own.tolist()]
                 if tier.shape:

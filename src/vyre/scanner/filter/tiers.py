@@ -11,20 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.scanner.filter import rarity
+from vyre.scanner.filter import grams, rarity
 from vyre.scanner.filter.grams import Shape
 
 _SHAPES = [
-    *(Shape(gram, stride) for gram in range(1, 9) for stride in (1, 2, 4, 8, 16)),
-    *(Shape(gram, 3) for gram in range(2, 9)),
-    *(Shape(gram, stride) for gram in (12, 16) for stride in (1, 2, 4, 8, 16)),
+    Shape(gram, stride) for gram in (*range(1, 9), 12, 16) for stride in (1, 2, 4, 6, 8, 12, 16, 24)
 ]
 LONGEST = max(shape.span for shape in _SHAPES)  # Longer strings are treated like these.
 _GRAMS, _STRIDES, _SPANS, _WORDS = np.array([(*s, s.span, s.words) for s in _SHAPES]).T
-# Bytes late in a gram are often implied by the early ones.
-_TELLING = np.minimum(_GRAMS, 4 + 0.6 * (_GRAMS - 4))
-_SAMPLE_COST, _WORD_COST, _PASS_COST = 0.5, 0.12, 0.03
-_CACHED_ENTRIES = 50_000  # A table with more misses the nearer caches.
+_SAMPLED, _SEEN = 32, 48  # The strings of each length that are looked at, and their bytes.
+# Each word of a gram costs more where the lanes do not read in a row.
+_SAMPLE_COSTS = np.where(_STRIDES <= 4, 0.5 + 0.1 * _WORDS, 0.6 + 0.3 * _WORDS)
+_PASS_COST = 0.06
+_MISS_COST, _MOST_MISS_COST = 8e-6, 10  # For each entry, as a larger table misses more caches.
 _MAX_ENTRIES = 1 << 20  # More take too long to build, for what a longer stride gains.
 
 
@@ -36,30 +35,66 @@ class Tier(NamedTuple):
 
 def _cheapest(shortest: int, count: int, rates: Any) -> tuple[float, Shape]:
     entries = count * _STRIDES
-    misses = 0.3 * np.log2(np.maximum(entries / _CACHED_ENTRIES, 1))
-    costs = _PASS_COST + (_SAMPLE_COST + _WORD_COST * _WORDS + misses) / _STRIDES
-    costs += rarity.CANDIDATE_COST * (np.minimum(rates, 1 / _STRIDES) + rates / 4)
+    misses = np.minimum(entries * _MISS_COST, _MOST_MISS_COST)
+    costs = _PASS_COST + (_SAMPLE_COSTS + misses) / _STRIDES
+    plain, tagged = rates
+    # Where many strings share a gram, their tags together let most others through.
+    marked = tagged + plain * np.minimum(grams.LEAK + (plain * _STRIDES) ** 2, 1)
+    walked = marked * (1 + plain * _STRIDES / 4)
+    costs += rarity.CANDIDATE_COST * (np.minimum(marked, 1 / _STRIDES) + walked) / 2
     costs[(_SPANS > shortest) | ((entries > _MAX_ENTRIES) & (_STRIDES > 1))] = math.inf
     best = int(costs.argmin())
     return float(costs[best]), _SHAPES[best]
 
 
-def choose(lengths: Any, bits: Any, plane_costs: Any) -> list[Tier]:
-    """For each string: its length up to `LONGEST`, its bytes' mean rarity, its cost in planes."""
+def _sizes(shape: Shape) -> tuple[int, int]:
+    return shape.gram, shape.gram + shape.beyond
+
+
+def _rates(strings: list[bytes], rarities: Any) -> Any:
+    """For each string and shape, the share of positions that would hold one of its best grams,
+    and the share that would have that gram's tag too."""
+    rows = np.frombuffer(b"".join([s[:_SEEN].ljust(_SEEN) for s in strings]), np.uint8)
+    bits = grams.rarities_in(rows, rarities).reshape(-1, _SEEN)
+    bits = np.pad(bits.cumsum(1), ((0, 0), (1, 0)))
+    lengths = np.array(list(map(len, strings)))[:, None]
+    rates, sums = np.empty((len(strings), 2, len(_SHAPES))), {}
+    starts = np.arange(_SEEN)
+    for size in {size for shape in _SHAPES for size in _sizes(shape)}:
+        ends = np.minimum(starts + size, np.minimum(lengths, _SEEN))
+        # Bytes late in a gram are often implied by the early ones.
+        telling = np.minimum(1, 0.7 + 1.2 / np.maximum(ends - starts, 1))
+        each = np.exp2((bits[:, :-1] - np.take_along_axis(bits, ends, 1)).clip(None, 0) * telling)
+        sums[size] = np.pad(each.cumsum(1), ((0, 0), (1, 0)))
+    rows = np.arange(len(strings))
+    for k, shape in enumerate(_SHAPES):
+        plain, tagged = (
+            sums[n][:, shape.stride :] - sums[n][:, : -shape.stride] for n in _sizes(shape)
+        )
+        fits = starts[: plain.shape[1]] <= np.minimum(lengths, _SEEN) - shape.span
+        best = np.where(fits, tagged + plain * grams.LEAK, math.inf).argmin(1)
+        rates[:, 0, k], rates[:, 1, k] = plain[rows, best], tagged[rows, best]
+    return rates / _STRIDES
+
+
+def choose(lengths: Any, strings: list[bytes], rarities: Any, plane_costs: Any) -> list[Tier]:
+    """`lengths` go up to `LONGEST`, and `plane_costs` are what each string would cost there."""
     present = np.unique(lengths).tolist()
-    counts, rates, in_planes = [0], [np.zeros(len(_SHAPES))], [0.0]
-    for length in present:
-        own = lengths == length
-        sample = bits[own][:: int(own.sum()) // 256 + 1]
-        counts.append(counts[-1] + int(own.sum()))
-        rates.append(rates[-1] + np.exp2(-sample[:, None] * _TELLING).mean(0) * own.sum())
-        in_planes.append(in_planes[-1] + float(plane_costs[own].sum()))
+    groups = [np.flatnonzero(lengths == length) for length in present]
+    samples = [group[:: len(group) // _SAMPLED + 1] for group in groups]
+    sampled = _rates([strings[k] for k in np.concatenate(samples).tolist()], rarities)
+    counts, rates, in_planes = [0], [], [0.0]
+    for group, sample in zip(groups, samples, strict=True):
+        own, sampled = np.split(sampled, [len(sample)])
+        counts.append(counts[-1] + len(group))
+        rates.append(own.mean(0) * len(group))
+        in_planes.append(in_planes[-1] + float(plane_costs[group].sum()))
     best: list[tuple[float, list[Tier]]] = [(0.0, [])]
     for end, longest in enumerate(present, 1):
         options = [(in_planes[end], [Tier(present[0], longest, None)])]
         for first, shortest in enumerate(present[:end]):
             count = counts[end] - counts[first]
-            cost, shape = _cheapest(shortest, count, rates[end] - rates[first])
+            cost, shape = _cheapest(shortest, count, sum(rates[first:end]))
             options.append(
                 (best[first][0] + cost, [*best[first][1], Tier(shortest, longest, shape)])
             )

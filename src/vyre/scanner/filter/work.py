@@ -17,17 +17,21 @@ class Schedule(NamedTuple):
     margin: int  # The fewest bytes past a block that the filter sees, if the text goes on.
     rows: int  # The words of marks that one workgroup makes.
     run: int  # The words of marks that one lane confirms.
+    depth: int  # The marks that a lane works on together.
     batch: int  # The rows of hits that a lane takes at a time; a power of two.
     hits: int  # A block with more is scanned in halves.
 
 
-_CPU = Schedule(block=8 << 20, margin=4096, rows=512, run=1024, batch=32, hits=1 << 21)
-_GPU = Schedule(block=32 << 20, margin=4096, rows=32, run=2, batch=1, hits=1 << 22)
-_INTERPRETER = Schedule(block=1 << 20, margin=4096, rows=1, run=1, batch=1, hits=1 << 20)
+_CPU = Schedule(block=8 << 20, margin=4096, rows=512, run=2048, depth=128, batch=32, hits=1 << 21)
+_GPU = Schedule(block=32 << 20, margin=4096, rows=32, run=2, depth=2, batch=1, hits=1 << 22)
+_INTERPRETER = Schedule(block=1 << 20, margin=4096, rows=1, run=1, depth=2, batch=1, hits=1 << 20)
 
 
 def choose(capabilities: Capabilities) -> Schedule:
-    return _GPU if capabilities.is_gpu else _INTERPRETER if capabilities.is_emulated else _CPU
+    schedule = _GPU if capabilities.is_gpu else _INTERPRETER if capabilities.is_emulated else _CPU
+    # The matcher may need an array of sixteen bytes for each of the block's.
+    most = (capabilities.max_array_bytes or 1 << 40) // 17
+    return schedule._replace(block=min(schedule.block, most))
 
 
 def on_host(array: Any) -> Any:
