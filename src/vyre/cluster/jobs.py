@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from distributed import Client, KilledWorker
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from vyre.cluster.shipping import ship
 from vyre.cluster.worker import Shipped
@@ -126,7 +126,7 @@ def _client(address: str) -> Any:
         # Given no address, or one inside this process, Dask would start a cluster of its own.
         if not address or address.startswith("inproc:"):
             raise ValueError("it is not a network address")
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:
         cause = "nothing answered" if isinstance(error, OSError) else str(error)
         message = f"cannot reach a Dask scheduler at {brief(address)}: {cause}"

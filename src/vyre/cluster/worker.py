@@ -117,7 +117,7 @@ class Shipped:
     def apply(self, function: Callable[..., Any], *args: Any) -> Any:
         """The result of `function(artifact, *args)`, with the worker's device current."""
         try:
-            worker = get_worker()
+            worker: Any = get_worker()
         except ValueError:
             message = "what was shipped to a cluster can be called only in one of its tasks"
             fix = "pass it to client.submit, or to map_blocks with a dtype."

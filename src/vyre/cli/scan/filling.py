@@ -16,8 +16,6 @@ from vyre.runtime.arguments import HostArray
 NUMBER, TEXT = b"\0", b"\1"
 _NUMBER, _TEXT, _NEWLINE, _ZERO = NUMBER[0], TEXT[0], ord("\n"), ord("0")
 _MAX_DIGITS = 19
-# With fewer matches, Python is done before the kernel could be loaded.
-_MANY = 2000
 
 
 @func
@@ -57,15 +55,12 @@ def with_numbers(template: bytes, numbers: Sequence[int]) -> bytes:
     return form % tuple(numbers[: template.count(NUMBER)])
 
 
-def filled(template: bytes, rows: HostArray, lines: bytes) -> bytes | memoryview:
+def filled(template: bytes, rows: HostArray, lines: bytes) -> memoryview:
     """The template for each of the `lines`, with the first numbers of its row."""
     fields = template.count(NUMBER)
-    if len(rows) < _MANY:
-        form = template.replace(b"%", b"%%").replace(NUMBER, b"%d").replace(TEXT, b"%b")
-        columns = *rows.T[:fields].tolist(), lines.split(b"\n")
-        return b"".join([form % values for values in zip(*columns, strict=False)])
     out = np.empty(len(rows) * (len(template) + fields * _MAX_DIGITS) + len(lines), np.uint8)
     size = np.zeros(1, np.int32)
     with registry.device("cpu"):
-        _fill[1](template, rows, lines, out, size)
+        # Arrays take the quick way into a kernel, and bytes do not.
+        _fill[1](np.frombuffer(template, u8), rows, np.frombuffer(lines, u8), out, size)
     return out[: size[0]].data

@@ -66,12 +66,16 @@ def _blocks(source: Source, size: int, margin: int) -> Iterator[Block]:
         source.error = unreadable(source.name, error)
     finally:
         source.close()
-    yield take(Block, filled, filled)
+    if filled:
+        yield take(Block, filled, filled)
+    else:  # An empty block is not scanned, so end the text by starting another, of one byte.
+        yield Block(np.zeros(1, np.uint8), np.array([0, 0, 1]), 1, offset)
 
 
 def parts(scanner: Scanner, source: Source) -> Iterator[Part]:
     stream = scanner._stream()
     for block, matches, settled in stream.scan(_blocks(source, stream.block_size, stream.margin)):
-        text, found = block.text, structured(matches)
+        text = block.text[: min(block.stop, block.bounds[1])]
+        found = structured(matches[: matches[:, 1].searchsorted(block.offset + len(text))])
         is_last = not block.goes_on
-        yield Part(source, block.offset, text[: block.stop], text, found, settled, is_last, None)
+        yield Part(source, block.offset, text, block.text, found, settled, is_last, None)

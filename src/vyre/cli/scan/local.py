@@ -6,7 +6,8 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
 
-from vyre.cli.scan.events import End, Event, Tally, Want, describe
+from vyre.cli.scan.describing import describe
+from vyre.cli.scan.events import End, Event, Tally, Want
 from vyre.cli.scan.sources import Source
 from vyre.scanner.files import Part
 from vyre.scanner.scanner import Scanner
@@ -27,22 +28,24 @@ def _parts(scanner: Scanner, sources: Iterable[Source]) -> Iterator[Part]:
 def scan(
     scanner: Scanner, sources: Iterable[Source], want: Want
 ) -> Generator[tuple[Source, Event], None, None]:
-    trail = Trail()
+    trail = None  # A file that comes in one part needs none.
     try:
         for part in _parts(scanner, sources):
             source, count = part.source, len(part.matches)
-            needs_trail = want is Want.MATCHES and (count or not part.is_last)
-            if needs_trail:
+            if want is Want.MATCHES and (trail or not part.is_last):
+                trail = trail or Trail()
                 trail.add(part)
+            if count and want is Want.MATCHES:
                 for event in describe(part.matches, part, trail):
                     yield source, event
-            if count and want is Want.FIRST:
+            elif count and want is Want.FIRST:
                 source.is_wanted = False
             yield source, Tally(count, len(part.text))
             if part.is_last:
-                if needs_trail or part.offset:
+                if trail:
                     trail.close()
-                    trail = Trail()
+                trail = None
                 yield source, End(source.error or part.error)
     finally:
-        trail.close()
+        if trail:
+            trail.close()

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vyre.cli.scan import events
-from vyre.cli.scan.events import COLUMN, LINE, End, Event, LongMatch, Matches, Tally, Want
+from vyre.cli.scan.describing import describe
+from vyre.cli.scan.events import COLUMN, LINE, START, End, Event, LongMatch, Matches, Tally, Want
 from vyre.cli.scan.sources import Source
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.engine import NO_MATCHES, structured
@@ -57,8 +57,8 @@ class Shift(NamedTuple):
 
 
 def _described(matches: HostArray, part: Part, trail: Trail | None, origin: int) -> Iterator[Event]:
-    for event in events.describe(matches, part, trail) if trail else ():
-        event.rows[:, events.START :] += origin
+    for event in describe(matches, part, trail) if trail else ():
+        event.rows[:, START:] += origin
         yield event
     yield Tally(len(matches), 0)
 

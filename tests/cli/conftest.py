@@ -1,0 +1,1 @@
+from scan_cases import scan as scan

@@ -1,0 +1,57 @@
+"""What `vyre scan` should print, worked out with RE2, and ways to run the command."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from scanner.exact_cases import expected
+
+from vyre.cli.main import main
+from vyre.scanner.filter import work
+
+COMMAND = [sys.executable, "-m", "vyre", "scan"]
+
+
+@pytest.fixture
+def scan(capfdbinary, tmp_path, monkeypatch):
+    """Run the command in this process and in an empty folder: its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        try:
+            status = main(["scan", *map(str, arguments)])
+        except SystemExit as exit:
+            status = exit.code
+        return status, *(text.decode() for text in capfdbinary.readouterr())
+
+    return run
+
+
+def small_blocks(monkeypatch, size):
+    choose = work.choose
+    monkeypatch.setattr(work, "choose", lambda device: choose(device)._replace(block=size))
+
+
+def start(*arguments, **options):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
+
+
+def with_e(patterns):
+    return [word for pattern in patterns for word in ("-e", pattern)]
+
+
+def records(output):
+    return [json.loads(line) for line in output.split("\n")[:-1]]
+
+
+def expected_records(patterns, path, text):
+    found = expected([f"(?m){pattern}" for pattern in patterns], text)
+    result, line, at = [], 1, 0
+    for pattern, start, end in sorted(found, key=lambda match: (match[1], match[0])):
+        line, at = line + text.count(b"\n", at, start), start
+        place = {"path": path, "line": line, "column": start - text.rfind(b"\n", 0, start)}
+        match = text[start:end].decode(errors="surrogateescape")
+        result.append(place | {"pattern": pattern, "start": start, "end": end, "match": match})
+    return result
