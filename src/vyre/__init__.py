@@ -80,10 +80,10 @@ _LAZY = {
     "egraph": "vyre.egraph",
     "graph": "vyre.graph",
     "ops": "vyre.ops",
-    "load": "vyre.api.artifact",
+    "program": "vyre.api.program",
     "Budget": "vyre.planner.plan",
     "Scanner": "vyre.scanner.scanner",
-    **dict.fromkeys(["compile", "program"], "vyre.api.program"),
+    **dict.fromkeys(["compile", "load"], "vyre.selfhost.entry"),
     **dict.fromkeys(
         ["empty", "empty_like", "while_loop", "zeros", "zeros_like"], "vyre.api.temporaries"
     ),
@@ -92,11 +92,11 @@ _LAZY = {
 if TYPE_CHECKING:
     from vyre import cluster as cluster
     from vyre import egraph, graph, ops
-    from vyre.api.artifact import load
-    from vyre.api.program import compile, program
+    from vyre.api.program import program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
     from vyre.planner.plan import Budget
     from vyre.scanner.scanner import Scanner
+    from vyre.selfhost.entry import compile, load
 else:
 
     def __getattr__(name: str) -> object:

@@ -14,7 +14,7 @@ from vyre.api.runner import Runner
 from vyre.api.scripting import Bound
 from vyre.api.signatures import Call
 from vyre.api.tracer import tracing
-from vyre.errors import ArgumentError, Code, CompileError, brief
+from vyre.errors import ArgumentError, Code, CompileError, brief, printable
 from vyre.planner import explain
 from vyre.planner.facts import Sizes
 from vyre.planner.partition import Partition
@@ -24,6 +24,7 @@ from vyre.runtime import cache as code_cache
 
 # What saves, loads and caches is imported on first use, since most processes do none of that.
 if TYPE_CHECKING:
+    from vyre.api.optimising import Helpers
     from vyre.api.output_cache import OutputCache
     from vyre.runtime.container import FilePath
 
@@ -144,19 +145,24 @@ class Artifact:
         from vyre.planner.storage import Planned
 
         planned = Planned(self._runner.graph, self._budget, self._plan, self._example)
-        return to_bytes(planned, self._code)
+        return to_bytes(planned, self._code, self._runner.optimiser)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from vyre.api.saving import from_bytes
 
-        return from_bytes, (self._to_bytes(), "the pickled artifact")
+        helpers = self._runner.optimiser and self._runner.optimiser.helpers
+        return from_bytes, (self._to_bytes(), "the pickled artifact", False, helpers)
 
     def explain(self, format: str = "text") -> str:
-        """The stages, fusions, refusals and memory: as "text", or drawn in "mermaid" or "dot"."""
+        """The plan and the optimiser's work as "text", or the plan drawn in "mermaid" or "dot"."""
         if not isinstance(format, str) or format not in explain.FORMATS:
             fix = f"use one of {', '.join(explain.FORMATS)}."
             raise ArgumentError(Code.ARGUMENT_TYPE, f"there is no format {brief(format)}", fix)
-        return self._explain(explain.FORMATS[format])
+        told, optimiser = self._explain(explain.FORMATS[format]), self._runner.optimiser
+        if format != "text":
+            return told
+        lines = optimiser.lines() if optimiser else ["Optimiser: off"]
+        return "\n".join([told, *map(printable, lines)])
 
     def _explain(self, describe: Callable[[Plan, Partition, Sequence[Item]], T]) -> T:
         partition = self._runner.partition(self._example)
@@ -169,12 +175,8 @@ def build(runner: Runner, call: Call, targets: Mapping[str, ahead.Target]) -> Ar
     return Artifact(runner, plan, call.sizes, runner.budget, code, trusted=True)
 
 
-def load(path: FilePath, trust_native: bool = False) -> Artifact:
-    """Open a saved program. Its IR is verified, and is compiled here when it is first called.
-
-    With `trust_native`, stored machine code is run instead if it suits this vyre and this device.
-    Such code can do anything, so trust only a file that you would run as an executable.
-    """
+def load(path: FilePath, trust_native: bool = False, helpers: Helpers | None = None) -> Artifact:
+    """What `vy.load` does. Without `helpers`, only the file's own optimised kernels are used."""
     from vyre.api.saving import from_bytes
     from vyre.runtime import container
 
@@ -182,4 +184,4 @@ def load(path: FilePath, trust_native: bool = False) -> Artifact:
         message = f"trust_native cannot be {brief(trust_native)}"
         raise ArgumentError(Code.ARGUMENT_TYPE, message, "use True or False.")
     name = container.file_name(path)
-    return from_bytes(container.read(name), name, trust_native)
+    return from_bytes(container.read(name), name, trust_native, helpers)

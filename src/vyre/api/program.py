@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, update_wrapper
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,8 +30,10 @@ from vyre.planner.graph import Graph, Parameter, Result
 from vyre.planner.plan import Budget
 from vyre.runtime import registry
 from vyre.runtime.array import Array
-from vyre.runtime.host import HostBackend
 from vyre.runtime.lru import Lru
+
+if TYPE_CHECKING:
+    from vyre.api.optimising import Helpers
 
 
 @dataclass
@@ -214,12 +216,11 @@ def compile(
     targets: Iterable[str] = (),
     budget: Budget | None = None,
     fuse: bool = True,
+    helpers: Helpers | None = None,
 ) -> Artifact:
-    """Trace and plan `program` for arguments like `args`, which it does not change.
+    """What `vy.compile` does. Without `helpers`, kernels get only the plain passes."""
+    from vyre.api.optimising import Optimiser  # A direct call of a program does without it.
 
-    The artifact takes any sizes, and runs on any device. It also stores machine code for each of
-    `targets`, such as "cpu", "cuda" or "cuda:sm_90".
-    """
     if not isinstance(program, Program):
         fix = "decorate a function with @vy.program; it may launch a single kernel."
         raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(program)} is not a program", fix)
@@ -227,12 +228,13 @@ def compile(
         fix = "write, for example, budget=vy.Budget(candidates=64)."
         raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(budget)} is not a budget", fix)
     resolved = resolve(targets)
-    on_host = {issubclass(target.backend, HostBackend) for target in resolved.values()}
-    trace, values = program._traced(args, {}, only_gpus=on_host == {False})
+    on_gpus = {target.is_gpu for target in resolved.values()}
+    trace, values = program._traced(args, {}, only_gpus=on_gpus == {True})
     traced = trace.runner
     if len(values) > len(program._named(args, {})):
         message = f"{traced.graph.name} queries a graph, which an artifact cannot hold"
         fix = "call the program itself, or run the query first and pass its result in."
         raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
-    runner = Runner(traced.graph, (budget or Budget()) if fuse else None)
+    optimiser = Optimiser(helpers) if helpers else None
+    runner = Runner(traced.graph, (budget or Budget()) if fuse else None, (), optimiser)
     return build(runner, Call(runner.graph, values), resolved)

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,6 +31,9 @@ from vyre.runtime.steps import Run
 from vyre.runtime.submission import Submission
 from vyre.runtime.variant import Variant
 
+if TYPE_CHECKING:  # Only an artifact has an optimiser.
+    from vyre.api.optimising import Optimiser
+
 _BYTE = np.dtype(np.uint8)
 _MAX_CHOICES = 8
 _TIMED_RUNS = 3
@@ -39,7 +42,16 @@ _TIMED_RUNS = 3
 class Runner:
     """`choices` are the plans known so far. With no `budget`, nothing is fused."""
 
-    def __init__(self, graph: Graph, budget: Budget | None, choices: Sequence[Choice] = ()) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        budget: Budget | None,
+        choices: Sequence[Choice] = (),
+        optimiser: Optimiser | None = None,
+    ) -> None:
+        self.optimiser = optimiser
+        helpers = optimiser.helpers if optimiser else None
+        self._find_detours = helpers.find_detours if helpers else None
         self.graph = graph
         self.budget = budget
         self.choices = list(choices)
@@ -52,7 +64,7 @@ class Runner:
         """Search for the plan that suits `call`, and keep it."""
         runner = self._for_aliases(call)
         problem = Problem(Facts(runner.graph, call.sizes))
-        plan, _ = find_plan(problem, self.budget, partial(runner._time, call))
+        plan, _ = find_plan(problem, self.budget, partial(runner._time, call), self._find_detours)
         self.choices = runner.choices = [plan.choice]
         return plan
 
@@ -62,7 +74,7 @@ class Runner:
         for choice in self.choices:
             if partition := restore(problem, choice):
                 return partition
-        plan, partition = find_plan(problem, self.budget)
+        plan, partition = find_plan(problem, self.budget, None, self._find_detours)
         self.choices = [*self.choices[: _MAX_CHOICES - 1], plan.choice]
         return partition
 
@@ -77,6 +89,8 @@ class Runner:
     def _compile(self, device: Device, layout: Layout) -> Executable:
         if (executable := self._executables.get((device, layout))) is None:
             kernel, contiguous, aliases = layout
+            if self.optimiser:
+                kernel = self.optimiser.for_device(kernel, aliases, device.capabilities)
             executable = registry.compile_for(device, Variant(kernel, contiguous, dict(aliases)))
             self._executables.put((device, layout), executable)
         return executable
@@ -90,7 +104,8 @@ class Runner:
         if not (aliases := tuple(sorted(call.aliases.items()))):
             return self
         if (runner := self._aliased.get(aliases)) is None:
-            runner = Runner(self.graph.with_aliases(call.aliases), self.budget, self.choices)
+            graph = self.graph.with_aliases(call.aliases)
+            runner = Runner(graph, self.budget, self.choices, self.optimiser)
             self._aliased.put(aliases, runner)
         return runner
 

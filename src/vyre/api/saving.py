@@ -7,12 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from vyre.api.artifact import Artifact
+from vyre.api.optimising import Helpers, Optimiser
 from vyre.api.runner import Runner
 from vyre.api.targets import MachineCode
 from vyre.errors import ArtifactError, Code, Error
 from vyre.planner import storage
+from vyre.planner.stages import all_stages
 from vyre.planner.storage import Planned, Record
-from vyre.planner.validate import Invalid, entry, need
+from vyre.planner.validate import Invalid, entry, need, within
 from vyre.runtime import container
 
 FORMAT = container.Format("program", 1)
@@ -21,12 +23,14 @@ MAX_DOCUMENT_BYTES = 32 << 20
 _MAX_REPLANNING_WORK = 300_000
 
 
-def to_bytes(planned: Planned, code: MachineCode) -> bytes:
+def to_bytes(planned: Planned, code: MachineCode, optimiser: Optimiser | None) -> bytes:
     try:
         document = storage.encode(planned)
     except Invalid as error:
         message = f"cannot save {planned.graph.name}: {error}"
         raise ArtifactError(Code.INVALID_ARTIFACT, message, "simplify or split it.") from None
+    if optimiser:
+        document["optimised"] = optimiser.as_json()
     pieces: list[bytes] = []
     document["code"] = {target: {} for target in code}
     for target in sorted(code):
@@ -38,7 +42,9 @@ def to_bytes(planned: Planned, code: MachineCode) -> bytes:
     return container.pack(FORMAT, [text.encode(), *pieces])
 
 
-def from_bytes(data: bytes, name: str, trust_native: bool = False) -> Artifact:
+def from_bytes(
+    data: bytes, name: str, trust_native: bool = False, helpers: Helpers | None = None
+) -> Artifact:
     """`name` is what errors call the data."""
     parts = container.unpack(FORMAT, data, name).parts
     if parts:
@@ -48,9 +54,13 @@ def from_bytes(data: bytes, name: str, trust_native: bool = False) -> Artifact:
         planned, code = storage.decode(document), _read_code(document.record("code"), parts)
         graph, budget, plan, example = planned
         modest = budget and replace(budget, work=min(budget.work, _MAX_REPLANNING_WORK))
-        runner = Runner(graph, modest, [plan.choice])
+        optimiser = Optimiser(helpers) if document.has("optimised") else None
+        runner = Runner(graph, modest, [plan.choice], optimiser)
         # The first call needs these kernels, and nonsense is better found now than then.
-        runner.stages(runner.partition(example))
+        stages = all_stages(runner.stages(runner.partition(example)))
+        if optimiser:
+            with within("an optimised kernel"):
+                optimiser.adopt(document.records("optimised"), {stage.kernel for stage in stages})
     except Invalid as error:
         raise container.malformed(name, str(error)) from None
     except Error as error:

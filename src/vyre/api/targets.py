@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from vyre.api.runner import Runner
 from vyre.api.scripting import Bound, Layout
 from vyre.api.signatures import Call
 from vyre.errors import ArgumentError, Code, brief
+from vyre.ir.nodes import Kernel
 from vyre.planner import reductions
 from vyre.planner.facts import Sizes
 from vyre.planner.graph import Reduce
+from vyre.planner.partition import Partition
+from vyre.planner.stages import Item
 from vyre.runtime import registry
 from vyre.runtime.backend import Backend
+from vyre.runtime.host import HostBackend
 from vyre.runtime.variant import Variant
 
 # For each target, its entries of the cache of compiled code, by name.
@@ -23,6 +28,11 @@ MachineCode: TypeAlias = Mapping[str, Mapping[str, bytes]]
 class Target(NamedTuple):
     backend: type[Backend]
     architecture: str
+
+    @property
+    def is_gpu(self) -> bool:
+        """The device may be absent, and then has no capability record to ask."""
+        return not issubclass(self.backend, HostBackend)
 
 
 def resolve(names: Iterable[str]) -> dict[str, Target]:
@@ -44,11 +54,25 @@ def resolve(names: Iterable[str]) -> dict[str, Target]:
 
 
 def precompile(runner: Runner, call: Call, targets: Mapping[str, Target]) -> MachineCode:
-    layouts = _layouts(runner, call) if targets else []
-    variants = [Variant(kernel, contiguous, dict(same)) for kernel, contiguous, same in layouts]
+    """Also optimise the kernels: for the targets, or if there are none for the call's device."""
+    optimiser = runner.optimiser
+    layouts = _layouts(runner, call) if targets or optimiser else []
+
+    @cache
+    def kernels(is_gpu: bool) -> list[Kernel]:
+        return [
+            optimiser.kernel(kernel, same, is_gpu, save=True) if optimiser else kernel
+            for kernel, _, same in layouts
+        ]
+
+    if not targets:
+        kernels(call.device.capabilities.is_gpu)
     return {
-        name: dict(backend.precompile(variant, architecture) for variant in variants)
-        for name, (backend, architecture) in targets.items()
+        name: dict(
+            target.backend.precompile(Variant(kernel, contiguous, dict(same)), target.architecture)
+            for kernel, (_, contiguous, same) in zip(kernels(target.is_gpu), layouts, strict=True)
+        )
+        for name, target in targets.items()
     }
 
 
@@ -60,9 +84,14 @@ def _layouts(runner: Runner, call: Call) -> list[Layout]:
         found[layout] = None
 
     exact = runner._for_aliases(call), call.sizes, call.strides
+
+    @cache
+    def staged(planner: Runner, sizes: Sizes) -> tuple[Partition, list[Item]]:
+        return (partition := planner.partition(sizes)), planner.stages(partition)
+
     for planner, sizes, strides in (exact, (runner, Sizes(call.sizes.args), {})):
-        partition = planner.partition(sizes)
-        Bound(partition.problem.facts, planner.stages(partition), strides, note)
+        partition, items = staged(planner, sizes)
+        Bound(partition.problem.facts, items, strides, note)
         for node in partition.problem.depths:
             for kernel in reductions.later_passes(node) if isinstance(node, Reduce) else ():
                 note((kernel, frozenset([1, 2]), ()))

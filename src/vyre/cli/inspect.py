@@ -1,4 +1,4 @@
-"""Show a saved program's parameters, stages, fusions, refusals and memory. It runs nothing."""
+"""Show a saved program's parameters, plan and what the optimiser did. It runs nothing."""
 
 from __future__ import annotations
 
@@ -43,11 +43,9 @@ def run(options: argparse.Namespace) -> int:
     }
     if options.json:
         about = {"format": version, "bytes": len(data), "parameters": parameters}
-        print(
-            json.dumps(
-                about | {"targets": targets} | artifact._explain(explain.as_record), indent=2
-            )
-        )
+        optimiser = artifact._runner.optimiser
+        made = {"targets": targets, "optimised": optimiser and optimiser.summary()}
+        print(json.dumps(about | made | artifact._explain(explain.as_record), indent=2))
         return 0
     stored = (f"{n} ({t['kernels']} kernels, {t['bytes']:,} bytes)" for n, t in targets.items())
     for line in (

@@ -56,6 +56,7 @@ def as_record(plan: Plan, partition: Partition, items: Sequence[Item]) -> dict[s
             "work": plan.work,
             "measurements": plan.measurements,
             "stop_reason": plan.stop_reason.value,
+            "checks_on_graph": plan.checks_on_graph,
         },
     }
 
@@ -87,6 +88,7 @@ def as_text(plan: Plan, partition: Partition, items: Sequence[Item]) -> str:
         f"Cost: {plan.cost:,}, from {plan.unfused_cost:,} unfused",
         f"Search: {plan.candidates} candidates, {plan.work} work, "
         f"{plan.measurements} measurements; stopped: {plan.stop_reason}",
+        f"On vy.graph: {plan.checks_on_graph:,} cycle checks",
     ]
     return "\n".join(map(printable, lines))
 

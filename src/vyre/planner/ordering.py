@@ -6,7 +6,15 @@ looks only there (the method of Pearce and Kelly).
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+Edge = tuple[int, int]
+# Given each vertex's successors, `has_detour` for each of many pairs.
+FindDetours = Callable[[Mapping[int, set[int]], Sequence[Edge]], list[bool]]
+
+# Visiting this many vertices one by one takes as long as loading and running a FindDetours.
+BATCH_VISITS = 4_000_000
+_SAMPLE = 32
 
 
 class Ordering:
@@ -15,6 +23,7 @@ class Ordering:
         self.visits = 0
         self._before: dict[int, set[int]] = {}
         self._after: dict[int, set[int]] = {}
+        self._detours: dict[Edge, bool] = {}  # The answers that hold until the next merger.
 
     def add(self, vertex: int, earlier: Iterable[int]) -> None:
         """Vertices are added in an order in which they can run, which is also their numbers'."""
@@ -36,11 +45,28 @@ class Ordering:
 
     def has_detour(self, first: int, second: int) -> bool:
         """Whether something must run after `first` and before `second`."""
+        if (first, second) in self._detours:
+            return self._detours[first, second]
         later = self._between(self._after, first, self.places[first], self.places[second])
         return not self._before[second].isdisjoint(later)
 
+    def span(self, pairs: Iterable[Edge]) -> int:
+        """The most vertices that testing all `pairs` could visit."""
+        return sum(self.places[second] - self.places[first] for first, second in pairs)
+
+    def foresee(self, pairs: Sequence[Edge], find: FindDetours) -> int:
+        """Test `pairs` together if a sample shows that to be quicker, and return how many were."""
+        before, pairs = self.visits, [pair for pair in pairs if pair not in self._detours]
+        for pair in pairs[::_SAMPLE]:
+            self.has_detour(*pair)
+        if not pairs or (self.visits - before) * _SAMPLE < BATCH_VISITS:
+            return 0
+        self._detours.update(zip(pairs, find(self._after, pairs), strict=True))
+        return len(pairs)
+
     def merge(self, first: int, second: int, kept: int) -> None:
         """There is no detour. The result goes by `kept`, which is one of the two."""
+        self._detours.clear()
         places, dropped = self.places, first + second - kept
         span = places[first], places[second]
         earlier = sorted(self._between(self._before, second, *span), key=places.__getitem__)

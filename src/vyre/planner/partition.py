@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from vyre.planner import ordering
 from vyre.planner.graph import Loop, Node, array_uses
 from vyre.planner.groups import Group, conflict
-from vyre.planner.ordering import Ordering
+from vyre.planner.ordering import Edge, FindDetours, Ordering
 from vyre.planner.plan import Choice, Reason
 from vyre.planner.problem import Problem
-
-Edge = tuple[int, int]
 
 
 class Partition:
@@ -75,6 +74,16 @@ class Partition:
 
     def is_joined(self, edge: Edge) -> bool:
         return self.leaders[edge[0]] == self.leaders[edge[1]]
+
+    def foresee(self, find: FindDetours | None) -> int:
+        """Prepare for a trial of every pair. Returns how many cycle checks went to `find`."""
+        edges = self.dependent + self.siblings
+        pairs = dict.fromkeys(self._pair(edge) for edge in edges if not self.is_joined(edge))
+        if find is None or self.order.span(pairs) < ordering.BATCH_VISITS:
+            return 0
+        merged, groups = self.problem.graph.merged, self.groups
+        legal = [(a, b) for a, b in pairs if not conflict(groups[a], groups[b], merged)]
+        return self.order.foresee(legal, find)
 
     def trial(self, edge: Edge, restoring: bool = False) -> tuple[Group, float] | Reason:
         """The merger of the groups at the ends of `edge` and its cost, or why there is none."""

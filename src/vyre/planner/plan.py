@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from vyre.errors import ArgumentError, Code, brief
@@ -97,6 +97,8 @@ class Plan:
     work: int
     measurements: int
     stop_reason: Stop
+    # The cycle checks that ran on vy.graph. Where they ran makes no other difference.
+    checks_on_graph: int = field(default=0, compare=False)
 
     @property
     def launches(self) -> int:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from vyre.planner.graph import Loop, Node
-from vyre.planner.partition import Edge, Partition
+from vyre.planner.ordering import Edge, FindDetours
+from vyre.planner.partition import Partition
 from vyre.planner.plan import Budget, Choice, Plan, Reason, Rejection, Stop
 from vyre.planner.problem import Problem
 
@@ -42,7 +43,9 @@ class _Candidate(NamedTuple):
 
 
 class _Search:
-    def __init__(self, problem: Problem, budget: Budget) -> None:
+    def __init__(self, problem: Problem, budget: Budget, find_detours: FindDetours | None) -> None:
+        self.find_detours = find_detours
+        self.batched = 0
         self.problem = problem
         self.budget = budget
         self.deadline = None if budget.seconds is None else time.monotonic() + budget.seconds
@@ -131,6 +134,8 @@ class _Search:
             yield _Move(recomputed | added, apart)
         for number in sorted(recomputed):
             yield _Move(recomputed - {number}, apart)
+        if not self.stop:
+            self.batched += partition.foresee(self.find_detours)
         blocked = {
             partition.leaders[end]
             for edge in partition.dependent + partition.siblings
@@ -190,9 +195,13 @@ def find_plan(
     problem: Problem,
     budget: Budget | None,
     timer: Callable[[Partition], float] | None = None,
+    find_detours: FindDetours | None = None,
 ) -> tuple[Plan, Partition]:
-    """With no budget, nothing is fused. `timer` runs a candidate, and returns its time."""
-    search = _Search(problem, budget or Budget())
+    """With no budget, nothing is fused. `timer` runs a candidate, and returns its time.
+
+    `find_detours` takes large batches of cycle checks, and changes no decision.
+    """
+    search = _Search(problem, budget or Budget(), find_detours)
     if budget:
         search.run()
     best, *_ = finalists = search.ranked()
@@ -200,6 +209,8 @@ def find_plan(
     if timer and finalists:
         best = min(finalists, key=lambda candidate: timer(candidate.partition))
     stop = search.stop or (Stop.EXHAUSTED if budget else Stop.FUSION_OFF)
+    batched = search.batched + best.partition.foresee(find_detours if budget else None)
     rejected = tuple(_rejections(problem, best.partition, stop is Stop.EXHAUSTED)) if budget else ()
     spent = len(search.found), search.work, len(finalists)
-    return Plan(best.choice, rejected, best.cost, search.unfused.cost, *spent, stop), best.partition
+    costs = best.cost, search.unfused.cost
+    return Plan(best.choice, rejected, *costs, *spent, stop, batched), best.partition

@@ -159,6 +159,7 @@ def _write_plan(plan: Plan, graph: Graph) -> dict[str, Any]:
             for r in plan.rejected
         ],
         "stop_reason": plan.stop_reason.value,
+        "checks_on_graph": plan.checks_on_graph,
         **{name: getattr(plan, name) for name in _SPENT},
     }
 
@@ -332,6 +333,7 @@ def _read_plan(record: Record, graph: Graph) -> Plan:
         choice=Choice(groups, record.each("recomputed", int)),
         rejected=tuple(rejected),
         stop_reason=record.one_of("stop_reason", {stop.value: stop for stop in Stop}),
+        checks_on_graph=record.get("checks_on_graph", int) if record.has("checks_on_graph") else 0,
         **{name: record.get(name, int) for name in _SPENT},
     )
 

@@ -1,0 +1,205 @@
+"""An artifact's optimised kernels: where they come from, and how they are kept.
+
+The optimiser is built on the library, which is above this row, so it is passed in. What it makes of
+a kernel is kept as IR text under the kernel's digest: in the disk cache, and in the artifact.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from vyre.analysis.collectives import check_collectives
+from vyre.analysis.effects import written_arrays
+from vyre.errors import ArtifactError, Code, DeviceError, LimitError, UnsupportedError, printable
+from vyre.ir import ops
+from vyre.ir.nodes import Kernel
+from vyre.ir.parser import parse
+from vyre.ir.printer import to_text
+from vyre.planner.ordering import FindDetours
+from vyre.planner.storage import Record
+from vyre.planner.validate import need
+from vyre.runtime import cache
+from vyre.runtime.backend import Capabilities
+from vyre.runtime.lru import Lru
+from vyre.runtime.support import check_support
+from vyre.runtime.variant import Variant
+
+Aliases = tuple[tuple[int, int], ...]
+
+
+class Verdict(StrEnum):
+    """The texts are part of the file format."""
+
+    REWRITTEN = "rewritten"
+    NO_CHEAPER = "no cheaper form"
+    NO_INTEGER_WORK = "no integer work"
+    TOO_LARGE = "too large"
+    NO_CPU = "no CPU device to optimise on"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`rules` counts, by name, the matches that added to the e-graph."""
+
+    verdict: Verdict
+    kernel: Kernel | None = None
+    before: int = 0
+    after: int = 0
+    rules: Mapping[str, int] = field(default_factory=dict)
+
+
+class Helpers(NamedTuple):
+    """What the compiler takes from vyre.selfhost. An artifact pickles them by name."""
+
+    optimise: Callable[[Kernel, str], Outcome]
+    find_detours: FindDetours
+
+
+class Entry(NamedTuple):
+    """An outcome as it is kept. The line of a place in `ir` is its number in Variant.locations."""
+
+    name: str
+    kind: str
+    digest: str
+    verdict: Verdict
+    ir: str | None
+    before: int
+    after: int
+    rules: Mapping[str, int]
+
+    @classmethod
+    def read(cls, record: Record) -> Entry:
+        rules = record.record("rules")
+        return cls(
+            *(record.get("name", str), record.get("kind", str), record.get("digest", str)),
+            record.one_of("verdict", {verdict.value: verdict for verdict in Verdict}),
+            record.get("ir", str) if record.has("ir") else None,
+            *(record.get("before", int), record.get("after", int)),
+            {name: rules.get(name, int) for name in rules.fields},
+        )
+
+
+def _kind(is_gpu: bool) -> str:
+    """Which costs a device has."""
+    return "gpu" if is_gpu else "simd"
+
+
+def _changes(kernel: Kernel) -> set[int | str]:
+    written = written_arrays(kernel.body.walk())
+    changed: set[int | str] = {k for k, param in enumerate(kernel.params) if param in written}
+    return changed | {"output"} if kernel.uses(ops.PRINT) else changed
+
+
+def _stored(kernel: Kernel, plain: Variant) -> str:
+    return to_text(replace(kernel, name=""), lambda place: f' @ ["", {plain.locations[place]}]')
+
+
+def _restored(text: str, plain: Variant) -> Kernel:
+    """A stored kernel, which may be a stranger's, with the name and the places of `plain`."""
+    kernel, original, places = parse(text), plain.inlined, list(plain.locations)
+    forms = [
+        ([param.type for param in each.params], each.grid_rank, each.workgroup, each.checks)
+        for each in (kernel, original)
+    ]
+    located = [(op, op.location.line) for op in kernel.body.walk() if op.location]
+    if (
+        forms[0] != forms[1]
+        or kernel.uses(ops.CALL)
+        or not _changes(kernel) <= _changes(original)
+        or not all(0 <= number < len(places) for _, number in located)
+    ):
+        message = printable(f"the optimised form of {original.name} does not fit that kernel")
+        raise ArtifactError(Code.INVALID_ARTIFACT, message, "compile and save the program again.")
+    for op, number in located:
+        op.location = places[number]
+    return replace(kernel, name=original.name)
+
+
+class Optimiser:
+    """Only `saved` goes into the artifact's file, so its bytes do not depend on later calls."""
+
+    def __init__(self, helpers: Helpers | None) -> None:
+        self.helpers = helpers
+        self.saved: dict[tuple[str, str], Entry] = {}
+        self._done: Lru[tuple[Kernel, Aliases, str], tuple[Entry, Kernel]] = Lru(4096)
+
+    def kernel(self, kernel: Kernel, aliases: Aliases, is_gpu: bool, save: bool = False) -> Kernel:
+        """What to run in place of `kernel`, when its parameters have these aliases."""
+        kind = _kind(is_gpu)
+        if (done := self._done.get((kernel, aliases, kind))) is None:
+            plain = Variant(kernel, frozenset(), dict(aliases))
+            entry = self.saved.get((kind, plain.digest)) or self._entry(plain, kind)
+            if entry is None:
+                return kernel
+            done = entry, kernel if entry.ir is None else _restored(entry.ir, plain)
+            self._done.put((kernel, aliases, kind), done)
+        if save:
+            self.saved.setdefault((kind, done[0].digest), done[0])
+        return done[1]
+
+    def for_device(self, kernel: Kernel, aliases: Aliases, has: Capabilities) -> Kernel:
+        """A rule may bring in an operation or a type that another package's device lacks."""
+        better = self.kernel(kernel, aliases, has.is_gpu)
+        try:
+            if better is not kernel:
+                check_support(better, "", has, list)
+        except (LimitError, UnsupportedError):
+            return kernel
+        return better
+
+    def _entry(self, plain: Variant, kind: str) -> Entry | None:
+        if (helpers := self.helpers) is None:
+            return None
+        name, digest = plain.kernel.name, plain.digest
+
+        def build() -> bytes:
+            found = helpers.optimise(plain.inlined, kind)
+            text = _stored(found.kernel, plain) if found.kernel else None
+            entry = Entry(
+                "", kind, digest, found.verdict, text, found.before, found.after, found.rules
+            )
+            return json.dumps(entry._asdict()).encode()
+
+        try:
+            kept = cache.fetch(f"optimised {kind} {digest}", build)
+        except DeviceError:
+            return Entry(name, kind, digest, Verdict.NO_CPU, None, 0, 0, {})
+        return Entry.read(Record(json.loads(kept), "an entry"))._replace(name=name)
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [entry._asdict() for entry in self.saved.values()]
+
+    def adopt(self, records: list[Record], kernels: Iterable[Kernel]) -> None:
+        """Verify and take a file's entries. Those for `kernels` are fitted now, the rest on use."""
+        for entry in map(Entry.read, records):
+            is_rewritten = entry.verdict is Verdict.REWRITTEN
+            need(is_rewritten == (entry.ir is not None), "a verdict does not match its kernel")
+            if entry.ir is not None:
+                check_collectives(parse(entry.ir))
+            self.saved[entry.kind, entry.digest] = entry
+        for kernel in kernels if any(entry.ir for entry in self.saved.values()) else ():
+            digest = Variant(kernel, frozenset(), {}).digest
+            for is_gpu in (each for each in (False, True) if (_kind(each), digest) in self.saved):
+                self.kernel(kernel, (), is_gpu)
+
+    def summary(self) -> list[dict[str, Any]]:
+        hidden = "ir", "digest"
+        return [{k: v for k, v in each.items() if k not in hidden} for each in self.as_json()]
+
+    def lines(self) -> Iterator[str]:
+        entries = list(self.saved.values())
+        counts = Counter(entry.verdict for entry in entries)
+        told = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+        yield f"Optimiser: {told or 'no kernel runs at these sizes'}"
+        for entry in entries:
+            title = f"  {entry.name}, for {entry.kind}:"
+            if entry.verdict is Verdict.REWRITTEN:
+                yield f"{title} cost {entry.after:,}, from {entry.before:,}"
+                yield f"    rules: {', '.join(f'{k} {n}' for k, n in sorted(entry.rules.items()))}"
+            elif entry.verdict is Verdict.NO_CHEAPER:
+                yield f"{title} kept at cost {entry.before:,}"

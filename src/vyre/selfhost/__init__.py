@@ -1,0 +1,1 @@
+"""Parts of the compiler that run on vyre's own library. See docs/optimiser.md."""
