@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, Out, i32, u8
+from vyre.frontend.annotations import In, InOut, Out, i32, u8
 from vyre.frontend.intrinsics import clz, global_id
 from vyre.graph.place import Place
 from vyre.graph.rows import Rows, degree, row_of
@@ -67,17 +67,19 @@ def move_rows(
     sources: In[i32],
     cached: int,
     to_offsets: In[i32],
-    to_sources: Out[i32],
+    to_sources: InOut[i32],
 ) -> None:
-    """An edge is far, and gets `~source`, unless that is among the first or was a near number."""
+    """An edge gets `~source` if it is far: not from a hub, nor between near numbers."""
     begin = global_id() * _SPAN
     end, row = begin + min(_SPAN, len(sources) - begin), row_of(to_offsets, begin)
     while begin < end:
         stop, shift = min(end, to_offsets[row + 1]), in_offsets[order[row]] - to_offsets[row]
         for edge in range(begin, stop):
-            old = sources[edge + shift]
-            is_far = (numbers[old] >= cached) & (abs(old - order[row]) >= cached // 4)
-            to_sources[edge] = numbers[old] ^ -int(is_far)
+            to_sources[edge] = numbers[sources[edge + shift]]
+        # A loop of its own, so that more of the reads above wait together.
+        for edge in range(begin, stop if cached < len(order) else begin):
+            is_near = abs(sources[edge + shift] - order[row]) < cached // 4
+            to_sources[edge] ^= -int((to_sources[edge] >= cached) & (not is_near))
         begin, row = stop, row + 1
 
 

@@ -26,6 +26,7 @@ FAR, EDGES, CREDIT, UNSORTED, SWEPT = range(OWN, OWN + 5)
 NEAREST, LIMIT, DELTA, WIDEST = range(4)
 # A sweep over all vertices is worth it once one in this many is pending and out of order.
 SWEEP = 16
+SHORT = 6
 
 
 @func
@@ -61,6 +62,15 @@ def divide(
                 far[to_far], to_far = pending[k], to_far + 1
 
 
+@func
+def farthest(targets: Any, cells: Any, first: int, last: int) -> Any:
+    """In so short a loop many reads wait together, so it also fetches the cells quickly."""
+    found = cells.dtype(0)
+    for edge in range(first, last):
+        found = max(found, cells[targets[edge], KNOWN])
+    return found
+
+
 @kernel
 def relax(
     targets: In[i32],
@@ -77,16 +87,16 @@ def relax(
     if begin < end:
         batch, held, edges = local(i32, schedule.batch), 0, 0
         limit, nearest = bounds[LIMIT], cells.dtype(infinity)
-        knowns = local(cells.dtype, schedule.piece)
         for k in range(begin, end):
-            first, count = pieces[k, 1], pieces[k, 2] - pieces[k, 1]
-            base, edges = bitcast(weights.dtype, cells[pieces[k, 0], KNOWN]), edges + count
-            for j in range(count):  # In so short a loop, many reads wait together.
-                knowns[j] = cells[targets[first + j], KNOWN]
-            for j in range(count):
-                distance, known = bits(cells, base + weights[first + j]), knowns[j]
+            base, first, last = cells[pieces[k, 0], KNOWN], pieces[k, 1], pieces[k, 2]
+            edges += last - first
+            if last - first > SHORT and farthest(targets, cells, first, last) <= base:
+                continue
+            for edge in range(first, last):
+                distance = bits(cells, bitcast(weights.dtype, base) + weights[edge])
+                vertex, known = targets[edge], cells[targets[edge], KNOWN]
                 if distance < known:
-                    vertex, nearest = targets[first + j], min(nearest, distance)
+                    nearest = min(nearest, distance)
                     is_first = atomic_min(cells, (vertex, BEST), distance) == known
                     # Past the limit, a vertex that has been reached at all is pending already.
                     if is_first and not limit < known < infinity:
