@@ -13,14 +13,14 @@ import numpy as np
 import vyre as vy
 from benchmarks.graph import inputs
 from benchmarks.tables import duration, table
-from benchmarks.timing import seconds
+from benchmarks.timing import best
 
 _LINEAR = 15
 
 
 def _cost(call: Callable[[], Any]) -> tuple[float, int]:
     call()
-    taken = min(seconds(call) for _ in range(2))
+    taken = best(call)
     vy.device("cpu")._pool.trim(0)  # Or small temporaries would be reused, and not counted.
     tracemalloc.start()
     call()
@@ -55,7 +55,7 @@ def measure(names: Sequence[str], scale: int) -> str:
             verdict = "met" if max(growth) <= _LINEAR else "missed"
             rows.append([graph, name, times, "{:.1f}x, {:.1f}x".format(*growth), verdict])
     note = (
-        f"Ten times the edges, on the CPU; best of two runs. Growth of at most {_LINEAR}x counts "
+        f"Ten times the edges, on the CPU; best of at least five runs. Growth of at most {_LINEAR}x counts "
         "as linear. Memory is the peak that a repeated call allocates."
     )
     return table("Scaling", ["Graph", "Work", "Time", "Time, memory", "Result"], rows, note)
