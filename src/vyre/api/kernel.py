@@ -56,6 +56,10 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<vyre kernel {self.__name__}>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        source = getattr(self._definition, "source", None)
+        return (source and source.importable_name(self)) or (Kernel, (self._definition,))
+
     def __getitem__(self, grid: int | tuple[int, ...]) -> Callable[..., None]:
         # A bound method is the cheapest way to put an argument in front.
         return MethodType(self._entry, "None" if grid is None else grid)

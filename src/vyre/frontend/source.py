@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import linecache
+import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -55,6 +56,22 @@ class Source:
             for name, value in caller_locals.items()
             if any(isinstance(a, str) and name in a for a in function.__annotations__.values())
         }
+
+    def importable_name(self, decorated: object) -> str | None:
+        """The name by which another process can find what the decorator made, if there is one."""
+        module = self.function.__module__
+        found = getattr(sys.modules.get(module), self.function.__qualname__, None)
+        return self.function.__qualname__ if found is decorated and module != "__main__" else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled function keeps only the globals that its body uses, not its annotations."""
+        written = [a for a in self.function.__annotations__.values() if isinstance(a, str)]
+        names = sorted(
+            set(re.findall(r"\w+", " ".join(written))) & self.function.__globals__.keys()
+        )
+        scope = {name: self.function.__globals__[name] for name in names} | self.annotation_scope
+        kept = "function", "name", "file", "is_library", "lines"
+        return {name: getattr(self, name) for name in kept} | {"annotation_scope": scope}
 
     @cached_property
     def tree(self) -> ast.FunctionDef:
@@ -139,6 +156,9 @@ class Helper:
 
     def __repr__(self) -> str:
         return f"<vyre helper {self._source.name}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self._source.importable_name(self) or (Helper, (self._source,))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise outside_kernel(self._source.name)
