@@ -203,7 +203,7 @@ def pull_finely(
             edges += degree(offsets, vertex)
             held = append(vertex, batch, held, queue, state, TAIL)
         else:
-            defer_rest(in_offsets, vertex, pieces, state, schedule)
+            defer_rest(in_offsets, vertex, vertex, pieces, state, schedule)
     flush(batch, held, queue, state, TAIL)
     if edges:
         atomic_add(state, EDGES, edges)

@@ -23,18 +23,25 @@ from vyre.graph.bits import has
 from vyre.graph.checking import as_numbers, vertices
 from vyre.graph.frontier import (
     END,
+    PIECES,
     RUNNING,
     STATE_SIZE,
     TAIL,
     UNBOUNDED,
     append,
+    defer_rest,
     flush,
+    own_edges,
+    publish,
 )
 from vyre.graph.graph import Graph, place_of
+from vyre.graph.rows import degree
 from vyre.graph.schedule import share
 from vyre.ops.common import Static
 
 FULL = u32(0xFFFFFFFF)
+# Each word needs its own list of a row's pieces, so they are longer than in other traversals.
+PIECE_FACTOR = 8
 
 
 @func
@@ -99,6 +106,14 @@ def merge(sets: Any, cell: Any, facts: Any, inverted: Any, alone: Any) -> Any:
     return before == outputs[cell] and before != transfer(gen, kill, cell, old | facts, inverted)
 
 
+@func
+def has_long_row(offsets: Any, cells: Any, count: int, words: int, schedule: Any) -> bool:
+    for k in range(count):
+        if degree(offsets, cells[k] // words) > schedule.piece:
+            return True
+    return False
+
+
 @kernel
 def steer(
     offsets: In[i32],
@@ -116,6 +131,8 @@ def steer(
     """Take the narrow steps, then publish the next wide one."""
     sets, count, words = (gen, kill, inputs, outputs), state[TAIL], gen.shape[1]
     while 0 < count <= schedule.narrow:
+        if schedule.is_fine and has_long_row(offsets, changed, count, words, schedule):
+            break
         update(sets, changed, active, 0, count, inverted)
         senders, count = count, 0
         for k in range(senders):
@@ -123,7 +140,8 @@ def steer(
             for edge in range(offsets[vertex], offsets[vertex + 1]):
                 if merge(sets, (targets[edge], word), outputs[vertex, word], inverted, True):
                     changed[count], count = targets[edge] * words + word, count + 1
-    state[RUNNING], state[END], state[TAIL] = int(count > 0), count, 0
+    publish(state, 0, count)
+    state[RUNNING], state[TAIL] = int(count > 0), 0
 
 
 @kernel
@@ -146,6 +164,8 @@ def settle(
 def send(
     offsets: In[i32],
     targets: In[i32],
+    pieces: InOut[i32],
+    the_rest: Static,
     gen: In[u32],
     kill: In[u32],
     inputs: InOut[u32],
@@ -156,12 +176,19 @@ def send(
     inverted: Static,
     schedule: Static,
 ) -> None:
+    """On a GPU it runs twice: for the first piece of each row, and then for `the_rest`."""
     sets, words = (gen, kill, inputs, outputs), gen.shape[1]
-    begin, end = share(0, state[END], schedule)
+    begin, end = share(0, state[PIECES if the_rest else END], schedule)
     batch, held = local(i32, schedule.batch), 0
     for k in range(begin, end):
-        vertex, word = divmod(active[k], words)
-        for edge in range(offsets[vertex], offsets[vertex + 1]):
+        vertex, word = divmod(pieces[k, 0] if the_rest else active[k], words)
+        first, last = offsets[vertex], offsets[vertex + 1]
+        if the_rest:
+            first, last = pieces[k, 1], pieces[k, 2]
+        elif schedule.is_fine:
+            defer_rest(offsets, vertex, active[k], pieces, state, schedule)
+            first, last = own_edges(offsets, vertex, schedule)
+        for edge in range(first, last):
             if merge(sets, (targets[edge], word), outputs[vertex, word], inverted, False):
                 held = append(targets[edge] * words + word, batch, held, changed, state, TAIL)
     flush(batch, held, changed, state, TAIL)
@@ -182,11 +209,15 @@ def solve(
 ) -> None:
     lanes, state = schedule.lanes, zeros(STATE_SIZE, i32)
     changed, active = empty(gen.size, i32), empty(gen.size, i32)
+    spare = gen.shape[1] * (targets.size // schedule.piece) if schedule.is_fine else 0
+    pieces = empty((spare, 3), i32)
     progress = gen, kill, inputs, outputs, changed, active, state, inverted, schedule
 
     def wide_step() -> None:
         settle[lanes](*progress)
-        send[lanes](offsets, targets, *progress)
+        send[lanes](offsets, targets, pieces, False, *progress)
+        if schedule.is_fine:
+            send[lanes](offsets, targets, pieces, True, *progress)
         steer[1](offsets, targets, *progress)
 
     open_cells[gen.shape](entered, inverted, inputs)
@@ -238,8 +269,10 @@ def dataflow(
     entries = vertices(place, "entries", entries, g.num_nodes)
     ahead, behind = g._rows(place, backward), g._rows(place, not backward)
     inputs, outputs = place.empty(shape, u32), place.empty(shape, u32)
+    schedule = g._schedule(place)
+    schedule = schedule._replace(piece=PIECE_FACTOR * schedule.piece)
     with place.device:
         problem = ahead.offsets, ahead.targets, behind.occupied, entries, gen, kill
-        solve(*problem, inputs, outputs, meet == "intersection", g._schedule(place))
+        solve(*problem, inputs, outputs, meet == "intersection", schedule)
     before, after = (outputs, inputs) if backward else (inputs, outputs)
     return place.result(before), place.result(after)

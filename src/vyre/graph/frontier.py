@@ -78,12 +78,14 @@ def own_edges(offsets: Any, vertex: int, schedule: Any) -> tuple[int, int]:
 
 
 @func
-def defer_rest(offsets: Any, vertex: int, pieces: Any, state: Any, schedule: Any) -> None:
-    """Leave the other pieces of a row to the next kernel."""
+def defer_rest(
+    offsets: Any, vertex: int, name: int, pieces: Any, state: Any, schedule: Any
+) -> None:
+    """Leave the other pieces of a row to the next kernel, under this `name`."""
     first, last = own_edges(offsets, vertex, schedule)[1], offsets[vertex + 1]
     if first < last:
         slot = atomic_add(state, PIECES, count_pieces(last - first, schedule))
-        cut(vertex, first, last, pieces, slot, schedule)
+        cut(name, first, last, pieces, slot, schedule)
 
 
 @kernel

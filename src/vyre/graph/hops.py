@@ -44,7 +44,7 @@ def propose_parents(
     parent = vertex if levels[vertex] == 0 else -1
     if levels[vertex] > 0:
         parent = smallest_parent(sources, levels, vertex, *own_edges(in_offsets, vertex, schedule))
-        defer_rest(in_offsets, vertex, pieces, state, schedule)
+        defer_rest(in_offsets, vertex, vertex, pieces, state, schedule)
     parents[vertex] = parent
 
 

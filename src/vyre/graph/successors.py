@@ -177,7 +177,7 @@ def pull_finely(
         if any_member(sources, kinds, mask, members, *own_edges(in_offsets, vertex, schedule)):
             add(vertex, found, counts)
         else:
-            defer_rest(in_offsets, vertex, pieces, state, schedule)
+            defer_rest(in_offsets, vertex, vertex, pieces, state, schedule)
 
 
 @kernel
