@@ -57,6 +57,11 @@ class Program:
     def __repr__(self) -> str:
         return f"<vyre program {self._source.name}>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from vyre.api.pickling import reduced
+
+        return reduced(self, self._source)
+
     @cached_property
     def _signature(self) -> inspect.Signature:
         signature = inspect.signature(self._source.function)
