@@ -109,4 +109,4 @@ def fault_index(record: bytes) -> int:
 def fault_error(record: bytes, sites: Sequence[Site], variant: Variant) -> KernelFault:
     """The error in a claimed record, given the sites and variant of the tagged executable."""
     number, _, index, length = _RECORD.unpack(record)
-    return sites[number - 1].error(variant, index, length)
+    return sites[int(number) - 1].error(variant, index, length)

@@ -21,8 +21,6 @@ from vyre.ir.types import ArrayType
 
 ENTRY = "main"
 FIRST_SLOT = 2
-# The size of a workgroup, for a kernel that has none.
-GROUP_SIZE = 256
 MAX_GROUPS = 65_535
 
 # The zeros are there because a shader compiler cannot know them.
@@ -51,6 +49,8 @@ class Features(NamedTuple):
     u64: bool = False
     f64: bool = False
     subgroups: bool = False
+    # The size of workgroup that suits it, for a kernel that has none.
+    group_size: int = 256
 
 
 @lru_cache(1024)
@@ -69,7 +69,7 @@ def geometry(grid: tuple[int, ...], group_size: int) -> tuple[int, int, tuple[in
 class Signature:
     """What the driver needs to know of a kernel's parameters."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, features: Features) -> None:
         accesses = [
             op for op in kernel.body.walk() if op.code.effect in (Effect.READ, Effect.WRITE)
         ]
@@ -77,7 +77,7 @@ class Signature:
         # Positions among the parameters.
         self.arrays = [k for k, param in enumerate(kernel.params) if param in accessed]
         self.written = {k for k, param in enumerate(kernel.params) if param in written}
-        self.group_size = kernel.workgroup or GROUP_SIZE
+        self.group_size = kernel.workgroup or features.group_size
         types = [param.type for param in kernel.params]
         self._is_array = [isinstance(type, ArrayType) for type in types]
         letters = "I" * len(HEADER) + "".join(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from vyre.devices.webgpu import abi
 from vyre.devices.webgpu.adapters import adapters
 from vyre.devices.webgpu.executable import FLAG_BYTES, Target
 from vyre.ir import ops
@@ -55,10 +54,10 @@ class WebGpuBackend(Backend):
             max_array_bytes=array_bytes,
             # The pool rounds up what it keeps, which must not pass the largest array.
             pool_bytes=min(256 << 20, array_bytes // 2),
+            runs_scripts=True,
             is_gpu=True,
             is_emulated=adapter.is_software,
         )
-        assert workgroup >= abi.GROUP_SIZE, "core WebGPU has workgroups of 256"
         self._queue = Queue(device, target, array_bytes)
         self.run = self._queue.run  # type: ignore[method-assign]  # One call fewer for a launch.
 

@@ -44,7 +44,7 @@ def _legalise(kernel: Kernel, contiguous: frozenset[int], features: abi.Features
 
 
 def generate(variant: Variant, features: abi.Features, slots: abi.Slots) -> Shader:
-    signature, optimised = abi.Signature(variant.inlined), optimise(variant.inlined)
+    signature, optimised = abi.Signature(variant.inlined, features), optimise(variant.inlined)
     numbered, checks = faults.number_checks(optimised)
     kernel = _legalise(numbered, variant.contiguous, features)
 
@@ -53,7 +53,7 @@ def generate(variant: Variant, features: abi.Features, slots: abi.Slots) -> Shad
     words = dict(zip(positions, arrays, strict=True))
     bound = {words[k]: slot for k, slot in zip(signature.arrays, slots, strict=True)}
     # The loops that legalising adds wait for nobody.
-    dialect = Wgsl(kernel, bound, may_wait=bool(waiting_loops(optimised)))
+    dialect = Wgsl(kernel, bound, signature.group_size, may_wait=bool(waiting_loops(optimised)))
     out = Emitter(kernel, dialect)
     dialect.functions(out)
     body = "\n".join(out.lines)

@@ -24,15 +24,17 @@ _TOTAL, _WIDTH, _MIDDLE, _ACROSS = (
 
 
 class Wgsl:
-    """`slots` is the slot of each array parameter. In the text, `p` is the words of abi.py."""
+    """`slots` has each array parameter's, and `size` is the workgroup's. `p` is as in abi.py."""
 
     forever = "loop"
     # Each `else`, `&&` or `||` in a loop doubles the time that SwiftShader takes to compile it.
     uses_else = False
 
-    def __init__(self, kernel: Kernel, slots: Mapping[Value, int], may_wait: bool) -> None:
+    def __init__(
+        self, kernel: Kernel, slots: Mapping[Value, int], size: int, may_wait: bool
+    ) -> None:
         self._kernel = kernel
-        self._size = kernel.workgroup or abi.GROUP_SIZE
+        self._size = size
         self._care = Precautions(kernel, may_wait)
         self.memory = Memory(kernel, slots)
 

@@ -31,7 +31,7 @@ class WebGpuExecutable(Executable):
     def __init__(self, variant: Variant, target: Target, tag: int) -> None:
         super().__init__(variant)
         self.tag = tag
-        self.signature = abi.Signature(variant.inlined)
+        self.signature = abi.Signature(variant.inlined, target.features)
         self.sites: list[Site] = []
         self._target = target
         self._check("of arguments", self.signature.nbytes, target.parameter_bytes)

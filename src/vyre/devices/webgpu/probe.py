@@ -47,6 +47,8 @@ def examine(device: Any, name: str) -> abi.Features:
         u64=has_u64,
         f64=has_u64 and "shader-f64" in device.features and not wrong_in_f64(device),
         subgroups="subgroup" in device.features and device.adapter.info["vendor_id"] == _NVIDIA,
+        # A driver in software pays for the idle invocations of the last workgroup.
+        group_size=16 if device.adapter.info["adapter_type"] == "CPU" else 256,
     )
 
 

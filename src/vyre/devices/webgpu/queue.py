@@ -17,16 +17,19 @@ from typing import Any
 import numpy as np
 import wgpu
 
-from vyre.devices.webgpu import abi, crowding
+from vyre.devices.webgpu import abi, scripts
 from vyre.devices.webgpu.adapters import forked, immortalise, refuse_if_forked
 from vyre.devices.webgpu.commands import Commands
+from vyre.devices.webgpu.downloads import Reader
 from vyre.devices.webgpu.executable import Target, WebGpuExecutable
+from vyre.devices.webgpu.launches import Dispatch, Launcher, prepare
 from vyre.devices.webgpu.resources import Resources
-from vyre.devices.webgpu.transfers import Reader, Writer
-from vyre.errors import Code, DeviceError, Error, KernelFault, LimitError
+from vyre.devices.webgpu.uploads import Writer
+from vyre.errors import Code, DeviceError, Error, KernelFault
 from vyre.runtime.backend import Event
 from vyre.runtime.host import Finished
-from vyre.runtime.steps import Download, Fill, Launch, Step, Upload
+from vyre.runtime.scripts import endless
+from vyre.runtime.steps import Download, Fill, Launch, Run, Step, Upload
 from vyre.runtime.variant import Variant
 
 # How far a program that never waits may run ahead of the device, which holds memory for all of it.
@@ -48,15 +51,14 @@ class Queue:
 
     def __init__(self, device: Any, target: Target, max_buffer_bytes: int) -> None:
         self._target = target
-        self._max_buffer_bytes = max_buffer_bytes
         self._lock = threading.Lock()
-        self._resources = Resources(device)
+        self._resources = Resources(device, max_buffer_bytes)
         self._commands = Commands(self._resources)
+        self._launcher = Launcher(self._resources, self._commands, target.slots)
         self._writer = Writer(self._resources, self._commands)
         self._reader = Reader(device, self._commands)
+        self._record = np.empty(abi.RECORD.size, np.uint8)
         self._tags = itertools.count(1)
-        # The executables whose fault may be in the record.
-        self._launched: dict[int, WebGpuExecutable] = {}
         immortalise(self)
         atexit.register(self._drain)
 
@@ -65,6 +67,7 @@ class Queue:
         refuse_if_forked()
         with self._lock:
             try:
+                self._resources.release()
                 yield
             except BaseException as error:
                 self._abandon(error)
@@ -73,14 +76,13 @@ class Queue:
     def _abandon(self, error: BaseException) -> None:
         self._commands.discard()
         self._reader.discard()
-        if isinstance(error, wgpu.GPUError | RuntimeError) and not isinstance(error, Error):
+        if isinstance(error, wgpu.GPUError):
             raise _failure(error) from error
 
     def load(self, variant: Variant) -> WebGpuExecutable:
         executable = WebGpuExecutable(variant, self._target, next(self._tags))
         weakref.finalize(executable, self._resources.retired.append, executable.tag)
         with self._entered():
-            self._release()
             if len(executable.signature.arrays) <= self._target.slots:
                 self._resources.pipeline(executable, executable.usual_slots)
             else:  # Its slots depend on its arguments, so this only checks its limits.
@@ -89,51 +91,32 @@ class Queue:
 
     def allocate(self, nbytes: int) -> int:
         with self._entered():
-            self._release()
-            return self._allocate(nbytes, "an array")
-
-    def _allocate(self, nbytes: int, what: str) -> int:
-        if nbytes > self._max_buffer_bytes:
-            message = f"webgpu cannot hold {what} of more than {self._max_buffer_bytes:,} bytes"
-            raise LimitError(Code.ARRAY_TOO_LARGE, message, "work on the data in parts.")
-        return self._resources.allocate(nbytes)
+            return self._resources.allocate(nbytes)
 
     def free(self, buffer: int) -> None:
         """Never waits for the lock. If it is held, the next allocation or wait does the rest."""
         self._resources.freed.append(buffer)
         if not forked and self._lock.acquire(blocking=False):
             try:
-                self._release()
+                self._resources.release()
             finally:
                 self._lock.release()
-
-    def _release(self) -> None:
-        if self._resources.freed or self._resources.retired:
-            self._resources.release()
 
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         if forked:
             refuse_if_forked()
-        # `_entered`, without the cost of its generator.
-        with self._lock:
+        commands = self._commands
+        with self._lock:  # `_entered`, without the cost of its generator.
             try:
                 if timed:
                     return self._run_timed(steps)
-                reads = False
-                for step in steps:
-                    if type(step) is Launch:
-                        self._launch(step.executable, step.grid, step.args)
-                    else:
-                        reads |= self._transfer(step)
-                if reads:
-                    self._finish()
+                if len(steps) == 1 and type(step := steps[0]) is Launch:
+                    self._launcher.issue(prepare(step))
+                elif self._run_all(steps):
                     return Finished()
-                commands = self._commands
                 commands.submit()
-                if (
-                    commands.submissions >= MAX_SUBMISSIONS
-                    or commands.written_bytes >= MAX_WRITTEN_BYTES
-                ):
+                is_ahead = commands.submissions >= MAX_SUBMISSIONS
+                if is_ahead or commands.written_bytes >= MAX_WRITTEN_BYTES:
                     self._settle()  # A fault stays in the record, for the next wait.
                 return self
             except BaseException as error:
@@ -147,79 +130,77 @@ class Queue:
     def seconds(self) -> Sequence[float]:
         return ()
 
+    def _run_all(self, steps: Sequence[Step]) -> bool:
+        """Whether it has waited. What was written before a program stopped still comes back."""
+        reads, error = False, None
+        for step in steps:
+            reads |= type(step) is Download
+            if error is None or type(step) is Download:
+                error = self._step(step) or error
+        if reads or error:
+            self._finish()
+        if error:
+            raise error
+        return reads
+
     def _run_timed(self, steps: Sequence[Step]) -> Event:
-        """Core WebGPU has no clock, so each step is timed from the host."""
+        """Core WebGPU has no clock, so each step is timed from the host. None is a script."""
         self._settle()
         times = []
         for step in steps:
             began = time.perf_counter()
-            self._launch(*step) if isinstance(step, Launch) else self._transfer(step)
+            self._step(step)
             self._settle()
             times.append(time.perf_counter() - began)
         self._finish()
         return Finished(times)
 
-    def _transfer(self, step: Step) -> bool:
-        """Whether it has to be waited for."""
-        if isinstance(step, Upload):
-            self._writer.upload(*step)
-        elif isinstance(step, Fill):
-            self._writer.fill(*step)
-        else:
-            assert isinstance(step, Download)
-            self._reader.request(self._resources.buffers[step.buffer], step.offset, step.target)
-            self._commands.used.add(step.buffer)
-        return isinstance(step, Download)
-
-    def _launch(self, executable: Any, grid: tuple[int, ...], args: Sequence[Any]) -> None:
-        signature, resources = executable.signature, self._resources
-        buffers = [args[k].buffer for k in signature.arrays]
-        key = executable.tag, *buffers
-        bound = resources.bound.get(key)
-        if bound is None:
-            distinct = list(dict.fromkeys(buffers))
-            if len(distinct) > self._target.slots:
-                return self._launch_crowded(executable, grid, args)
-            slots = tuple(map(distinct.index, buffers))
-            bound = resources.bind(key, resources.pipeline(executable, slots))
-        across, down, header = abi.geometry(grid, signature.group_size)
-        self._launched[executable.tag] = executable
-        self._commands.dispatch(bound, signature.pack(executable.tag, header, args), across, down)
-        self._commands.used.update(buffers)
-
-    def _launch_crowded(self, executable: Any, grid: tuple[int, ...], args: Sequence[Any]) -> None:
-        slots, buffers = self._target.slots, self._resources.buffers
-        moves = crowding.plan_moves(executable.signature, args, slots)
-        what = f"more than {slots} arrays in a launch, if the {len(moves)} smallest have a total"
-        common = self._allocate(sum(len(move.extent) for move in moves), what)
-        try:
-            for buffer, extent, place, _ in (move for move in moves if move.extent):
-                places = buffers[buffer], extent.start, buffers[common], place
-                self._commands.encoder().copy_buffer_to_buffer(*places, len(extent))
+    def _step(self, step: Step) -> Error | None:
+        match step:
+            case Launch():
+                self._launcher.issue(prepare(step))
+            case Run():
+                return self._follow(scripts.stages(step))
+            case Upload():
+                self._writer.upload(*step)
+            case Fill():
+                self._writer.fill(*step)
+            case Download(buffer, offset, target):
+                self._reader.request(self._resources.buffers[buffer], offset, target)
                 self._commands.used.add(buffer)
-            self._launch(executable, grid, crowding.moved(args, moves, common))
-            for buffer, extent, place, _ in (m for m in moves if m.extent and m.is_written):
-                places = buffers[common], place, buffers[buffer], extent.start
-                self._commands.encoder().copy_buffer_to_buffer(*places, len(extent))
-                self._commands.used.add(buffer)
-        finally:
-            self._resources.freed.append(common)
-            self._release()
+        return None
+
+    def _follow(self, stages: Sequence[Dispatch | scripts.Loop]) -> Error | None:
+        """The host tests each loop's flag. Returns what stopped the program early."""
+        for stage in stages:
+            if isinstance(stage, Dispatch):
+                self._launcher.issue(stage)
+                continue
+            flag = np.empty(1, stage.flag.dtype)
+            for count in itertools.count():
+                self._step(Download(stage.flag.buffer, stage.flag.offset, flag.view(np.uint8)))
+                if fault := self._settle():
+                    return fault
+                if not flag[0]:
+                    break
+                if count == stage.repeat.max_steps:
+                    return endless(stage.repeat)
+                if error := self._follow(stage.body):
+                    return error
+        return None
 
     def _settle(self) -> KernelFault | None:
         """The one synchronisation. Returns the fault that the record holds."""
-        record = np.empty(abi.RECORD.size, np.uint8)
-        self._reader.request(self._resources.record, 0, record)
+        self._reader.request(self._resources.record, 0, self._record)
         self._reader.deliver()
         self._commands.submissions = self._commands.written_bytes = 0
-        number, tag, index, length = abi.RECORD.unpack(record.data)
+        number, tag, index, length = abi.RECORD.unpack(self._record.data)
         if number:
-            executable = self._launched[tag]
-            self._launched = {tag: executable}
-            site = executable.sites[number - 1]
-            return site.error(executable.variant, index, length)  # type: ignore[no-any-return]
-        self._launched.clear()
-        self._release()
+            executable: WebGpuExecutable = self._launcher.launched[tag]
+            self._launcher.launched = {tag: executable}
+            return executable.sites[int(number) - 1].error(executable.variant, index, length)
+        self._launcher.launched.clear()
+        self._resources.release()
         return None
 
     def _finish(self) -> None:
@@ -228,8 +209,7 @@ class Queue:
             raise fault
 
     def _drain(self) -> None:
-        """A driver may crash if the process ends under a running shader. One that was interrupted
-        may never end, though."""
-        if self._commands.submissions and not (self._reader.unfinished or self._lock.locked()):
+        """A driver may crash if the process ends under a shader. But Ctrl-C means not to wait."""
+        if self._commands.submissions and not (self._reader.is_waiting or self._lock.locked()):
             with suppress(Error):
                 self.wait()

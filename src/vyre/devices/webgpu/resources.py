@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from vyre.devices.webgpu import abi
 from vyre.devices.webgpu.executable import WebGpuExecutable
+from vyre.devices.webgpu.native import handle
+from vyre.errors import Code, LimitError
 
 # Room for the arguments of recent launches.
 PARAMETER_BYTES = 1 << 20
@@ -27,15 +29,19 @@ class Pipeline(NamedTuple):
 
 
 class Bound(NamedTuple):
+    """Two handles, and the objects that keep them valid."""
+
     pipeline: Any
     group: Any
+    owners: tuple[Any, Any]
 
 
 class Resources:
     """Only `freed` and `retired` may be used without the queue's lock."""
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Any, max_buffer_bytes: int) -> None:
         self.device = device
+        self._max_buffer_bytes = max_buffer_bytes
         self.buffers: dict[int, Any] = {}
         self.parameters = device.create_buffer(size=PARAMETER_BYTES, usage="UNIFORM|COPY_DST")
         self.record = self._storage(abi.RECORD.size)
@@ -50,12 +56,17 @@ class Resources:
     def _storage(self, nbytes: int) -> Any:
         return self.device.create_buffer(size=nbytes, usage="STORAGE|COPY_SRC|COPY_DST")
 
-    def allocate(self, nbytes: int) -> int:
-        """Binding an empty buffer would abort, and a copy moves whole words."""
+    def allocate(self, nbytes: int, what: str = "an array") -> int:
+        if nbytes > self._max_buffer_bytes:
+            message = f"webgpu cannot hold {what} of more than {self._max_buffer_bytes:,} bytes"
+            raise LimitError(Code.ARRAY_TOO_LARGE, message, "work on the data in parts.")
+        # Binding an empty buffer would abort, and a copy moves whole words.
         self.buffers[number := next(self._numbers)] = self._storage(max(-(-nbytes // 4) * 4, 4))
         return number
 
     def release(self) -> None:
+        if not (self.freed or self.retired):
+            return
         buffers = {self.freed.popleft() for _ in range(len(self.freed))}
         tags = {self.retired.popleft() for _ in range(len(self.retired))}
         for key in [k for k in self.bound if k[0] in tags or not buffers.isdisjoint(k[1:])]:
@@ -98,5 +109,6 @@ class Resources:
         if len(self.bound) >= _MAX_BOUND:
             del self.bound[next(iter(self.bound))]
         group = self.device.create_bind_group(layout=pipeline.layout, entries=entries)
-        bound = self.bound[key] = Bound(pipeline.compiled, group)
+        owners = pipeline.compiled, group
+        bound = self.bound[key] = Bound(handle(pipeline.compiled), handle(group), owners)
         return bound

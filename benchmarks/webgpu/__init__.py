@@ -1,0 +1,1 @@
+"""What a launch costs on the WebGPU device, beside plain wgpu."""
