@@ -44,11 +44,17 @@ def _check_arguments(client: Any, artifact: Any, device: Any) -> None:
 
 
 def _check_versions(client: Any) -> None:
-    """It asks through Dask alone, so the answer does not depend on what vyre is there."""
-    found = client.get_versions(packages=["vyre"])
-    machines = {f"the worker {address}": each for address, each in found["workers"].items()}
-    for name, each in {**machines, "the scheduler": found["scheduler"]}.items():
-        worker.check_version(name, each["packages"].get("vyre"), vyre.__version__)
+    def version() -> str | None:
+        """A nested function is pickled whole, so this runs whatever vyre is there, or none."""
+        try:
+            return str(__import__("vyre").__version__)
+        except ImportError:
+            return None
+
+    # A worker that fails to answer has just died, and its tasks would check again anyway.
+    for address, found in client.run(version, on_error="ignore").items():
+        worker.check_version(f"the worker {address}", found, vyre.__version__)
+    worker.check_version("the scheduler", client.run_on_scheduler(version), vyre.__version__)
 
 
 def ship(client: Client, artifact: Artifact | Scanner, device: str | None = None) -> Shipped:
@@ -62,7 +68,7 @@ def ship(client: Client, artifact: Artifact | Scanner, device: str | None = None
     if device not in known:
         _check_versions(client)
         client.register_plugin(Steward())
-        for outcome in client.run(worker.try_device, device).values():
+        for outcome in client.run(worker.try_device, device, on_error="ignore").values():
             if outcome:
                 raise outcome
         data = pickle.dumps(artifact)

@@ -1,0 +1,218 @@
+"""Real worker processes. The tests share one cluster, and leave it with two sound workers."""
+
+import os
+import random
+import signal
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client
+from scan_cases import with_e
+from scanner.exact_cases import random_text
+
+import vyre as vy
+from vyre.cli.scan import progress, remote
+from vyre.cli.scan.tasks import Sizes
+from vyre.cluster import jobs
+
+X = np.arange(6, dtype=np.int32)
+PATTERNS = with_e(["aab", r"K\s*\w+", "(?s)€.{0,300}€"])
+
+
+@pytest.fixture(scope="module")
+def program():
+    @vy.kernel
+    def divide(x: vy.In[int], by: int, out: vy.Out[int]):
+        out[vy.global_id()] = x[vy.global_id()] // by
+
+    @vy.program
+    def divided(x, by):
+        out = vy.empty_like(x)
+        divide[x.size](x, by, out)
+        return out + 1
+
+    return divided
+
+
+@pytest.fixture(scope="module")
+def artifact(program):
+    return vy.compile(program, X, 2)
+
+
+@pytest.fixture
+def scan_there(scan, client, monkeypatch):
+    """The command on the cluster, beside a folder whose first file makes some thirty ranges."""
+    monkeypatch.setattr(remote, "SIZES", Sizes(batch=3000, range=4000, lead=200))
+    os.mkdir("d")
+    rng = random.Random(1)
+    for k, length in enumerate([90_000, 0, *range(100, 2000, 200)]):
+        Path(f"d/{k}").write_bytes(random_text(rng, length))
+    return lambda *words: scan("--scheduler", client.scheduler.address, *words)
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def at_step(monkeypatch, step, action):
+    """Act once the command has heard of so many stretches of text."""
+    steps = iter(range(step, -1_000_000, -1))
+    monkeypatch.setattr(progress.Progress, "advance", lambda *_: next(steps) or action())
+
+
+def leftovers(client):
+    def on_scheduler(dask_scheduler):
+        return {*dask_scheduler.worker_plugins, *dask_scheduler.tasks}
+
+    return client.run_on_scheduler(on_scheduler)
+
+
+@contextmanager
+def other_version(client, address):
+    def set_version(version):
+        vy.__version__ = version
+
+    client.run(set_version, "9.9", workers=[address])
+    try:
+        yield
+    finally:
+        client.run(set_version, vy.__version__, workers=[address])
+
+
+def test_results_come_in_order_and_arguments_may_be_futures(client, artifact):
+    calls = [*((X[:k], k) for k in range(1, 7)), (client.submit(np.flip, X), 1)]
+    results = client.gather(vy.cluster.map(client, artifact, iter(calls)))
+    wanted = [*(X[:k] // k + 1 for k in range(1, 7)), X[::-1] + 1]
+    assert [r.tolist() for r in results] == [w.tolist() for w in wanted]
+    assert vy.cluster.map(client, artifact, []) == []
+
+
+def test_a_scanner_scans(client):
+    futures = vy.cluster.map(client, vy.Scanner(["aab"]), [(b"baab",), (b"",)])
+    assert [found.tolist() for found in client.gather(futures)] == [[(0, 1, 4)], []]
+
+
+def test_each_worker_keeps_one_copy_and_uses_one_thread_and_the_named_device(client, artifact):
+    def look(held):
+        from vyre.devices.cpu.executable import thread_count
+        from vyre.runtime.registry import current
+
+        held.calls = getattr(held, "calls", 0) + 1
+        return held.calls, thread_count(), current()[0].name
+
+    for address in client.nthreads():
+        seen = []
+        for name in None, "reference", None:
+            shipped = vy.cluster.ship(client, artifact, name)
+            seen.append(client.submit(shipped.apply, look, workers=address, pure=False).result())
+        assert seen == [(1, 1, "cpu"), (2, 1, "reference"), (3, 1, "cpu")]
+
+
+def test_programs_and_artifacts_work_in_map_blocks(client, program, artifact):
+    x = da.arange(100, chunks=25, dtype=np.int32)
+    for function in program, artifact, vy.cluster.ship(client, artifact):
+        result = x.map_blocks(function, 3, dtype=np.int32).compute(scheduler=client)
+        assert result.tolist() == [k // 3 + 1 for k in range(100)]
+
+
+def test_a_workers_error_keeps_its_class_code_line_and_fix(client, artifact):
+    with pytest.raises(vy.KernelFault) as here:
+        artifact(X, 0)
+    bad, good = vy.cluster.map(client, artifact, [(X, 0), (X, 1)])
+    with pytest.raises(ZeroDivisionError, match="on the worker tcp://") as there:
+        bad.result()
+    for name in "code", "fix", "line":
+        assert getattr(there.value, name) == getattr(here.value, name)
+    assert good.result().tolist() == (X + 1).tolist()
+
+
+def test_mistakes_are_refused_before_anything_is_submitted(client, program, artifact):
+    resident = vy.device("cpu").array(X)
+    for what, calls in (program, []), (artifact, [X]), (artifact, [(resident, 1)]):
+        with pytest.raises(vy.ArgumentError):
+            vy.cluster.map(client, what, calls)
+    with pytest.raises(vy.DeviceError, match=r"no device cpu:1.*\n.*on the worker"):
+        vy.cluster.map(client, artifact, [(X, 1)], device="cpu:1")
+    with pytest.raises(vy.DeviceError, match="VY1205"):
+        vy.cluster.ship(client, artifact)(X, 1)
+
+
+def test_another_version_is_refused_at_once_or_by_its_first_task(client, artifact):
+    shipped, address = vy.cluster.ship(client, artifact), min(client.nthreads())
+    with other_version(client, address):
+        with pytest.raises(vy.DeviceError, match=f"{address} has vyre 9.9.*VY1204"):
+            vy.cluster.map(client, vy.Scanner(["x"]), [(b"x",)])
+        with pytest.raises(vy.DeviceError, match="VY1204"):
+            client.submit(shipped, X, 1, workers=address, pure=False).result()
+
+
+def test_what_a_client_shipped_leaves_with_it_and_spares_other_clients(client, artifact):
+    ours = vy.cluster.ship(client, artifact)
+    with Client(client.scheduler.address, set_as_default=False) as other:
+        theirs = vy.cluster.ship(other, artifact)
+        assert any(other.id in name for name in leftovers(client))
+    until(lambda: other.id not in str(client.run(lambda dask_worker: list(dask_worker.plugins))))
+    assert client.submit(ours, X, 1).result()[-1] == 6
+    with pytest.raises(vy.DeviceError, match="VY1205"):
+        client.submit(theirs, X, 1).result()
+
+
+def test_the_command_reports_a_missing_device(scan_there):
+    status, output, errors = scan_there("--device", "cpv", "x", "d")
+    assert (status, output, errors.count("\n")) == (2, "", 3) and "VY0601" in errors
+
+
+def test_the_command_reports_a_cluster_with_no_workers(scan_there, client, monkeypatch):
+    monkeypatch.setattr(jobs, "IDLE_SECONDS", 0.1)
+    monkeypatch.setattr(Client, "nthreads", lambda _: {})
+    never = client.submit(int, resources={"absent": 1}, pure=False)
+    monkeypatch.setattr(jobs.Workers, "_submit", lambda *_: never)
+    assert "has no workers [VY1203]" in scan_there("x", "d")[2]
+
+
+def test_the_command_reports_a_lost_scheduler(scan_there, monkeypatch):
+    made, connect = [], jobs._client
+    monkeypatch.setattr(jobs, "_client", lambda address: made.append(connect(address)) or made[0])
+    at_step(monkeypatch, 3, lambda: made[0].close())
+    status, _, errors = scan_there(*PATTERNS, "d")
+    assert status == 2 and "was lost [VY1202]" in errors
+
+
+def test_ctrl_c_leaves_nothing_on_the_cluster(scan_there, client, monkeypatch):
+    before = leftovers(client)
+    at_step(monkeypatch, 3, lambda: signal.raise_signal(signal.SIGINT))
+    status, _, errors = scan_there(*PATTERNS, "d")
+    assert (status, errors) == (130, "")
+    until(lambda: leftovers(client) <= before)
+
+
+def test_a_killed_worker_loses_nothing_and_its_successor_takes_work(
+    scan, scan_there, client, artifact, monkeypatch
+):
+    async def seat(dask_worker):
+        return await dask_worker.scheduler.vyre_seat(worker=dask_worker.address)
+
+    futures = vy.cluster.map(client, artifact, [(X, k) for k in range(1, 21)])
+    client.gather(futures)
+    wanted, processes, seats = scan(*PATTERNS, "d"), client.run(os.getpid), client.run(seat)
+    victim = client.who_has(futures)[futures[0].key][0]
+
+    def kill():
+        os.kill(processes[victim], signal.SIGKILL)
+        until(lambda: client.nthreads().keys() - processes.keys())
+
+    at_step(monkeypatch, 3, kill)
+    assert scan_there(*PATTERNS, "d") == wanted and wanted[1].count("\n") > 1000
+    results = [result.tolist() for result in client.gather(futures)]
+    assert results == [(X // k + 1).tolist() for k in range(1, 21)]
+    (successor,) = client.nthreads().keys() - processes.keys()
+    done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert done[successor] > 0
+    assert sorted(seats.values()) == [0, 1] and client.run(seat)[successor] == seats[victim]
