@@ -6,11 +6,14 @@
 #   make bench-ops             vy.ops beside NumPy
 #   make bench-graph           vy.graph beside SciPy
 #   make bench-egraph          vy.egraph beside egglog
+#   make bench-webgpu          a launch on WebGPU, beside plain wgpu
 #   make bench-cuda            vyre on a GPU, beside CUDA C and Numba CUDA
 
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# A sound WebGPU driver in software, for a machine without a GPU. Only Debian packages it.
+SWIFTSHADER := $(VENV)/swiftshader/vk_swiftshader_icd.json
 
 # The default is LLVM's shared library, a large binary that every installation has.
 FIND_LLVM := import llvmlite, pathlib; \
@@ -21,11 +24,12 @@ unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
 .PHONY: run test bench bench-programs bench-ops bench-graph bench-egraph bench-cuda
+.PHONY: bench-webgpu
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
 
-test: $(VENV)/installed-test
+test: $(VENV)/installed-test $(SWIFTSHADER)
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
@@ -40,15 +44,24 @@ bench-programs bench-ops bench-graph bench-egraph: bench-%: $(VENV)/installed-be
 bench-cuda: $(VENV)/installed-bench-cuda
 	@$(BIN)/python -m benchmarks.cuda $(NAMES)
 
+bench-webgpu: $(VENV)/installed-webgpu $(SWIFTSHADER)
+	@VK_ADD_DRIVER_FILES="$(abspath $(SWIFTSHADER))" \
+		LD_LIBRARY_PATH="$${LD_LIBRARY_PATH:+$$LD_LIBRARY_PATH:}$(abspath $(dir $(SWIFTSHADER)))" \
+		$(BIN)/python -m benchmarks.webgpu
+
+$(SWIFTSHADER): | $(BIN)/pip
+	@tools/get_swiftshader.sh $(@D) || echo "No SwiftShader here: webgpu needs a GPU." >&2
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "vyre needs Python 3.11 or later. Fix: name one, as in make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed-test: EXTRAS := [test,bench,cuda,graph,cluster,notebook]
+$(VENV)/installed-test: EXTRAS := [test,bench,cuda,webgpu,graph,cluster,notebook]
 $(VENV)/installed-test: PINNED := torch==2.13.0
 $(VENV)/installed-bench: EXTRAS := [bench]
 $(VENV)/installed-bench-cuda: EXTRAS := [cuda,bench-cuda]
+$(VENV)/installed-webgpu: EXTRAS := [webgpu]
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)' $(PINNED)
 	@# An editable install compiles no bytecode, and Python may be set never to write any.

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,9 @@ from devices.webgpu import software_driver
 import vyre as vy
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# SwiftShader is slow to compile their kernels, so they run on webgpu only with --devices.
+SLOW_ON_WEBGPU = "tests/frontend/test_mathlib", "tests/egraph/", "tests/scanner/test_exact"
+NEEDS_64_BITS = r"webgpu does not support (atomic_\w+ on [iu]64|(\w+ on )?f64)"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -65,7 +69,9 @@ def pytest_collection_modifyitems(config, items):
 
     def is_wanted(item):
         name = item.callspec.params.get("device") if hasattr(item, "callspec") else None
-        return name in chosen.split(",") if chosen else name != "webgpu"
+        if chosen:
+            return name in chosen.split(",")
+        return name != "webgpu" or not item.nodeid.startswith(SLOW_ON_WEBGPU)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
@@ -112,6 +118,17 @@ def _fail_if_skipped_in_ci(report):
         report.outcome = "failed"
         report.longrepr = f"only tests marked gpu may be skipped in CI. {report.longrepr[-1]}"
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A test of f64, or of 64-bit atomics, has to be refused by an adapter that lacks them."""
+    try:
+        return (yield)
+    except vy.UnsupportedError as error:
+        if "device" in item.fixturenames and re.match(NEEDS_64_BITS, error.message):
+            pytest.xfail(error.message)
+        raise
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

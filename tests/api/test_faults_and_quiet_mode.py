@@ -64,7 +64,7 @@ def test_no_index_reaches_outside_the_array(device, access, index):
 )
 def test_each_kind_of_fault_is_also_pythons_own_error(device, body, kind, message):
     main = kernel("m: In, b: In, n: i32", body)
-    error = fault(kind, main[1], np.ones((2, 2)), b"abcde", 2)
+    error = fault(kind, main[1], np.ones((2, 2), f32), b"abcde", 2)
     assert message in error.message
     assert error.line == 3 + body.count("\n")
 

@@ -48,9 +48,10 @@ def test_arrays_together_may_fill_the_devices_memory_and_no_more(device, space):
 
 
 def test_a_workgroup_has_at_most_1024_invocations(device):
-    out = np.zeros(1024, i32)
-    kernel("out: Out", "out[vy.local_id()] = 1", options="workgroup=1024")[1024](out)
-    assert out.all()
+    size = device.capabilities.max_workgroup
+    out = np.zeros(size, i32)
+    kernel("out: Out", "out[vy.local_id()] = 1", options=f"workgroup={size}")[size](out)
+    assert out.all() and (size == 1024 or device.name == "webgpu")
     assert limit_code(kernel, "", "pass", "", "workgroup=1025") == "VY0505"
 
 

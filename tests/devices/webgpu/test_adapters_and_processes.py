@@ -1,0 +1,154 @@
+"""Adapters that must be refused, and uses that would abort or hang a process in plain wgpu."""
+
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import vyre as vy
+from vyre import InOut, i32
+from vyre.devices.webgpu import adapters, probe
+
+PRELUDE = '''
+import os, signal, sys, threading
+import numpy as np, vyre as vy
+gpu = vy.device("webgpu")
+spin = vy.from_source("""
+@vy.kernel
+def spin(x: InOut[u32], rounds: i32):
+    v = x[0]
+    for k in range(rounds):
+        v = v * v + 1
+    x[0], x[1] = v, x[1] + 1
+""")
+x = gpu.zeros(2, np.uint32)
+spin[1](x, 1)
+'''
+
+
+def python(*arguments):
+    command, root = [sys.executable, "-W", "error::ResourceWarning"], Path(__file__).parents[3]
+    done = subprocess.run(
+        [*command, *arguments], capture_output=True, text=True, timeout=200, cwd=root
+    )
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    return done.stdout
+
+
+def test_a_forked_child_gets_an_error_and_both_processes_end(webgpu):
+    script = """
+    if os.fork() == 0:
+        for use in (x.numpy, lambda: spin[1](x, 1), lambda: gpu.zeros(9999), vy.devices):
+            try:
+                use()
+            except vy.DeviceError as error:
+                print(error.code, "spawn" in error.fix)
+        x.free()
+        gpu._pool.trim(0)
+        sys.exit(0)
+    print(os.wait()[1], x.numpy()[1])
+    spin[1](x, 1_000_000)  # It is still running at the end.
+    """
+    assert python("-c", PRELUDE + textwrap.dedent(script)) == "VY0604 True\n" * 3 + "0 1\n"
+
+
+def test_ctrl_c_ends_a_wait_and_leaves_the_device_usable(webgpu):
+    script = """
+    for attempt in range(2):
+        spin[1](x, 50_000_000)
+        try:
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+            x.numpy()
+        except KeyboardInterrupt:
+            print("interrupted" if attempt else x.numpy()[1])
+    """
+    assert python("-c", PRELUDE + textwrap.dedent(script)) == "2\ninterrupted\n"
+
+
+def test_without_wgpu_the_device_says_what_to_install():
+    script = """
+    import sys; sys.modules["wgpu"] = None
+    import vyre as vy
+    assert "webgpu" not in [device.name for device in vy.devices()]
+    try:
+        vy.device("webgpu")
+    except vy.DeviceError as error:
+        print(error.fix)
+    """
+    assert "vyre[webgpu]" in python("-c", textwrap.dedent(script))
+
+
+def test_the_benchmark_compares_results_and_prints_its_rows(webgpu):
+    assert python("-m", "benchmarks.webgpu", "--quick").count("at most 1.3x") == 4
+
+
+def test_a_long_loop_runs_to_its_end(webgpu):
+    @vy.kernel
+    def count(x: InOut[i32]):
+        while x[0] < 300_000:
+            x[0] += 1
+
+    x = np.zeros(1, i32)
+    count[1](x)
+    assert x[0] == 300_000
+
+
+def test_an_adapter_that_cuts_loops_short_is_refused_with_a_fix(webgpu, monkeypatch):
+    limited = probe.CANARY.replace("count < data[0]", "count < min(data[0], 65535u)")
+    monkeypatch.setattr(probe, "CANARY", limited)
+    adapter = adapters.Adapter(adapters.adapters()[0]._native)
+    with pytest.raises(vy.DeviceError, match=r"(?s)after 65,535 iterations.*SwiftShader") as caught:
+        adapter.open()
+    assert caught.value.code == "VY0601" and adapter.is_refused()
+
+
+def test_adapters_are_listed_once_each_with_the_best_first(webgpu, monkeypatch):
+    def listed(*rows):
+        keys = "device", "adapter_type", "backend_type", "device_id"
+        natives = [SimpleNamespace(info=dict(zip(keys, r, strict=True), vendor_id=1)) for r in rows]
+        return [adapter.name for adapter in adapters.ranked(natives)]
+
+    assert listed(
+        ("soft", "CPU", "Vulkan", 0),
+        ("small", "IntegratedGPU", "D3D12", 1),
+        ("big", "DiscreteGPU", "D3D12", 2),
+        *[("big", "DiscreteGPU", "Vulkan", 2)] * 2,
+        ("old", "Unknown", "OpenGL", 3),
+    ) == ["big, through Vulkan"] * 2 + ["small, through D3D12", "soft, through Vulkan"]
+    monkeypatch.setattr(adapters.Adapter, "is_refused", lambda self: "faulty" in self.name)
+    rows = ("faulty", "CPU", "Vulkan", 0), ("sound", "CPU", "Vulkan", 1)
+    assert listed(*rows)[0] == "sound, through Vulkan"
+
+
+def test_an_adapter_in_software_is_never_the_best_device(webgpu):
+    is_software = adapters.adapters()[0].is_software
+    assert webgpu.capabilities.is_emulated == is_software
+    assert not (is_software and vy.device() is webgpu)
+
+
+def test_an_invalid_command_is_an_error_and_is_not_submitted(webgpu):
+    queue, x = webgpu.backend._queue, webgpu.zeros(4)
+    with pytest.raises(vy.DeviceError, match="webgpu failed"), queue._entered():
+        queue._commands.clear(queue._resources.record, 0, 1 << 20)
+        queue._commands.submit()
+    assert x.numpy().tolist() == [0] * 4
+
+
+def test_threads_may_share_the_device(webgpu):
+    @vy.kernel
+    def increment(x: InOut[i32]):
+        x[vy.global_id()] += 1
+
+    def work(size):
+        for _ in range(30):
+            x = webgpu.zeros(size, i32)
+            increment[size](x)
+            assert x.numpy().sum() == size
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [3, 70, 500, 9000]))
