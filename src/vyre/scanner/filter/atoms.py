@@ -53,9 +53,8 @@ def tabulate(atoms: list[Atom]) -> Records:
     lengths = np.fromiter(map(len, values), np.int64, len(atoms))
     sizes = WORDS + (lengths + 3) // 4 * 2
     starts = np.cumsum(sizes) - sizes
-    # Even a record with no words can be asked for its first.
-    table = np.zeros(sizes.sum() + 2, np.int32)
-    is_word = np.arange(len(table)) < sizes.sum()
+    table = np.empty(sizes.sum(), np.int32)
+    is_word = np.ones(len(table), bool)
     fields = patterns, lengths, [rows[guard] for guard in ahead], [rows[guard] for guard in behind]
     for k, field in enumerate(fields):
         table[starts + k], is_word[starts + k] = field, False
@@ -86,20 +85,14 @@ def piece_at(bounds: Any, at: int) -> tuple[int, int]:
 
 
 @func
-def differs(text: Any, start: int, records: Any, record: int, k: int) -> Any:
-    """The bits that are wrong in the four bytes from `k` of an atom at `start`."""
-    word = record + WORDS + (k >> 1)
-    return (peek(text, start + k) ^ records[word]) & records[word + 1]
-
-
-@func
 def confirms(text: Any, bounds: Any, records: Any, guards: Any, record: int, start: int) -> bool:
     """Whether the atom is at `start`, within one piece, and its guards allow what is around it."""
     length = records[record + LENGTH]
     if start < 0 or start > len(text) - max(length, 1):
         return False
     for k in range(0, length, 4):
-        if differs(text, start, records, record, k) != 0:
+        word = record + WORDS + (k >> 1)
+        if (peek(text, start + k) ^ records[word]) & records[word + 1] != 0:
             return False
     low, high = piece_at(bounds, start)
     end = start + length

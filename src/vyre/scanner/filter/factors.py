@@ -9,17 +9,18 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, reduce
 from itertools import product
+from operator import or_
 from typing import NamedTuple
 
 from vyre.scanner.filter import rarity
 from vyre.scanner.filter.atoms import CASE_BIT, Atom, Probe
-from vyre.scanner.filter.chains import ANY, Chain, Step, alternatives, chain_of, items_of
+from vyre.scanner.filter.chains import Chain, Step, alternatives, chain_of, items_of
 from vyre.scanner.filter.guards import Guard, guard_of
 from vyre.scanner.filter.planes import MAX_OFFSET, choose_probes
-from vyre.scanner.tree import Bytes, Node
+from vyre.scanner.tree import Bytes, Node, span
 
 _MAX_TAKEN = 40  # Bytes of one repeat that join a run.
 _MAX_STRING = 32
@@ -29,16 +30,20 @@ _MAX_OPENED = 8  # Choices to try in one chain.
 _MAX_DEPTH = 4
 _GRAM, _MAX_SHARING, _COMMON_RARITY = 3, 8, 0.5
 _BREAKS = 1 << ord(" ") | 1 << ord("\n")
+_PRINTED = span(32, 126) | _BREAKS
+_MATCHER_COST = 3.0
 _ENTRY_COST = 5e-4
 _GOOD_ENOUGH = 0.015
 
 
 class Factor(NamedTuple):
     atoms: list[Atom]
-    # A match has from `nearest` to `reach` bytes in front of its atom, all from `alphabet`.
+    # A match has from `nearest` to `reach` bytes in front of its atom. All are in `alphabet`, except
+    # for at most `strays`.
     nearest: int
     reach: int | None
     alphabet: int
+    strays: int
 
 
 class _Run(NamedTuple):
@@ -97,13 +102,17 @@ def _spellings(members: int) -> list[tuple[int, int]]:
     return sorted({(b | CASE_BIT, ~CASE_BIT & 255) if paired[b] else (b, 255) for b in paired})
 
 
+def _union(steps: Iterable[Step]) -> int:
+    return reduce(or_, (step.members for step in steps), 0)
+
+
 def _reach_cost(run: _Run) -> float:
     """Windows are longer, and a block's end needs one, if the atom can lie far into its match."""
-    cost = 0.0
-    for members, _, high in run.head:
-        is_endless = members & _BREAKS == _BREAKS
-        cost += min(high, 1000) * 1e-6 if high is not None else 0.05 if is_endless else 0.002
-    return cost
+    cost = sum(min(step.high or 0, 1000) for step in run.head) * 1e-6
+    endless = _union(step for step in run.head if step.high is None)
+    if endless & _PRINTED == _PRINTED:
+        return cost + _MATCHER_COST
+    return cost + (0.05 if endless & _BREAKS == _BREAKS else 0.002 if endless else 0)
 
 
 def _grams(string: bytes) -> list[bytes]:
@@ -206,14 +215,15 @@ def _factor(tree: Node, pattern: int, common: set[bytes]) -> Factor:
         probed = _as_probes(option.run, option.start) if option.length else option
         atoms += _atoms(pattern, option, probed)
         fronts += [[*o.run.chain.lead, *o.run.before(o.start)] for o in (option, probed)]
-    alphabet, reaches = 0, []
-    for steps in fronts:
-        reaches.append(sum(math.inf if step.high is None else step.high for step in steps))
-        for step in steps:
-            alphabet |= step.members
     nearest = min(sum(step.low for step in steps) for steps in fronts)
-    reach = None if max(reaches) == math.inf else int(max(reaches))
-    return Factor(atoms, nearest, reach, alphabet & ANY)
+    every = [step for steps in fronts for step in steps]
+    if all(step.high is not None for step in every):
+        reach = max(sum(step.high or 0 for step in steps) for steps in fronts)
+        return Factor(atoms, nearest, reach, _union(every), 0)
+    # In `GET [^ ]*`, the one space must not let a window run back over all the others.
+    alphabet = _union(step for step in every if step.high is None)
+    strays = max(sum(s.high or 0 for s in steps if s.members & ~alphabet) for steps in fronts)
+    return Factor(atoms, nearest, None, alphabet, strays)
 
 
 def choose(trees: list[Node]) -> list[Factor]:

@@ -22,7 +22,6 @@ from vyre.scanner.filter.atoms import (
     PATTERN,
     WORDS,
     confirms,
-    differs,
     finish,
     peek,
     report,
@@ -33,9 +32,10 @@ TAG_FACTOR = 0x2C1B3C6D
 IN_A_ROW = 4  # With samples this far apart, the words that lanes read are one vector.
 # The index starts with a factor for each word of a gram, and then has the bounds of the buckets.
 FACTORS = 4
-# An entry of a bucket names a record, and may lead to another entry. With a negative record it
-# stands for that many entries, in order of their strings, which start at `NEXT`.
-HASH, OFFSET, RECORD, NEXT, ENTRY = range(5)
+# An entry of a bucket names a record. Its key is its gram's hash, plus the string's four bytes that
+# lie `NEXT` from the gram, if it has four. With a negative record it stands for a list of that many
+# entries, in order of their strings, which starts at `NEXT`; there, `NEXT` leads to a prefix.
+KEY, OFFSET, RECORD, NEXT, ENTRY = range(5)
 
 
 @func
@@ -129,15 +129,6 @@ def _hash(text: Any, at: int, index: Any, fold: int) -> int:
     return hash
 
 
-@func
-def _is_likely(text: Any, start: int, index: Any, entry: int, records: Any) -> Any:
-    """Whether an entry stands for several strings, or the first and last words of its own fit."""
-    record, at = max(index[entry + RECORD], 0), max(start, 0)
-    last = max(records[record + LENGTH] - 1, 0) & -4
-    wrong = differs(text, at, records, record, 0) | differs(text, at, records, record, last)
-    return (start >= 0) & ((wrong == 0) | (index[entry + RECORD] < 0))
-
-
 @kernel
 def _confirm(
     text: In[u8],
@@ -185,20 +176,19 @@ def _confirm(
             count, left, likely = left, 0, 0
             for k in range(count):  # Try one entry of each bucket.
                 at, hash, entry, last = chosen[k, 0], chosen[k, 1], chosen[k, 2], chosen[k, 3]
-                start = at - index[entry + OFFSET]
-                tried[likely, 0], tried[likely, 1] = start, entry
-                likely += (index[entry + HASH] == hash) & _is_likely(
-                    text, start, index, entry, records
-                )
+                key, word = index[entry + KEY], peek(text, max(at + index[entry + NEXT], 0)) | fold
+                tried[likely, 0], tried[likely, 1] = at, entry
+                likely += (key == hash + word) | (key == hash)
                 chosen[left, 0], chosen[left, 1] = at, hash
                 chosen[left, 2], chosen[left, 3] = entry + ENTRY, last
                 left += entry + ENTRY < last
             for k in range(likely):
-                start, entry = tried[k, 0], tried[k, 1]
-                if index[entry + RECORD] < 0:
+                entry = tried[k, 1]
+                start, is_list = tried[k, 0] - index[entry + OFFSET], index[entry + RECORD] < 0
+                if is_list and start >= 0:
                     entry = _search(text, start, index, entry, records, fold)
-                while entry != 0:
-                    record, entry = index[entry + RECORD], index[entry + NEXT]
+                while entry != 0 and start >= 0:
+                    record, entry = index[entry + RECORD], index[entry + NEXT] if is_list else 0
                     if confirms(text, bounds, records, guards, record, start):
                         row = report(hits, row, batch, records[record + PATTERN], start, start)
     finish(hits, row, batch)

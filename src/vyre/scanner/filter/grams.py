@@ -15,8 +15,8 @@ from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter.gram_kernels import (
     ENTRY,
     FACTORS,
-    HASH,
     IN_A_ROW,
+    KEY,
     NEXT,
     OFFSET,
     RECORD,
@@ -57,6 +57,17 @@ class Shape(NamedTuple):
         return np.array([factor << 8 * n & 0xFFFFFFFF for factor, n in pairs], np.uint32)
 
 
+class _Grams(NamedTuple):
+    """The chosen grams, with a row for each string."""
+
+    offsets: HostArray
+    hashes: HostArray
+    tags: HostArray
+    # Four more of the string's bytes, from its farther end, and their distance from the gram.
+    checks: HostArray
+    distances: HostArray
+
+
 def _sums(values: HostArray, count: int) -> HostArray:
     """The sum of the `count` values from each position."""
     padded = np.concatenate([values, np.zeros(count, values.dtype)])
@@ -70,8 +81,7 @@ def rarities_in(text: HostArray, rarities: Any) -> Any:
     return bits
 
 
-def _rarest(strings: list[bytes], shape: Shape, fold: int, rarities: Any) -> tuple[Any, ...]:
-    """For each string, the offsets of its chosen grams, their hashes, and their tags' bits."""
+def _rarest(strings: list[bytes], shape: Shape, fold: int, rarities: Any) -> _Grams:
     lengths = np.fromiter(map(len, strings), np.int64, len(strings))
     starts, size = np.cumsum(lengths) - lengths, int(lengths.sum())
     pool = np.frombuffer(b"".join([*strings, bytes(4 * FACTORS + 4)]), np.uint8) | fold
@@ -98,7 +108,10 @@ def _rarest(strings: list[bytes], shape: Shape, fold: int, rarities: Any) -> tup
     if shape.beyond:
         mixed ^= words[chosen + shape.gram] << 16
         unknown = np.array([0xFFFF0000, 0xFF000000, 0], np.uint32)[left[chosen].clip(0, 2)]
-    return offsets[chosen], hashes, mixed * TAG_FACTOR | unknown
+    offsets, left = offsets[chosen], left[chosen]
+    distances = np.where(offsets > left, -offsets, left + shape.gram - 4)
+    checks = words[chosen + distances] * (lengths >= 4)[:, None]
+    return _Grams(offsets, hashes, mixed * TAG_FACTOR | unknown, checks, distances)
 
 
 def _sorted_entries(strings: list[bytes], records: list[int], address: int) -> list[int]:
@@ -128,12 +141,14 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
     cuts = [0, *(np.flatnonzero(np.diff(ends // _BATCH_BYTES)) + 1).tolist(), len(strings)]
     batches = (strings[a:b] for a, b in zip(cuts, cuts[1:], strict=False))
     chosen = [_rarest(batch, shape, fold, rarities) for batch in batches]
-    offsets, hashes, tags = (np.concatenate(part).ravel() for part in zip(*chosen, strict=True))
-    keys = hashes.astype(np.uint64) << 32 | offsets.astype(np.uint64)
+    grams = _Grams(*(np.concatenate(part).ravel() for part in zip(*chosen, strict=True)))
+    keys = grams.hashes.astype(np.uint64) << 32 | grams.offsets.astype(np.uint64)
     order = np.argsort(keys)
     keys, owners = keys[order], order // shape.stride
+    hashes = (keys >> 32).astype(np.uint32)
     entries = np.zeros((len(keys), ENTRY), np.int32)
-    entries[:, HASH], entries[:, OFFSET], entries[:, RECORD] = keys >> 32, keys, records[owners]
+    entries[:, KEY], entries[:, OFFSET] = hashes + grams.checks[order], keys
+    entries[:, RECORD], entries[:, NEXT] = records[owners], grams.distances[order]
 
     firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
     counts = np.diff(firsts, append=len(keys))
@@ -143,18 +158,18 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
     kept = int(is_kept.sum())
     bucket_bits = min(kept.bit_length() + 1, _MAX_SLOT_BITS)
     address = FACTORS + (1 << bucket_bits) + ENTRY
+    entries[firsts[is_long], KEY] = hashes[firsts[is_long]]
+    entries[firsts[is_long], RECORD] = -counts[is_long]
     folding, lists = bytes(byte | fold for byte in range(256)), list[int]()
     for first, count in zip(firsts[is_long].tolist(), counts[is_long].tolist(), strict=True):
         group = owners[first : first + count]
-        entries[first, RECORD] = -count
         entries[first, NEXT] = own = address + ENTRY * kept + len(lists)
         folded = [strings[k].translate(folding) for k in group.tolist()]
         lists += _sorted_entries(folded, records[group].tolist(), own)
 
-    entries = entries[is_kept]
-    ordered = entries[:, HASH].view(np.uint32)
+    entries, ordered = entries[is_kept], hashes[is_kept]
     sizes = np.bincount((ordered >> 32 - bucket_bits) + 1, minlength=(1 << bucket_bits) + ENTRY)
-    parts = shape.factors(), address + ENTRY * np.cumsum(sizes), entries.ravel(), [*lists, 0]
+    parts = shape.factors(), address + ENTRY * np.cumsum(sizes), entries.ravel(), lists
     index = np.concatenate(parts, dtype=np.int32, casting="unsafe")
-    slots = _slots(hashes, tags, 1 + int(np.count_nonzero(np.diff(ordered))))
+    slots = _slots(grams.hashes, grams.tags, 1 + int(np.count_nonzero(np.diff(ordered))))
     return Sieve(slots, index, fold * 0x01010101, bucket_bits, *shape)

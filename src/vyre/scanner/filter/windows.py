@@ -12,8 +12,9 @@ import numpy as np
 
 from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, i32, u8, u32
-from vyre.frontend.intrinsics import global_id
+from vyre.ops.common import own_run, runs
 from vyre.runtime.arguments import HostArray
+from vyre.scanner.filter.chains import ANY
 from vyre.scanner.filter.factors import Factor
 from vyre.scanner.filter.planes import MAX_OFFSET
 from vyre.scanner.filter.sieves import Hits
@@ -26,16 +27,18 @@ MIN_MARGIN = MAX_OFFSET + 1  # No atom is longer, with the byte that follows it.
 
 @kernel
 def _reach_back(
-    text: In[u8], alphabets: In[u32], patterns: In[i32], floors: In[i32], lows: InOut[i32]
+    text: In[u8], fronts: In[u32], patterns: In[i32], floors: In[i32], run: int, lows: InOut[i32]
 ) -> None:
-    k = global_id()
-    pattern, low = patterns[k], lows[k]
-    while low > floors[k]:
-        byte = text[low - 1]
-        if alphabets[pattern, byte >> 5] >> (byte & 31) & 1 == 0:
-            break
-        low -= 1
-    lows[k] = low
+    """A pattern's row of `fronts` has the bits of its alphabet, and then its strays."""
+    for k in range(*own_run(len(lows), run)):
+        pattern, low = patterns[k], lows[k]
+        strays = int(fronts[pattern, 8])
+        for at in range(low - 1, floors[k] - 1, -1):
+            strays -= int(~fronts[pattern, text[at] >> 5] >> (text[at] & 31) & 1)
+            if strays < 0:
+                break
+            low = at
+        lows[k] = low
 
 
 class Windows:
@@ -43,8 +46,10 @@ class Windows:
         self._nearest = np.array([min(factor.nearest, _FAR) for factor in factors])
         reaches = [_FAR if factor.reach is None else factor.reach for factor in factors]
         self._reach = np.minimum(reaches, _FAR)
-        packed = b"".join(factor.alphabet.to_bytes(32, "little") for factor in factors)
-        self._alphabets = Resident(np.frombuffer(packed, "<u4").reshape(-1, 8))
+        rows = (f.alphabet | min(f.strays, _FAR) << 256 for f in factors)
+        packed = b"".join(row.to_bytes(36, "little") for row in rows)
+        self._fronts = Resident(np.frombuffer(packed, "<u4").reshape(-1, 9))
+        self._can_stop = np.array([factor.alphabet != ANY for factor in factors])
 
     def around(self, work: Work, hits: Hits, stop: int, goes_on: bool) -> tuple[Any, Any, Any]:
         """Sorted and disjoint windows before `stop`, as a pattern, a start and an end for each."""
@@ -66,7 +71,7 @@ class Windows:
         previous = np.concatenate([[0], covered[:-1]]) - (pattern << 32)
         low = np.maximum(np.maximum(previous, first - self._reach[pattern]), 0)
         first = np.minimum(first, end)
-        walks = np.flatnonzero((first - low > _NEAR) & (low < high))
+        walks = np.flatnonzero((first - low > _NEAR) & (low < high) & self._can_stop[pattern])
         if len(walks):
             low[walks] = self._walk(work, pattern[walks], low[walks], first[walks])
         is_kept = low < high
@@ -74,5 +79,6 @@ class Windows:
 
     def _walk(self, work: Work, *columns: HostArray) -> HostArray:
         patterns, floors, lows = (column.astype(np.int32) for column in columns)
-        _reach_back[len(lows)](work.text, self._alphabets.on(work.device), patterns, floors, lows)
+        fronts, run = self._fronts.on(work.device), runs(len(lows), work.schedule.lanes)
+        _reach_back[runs(len(lows), run)](work.text, fronts, patterns, floors, run, lows)
         return lows

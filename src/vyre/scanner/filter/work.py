@@ -17,14 +17,21 @@ class Schedule(NamedTuple):
     margin: int  # The fewest bytes past a block that the filter sees, if the text goes on.
     rows: int  # The words of marks that one workgroup makes.
     run: int  # The words of marks that one lane confirms.
+    lanes: int  # The most that share out a list.
     depth: int  # The marks that a lane works on together.
     batch: int  # The rows of hits that a lane takes at a time; a power of two.
     hits: int  # A block with more is scanned in halves.
 
 
-_CPU = Schedule(block=8 << 20, margin=4096, rows=512, run=2048, depth=128, batch=32, hits=1 << 21)
-_GPU = Schedule(block=32 << 20, margin=4096, rows=32, run=2, depth=2, batch=1, hits=1 << 22)
-_INTERPRETER = Schedule(block=1 << 20, margin=4096, rows=1, run=1, depth=2, batch=1, hits=1 << 20)
+_CPU = Schedule(
+    block=8 << 20, margin=4096, rows=512, run=2048, lanes=256, depth=128, batch=32, hits=1 << 21
+)
+_GPU = Schedule(
+    block=32 << 20, margin=4096, rows=32, run=2, lanes=1 << 16, depth=2, batch=1, hits=1 << 22
+)
+_INTERPRETER = Schedule(
+    block=1 << 20, margin=4096, rows=1, run=1, lanes=1 << 16, depth=2, batch=1, hits=1 << 20
+)
 
 
 def choose(capabilities: Capabilities) -> Schedule:
