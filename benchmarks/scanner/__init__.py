@@ -1,0 +1,1 @@
+"""vy.Scanner beside Hyperscan, ahocorasick_rs and ripgrep."""

@@ -1,0 +1,113 @@
+"""The other scanners, each set up once and used in its quickest way that still gives positions."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from pathlib import Path
+
+import ahocorasick_rs
+import hyperscan
+import re2
+
+from benchmarks import timing
+from benchmarks.scanner.workloads import Workload
+
+Search = Callable[[bytes], list[tuple[int, ...]]]
+
+_RIPGREP_PATIENCE = 30
+
+
+def hyperscan_search(workload: Workload) -> Search:
+    """(pattern, end) for every end of a match. It refuses the secrets if it is asked for starts."""
+    database, own = hyperscan.Database(mode=hyperscan.HS_MODE_BLOCK), threading.local()
+    patterns = [pattern.encode() for pattern in workload.patterns]
+    database.compile(patterns, ids=list(range(len(patterns))), literal=workload.is_literal)
+
+    def search(text: bytes) -> list[tuple[int, ...]]:
+        if not hasattr(own, "scratch"):
+            own.scratch = hyperscan.Scratch(database)
+        found: list[tuple[int, ...]] = []
+        database.scan(
+            text, lambda pattern, start, end, flags, context: found.append((pattern, end)),
+            scratch=own.scratch,
+        )  # fmt: skip
+        return found
+
+    return search
+
+
+def aho_corasick_search(workload: Workload) -> Search:
+    """(pattern, start, end) for every occurrence, from a full DFA."""
+    automaton = ahocorasick_rs.BytesAhoCorasick(
+        [pattern.encode() for pattern in workload.patterns],
+        implementation=ahocorasick_rs.Implementation.DFA,
+    )
+    return lambda text: automaton.find_matches_as_indexes(text, overlapping=True)
+
+
+def re2_matches(workload: Workload, numbers: set[int], text: bytes) -> list[tuple[int, ...]]:
+    """What vyre must give for some of the patterns."""
+    options = re2.Options()
+    options.max_mem = 1 << 28
+    found = [
+        (number, *match.span())
+        for number in numbers
+        for match in re2.compile(workload.patterns[number].encode(), options).finditer(text)
+    ]
+    return sorted(found, key=lambda row: (row[1], row[0]))
+
+
+def seconds(search: Search, workload: Workload, threads: int) -> float:
+    """Threads take whole files, or parts of the text that were cut at line ends beforehand."""
+    text, files = workload.text, workload.files
+    if files:
+        shares = [files[k::threads] for k in range(threads)]
+    else:
+        cuts = [text.find(b"\n", len(text) * k // threads) + 1 for k in range(1, threads)]
+        shares = [[text[a:b]] for a, b in pairwise([0, *cuts, len(text)])]
+
+    def work(share: list) -> list:
+        return [search(item.read_bytes() if files else item) for item in share]
+
+    if threads == 1:
+        return timing.best(lambda: work(shares[0]))
+    with ThreadPoolExecutor(threads) as pool:
+        return timing.best(lambda: list(pool.map(work, shares)))
+
+
+def ripgrep_seconds(workload: Workload, threads: int) -> float | str:
+    """To count matches in files, less the time to start and compile; or why there is no figure."""
+    if not shutil.which("rg"):
+        return "not installed"
+    with tempfile.TemporaryDirectory() as name:
+        patterns, text, empty = (Path(name, part) for part in ("patterns", "text", "empty"))
+        patterns.write_text("\n".join(workload.patterns), "utf-8")
+        text.write_bytes(b"" if workload.files else workload.text)
+        empty.touch()
+        command = ["rg", "--no-config", "--count-matches", "--text", "--no-unicode", f"-j{threads}"]
+        command += ["--dfa-size-limit=1G", "--regex-size-limit=1G", f"--file={patterns}"]
+        command += ["--fixed-strings"] if workload.is_literal else []
+
+        def run(*paths: Path) -> None:
+            done = subprocess.run(
+                [*command, *paths], capture_output=True, timeout=_RIPGREP_PATIENCE
+            )
+            if done.returncode > 1:
+                done.check_returncode()
+
+        try:
+            whole, start = (
+                min(timing.seconds(lambda paths=paths: run(*paths)) for _ in range(2))
+                for paths in (workload.files or [text], [empty])
+            )
+        except subprocess.TimeoutExpired:
+            return f"over {_RIPGREP_PATIENCE} s"
+        except subprocess.CalledProcessError:
+            return "refused"
+        return whole - start if whole > start else "too quick to time"
