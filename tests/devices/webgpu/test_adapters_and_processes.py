@@ -152,3 +152,24 @@ def test_threads_may_share_the_device(webgpu):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, [3, 70, 500, 9000]))
+
+
+def test_an_adapters_own_subgroups_are_used_as_the_probe_finds_them(webgpu, monkeypatch):
+    """SwiftShader's have 4 lanes, so this looks at no more than the first 4."""
+    native, features = adapters.adapters()[0].open()
+    if "subgroup" not in native.features:
+        assert not features.subgroups
+        return
+    assert sum(probe.has_subgroups_of(native, size) for size in (4, 8, 16, 32)) <= 1
+    assert not features.subgroups or probe.has_subgroups_of(native, 32)
+    target = webgpu.backend.target._replace(features=features._replace(subgroups=True))
+    monkeypatch.setattr(webgpu.backend._queue, "_target", target)
+
+    @vy.kernel(workgroup=32)
+    def mix(x: InOut[i32]):
+        i = vy.global_id()
+        x[i] = vy.subgroup_shuffle(x[i], 3 - i % 4) + i32(vy.subgroup_ballot(i % 2 == 0) & 15)
+
+    x = np.arange(32, dtype=i32) * 10
+    mix[32](x)
+    assert x[:4].tolist() == [35, 25, 15, 5] and "subgroupShuffle" in mix.inspect(32, x).source

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -82,6 +83,10 @@ def _enumerate() -> list[Adapter]:
         os.register_at_fork(after_in_child=lambda: forked.append(True))
     natives = wgpu.gpu.enumerate_adapters_sync()
     immortalise(natives)
+    return ranked(natives)
+
+
+def ranked(natives: Sequence[Any]) -> list[Adapter]:
     first_interface: dict[tuple[int, int], str] = {}
     kept = []
     for interface in _INTERFACES:

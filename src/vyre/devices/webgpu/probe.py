@@ -31,6 +31,7 @@ _FACTOR, _ADDEND, _FUSED = np.array([1 + 2**-12, -1 - 2**-11, 2**-24], np.float3
 
 _F64_OPERATIONS = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.SQRT, ops.FMA
 _F64_SAMPLES = 1024
+_GROUP = 128
 # The size of other makers' subgroups may change from one shader to the next.
 _NVIDIA = 0x10DE
 
@@ -46,10 +47,22 @@ def examine(device: Any, name: str) -> abi.Features:
         fused_fma=bool(fused == _FUSED),
         u64=has_u64,
         f64=has_u64 and "shader-f64" in device.features and not wrong_in_f64(device),
-        subgroups="subgroup" in device.features and device.adapter.info["vendor_id"] == _NVIDIA,
+        subgroups=(
+            "subgroup" in device.features
+            and device.adapter.info["vendor_id"] == _NVIDIA
+            and has_subgroups_of(device, ops.SUBGROUP_SIZE)
+        ),
         # A driver in software pays for the idle invocations of the last workgroup.
         group_size=16 if device.adapter.info["adapter_type"] == "CPU" else 256,
     )
+
+
+def has_subgroups_of(device: Any, size: int) -> bool:
+    """Whether a subgroup is that many neighbouring invocations."""
+    lanes = np.arange(_GROUP, dtype=np.uint32)
+    body = "data[id.x] = subgroupShuffle(id.x, (id.x % SIZE) ^ 1u) + subgroupBallot(true).x;"
+    found = _run(device, body.replace("SIZE", f"{size}u"), lanes, invocations=_GROUP)
+    return np.array_equal(found, (lanes ^ 1) + np.uint32(2**size - 1))
 
 
 def wrong_in_f64(device: Any) -> list[str]:
@@ -78,7 +91,8 @@ def _run(
 ) -> NDArray[Any]:
     source = f"""
     @group(0) @binding(0) var<storage, read_write> data: array<{type}>;
-    @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {{ {body} }}"""
+    @compute @workgroup_size({min(invocations, _GROUP)})
+    fn main(@builtin(global_invocation_id) id: vec3u) {{ {body} }}"""
     stage = {"module": device.create_shader_module(code=source), "entry_point": "main"}
     pipeline = device.create_compute_pipeline(layout="auto", compute=stage)
     buffer = device.create_buffer_with_data(data=data, usage="STORAGE|COPY_SRC")
@@ -88,7 +102,7 @@ def _run(
     compute = encoder.begin_compute_pass()
     compute.set_pipeline(pipeline)
     compute.set_bind_group(0, group)
-    compute.dispatch_workgroups(invocations)
+    compute.dispatch_workgroups(-(-invocations // _GROUP))
     compute.end()
     device.queue.submit([encoder.finish()])
     return np.frombuffer(device.queue.read_buffer(buffer), data.dtype)
