@@ -77,3 +77,13 @@ def test_an_artifact_for_gpus_alone_has_their_kernels_and_runs_anywhere():
         artifact = vy.compile(program, a, targets=targets)
         assert ("squares" in artifact.explain()) == (targets != ["cpu"])
         assert_same(artifact(a), np.cumsum(a))
+
+
+def test_a_resident_graph_decides_the_device_and_so_the_kernels(cuda):
+    g = vy.graph.Graph.from_edges(np.int32([0, 1]), np.int32([1, 2])).to(cuda)
+    program = vy.program(lambda g, source: vy.ops.cumsum(vy.graph.bfs(g, source)))
+    with vy.device("cpu") as cpu, vy.profile() as profile:
+        assert np.asarray(program(g, np.int32([0]))).tolist() == [0, 1, 3]
+        with pytest.raises(vy.ArgumentError, match=r"\.to\('cpu'\)"):
+            program(g, cpu.array(np.int32([0])))
+    assert any("squares" in entry.name for entry in profile.entries)

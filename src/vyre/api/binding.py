@@ -70,6 +70,8 @@ class ArrayArguments:
             elif home is not device:
                 message = f"{name} is on {home.name}, and {reason} on {device.name}"
                 fix = f"copy it there, with vy.device({device.name!r}).array({name}.numpy())."
+                if not name.isidentifier():  # A graph's array.
+                    fix = f"move it there, with its .to({device.name!r})."
                 raise ArgumentError(Code.WRONG_DEVICE, message, fix)
         return (device, []) if device else registry.current()
 

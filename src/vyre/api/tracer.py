@@ -23,6 +23,7 @@ from vyre.ir.nodes import Kernel
 from vyre.ir.types import BY_DTYPE, ScalarType
 from vyre.planner.graph import MAX_STEPS, Node, Tensor
 from vyre.planner.terms import Term
+from vyre.runtime.array import Array
 
 _MAX_AXES = 64  # As in NumPy.
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -74,7 +75,8 @@ class Tracer:
     def for_gpu(self) -> bool:
         """Whether to divide work as a GPU wants it. No result may depend on the answer."""
         self.is_scheduled = True
-        return self._is_gpu
+        homes = (array.device for array, _ in self.held.values() if isinstance(array, Array))
+        return next((home.capabilities.is_gpu for home in homes), self._is_gpu)
 
     def watch(self, guards: Sequence[Guard]) -> None:
         for guard in guards:
