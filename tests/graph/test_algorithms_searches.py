@@ -69,11 +69,12 @@ def test_large_searches_agree_with_scipy_on_any_number_of_threads(threads, monke
 
 def test_the_searches_of_a_large_gpu_have_no_race(monkeypatch):
     src, dst = random_edges(150, 3, skew=2)
-    g, expected = Graph.from_edges(src, dst), model.levels(150, src, dst, True, [src[0]])
-    tree = bfs(g, src[0], parents=True)[1]
+    g = Graph.from_edges(src, dst, lengths(len(src), "f4", 1))
+    expected = bfs(g, src[0], parents=True), sssp(g, src[0])
     monkeypatch.setattr(schedule, "_SMALL", model.FINE)
     with vy.device("reference"):
-        np.testing.assert_array_equal(bfs(g, src[0], parents=True), (expected, tree))
+        np.testing.assert_array_equal(bfs(g, src[0], parents=True), expected[0])
+        assert_same(sssp(g, src[0]), expected[1])
 
 
 def test_a_team_walks_the_levels_of_a_grid_without_launches(monkeypatch):

@@ -35,7 +35,7 @@ from vyre.graph.frontier import (
 )
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
-from vyre.graph.teams import DEPTH, EDGES, EDGES_DONE, HEAD, PULLING, SETTLED, walker
+from vyre.graph.teams import DEPTH, EDGES, EDGES_DONE, HEAD, PULLING, SETTLED, as_team, walk_levels
 from vyre.ops.common import Static
 
 # Pushing an edge costs about as much as this many vertices and edges that a pull might look at.
@@ -268,7 +268,7 @@ def search(
 
     def prepare() -> None:
         if schedule.team:
-            walker(schedule.team)(
+            as_team(walk_levels, schedule.team)(
                 offsets, targets, deepest, claimed, levels, queue, state, schedule
             )
         settle[lanes](queue, state, claimed, seen, schedule)

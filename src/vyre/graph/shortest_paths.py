@@ -10,6 +10,7 @@ Rounding never reverses the order of two sums, so every order of relaxation ends
 
 from __future__ import annotations
 
+import inspect
 import math
 from typing import Any
 
@@ -23,6 +24,7 @@ from vyre.frontend.annotations import In, InOut, Out, f32, f64, i32, i64
 from vyre.frontend.intrinsics import (
     atomic_add,
     atomic_exchange,
+    barrier,
     bitcast,
     global_id,
 )
@@ -46,6 +48,7 @@ from vyre.graph.delta_steps import (
     unsorted,
 )
 from vyre.graph.frontier import (
+    PIECES,
     RUNNING,
     STATE_SIZE,
     TAIL,
@@ -59,6 +62,7 @@ from vyre.graph.heap import drop_top, rise
 from vyre.graph.hops import search_from
 from vyre.graph.queries import Queries
 from vyre.graph.rows import degree
+from vyre.graph.teams import TURNS, as_team
 from vyre.ops.common import Static
 
 SAMPLES = 64
@@ -149,6 +153,42 @@ def steer(
     state[EDGES], state[CREDIT] = 0, credit
 
 
+# The kernels of a step, as helpers for a team.
+_relax, _settle, _steer, _divide, _cut_rows = (
+    func(inspect.unwrap(phase)) for phase in (relax, settle, steer, divide, cut_rows)
+)
+
+
+def step_together(
+    offsets: In[i32],
+    targets: In[i32],
+    weights: In[Any],
+    cells: InOut[Any],
+    pending: InOut[i32],
+    near: InOut[i32],
+    far: InOut[i32],
+    slots: InOut[i32],
+    pieces: InOut[i32],
+    bounds: InOut[Any],
+    state: InOut[i32],
+    schedule: Static,
+    infinity: Static,
+) -> None:
+    """The same steps on one workgroup, for as long as they are too small to repay launches."""
+    while state[RUNNING] and max(state[PIECES], state[TAIL] // 2) <= TURNS * schedule.lanes:
+        _relax(targets, weights, pieces, cells, far, bounds, state, schedule, infinity)
+        barrier()
+        _settle(far, cells, pending, bounds, state, schedule, infinity)
+        barrier()
+        if global_id() == 0:
+            _steer(offsets, targets, weights, cells, pending, slots, bounds, state, schedule)
+        barrier()
+        _divide(pending, cells, near, far, bounds, state, schedule, infinity)
+        barrier()
+        _cut_rows(offsets, near, state, pieces, schedule)
+        barrier()
+
+
 @kernel
 def finish(cells: In[Any], distances: Out[Any]) -> None:
     distances[global_id()] = bitcast(distances.dtype, cells[global_id(), KNOWN])
@@ -167,10 +207,14 @@ def search(
 
     def prepare() -> None:
         steer[1](offsets, targets, weights, cells, pending, slots, *control)
-
-    def wide_step() -> None:
         divide[lanes](pending, cells, near, far, *control, infinity)
         cut_rows[lanes](offsets, near, state, pieces, schedule)
+        if schedule.team:
+            arrays = offsets, targets, weights, cells, pending, near, far, slots, pieces
+            together = schedule._replace(lanes=schedule.team)
+            as_team(step_together, schedule.team)(*arrays, bounds, state, together, infinity)
+
+    def wide_step() -> None:
         relax[lanes](targets, weights, pieces, cells, far, *control, infinity)
         settle[lanes](far, cells, pending, *control, infinity)
         prepare()

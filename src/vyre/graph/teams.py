@@ -65,6 +65,6 @@ def walk_levels(
 
 
 @cache
-def walker(team: int) -> Any:
-    """`walk_levels` as a kernel, ready to launch on one workgroup."""
-    return kernel(workgroup=team)(walk_levels)[team]
+def as_team(function: Any, size: int) -> Any:
+    """`function` as a kernel, ready to launch on one workgroup."""
+    return kernel(workgroup=size)(function)[size]
