@@ -7,6 +7,7 @@
 #   make bench-graph           vy.graph beside SciPy
 #   make bench-egraph          vy.egraph beside egglog
 #   make bench-webgpu          a launch on WebGPU, beside plain wgpu
+#   make bench-cluster         two Dask workers beside one, and the cost of a task
 #   make bench-cuda            vyre on a GPU, beside CUDA C and Numba CUDA
 
 PYTHON ?= python3
@@ -23,7 +24,7 @@ FIND_LLVM := import llvmlite, pathlib; \
 unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
-.PHONY: run test bench bench-programs bench-ops bench-graph bench-egraph bench-cuda
+.PHONY: run test bench bench-programs bench-ops bench-graph bench-egraph bench-cuda bench-cluster
 .PHONY: bench-webgpu
 
 run: $(VENV)/installed-run
@@ -40,6 +41,9 @@ bench: $(VENV)/installed-bench
 
 bench-programs bench-ops bench-graph bench-egraph: bench-%: $(VENV)/installed-bench
 	@$(BIN)/python -m benchmarks.$*
+
+bench-cluster: $(VENV)/installed-cluster
+	@$(BIN)/python -m benchmarks.cluster
 
 bench-cuda: $(VENV)/installed-bench-cuda
 	@$(BIN)/python -m benchmarks.cuda $(NAMES)
@@ -60,6 +64,7 @@ $(BIN)/pip:
 $(VENV)/installed-test: EXTRAS := [test,bench,cuda,webgpu,graph,cluster,notebook]
 $(VENV)/installed-test: PINNED := torch==2.13.0
 $(VENV)/installed-bench: EXTRAS := [bench]
+$(VENV)/installed-cluster: EXTRAS := [cluster]
 $(VENV)/installed-bench-cuda: EXTRAS := [cuda,bench-cuda]
 $(VENV)/installed-webgpu: EXTRAS := [webgpu]
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip

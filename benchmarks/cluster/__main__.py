@@ -16,7 +16,7 @@ from benchmarks.cluster import measure, report
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
     parser.add_argument("--patterns", metavar="FILE", help="for the long scan; it has its own")
-    parser.add_argument("--gigabytes", type=float, default=8, help="in the long scan (8)")
+    parser.add_argument("--gigabytes", type=float, default=4, help="in the long scan (4)")
     options = parser.parse_args()
     os.environ["VYRE_NUM_THREADS"] = "1"
     print(machine.describe(1, ("distributed",)).replace("threads on each side", "thread a worker"))

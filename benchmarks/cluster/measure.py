@@ -37,12 +37,12 @@ class Costs(NamedTuple):
     alone: float
     one_worker: float
     two_workers: float
-    client_per_byte: float
     client_per_file: float
     client_per_match: float
     client_per_task: float
     task_in_a_batch: float
     task_by_itself: float
+    dask_by_itself: float
 
 
 class _Run(NamedTuple):
@@ -82,7 +82,7 @@ def _total(x):
     return vy.ops.sum(x)
 
 
-def _tasks(client: Client) -> tuple[float, float, float]:
+def _tasks(client: Client) -> tuple[float, ...]:
     calls = [(np.full(8, k, np.int32),) for k in range(_TASKS)]
     artifact = vy.compile(_total, *calls[0])
 
@@ -96,7 +96,10 @@ def _tasks(client: Client) -> tuple[float, float, float]:
     batch = seconds(lambda: run(_TASKS))
     processor = time.process_time() - processor
     single = statistics.median(seconds(lambda: run(1)) for _ in range(100))
-    return processor / _TASKS, batch / _TASKS, single
+    plain = statistics.median(
+        seconds(lambda: client.submit(np.sum, *calls[0], pure=False).result()) for _ in range(100)
+    )
+    return processor / _TASKS, batch / _TASKS, single, plain
 
 
 def _client_time(client: Client, folder: Path, *arguments: object) -> tuple[float, int]:
@@ -108,17 +111,18 @@ def costs(client: Client, folder: Path, patterns: str | None, size: float) -> Co
     """It leaves the cluster with one worker."""
     text = _source_code(int(min(size, _FILE_BYTES)))
     long, words, small = folder / "long", folder / "words", folder / "small"
+    files = min(_FILES, len(text) // 10_000)
     long.write_bytes(text)
     words.write_bytes(text[:_WORD_BYTES])
     small.mkdir()
-    for k in range(_FILES):
+    for k in range(files):
         (small / str(k)).write_bytes(text[k * 100 : k * 100 + 1000])
     copies = max(round(size / len(text)), 1)
     size = copies * len(text)
     del text
 
     tasks = _tasks(client)
-    per_file = _client_time(client, folder, "Copyright", small)[0] / _FILES
+    per_file = _client_time(client, folder, "Copyright", small)[0] / files
     processor, matches = _client_time(client, folder, r"\w{6,}", words, words)
     given = ["-f", patterns] if patterns else [f"--regexp={pattern}" for pattern in _PATTERNS]
     arguments = *given, *[long] * copies
@@ -129,5 +133,4 @@ def costs(client: Client, folder: Path, patterns: str | None, size: float) -> Co
     while len(client.nthreads()) > 1:
         time.sleep(0.1)
     one = _best(client, folder, alone, *arguments)
-    per_unit = two.processor / size, per_file, processor / matches
-    return Costs(size, alone.wall, one.wall, two.wall, *per_unit, *tasks)
+    return Costs(size, alone.wall, one.wall, two.wall, per_file, processor / matches, *tasks)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from benchmarks.cluster.measure import Costs
 from benchmarks.tables import at_least, duration, table
+from vyre.cli.scan.tasks import Sizes
 
 _MAX_OVERHEAD = 0.030
+_RANGE = Sizes().range
 
 
 def measured(costs: Costs) -> str:
@@ -23,6 +25,7 @@ def measured(costs: Costs) -> str:
         ["Two workers beside one", *at_least(costs.one_worker / costs.two_workers, 1.6)],
         overhead("A tiny task, among a thousand", costs.task_in_a_batch),
         overhead("A tiny task, sent and awaited by itself", costs.task_by_itself),
+        ["The same with NumPy, which is Dask's share", duration(costs.dask_by_itself), "", ""],
     ]
     note = (
         f"`vyre scan` reads {costs.size / 1e9:.1f} GB of Python source from the page cache, and"
@@ -39,12 +42,11 @@ def estimated(costs: Costs, workers: int) -> str:
         return f"{demand * seconds / 1e3:,.0f} kB"
 
     rows = [
-        ["Storage", "", f"it delivers under {demand / 1e9:,.0f} GB/s in all"],
+        ["Storage", "", f"it delivers under the {demand / 1e9:,.0f} GB/s that they can scan"],
         [
-            "Handing out ranges, and printing this scan's matches",
-            f"{duration(costs.client_per_byte * 1e9)} a GB",
-            f"the scan passes {1e-9 / costs.client_per_byte:,.0f} GB/s, or"
-            f" {costs.one_worker / costs.size / costs.client_per_byte:,.0f} such workers",
+            f"Handing out ranges of {_RANGE / 1e6:.0f} MB",
+            f"{duration(costs.client_per_task)} a task",
+            f"the scan passes {_RANGE / costs.client_per_task / 1e9:,.0f} GB/s",
         ],
         [
             "Walking folders",
