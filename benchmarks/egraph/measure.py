@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks import machine
 from benchmarks.egraph import peers
-from benchmarks.egraph.workloads import WORKLOADS, Rebuilding, Saturating, few_unions
+from benchmarks.egraph.workloads import WORKLOADS, Rebuilding, Saturating
 from benchmarks.tables import at_least, duration, table
 from benchmarks.timing import seconds, settle
 
@@ -68,15 +68,14 @@ def measure(device: Any) -> str:
             ours = min(ours, seconds(call))
             _check(work, g, expected)
         ratio, size = theirs / ours, g.nbytes / g.num_nodes
-        verdict = [f"{ratio:.2f}x", "", ""] if make is few_unions else at_least(ratio, _TARGET)
-        speeds.append([work.title, duration(ours), duration(theirs), *verdict])
+        speeds.append([work.title, duration(ours), duration(theirs), *at_least(ratio, _TARGET)])
         small = f"{size:.0f}", f"under {_MAX_BYTES}", "met" if size < _MAX_BYTES else "missed"
         memory.append([work.title, f"{g.num_nodes:,}", f"{g.num_classes:,}", *small])
     header = ["Workload", "vyre", "egglog", "Speed-up", "Target", "Verdict"]
     note = (
         f"Best of {_RUNS}. egglog runs parsed commands through its low-level bindings, on one "
         "thread or on all, whichever is quicker. Neither side bans rules. Rebuilding starts from "
-        "1M nodes, and unites 79% or 0.8% of 125,000 pairs of leaves."
+        "1M nodes that have just been rebuilt, and unites 79% or 0.8% of 125,000 pairs of leaves."
     )
     columns = ["Workload", "Nodes", "Classes", "Bytes a node", "Target", "Verdict"]
     sizes = table("Final graphs", columns, memory, "egglog ends with the same nodes and classes.")

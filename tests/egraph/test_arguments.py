@@ -22,6 +22,10 @@ from vyre.egraph import EGraph, Rule, saturation, staging
         ("(f ?x)", "'.x' is a variable, at column 4"),
         ('(f "a)', "not closed"),
         (r'"\q"', "bad escape"),
+        ('("f a)', "not closed, or has a bad escape, at column 2"),
+        pytest.param('"' + '\\"' * 100_000, "not closed", id="quadratic if each quote is tried"),
+        ("(f #1=a #1=b)", "is there twice, at column 9"),
+        ("#1=(f #1=a)", "is there twice"),
         ("(f #1#)", "names no subterm"),
         ("#1=(f #1#)", "names no subterm"),
         ("(f #1=)", "closes nothing"),
@@ -88,6 +92,13 @@ def test_an_id_that_the_graph_never_gave(bad):
     assert g.num_nodes == 1
 
 
+def test_ids_may_come_in_a_resident_array():
+    g = EGraph()
+    ids = vy.device("cpu").array(g.add_nodes(["a", "b", "a"]))
+    assert g.find(ids).tolist() == [1, 2, 1]
+    assert list(g.choose(ids)) == [1, 2]
+
+
 def test_the_hidden_parts_of_wide_nodes_have_no_ids():
     g = EGraph()
     g.add("(f a b c)")
@@ -115,6 +126,7 @@ def test_the_hidden_parts_of_wide_nodes_have_no_ids():
         lambda g: g.find(True),
         lambda g: g.find(np.ma.array([1, 1], mask=[0, 1])),
         lambda g: g.extract([1]),
+        lambda g: g.choose(np.array(1)),
         lambda g: g.extract(1, costs=3),
         lambda g: g.saturate([("(f ?a)", "?a")]),
         lambda g: g.saturate("(f ?a)"),

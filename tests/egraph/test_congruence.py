@@ -133,7 +133,7 @@ def test_twins_do_not_stay_in_memory():
     g = EGraph()
     g.add_nodes("f", np.full(100_000, g.add("a")))
     assert g.num_nodes == 2
-    assert g.nbytes < 4 * 100_000 + 1000  # Each id that was given out keeps its label.
+    assert g.nbytes < 8 * 100_000 + 1000  # Each id keeps its label, and its list of uses.
 
 
 def test_an_empty_graph(tmp_path):

@@ -1,5 +1,6 @@
 import math
 import random
+from collections import Counter, defaultdict
 from fractions import Fraction
 
 import pytest
@@ -56,6 +57,30 @@ def test_costs_decide():
     assert g.extract(root, lambda op: math.inf if op in "*+" else 1) == (3, "(<< a 1)")
     assert type(g.extract(root, {"a": 1})[0]) is int
     assert type(g.extract(root, {"a": 1.0})[0]) is float
+
+
+def test_only_operators_that_have_nodes_need_a_cost():
+    g = EGraph()
+    root = g.add("(f a a a)")
+    g.saturate([Rule("(g ?x)", "(h ?x)")])
+    assert g.extract(root, {"f": 2, "a": 3}.__getitem__)[0] == 11
+    assert type(g.extract(root, {"h": 0.5})[0]) is int
+
+
+def test_a_dict_with_a_default_gives_it():
+    g = EGraph()
+    root = g.add("(f a 2)")
+    assert g.extract(root, defaultdict(lambda: 10, {2: 3}))[0] == 23
+    assert g.extract(root, Counter(a=5))[0] == 5
+
+
+@pytest.mark.parametrize("huge", [1 << 10**7, Fraction(10**5000, 3)], ids=["int", "Fraction"])
+def test_one_cost_past_the_limit_is_refused_only_where_it_is_needed(huge):
+    g = EGraph()
+    a, root = g.add("a"), g.add("(f a)")
+    assert g.extract(a, {"f": huge}) == (1, "a")
+    with pytest.raises(vy.LimitError, match="8,192 bits"):
+        g.extract(root, {"f": huge})
 
 
 def test_extraction_sees_later_changes():

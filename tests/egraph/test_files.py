@@ -92,6 +92,18 @@ def test_a_subsumed_node_is_never_chosen(load, tmp_path):
     load(SAMPLE | {"nodes": nodes}).to_json(tmp_path / "again.json")
     g = EGraph.from_json(tmp_path / "again.json")
     assert g.extract(g.roots[0]) == (5.25, "(* größe 2)")
+    costs = {"<<": 0, "*": 9}
+    assert g.extract(g.roots[0], costs) == (10.25, "(* größe 2)")
+    g.to_json(tmp_path / "priced.json", costs)
+    g = EGraph.from_json(tmp_path / "priced.json")
+    assert g.extract(g.roots[0]) == (10.25, "(* größe 2)")
+    assert g.extract(g.roots[0], lambda op: int(op == "*")) == (1, "(* größe 2)")
+
+
+def test_a_cost_that_no_float_holds_is_not_written(load, tmp_path):
+    with pytest.raises(vy.InputError, match="the cost of '2' is too large"):
+        load(SAMPLE).to_json(tmp_path / "out.json", {"2": 10**5000})
+    assert not (tmp_path / "out.json").exists()
 
 
 def test_a_class_that_only_contains_itself_has_no_term(load):
@@ -123,6 +135,11 @@ def changed(**fields):
     return SAMPLE | {"nodes": SAMPLE["nodes"] | {"shift": SAMPLE["nodes"]["shift"] | fields}}
 
 
+def test_fields_of_other_tools_are_ignored(load):
+    g = load(changed(tags=["a"], type="i32") | {"class_data": {"top": {}}, "comment": ["x"]})
+    assert g.extract(g.roots[0]) == (2.75, "(<< größe 1)")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -136,6 +153,10 @@ def changed(**fields):
         ({"nodes": {"a": {"op": "a"}}}, "node 'a' has no \"eclass\""),
         ({"nodes": {"a": {"eclass": "a"}}}, "node 'a' has no \"op\""),
         ({"nodes": {"a": {"op": "a", "eclass": "a", "Cost": 5}}}, "did you mean cost"),
+        ({"nodes": {}, "root_eclass": []}, "did you mean root_eclasses"),
+        ({"nodes": {}, "roots": ["a"]}, "did you mean root_eclasses"),
+        ({"nodes": {"a": {"op": "f", "eclass": "a", "args": ["a"]}}}, "did you mean children"),
+        (changed(Subsumed=True), "did you mean subsumed"),
         (changed(op=["<<"]), "node 'shift' has .* for \"op\""),
         (changed(children="x"), "node 'shift' has no list"),
         (changed(children=["y"]), "node 'shift' has the child 'y', which is no node"),

@@ -22,6 +22,7 @@ from vyre.egraph.rows import (
     RIGHT,
     SLOT,
     STAMP,
+    UNPLACED,
     VACATED,
     look_up,
     probes,
@@ -40,22 +41,36 @@ def user(use: int) -> int:
     return (use - _FIRST_USE) >> 1
 
 
+@func
+def use_of(row: int, side: int) -> int:
+    return _FIRST_USE + 2 * row + side - LEFT
+
+
+def uses_for(rows: int) -> int:
+    return _FIRST_USE + 2 * rows
+
+
+@func
+def add_use(heads: Any, nexts: Any, name: int, use: int) -> None:
+    nexts[use], heads[name] = heads[name], use
+
+
 @kernel
 def chain_uses(rows: In[i32], heads: InOut[i32], nexts: Out[i32], run: int) -> None:
     """List each class's uses. The EQUAL rows go on the list of NOTHING."""
     begin, end = own_run(len(rows), run)
     for row in range(begin, end):
         op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
-        use = _FIRST_USE + 2 * row
+        use = use_of(row, LEFT)
         if op == EQUAL or (op >= LINK and left != NOTHING):
             nexts[use] = atomic_exchange(heads, NOTHING if op == EQUAL else left, use)
         if op >= LINK and right != NOTHING and right != left:
             nexts[use + 1] = atomic_exchange(heads, right, use + 1)
 
 
-def uses(engine: Engine, rows: Any, ids: int) -> tuple[Any, Any]:
-    """The first use of each class, and the use that follows each use."""
-    heads, nexts = engine.zeros(ids), engine.empty(_FIRST_USE + 2 * len(rows))
+def uses(engine: Engine, rows: Any, ids: int, spare: int = 0) -> tuple[Any, Any]:
+    """The first use of each class, and the use that follows each use, with room for more rows."""
+    heads, nexts = engine.zeros(ids), engine.empty(uses_for(len(rows) + spare))
     lanes, run = engine.divide(len(rows))
     chain_uses[lanes](rows, heads, nexts, run)
     return heads, nexts
@@ -82,7 +97,8 @@ def race(nexts: Any, one: int, other: int, most: int) -> Any:
 @func
 def move(rows: Any, table: Any, row: int, left: int, right: int) -> Any:
     """Give a row new children. Returns its twin, or a negative number if it took a new slot."""
-    table[rows[row, SLOT]] = VACATED
+    if rows[row, SLOT] != UNPLACED:
+        table[rows[row, SLOT]] = VACATED
     rows[row, LEFT], rows[row, RIGHT] = left, right
     twin = look_up(rows, table, rows[row, OP], left, right)
     if twin < 0:
@@ -123,7 +139,8 @@ def follow_unions(
                 left, right = kept if left == gone else left, kept if right == gone else right
                 twin, rows[row, STAMP] = move(rows, table, row, left, right), stamp
                 if twin < 0:
-                    nexts[use], heads[kept], room = heads[kept], use, room - 1
+                    add_use(heads, nexts, kept, use)
+                    room -= 1
                 else:
                     rows[twin, PRICE] = min(rows[twin, PRICE], rows[row, PRICE])
                     rows[row, OP], rows[row, LEFT] = EQUAL, rows[row, CLASS]

@@ -35,7 +35,8 @@ class Choices:
         self._engine, self._graph, self._prices = engine, graph, prices
         self._operators = list(operators.listed)
         self._rows = engine.read(graph.rows)
-        self._solve(prices.words)
+        self._most_words = min(MAX_WORDS, _MAX_WORTH_WORDS // len(graph.labels))
+        self._solve(min(prices.words, self._most_words))
 
     def _solve(self, words: int) -> None:
         table = self._prices.table(words)
@@ -45,10 +46,10 @@ class Choices:
 
     def _widen_for(self, classes: Any) -> None:
         while (self._worths[classes, -1] == TOO_LARGE).any():
-            ids, words = len(self._worths), self._worths.shape[1] - 2
-            if (more := min(4 * words, MAX_WORDS, _MAX_WORTH_WORDS // ids)) <= words:
+            words = self._worths.shape[1] - 2
+            if (more := min(4 * words, self._most_words)) <= words:
                 message = f"a tree's cost needs more than {32 * words:,} bits"
-                fix = "give its operators a cost of 0, or extract its parts."
+                fix = "use smaller costs or whole ones, or extract its parts."
                 raise LimitError(Code.EGRAPH_LIMIT, message, fix)
             self._solve(more)
 

@@ -1,4 +1,4 @@
-"""The resident graph. Each step makes a new one, so a step that fails leaves the last intact."""
+"""The resident graph. Each step here makes a new one, so one that fails leaves the last intact."""
 
 from __future__ import annotations
 
@@ -7,13 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.api.kernel import kernel
-from vyre.egraph.congruence import Closure, Table, closed, flattened, hashed
+from vyre.egraph.cascade import uses
+from vyre.egraph.congruence import Closure, Table, closed, flattened, hashed, rename
 from vyre.egraph.engine import Engine
 from vyre.egraph.ordering import compacted, in_order, scan
-from vyre.egraph.rows import CLASS, DEAD, LEFT, LINK, OP, RIGHT, WIDTH
+from vyre.egraph.rows import CLASS, DEAD, LEFT, LINK, NO_ID, OP, RIGHT, WIDTH
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, global_id
 from vyre.ops.common import own_run
+
+
+class Store(NamedTuple):
+    """What mending needs: the arrays whose first parts a graph is, and each class's uses."""
+
+    rows: Any
+    labels: Any
+    heads: Any
+    nexts: Any
 
 
 class Columns(NamedTuple):
@@ -25,10 +35,14 @@ class Columns(NamedTuple):
     num_nodes: int
     num_classes: int
     clock: int = 0  # The stamp of the rows that changed last.
+    store: Store | None = None
+    is_flat: bool = True  # If not, `labels` is a forest, and CLASS is any id of the row's class.
+    is_open: bool = False  # A rebuild has begun, and nothing but another may read the graph.
 
     @property
     def nbytes(self) -> int:
-        arrays = self.rows, self.labels, self.table and self.table.entries, self.spans
+        stored = self.store or (self.rows, self.labels)
+        arrays = *stored, self.table and self.table.entries, self.spans
         return sum(array.nbytes for array in arrays if array is not None)
 
 
@@ -77,13 +91,6 @@ def as_given(engine: Engine, rows: Any, ids: int, links: int) -> Columns:
     return Columns(engine.hold(rows), labels, None, None, *sizes)
 
 
-def with_room(engine: Engine, graph: Columns, count: int) -> Any:
-    """A copy of the graph's rows, with `count` more for the caller to fill."""
-    rows = engine.empty((len(graph.rows) + count, WIDTH))
-    engine.copy(graph.rows, rows[: len(graph.rows)])
-    return rows
-
-
 def _census(engine: Engine, closure: Closure, clock: int) -> tuple[Any, Columns]:
     """How many classes come before each id and before the end, and the graph with its sizes."""
     rows, live, labels, table = closure
@@ -95,27 +102,34 @@ def _census(engine: Engine, closure: Closure, clock: int) -> tuple[Any, Columns]
     return ranks, Columns(rows, labels, table, None, live, live - hidden, classes - hidden, clock)
 
 
-def _closed(engine: Engine, graph: Columns, rows: Any, ids: int) -> Closure:
+def _closed(engine: Engine, graph: Columns, rows: Any, ids: int, fresh: int = NO_ID) -> Closure:
     table = None
     if graph.table and graph.table.takes(len(rows) - len(graph.rows), len(rows)):
         table = Table(engine.empty(len(graph.table.entries)), graph.table.room)
         engine.copy(graph.table.entries, table.entries)
-    return closed(engine, rows, flattened(engine, graph.labels, ids), table, graph.clock)
+    return closed(engine, rows, flattened(engine, graph.labels, ids), table, graph.clock, fresh)
 
 
-def rebuilt(engine: Engine, graph: Columns, rows: Any, ids: int) -> Columns:
-    """The closure of `rows`, which came from `with_room` and name `ids` ids."""
-    rows, live, labels, table = _closed(engine, graph, rows, ids)
+def rebuilt(engine: Engine, graph: Columns, image: Any, ids: int) -> Columns:
+    """The closure of the graph's rows and those of a host `image`, which name `ids` ids."""
+    known, count = len(graph.rows), len(graph.rows) + len(image)
+    space = engine.empty((count + count // 32, WIDTH))
+    engine.copy(graph.rows, space[:known])
+    engine.copy(image, space[known:count])
+    rows, live, labels, table = _closed(engine, graph, space[:count], ids)
     if len(rows) > 2 * live:
         rows, table = compacted(engine, rows, live), None
     if not table or len(table.entries) > 16 * live + 16:
-        table = hashed(engine, rows, live)[0]
-    return _census(engine, Closure(rows, live, labels, table), graph.clock)[1]
+        table = hashed(engine, rows, labels, live)[0]
+    space = space if len(rows) == count else rows
+    store = Store(space, labels, *uses(engine, rows, ids, len(space) - len(rows)))
+    return _census(engine, Closure(rows, live, labels, table), graph.clock)[1]._replace(store=store)
 
 
 def grown(engine: Engine, graph: Columns, rows: Any, ids: int, kept: int) -> Columns:
-    """As `rebuilt`, but without a table, and only the ids below `kept` stay as they are."""
-    ranks, graph = _census(engine, _closed(engine, graph, rows, ids), graph.clock)
+    """The closure of `rows`, without a table. Only the ids below `kept` stay as they are."""
+    closure = _closed(engine, graph, rows, ids, fresh=len(graph.labels))
+    ranks, graph = _census(engine, closure, graph.clock)
     lanes, run = engine.divide(len(graph.rows))
     close_gaps[lanes](graph.rows, ranks, kept, run)
     before, total = (int(engine.read(ranks[k : k + 1])[0]) for k in (kept, ids))
@@ -123,12 +137,33 @@ def grown(engine: Engine, graph: Columns, rows: Any, ids: int, kept: int) -> Col
     return graph._replace(labels=labels, table=None)
 
 
+def flat(engine: Engine, graph: Columns) -> Columns:
+    """The graph with a representative for each label and CLASS."""
+    if graph.is_flat:
+        return graph
+    assert graph.store
+    labels = flattened(engine, graph.labels, len(graph.labels))
+    lanes, run = engine.divide(len(graph.rows))
+    rename[lanes](graph.rows, labels, engine.empty(0), graph.clock, engine.zeros(2), run)
+    return graph._replace(labels=labels, store=graph.store._replace(labels=labels), is_flat=True)
+
+
+def with_rows(engine: Engine, graph: Columns, rows: Any, hashes: bool = True) -> Columns:
+    """The graph with its live rows as they stand in `rows`, and a table for them."""
+    table = hashed(engine, rows, graph.labels, graph.live)[0] if hashes else None
+    return graph._replace(rows=rows, table=table, spans=None, store=None)
+
+
+def packed(engine: Engine, graph: Columns, hashes: bool = True) -> Columns:
+    graph = flat(engine, graph)
+    return with_rows(engine, graph, compacted(engine, graph.rows, graph.live), hashes)
+
+
 def arranged(engine: Engine, graph: Columns, operators: int, hashes: bool = True) -> Columns:
     """The graph with its rows in order, as matching and extraction need them."""
     if graph.spans is not None:
         return graph
-    ids = len(graph.labels)
+    graph, ids = flat(engine, graph), len(graph.labels)
     rows, spans = in_order(engine, graph.rows, graph.live, ids, operators), engine.zeros((ids, 2))
     delimit[len(rows)](rows, spans)
-    table = hashed(engine, rows, graph.live)[0] if hashes else None
-    return graph._replace(rows=rows, table=table, spans=spans)
+    return with_rows(engine, graph, rows, hashes)._replace(spans=spans)

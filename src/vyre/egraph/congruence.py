@@ -20,6 +20,7 @@ from vyre.egraph.rows import (
     EMPTY,
     EQUAL,
     LEFT,
+    NO_ID,
     OP,
     PRICE,
     RIGHT,
@@ -33,23 +34,28 @@ from vyre.egraph.rows import (
 )
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, atomic_cas, atomic_min
+from vyre.frontend.source import func
 from vyre.ops.common import own_run
 
 # A pass of `shorten` divides the depth of every tree by this.
 _HOPS = 16
 
 
-@kernel
-def unite(rows: InOut[i32], forest: InOut[i32], run: int) -> None:
+@func
+def hang(forest: Any, one: int, other: int) -> None:
     """Hang the larger id under the smaller, and then unite that with where it hung before."""
+    while one != other:
+        one, other = max(one, other), min(one, other)
+        above = atomic_min(forest, one, other)
+        one = other if above == one else above
+
+
+@kernel
+def unite(rows: In[i32], forest: InOut[i32], run: int) -> None:
     begin, end = own_run(len(rows), run)
     for row in range(begin, end):
         if rows[row, OP] == EQUAL:
-            rows[row, OP], one, other = DEAD, rows[row, LEFT], rows[row, RIGHT]
-            while one != other:
-                one, other = max(one, other), min(one, other)
-                above = atomic_min(forest, one, other)
-                one = other if above == one else above
+            hang(forest, rows[row, LEFT], rows[row, RIGHT])
 
 
 @kernel
@@ -82,11 +88,13 @@ def rename(
 ) -> None:
     """Rewrite each id to its label, and take rows whose children change out of the table, if any.
 
-    Counts the live rows, and those that have no slot.
+    The labels must hold what the EQUAL rows ask for. Counts live rows, and those without a slot.
     """
     begin, end = own_run(len(rows), run)
     live = unplaced = 0
     for row in range(begin, end):
+        if rows[row, OP] == EQUAL:
+            rows[row, OP] = DEAD
         if rows[row, OP] == DEAD:
             continue
         left, right, owner = rows[row, LEFT], rows[row, RIGHT], rows[row, CLASS]
@@ -102,13 +110,27 @@ def rename(
 
 
 @kernel
-def enter(rows: InOut[i32], table: InOut[i32], is_new: bool, counts: InOut[i32], run: int) -> None:
-    """Put rows in the table. Counts those that meet a twin in another class, and all twins."""
+def enter(
+    rows: InOut[i32],
+    table: InOut[i32],
+    forest: InOut[i32],
+    is_new: bool,
+    fresh: int,
+    counts: InOut[i32],
+    run: int,
+) -> None:
+    """Put rows in the table and unite twins, but leave out rows with a child from `fresh` on.
+
+    Counts those that meet a twin in another class, all twins, and those left out.
+    """
     begin, end = own_run(len(rows), run)
-    unions = twins = 0
+    unions = twins = later = 0
     for row in range(begin, end):
         op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
         if op == DEAD or not (is_new or rows[row, SLOT] == UNPLACED):
+            continue
+        if max(left, right) >= fresh:
+            rows[row, SLOT], later = UNPLACED, later + 1
             continue
         (slot, stride, base), twin = probes(table, op, left, right), -1
         while (entry := atomic_cas(table, slot, EMPTY, base + row)) != EMPTY:
@@ -120,12 +142,15 @@ def enter(rows: InOut[i32], table: InOut[i32], is_new: bool, counts: InOut[i32],
             own, other = rows[row, CLASS], rows[twin, CLASS]
             rows[row, OP] = DEAD if own == other else EQUAL
             rows[row, LEFT], rows[row, RIGHT] = own, other
+            hang(forest, own, other)
             unions, twins = unions + int(own != other), twins + 1
             if rows[row, PRICE] != UNPRICED:
                 atomic_min(rows, (twin, PRICE), rows[row, PRICE])
     if twins:
         atomic_add(counts, 0, unions)
         atomic_add(counts, 1, twins)
+    if later:
+        atomic_add(counts, 2, later)
 
 
 class Table(NamedTuple):
@@ -138,20 +163,27 @@ class Table(NamedTuple):
 
 
 def hashed(
-    engine: Engine, rows: Any, count: int, table: Table | None = None
-) -> tuple[Table, int, int]:
+    engine: Engine,
+    rows: Any,
+    forest: Any,
+    count: int,
+    table: Table | None = None,
+    fresh: int = NO_ID,
+) -> tuple[Table, int, int, int]:
     """Enter the `count` rows that `table` lacks, or that many live rows in a new table.
 
-    Also returns how many of them call for unions, and how many were twins.
+    Also returns the three counts of `enter`.
     """
     if is_new := table is None:
-        size = 1 << max(2 * count, len(rows), 15).bit_length()
+        # Where most rows will prove twins, a table that barely takes them all misses less.
+        wanted = 2 * count if fresh == NO_ID else (4 * count + 2) // 3
+        size = 1 << max(wanted, len(rows), 15).bit_length()
         table = Table(engine.zeros(size), size * 3 // 4)
     assert table is not None
-    counts, (lanes, run) = engine.zeros(2), engine.divide(len(rows))
-    enter[lanes](rows, table.entries, is_new, counts, run)
-    unions, twins = engine.read(counts).tolist()
-    return Table(table.entries, table.room - count + twins), unions, twins
+    counts, (lanes, run) = engine.zeros(3), engine.divide(len(rows))
+    enter[lanes](rows, table.entries, forest, is_new, fresh, counts, run)
+    unions, twins, later = engine.read(counts).tolist()
+    return Table(table.entries, table.room - count + twins + later), unions, twins, later
 
 
 class Closure(NamedTuple):
@@ -161,11 +193,18 @@ class Closure(NamedTuple):
     table: Table | None
 
 
-def closed(engine: Engine, rows: Any, forest: Any, table: Table | None, stamp: int) -> Closure:
-    """The closure of `rows` and of the unions in `forest`. All three arrays are used up."""
+def closed(
+    engine: Engine, rows: Any, forest: Any, table: Table | None, stamp: int, fresh: int
+) -> Closure:
+    """The closure of `rows` and of the unions in `forest`. All three arrays are used up.
+
+    Most ids from `fresh` on are expected to merge at once, so their users sit the first pass out.
+    """
+    has_unions = True  # In EQUAL rows alone, and not yet in the forest.
     while True:
         counts, (lanes, run) = engine.zeros(2), engine.divide(len(rows))
-        unite[lanes](rows, forest, run)
+        if has_unions:
+            unite[lanes](rows, forest, run)
         forest = flattened(engine, forest, len(forest))
         rename[lanes](rows, forest, table.entries if table else engine.empty(0), stamp, counts, run)
         live, unplaced = engine.read(counts).tolist()
@@ -173,11 +212,14 @@ def closed(engine: Engine, rows: Any, forest: Any, table: Table | None, stamp: i
             rows, table = compacted(engine, rows, live), None
         if not (table and table.takes(unplaced, len(rows))):
             table, unplaced = None, live
-        unions = twins = 0
+        unions = twins = later = 0
         if unplaced:
-            table, unions, twins = hashed(engine, rows, unplaced, table)
+            table, unions, twins, later = hashed(engine, rows, forest, unplaced, table, fresh)
+        fresh, has_unions = NO_ID, False
+        if later:
+            continue
         if not (table and unions):
             return Closure(rows, live - twins, forest, table)
         if unions <= engine.narrow(len(rows)):
             room = cascade(engine, rows, table.entries, table.room, len(forest), stamp)
-            table = Table(table.entries, room)
+            table, has_unions = Table(table.entries, room), True

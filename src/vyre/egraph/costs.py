@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -30,23 +31,28 @@ def checked(cost: Any, whose: str) -> Cost:
     if type(cost) in (int, float) and cost >= 0:
         return cost  # type: ignore[no-any-return]
     if isinstance(cost, bool) or not isinstance(cost, numbers.Real) or cost < 0 or cost != cost:
-        fix = "use a number that is zero or more, or math.inf to forbid it."
+        fix = "use an int or a float that is zero or more, or math.inf to forbid it."
         raise InputError(Code.BAD_COST, f"the cost of {whose} is {brief(cost)}", fix)
-    return int(cost) if isinstance(cost, numbers.Integral) else float(cost)
+    value: Any = cost
+    is_past_floats = value != math.inf and int(value) > sys.float_info.max
+    return int(value) if is_past_floats or isinstance(cost, numbers.Integral) else float(value)
 
 
 def by_name(costs: Costs, names: Sequence[str]) -> dict[str, Cost]:
-    """The caller's costs as a table. `names` are the graph's operators."""
+    """The caller's costs for `names`, which are the operators that the graph has nodes of."""
     if costs is None:
         return {}
     if isinstance(costs, Mapping):
         table = {name_of(name): cost for name, cost in costs.items()}
+        if hasattr(costs, "__missing__"):  # As a defaultdict has.
+            table |= {name: costs[name] for name in names if name not in table}
     elif callable(costs):
         table = {name: costs(name) for name in dict.fromkeys(names)}
     else:
         fix = 'give a dict such as {"*": 4}, or a function of an operator\'s name.'
         raise ArgumentError(Code.ARGUMENT_TYPE, f"costs cannot be {brief(costs)}", fix)
-    return {name: checked(cost, repr(name)) for name, cost in table.items()}
+    table = {name: checked(cost, repr(name)) for name, cost in table.items()}
+    return {name: table[name] for name in names if name in table}
 
 
 class Prices:
@@ -69,8 +75,10 @@ class Prices:
         self.words = (max(cost or 0 for cost in self._scaled).bit_length() + 47) // 32
 
     def table(self, words: int) -> Any:
-        infinite = INFINITE << 32 * words
-        worths = ((infinite if cost is None else cost) << 32 for cost in self._scaled)
+        infinite, too_large = INFINITE << 32 * words, TOO_LARGE << 32 * words
+        worths = (
+            (infinite if cost is None else min(cost, too_large)) << 32 for cost in self._scaled
+        )
         packed = b"".join(worth.to_bytes(4 * (words + 2), "little") for worth in worths)
         prices = np.frombuffer(packed, "<u4").reshape(-1, words + 2)[self._kinds]
         prices[self._is_given, 0] = 1

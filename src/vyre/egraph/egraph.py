@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from vyre.egraph import columns, serialized, terms
+from vyre.egraph import columns, mending, serialized, terms
 from vyre.egraph.choices import Choice, Choices
 from vyre.egraph.columns import Columns
 from vyre.egraph.costs import Cost, Costs, Prices, by_name
@@ -37,6 +39,21 @@ from vyre.errors import ArgumentError, Code, InputError, brief
 from vyre.runtime import container, registry
 from vyre.runtime.device import Device
 
+_FIND_COST = 64  # Finding one id in Python takes as long as flattening the labels of so many.
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _alone(method: Method) -> Method:
+    """Calls from several threads take turns, as even those that only ask may move the rows."""
+
+    @functools.wraps(method)
+    def locked(self: EGraph, *args: Any, **options: Any) -> Any:
+        with self._lock:
+            return method(self, *args, **options)
+
+    return cast(Method, locked)
+
 
 class EGraph:
     """Classes of equal terms, resident on `device`: by default, where a launch would now run."""
@@ -47,7 +64,31 @@ class EGraph:
         self._engine, self._operators = engine, Operators()
         self._links: set[int] = set()  # The ids of links' classes, which are not the caller's.
         self._own_costs: list[Cost] = []  # What a row's PRICE ranks.
+        self._lock = threading.RLock()
         self._adopt(columns.empty(engine))
+
+    @_alone
+    def __getstate__(self) -> tuple[Any, ...]:
+        """What `pickle` and `copy` take. It shares nothing that can change with this graph."""
+        engine, graph = self._engine, self._settled()
+        with engine.device:
+            hashes, graph = graph.table is not None, columns.packed(engine, graph, hashes=False)
+        graph = graph._replace(
+            rows=engine.read(graph.rows), labels=engine.read(graph.labels).copy()
+        )
+        operators = self._operators.listed[FIRST_OPERATOR:]
+        tables = [*self.roots], {*self._links}, self._own_costs
+        return engine.device.name, graph, hashes, operators, *tables
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        EGraph.__init__(self, state[0])
+        _, graph, hashes, operators, self.roots, self._links, self._own_costs = state
+        for op in operators:
+            self._operators.__missing__(op)
+        engine = self._engine
+        with engine.device:
+            graph = graph._replace(labels=engine.hold(graph.labels))
+            self._adopt(columns.with_rows(engine, graph, engine.hold(graph.rows), hashes))
 
     def __repr__(self) -> str:
         return f"<vyre EGraph on {self._engine.device.name}>"
@@ -55,6 +96,15 @@ class EGraph:
     def _adopt(self, graph: Columns) -> None:
         self._graph, self._staging = graph, Staging(self._engine, graph)
         self._extracted: tuple[Any, Choices] | None = None
+        self._present: list[str] | None = None
+
+    def _names(self) -> list[str]:
+        """The operators that have nodes. Rules may have named others."""
+        graph = self._arranged()
+        if self._present is None:
+            ops = np.flatnonzero(np.bincount(self._engine.read(graph.rows)[:, OP])).tolist()
+            self._present = [self._operators.listed[op][0] for op in ops if op != LINK]
+        return self._present
 
     def _settled(self) -> Columns:
         if self._staging:
@@ -64,19 +114,22 @@ class EGraph:
     def _arranged(self) -> Columns:
         if (graph := self._settled()).spans is None:
             with self._engine.device:
-                is_closed = graph.table is not None
-                self._adopt(columns.arranged(self._engine, graph, self._operators.count, is_closed))
+                hashes = graph.table is not None
+                self._adopt(columns.arranged(self._engine, graph, self._operators.count, hashes))
         return self._graph
 
     @property
+    @_alone
     def num_nodes(self) -> int:
         return self._settled().num_nodes
 
     @property
+    @_alone
     def num_classes(self) -> int:
         return self._settled().num_classes
 
     @property
+    @_alone
     def nbytes(self) -> int:
         """The size of the resident arrays."""
         return self._settled().nbytes
@@ -95,7 +148,7 @@ class EGraph:
     def _ids(self, values: Any) -> Any:
         if not _is_many(values):
             return np.array(self._id(values))
-        ids = np.asarray(values) if isinstance(values, np.ndarray) else None
+        ids = np.asarray(values) if hasattr(values, "__array__") else None
         if ids is None or ids.dtype.kind not in "iu" or np.ma.is_masked(values):
             return np.array([self._id(value) for value in values], np.int32)
         if ids.size:
@@ -104,9 +157,13 @@ class EGraph:
                 self._id(suspect)
         return ids
 
+    def _listed_ids(self, values: Any) -> list[int]:
+        return list(np.ravel(self._ids(_listed(values))).tolist())
+
     def _up_to_date(self, adds: bool = False) -> Staging:
         """The staging, once it can answer for all that has been added and united."""
-        if self._staging.blocks or (adds and self._graph.table is None):
+        graph = self._graph
+        if self._staging.blocks or graph.is_open or (adds and graph.table is None):
             self.rebuild()
         return self._staging
 
@@ -118,6 +175,7 @@ class EGraph:
         op = self._operators[name, len(children)]
         return self._staging.add(op, *folded(children, self._link, NOTHING))
 
+    @_alone
     def add(self, term: str) -> int:
         """The class of a term such as "(+ a (* b 2))", which is added if it is new."""
         if not isinstance(term, str):
@@ -129,11 +187,13 @@ class EGraph:
             found.append(self._add(name, [found[child] for child in children]))
         return found[-1]
 
+    @_alone
     def add_node(self, op: str | int, *children: int) -> int:
         """The class of one node, whose children are class ids."""
         name, find = name_of(op), self._up_to_date(adds=True).find
         return self._add(name, [find(self._id(child)) for child in children])
 
+    @_alone
     def add_nodes(self, op: Any, *children: Any) -> Any:
         """An array of ids for many nodes of one arity. Each argument is one value, or one each."""
         names = [name_of(each) for each in op] if _is_many(op) else [name_of(op)]
@@ -148,6 +208,7 @@ class EGraph:
         ops = [self._operators[name, len(children)] for name in names]
         return self._staging.add_many(count, ops, *folded(below, link, NOTHING))
 
+    @_alone
     def union(self, a: Any, b: Any) -> Any:
         """Unite two classes and return their id, or unite arrays of them pair by pair."""
         if not (_is_many(a) or _is_many(b)):
@@ -156,24 +217,38 @@ class EGraph:
         self._staging.union_many(_common_length(*pairs), *pairs)
         return None
 
+    @_alone
     def find(self, id: Any) -> Any:
         """The smallest id in the class. Given an array, this rebuilds and returns an array."""
         if not _is_many(id):
             return self._up_to_date().find(self._id(id))
         ids = self._ids(id)
-        self._settled()
+        if not self._settled().is_flat and ids.size * _FIND_COST < self._staging.ids:
+            found = [self._staging.find(k) for k in ids.ravel().tolist()]
+            return np.array(found, np.int32).reshape(ids.shape)
+        if not self._graph.is_flat:
+            with self._engine.device:
+                self._adopt(columns.flat(self._engine, self._graph))
         return np.asarray(self._staging.labels)[ids]
 
+    @_alone
     def rebuild(self) -> None:
         """Unite the classes of nodes that have the same operator and equal children."""
         engine, graph = self._engine, self._graph
-        if self._staging or graph.table is None:
-            with engine.device:
-                image = self._staging.image()
-                rows = columns.with_room(engine, graph, len(image))
-                engine.copy(image, rows[len(graph.rows) :])
-                self._adopt(columns.rebuilt(engine, graph, rows, self._staging.ids))
+        if not (self._staging or graph.table is None):
+            return
+        with engine.device:
+            image, ids = self._staging.image(), self._staging.ids
+            if not graph.is_open and mending.is_few(engine, graph, len(image)):
+                # Mending writes in place, so the graph is open for as long as it runs.
+                self._adopt(mending.opened(engine, graph, image, ids))
+                self._adopt(mending.mended(engine, graph, self._graph))
+                if not self._graph.is_open:
+                    return
+                image = image[:0]
+            self._adopt(columns.rebuilt(engine, self._graph, image, ids))
 
+    @_alone
     def saturate(
         self,
         rules: Iterable[Rule],
@@ -206,18 +281,20 @@ class EGraph:
                     self._links.update(rows[rows[:, OP] == LINK, CLASS].tolist())
         return saturator.report(book.names)
 
+    @_alone
     def choose(self, roots: Iterable[int] | None = None, costs: Costs = None) -> dict[int, Choice]:
         """The cheapest node of each class that `roots` need, or of every class; children first."""
-        wanted = None if roots is None else np.ravel(self._ids(_listed(roots))).tolist()
-        names = [name for name, _ in self._operators.listed[FIRST_OPERATOR:]]
-        given, graph = by_name(costs, names), self._arranged()
+        wanted = None if roots is None else self._listed_ids(roots)
+        given, graph = by_name(costs, () if costs is None else self._names()), self._arranged()
         key = given, [type(cost) for cost in given.values()]
         with self._engine.device:
             if self._extracted is None or self._extracted[0] != key:
+                names = [name for name, _ in self._operators.listed[FIRST_OPERATOR:]]
                 prices = Prices(names, given, self._own_costs)
                 self._extracted = key, Choices(self._engine, graph, self._operators, prices)
             return self._extracted[1].below(wanted and [self._staging.find(k) for k in wanted])
 
+    @_alone
     def extract(self, id: int, costs: Costs = None) -> tuple[Cost, str]:
         """The least cost of a tree in the class, and its text. By default each node costs 1."""
         choices, root = self.choose([self._id(id)], costs), self.find(id)
@@ -233,6 +310,7 @@ class EGraph:
                 children = unfolded(left, right, arity, links.__getitem__)
                 yield serialized.Entry(owner, name, children, cost)
 
+    @_alone
     def classes(self) -> dict[int, list[Node]]:
         """The nodes of every class, in order of id."""
         classes: dict[int, list[Node]] = {}
@@ -265,12 +343,18 @@ class EGraph:
         self._adopt(columns.as_given(self._engine, image, first_link + len(links), len(links)))
         return self
 
+    @_alone
     def to_json(self, path: container.FilePath, costs: Costs = None) -> None:
         """Write an egraph-serialize file, with `roots` as its root classes."""
         name, entries = container.file_name(path), list(self._entries())
         given = by_name(costs, [entry.op for entry in entries])
-        priced = (entry._replace(cost=given.get(entry.op, entry.cost)) for entry in entries)
-        serialized.write(name, priced, [self.find(self._id(root)) for root in self.roots])
+        priced = (
+            entry
+            if entry.cost == math.inf
+            else entry._replace(cost=given.get(entry.op, entry.cost))
+            for entry in entries
+        )
+        serialized.write(name, priced, [self.find(root) for root in self._listed_ids(self.roots)])
 
 
 def _is_many(value: Any) -> bool:
@@ -278,7 +362,8 @@ def _is_many(value: Any) -> bool:
 
 
 def _listed(values: Any) -> Any:
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else values
+    is_whole = isinstance(values, str) or hasattr(values, "ndim")
+    return list(values) if isinstance(values, Iterable) and not is_whole else values
 
 
 def _common_length(*arrays: Any) -> int:

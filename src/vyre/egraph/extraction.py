@@ -37,8 +37,10 @@ def offer(rows: Any, row: int, pricing: Any, old: Any, new: Any) -> bool:
     """Give the row's class the row's worth in `new`, if that is less. Children's are in `old`."""
     prices, operators = pricing
     op, left, right, owner = rows[row, OP], rows[row, LEFT], rows[row, RIGHT], rows[row, CLASS]
-    is_own = rows[row, PRICE] != UNPRICED and prices[op, 0] == 0
-    price, top = operators + rows[row, PRICE] if is_own else op, old.shape[1] - 1
+    price, top = op, old.shape[1] - 1
+    if rows[row, PRICE] != UNPRICED:  # The caller's price wins, unless the file forbids the node.
+        own = operators + rows[row, PRICE]
+        price = own if prices[op, 0] == 0 or prices[own, top] == INFINITE else op
     state = max(prices[price, top], old[left, top], old[right, top])
     if state == INFINITE:
         return False

@@ -24,7 +24,7 @@ from vyre.frontend.source import func
 OP, LEFT, RIGHT, CLASS, PRICE, STAMP, SLOT, WIDTH = range(8)
 # The engine's own operators. An EQUAL row asks for its two children to be united.
 DEAD, EQUAL, LINK, FIRST_OPERATOR = range(4)
-NOTHING = 0
+NOTHING, NO_ID = 0, 2**31 - 1  # Below and above every id.
 UNPRICED = 2**31 - 1
 UNPLACED = -1
 # Entries of the table that name no row. A search goes on past the second.

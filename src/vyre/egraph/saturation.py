@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.egraph.columns import Columns, arranged, grown
+from vyre.egraph.columns import Columns, arranged, grown, packed
 from vyre.egraph.engine import Engine
 from vyre.egraph.matching import UNLIMITED, Found, Matcher, Query
 from vyre.egraph.rows import MAX_ROWS
@@ -61,7 +61,7 @@ class Saturator:
     def __iter__(self) -> Iterator[Columns]:
         if self._graph.num_nodes > self._limits.nodes:
             self._stop_reason = "max_nodes"
-        while self._stop_reason == "max_iterations" and self._iterations < self._limits.iterations:
+        while self._goes_on():
             self._iterations += 1
             if (found := self._find()) is None:
                 self._stop_reason = "saturated"
@@ -75,8 +75,14 @@ class Saturator:
             if found.query.quota == UNLIMITED:
                 self._since[found.query.caps >= 0] = graph.clock
             self._matches += found.totals
-            self._graph = arranged(self._engine, graph, self._operators)
+            if self._goes_on():
+                self._graph = arranged(self._engine, graph, self._operators)
+            else:
+                self._graph = packed(self._engine, graph)
             yield self._graph
+
+    def _goes_on(self) -> bool:
+        return self._stop_reason == "max_iterations" and self._iterations < self._limits.iterations
 
     def report(self, names: list[str]) -> Saturation:
         def by_name(counts: Any) -> dict[str, int]:

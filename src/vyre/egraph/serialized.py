@@ -17,6 +17,7 @@ from vyre.runtime import container
 
 MAX_FILE_BYTES = 1 << 30
 _FIELDS = frozenset(["op", "children", "eclass", "cost", "subsumed"])
+_SECTIONS = frozenset(["nodes", "root_eclasses"])
 _EXPORT = 'export it in the egraph-serialize format: {"nodes": {...}, "root_eclasses": [...]}.'
 
 
@@ -70,7 +71,7 @@ def _document(name: str) -> Any:
 @lru_cache(64)
 def _meant(field: str, missing: frozenset[str]) -> str:
     """A fix, if an unknown field looks like a misspelling of one that would get its default."""
-    return nearest(field[:20].lower(), missing - {"subsumed"}, "")
+    return nearest(field[:20].lower(), missing, "")
 
 
 def read(name: str) -> tuple[list[Entry], list[int]]:
@@ -86,10 +87,22 @@ def read(name: str) -> tuple[list[Entry], list[int]]:
             raise bad(where, f"has {has}", "write a string there.")
         return str(value)
 
+    def check_fields(
+        where: str, fields: dict[str, Any], known: frozenset[str], listed: str
+    ) -> None:
+        """Others are ignored, unless they seem meant for one that is missing."""
+        for field, value in fields.items():
+            if field not in known:
+                missing = known.difference(fields, () if value is True else ["subsumed"])
+                is_its_list = value and isinstance(value, list) and listed in missing
+                if fix := f"did you mean {listed}?" if is_its_list else _meant(field, missing):
+                    raise bad(where, f"has the field {brief(field)}", fix)
+
     document = _document(name)
     nodes = document.get("nodes") if isinstance(document, dict) else None
     if not isinstance(nodes, dict):
         raise bad("the file", 'has no object called "nodes"', _EXPORT)
+    check_fields("the file", document, _SECTIONS, "root_eclasses")
     classes, owners = dict[str, int](), dict[str, int]()
     for key, node in nodes.items():
         if not isinstance(node, dict):
@@ -106,9 +119,8 @@ def read(name: str) -> tuple[list[Entry], list[int]]:
     entries = []
     for key, node in nodes.items():
         children, is_subsumed = node.get("children", []), node.get("subsumed", False)
-        for field in node.keys() - _FIELDS:
-            if fix := _meant(field, _FIELDS.difference(node)):
-                raise bad(f"node {brief(key)}", f"has the field {brief(field)}", fix)
+        if not _FIELDS.issuperset(node):
+            check_fields(f"node {brief(key)}", node, _FIELDS, "children")
         if not isinstance(children, list):
             raise bad(f"node {brief(key)}", 'has no list for "children"', "list their node ids.")
         if not isinstance(is_subsumed, bool):
@@ -134,6 +146,9 @@ def write(name: str, entries: Iterable[Entry], roots: list[int]) -> None:
     for owner, op, children, cost in entries:
         counts[owner] = number = counts.get(owner, -1) + 1
         node = {"op": op, "children": [f"{child}.0" for child in children], "eclass": str(owner)}
+        if sys.float_info.max < cost < math.inf:
+            message = f"the cost of {brief(op)} is too large for a file, which holds floats"
+            raise InputError(Code.BAD_COST, message, "use a smaller one, or math.inf to forbid it.")
         price = (
             {"cost": sys.float_info.max, "subsumed": True} if cost == math.inf else {"cost": cost}
         )

@@ -38,7 +38,7 @@ class Staging:
         self._merged: dict[int, int] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._words or self.blocks)
+        return bool(self._words or self.blocks or self._graph.is_open)
 
     @cached_property
     def labels(self) -> Any:
@@ -51,13 +51,18 @@ class Staging:
         return memoryview(rows), memoryview(table)
 
     def find(self, name: int) -> int:
-        root: int = self.labels[name] if name < self._resident_ids else name
-        merged = self._merged
-        while root in merged:
-            above = merged[root]
-            merged[root] = above = merged.get(above, above)
-            root = above
-        return root
+        merged, path = self._merged, []
+        while True:
+            above: int = merged.get(name) or (
+                self.labels[name] if name < self._resident_ids else name
+            )
+            if above == name:
+                break
+            path.append(name)
+            name = above
+        for below in path[:-1]:
+            merged[below] = name
+        return name
 
     def union(self, one: int, other: int) -> int:
         low, high = sorted((self.find(one), self.find(other)))

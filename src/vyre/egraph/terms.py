@@ -16,7 +16,7 @@ from vyre.errors import Code, InputError, Location, brief
 # A longer term is written with each shared subterm once.
 MAX_EXPANDED = 1 << 24
 
-_TOKEN = re.compile(r'[()]|#\d+=|"(?:[^"\\]|\\.)*+"|[^\s()"]+|"')
+_TOKEN = re.compile(r'[()]|#\d+=|"(?:[^"\\]|\\.)*+"?|[^\s()"]+', re.DOTALL)
 _PLAIN = re.compile(r'(?!\?|#\d+[=#])[^\s()"]+')
 _LABEL = re.compile(r"#\d+[=#]")
 _SHOWN = 40  # Characters on each side of a mistake.
@@ -81,9 +81,14 @@ def parse(text: str, file: str, is_pattern: bool = False) -> Term:
             if head[0] in "()?" or (head[0] == "#" and _LABEL.fullmatch(head)):
                 fix = "put an operator's name first, as in (+ a b)."
                 raise bad(k, "a parenthesis is not followed by an operator", fix)
+            if head[0] == '"':
+                name_at(k + 1)
             opened.append((k, []))
             continue
         if is_label and token[-1] == "=":
+            if token[:-1] in labelled:
+                raise bad(k, f"{brief(token)} is there twice", "give each subterm its own number.")
+            labelled[token[:-1]] = -1
             opened.append((k, []))
             continue
         done = len(nodes)
