@@ -5,6 +5,7 @@
 #   make bench-programs        whole programs, beside numexpr and jax.jit
 #   make bench-ops             vy.ops beside NumPy
 #   make bench-graph           vy.graph beside SciPy
+#   make bench-scanner         vy.Scanner beside Hyperscan, ahocorasick_rs and ripgrep
 #   make bench-egraph          vy.egraph beside egglog
 #   make bench-webgpu          a launch on WebGPU, beside plain wgpu
 #   make bench-cluster         two Dask workers beside one, and the cost of a task
@@ -25,7 +26,7 @@ unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
 .PHONY: run test bench bench-programs bench-ops bench-graph bench-egraph bench-cuda bench-cluster
-.PHONY: bench-webgpu
+.PHONY: bench-scanner bench-webgpu
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
@@ -45,6 +46,9 @@ bench-programs bench-ops bench-graph bench-egraph: bench-%: $(VENV)/installed-be
 bench-cluster: $(VENV)/installed-cluster
 	@$(BIN)/python -m benchmarks.cluster
 
+bench-scanner: $(VENV)/installed-bench-scanner
+	@$(BIN)/python -m benchmarks.scanner $(NAMES)
+
 bench-cuda: $(VENV)/installed-bench-cuda
 	@$(BIN)/python -m benchmarks.cuda $(NAMES)
 
@@ -61,10 +65,11 @@ $(BIN)/pip:
 		{ echo "vyre needs Python 3.11 or later. Fix: name one, as in make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed-test: EXTRAS := [test,bench,cuda,webgpu,graph,cluster,notebook]
+$(VENV)/installed-test: EXTRAS := [test,bench,bench-scanner,cuda,webgpu,graph,cluster,notebook]
 $(VENV)/installed-test: PINNED := torch==2.13.0
 $(VENV)/installed-bench: EXTRAS := [bench]
 $(VENV)/installed-cluster: EXTRAS := [cluster]
+$(VENV)/installed-bench-scanner: EXTRAS := [bench-scanner]
 $(VENV)/installed-bench-cuda: EXTRAS := [cuda,bench-cuda]
 $(VENV)/installed-webgpu: EXTRAS := [webgpu]
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip

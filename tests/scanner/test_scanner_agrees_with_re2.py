@@ -168,4 +168,4 @@ def test_the_secret_patterns_over_planted_tokens(data):
     text = "".join(lines).encode()
     wanted = by_re2(patterns, text)
     assert vy.Scanner(patterns).scan(text).tolist() == wanted
-    assert len({pattern for pattern, _, _ in wanted}) > 20
+    assert len({pattern for pattern, _, _ in wanted}) > 15

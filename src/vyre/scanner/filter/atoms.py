@@ -70,7 +70,7 @@ def peek(text: Any, at: int) -> Any:
         return unpack(i32, text, at)
     word = 0
     for k in range(len(text) - at):
-        word |= i32(text[at + k]) << 8 * k
+        word |= int(text[at + k]) << 8 * k
     return word
 
 

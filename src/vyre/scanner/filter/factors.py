@@ -38,8 +38,8 @@ _GOOD_ENOUGH = 0.015
 
 class Factor(NamedTuple):
     atoms: list[Atom]
-    # A match has from `nearest` to `reach` bytes in front of its atom. All are in `alphabet`, except
-    # for at most `strays`.
+    # A match has from `nearest` to `reach` bytes in front of its atom. All are in `alphabet`,
+    # except for at most `strays`.
     nearest: int
     reach: int | None
     alphabet: int
@@ -166,7 +166,7 @@ def _best_option(items: list[Node], common: set[bytes]) -> _Option:
 
 
 def _openings(items: list[Node], most: float) -> Iterator[list[list[Node]]]:
-    """For each choice that could sharpen the chain, the items with each alternative in its place."""
+    """For each choice that could sharpen the chain: the items, with each alternative in turn."""
     for k, item in enumerate(items):
         parts = alternatives(item)
         is_class = any(isinstance(p, Bytes) and p.members.bit_count() > 8 for p in parts)

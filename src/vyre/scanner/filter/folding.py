@@ -1,4 +1,4 @@
-"""Ignoring case beyond ASCII, for literals: scan a copy of the text that has one case of each letter.
+"""Ignoring case beyond ASCII, for literals: scan a copy that has one case of each letter.
 
 The copy is made only if the text has a character that needs replacing. Cases can differ in length,
 as `k` and the Kelvin sign do, so each such place is noted, and offsets are mapped back.

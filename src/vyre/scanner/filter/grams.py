@@ -7,6 +7,7 @@ strings still share a gram, they are sorted and searched by halves.
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,7 +140,7 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
     """`fold` holds the bits of a byte that the sieve ignores."""
     ends = np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)))
     cuts = [0, *(np.flatnonzero(np.diff(ends // _BATCH_BYTES)) + 1).tolist(), len(strings)]
-    batches = (strings[a:b] for a, b in zip(cuts, cuts[1:], strict=False))
+    batches = (strings[a:b] for a, b in pairwise(cuts))
     chosen = [_rarest(batch, shape, fold, rarities) for batch in batches]
     grams = _Grams(*(np.concatenate(part).ravel() for part in zip(*chosen, strict=True)))
     keys = grams.hashes.astype(np.uint64) << 32 | grams.offsets.astype(np.uint64)

@@ -33,7 +33,7 @@ def _mark_losers(found: In[i32], loses: Out[bool]) -> None:
 
 
 def by_pattern(found: HostArray) -> tuple[HostArray, HostArray]:
-    """The order that groups rows by their first column, and the rows in that order, for a kernel."""
+    """The order that groups rows by their first column, and the rows in that order, as i32."""
     order = np.sort(found[:, 0] << 32 | np.arange(len(found))) & 0xFFFFFFFF
     return order, found.take(order, 0).astype(np.int32)
 

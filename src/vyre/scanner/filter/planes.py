@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,7 +88,7 @@ def _ranges(members: int) -> list[int]:
     folded = tests(CASE_BIT, paired & (np.arange(256) & CASE_BIT > 0)) + tests(0, flags & ~paired)
     found = folded if len(folded) < len(plain) and len(folded) <= _RANGES else plain
     while len(found) > _RANGES:  # Close the gap that lets the fewest bytes through.
-        gaps = [(1 << b[1]) - (2 << a[1] + a[2]) for a, b in zip(found, found[1:], strict=False)]
+        gaps = [(1 << b[1]) - (2 << a[1] + a[2]) for a, b in pairwise(found)]
         k = max(range(len(gaps)), key=lambda k: rarity.of_class(gaps[k]))
         found[k][2] = sum(found.pop(k + 1)[1:]) - found[k][1]
     never = [255, 0, 0]

@@ -16,7 +16,7 @@ _MAX_PROBED = 64  # The planes are never cheaper for more atoms than this.
 
 
 class Hits(NamedTuple):
-    """In no order. Only the atoms of regular expressions have a `last` that is not their `first`."""
+    """In no order. Only a regular expression can have a `last` that is not its `first`."""
 
     pattern: HostArray
     first: HostArray

@@ -1,7 +1,7 @@
 """Share strings among sieves by their lengths.
 
 Long strings allow long grams, which are rarely met by chance, and a long stride. Each sieve costs a
-pass, though, and the shortest strings may be few enough for the planes. This finds the cheapest cut.
+pass, though, and the shortest strings may be few enough for the planes. The cheapest cut wins.
 """
 
 from __future__ import annotations
@@ -54,8 +54,8 @@ def _sizes(shape: Shape) -> tuple[int, int]:
 def _rates(strings: list[bytes], rarities: Any) -> Any:
     """For each string and shape, the share of positions that would hold one of its best grams,
     and the share that would have that gram's tag too."""
-    rows = np.frombuffer(b"".join([s[:_SEEN].ljust(_SEEN) for s in strings]), np.uint8)
-    bits = grams.rarities_in(rows, rarities).reshape(-1, _SEEN)
+    text = np.frombuffer(b"".join([s[:_SEEN].ljust(_SEEN) for s in strings]), np.uint8)
+    bits = grams.rarities_in(text, rarities).reshape(-1, _SEEN)
     bits = np.pad(bits.cumsum(1), ((0, 0), (1, 0)))
     lengths = np.array(list(map(len, strings)))[:, None]
     rates, sums = np.empty((len(strings), 2, len(_SHAPES))), {}
