@@ -157,7 +157,7 @@ def push(
     state: InOut[i32],
     schedule: Static,
 ) -> None:
-    """In a level that is pulled, the pieces are what `pull_finely` has left of long rows."""
+    """In a level that is pulled, the pieces are what `pull_vertices` has left of long rows."""
     begin, end = my_pieces(state, schedule)
     if begin < end:
         batch, held, edges, depth = local(i32, schedule.batch), 0, 0, state[DEPTH]
@@ -177,22 +177,10 @@ def push(
             atomic_add(state, EDGES, edges)
 
 
-@kernel
-def pull_finely(
-    offsets: In[i32],
-    in_offsets: In[i32],
-    sources: In[i32],
-    pieces: Out[i32],
-    seen: In[u32],
-    claimed: InOut[u32],
-    levels: Out[i32],
-    queue: Out[i32],
-    state: InOut[i32],
-    schedule: Static,
-) -> None:
+@func
+def pull_vertices(rows: Any, progress: Any, pieces: Any, schedule: Any) -> None:
     """Neighbouring lanes take neighbouring vertices."""
-    if not state[PULLING]:
-        return
+    (offsets, in_offsets, sources), (seen, claimed, levels, queue, state) = rows, progress
     batch, held, edges, depth = local(i32, schedule.batch), 0, 0, state[DEPTH]
     for vertex in range(global_id(), len(levels), schedule.lanes):
         if has(seen, vertex):
@@ -209,22 +197,10 @@ def pull_finely(
         atomic_add(state, EDGES, edges)
 
 
-@kernel
-def pull(
-    offsets: In[i32],
-    in_offsets: In[i32],
-    sources: In[i32],
-    enterable: In[u32],
-    seen: In[u32],
-    claimed: InOut[u32],
-    levels: Out[i32],
-    queue: Out[i32],
-    state: InOut[i32],
-    schedule: Static,
-) -> None:
+@func
+def pull_words(rows: Any, progress: Any, enterable: Any, schedule: Any) -> None:
     """A lane owns whole words of the sets, so it has nothing to compete for."""
-    if not state[PULLING]:
-        return
+    (offsets, in_offsets, sources), (seen, claimed, levels, queue, state) = rows, progress
     begin, end = share(0, len(seen), schedule)
     count = 0
     for word in range(begin, end):
@@ -246,6 +222,29 @@ def pull(
                 slot, edges = slot + 1, edges + degree(offsets, vertex)
                 found &= found - 1
         atomic_add(state, EDGES, edges)
+
+
+@kernel
+def pull(
+    offsets: In[i32],
+    in_offsets: In[i32],
+    sources: In[i32],
+    enterable: In[u32],
+    pieces: Out[i32],
+    seen: In[u32],
+    claimed: InOut[u32],
+    levels: Out[i32],
+    queue: Out[i32],
+    state: InOut[i32],
+    schedule: Static,
+) -> None:
+    if not state[PULLING]:
+        return
+    rows, progress = (offsets, in_offsets, sources), (seen, claimed, levels, queue, state)
+    if schedule.is_fine:
+        pull_vertices(rows, progress, pieces, schedule)
+    else:
+        pull_words(rows, progress, enterable, schedule)
 
 
 @program
@@ -276,10 +275,7 @@ def search(
 
     def wide_level() -> None:
         cut_rows[lanes](offsets, queue, state, pieces, schedule)
-        if schedule.is_fine:
-            pull_finely[lanes](offsets, in_offsets, in_sources, pieces, *progress)
-        else:
-            pull[lanes](offsets, in_offsets, in_sources, enterable, *progress)
+        pull[lanes](offsets, in_offsets, in_sources, enterable, pieces, *progress)
         push[lanes](offsets, targets, in_sources, pieces, *progress)
         prepare()
 
