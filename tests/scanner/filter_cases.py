@@ -69,11 +69,13 @@ def use_blocks(patch, block, **others):
     patch.setattr(work, "choose", lambda capabilities: choose(capabilities)._replace(**fields))
 
 
-def use_shape(patch, gram, stride):
+def use_shape(patch, *fields):
     """Strings that are long enough go to one gram sieve, and the others to the planes."""
-    shape = Shape(gram, stride)
+    shape, usual = Shape(*fields), tiers.choose
 
-    def choose(lengths, *_):
+    def choose(lengths, *others):
+        if shape.compares and (lengths >= shape.span).sum() > 12:
+            return usual(lengths, *others)
         wanted = [tiers.Tier(1, shape.span - 1, None), tiers.Tier(shape.span, 99, shape)]
         return [t for t in wanted if ((lengths >= t.shortest) & (lengths <= t.longest)).any()]
 

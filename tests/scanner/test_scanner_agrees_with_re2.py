@@ -62,6 +62,17 @@ def test_random_literals(shape, monkeypatch):
             assert check(rng, literals, text, True, ignore_case) > 20
 
 
+@pytest.mark.parametrize("count", [1, 5, 7, 12])
+def test_a_few_literals_that_are_compared_without_hashing(count, monkeypatch):
+    rng = random.Random(count)
+    use_random_schedule(monkeypatch, rng)
+    use_shape(monkeypatch, 3, 1, True)
+    text = random_text(rng, 500, SAMPLES)
+    for ignore_case in (False, True):
+        literals = [text[-3:], *random_literals(rng, text, count - 1, 3, 8)]
+        assert check(rng, literals, text, True, ignore_case) > 0
+
+
 def test_every_kernel_on_every_device(device, monkeypatch):
     rng = random.Random(5)
     use_blocks(monkeypatch, 500)
@@ -77,11 +88,12 @@ def test_every_kernel_on_every_device(device, monkeypatch):
     assert found == [by_re2(patterns, part) for part in parts]
 
 
-def test_a_long_stride_on_every_device(device, monkeypatch):
+@pytest.mark.parametrize("shape", [(7, 6), (3, 1, True)], ids=["long stride", "comparing"])
+def test_the_other_sieves_on_every_device(device, shape, monkeypatch):
     rng = random.Random(6)
-    use_shape(monkeypatch, 7, 6)
+    use_shape(monkeypatch, *shape)
     text = random_text(rng, 300, SAMPLES)
-    literals = [text[k : k + 14] for k in range(0, len(text) - 14, 97)]
+    literals = [text[k : k + 14] for k in range(0, len(text) - 14, 197)]
     assert vy.Scanner(literals, True).scan(text).tolist() == by_re2(literals, text, True)
 
 

@@ -24,7 +24,7 @@ from vyre.scanner.tree import Bytes, Node, span
 
 _MAX_TAKEN = 40  # Bytes of one repeat that join a run.
 _MAX_STRING = 32
-_MAX_SPELLINGS = 32
+_MAX_SPELLINGS = 48
 _MAX_CHAINS = 64
 _MAX_OPENED = 8  # Choices to try in one chain.
 _MAX_DEPTH = 4

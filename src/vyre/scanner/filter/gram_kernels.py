@@ -29,6 +29,8 @@ from vyre.scanner.filter.atoms import (
 from vyre.scanner.filter.work import Work
 
 TAG_FACTOR = 0x2C1B3C6D
+COMPARED = (2, 5, 8, 12)  # The numbers of grams for which there is a kernel that compares.
+_NUMBERS = {count: tuple(range(count)) for count in COMPARED}
 IN_A_ROW = 4  # With samples this far apart, the words that lanes read are one vector.
 # The index starts with a factor for each word of a gram, and then has the bounds of the buckets.
 FACTORS = 4
@@ -43,6 +45,15 @@ def _sample(w: int, lane: int, period: int, phase_bits: int) -> int:
     """The position of a mark. Strides of 1 and 2 interleave words, so that lanes read in a row."""
     phase = w & (1 << phase_bits) - 1
     return ((w >> phase_bits) * 32 + lane) * period + phase * (period >> phase_bits)
+
+
+@func
+def _own_rows(marks: Any, rows: int, whole: int) -> tuple[int, int]:
+    """The workgroup's words. Those from `whole` on are near the text's end, and get every mark."""
+    first, end = group_id() * rows, min(group_id() * rows + rows, len(marks))
+    for w in range(max(first, whole), end):
+        marks[w] = 0xFFFFFFFF
+    return first, min(end, whole)
 
 
 @kernel(workgroup=32)
@@ -62,11 +73,8 @@ def _mark(
 ) -> None:
     factors = index[0], index[1], index[2], index[3]
     period, phase_bits = (IN_A_ROW, phase_bits & 3) if is_in_a_row else (period, 0)
-    first, end = group_id() * rows, min(group_id() * rows + rows, len(marks))
     whole = max(len(text) - 4 * gram_words - 4, 0) // (32 * period) << phase_bits
-    for w in range(max(first, whole), end):  # Every sample near the text's end gets a mark.
-        marks[w] = 0xFFFFFFFF
-    for w in range(first, min(end, whole)):
+    for w in range(*_own_rows(marks, rows, whole)):
         at = _sample(w, local_id(), period, phase_bits)
         total = 0
         for k in (0, 1, 2, 3)[:gram_words]:
@@ -76,6 +84,23 @@ def _mark(
         if is_in_a_row and gram_words == 1:
             mixed ^= u32(unpack(i32, text, at + gram) | fold) << 16
         marks[w] = subgroup_ballot(slots[hash >> (shift & 31)] & mixed * TAG_FACTOR == 0)
+
+
+@kernel(workgroup=32)
+def _compare(
+    text: In[u8], grams: In[u8], fold: u8, numbers: Static, rows: int, marks: Out[u32]
+) -> None:
+    """For a few grams of three bytes, comparing each with the text is quicker than hashing."""
+    wanted: Any = ()
+    for k in numbers:
+        wanted += ((grams[k, 0], grams[k, 1], grams[k, 2]),)
+    for w in range(*_own_rows(marks, rows, max(len(text) - 2, 0) // 32)):
+        at = 32 * w + local_id()
+        c, b, a = text[at + 2] | fold, text[at + 1] | fold, text[at] | fold
+        is_there = False
+        for first, second, third in wanted:
+            is_there |= (a == first) & (b == second) & (c == third)
+        marks[w] = subgroup_ballot(is_there)
 
 
 @func
@@ -195,33 +220,30 @@ def _confirm(
 
 
 class Sieve(NamedTuple):
-    slots: Any
+    table: Any  # The slots or, for a sieve that compares, a row for each gram.
     index: Any
     fold: int  # Bits that are set in every word before it is hashed.
     bucket_bits: int
     gram: int
     stride: int
+    compares: bool
 
     def run(self, work: Work, records: Any, guards: Any) -> None:
         text, schedule = work.text, work.schedule
-        phase_bits = {1: 2, 2: 1}.get(self.stride, 0)
+        phase_bits = 0 if self.compares else {1: 2, 2: 1}.get(self.stride, 0)
         period = self.stride << phase_bits
         marks = work.empty(runs(len(text), 32 * period) << phase_bits, u32)
-        shift = 33 - len(self.slots).bit_length()
-        _mark[32 * runs(len(marks), schedule.rows)](
-            *(text, self.slots, self.index, self.fold, shift),
-            *(
-                period,
-                phase_bits,
-                self.gram,
-                runs(self.gram, 4),
-                period == IN_A_ROW,
-                schedule.rows,
-                marks,
-            ),
-        )
-        _confirm[runs(len(marks), schedule.run)](
+        grid, filled = 32 * runs(len(marks), schedule.rows), (schedule.rows, marks)
+        if self.compares:
+            _compare[grid](text, self.table, self.fold & 255, _NUMBERS[len(self.table)], *filled)
+        else:
+            _mark[grid](
+                *(text, self.table, self.index, self.fold, 33 - len(self.table).bit_length()),
+                *(period, phase_bits, self.gram, runs(self.gram, 4), period == IN_A_ROW, *filled),
+            )
+        run = schedule.run_for(len(marks))
+        _confirm[runs(len(marks), run)](
             *(text, work.bounds, marks, self.index, records, guards),
             *(self.fold, 32 - self.bucket_bits, period, phase_bits),
-            *(schedule.run, schedule.depth, schedule.batch, work.hits),
+            *(run, schedule.depth, schedule.batch, work.hits),
         )

@@ -14,6 +14,7 @@ import numpy as np
 
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter.gram_kernels import (
+    COMPARED,
     ENTRY,
     FACTORS,
     IN_A_ROW,
@@ -36,6 +37,7 @@ _MAX_SLOT_BITS = 24
 class Shape(NamedTuple):
     gram: int
     stride: int
+    compares: bool = False  # With each gram in turn, instead of hashing.
 
     @property
     def span(self) -> int:
@@ -49,7 +51,7 @@ class Shape(NamedTuple):
     @property
     def beyond(self) -> int:
         """The bytes after a gram that its tag covers."""
-        return 2 if IN_A_ROW % self.stride == 0 and self.words == 1 else 0
+        return 2 if IN_A_ROW % self.stride == 0 and self.words == 1 and not self.compares else 0
 
     def factors(self) -> HostArray:
         """Shifting a word's factor makes the product ignore that word's last bytes."""
@@ -172,5 +174,11 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
     sizes = np.bincount((ordered >> 32 - bucket_bits) + 1, minlength=(1 << bucket_bits) + ENTRY)
     parts = shape.factors(), address + ENTRY * np.cumsum(sizes), entries.ravel(), lists
     index = np.concatenate(parts, dtype=np.int32, casting="unsafe")
-    slots = _slots(grams.hashes, grams.tags, 1 + int(np.count_nonzero(np.diff(ordered))))
-    return Sieve(slots, index, fold * 0x01010101, bucket_bits, *shape)
+    if shape.compares:
+        pairs = zip(strings, grams.offsets.tolist(), strict=True)
+        distinct = sorted({string[k : k + shape.gram].translate(folding) for string, k in pairs})
+        count = min(count for count in COMPARED if count >= len(distinct))
+        table = np.resize(np.frombuffer(b"".join(distinct), np.uint8), (count, shape.gram))
+    else:
+        table = _slots(grams.hashes, grams.tags, 1 + int(np.count_nonzero(np.diff(ordered))))
+    return Sieve(table, index, fold * 0x01010101, bucket_bits, *shape)

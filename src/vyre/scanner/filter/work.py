@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,10 @@ class Schedule(NamedTuple):
     batch: int  # The rows of hits that a lane takes at a time; a power of two.
     hits: int  # A block with more is scanned in halves.
 
+    def run_for(self, words: int) -> int:
+        """A shorter run, if there would be too few lanes to share among threads."""
+        return min(max(words // self.lanes, self.run // 8, 1), self.run)
+
 
 _CPU = Schedule(
     block=8 << 20, margin=4096, rows=512, run=2048, lanes=256, depth=128, batch=32, hits=1 << 21
@@ -36,6 +41,8 @@ _INTERPRETER = Schedule(
 
 def choose(capabilities: Capabilities) -> Schedule:
     schedule = _GPU if capabilities.is_gpu else _INTERPRETER if capabilities.is_emulated else _CPU
+    if schedule is _CPU:  # Between blocks only one core works.
+        schedule = schedule._replace(block=min(max(os.cpu_count() or 1, 4), 16) << 21)
     # The matcher may need an array of sixteen bytes for each of the block's.
     most = (capabilities.max_array_bytes or 1 << 40) // 17
     return schedule._replace(block=min(schedule.block, most))
