@@ -7,6 +7,7 @@
 #   make bench-graph           vy.graph beside SciPy
 #   make bench-scanner         vy.Scanner beside Hyperscan, ahocorasick_rs and ripgrep
 #   make bench-egraph          vy.egraph beside egglog
+#   make bench-selfhost        the optimiser beside the plain passes
 #   make bench-webgpu          a launch on WebGPU, beside plain wgpu
 #   make bench-cluster         two Dask workers beside one, and the cost of a task
 #   make bench-cuda            vyre on a GPU, beside CUDA C and Numba CUDA
@@ -26,7 +27,7 @@ unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
 .PHONY: run test bench bench-programs bench-ops bench-graph bench-egraph bench-cuda bench-cluster
-.PHONY: bench-scanner bench-webgpu
+.PHONY: bench-scanner bench-selfhost bench-webgpu
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
@@ -40,7 +41,7 @@ test: $(VENV)/installed-test $(SWIFTSHADER)
 bench: $(VENV)/installed-bench
 	@$(BIN)/python -m benchmarks $(NAMES)
 
-bench-programs bench-ops bench-graph bench-egraph: bench-%: $(VENV)/installed-bench
+bench-programs bench-ops bench-graph bench-egraph bench-selfhost: bench-%: $(VENV)/installed-bench
 	@$(BIN)/python -m benchmarks.$*
 
 bench-cluster: $(VENV)/installed-cluster

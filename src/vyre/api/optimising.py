@@ -197,9 +197,7 @@ class Optimiser:
         told = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
         yield f"Optimiser: {told or 'no kernel runs at these sizes'}"
         for entry in entries:
-            title = f"  {entry.name}, for {entry.kind}:"
             if entry.verdict is Verdict.REWRITTEN:
-                yield f"{title} cost {entry.after:,}, from {entry.before:,}"
+                cost = f"cost {entry.after:,}, from {entry.before:,}"
+                yield f"  {entry.name}, for {entry.kind}: {cost}"
                 yield f"    rules: {', '.join(f'{k} {n}' for k, n in sorted(entry.rules.items()))}"
-            elif entry.verdict is Verdict.NO_CHEAPER:
-                yield f"{title} kept at cost {entry.before:,}"

@@ -12,8 +12,8 @@ Edge = tuple[int, int]
 # Given each vertex's successors, `has_detour` for each of many pairs.
 FindDetours = Callable[[Mapping[int, set[int]], Sequence[Edge]], list[bool]]
 
-# Visiting this many vertices one by one takes as long as loading and running a FindDetours.
-BATCH_VISITS = 4_000_000
+# Past this many visits, loading and running a FindDetours is quicker (make bench-selfhost).
+BATCH_VISITS = 1_000_000
 _SAMPLE = 32
 
 
@@ -59,10 +59,10 @@ class Ordering:
         before, pairs = self.visits, [pair for pair in pairs if pair not in self._detours]
         for pair in pairs[::_SAMPLE]:
             self.has_detour(*pair)
-        if not pairs or (self.visits - before) * _SAMPLE < BATCH_VISITS:
-            return 0
-        self._detours.update(zip(pairs, find(self._after, pairs), strict=True))
-        return len(pairs)
+            if (self.visits - before) * _SAMPLE >= BATCH_VISITS:
+                self._detours.update(zip(pairs, find(self._after, pairs), strict=True))
+                return len(pairs)
+        return 0
 
     def merge(self, first: int, second: int, kept: int) -> None:
         """There is no detour. The result goes by `kept`, which is one of the two."""

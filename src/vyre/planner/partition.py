@@ -77,9 +77,11 @@ class Partition:
 
     def foresee(self, find: FindDetours | None) -> int:
         """Prepare for a trial of every pair. Returns how many cycle checks went to `find`."""
+        if find is None:
+            return 0
         edges = self.dependent + self.siblings
         pairs = dict.fromkeys(self._pair(edge) for edge in edges if not self.is_joined(edge))
-        if find is None or self.order.span(pairs) < ordering.BATCH_VISITS:
+        if self.order.span(pairs) < ordering.BATCH_VISITS:
             return 0
         merged, groups = self.problem.graph.merged, self.groups
         legal = [(a, b) for a, b in pairs if not conflict(groups[a], groups[b], merged)]

@@ -17,6 +17,8 @@ from vyre.passes.pipeline import optimise
 from vyre.selfhost.patterns import Operator
 
 TRIPS = 16  # Of a loop whose bounds are not known.
+# Prices are rough, so a smaller saving may be a loss.
+_LEAST_SAVING = 0.03
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ _COUNTING = ops.POPCOUNT, ops.CLZ, ops.CTZ
 PRICES = {
     "simd": Prices(
         {
-            **{ops.MUL: (2, 10), ops.MULHI: (6, 24), ops.ROTL: (2.5, 5), ops.SELECT: (1.5, 3)},
+            **{ops.MUL: (2, 10), ops.MULHI: (6, 24), ops.ROTL: (3, 6), ops.SELECT: (1.5, 3)},
             **dict.fromkeys((ops.MIN, ops.MAX, ops.ABS), (1, 5)),
             **dict.fromkeys((ops.DIV, ops.SQRT), (8, 16)),
             **dict.fromkeys(_COUNTING, (8, 16)),
@@ -81,22 +83,28 @@ PRICES = {
 
 
 class Cost(NamedTuple):
-    """Of an invocation in the grid's interior, and of one at its edges."""
+    """Of an invocation in the grid's interior, and of one at its edges; and counts for both."""
 
     interior: float
     edge: float
+    checks: int
+    gathers: int
 
     @property
     def total(self) -> float:
         return (3 * self.interior + self.edge) / 4
 
+    def beats(self, other: Cost) -> bool:
+        is_no_worse = all(mine <= theirs for mine, theirs in zip(self, other, strict=True))
+        return is_no_worse and self.total < (1 - _LEAST_SAVING) * other.total
+
 
 class _Meter:
     def __init__(self, kernel: Kernel, prices: Prices) -> None:
         self.prices = prices
+        self.checks = self.gathers = 0
         self.ranges = Ranges(kernel)
         self.stride = Uniformity(kernel, self.ranges).stride
-        self.total = self.region(kernel.body)
 
     def region(self, region: Region) -> float:
         return sum(map(self.operation, region.ops))
@@ -110,8 +118,10 @@ class _Meter:
         if code.effect in (Effect.READ, Effect.WRITE):
             *rows, step = map(self.stride, op.indices)
             if step is None or any(row != 0 for row in rows):
+                self.gathers += 1
                 return prices.gather
             return min(prices.gather, 2 * max(abs(step), 1))
+        self.checks += code.effect is Effect.CHECK
         is_even = all(self.stride(value) is not None for value in op.results or op.args)
         share = prices.scalar if is_even else 1
         if code.meaning is None:
@@ -122,14 +132,21 @@ class _Meter:
         return share * prices.of(operator, isinstance(last, Const), is_signed)
 
 
+def estimate(kernel: Kernel, prices: Prices) -> float:
+    """The cost of an invocation of `kernel` as it stands, with each shared value counted once."""
+    return _Meter(kernel, prices).region(kernel.body)
+
+
 def measure(kernel: Kernel, prices: Prices) -> Cost:
-    """The cost of what the plain passes make of `kernel`, with each shared value counted once.
+    """The cost of what the plain passes make of `kernel`.
 
     So it shows a check that they can no longer remove, an access that is no longer consecutive,
     and work that no longer leaves a loop.
     """
-    general = optimise(kernel)
-    edge = _Meter(general, prices).total
-    if kernel.workgroup or not prices.has_interior:
-        return Cost(edge, edge)
-    return Cost(_Meter(specialise_interior(general).kernel, prices).total, edge)
+    versions = [optimise(kernel)]
+    if prices.has_interior and not kernel.workgroup:
+        versions.append(specialise_interior(versions[0]).kernel)
+    meters = [_Meter(version, prices) for version in versions]
+    totals = [meter.region(version.body) for meter, version in zip(meters, versions, strict=True)]
+    counts = sum(meter.checks for meter in meters), sum(meter.gathers for meter in meters)
+    return Cost(totals[-1], totals[0], *counts)

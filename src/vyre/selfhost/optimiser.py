@@ -14,29 +14,33 @@ from vyre.ir.nodes import Kernel
 from vyre.passes.fold import fold
 from vyre.passes.subexpressions import share_subexpressions
 from vyre.passes.unroll import unroll_short_loops
-from vyre.selfhost.costs import PRICES, Prices, measure
+from vyre.selfhost.costs import PRICES, Prices, estimate, measure
+from vyre.selfhost.rebuilding import pruned, rebuilt
 from vyre.selfhost.terms import Terms, is_term
 
 MAX_OPERATIONS = 4000
-# The estimate is rough, so a smaller saving may be a loss.
-_LEAST_SAVING = 0.03
+_CHOOSING = ops.CAST, ops.BITCAST, ops.MIN, ops.MAX, ops.SELECT
 
 
 def _has_integer_work(kernel: Kernel) -> bool:
-    """Whether it computes any integer other than a fixed multiple of the id plus an offset."""
+    """Whether it divides, or does more to varying integers than to index, clamp or add them up."""
+    operations = [op for op in kernel.body.walk() if is_term(op) and op.result.scalar.is_integer]
+    if any(op.code in (ops.FLOORDIV, ops.MOD) for op in operations):
+        return True
+    computing = [op for op in operations if op.code not in _CHOOSING]
+    if len(computing) < 2:
+        return False
     stride = Uniformity(kernel, Ranges(kernel)).stride
-    return any(
-        op.code in (ops.FLOORDIV, ops.MOD) or stride(op.result) is None
-        for op in kernel.body.walk()
-        if is_term(op) and op.result.scalar.is_integer and op.code is not ops.CAST
-    )
+    return sum(stride(op.result) is None for op in computing) >= 2
 
 
 def _prepared(kernel: Kernel) -> Kernel:
     """The plain passes that are right while accesses still carry their own checks."""
-    kernel = fold(unroll_short_loops(fold(kernel)))
+    kernel = fold(kernel)
+    if kernel.uses(ops.FOR):
+        kernel = fold(unroll_short_loops(kernel))
     # A quiet store may be dropped, so a later load cannot take its value.
-    return share_subexpressions(kernel) if kernel.checks == "fault" else kernel
+    return pruned(share_subexpressions(kernel) if kernel.checks == "fault" else kernel)
 
 
 def _keeps_barriers(kernel: Kernel) -> bool:
@@ -51,7 +55,6 @@ def _candidates(kernel: Kernel, prices: Prices, fired: dict[str, int]) -> Iterat
     """The cheapest form, and the cheapest that leaves indices and conditions as they are."""
     # These load the engine, which takes longer than compiling a small program.
     from vyre.selfhost.extraction import Extraction
-    from vyre.selfhost.rebuilding import rebuilt
     from vyre.selfhost.saturation import Saturated
 
     terms = Terms(kernel)
@@ -72,12 +75,17 @@ def optimised(kernel: Kernel, kind: str) -> Outcome:
     if not (_has_integer_work(kernel) and _has_integer_work(prepared := _prepared(kernel))):
         return Outcome(Verdict.NO_INTEGER_WORK)
     prices, fired = PRICES[kind], dict[str, int]()
-    before = best = measure(kernel, prices)
-    winner = None
-    for candidate in filter(_keeps_barriers, _candidates(prepared, prices, fired)):
-        cost = measure(candidate, prices)
-        is_no_worse = cost.interior <= before.interior and cost.edge <= before.edge
-        if is_no_worse and cost.total < min(best.total, (1 - _LEAST_SAVING) * before.total):
-            winner, best = candidate, cost
-    verdict = Verdict.REWRITTEN if winner else Verdict.NO_CHEAPER
-    return Outcome(verdict, winner, round(before.total), round(best.total), fired)
+    rough = estimate(prepared, prices)
+    promising = [
+        candidate
+        for candidate in _candidates(prepared, prices, fired)
+        if estimate(candidate, prices) < rough and _keeps_barriers(candidate)
+    ]
+    if promising:
+        before = measure(kernel, prices)
+        costs = {candidate: measure(candidate, prices) for candidate in promising}
+        if cheaper := [candidate for candidate, cost in costs.items() if cost.beats(before)]:
+            best = min(cheaper, key=lambda candidate: costs[candidate].total)
+            totals = round(before.total), round(costs[best].total)
+            return Outcome(Verdict.REWRITTEN, best, *totals, fired)
+    return Outcome(Verdict.NO_CHEAPER)

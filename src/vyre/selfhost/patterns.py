@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -112,6 +113,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
     return function.__code__.co_varnames[: function.__code__.co_argcount]
 
 
+@cache
 def _read(text: str) -> Any:
     open_lists: list[list[Any]] = [[]]
     for token in re.findall(r"[()]|[^\s()]+", text):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from vyre.analysis.ranges import Ranges
 from vyre.ir import ops
@@ -11,8 +12,10 @@ from vyre.ir.ops import Effect
 from vyre.ir.rewriter import Rewriter
 from vyre.selfhost.facts import Bounds
 from vyre.selfhost.patterns import Operator
-from vyre.selfhost.saturation import Saturated
 from vyre.selfhost.terms import Node, Terms, is_term
+
+if TYPE_CHECKING:
+    from vyre.selfhost.saturation import Saturated
 
 
 class _Rebuilder(Rewriter):
@@ -89,7 +92,6 @@ class _Masker(Rewriter):
 
 
 def _prune(region: Region, used: set[Value]) -> None:
-    """Drop unused pure operations. An unused load stays, since its check is not yet spelled out."""
     used.update(region.yields)
     kept = []
     for op in reversed(region.ops):
@@ -101,9 +103,15 @@ def _prune(region: Region, used: set[Value]) -> None:
     region.ops = kept[::-1]
 
 
+def pruned(fresh: Kernel) -> Kernel:
+    """Drop unused pure operations, in place. An unused load stays, because it may fault."""
+    _prune(fresh.body, set())
+    return fresh
+
+
 def rebuilt(kernel: Kernel, terms: Terms, graph: Saturated, chosen: Mapping[int, Node]) -> Kernel:
     rebuilder = _Rebuilder(terms, graph, chosen)
     result = rebuilder.run(kernel)
-    result = _Masker(result, rebuilder.dividends).run(result)
-    _prune(result.body, set())
-    return result
+    if rebuilder.dividends:
+        result = _Masker(result, rebuilder.dividends).run(result)
+    return pruned(result)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from vyre.egraph import EGraph, Rule
@@ -25,6 +25,8 @@ _ITERATIONS = 2  # In a turn.
 # A turn may add this many nodes, and some for each of the kernel's terms.
 _ROOM, _ROOM_PER_TERM = 300, 3
 _MARKER = "matched"
+_AS_NAME = str.maketrans("() ", "[],")
+_rule = cache(Rule)  # Books for different types have most of their rules in common.
 
 
 class _Book(NamedTuple):
@@ -50,12 +52,12 @@ def _book(types: frozenset[ScalarType]) -> _Book:
     for instance in (each for rule in RULES for each in rule.instances(ordered)):
         rule, lhs, rhs = instance.rule, text(instance.lhs), text(instance.rhs)
         if rule.when is None:
-            (book.all if rule.explores else book.plain).append(Rule(lhs, rhs, rule.name))
+            (book.all if rule.explores else book.plain).append(_rule(lhs, rhs, rule.name))
             continue
         if lhs not in markers:
-            markers[lhs] = marker = f"{_MARKER}{len(markers)}"
+            markers[lhs] = marker = _MARKER + lhs.translate(_AS_NAME)
             held = " ".join(map(text, variables(instance.lhs)))
-            book.plain.append(Rule(lhs, f"({marker} {held})", _MARKER))
+            book.plain.append(_rule(lhs, f"({marker} {held})", _MARKER))
         book.marked.setdefault(markers[lhs], []).append(instance)
     book.all.extend(book.plain)
     return book
@@ -119,7 +121,7 @@ class Saturated:
         result = self._graph.saturate(rules, _ITERATIONS, size[0] + self._room)
         self.fired.update(result.matches)
         if sum(self._apply(*marker) for marker in self._read()):
-            self._read()
+            self._read(passes=1)
         self._restart()
         return size != (self._graph.num_nodes, self._graph.num_classes)
 
@@ -127,7 +129,7 @@ class Saturated:
         """Its digits are a child, so that a pattern can ask for any constant."""
         return self._graph.add_node(constant.scalar.name, self._graph.add_node(int(constant.value)))
 
-    def _read(self) -> list[tuple[int, str, tuple[int, ...]]]:
+    def _read(self, passes: int = 2) -> list[tuple[int, str, tuple[int, ...]]]:
         """Bring `classes` and `facts` up to date, and return the markers."""
         found, markers = self._graph.classes(), []
         self.classes, self.facts = {}, {}
@@ -142,8 +144,8 @@ class Saturated:
                     markers += [(owner, name, tuple(children))] * (name in self._book.marked)
                     continue
                 self.classes.setdefault(owner, []).append(node)
-        # Classes are oldest first, so the second pass adds what was learned from newer ones.
-        for _ in range(2):
+        # Classes are oldest first, so a second pass adds what was learned from newer ones.
+        for _ in range(passes):
             for owner, members in self.classes.items():
                 for node in members:
                     self._learn(owner, node)
