@@ -159,7 +159,9 @@ class Stream:
         self._overhanging = rivals[rivals[:, 2] > stop] - (0, stop, stop)
         return np.delete(found, risky[losers - earlier], 0) if len(losers) else found
 
-    def _exact(self, work: Work, block: Block, windows: tuple[HostArray, HostArray, HostArray]) -> HostArray:
+    def _exact(
+        self, work: Work, block: Block, windows: tuple[HostArray, HostArray, HostArray]
+    ) -> HostArray:
         bounds = np.append(block.bounds[block.bounds < block.stop], block.stop)
         (pattern, start, end), self._carry = self._engine.matcher.matches(
             self._device, work.text, bounds, windows, self._carry, block.goes_on

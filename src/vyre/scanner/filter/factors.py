@@ -32,7 +32,7 @@ _GRAM, _MAX_SHARING, _COMMON_RARITY = 3, 8, 0.5
 _BREAKS = 1 << ord(" ") | 1 << ord("\n")
 _PRINTED = span(32, 126) | _BREAKS
 _MATCHER_COST = 3.0
-_ENTRY_COST = 5e-4
+_ENTRY_COST = 1e-3
 _GOOD_ENOUGH = 0.015
 
 
