@@ -50,11 +50,11 @@ def test_a_forked_child_gets_an_error_and_both_processes_end(webgpu):
                 print(error.code, "spawn" in error.fix)
         x.free()
         gpu._pool.trim(0)
-        sys.exit(0)
-    print(os.wait()[1], x.numpy()[1])
+        sys.exit(3)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), x.numpy()[1])
     spin[1](x, 1_000_000)  # It is still running at the end.
     """
-    assert python("-c", PRELUDE + textwrap.dedent(script)) == "VY0604 True\n" * 3 + "0 1\n"
+    assert python("-c", PRELUDE + textwrap.dedent(script)) == "VY0604 True\n" * 3 + "3 1\n"
 
 
 def test_ctrl_c_ends_a_wait_and_leaves_the_device_usable(webgpu):

@@ -227,8 +227,11 @@ def test_an_array_may_be_freed_while_work_on_it_is_queued(webgpu):
     assert out.numpy().tolist() == [19, 20, 21]
 
 
-def test_a_download_may_be_larger_than_the_staging_buffer(webgpu):
+def test_copies_may_be_larger_than_the_buffers_that_they_pass_through(webgpu, monkeypatch):
+    monkeypatch.setattr(queue, "UPLOAD_BYTES", 1 << 20)
+    monkeypatch.setattr(queue, "MAX_WRITTEN_BYTES", 2 << 20)
     host = np.random.default_rng(0).integers(0, 255, (5 << 20) + 3, u8)
-    array = webgpu.array(host)
+    array = webgpu.empty(len(host) + 1, u8)[1:]
+    array.copy_from(host)
     first, rest = webgpu.run(read=[array[:2], array[1:]])
     assert first.tobytes() + rest[1:].tobytes() == host.tobytes()

@@ -28,6 +28,16 @@ def refuse_if_forked() -> None:
         raise DeviceError(Code.DEVICE_FAILED, message, fix)
 
 
+def _disown() -> None:
+    forked.append(True)
+    # Mesa's drivers join their threads at exit, which in a child crashes or hangs. Handlers run
+    # last first, after Python has finished, so these flush C's streams and skip the drivers'.
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):
+        libc.on_exit(libc._exit, None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
+
+
 def immortalise(holder: object) -> None:
     """Releasing wgpu's objects waits for the device, which after a fork never answers."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
@@ -80,7 +90,7 @@ def _enumerate() -> list[Adapter]:
         message, fix = "webgpu needs the package wgpu", "pip install 'vyre[webgpu]'"
         raise DeviceError(Code.NO_DEVICE, message, fix) from None
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: forked.append(True))
+        os.register_at_fork(after_in_child=_disown)
     natives = wgpu.gpu.enumerate_adapters_sync()
     immortalise(natives)
     return ranked(natives)

@@ -17,6 +17,8 @@ from vyre.runtime.variant import Variant
 _LOCAL_BYTES = 8 << 10
 # A shader's addresses have 32 bits.
 _MAX_BUFFER_BYTES = 1 << 32
+# SwiftShader pads a buffer, and then cannot allocate one of the size that it advertises.
+_ALLOCATION_SLACK = 1 << 20
 _MAX_PARAMETER_BYTES = 64 << 10
 _MAX_SLOTS = 64
 # WebGPU pads each shared array to 16 bytes.
@@ -38,8 +40,8 @@ class WebGpuBackend(Backend):
             shared_bytes=limits["max-compute-workgroup-storage-size"],
             parameter_bytes=min(limits["max-uniform-buffer-binding-size"], _MAX_PARAMETER_BYTES),
         )
-        largest = limits["max-storage-buffer-binding-size"], limits["max-buffer-size"]
-        array_bytes = min(*largest, _MAX_BUFFER_BYTES - 1) // 256 * 256
+        buffer_bytes = min(limits["max-buffer-size"], _MAX_BUFFER_BYTES) - _ALLOCATION_SLACK
+        array_bytes = min(limits["max-storage-buffer-binding-size"], buffer_bytes) // 256 * 256
         widest = "max-compute-invocations-per-workgroup", "max-compute-workgroup-size-x"
         workgroup = min(MAX_WORKGROUP, *(limits[name] for name in widest))
         table_bytes = 0 if features.subgroups else 4 * workgroup

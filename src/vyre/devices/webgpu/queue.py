@@ -34,7 +34,9 @@ from vyre.runtime.variant import Variant
 
 # How far a program that never waits may run ahead of the device, which holds memory for all of it.
 MAX_SUBMISSIONS = 1024
-MAX_WRITTEN_BYTES = 256 << 20
+MAX_WRITTEN_BYTES = 64 << 20
+# wgpu copies an upload first, and loses the device if it has no memory for that.
+UPLOAD_BYTES = 16 << 20
 
 
 def _failure(error: Exception) -> DeviceError:
@@ -43,6 +45,8 @@ def _failure(error: Exception) -> DeviceError:
         fix = "free some arrays, or work on the data in parts."
         return DeviceError(Code.OUT_OF_MEMORY, f"webgpu is out of memory: {detail}", fix)
     fix = "update the GPU's driver, or use another device."
+    if "is lost" in detail:
+        fix = "restart the process; if it happens again, use less memory and shorter kernels."
     return DeviceError(Code.DEVICE_FAILED, f"webgpu failed: {detail}", fix)
 
 
@@ -161,8 +165,11 @@ class Queue:
                 self._launcher.issue(prepare(step))
             case Run():
                 return self._follow(scripts.stages(step))
-            case Upload():
-                self._writer.upload(*step)
+            case Upload(buffer, offset, source):
+                for start in range(0, len(source), UPLOAD_BYTES):
+                    if self._commands.written_bytes >= MAX_WRITTEN_BYTES:
+                        self._settle()
+                    self._writer.upload(buffer, offset + start, source[start:][:UPLOAD_BYTES])
             case Fill():
                 self._writer.fill(*step)
             case Download(buffer, offset, target):
