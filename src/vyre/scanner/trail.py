@@ -18,6 +18,7 @@ from vyre.runtime.arguments import HostArray
 from vyre.scanner.files import Part
 
 _MAX_HELD = 64 << 20
+_IN_CACHE = 1 << 16
 _NEWLINE = ord("\n")
 
 
@@ -28,6 +29,16 @@ class _Stretch:
     text: HostArray | int  # Or its place in the temporary file.
     line: int  # The number of the line that holds its first byte, and where that line starts.
     line_start: int
+
+    def line_after(self, head: HostArray) -> tuple[int, int]:
+        """The same for the byte after `head`. Counting breaks is far quicker than listing them."""
+        line, line_start, last = self.line, self.line_start, None
+        for at in range(0, len(head), _IN_CACHE):
+            if count := int(np.count_nonzero(head[at : at + _IN_CACHE] == _NEWLINE)):
+                line, last = line + count, at
+        if last is not None:
+            line_start = self.start + last + head[last:][:_IN_CACHE].tobytes().rfind(_NEWLINE) + 1
+        return line, line_start
 
 
 class Trail:
@@ -43,9 +54,7 @@ class Trail:
         stretches, line, line_start = self._stretches, 1, 0
         if stretches:  # Lines are counted only now, which a file's last part never needs.
             last = stretches[-1]
-            breaks = np.flatnonzero(self._text(last) == _NEWLINE)
-            line = last.line + len(breaks)
-            line_start = last.start + int(breaks[-1]) + 1 if len(breaks) else last.line_start
+            line, line_start = last.line_after(self._text(last))
         while stretches and stretches[0].end <= self._settled:
             stretches.popleft()
         self._trim_spill()
@@ -62,10 +71,12 @@ class Trail:
             own = slice(*starts.searchsorted([stretch.start, stretch.end]))
             if own.start < own.stop:
                 text = self._text(stretch)[: starts[own][-1] - stretch.start]
-                firsts = np.flatnonzero(text == _NEWLINE) + stretch.start + 1
+                first = starts[own.start]
+                line, line_start = stretch.line_after(text[: first - stretch.start])
+                firsts = np.flatnonzero(text[first - stretch.start :] == _NEWLINE) + first + 1
                 passed = firsts.searchsorted(starts[own], "right")
-                lines[own] = stretch.line + passed
-                columns[own] = starts[own] - np.append(stretch.line_start, firsts)[passed] + 1
+                lines[own] = line + passed
+                columns[own] = starts[own] - np.append(line_start, firsts)[passed] + 1
         return lines, columns
 
     def read(self, start: int, end: int) -> Iterator[bytes]:

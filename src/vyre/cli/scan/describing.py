@@ -8,7 +8,7 @@ import numpy as np
 
 from vyre.api.kernel import kernel
 from vyre.cli.scan.events import COLUMN, END, LINE, PATTERN, SEPARATOR, START, LongMatch, Matches
-from vyre.frontend.annotations import In, InOut, Out, i32, i64, u8, u64
+from vyre.frontend.annotations import In, InOut, Out, i64, u8, u64
 from vyre.frontend.intrinsics import clz, popcount, unpack
 from vyre.frontend.source import func
 from vyre.runtime import registry
@@ -25,15 +25,15 @@ _NEWLINES, _LOW_BITS = 0x0101010101010101 * _NEWLINE, 0x7F7F7F7F7F7F7F7F
 
 
 @func
-def _breaks(text: In[u8], at: i32, stop: i32) -> tuple[i32, i32]:
+def _breaks(text: In[u8], at: int, stop: int) -> tuple[int, int]:
     """How many line breaks lie between two places, and the place after the last."""
     count = after = 0
     while at + 8 <= stop:
         word = unpack(u64, text, at) ^ _NEWLINES
         zeros = ~((word & _LOW_BITS) + _LOW_BITS | word | _LOW_BITS)  # Top bits of its 0 bytes.
-        count += i32(popcount(zeros))
+        count += int(popcount(zeros))
         at += 8
-        after = at - (i32(clz(zeros)) >> 3) if zeros != 0 else after
+        after = at - (int(clz(zeros)) >> 3) if zeros != 0 else after
     for k in range(at, stop):
         if text[k] == _NEWLINE:
             count, after = count + 1, k + 1
@@ -45,18 +45,18 @@ def _describe(
     text: In[u8], origin: i64, matches: In[i64], cursor: InOut[i64], rows: Out[i64], texts: Out[u8]
 ) -> None:
     """It stops at a match that passes the end of `text`, or finds `texts` full."""
-    at, line, line_start = i32(cursor[_AT] - origin), cursor[_LINE], cursor[_LINE_START]
+    at, line, line_start = int(cursor[_AT] - origin), cursor[_LINE], cursor[_LINE_START]
     done = used = 0
     while done < len(rows):
         start, end = matches[done, 1], matches[done, 2]
-        stop = i32(min(start - origin, len(text)))
+        stop = int(min(start - origin, len(text)))
         count, after = _breaks(text, at, stop)
         at, line, line_start = stop, line + count, origin + after if count else line_start
         rows[done, LINE], rows[done, COLUMN] = line, start - line_start + 1
         rows[done, PATTERN], rows[done, START], rows[done, END] = matches[done, 0], start, end
         if end - origin > len(text) or used + end - start >= len(texts):
             break
-        length = i32(end - start)
+        length = int(end - start)
         for k in range(length):
             texts[used + k] = text[at + k]
         texts[used + length] = SEPARATOR

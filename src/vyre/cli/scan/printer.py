@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import sys
 from collections.abc import Callable
@@ -53,8 +52,8 @@ class Printer:
         self._before_writing = before_writing
 
     def _write(self, data: bytes | memoryview) -> None:
-        if sys.stdout is None:
-            raise OSError(errno.EBADF, "standard output is closed")
+        if sys.stdout is None:  # It was closed before the command began.
+            return
         self._before_writing()
         rest = memoryview(data)
         while rest:  # Without a buffer, as under `python -u`, a write may be short.
