@@ -107,7 +107,7 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY})
+        return sorted({*globals(), *__all__})  # Not cluster, or help(vyre) would need Dask.
 
 
 __version__ = "0.1.0"
