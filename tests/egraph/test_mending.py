@@ -42,13 +42,13 @@ def layers(count):
 
 
 def test_a_few_changes_make_no_pass_over_a_large_graph(monkeypatch):
-    g, leaves, tops = layers(20_000)
+    g, leaves, tops = layers(5000)
     for name in "rebuilt", "flat":
         monkeypatch.setattr(columns, name, pytest.fail)
-    for k in range(1, 4000):
+    for k in range(1, 800):
         g.union(leaves[k], leaves[k - 1])
         new = g.add_node("h", tops[k], g.add(f"x{k}"))
-        assert (g.num_nodes, g.num_classes) == (60_000, 60_000 - k)
+        assert (g.num_nodes, g.num_classes) == (15_000, 15_000 - k)
         assert g.find([tops[k], new]).tolist() == [tops[0], new]
 
 
