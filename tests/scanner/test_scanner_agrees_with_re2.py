@@ -134,6 +134,15 @@ def test_an_atom_far_into_its_match_is_found_across_blocks(monkeypatch):
     assert check(random.Random(10), patterns, text) == 6
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    ["a?" * 300 + "b", "(?:ab|ba|c)" * 150, r"a[^\x00-\x{10FFFF}]|c", r"(?:(?:ab){2,9}c?){5}"],
+    ids=["optional start", "many choices", "empty class", "nested repeats"],
+)
+def test_expressions_that_are_too_odd_for_a_whole_chain(pattern):
+    assert check(random.Random(13), [pattern], b"abba" * 80 + b"ababc" * 9) > 0
+
+
 def test_expressions_that_share_their_best_atom(monkeypatch):
     words = [a + b + c for a in "bcd" for b in "aeo" for c in "tx"]
     patterns = [rf"(?i)User-Agent: [^\n]*{word}" for word in words]

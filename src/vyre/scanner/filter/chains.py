@@ -14,10 +14,9 @@ from vyre.scanner.tree import Anchor, Boundary, Bytes, Choice, Node, Repeat, Seq
 
 ANY = span(0, 255)
 _WORD = span(48, 57) | span(65, 90) | span(97, 122) | 1 << ord("_")
-_MAX_ITEMS = 256  # What lies past these is taken to be anything.
+_MAX_ITEMS = 128  # What lies past these is taken to be anything.
 _MAX_COPIES = 4
 _MAX_BLENDED = 8
-_ANYTHING = Repeat(Bytes(ANY), 0, None, True)
 
 
 class Step(NamedTuple):
@@ -55,7 +54,10 @@ def items_of(*nodes: Node) -> list[Node]:
                 pending += [item] * copies
             case _:
                 items.append(node)
-    return [*items, _ANYTHING] if pending else items
+    if pending:
+        least = sum(node.shortest for node in nodes) - sum(item.shortest for item in items)
+        items.append(Repeat(Bytes(ANY), least, None, True))
+    return items
 
 
 def alternatives(item: Node) -> list[Node]:

@@ -11,7 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, reduce
-from itertools import product
+from itertools import islice, product
 from operator import or_
 from typing import NamedTuple
 
@@ -26,7 +26,8 @@ _MAX_TAKEN = 40  # Bytes of one repeat that join a run.
 _MAX_STRING = 32
 _MAX_SPELLINGS = 48
 _MAX_CHAINS = 64
-_MAX_OPENED = 8  # Choices to try in one chain.
+_MAX_OPENED, _EFFORT = 8, 200  # The choices to try in one chain, and those times its items.
+_MAX_PROBED = 4  # The runs of one chain to try in the planes.
 _MAX_DEPTH = 4
 _GRAM, _MAX_SHARING, _COMMON_RARITY = 3, 8, 0.5
 _BREAKS = 1 << ord(" ") | 1 << ord("\n")
@@ -161,7 +162,8 @@ def _best_option(items: list[Node], common: set[bytes]) -> _Option:
     runs = list(_runs(chain_of(items)))
     options = [option for run in runs if (option := _as_strings(run, common))]
     if min((o.shared + o.own for o in options), default=1) > rarity.PLANE_COST + rarity.MARKS_COST:
-        options += map(_as_probes, runs)
+        runs.sort(key=lambda run: -sum(map(rarity.of_class, run.classes)))
+        options += map(_as_probes, runs[:_MAX_PROBED])
     return min(options, key=lambda option: option.shared + option.own)
 
 
@@ -180,10 +182,9 @@ def _search(
     if depth == _MAX_DEPTH or _cost([here]) <= _GOOD_ENOUGH:
         return [here]
     # The first choice may be of any size: it is often a list of words.
-    openings = zip(
-        range(_MAX_OPENED), _openings(items, chains if depth else math.inf), strict=False
-    )
-    tried = [(variants, [_best_option(v, common) for v in variants]) for _, variants in openings]
+    openings = _openings(items, chains if depth else math.inf)
+    openings = islice(openings, min(max(_EFFORT // len(items), 1), _MAX_OPENED))
+    tried = [(variants, [_best_option(v, common) for v in variants]) for variants in openings]
     if not tried:
         return [here]
     variants, options = min(tried, key=lambda pair: _cost(pair[1]))
