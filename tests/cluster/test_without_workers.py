@@ -29,6 +29,7 @@ def test_an_empty_address_starts_no_cluster(scan, monkeypatch):
 def test_without_dask_the_message_names_the_extra(tmp_path):
     code = (
         "import sys; sys.modules['distributed'] = None; from vyre.cli.main import main;"
+        "import inspect, vyre; inspect.getmembers(vyre);"
         "sys.exit(main(['scan', '--scheduler=', 'x', '.']))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=tmp_path)

@@ -6,18 +6,19 @@ import signal
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, get_worker
 from scan_cases import with_e
 from scanner.exact_cases import random_text
 
 import vyre as vy
 from vyre.cli.scan import progress, remote
 from vyre.cli.scan.tasks import Sizes
-from vyre.cluster import jobs
+from vyre.cluster import jobs, worker
 
 X = np.arange(6, dtype=np.int32)
 PATTERNS = with_e(["aab", r"K\s*\w+", "(?s)€.{0,300}€"])
@@ -72,6 +73,16 @@ def leftovers(client):
         return {*dask_scheduler.worker_plugins, *dask_scheduler.tasks}
 
     return client.run_on_scheduler(on_scheduler)
+
+
+def seats_of(client):
+    """Which of several GPUs each worker would take."""
+
+    def seat():
+        with patch.object(worker, "own_device", lambda name, seat: seat()):
+            return worker._device(get_worker(), "gpu")
+
+    return {a: client.submit(seat, workers=a, pure=False).result() for a in client.nthreads()}
 
 
 @contextmanager
@@ -196,12 +207,9 @@ def test_ctrl_c_leaves_nothing_on_the_cluster(scan_there, client, monkeypatch):
 def test_a_killed_worker_loses_nothing_and_its_successor_takes_work(
     scan, scan_there, client, artifact, monkeypatch
 ):
-    async def seat(dask_worker):
-        return await dask_worker.scheduler.vyre_seat(worker=dask_worker.address)
-
     futures = vy.cluster.map(client, artifact, [(X, k) for k in range(1, 21)])
     client.gather(futures)
-    wanted, processes, seats = scan(*PATTERNS, "d"), client.run(os.getpid), client.run(seat)
+    wanted, processes, seats = scan(*PATTERNS, "d"), client.run(os.getpid), seats_of(client)
     victim = client.who_has(futures)[futures[0].key][0]
 
     def kill():
@@ -215,4 +223,4 @@ def test_a_killed_worker_loses_nothing_and_its_successor_takes_work(
     (successor,) = client.nthreads().keys() - processes.keys()
     done = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert done[successor] > 0
-    assert sorted(seats.values()) == [0, 1] and client.run(seat)[successor] == seats[victim]
+    assert sorted(seats.values()) == [0, 1] and seats_of(client)[successor] == seats[victim]
