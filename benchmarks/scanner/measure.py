@@ -21,7 +21,7 @@ _STREAM_BYTES = 10**10
 _PEERS = """\
 vyre gives the pattern, start and end of each pattern's own matches, in order, in an array.
 Hyperscan gives only ends, all of them, to a Python callback that keeps them. ahocorasick_rs gives
-a list of every occurrence. ripgrep only counts, line by line, the matches of all patterns as one;
+a list of every occurrence. ripgrep only counts the matches of all patterns as one;
 it reads files, and its time to start and compile is taken off. With several threads, Hyperscan and
 ahocorasick_rs get the quicker of one call and the text shared among Python threads."""
 

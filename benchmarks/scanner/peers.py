@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -20,7 +21,7 @@ from benchmarks.scanner.workloads import Workload
 
 Search = Callable[[bytes], list[tuple[int, ...]]]
 
-_RIPGREP_PATIENCE = 30
+_RIPGREP_PATIENCE = 15
 
 
 def hyperscan_search(workload: Workload) -> Search:
@@ -81,18 +82,25 @@ def seconds(search: Search, workload: Workload, threads: int) -> float:
         return timing.best(lambda: list(pool.map(work, shares)))
 
 
+def _for_ripgrep(pattern: str) -> str:
+    """Older versions refuse needless escapes, and let one pattern's flags reach the next."""
+    plain = re.sub(r"\\(.)", lambda m: m[1] if m[1] in "\"'/=_" else m[0], pattern)
+    return "(?:" + plain.replace("}}", r"\}\}") + ")"
+
+
 def ripgrep_seconds(workload: Workload, threads: int) -> float | str:
     """To count matches in files, less the time to start and compile; or why there is no figure."""
     if not shutil.which("rg"):
         return "not installed"
     with tempfile.TemporaryDirectory() as name:
         patterns, text, empty = (Path(name, part) for part in ("patterns", "text", "empty"))
-        patterns.write_text("\n".join(workload.patterns), "utf-8")
+        spelled = workload.patterns if workload.is_literal else map(_for_ripgrep, workload.patterns)
+        patterns.write_text("\n".join(spelled), "utf-8")
         text.write_bytes(b"" if workload.files else workload.text)
         empty.touch()
         command = ["rg", "--no-config", "--count-matches", "--text", "--no-unicode", f"-j{threads}"]
         command += ["--dfa-size-limit=1G", "--regex-size-limit=1G", f"--file={patterns}"]
-        command += ["--fixed-strings"] if workload.is_literal else []
+        command += ["--fixed-strings"] if workload.is_literal else ["--multiline"]
 
         def run(*paths: Path) -> None:
             done = subprocess.run(

@@ -76,20 +76,21 @@ def _readers(sources: Iterable[Any], files: deque[_File]) -> Any:
 def _parts(progress: Progress, files: deque[_File]) -> Iterator[Part]:
     block, matches, settled = progress
     stop = block.offset + block.stop
-    starts, taken = matches[:, 1].copy(), 0
+    starts, taken, nothing = matches[:, 1].copy(), 0, structured(matches[:0].copy())
     while files and files[0].start <= stop:
         file = files[0]
         first, end = max(file.start, block.offset), min(file.start + file.size, stop)
         is_last = file.has_ended and end == file.start + file.size
-        own = matches[taken : (taken := int(starts.searchsorted(end)))]
-        if len(own):
-            own = own - (0, file.start, file.start)
+        own = nothing
+        if taken < len(starts) and starts[taken] < end:
+            rows = matches[taken : (taken := int(starts.searchsorted(end)))]
+            own = structured(rows - (0, file.start, file.start))
         yield Part(
             file.source,
             first - file.start,
             block.text[first - block.offset : end - block.offset],
             block.text[first - block.offset :],
-            structured(own),
+            own,
             max(min(settled, end) - file.start, 0),
             is_last,
             file.error if is_last else None,
