@@ -52,7 +52,10 @@ def _programs(tiny: bool) -> Iterator[tuple[str, object, tuple, object]]:
 def _pairs(tiny: bool):
     for name, program, args, answer in _programs(tiny):
         plain, optimised = (vy.compile(program, *args, optimise=on) for on in (False, True))
-        expected, found = np.copy(plain(*args)), optimised(*args)
+        expected = np.copy(plain(*args))
+        if name in workloads.NAMES:  # These write their last argument.
+            args[-1].fill(0)
+        found = optimised(*args)
         for each in [expected] if answer is None else [expected, answer]:
             if not np.array_equal(found, each):
                 raise SystemExit(f"{name}: the optimised result is wrong")

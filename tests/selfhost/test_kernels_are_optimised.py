@@ -112,6 +112,19 @@ def test_a_zero_divisor_keeps_its_meaning(checks):
     assert str(raised.value) == str(plain.value)
 
 
+def test_a_certain_fault_that_is_not_reached_changes_nothing():
+    @vy.kernel
+    def guarded(x: In[i32], never: vy.bool, out: Out[i32]):
+        i = vy.global_id()
+        a = x[i]
+        out[i] = a // 60 // 60
+        if never:
+            out[i] = a % ((i & 7) >> 3)
+
+    compiled(guarded, X, False, out := np.zeros_like(X))
+    assert np.array_equal(out, X // 3600)
+
+
 def test_a_load_whose_value_cancels_still_faults():
     @vy.kernel
     def cancel(x: In[i32], out: Out[i32]):

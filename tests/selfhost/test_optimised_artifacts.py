@@ -123,9 +123,9 @@ def test_a_stored_kernel_is_what_runs_and_its_accesses_are_checked(saved):
 
 def test_a_device_that_lacks_a_new_operation_runs_the_plain_kernel(saved, monkeypatch):
     with vy.device("reference") as device:
-        lacking = replace(device.capabilities, missing_operations=frozenset(["xor"]))
+        lacking = replace(device.capabilities, missing_operations=frozenset(["shr"]))
         monkeypatch.setattr(device.backend, "capabilities", lacking)
-        assert b"= xor" in saved.read_bytes()
+        assert b"= shr" in saved.read_bytes()
         assert np.array_equal(vy.load(saved)(X), X // 3600 % 24)
 
 

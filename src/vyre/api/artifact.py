@@ -170,8 +170,8 @@ class Artifact:
 
 
 def build(runner: Runner, call: Call, targets: Mapping[str, ahead.Target]) -> Artifact:
-    plan = runner.plan(call)
-    code = ahead.precompile(runner, call, targets)
+    plan, partition = runner.plan(call)
+    code = ahead.precompile(runner, call, partition, targets)
     return Artifact(runner, plan, call.sizes, runner.budget, code, trusted=True)
 
 

@@ -60,13 +60,14 @@ class Runner:
         self._fused: Lru[Recipe, Fused] = Lru(4 * len(graph.nodes))
         self._executables: Lru[tuple[Device, Layout], Executable] = Lru(8 * len(graph.nodes) + 8)
 
-    def plan(self, call: Call) -> Plan:
+    def plan(self, call: Call) -> tuple[Plan, Partition]:
         """Search for the plan that suits `call`, and keep it."""
         runner = self._for_aliases(call)
         problem = Problem(Facts(runner.graph, call.sizes))
-        plan, _ = find_plan(problem, self.budget, partial(runner._time, call), self._find_detours)
+        timer = partial(runner._time, call)
+        plan, partition = find_plan(problem, self.budget, timer, self._find_detours)
         self.choices = runner.choices = [plan.choice]
-        return plan
+        return plan, partition
 
     def partition(self, sizes: Sizes) -> Partition:
         """A known plan if one is legal at these sizes, and otherwise a new one."""

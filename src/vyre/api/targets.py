@@ -15,7 +15,6 @@ from vyre.planner import reductions
 from vyre.planner.facts import Sizes
 from vyre.planner.graph import Reduce
 from vyre.planner.partition import Partition
-from vyre.planner.stages import Item
 from vyre.runtime import registry
 from vyre.runtime.backend import Backend
 from vyre.runtime.host import HostBackend
@@ -53,10 +52,12 @@ def resolve(names: Iterable[str]) -> dict[str, Target]:
     return found
 
 
-def precompile(runner: Runner, call: Call, targets: Mapping[str, Target]) -> MachineCode:
+def precompile(
+    runner: Runner, call: Call, planned: Partition, targets: Mapping[str, Target]
+) -> MachineCode:
     """Also optimise the kernels: for the targets, or if there are none for the call's device."""
     optimiser = runner.optimiser
-    layouts = _layouts(runner, call) if targets or optimiser else []
+    layouts = _layouts(runner, call, planned) if targets or optimiser else []
 
     @cache
     def kernels(is_gpu: bool) -> list[Kernel]:
@@ -76,22 +77,17 @@ def precompile(runner: Runner, call: Call, targets: Mapping[str, Target]) -> Mac
     }
 
 
-def _layouts(runner: Runner, call: Call) -> list[Layout]:
+def _layouts(runner: Runner, call: Call, planned: Partition) -> list[Layout]:
     """What `call` would compile, and what it would if its arrays were dense, apart or larger."""
     found: dict[Layout, None] = {}
 
     def note(layout: Layout) -> Any:
         found[layout] = None
 
-    exact = runner._for_aliases(call), call.sizes, call.strides
-
-    @cache
-    def staged(planner: Runner, sizes: Sizes) -> tuple[Partition, list[Item]]:
-        return (partition := planner.partition(sizes)), planner.stages(partition)
-
-    for planner, sizes, strides in (exact, (runner, Sizes(call.sizes.args), {})):
-        partition, items = staged(planner, sizes)
-        Bound(partition.problem.facts, items, strides, note)
+    exact, dense = runner._for_aliases(call), Sizes(call.sizes.args)
+    usual = planned if exact is runner and dense == call.sizes else runner.partition(dense)
+    for planner, partition, strides in ((exact, planned, call.strides), (runner, usual, {})):
+        Bound(partition.problem.facts, planner.stages(partition), strides, note)
         for node in partition.problem.depths:
             for kernel in reductions.later_passes(node) if isinstance(node, Reduce) else ():
                 note((kernel, frozenset([1, 2]), ()))

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 Edge = tuple[int, int]
-# Given each vertex's successors, `has_detour` for each of many pairs.
-FindDetours = Callable[[Mapping[int, set[int]], Sequence[Edge]], list[bool]]
+# Given each vertex's successors, `has_detour` for many pairs; or None if it cannot run here.
+FindDetours = Callable[[Mapping[int, set[int]], Sequence[Edge]], list[bool] | None]
 
 # Past this many visits, loading and running a FindDetours is quicker (make bench-selfhost).
 BATCH_VISITS = 1_000_000
@@ -60,7 +60,9 @@ class Ordering:
         for pair in pairs[::_SAMPLE]:
             self.has_detour(*pair)
             if (self.visits - before) * _SAMPLE >= BATCH_VISITS:
-                self._detours.update(zip(pairs, find(self._after, pairs), strict=True))
+                if (answers := find(self._after, pairs)) is None:
+                    break
+                self._detours.update(zip(pairs, answers, strict=True))
                 return len(pairs)
         return 0
 

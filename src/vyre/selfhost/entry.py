@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from vyre.api import artifact
 from vyre.api import program as programs
 from vyre.api.optimising import Helpers, Outcome
-from vyre.errors import ArgumentError, Code, brief
+from vyre.errors import ArgumentError, Code, DeviceError, brief
 from vyre.ir.nodes import Kernel
 from vyre.planner.ordering import Edge
 from vyre.planner.plan import Budget
@@ -28,10 +28,13 @@ def _optimise(kernel: Kernel, kind: str) -> Outcome:
     return Context().run(optimised, kernel, kind)
 
 
-def _find_detours(after: Mapping[int, set[int]], pairs: Sequence[Edge]) -> list[bool]:
+def _find_detours(after: Mapping[int, set[int]], pairs: Sequence[Edge]) -> list[bool] | None:
     from vyre.selfhost.reachability import find_detours
 
-    return Context().run(find_detours, after, pairs)
+    try:
+        return Context().run(find_detours, after, pairs)
+    except DeviceError:  # This system has no CPU device.
+        return None
 
 
 HELPERS = Helpers(_optimise, _find_detours)

@@ -124,7 +124,8 @@ class Terms:
             self._leaf(result, result, scope)
         if op.code is ops.CHECK_DIVISOR and self._faults:
             (divisor,) = op.args
-            known = isinstance(divisor, Const) or Bounds.of(*self._ranges[divisor]).nonzero
-            if not known and divisor not in self._checked:
+            low, high = self._ranges[divisor]
+            # To say that a certain zero is not zero would let the rules prove anything.
+            if low <= 0 <= high and low < high and divisor not in self._checked:
                 self._checked[divisor] = self.divisors[op] = Value(divisor.type)
                 self._leaf(self.divisors[op], divisor, scope, nonzero=True)
