@@ -10,7 +10,7 @@ from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter import atoms as recording
 from vyre.scanner.filter import grams, planes, rarity, tiers
 from vyre.scanner.filter.atoms import CASE_BIT, Atom
-from vyre.scanner.filter.work import Resident, Work, on_host
+from vyre.scanner.filter.work import Resident, Work
 
 _MAX_PROBED = 64  # The planes are never cheaper for more atoms than this.
 
@@ -90,5 +90,5 @@ class Sieves:
         count = int(work.hits[0])
         if count > rows:
             raise Crowded
-        found = on_host(work.hits[1 : 3 * count + 1]).reshape(-1, 3)
+        found = np.asarray(work.hits[1 : 3 * count + 1]).reshape(-1, 3)
         return Hits(*np.compress(found[:, 0] >= 0, found, 0).T)

@@ -48,10 +48,6 @@ def choose(capabilities: Capabilities) -> Schedule:
     return schedule._replace(block=min(schedule.block, most))
 
 
-def on_host(array: Any) -> Any:
-    return array.numpy() if isinstance(array, Array) else array
-
-
 def place(device: Device, tables: Any) -> Any:
     """An array, or those in a list or named tuple, where the device's launches can read them."""
     if isinstance(tables, list | tuple):
