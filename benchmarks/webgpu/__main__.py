@@ -7,6 +7,7 @@ import itertools
 import platform
 import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -32,8 +33,9 @@ class Case(NamedTuple):
 
 @vy.program
 def _stages(x, y, out):
+    """The grids differ, so that nothing is fused."""
     for _ in range(_STAGES // 2):
-        saxpy[x.size](2.0, y, x, out)
+        saxpy[x.size - 1](2.0, y, x, out)
         saxpy[x.size](2.0, x, y, out)
 
 
@@ -51,14 +53,11 @@ def _cases(plain: Saxpy, arrays: list[vy.Array]) -> Iterator[Case]:
         lambda: (saxpy[_SIZE](2.0, y, x, out), out.numpy()),
         lambda: (plain.launch(1), plain.read()),
     )
-    program, sides = vy.compile(_stages, *arrays, fuse=False), (1, 0) * (_STAGES // 2)
-    assert program.plan.launches == _STAGES
-    yield Case(
-        f"A stage of a program of {_STAGES}",
-        _STAGES,
-        lambda: program(x, y, out),
-        lambda: plain.launch(*sides),
-    )
+    artifact, sides = vy.compile(_stages, *arrays), (1, 0) * (_STAGES // 2)
+    assert artifact.plan.launches == _STAGES
+    for name, call in ("a program", _stages), ("an artifact", artifact):
+        ours, theirs = partial(call, x, y, out), partial(plain.launch, *sides)
+        yield Case(f"One of {_STAGES} stages of {name}", _STAGES, ours, theirs)
     our_factors, their_factors = itertools.count(3.0), itertools.count(3.0)
     yield Case(
         "With a new scalar",

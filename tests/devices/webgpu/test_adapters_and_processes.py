@@ -84,7 +84,7 @@ def test_without_wgpu_the_device_says_what_to_install():
 
 
 def test_the_benchmark_compares_results_and_prints_its_rows(webgpu):
-    assert python("-m", "benchmarks.webgpu", "--quick").count("at most 1.3x") == 4
+    assert python("-m", "benchmarks.webgpu", "--quick").count("at most 1.3x") == 5
 
 
 def test_a_long_loop_runs_to_its_end(webgpu):
