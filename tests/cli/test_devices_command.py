@@ -93,7 +93,7 @@ def test_help_and_version(command):
 @pytest.mark.parametrize(
     ("arguments", "said", "lines"),
     [
-        ([], "choose a command from: devices", 1),
+        ([], "choose a command from: conform, devices", 1),
         (["devcies"], "invalid choice", 1),
         (["devices", "--jsno\x1b\n"], "unrecognized arguments: --jsno\\x1b\\n", 1),
         (["devices", "--device"], "see vyre devices --help", 1),
