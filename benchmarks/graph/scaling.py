@@ -55,7 +55,7 @@ def measure(names: Sequence[str], scale: int) -> str:
             verdict = "met" if max(growth) <= _LINEAR else "missed"
             rows.append([graph, name, times, "{:.1f}x, {:.1f}x".format(*growth), verdict])
     note = (
-        f"Ten times the edges, on the CPU; best of at least five runs. Growth of at most {_LINEAR}x counts "
-        "as linear. Memory is the peak that a repeated call allocates."
+        f"Ten times the edges, on the CPU; best of at least five runs. Growth of at most "
+        f"{_LINEAR}x counts as linear. Memory is the peak that a repeated call allocates."
     )
     return table("Scaling", ["Graph", "Work", "Time", "Time, memory", "Result"], rows, note)
