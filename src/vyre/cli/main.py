@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Protocol
 
 from vyre import __version__
 from vyre.cli import conform, devices, graph, inspect, scan
+from vyre.cli.messages import complain
 from vyre.errors import Error, printable
 
 
@@ -84,8 +85,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _discard_output()
         return _PIPE_CLOSED
     except Error as error:
-        print(f"vyre: {error}", file=sys.stderr)
+        complain(f"vyre: {error}")
     except OSError as error:
         _discard_output()
-        print(printable(f"vyre: {error}"), file=sys.stderr)
+        complain(printable(f"vyre: {error}"))
     return _FAILED
