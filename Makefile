@@ -8,6 +8,7 @@
 #   make bench-scanner         vy.Scanner beside Hyperscan, ahocorasick_rs and ripgrep
 #   make bench-egraph          vy.egraph beside egglog
 #   make bench-selfhost        the optimiser beside the plain passes
+#   make bench-duplicates      the near-duplicates example beside datasketch
 #   make bench-webgpu          a launch on WebGPU, beside plain wgpu
 #   make bench-cluster         two Dask workers beside one, and the cost of a task
 #   make bench-cuda            vyre on a GPU, beside CUDA C and Numba CUDA
@@ -27,7 +28,7 @@ unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
 .PHONY: run test bench bench-programs bench-ops bench-graph bench-egraph bench-cuda bench-cluster
-.PHONY: bench-scanner bench-selfhost bench-webgpu
+.PHONY: bench-scanner bench-selfhost bench-duplicates bench-webgpu
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
@@ -41,7 +42,8 @@ test: $(VENV)/installed-test $(SWIFTSHADER)
 bench: $(VENV)/installed-bench
 	@$(BIN)/python -m benchmarks $(NAMES)
 
-bench-programs bench-ops bench-graph bench-egraph bench-selfhost: bench-%: $(VENV)/installed-bench
+bench-programs bench-ops bench-graph bench-egraph bench-selfhost bench-duplicates: bench-%: \
+		$(VENV)/installed-bench
 	@$(BIN)/python -m benchmarks.$*
 
 bench-cluster: $(VENV)/installed-cluster
