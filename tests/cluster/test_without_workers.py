@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 import vyre as vy
-from vyre.cluster import jobs, worker
+from vyre.cluster import connection, worker
 from vyre.runtime import registry
 
 
 def test_an_unreachable_scheduler_is_one_message(scan, monkeypatch):
-    monkeypatch.setattr(jobs, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.3)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
@@ -19,10 +19,12 @@ def test_an_unreachable_scheduler_is_one_message(scan, monkeypatch):
     first, fix = errors.splitlines()
     assert (status, output, fix[:4]) == (2, "", "Fix:")
     assert first == f"vyre: cannot reach a Dask scheduler at {address!r}: nothing answered [VY1202]"
+    with pytest.raises(vy.DeviceError, match="nothing answered"), vy.cluster.connect(address):
+        pass
 
 
 def test_an_empty_address_starts_no_cluster(scan, monkeypatch):
-    monkeypatch.setattr(jobs, "Client", lambda *_, **__: pytest.fail("it made a client"))
+    monkeypatch.setattr(connection, "Client", lambda *_, **__: pytest.fail("it made a client"))
     assert "not a network address [VY1202]" in scan("--scheduler=", "x", ".")[2]
 
 

@@ -11,6 +11,7 @@ except ImportError as error:
         "run `pip install '.[cluster]'` in vyre's checkout.",
     ) from None
 
+from vyre.cluster.connection import connect
 from vyre.cluster.shipping import map, ship
 
-__all__ = ["map", "ship"]
+__all__ = ["connect", "map", "ship"]

@@ -7,22 +7,17 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from distributed import Client, KilledWorker
-from distributed.comm.core import CommClosedError
-
+from vyre.cluster.connection import check_patience, explained, open_client, task_failed
 from vyre.cluster.shipping import ship
 from vyre.cluster.worker import Shipped
-from vyre.errors import Code, DeviceError, Error, brief
+from vyre.errors import Error
 from vyre.scanner.scanner import Scanner
 
 T = TypeVar("T")
 
-CONNECT_SECONDS = 4.0
-IDLE_SECONDS = 15.0  # Long enough for Dask to restart a worker that died.
 _POLL_SECONDS = 0.5
 _AHEAD = 3  # Tasks for each of the workers' threads.
 
@@ -44,22 +39,12 @@ class Workers:
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            yield
+            with explained(self._client, self._address):
+                yield
         except Error:
             raise
         except Exception as error:
-            if self._client.status != "running" or isinstance(
-                error, CancelledError | CommClosedError
-            ):
-                message = f"the connection to the scheduler at {self._address} was lost"
-                fix = "check that it is still running, and run the command again."
-                raise DeviceError(Code.NO_SCHEDULER, message, fix) from error
-            if isinstance(error, KilledWorker):
-                message = f"{error.allowed_failures + 1} workers died in turn, on the same task"
-            else:
-                message = f"a task failed: {type(error).__name__}: {error}"
-            fix = "read the workers' logs, and check their memory limit."
-            raise DeviceError(Code.TASK_FAILED, message, fix) from error
+            raise task_failed(f"a task failed: {type(error).__name__}: {error}") from error
 
     def receive(self, scanner: Scanner, device: str | None) -> None:
         with self._explained():
@@ -82,10 +67,7 @@ class Workers:
                     last_seen = time.monotonic()
             else:
                 return future.result()
-            if time.monotonic() > last_seen + IDLE_SECONDS:
-                message = f"the scheduler at {self._address} has no workers"
-                fix = f"start one with `dask worker {self._address}`."
-                raise DeviceError(Code.NO_WORKERS, message, fix)
+            check_patience(self._address, last_seen)
 
     def in_order(self, jobs: Iterable[Job[T]]) -> Iterator[tuple[T, Any]]:
         """Each job's label and result. It takes jobs only as the workers are about to need them."""
@@ -121,19 +103,6 @@ class _Task:
         return self._shipped.apply(self._function, *self._args)
 
 
-def _client(address: str) -> Any:
-    try:
-        # Given no address, or one inside this process, Dask would start a cluster of its own.
-        if not address or address.startswith("inproc:"):
-            raise ValueError("it is not a network address")
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-    except Exception as error:
-        cause = "nothing answered" if isinstance(error, OSError) else str(error)
-        message = f"cannot reach a Dask scheduler at {brief(address)}: {cause}"
-        fix = "give the address that `dask scheduler` printed, in the form tcp://HOST:8786."
-        raise DeviceError(Code.NO_SCHEDULER, message, fix) from error
-
-
 @contextmanager
 def connect(address: str, scanner: Scanner, device: str | None) -> Iterator[Workers]:
     """Leaving, even by Ctrl-C, cancels the tasks that have not started."""
@@ -142,6 +111,6 @@ def connect(address: str, scanner: Scanner, device: str | None) -> Iterator[Work
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable()
-        workers = Workers(stack.enter_context(_client(address)), address)
+        workers = Workers(stack.enter_context(open_client(address)), address)
         workers.receive(scanner, device)
         yield workers

@@ -35,10 +35,10 @@ class _Piece(NamedTuple):
 def _shared(source: Source) -> File | None:
     if source.path is None or source.is_live:
         return None
-    path = os.path.join(os.getcwdb(), source.path)
-    if path.startswith(_PRIVATE) and not path.startswith(b"/dev/shm/"):
-        return None
     try:
+        path = os.path.join(b"" if os.path.isabs(source.path) else os.getcwdb(), source.path)
+        if path.startswith(_PRIVATE) and not path.startswith(b"/dev/shm/"):
+            return None
         size = os.stat(path).st_size
     except OSError:
         return None
