@@ -1,3 +1,4 @@
+import codecs
 import os
 import pty
 import random
@@ -135,6 +136,16 @@ def test_pauses_in_a_pipe_change_no_match(scan, monkeypatch, seed):
     monkeypatch.setattr(sources.Source, "readinto", read)
     output = scan("--json", *with_e(patterns), "/dev/zero")[1]
     assert records(output) == expected_records(patterns, "/dev/zero", text)
+
+
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_errors_that_cannot_be_shown_change_neither_output_nor_status(scan, monkeypatch, is_closed):
+    write("f", text="x ")
+    with open("/dev/full", "wb", buffering=0) as full:
+        for words, output in (["-ff", "missing", "f"], "f:1:1:x \n"), (["(", "f"], ""):
+            errors = None if is_closed else codecs.getwriter("utf-8")(full)
+            monkeypatch.setattr(sys, "stderr", errors)
+            assert scan(*words)[:2] == (2, output)
 
 
 def test_a_closed_pipe_ends_it_quietly(scan):

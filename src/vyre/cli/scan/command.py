@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
+from vyre.cli.messages import complain
 from vyre.cli.scan import local, patterns, sources
-from vyre.cli.scan.events import End, Event, LongMatch, Matches, Tally, Want
+from vyre.cli.scan.events import End, Event, Matches, Tally, Want
 from vyre.cli.scan.printer import Printer
 from vyre.cli.scan.progress import Progress
 from vyre.cli.scan.sources import Source
@@ -48,25 +48,25 @@ def _report(
     printer = Printer(options.json, options.color, progress.erase)
     count, has_matched, has_failed = 0, False, False
     for source, event in events:
-        match event:
-            case Matches():
-                printer.matches(source.name, event)
-            case LongMatch():
-                printer.long_match(source.name, event)
-            case Tally(matches, size):
-                if matches and options.quiet:
-                    return _MATCHED
-                if matches and not count and want is Want.FIRST:
-                    printer.name(source.name)
-                    source.is_wanted = False
-                count += matches
-                progress.advance(size)
-            case End(error):
-                if error:
-                    progress.erase()
-                    print(f"vyre: {error}", file=sys.stderr)
-                elif want is Want.COUNT:
-                    printer.count(source.name, count)
-                has_matched, has_failed = has_matched or count > 0, has_failed or bool(error)
-                count = 0
+        # Every file has two events, and a match statement is slow to tell them apart.
+        if isinstance(event, Tally):
+            if event.matches and options.quiet:
+                return _MATCHED
+            if event.matches and not count and want is Want.FIRST:
+                printer.name(source.name)
+                source.is_wanted = False
+            count += event.matches
+            progress.advance(event.size)
+        elif isinstance(event, End):
+            if event.error:
+                progress.erase()
+                complain(f"vyre: {event.error}")
+                has_failed = True
+            elif want is Want.COUNT:
+                printer.count(source.name, count)
+            has_matched, count = has_matched or count > 0, 0
+        elif isinstance(event, Matches):
+            printer.matches(source.name, event)
+        else:
+            printer.long_match(source.name, event)
     return _FAILED if has_failed else _MATCHED if has_matched else _NO_MATCH

@@ -16,6 +16,7 @@ from vyre.runtime.arguments import HostArray
 NUMBER, TEXT = b"\0", b"\1"
 _NUMBER, _TEXT, _NEWLINE, _ZERO = NUMBER[0], TEXT[0], ord("\n"), ord("0")
 _MAX_DIGITS = 19
+_FEW = 6  # For so few matches, a launch costs more than formatting does.
 
 
 @func
@@ -55,8 +56,11 @@ def with_numbers(template: bytes, numbers: Sequence[int]) -> bytes:
     return form % tuple(numbers[: template.count(NUMBER)])
 
 
-def filled(template: bytes, rows: HostArray, lines: bytes) -> memoryview:
+def filled(template: bytes, rows: HostArray, lines: bytes) -> bytes | memoryview:
     """The template for each of the `lines`, with the first numbers of its row."""
+    if len(rows) <= _FEW:
+        pairs = zip(rows.tolist(), lines.split(b"\n"), strict=False)
+        return b"".join([with_numbers(template, row).replace(TEXT, line) for row, line in pairs])
     fields = template.count(NUMBER)
     out = np.empty(len(rows) * (len(template) + fields * _MAX_DIGITS) + len(lines), np.uint8)
     size = np.zeros(1, np.int32)

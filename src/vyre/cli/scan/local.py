@@ -13,6 +13,8 @@ from vyre.scanner.files import Part
 from vyre.scanner.scanner import Scanner
 from vyre.scanner.trail import Trail
 
+_ENDED_WELL = End(None)
+
 
 def _parts(scanner: Scanner, sources: Iterable[Source]) -> Iterator[Part]:
     for is_live, run in groupby(sources, attrgetter("is_live")):
@@ -45,7 +47,8 @@ def scan(
                 if trail:
                     trail.close()
                 trail = None
-                yield source, End(source.error or part.error)
+                error = source.error or part.error
+                yield source, End(error) if error else _ENDED_WELL
     finally:
         if trail:
             trail.close()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from vyre.cli.messages import complain
 from vyre.errors import Code, InputError, Location, brief, printable
 from vyre.scanner.patterns import MAX_PATTERNS, MAX_TOTAL_LENGTH
 from vyre.scanner.scanner import Scanner
@@ -66,7 +66,7 @@ def _read(path: str, name: str) -> dict[int, str]:
     if padded := [n for n, line in found.items() if line[0].isspace() or line[-1].isspace()]:
         others = f", as on {len(padded) - 1:,} more" if len(padded) > 1 else ""
         warning = f"the space at the edge of {brief(found[padded[0]])} is part of the pattern"
-        print(printable(f"vyre: {name}:{padded[0]}: warning: {warning}{others}"), file=sys.stderr)
+        complain(printable(f"vyre: {name}:{padded[0]}: warning: {warning}{others}"))
     return found
 
 

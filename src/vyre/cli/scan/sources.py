@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -14,7 +15,7 @@ from vyre.errors import Code, InputError
 STANDARD_INPUT = "(standard input)"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Source:
     """It reads as a binary file does, but is open only from its first read to its last."""
 
@@ -86,9 +87,10 @@ def _walk(folder: bytes, hidden: int, output: os.stat_result | None) -> Iterator
     except OSError as error:
         yield _refused(os.fsdecode(folder), error)
         return
+    codec = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
     while pending:
         entry = pending.pop()
-        name = os.fsdecode(entry.path[hidden:])
+        name = entry.path[hidden:].decode(*codec)
         try:
             if entry.is_dir(follow_symlinks=False):
                 pending += _listing(entry.path)
