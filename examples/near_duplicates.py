@@ -6,13 +6,15 @@ Only the signatures are kept, at 512 bytes a file, so the files need not fit in 
 """
 
 import argparse
-import itertools
-import os
-import sys
+import logging
+import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from folders import Errors, files_in, printable, report, run
 
 import vyre as vy
 from vyre import In, Out, i32, u8, u32, u64
@@ -21,6 +23,8 @@ SHINGLE, HASHES, BANDS = 8, 128, 32
 PIECE, BATCH = 1 << 16, 1 << 24  # In bytes.
 NEIGHBOURS = 8  # A file is compared with this many of those that share a band with it.
 BLANKS = b" \t\r\n"
+# The least of n hashes is about 2**32 / n. Below this, unrelated files share many by chance.
+CROWDED = 4
 
 
 @vy.func
@@ -63,43 +67,49 @@ def band_keys(signatures: In[u32], band: i32, keys: Out[u64], files: Out[i32]):
 
 
 @vy.kernel
-def pair_up(signatures: In[u32], keys: In[u64], files: In[i32], enough: i32, partners: Out[i32]):
-    """Each file's partner is an earlier one with its key that is like it, or else itself."""
-    k = vy.global_id()
-    partner = files[k]
-    for other in range(k - 1, max(k - 1 - NEIGHBOURS, -1), -1):
-        if keys[other] != keys[k]:
-            break
-        equal = 0
+def pair_up(
+    signatures: In[u32],
+    keys: In[u64],
+    files: In[i32],
+    leaders: In[i32],
+    enough: i32,
+    partners: Out[i32],
+):
+    """A file's partner is an earlier one with its key, like it but in another group, or else -1."""
+    k, back = vy.global_id(0), vy.global_id(1)
+    other = max(k - 1 - back, 0)
+    equal = 0
+    if keys[other] == keys[k] and leaders[files[other]] != leaders[files[k]]:
         for j in range(HASHES):
             equal += signatures[files[k], j] == signatures[files[other], j]
-        if equal >= enough:
-            partner = files[other]
-            break
-    partners[files[k]] = partner
+    partners[files[k], back] = files[other] if equal >= enough else -1
 
 
 @vy.program
-def partners_in_band(signatures, band, enough):
+def partners_in_band(signatures, band, leaders, enough):
     count = signatures.shape[0]
-    keys, files, partners = vy.empty(count, u64), vy.empty(count, i32), vy.empty(count, i32)
+    keys, files = vy.empty(count, u64), vy.empty(count, i32)
+    partners = vy.empty((count, NEIGHBOURS), i32)
     band_keys[count](signatures, band, keys, files)
-    pair_up[count](signatures, *vy.ops.sort_by_key(keys, files), enough, partners)
+    pair_up[partners.shape](signatures, *vy.ops.sort_by_key(keys, files), leaders, enough, partners)
     return partners
 
 
-def pieces(paths: list[Path], errors: list[OSError]) -> Iterator[tuple[int, bytes]]:
+def pieces(paths: list[Path], errors: Errors) -> Iterator[tuple[int, bytes]]:
     """A file's pieces overlap, so that each shingle is in one. A tiny file is one shingle."""
     for number, path in enumerate(paths):
         try:
             with path.open("rb") as file:
-                tail = b""
+                tail, is_tiny = b"", True
                 while chunk := file.read(PIECE):
                     tail = tail[1 - SHINGLE :] + chunk.translate(None, BLANKS)
-                    if len(tail) >= SHINGLE or (tail and file.tell() < PIECE):
-                        yield number, tail.ljust(SHINGLE)
+                    if len(tail) >= SHINGLE:
+                        is_tiny = False
+                        yield number, tail
+                if tail and is_tiny:
+                    yield number, tail.ljust(SHINGLE)
         except OSError as error:
-            errors.append(error)
+            errors[path] = error.strerror
 
 
 def batches(numbered: Iterator[tuple[int, bytes]]) -> Iterator[tuple[np.ndarray, tuple]]:
@@ -118,37 +128,47 @@ def batches(numbered: Iterator[tuple[int, bytes]]) -> Iterator[tuple[np.ndarray,
 
 
 def sign_on_cluster(work: Iterator, address: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    import distributed
+    """Only this machine reads the files. It keeps two batches out for each worker's thread."""
+    with vy.cluster.connect(address) as client:
+        artifact = vy.compile(sign, np.zeros(99, u8), np.array([0, 99], i32))
+        out = deque()
+        for owners, arguments in work:
+            out.append((owners, *vy.cluster.map(client, artifact, [arguments])))
+            if len(out) > 2 * sum(client.nthreads().values()):
+                owners, future = out.popleft()
+                yield owners, future.result()
+        yield from ((owners, future.result()) for owners, future in out)
 
-    artifact = vy.compile(sign, np.zeros(99, u8), np.array([0, 99], i32))
-    with distributed.Client(address, timeout=10) as client:
-        while some := list(itertools.islice(work, 2 * len(client.nthreads()) + 1)):
-            owners, arguments = zip(*some, strict=True)
-            futures = vy.cluster.map(client, artifact, arguments)
-            yield from zip(owners, client.gather(futures), strict=True)
 
-
-def groups(signed: Iterable, count: int, threshold: float) -> list[list[int]]:
-    """The numbers of the files in each group of several. Empty files are in none."""
-    signatures, is_signed = np.full((count, HASHES), 2**32 - 1, u32), np.zeros(count, bool)
+def signatures_of(
+    paths: list[Path], signed: Iterable, errors: Errors
+) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the files that were read whole and are not blank, and their signatures."""
+    signatures = np.full((len(paths), HASHES), 2**32 - 1, u32)
+    is_signed = np.zeros(len(paths), bool)
     for owners, rows in signed:
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))
         files = owners[firsts]
         signatures[files] = np.minimum(signatures[files], np.minimum.reduceat(rows, firsts))
         is_signed[files] = True
-    numbers, signatures = np.flatnonzero(is_signed), signatures[is_signed]
-    enough = int(np.ceil(threshold * HASHES))
-    partners = np.concatenate([partners_in_band(signatures, band, enough) for band in range(BANDS)])
-    files = np.tile(np.arange(len(numbers), dtype=i32), BANDS)
-    graph = vy.graph.Graph.from_edges(files, partners, num_nodes=len(numbers))
+    for number in np.flatnonzero(signatures.mean(axis=1) < CROWDED):
+        errors[paths[number]] = "it has too many different shingles for 32-bit hashes"
+    is_signed &= np.array([path not in errors for path in paths], bool)
+    return np.flatnonzero(is_signed), signatures[is_signed]
+
+
+def groups(numbers: np.ndarray, signatures: np.ndarray, threshold: float) -> list[list[int]]:
+    """The numbers in each group of several. Each band's pairs join the groups found so far."""
+    leaders = files = np.arange(len(numbers), dtype=i32)
+    for band in range(BANDS):
+        partners = partners_in_band(signatures, band, leaders, int(np.ceil(threshold * HASHES)))
+        if len(pairs := np.flatnonzero(partners >= 0).astype(i32)):
+            edges = np.append(files, pairs // NEIGHBOURS), np.append(leaders, partners.flat[pairs])
+            leaders = vy.graph.connected_components(vy.graph.Graph.from_edges(*edges))
     found: dict[int, list[int]] = {}
-    for number, leader in zip(numbers.tolist(), vy.graph.connected_components(graph), strict=True):
+    for number, leader in zip(numbers.tolist(), leaders.tolist(), strict=True):
         found.setdefault(leader, []).append(number)
     return [group for group in found.values() if len(group) > 1]
-
-
-def printable(text: object) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def main() -> int:
@@ -161,26 +181,23 @@ def main() -> int:
         parser.error(f"{printable(options.folder)} is not a folder")
     if not 0.5 <= options.threshold <= 1:
         parser.error("--threshold must be from 0.5 to 1: these bands miss less similar files")
-    errors: list[OSError] = []
-    folders = os.walk(options.folder, onerror=errors.append)
-    paths = sorted(Path(folder, name) for folder, _, names in folders for name in names)
-    paths = list(filter(Path.is_file, paths))
+    errors: Errors = {}
+    paths = files_in(options.folder, errors)
     work = batches(pieces(paths, errors))
-    if options.scheduler:
-        signed = sign_on_cluster(work, options.scheduler)
-    else:
+    if options.scheduler is None:
         signed = ((owners, sign(*arguments)) for owners, arguments in work)
-    found = groups(signed, len(paths), options.threshold)
+    else:
+        signed = sign_on_cluster(work, options.scheduler)
+    with closing(signed):
+        found = groups(*signatures_of(paths, signed, errors), options.threshold)
     for group in found:
         print(*(printable(paths[number]) for number in group), "", sep="\n")
     print(f"{len(found):,} groups among {len(paths):,} files")
-    for error in errors:
-        print(printable(error), file=sys.stderr)
-    return 2 if errors else 0
+    return report(errors)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (vy.Error, OSError) as error:
-        sys.exit(str(error))
+    # Dask would remark on the size of each batch, and log a traceback beside each error.
+    warnings.filterwarnings("ignore", module="distributed")
+    logging.disable()
+    run(main)

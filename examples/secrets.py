@@ -1,8 +1,8 @@
 """Find likely secrets in a folder: scan for patterns, then keep the matches that look random."""
 
 import argparse
+import itertools
 import math
-import mmap
 import os
 import runpy
 import sys
@@ -13,6 +13,7 @@ if __name__ == "secrets":  # A script in this folder wants Python's own module o
     globals().update(runpy.run_path(str(Path(os.__file__).with_name("secrets.py"))))
 
 import numpy as np
+from folders import Errors, files_in, printable, report, run
 
 import vyre as vy
 from vyre import In, Out, f32, i32, u8
@@ -33,36 +34,54 @@ def entropy(texts: In[u8], lengths: In[i32], bits: Out[f32]):
     bits[row] = total / lengths[row]
 
 
-def random_starts(data: mmap.mmap, matches: np.ndarray, threshold: float) -> Iterator[int]:
+def random_starts(file: int, matches: np.ndarray, threshold: float) -> Iterator[int]:
     for first in range(0, len(matches), BATCH):
         batch = matches[first : first + BATCH]
         lengths = np.minimum(batch["end"] - batch["start"], JUDGED).astype(i32)
-        rows = b"".join(data[k : k + JUDGED].ljust(JUDGED) for k in batch["start"].tolist())
+        rows = b"".join(os.pread(file, JUDGED, k).ljust(JUDGED) for k in batch["start"].tolist())
         bits = np.empty(len(batch), f32)
         entropy[len(batch)](np.frombuffer(rows, u8).reshape(-1, JUDGED), lengths, bits)
         yield from batch["start"][bits >= threshold].tolist()
 
 
-def places(data: mmap.mmap, starts: list[int]) -> Iterator[tuple[int, int]]:
+def places(file: int, starts: list[int]) -> Iterator[tuple[int, int]]:
     """The line and column of each offset, going through the file once."""
-    line, line_start, seen = 1, 0, 0
-    for start in starts:
-        line += sum(data[k : min(k + SLICE, start)].count(b"\n") for k in range(seen, start, SLICE))
-        line_start, seen = max(line_start, data.rfind(b"\n", seen, start) + 1), start
+    line, line_start = 1, 0
+    for seen, start in itertools.pairwise([0, *starts]):
+        for at in range(seen, start, SLICE):
+            text = os.pread(file, min(SLICE, start - at), at)
+            if breaks := text.count(b"\n"):
+                line, line_start = line + breaks, at + text.rindex(b"\n") + 1
         yield line, start - line_start + 1
 
 
-def printable(text: object) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+def secrets_in(path: Path, matches: np.ndarray, threshold: float) -> list[tuple[int, int]]:
+    with path.open("rb") as file:
+        starts = sorted(set(random_starts(file.fileno(), matches, threshold)))
+        if file.seek(0, os.SEEK_END) < matches["end"].max():
+            raise OSError(0, "it shrank while it was being read")
+        return list(places(file.fileno(), starts))
 
 
 def read_patterns(path: Path) -> vy.Scanner:
-    text = path.read_text("utf-8-sig", errors="replace")
-    if "\ufffd" in text or "\0" in text:
-        sys.exit(f"{printable(path)} is not UTF-8. Fix: save it as UTF-8.")
-    if not (patterns := [line for line in text.split("\n") if line.strip()]):
-        sys.exit(f"{printable(path)} has no patterns. Fix: write one on each line.")
-    return vy.Scanner(patterns)
+    """As `vyre scan -f` reads them, so ^ and $ are the edges of a line."""
+    patterns, name = {}, printable(path)
+    for number, line in enumerate(path.read_text("utf-8", "surrogateescape").split("\n"), 1):
+        line = line.removeprefix("\ufeff")  # Files that were joined each have this mark.
+        if any(c == "\0" or "\udc80" <= c <= "\udcff" for c in line):
+            sys.exit(f"{name}:{number}: this is not UTF-8. Fix: save the file as UTF-8.")
+        if line.strip():
+            patterns[number] = f"(?m){line}" if "^" in line or "$" in line else line
+            if line != line.strip():
+                warning = "the space at the edge of this line is part of the pattern"
+                print(f"{name}:{number}: warning: {warning}", file=sys.stderr)
+    if not patterns:
+        sys.exit(f"{name} has no patterns. Fix: write one on each line.")
+    try:
+        return vy.Scanner(patterns.values())
+    except vy.InputError as error:
+        line = f":{list(patterns)[error.pattern]}" if hasattr(error, "pattern") else ""
+        sys.exit(f"{name}{line}: {error}")
 
 
 def main() -> int:
@@ -76,25 +95,21 @@ def main() -> int:
         parser.error(f"{printable(options.folder)} is not a folder")
     if not 0 <= options.threshold <= 8:
         parser.error("--threshold must be from 0 to 8")
-    scanner, errors = read_patterns(options.patterns), []
-    folders = os.walk(options.folder, onerror=errors.append)
-    paths = sorted(Path(folder, name) for folder, _, names in folders for name in names)
-    files = filter(Path.is_file, paths)
-    for path, matches in scanner.scan_files(
-        files, lambda path, error: errors.append(error.message)
-    ):
-        if len(matches):
-            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-                starts = sorted(set(random_starts(data, matches, options.threshold)))
-                for line, column in places(data, starts):
-                    print(f"{printable(path)}:{line}:{column}")
-    for error in errors:
-        print(printable(error), file=sys.stderr)
-    return 2 if errors else 0
+    scanner = read_patterns(options.patterns)
+    errors: Errors = {}
+
+    def failed(path: Path, error: vy.InputError) -> None:
+        errors[path] = error.__cause__.strerror
+
+    for path, matches in scanner.scan_files(files_in(options.folder, errors), failed):
+        try:
+            found = secrets_in(path, matches, options.threshold) if len(matches) else []
+        except OSError as error:
+            errors[path], found = error.strerror, []
+        for line, column in found:
+            print(f"{printable(path)}:{line}:{column}")
+    return report(errors)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (vy.Error, OSError) as error:
-        sys.exit(str(error))
+    run(main)

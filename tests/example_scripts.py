@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+sys.path.append(str(EXAMPLES))  # Last, so that `secrets` stays Python's own.
 
 
 def load(name):
@@ -15,9 +16,10 @@ def load(name):
 
 
 def runner(example, monkeypatch, capsys):
-    def run(*arguments):
+    def run(*arguments, errors=""):
         monkeypatch.setattr(sys, "argv", ["example.py", *map(str, arguments)])
-        assert not example.main()
-        return capsys.readouterr().out
+        status, printed = example.main(), capsys.readouterr()
+        assert (status or 0, printed.err) == (2 if errors else 0, errors)
+        return printed.out
 
     return run

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import runpy
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from scipy.cluster.hierarchy import DisjointSet
 from benchmarks.tables import at_least, duration, table
 from benchmarks.timing import best, seconds
 
-_EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "near_duplicates.py"))
+_EXAMPLES = Path(__file__).parents[2] / "examples"
+sys.path.append(str(_EXAMPLES))
+_EXAMPLE = runpy.run_path(str(_EXAMPLES / "near_duplicates.py"))
 _SHINGLE, _HASHES, _BANDS, _BLANKS = map(_EXAMPLE.get, ("SHINGLE", "HASHES", "BANDS", "BLANKS"))
 _THRESHOLD, _TARGET, _RECALL_SLACK = 0.7, 20, 0.03
 _WORDS, _VOCABULARY = 700, 20_000
@@ -34,9 +37,9 @@ def _plant(folder: Path, count: int) -> tuple[list[Path], set[tuple[int, int]]]:
 
 
 def _ours(paths: list[Path]) -> list[list[int]]:
-    work = _EXAMPLE["batches"](_EXAMPLE["pieces"](paths, []))
+    work = _EXAMPLE["batches"](_EXAMPLE["pieces"](paths, {}))
     signed = ((owners, _EXAMPLE["sign"](*arguments)) for owners, arguments in work)
-    return _EXAMPLE["groups"](signed, len(paths), _THRESHOLD)
+    return _EXAMPLE["groups"](*_EXAMPLE["signatures_of"](paths, signed, {}), _THRESHOLD)
 
 
 def _theirs(paths: list[Path]) -> list[list[int]]:

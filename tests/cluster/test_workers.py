@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import dask.array as da
+import example_scripts as scripts
 import numpy as np
 import pytest
 from distributed import Client, get_worker
@@ -18,7 +19,7 @@ from scanner.exact_cases import random_text
 import vyre as vy
 from vyre.cli.scan import progress, remote
 from vyre.cli.scan.tasks import Sizes
-from vyre.cluster import jobs, worker
+from vyre.cluster import connection, jobs, worker
 
 X = np.arange(6, dtype=np.int32)
 PATTERNS = with_e(["aab", r"K\s*\w+", "(?s)€.{0,300}€"])
@@ -73,6 +74,10 @@ def leftovers(client):
         return {*dask_scheduler.worker_plugins, *dask_scheduler.tasks}
 
     return client.run_on_scheduler(on_scheduler)
+
+
+def tasks_done(client):
+    return client.run(lambda dask_worker: dask_worker.state.executed_count)
 
 
 def seats_of(client):
@@ -181,7 +186,7 @@ def test_the_command_reports_a_missing_device(scan_there):
 
 
 def test_the_command_reports_a_cluster_with_no_workers(scan_there, client, monkeypatch):
-    monkeypatch.setattr(jobs, "IDLE_SECONDS", 0.1)
+    monkeypatch.setattr(connection, "IDLE_SECONDS", 0.1)
     monkeypatch.setattr(Client, "nthreads", lambda _: {})
     never = client.submit(int, resources={"absent": 1}, pure=False)
     monkeypatch.setattr(jobs.Workers, "_submit", lambda *_: never)
@@ -189,11 +194,45 @@ def test_the_command_reports_a_cluster_with_no_workers(scan_there, client, monke
 
 
 def test_the_command_reports_a_lost_scheduler(scan_there, monkeypatch):
-    made, connect = [], jobs._client
-    monkeypatch.setattr(jobs, "_client", lambda address: made.append(connect(address)) or made[0])
+    made, connect = [], jobs.open_client
+    monkeypatch.setattr(jobs, "open_client", lambda to: made.append(connect(to)) or made[0])
     at_step(monkeypatch, 3, lambda: made[0].close())
     status, _, errors = scan_there(*PATTERNS, "d")
     assert status == 2 and "was lost [VY1202]" in errors
+
+
+def test_the_command_needs_no_current_folder_for_absolute_paths(scan_there, tmp_path):
+    (tmp_path / "f").write_text("x")
+    os.mkdir("gone")
+    os.chdir("gone")
+    os.rmdir("../gone")
+    assert scan_there("x", tmp_path / "f") == (0, f"{tmp_path}/f:1:1:x\n", "")
+
+
+def test_connect_explains_the_clusters_failures_and_no_others(client, monkeypatch):
+    address = client.scheduler.address
+    with pytest.raises(KeyError), vy.cluster.connect(address):
+        raise KeyError
+    with pytest.raises(vy.DeviceError, match="was lost"), vy.cluster.connect(address) as other:
+        other.close()
+        other.submit(int).result()
+    monkeypatch.setattr(connection, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(Client, "nthreads", lambda _: {})
+    with pytest.raises(vy.DeviceError, match="no workers"), vy.cluster.connect(address):
+        pass
+
+
+def test_near_duplicates_prints_what_one_machine_does(client, tmp_path, monkeypatch, capsys):
+    example = scripts.load("near_duplicates")
+    monkeypatch.setattr(example, "PIECE", 100)
+    monkeypatch.setattr(example, "BATCH", 2000)  # So that files span batches, and those queue.
+    for k in range(8):
+        (tmp_path / str(k)).write_bytes(random.Random(k % 5).randbytes(500 + k))
+    run, before = scripts.runner(example, monkeypatch, capsys), tasks_done(client)
+    groups = "".join(f"{tmp_path}/{k}\n{tmp_path}/{k + 5}\n\n" for k in range(3))
+    output = run(tmp_path, "--scheduler", client.scheduler.address)
+    assert output == run(tmp_path) == f"{groups}3 groups among 8 files\n"
+    assert sum(tasks_done(client).values()) >= sum(before.values()) + 10
 
 
 def test_ctrl_c_leaves_nothing_on_the_cluster(scan_there, client, monkeypatch):
@@ -221,6 +260,5 @@ def test_a_killed_worker_loses_nothing_and_its_successor_takes_work(
     results = [result.tolist() for result in client.gather(futures)]
     assert results == [(X // k + 1).tolist() for k in range(1, 21)]
     (successor,) = client.nthreads().keys() - processes.keys()
-    done = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert done[successor] > 0
+    assert tasks_done(client)[successor] > 0
     assert sorted(seats.values()) == [0, 1] and seats_of(client)[successor] == seats[victim]
