@@ -23,6 +23,9 @@ SWIFTSHADER := $(VENV)/swiftshader/vk_swiftshader_icd.json
 FIND_LLVM := import llvmlite, pathlib; \
 	print(max(pathlib.Path(llvmlite.__path__[0]).rglob("*"), key=lambda p: p.stat().st_size))
 
+# Compiling all of the peers' bytecode takes longer than installing them, so Python does it on use.
+unexport PYTHONDONTWRITEBYTECODE
+
 # The shell reads the name from the environment, so spaces, quotes and dollars in it are safe.
 unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
@@ -76,7 +79,7 @@ $(VENV)/installed-bench-scanner: EXTRAS := [bench-scanner]
 $(VENV)/installed-bench-cuda: EXTRAS := [cuda,bench-cuda]
 $(VENV)/installed-webgpu: EXTRAS := [webgpu]
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)' $(PINNED)
-	@# An editable install compiles no bytecode, and Python may be set never to write any.
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--editable '.$(EXTRAS)' $(PINNED)
 	@$(BIN)/python -m compileall -q src
 	@touch $@
