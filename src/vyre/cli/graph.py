@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import contextlib
 import re
-import sys
 import warnings
 from typing import TYPE_CHECKING, Any
 
 import vyre as vy
+from vyre.cli.messages import complain
 from vyre.cli.tables import write_csv, write_json
 from vyre.errors import Code, InputError, brief, nearest, printable
 
@@ -91,7 +91,7 @@ def _read(options: argparse.Namespace) -> Graph:
     with warnings.catch_warnings(record=True, action="always", category=UnicodeWarning) as caught:
         g = vy.graph.read(options.file, options.directed, **reading)
     for warning in caught or ():
-        print(printable(f"vyre: {warning.message}"), file=sys.stderr)
+        complain(printable(f"vyre: {warning.message}"))
     return g
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vyre.cli.messages import complain
 from vyre.errors import brief, printable
 
 Columns = Mapping[str, NDArray[Any]]
@@ -41,10 +42,9 @@ def write_csv(columns: Columns) -> None:
         cells = [map(cell, c.tolist()) if _is_text(c) else _numbers(c) for c in part.values()]
         print("\n".join(map(",".join, zip(*cells, strict=True))))
     if altered:
-        print(
+        complain(
             f"vyre: names such as {brief(altered[0])} were altered: control characters are "
-            "escaped, and ' precedes what a spreadsheet would run. --json prints exact names.",
-            file=sys.stderr,
+            "escaped, and ' precedes what a spreadsheet would run. --json prints exact names."
         )
 
 
