@@ -70,6 +70,24 @@ def test_ctrl_c_ends_a_wait_and_leaves_the_device_usable(webgpu):
     assert python("-c", PRELUDE + textwrap.dedent(script)) == "2\ninterrupted\n"
 
 
+def test_a_signal_handler_that_uses_the_device_during_a_wait_gets_an_error(webgpu, monkeypatch):
+    reader, x, spare = webgpu.backend._queue._reader, webgpu.zeros(2), webgpu.zeros(5)
+    wait, fixes = reader._map, []
+
+    def handler(*args):
+        for use in (x.numpy, lambda: webgpu.zeros(2), lambda: webgpu.empty(9999)):
+            with pytest.raises(vy.DeviceError, match="signal handler") as caught:
+                use()
+            fixes.append(caught.value.fix)
+        spare.free()
+        webgpu._pool.trim(0)
+        return wait(*args)
+
+    webgpu._pool.trim(0)
+    monkeypatch.setattr(reader, "_map", handler)
+    assert x.numpy().tolist() == [0, 0] and len(fixes) == 3
+
+
 def test_without_wgpu_the_device_says_what_to_install():
     script = """
     import sys; sys.modules["wgpu"] = None
@@ -107,6 +125,23 @@ def test_an_adapter_that_cuts_loops_short_is_refused_with_a_fix(webgpu, monkeypa
     assert caught.value.code == "VY0601" and adapter.is_refused()
 
 
+@pytest.mark.parametrize("wrong", ["bitcast<f32>(bitcast<u32>(a * b) & ~1u)", "min(a * b, 3.4e38)"])
+def test_an_adapter_that_rounds_otherwise_is_refused(webgpu, monkeypatch, wrong):
+    monkeypatch.setattr(probe, "ROUNDING", probe.ROUNDING.replace("a * b", wrong))
+    with pytest.raises(vy.DeviceError, match="does not round f32"):
+        probe.examine(adapters.adapters()[0].open()[0], "it")
+
+
+def test_a_feature_that_does_not_compile_is_left_out(webgpu, monkeypatch):
+    native = adapters.adapters()[0].open()[0]
+    monkeypatch.setattr(native, "_features", {"shader-int64", "shader-f64", "subgroup"})
+    monkeypatch.setattr(probe, "_NVIDIA", native.adapter.info["vendor_id"])
+    for name in ("wrong_in_f64", "has_subgroups_of"):
+        monkeypatch.setattr(probe, name, lambda *args: native.create_shader_module(code="?"))
+    features = probe.examine(native, "it")
+    assert (features.u64, features.f64, features.subgroups) == (True, False, False)
+
+
 def test_adapters_are_listed_once_each_with_the_best_first(webgpu, monkeypatch):
     def listed(*rows):
         keys = "device", "adapter_type", "backend_type", "device_id"
@@ -133,9 +168,9 @@ def test_an_adapter_in_software_is_never_the_best_device(webgpu):
 
 def test_an_invalid_command_is_an_error_and_is_not_submitted(webgpu):
     queue, x = webgpu.backend._queue, webgpu.zeros(4)
-    with pytest.raises(vy.DeviceError, match="webgpu failed"), queue._entered():
-        queue._commands.clear(queue._resources.record, 0, 1 << 20)
-        queue._commands.submit()
+    queue._commands.clear(queue._resources.record, 0, 1 << 20)
+    with pytest.raises(vy.DeviceError, match="webgpu failed"):
+        webgpu.synchronize()
     assert x.numpy().tolist() == [0] * 4
 
 

@@ -96,6 +96,16 @@ def test_a_kernel_may_have_more_arrays_than_there_are_slots(webgpu):
         assert [a.tolist() for a in webgpu.run(read=arrays)] == [a.tolist() for a in wholes]
 
 
+def test_crowded_launches_share_one_buffer_that_grows(webgpu, monkeypatch):
+    count, resources = webgpu.backend.target.slots + 5, webgpu.backend._queue._resources
+    main, sizes, storage = many_arrays(count), [], resources._storage
+    arrays = [webgpu.array(np.full(2000, k % 3 == 0, i32)) for k in range(count)]
+    monkeypatch.setattr(resources, "_storage", lambda size: sizes.append(size) or storage(size))
+    for size in range(1000, 2001, 50):
+        main[1](*(array[:size] for array in arrays))
+    assert len(sizes) <= 2 and arrays[-1 - (count - 2) % 3].numpy()[[0, -1]].tolist() == [21, 1]
+
+
 def test_an_array_past_the_binding_limit_is_refused_at_once(webgpu):
     limit = webgpu.capabilities.max_array_bytes
     with pytest.raises(vy.LimitError, match=f"{limit:,} bytes") as caught:
@@ -120,7 +130,8 @@ def test_a_grid_may_have_more_than_65535_workgroups(webgpu, workgroup):
 
 
 def test_each_workgroup_finds_all_its_shared_memory_zeroed(webgpu):
-    size, words = webgpu.capabilities.max_workgroup, webgpu.capabilities.shared_bytes // 4
+    size = webgpu.capabilities.max_workgroup
+    words = webgpu.capabilities.shared_bytes // 4 - size
     body = f"""
     tile, total = vy.shared(i32, {words}), 1
     for k in range(vy.local_id(), {words}, {size}):
@@ -225,6 +236,18 @@ def test_an_array_may_be_freed_while_work_on_it_is_queued(webgpu):
         resources = webgpu.backend._queue._resources
         assert buffer not in resources.buffers and all(buffer not in k[1:] for k in resources.bound)
     assert out.numpy().tolist() == [19, 20, 21]
+
+
+def test_freed_memory_that_queued_work_holds_is_bounded(webgpu, monkeypatch):
+    monkeypatch.setattr(queue, "MAX_DROPPED_BYTES", 3 << 12)
+    webgpu._pool.trim(0)
+    webgpu.synchronize()
+    held = []
+    for _ in range(7):
+        increment[1](1, webgpu.empty(1 << 10, i32))
+        webgpu._pool.trim(0)
+        held.append(webgpu.backend._queue._commands.submissions)
+    assert held == [1, 2, 3, 1, 2, 3, 1]
 
 
 def test_copies_may_be_larger_than_the_buffers_that_they_pass_through(webgpu, monkeypatch):

@@ -1,11 +1,14 @@
 """WGSL lets a driver flush, fuse, reassociate and approximate. None of that may show."""
 
+import re
+
 import numpy as np
 import pytest
 from kernel_text import kernel
 
 import vyre as vy
 from vyre.conform.case import edge_values
+from vyre.devices.webgpu import floats
 from vyre.ir.evaluate import fused_multiply_add as fma
 from vyre.ir.types import F32
 
@@ -60,6 +63,21 @@ def test_f32_has_the_bits_of_ieee_754(webgpu):
             want = model(x, y, z)
             wrong = (found.view("u4") != want.view("u4")) & ~(np.isnan(found) & np.isnan(want))
             assert not wrong.any(), (text, x[wrong][0], y[wrong][0], z[wrong][0])
+
+
+def test_a_driver_cannot_see_the_operands_of_the_hardwares_fma(webgpu, monkeypatch):
+    """Mesa would share the product below, and round it. These sums need no rounding."""
+    target = webgpu.backend.target
+    fused = target._replace(features=target.features._replace(fused_fma=True))
+    monkeypatch.setattr(webgpu.backend._queue, "_target", fused)
+    main, a = kernel("a: InOut", "a[0] = vy.fma(a[0], a[1], 2.0) + a[0] * a[1]"), np.float32([3, 5])
+    main[1](a)
+    assert a[0] == 32 and "vec3u(a, b, c) ^ p[1].yzw" in main.inspect(1, a).source
+    functions = floats.functions(fused.features)
+    product, multiply_add = (
+        re.findall(r"p\[1]\[\d]", functions[f]) for f in ("f64_mul", "f64_fma")
+    )
+    assert len(product) == 2 and set(multiply_add[:2]) - set(product)
 
 
 def test_the_math_library_has_the_bits_of_the_cpu(webgpu):

@@ -48,7 +48,8 @@ class Adapter:
         self._native = native
         self._opened: tuple[Any, Features | DeviceError] | None = None
         info = native.info
-        self.name = f"{info['device']}, through {info['backend_type']}"
+        self.interface = info["backend_type"]
+        self.name = f"{info['device']}, through {self.interface}"
         self.is_software = info["adapter_type"] == "CPU"
 
     def open(self) -> tuple[Any, Features]:

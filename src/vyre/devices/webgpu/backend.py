@@ -21,6 +21,9 @@ _MAX_BUFFER_BYTES = 1 << 32
 _ALLOCATION_SLACK = 1 << 20
 _MAX_PARAMETER_BYTES = 64 << 10
 _MAX_SLOTS = 64
+# Metal has 31 buffers in all, with the arguments, the fault record and wgpu's table of sizes. It
+# silently skips a launch whose workgroup needs too many registers, which wgpu does not check.
+_METAL_SLOTS, _METAL_WORKGROUP = 28, 256
 # WebGPU pads each shared array to 16 bytes.
 _PADDING_BYTES = 256 - FLAG_BYTES
 
@@ -33,26 +36,27 @@ class WebGpuBackend(Backend):
         device, features = adapter.open()
         from vyre.devices.webgpu.queue import Queue
 
-        limits = device.limits
+        limits, is_metal = device.limits, adapter.interface == "Metal"
+        slots, workgroup = (
+            (_METAL_SLOTS, _METAL_WORKGROUP) if is_metal else (_MAX_SLOTS, MAX_WORKGROUP)
+        )
         self.target = target = Target(
             features,
-            slots=min(limits["max-storage-buffers-per-shader-stage"] - 1, _MAX_SLOTS),
+            slots=min(limits["max-storage-buffers-per-shader-stage"] - 1, slots),
             shared_bytes=limits["max-compute-workgroup-storage-size"],
             parameter_bytes=min(limits["max-uniform-buffer-binding-size"], _MAX_PARAMETER_BYTES),
         )
         buffer_bytes = min(limits["max-buffer-size"], _MAX_BUFFER_BYTES) - _ALLOCATION_SLACK
         array_bytes = min(limits["max-storage-buffer-binding-size"], buffer_bytes) // 256 * 256
         widest = "max-compute-invocations-per-workgroup", "max-compute-workgroup-size-x"
-        workgroup = min(MAX_WORKGROUP, *(limits[name] for name in widest))
-        table_bytes = 0 if features.subgroups else 4 * workgroup
         self.capabilities = Capabilities(
             adapter.name,
             types=frozenset(SCALAR_TYPES).difference(() if features.f64 else ["f64"]),
             atomic_types=frozenset(name for name, type in SCALAR_TYPES.items() if type.bits < 64),
             missing_operations=frozenset({ops.PRINT.name}),
-            shared_bytes=target.shared_bytes - table_bytes - _PADDING_BYTES - FLAG_BYTES,
+            shared_bytes=target.shared_bytes - _PADDING_BYTES - FLAG_BYTES,
             local_bytes=_LOCAL_BYTES,
-            max_workgroup=workgroup,
+            max_workgroup=min(workgroup, *(limits[name] for name in widest)),
             max_array_bytes=array_bytes,
             # The pool rounds up what it keeps, which must not pass the largest array.
             pool_bytes=min(256 << 20, array_bytes // 2),

@@ -34,7 +34,8 @@ class WebGpuExecutable(Executable):
         self.signature = abi.Signature(variant.inlined, target.features)
         self.sites: list[Site] = []
         self._target = target
-        self._check("of arguments", self.signature.nbytes, target.parameter_bytes)
+        fix = "pass numbers in an array, and join small arrays into one."
+        self._check("of arguments", self.signature.nbytes, target.parameter_bytes, fix)
         # If each array has its own buffer, and those that find no slot share the last.
         self.usual_slots = tuple(
             min(k, target.slots - 1) for k in range(len(self.signature.arrays))
@@ -49,7 +50,11 @@ class WebGpuExecutable(Executable):
         key = f"webgpu {self.variant.digest} {self._target.features} {slots}"
         text, sites, shared_bytes = json.loads(cache.fetch(key, build))
         # wgpu does not check this.
-        self._check("of shared memory", shared_bytes + FLAG_BYTES, self._target.shared_bytes)
+        fix = (
+            "make its vy.shared arrays smaller or fewer: each is padded to 16 bytes, "
+            "and subgroup operations may take 4 bytes for each invocation."
+        )
+        self._check("of shared memory", shared_bytes + FLAG_BYTES, self._target.shared_bytes, fix)
         self.sites = [Site(*site) for site in sites]
         return str(text)
 
@@ -59,9 +64,8 @@ class WebGpuExecutable(Executable):
         ir = to_text(optimise(self.variant.inlined))
         return Listing(ir, source=self.source(self.usual_slots))
 
-    def _check(self, what: str, needed: int, allowed: int) -> None:
+    def _check(self, what: str, needed: int, allowed: int, fix: str) -> None:
         if needed > allowed:
             name = self.variant.inlined.name
             message = f"{name} needs {needed} bytes {what}, and webgpu allows {allowed}"
-            fix = "pass numbers in an array, and join small arrays into one."
             raise LimitError(Code.TOO_MUCH_MEMORY, message, fix)

@@ -6,7 +6,9 @@ units off in a quotient or a root. So a float travels as its bits, and each oper
 - A sum, product or fused multiply-add of f32 uses the hardware, and starts again with integers if
   a subnormal number may be involved. The branch also hides one operation from the next.
 - A quotient or root of f32 takes the hardware's as an estimate, and corrects it with integers.
-- The operands of f64 pass through zeros that the compiler cannot know.
+- The operands of f64 pass through zeros that the compiler cannot know. So do those of any fused
+  multiply-add: Mesa splits one, and may not join it again if a product of its factors is used
+  elsewhere, or if it has constants.
 - Under `fast_math`, the hardware's answer stands.
 """
 
@@ -166,7 +168,8 @@ fn f32_sqrt(a: u32) -> u32 {
 
 _FUSED = """
 fn f32_fma(a: u32, b: u32, c: u32) -> u32 {
-  var result = bitcast<u32>(fma(bitcast<f32>(a), bitcast<f32>(b), bitcast<f32>(c)));
+  let x = bitcast<vec3f>(vec3u(a, b, c) ^ p[1].yzw);
+  var result = bitcast<u32>(fma(x.x, x.y, x.z));
   let least = min(min((a << 1u) - 1u, (b << 1u) - 1u), (c << 1u) - 1u);  // Zero wraps.
   if (!is_ordinary(result) | (least < 2u * NORMAL - 1u)) { result = integer_fma(a, b, c); }
   return result;
@@ -189,10 +192,11 @@ NATIVE = {
 
 def _native(name: str, operation: str, bits: int, operand: str) -> tuple[str, str]:
     """`operand` is the bits of parameter `a{k}`. A function's parameter is never a constant, so
-    this also keeps WGSL from refusing an infinity."""
+    this also keeps WGSL from refusing an infinity. Only `fma` uses the first `zero`."""
     spelling, count = NATIVE[operation]
     params = ", ".join(f"a{k}: u{bits}" for k in range(count))
-    result = spelling.format(*(f"bitcast<f{bits}>({operand.format(k=k)})" for k in range(count)))
+    operands = [operand.format(k=k, zero=f"p[1][{4 - count + k}]") for k in range(count)]
+    result = spelling.format(*(f"bitcast<f{bits}>({text})" for text in operands))
     return name, f"fn {name}({params}) -> u{bits} {{ return bitcast<u{bits}>({result}); }}"
 
 
@@ -204,7 +208,7 @@ def functions(features: Features) -> dict[str, str]:
     for operation in NATIVE:
         found.update(
             [
-                _native(f"f64_{operation}", operation, 64, "a{k} ^ (u64(p[1][{k} + 1]) << 32u)"),
+                _native(f"f64_{operation}", operation, 64, "a{k} ^ (u64({zero}) << 32u)"),
                 *(
                     _native(f"fast_f{bits}_{operation}", operation, bits, "a{k}")
                     for bits in (32, 64)

@@ -11,6 +11,9 @@ from vyre.devices.webgpu.executable import WebGpuExecutable
 from vyre.devices.webgpu.resources import Resources
 from vyre.runtime.steps import Launch
 
+# A larger common buffer is kept only until the next wait.
+_KEPT_BYTES = 4 << 20
+
 
 class Dispatch(NamedTuple):
     """A launch, worked out as far as it can be without holding anything of the device's."""
@@ -38,6 +41,8 @@ class Launcher:
         self._slots = slots
         # By tag, the executables whose fault may be in the record.
         self.launched: dict[int, Any] = {}
+        # Crowded launches take turns with one buffer, however many of them are queued.
+        self._common = self._common_bytes = 0
 
     def issue(self, dispatch: Dispatch) -> None:
         launch, key, parameters, across, down = dispatch
@@ -56,14 +61,25 @@ class Launcher:
     def _issue_crowded(self, launch: Launch, executable: WebGpuExecutable) -> None:
         moves = crowding.plan_moves(executable.signature, launch.args, self._slots)
         what = f"over {self._slots} arrays in a launch, if the {len(moves)} smallest have a total"
-        common = self._resources.allocate(sum(len(move.extent) for move in moves), what)
-        try:
-            self._copy(moves, common, is_back=False)
-            self.issue(prepare(launch._replace(args=crowding.moved(launch.args, moves, common))))
-            self._copy([move for move in moves if move.is_written], common, is_back=True)
-        finally:
-            self._resources.freed.append(common)
-            self._resources.release()
+        common = self._common_buffer(sum(len(move.extent) for move in moves), what)
+        self._copy(moves, common, is_back=False)
+        self.issue(prepare(launch._replace(args=crowding.moved(launch.args, moves, common))))
+        self._copy([move for move in moves if move.is_written], common, is_back=True)
+
+    def _common_buffer(self, nbytes: int, what: str) -> int:
+        if not self._common or nbytes > self._common_bytes:
+            size = max(nbytes, min(2 * self._common_bytes, self._resources.max_buffer_bytes))
+            self._replace_common(self._resources.allocate(size, what), size)
+        return self._common
+
+    def _replace_common(self, buffer: int, nbytes: int) -> None:
+        old, self._common, self._common_bytes = self._common, buffer, nbytes
+        if old:
+            self._resources.freed.append(old)
+
+    def trim(self) -> None:
+        if self._common_bytes > _KEPT_BYTES:
+            self._replace_common(0, 0)
 
     def _copy(self, moves: Sequence[crowding.Move], common: int, is_back: bool) -> None:
         buffers = self._resources.buffers

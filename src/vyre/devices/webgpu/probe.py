@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,14 @@ data[2] = bitcast<u32>(fma(bitcast<f32>(data[2]), bitcast<f32>(data[3]), bitcast
 """
 _FACTOR, _ADDEND, _FUSED = np.array([1 + 2**-12, -1 - 2**-11, 2**-24], np.float32).view(np.uint32)
 
+# Vulkan lets a driver round toward zero, and have no infinity. A row becomes a sum and a product.
+ROUNDING = """
+let a = data[2u * id.x];
+let b = data[2u * id.x + 1u];
+data[2u * id.x] = a + b;
+data[2u * id.x + 1u] = a * b;
+"""
+
 _F64_OPERATIONS = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.SQRT, ops.FMA
 _F64_SAMPLES = 1024
 _GROUP = 128
@@ -42,19 +51,44 @@ def examine(device: Any, name: str) -> abi.Features:
     if count != ITERATIONS:
         message = f"{name}, stops a loop after {count:,} iterations, so its answers may be wrong"
         raise DeviceError(Code.NO_DEVICE, message, GET_A_DRIVER)
+    if not _rounds_to_nearest(device):
+        message = f"{name}, does not round f32 as IEEE 754 does, so its answers may be wrong"
+        raise DeviceError(Code.NO_DEVICE, message, GET_A_DRIVER)
     has_u64 = "shader-int64" in device.features
     return abi.Features(
         fused_fma=bool(fused == _FUSED),
         u64=has_u64,
-        f64=has_u64 and "shader-f64" in device.features and not wrong_in_f64(device),
+        f64=(
+            has_u64
+            and "shader-f64" in device.features
+            and _passes(lambda: not wrong_in_f64(device))
+        ),
         subgroups=(
             "subgroup" in device.features
             and device.adapter.info["vendor_id"] == _NVIDIA
-            and has_subgroups_of(device, ops.SUBGROUP_SIZE)
+            and _passes(lambda: has_subgroups_of(device, ops.SUBGROUP_SIZE))
         ),
         # A driver in software pays for the idle invocations of the last workgroup.
         group_size=16 if device.adapter.info["adapter_type"] == "CPU" else 256,
     )
+
+
+def _passes(check: Callable[[], bool]) -> bool:
+    """A driver that cannot compile a shader for an optional feature is used without the feature."""
+    import wgpu
+
+    try:
+        return check()
+    except wgpu.GPUError:
+        return False
+
+
+def _rounds_to_nearest(device: Any) -> bool:
+    rows = np.random.default_rng(0).normal(size=(_GROUP, 2)).astype(np.float32)
+    rows[:3] = (3e38, 3e38), (np.inf, -1), (np.nan, 1)
+    found = _run(device, ROUNDING, rows, "f32", _GROUP).reshape(rows.shape)
+    with np.errstate(all="ignore"):
+        return np.array_equal(found.T, [rows.sum(1), rows.prod(1)], equal_nan=True)
 
 
 def has_subgroups_of(device: Any, size: int) -> bool:

@@ -10,9 +10,9 @@ import itertools
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 import wgpu
@@ -35,8 +35,11 @@ from vyre.runtime.variant import Variant
 # How far a program that never waits may run ahead of the device, which holds memory for all of it.
 MAX_SUBMISSIONS = 1024
 MAX_WRITTEN_BYTES = 64 << 20
+MAX_DROPPED_BYTES = 64 << 20
 # wgpu copies an upload first, and loses the device if it has no memory for that.
 UPLOAD_BYTES = 16 << 20
+
+T = TypeVar("T")
 
 
 def _failure(error: Exception) -> DeviceError:
@@ -55,7 +58,9 @@ class Queue:
 
     def __init__(self, device: Any, target: Target, max_buffer_bytes: int) -> None:
         self._target = target
-        self._lock = threading.Lock()
+        # A signal handler or a finaliser runs on the thread that holds it, and must not wait.
+        self._lock = threading.RLock()
+        self._is_busy = False
         self._resources = Resources(device, max_buffer_bytes)
         self._commands = Commands(self._resources)
         self._launcher = Launcher(self._resources, self._commands, target.slots)
@@ -66,70 +71,71 @@ class Queue:
         immortalise(self)
         atexit.register(self._drain)
 
-    @contextmanager
-    def _entered(self) -> Iterator[None]:
-        refuse_if_forked()
+    def _locked(self, work: Callable[..., T], *args: Any) -> T:
+        if forked:
+            refuse_if_forked()
         with self._lock:
+            if self._is_busy:
+                message = "a signal handler or finaliser used webgpu in the middle of another call"
+                fix = "set a flag there, and use the device once that call has returned."
+                raise DeviceError(Code.DEVICE_FAILED, message, fix)
             try:
-                self._resources.release()
-                yield
+                self._is_busy = True
+                return work(*args)
             except BaseException as error:
-                self._abandon(error)
+                self._commands.discard()
+                self._reader.discard()
+                if isinstance(error, wgpu.GPUError):
+                    raise _failure(error) from error
                 raise
-
-    def _abandon(self, error: BaseException) -> None:
-        self._commands.discard()
-        self._reader.discard()
-        if isinstance(error, wgpu.GPUError):
-            raise _failure(error) from error
+            finally:
+                self._is_busy = False
 
     def load(self, variant: Variant) -> WebGpuExecutable:
         executable = WebGpuExecutable(variant, self._target, next(self._tags))
         weakref.finalize(executable, self._resources.retired.append, executable.tag)
-        with self._entered():
-            if len(executable.signature.arrays) <= self._target.slots:
-                self._resources.pipeline(executable, executable.usual_slots)
-            else:  # Its slots depend on its arguments, so this only checks its limits.
-                executable.source(executable.usual_slots)
+        self._locked(self._resources.release)
+        if len(executable.signature.arrays) <= self._target.slots:
+            self._locked(self._resources.pipeline, executable, executable.usual_slots)
+        else:  # Its slots depend on its arguments, so this only checks its limits.
+            executable.source(executable.usual_slots)
         return executable
 
     def allocate(self, nbytes: int) -> int:
-        with self._entered():
-            return self._resources.allocate(nbytes)
+        return self._locked(self._allocate, nbytes)
+
+    def _allocate(self, nbytes: int) -> int:
+        self._resources.release()
+        if self._resources.dropped_bytes >= MAX_DROPPED_BYTES:
+            self._settle()
+        return self._resources.allocate(nbytes)
 
     def free(self, buffer: int) -> None:
         """Never waits for the lock. If it is held, the next allocation or wait does the rest."""
         self._resources.freed.append(buffer)
         if not forked and self._lock.acquire(blocking=False):
             try:
-                self._resources.release()
+                if not self._is_busy:
+                    self._locked(self._resources.release)
             finally:
                 self._lock.release()
 
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
-        if forked:
-            refuse_if_forked()
+        return self._locked(self._run_timed if timed else self._run, steps)
+
+    def _run(self, steps: Sequence[Step]) -> Event:
+        if len(steps) == 1 and type(step := steps[0]) is Launch:
+            self._launcher.issue(prepare(step))
+        elif self._run_all(steps):
+            return Finished()
         commands = self._commands
-        with self._lock:  # `_entered`, without the cost of its generator.
-            try:
-                if timed:
-                    return self._run_timed(steps)
-                if len(steps) == 1 and type(step := steps[0]) is Launch:
-                    self._launcher.issue(prepare(step))
-                elif self._run_all(steps):
-                    return Finished()
-                commands.submit()
-                is_ahead = commands.submissions >= MAX_SUBMISSIONS
-                if is_ahead or commands.written_bytes >= MAX_WRITTEN_BYTES:
-                    self._settle()  # A fault stays in the record, for the next wait.
-                return self
-            except BaseException as error:
-                self._abandon(error)
-                raise
+        commands.submit()
+        if commands.submissions >= MAX_SUBMISSIONS or commands.written_bytes >= MAX_WRITTEN_BYTES:
+            self._settle()  # A fault stays in the record, for the next wait.
+        return self
 
     def wait(self) -> None:
-        with self._entered():
-            self._finish()
+        self._locked(self._finish)
 
     def seconds(self) -> Sequence[float]:
         return ()
@@ -200,14 +206,16 @@ class Queue:
         """The one synchronisation. Returns the fault that the record holds."""
         self._reader.request(self._resources.record, 0, self._record)
         self._reader.deliver()
+        self._launcher.trim()
+        self._resources.release()
         self._commands.submissions = self._commands.written_bytes = 0
+        self._resources.dropped_bytes = 0
         number, tag, index, length = abi.RECORD.unpack(self._record.data)
         if number:
             executable: WebGpuExecutable = self._launcher.launched[tag]
             self._launcher.launched = {tag: executable}
             return executable.sites[int(number) - 1].error(executable.variant, index, length)
         self._launcher.launched.clear()
-        self._resources.release()
         return None
 
     def _finish(self) -> None:
@@ -217,6 +225,6 @@ class Queue:
 
     def _drain(self) -> None:
         """A driver may crash if the process ends under a shader. But Ctrl-C means not to wait."""
-        if self._commands.submissions and not (self._reader.is_waiting or self._lock.locked()):
+        if self._commands.submissions and not (self._reader.is_waiting or self._is_busy):
             with suppress(Error):
                 self.wait()

@@ -41,7 +41,7 @@ class Resources:
 
     def __init__(self, device: Any, max_buffer_bytes: int) -> None:
         self.device = device
-        self._max_buffer_bytes = max_buffer_bytes
+        self.max_buffer_bytes = max_buffer_bytes
         self.buffers: dict[int, Any] = {}
         self.parameters = device.create_buffer(size=PARAMETER_BYTES, usage="UNIFORM|COPY_DST")
         self.record = self._storage(abi.RECORD.size)
@@ -50,6 +50,8 @@ class Resources:
         # The buffers, and the tags of the executables, that are no longer needed.
         self.freed: deque[int] = deque()
         self.retired: deque[int] = deque()
+        # Since the last wait. Commands that have yet to run may still hold that memory.
+        self.dropped_bytes = 0
         self._pipelines: dict[int, dict[abi.Slots, Pipeline]] = {}
         self._numbers = itertools.count(1)
 
@@ -57,8 +59,8 @@ class Resources:
         return self.device.create_buffer(size=nbytes, usage="STORAGE|COPY_SRC|COPY_DST")
 
     def allocate(self, nbytes: int, what: str = "an array") -> int:
-        if nbytes > self._max_buffer_bytes:
-            message = f"webgpu cannot hold {what} of more than {self._max_buffer_bytes:,} bytes"
+        if nbytes > self.max_buffer_bytes:
+            message = f"webgpu cannot hold {what} of more than {self.max_buffer_bytes:,} bytes"
             raise LimitError(Code.ARRAY_TOO_LARGE, message, "work on the data in parts.")
         # Binding an empty buffer would abort, and a copy moves whole words.
         self.buffers[number := next(self._numbers)] = self._storage(max(-(-nbytes // 4) * 4, 4))
@@ -72,7 +74,7 @@ class Resources:
         for key in [k for k in self.bound if k[0] in tags or not buffers.isdisjoint(k[1:])]:
             del self.bound[key]
         for number in buffers:
-            del self.buffers[number]
+            self.dropped_bytes += self.buffers.pop(number).size
         for tag in tags:
             self._pipelines.pop(tag, None)
 
