@@ -57,13 +57,14 @@ def test_a_random_kernel_means_the_same_after_a_round_trip(seed):
 
 
 def test_awkward_constants_and_names_survive():
-    constants = [ir.Const(ir.F64, v) for v in (-0.0, 5e-324, 0.1, np.inf, np.nan)]
+    constants = [ir.Const(ir.F64, v) for v in (-0.0, 5e-324, 0.1, np.inf, np.nan, -np.nan)]
     constants += [ir.Const(ir.F32, 0.1), ir.Const(ir.U64, 2**64 - 1), ir.Const(ir.I64, -(2**63))]
     b = ir.Builder(ir.Value(ir.BOOL, 'a "name", \n%1'))
     for constant in constants:
         b.emit("neg", constant)
     parsed = ir.parse(ir.to_text(ir.Kernel("é\n", b.body)))
     assert [op.args[0] for op in parsed.body.ops] == constants
+    assert [np.signbit(op.args[0].value) for op in parsed.body.ops[4:6]] == [False, True]
     assert (parsed.name, parsed.params[0].name) == ("é\n", 'a "name", \n%1')
 
 

@@ -6,6 +6,7 @@ never share memory if either is written.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -64,7 +65,9 @@ class Const(Value):
                 self.value = float(type.dtype.type(value))
         else:
             self.value = bool(value) if type is BOOL else type.wrap(int(value))
-        self._key = f"{type}({self.value!r})"
+        # Python's text for a NaN omits the sign, which copysign can read.
+        is_negative_nan = self.value != self.value and math.copysign(1, self.value) < 0
+        self._key = f"{type}(-nan)" if is_negative_nan else f"{type}({self.value!r})"
 
     def __repr__(self) -> str:
         return self._key
