@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -75,6 +76,23 @@ def test_a_float_that_is_constant_is_not_reused():
         return x * factor
 
     assert [scaled(ones(), factor)[0] for factor in (2.0, 3.0)] == [2, 3]
+
+
+def test_a_constant_of_an_installed_class_is_traced_again_when_its_repr_changes():
+    @dataclass
+    class Scale:
+        __module__ = "numpy"  # So that its insides are not watched.
+        factor: float
+
+        def __call__(self, x):
+            return x * self.factor
+
+    scale = Scale(2.0)
+    given = vy.program(lambda x, f: f(x))
+    in_a_tuple = vy.program(lambda x, fs: fs[0](x))
+    steps = (scale,)
+    for scale.factor in 2.0, 2.0, 3.0:
+        assert given(ones(), scale)[0] == in_a_tuple(ones(), steps)[0] == scale.factor
 
 
 def test_arguments_are_not_kept_alive():

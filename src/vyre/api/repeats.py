@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.api.runner import Runner
-from vyre.api.signatures import Call, checked_number
-from vyre.guards import Guard, refreshed
+from vyre.api.signatures import Call, checked_number, describe_constant
+from vyre.guards import Guard, Lookup, refreshed
+from vyre.ir.types import ScalarType
 from vyre.runtime.array import Array
 
 # Their values may change from call to call. An int often decides a size, so it is part of the key.
 _VARYING = float, np.generic
+_FIXED = int, float, str, np.dtype, ScalarType, type(None)
 
 
 def call_key(args: Sequence[Any], keywords: Mapping[str, Any]) -> Hashable:
@@ -59,6 +61,16 @@ class Known(NamedTuple):
         return None if any(_may_overlap(values[a], values[b]) for a, b in self.apart) else call
 
 
+class _Described(NamedTuple):
+    """A trace is for a constant's description too, and an object's `repr` may change."""
+
+    constant: Any
+
+    @property
+    def text(self) -> str:
+        return describe_constant(self.constant)
+
+
 def _may_overlap(a: Any, b: Any) -> bool:
     if type(a) is not type(b):
         return False
@@ -89,8 +101,14 @@ def remembered(
     if call.aliases or any(values[k] is not None for k in arrays):
         return None
     apart = [(a, b) for a in graph.written_arguments for b in arrays if a != b]
+    described = (
+        Guard(Lookup.ATTRIBUTE, _Described(value), "text", parameter.form)
+        for parameter, value in zip(graph.parameters, values, strict=True)
+        if parameter.kind == "constant"
+        and not (isinstance(value, _FIXED) or hasattr(value, "__qualname__"))
+    )
     bare = call.with_values(values, call.numbers)
-    return Known(runner, bare, [*guards, *call.choice], sources, apart, constants)
+    return Known(runner, bare, [*guards, *call.choice, *described], sources, apart, constants)
 
 
 def _is_ours(array: Array) -> bool:
