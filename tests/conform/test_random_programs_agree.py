@@ -1,12 +1,16 @@
 import re
+from dataclasses import replace
 
 import pytest
 
+from vyre.api.optimising import Outcome, Verdict
 from vyre.conform.programs import compare
 from vyre.conform.programs.generator import generate
 from vyre.conform.programs.kernels import KERNELS
+from vyre.ir.nodes import Region
 from vyre.planner import partition
 from vyre.planner.plan import Reason
+from vyre.selfhost import optimiser
 
 
 @pytest.mark.parametrize("seed", [*range(40), 283, 391])
@@ -30,6 +34,16 @@ def test_the_programs_use_every_kernel_and_kind_of_step():
     used = set(re.findall(r"\w+", "".join(generate(seed).source for seed in range(300))))
     assert {*KERNELS, "while_loop", "reduce", "total", "least", "get", "put", "floordiv"} <= used
     assert generate(5).source == generate(5).source != generate(6).source
+
+
+def test_a_wrong_optimiser_is_caught(monkeypatch, tmp_path):
+    def emptied(kernel, kind):
+        return Outcome(Verdict.REWRITTEN, replace(kernel, body=Region(kernel.params)))
+
+    monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(optimiser, "optimised", emptied)
+    report = compare.check_seed(8, "reference")
+    assert "fused and optimised" in report and "optimise=False" not in report
 
 
 def test_an_illegal_fusion_is_caught(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import vyre as vy
 from vyre.cli.main import main
 from vyre.conform import checks
 from vyre.devices.cpu.backend import CpuBackend
+from vyre.errors import Code
 from vyre.ir import ops
 from vyre.ir.nodes import Const
 from vyre.ir.rewriter import Rewriter
@@ -99,6 +101,35 @@ def test_a_compiler_that_raises_fails_only_that_operation():
     found = results(lowering(ops.CLZ, give_up), "operations", match="of u8")
     failed = [(result.name, result.detail) for result in found if result.status == "failed"]
     assert failed == [("clz of u8", "NotImplementedError: no clz yet")]
+
+
+@pytest.mark.parametrize(
+    ("section", "match"),
+    [
+        ("arrays", "batches"),
+        ("operations", "sqrt of f32"),
+        ("collectives", "subgroups of u8"),
+        ("kernels", ""),
+        ("programs", ""),
+        ("library", "bincount"),
+    ],
+)
+def test_only_a_lack_that_the_capabilities_state_is_unsupported(section, match, monkeypatch):
+    def refuse(b, *operands):
+        raise vy.UnsupportedError(Code.UNSUPPORTED, "not yet", "wait.")
+
+    monkeypatch.setattr("vyre.conform.shrinking._MAX_TRIALS", 1)
+    device = lowering(ops.GLOBAL_ID, refuse)
+    (result,) = results(device, section, range(1), match)
+    assert result.status == "failed" and "not yet" in result.detail
+    stated = replace(device.capabilities, missing_operations=frozenset(["global_id"]))
+    monkeypatch.setattr(device.backend, "capabilities", stated)
+    assert [each.status for each in results(device, section, range(1), match)] == ["unsupported"]
+
+
+def test_true_must_be_stored_as_one():
+    with pytest.raises(checks.Disagreement, match="is 255, not 1"):
+        checks.expect(np.uint8([0, 255]).view(bool), [False, True], "lt")
 
 
 def test_the_error_of_a_float_is_counted_in_ulp():

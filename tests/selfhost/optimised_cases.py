@@ -1,10 +1,8 @@
-"""Run the conformance suite's random kernels and programs through the optimiser."""
+"""Run the conformance suite's random kernels through the optimiser."""
 
 import vyre as vy
 from vyre.api.optimising import Verdict
 from vyre.conform import compare, generator
-from vyre.conform.programs import compare as programs
-from vyre.conform.programs.generator import generate
 
 
 def verdicts(artifact):
@@ -34,17 +32,6 @@ def check_kernel(seed, device):
         except vy.KernelFault as fault:
             found = fault
     assert not compare.differences(compare.run(case, "reference"), found), f"seed {seed}\n{case}"
-    return Verdict.REWRITTEN in verdicts(artifact)
-
-
-def check_program(seed, device):
-    """Returns whether any kernel was rewritten."""
-    case = generate(seed)
-    artifact = vy.compile(programs.define(case.source), *case.calls[0].allocate()[0])
-    for call in case.calls:
-        expected = programs.expectation(case.source, call)
-        found = programs.run(artifact, call, device)
-        assert not programs.disagreements(expected, found), f"seed {seed}\n{case.source}"
     return Verdict.REWRITTEN in verdicts(artifact)
 
 

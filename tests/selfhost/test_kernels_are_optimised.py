@@ -1,12 +1,15 @@
+import math
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
-from selfhost.optimised_cases import check_kernel, check_program, launcher, rewritten, verdicts
+from selfhost.optimised_cases import check_kernel, launcher, rewritten, verdicts
 
 import vyre as vy
 from vyre import In, InOut, Out, f32, i32, i64, u8, u32
+from vyre.conform.programs import compare
+from vyre.conform.programs.generator import generate
 from vyre.ir import ops
 from vyre.passes.pipeline import optimise
 
@@ -40,9 +43,12 @@ def test_a_random_kernel_is_rewritten_and_agrees_with_the_reference(seed):
     assert check_kernel(seed, "cpu")
 
 
-@pytest.mark.parametrize("seed", [8, 9, 11, 12, 13, 21])
+@pytest.mark.parametrize("seed", [8, 9, 12])
 def test_a_random_program_is_rewritten_and_agrees_with_its_steps(seed):
-    assert check_program(seed, "cpu")
+    case = generate(seed)
+    artifact = vy.compile(compare.define(case.source), *case.calls[0].allocate()[0])
+    assert "rewritten" in verdicts(artifact)
+    assert compare.check_seed(seed, "cpu") is None
 
 
 def test_each_kind_of_device_has_its_own_costs():
@@ -77,6 +83,19 @@ def test_floats_are_left_as_they_are():
     with np.errstate(invalid="ignore"):
         expected = (y + 1e10) - 1e10 + y * 0.0 + (X // 3600).astype(np.float32)
     assert np.array_equal(out, expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+def test_a_constant_nan_keeps_its_sign_through_the_caches(sign):
+    nan = math.copysign(math.nan, sign)
+
+    @vy.kernel
+    def signed(x: In[i32], out: Out[f32]):
+        i = vy.global_id()
+        out[i] = math.copysign(1.0, nan if x[i] // 60 // 60 > 0 else 1.0)
+
+    assert verdicts(compiled(signed, X, out := np.zeros(N, np.float32))) == ["rewritten"]
+    assert np.array_equal(out, np.where(X >= 3600, sign, 1))
 
 
 def test_wide_arithmetic_is_narrowed_where_only_its_low_half_is_used():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from traceback import walk_tb
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from vyre.errors import UnsupportedError
 from vyre.ir.evaluate import bits
 from vyre.runtime.device import Device
+from vyre.runtime.support import check_support
 
 Status = Literal["passed", "failed", "unsupported"]
 
@@ -39,13 +41,22 @@ class Result(NamedTuple):
     kernel: str = ""
 
 
+def is_declared(error: Exception) -> bool:
+    """Whether it reports a lack that the device's capabilities state. Any other is a failure."""
+    *_, (raiser, _) = walk_tb(error.__traceback__)
+    return isinstance(error, UnsupportedError) and raiser.f_code is check_support.__code__
+
+
 def result_of(check: Check, device: Device) -> Result:
     name, run, seed = check
     try:
         with device:
             return Result(name, "passed", seed, run(device))
     except UnsupportedError as error:
-        return Result(name, "unsupported", seed, None, error.message)
+        if is_declared(error):
+            return Result(name, "unsupported", seed, None, error.message)
+        detail = f"the device refuses what its capabilities allow: {error.message}"
+        return Result(name, "failed", seed, None, detail)
     except Disagreement as error:
         return Result(name, "failed", seed, error.ulps, str(error), error.kernel)
     except Exception as error:  # A device under construction may raise anything.
@@ -68,6 +79,8 @@ def expect(found: Any, expected: Any, what: str, operands: Sequence[Any] = ()) -
         sides = (f"{side.dtype}{list(side.shape)}" for side in (found, expected))
         raise Disagreement(f"{what} is {', not '.join(sides)}")
     found, expected, is_float = found.ravel(), expected.ravel(), found.dtype.kind == "f"
+    if found.dtype == bool:  # NumPy would take any byte but zero for True.
+        found, expected = found.view(np.uint8), expected.view(np.uint8)
     errors = ulps_apart(expected, found) if is_float else np.where(found == expected, 0, math.inf)
     worst = float(errors.max(initial=0))
     if worst:

@@ -7,11 +7,11 @@ from functools import partial
 
 from vyre.conform import compare
 from vyre.conform.case import Case
-from vyre.conform.checks import Check, Disagreement
+from vyre.conform.checks import Check, Disagreement, is_declared
 from vyre.conform.generator import generate
 from vyre.conform.programs import compare as programs
 from vyre.conform.shrinking import shrunk
-from vyre.errors import Error, UnsupportedError
+from vyre.errors import Error
 from vyre.runtime.device import Device
 
 
@@ -19,9 +19,9 @@ def _differences(case: Case, device: Device) -> list[str]:
     expected = compare.run(case, "reference")
     try:
         return compare.differences(expected, compare.run(case, device))
-    except UnsupportedError:
-        raise
     except Exception as error:
+        if is_declared(error):
+            raise
         return [f"the device raises {type(error).__name__}: {error}"]
 
 

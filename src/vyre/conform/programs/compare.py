@@ -1,4 +1,4 @@
-"""Run a random program fused and unfused, and say how it differs from its steps run one by one."""
+"""Compile a random program two ways, and say how each differs from its steps run one by one."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from vyre.frontend.source import func
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
 from vyre.runtime.device import Device
+from vyre.selfhost import entry
 
 
 @func
@@ -35,6 +36,8 @@ _TRACED = {
     **{"least": ops.min, "greatest": ops.max},
     **{"get": operator.getitem, "put": operator.setitem, "floordiv": operator.floordiv},
 }
+
+_SIDES = {True: "fused and optimised", False: "with fuse=False and optimise=False"}
 
 
 class Outcome(NamedTuple):
@@ -87,12 +90,13 @@ def check_seed(seed: int, device: str | Device) -> str | None:
     case, rows = generate(seed), []
     try:
         main, (example, _) = define(case.source), case.calls[0].allocate()
-        artifacts = {fuse: program.compile(main, *example, fuse=fuse) for fuse in (True, False)}
+        with registry.device(device):
+            artifacts = {on: entry.compile(main, *example, fuse=on, optimise=on) for on in _SIDES}
         for call in case.calls:
             expected = expectation(case.source, call)
-            for fuse, artifact in artifacts.items():
+            for on, artifact in artifacts.items():
                 if found := disagreements(expected, run(artifact, call, device)):
-                    rows += [str(call), f"seed {seed} on {device}, with fuse={fuse}:", *found]
+                    rows += [str(call), f"seed {seed} on {device}, {_SIDES[on]}:", *found]
     except Exception as error:
         error.add_note(f"seed {seed}:\n{case.source}")
         raise
