@@ -37,7 +37,7 @@ from vyre.egraph.staging import Staging
 from vyre.egraph.terms import Node
 from vyre.errors import ArgumentError, Code, InputError, brief
 from vyre.runtime import container, registry
-from vyre.runtime.device import Device
+from vyre.runtime.device import Device, enters_devices
 
 _FIND_COST = 64  # Finding one id in Python takes as long as flattening the labels of so many.
 
@@ -68,6 +68,7 @@ class EGraph:
         self._adopt(columns.empty(engine))
 
     @_alone
+    @enters_devices
     def __getstate__(self) -> tuple[Any, ...]:
         """What `pickle` and `copy` take. It shares nothing that can change with this graph."""
         engine, graph = self._engine, self._settled()
@@ -80,6 +81,7 @@ class EGraph:
         tables = [*self.roots], {*self._links}, self._own_costs
         return engine.device.name, graph, hashes, operators, *tables
 
+    @enters_devices
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         EGraph.__init__(self, state[0])
         _, graph, hashes, operators, self.roots, self._links, self._own_costs = state
@@ -111,6 +113,7 @@ class EGraph:
             self.rebuild()
         return self._graph
 
+    @enters_devices
     def _arranged(self) -> Columns:
         if (graph := self._settled()).spans is None:
             with self._engine.device:
@@ -218,6 +221,7 @@ class EGraph:
         return None
 
     @_alone
+    @enters_devices
     def find(self, id: Any) -> Any:
         """The smallest id in the class. Given an array, this rebuilds and returns an array."""
         if not _is_many(id):
@@ -232,6 +236,7 @@ class EGraph:
         return np.asarray(self._staging.labels)[ids]
 
     @_alone
+    @enters_devices
     def rebuild(self) -> None:
         """Unite the classes of nodes that have the same operator and equal children."""
         engine, graph = self._engine, self._graph
@@ -249,6 +254,7 @@ class EGraph:
             self._adopt(columns.rebuilt(engine, self._graph, image, ids))
 
     @_alone
+    @enters_devices
     def saturate(
         self,
         rules: Iterable[Rule],
@@ -282,6 +288,7 @@ class EGraph:
         return saturator.report(book.names)
 
     @_alone
+    @enters_devices
     def choose(self, roots: Iterable[int] | None = None, costs: Costs = None) -> dict[int, Choice]:
         """The cheapest node of each class that `roots` need, or of every class; children first."""
         wanted = None if roots is None else self._listed_ids(roots)

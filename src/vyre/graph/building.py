@@ -20,6 +20,7 @@ from vyre.graph.place import Place, on_host
 from vyre.graph.rows import Rows, copy_edge, degree, row_of
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ops.sorting import sort_by_key
+from vyre.runtime.device import enters_devices
 
 _SPAN = 256
 
@@ -98,6 +99,7 @@ def _by_sorting(place: Place, num_nodes: int, edges: Any, ways: int, columns: An
     return offsets, ordered
 
 
+@enters_devices
 def build(
     place: Place, num_nodes: int, edges: tuple[Any, ...], weight_type: Any, both_ways: bool
 ) -> Rows:
@@ -120,6 +122,7 @@ def build(
     return Rows._make((offsets, *ordered, occupied))
 
 
+@enters_devices
 def transpose(place: Place, rows: Rows) -> Rows:
     """The rows of incoming edges, without weights."""
     sources = place.empty(len(rows.targets), i32)

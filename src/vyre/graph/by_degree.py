@@ -20,6 +20,7 @@ from vyre.graph.staging import stage
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ops.scans import cumsum
 from vyre.ops.sorting import sort_by_key
+from vyre.runtime.device import enters_devices
 
 _SPAN = 256
 _EXACT = 224
@@ -96,6 +97,7 @@ def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int) -> Any:
     return numbers, out_degrees, to_offsets, to_sources
 
 
+@enters_devices
 def renumber(place: Place, offsets: Any, into: Rows) -> ByDegree:
     """For a graph that has a vertex."""
     count, edges = len(offsets) - 1, len(into.targets)

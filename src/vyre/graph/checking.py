@@ -20,6 +20,7 @@ from vyre.graph.schedule import share
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BY_DTYPE
 from vyre.ops.common import Static
+from vyre.runtime.device import enters_devices
 from vyre.runtime.foreign import as_resident
 
 # A graph's offsets have one element more than it has vertices, and sizes are rounded up to blocks.
@@ -117,6 +118,7 @@ def _element(name: str, index: tuple[int, ...]) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
+@enters_devices
 def _survey(place: Place, values: Any, limit: int, are_ids: bool) -> tuple[int | None, int]:
     count = len(values)
     report, schedule = np.array([count, -1], i32), place.schedule(count)
@@ -155,6 +157,7 @@ def first_unusable_length(place: Place, weights: Any) -> tuple[int, float] | Non
     return None if position is None else (position, _value_at(weights, position))
 
 
+@enters_devices
 def as_type(place: Place, values: Any, dtype: Any) -> Any:
     if values.dtype == dtype:
         return values

@@ -35,6 +35,7 @@ from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
 from vyre.ops.common import Static
+from vyre.runtime.device import enters_devices
 
 GIANT = OWN
 # A pass of flattening divides the depth of every tree by this.
@@ -197,6 +198,7 @@ def label(
     flatten()
 
 
+@enters_devices
 def connected_components(g: Graph) -> Any:
     """For each vertex, the smallest vertex of its component. Edges' directions are ignored."""
     place = place_of(g)

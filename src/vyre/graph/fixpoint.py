@@ -38,6 +38,7 @@ from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
 from vyre.ops.common import Static
+from vyre.runtime.device import enters_devices
 
 FULL = u32(0xFFFFFFFF)
 # Each word needs its own list of a row's pieces, so they are longer than in other traversals.
@@ -235,6 +236,7 @@ def check_shapes(gen: In[u32], kill: In[u32], num_nodes: int) -> None:
     assert gen.shape == kill.shape and len(gen) == num_nodes, "gen and kill need a row a vertex"
 
 
+@enters_devices
 def dataflow(
     g: Graph, gen: Any, kill: Any, *, backward: bool = False, meet: str = "union", entries: Any = ()
 ) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ from vyre.errors import Code, CompileError, InputError
 from vyre.graph.checking import as_numbers, vertices
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.place import Place
+from vyre.runtime.device import enters_devices
 
 
 class Queries:
@@ -40,6 +41,7 @@ class Queries:
                 return [flat[k * width : (k + 1) * width] for k in range(len(sources))]
         return [vertices(self.place, f"sources[{k}]", r, num_nodes) for k, r in enumerate(sources)]
 
+    @enters_devices
     def run(self, search: Callable[..., object], dtypes: Sequence[Any]) -> list[Any]:
         """Call `search(sources, *results)` for each query. A result has an element per vertex."""
         results = [self.place.empty(self._shape, dtype) for dtype in dtypes]

@@ -23,6 +23,7 @@ from vyre.graph.rows import row_of
 from vyre.graph.staging import fill
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ops.common import Static
+from vyre.runtime.device import enters_devices
 
 RUNNING, REMAINING = range(2)
 TILE = 256
@@ -162,6 +163,7 @@ def iterate(
     restore_order[count](numbers, ranks, result)
 
 
+@enters_devices
 def pagerank(g: Graph, damping: float = 0.85, iterations: int | None = None) -> Any:
     """Each vertex's rank, as f32. The ranks start equal, and add up to 1.
 

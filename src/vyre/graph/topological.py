@@ -29,6 +29,7 @@ from vyre.graph.place import on_host
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
 from vyre.ops.common import Static
+from vyre.runtime.device import enters_devices
 
 DEPTH, ON_CYCLE = range(OWN, OWN + 2)
 
@@ -149,6 +150,7 @@ def refuse_cycle(on_cycle: In[i32]) -> None:
     assert on_cycle[0] < 0, "the graph has a cycle"
 
 
+@enters_devices
 def topological_levels(g: Graph) -> Any:
     """For each vertex, the number of edges on the longest path that ends there.
 

@@ -7,11 +7,11 @@ import math
 import operator
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any, Self
+from functools import lru_cache, partial, wraps
+from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,9 @@ from vyre.runtime.support import check_support
 from vyre.runtime.variant import Variant
 from vyre.runtime.views import dense_strides
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 # The devices of the enclosing `with` blocks, innermost last.
 entered: ContextVar[tuple[Device, ...]] = ContextVar("vyre.device")
 
@@ -38,6 +41,19 @@ entered: ContextVar[tuple[Device, ...]] = ContextVar("vyre.device")
 def _shared(devices: tuple[Device, ...]) -> tuple[Device, ...]:
     """The same object for equal tuples, so that shortcuts recognise it."""
     return devices
+
+
+def enters_devices(function: Callable[P, R]) -> Callable[P, R]:
+    """For library code that writes `with device:`. Its caller's device never changes.
+
+    Ctrl-C can arrive before the first line of any `__exit__`, so it runs in a copy of the context.
+    """
+
+    @wraps(function)
+    def contained(*args: P.args, **keywords: P.kwargs) -> R:
+        return copy_context().run(function, *args, **keywords)
+
+    return contained
 
 
 @dataclass(frozen=True)

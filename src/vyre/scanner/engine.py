@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from vyre.runtime.arguments import HostArray
-from vyre.runtime.device import Device
+from vyre.runtime.device import Device, enters_devices
 from vyre.scanner.blocks import Block
 from vyre.scanner.filter import factors, overlaps
 from vyre.scanner.filter.folding import Folding
@@ -94,8 +94,9 @@ class Stream:
         self._schedule = schedule
         self.margin = max(schedule.margin, engine.margin)
         self.block_size = schedule.block
-        self._size = schedule.block  # It shrinks if blocks prove crowded.
+        self._size = schedule.block  # It is smaller while blocks are crowded.
         self._rows = 0
+        self._hits = 0  # Of the latest block.
         self._carry: Carry | None = None
         self._overhanging = NO_MATCHES  # Literals that began in earlier blocks, and go on.
         self._waiting: list[HostArray] = []  # Matches that an undecided one may precede.
@@ -106,11 +107,12 @@ class Stream:
             while True:
                 block = rest.head(self._size, self.margin)
                 try:
-                    with self._device:
-                        found = self._matches(block) if block.stop else []
+                    found = self._found(block) if block.stop else []
                 except Crowded:
                     self._make_room(block)
                     continue
+                if self._hits < self._schedule.hits // 4:
+                    self._size = min(2 * self._size, self.block_size)
                 yield self._release(block, found)
                 if block.stop == rest.stop:
                     break
@@ -120,24 +122,34 @@ class Stream:
         return max(min(4 * size + 4096, self._schedule.hits), self._rows)
 
     def _make_room(self, block: Block) -> None:
-        if block.stop > self.margin:
+        room, most = self._room(len(block.text)), self._schedule.hits
+        if room < most:
+            self._rows = min(4 * room, most)
+        elif block.stop > self.margin:
             self._size = (block.stop + 1) // 2
         else:
-            self._rows = 4 * self._room(len(block.text))
+            self._rows = 4 * room
+
+    @enters_devices
+    def _found(self, block: Block) -> list[HostArray]:
+        with self._device:
+            return self._matches(block)
 
     def _matches(self, block: Block) -> list[HostArray]:
         """With offsets in the block. If it raises `Crowded`, it has changed nothing."""
         engine, first_literal = self._engine, self._engine.first_literal
         work = Work(self._device, self._schedule, block.text, block.bounds)
         rows = self._room(len(block.text))
-        literals, expressions = [], []
+        literals, expressions, self._hits = [], [], 0
         if engine.folded_sieves:
             folded = engine.folding.apply(work)
             hits = engine.folded_sieves.find(folded.work, rows)
+            self._hits += len(hits.pattern)
             literals.append(engine.caseless.occurrences(folded.work, hits))
             literals[0][:, 1:] = folded.original(literals[0][:, 1:])
         if engine.sieves:
             hits = engine.sieves.find(work, rows)
+            self._hits += len(hits.pattern)
             if first_literal:
                 hits, of_expressions = hits.split(first_literal)
                 windows = engine.windows.around(work, of_expressions, block.stop, block.goes_on)

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyre.runtime.backend import Capabilities
-from vyre.runtime.device import Device
+from vyre.runtime.device import Device, enters_devices
 from vyre.scanner.exact import machine, memory
 from vyre.scanner.exact.carry import joined, no_rows
 from vyre.scanner.exact.machine import ALIVE, FIRST_PAIR, MATCHES, NOT_RUN
 from vyre.scanner.exact.shares import OWNER, Block, Columns
 from vyre.scanner.exact.task import NO_ROOM
+from vyre.scanner.filter.work import place
 
 _MOST_WORDS = 1 << 25  # Of all the workers' memory, which must fit one binding on WebGPU.
 _GROWTH = 8
@@ -39,10 +40,6 @@ def choose(capabilities: Capabilities) -> Schedule:
     return Schedule(workers=cores, grain=1 << 15, cache=cache, room=1 << 21)
 
 
-def resident(device: Device, array: NDArray[Any]) -> Any:
-    return array if device.capabilities.shares_host_memory else device.array(array)
-
-
 class _Batch(NamedTuple):
     """The pairs of some shares, one share after another."""
 
@@ -58,12 +55,13 @@ class Workspace:
     def __init__(self, device: Device, schedule: Schedule, tables: list[Any], states: int) -> None:
         self.device, self.schedule, self._tables = device, schedule, tables
         offsets = memory.layout(states, schedule.cache)
-        self._offsets, self._words_each = resident(device, np.array(offsets, np.int32)), offsets[-1]
+        self._offsets, self._words_each = place(device, np.array(offsets, np.int32)), offsets[-1]
         self._most_workers = min(schedule.workers, max(_MOST_WORDS // self._words_each, 1))
         self._room_each = schedule.room
         self._words: Any = ()
         self._pairs: Any = ()
 
+    @enters_devices
     def run(self, block: Block) -> tuple[Columns, Columns]:
         """(pattern, start, end) of the block's matches, and (pattern, start, state) of its threads.
 
