@@ -168,3 +168,26 @@ def test_prose_gives_what_re2_gives(data):
         r"\PL{5}",
     ]
     assert scan(patterns, text, [70_001]) == expected(patterns, text)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_patterns_that_end_in_a_count(seed):
+    rng = random.Random(seed)
+    fronts = ["", "", "a", "[ab]*", "b+?", "(?:a|ab|c)", r"\b", "(?:a.*c)?", ".?"]
+    bodies = ["a", "[ab]", ".", "ab", "a|ab", "a+?b?", "aa|.", r"\B\w", "a{2}", "[ab]c?", ".$|a"]
+    counts = ["{2}", "{5}", "{3,}", "{3,}?", "{2,6}", "{4,7}?"]
+    patterns = [f"{rng.choice(fronts)}(?:{body}){count}" for body in bodies for count in counts]
+    text = random_text(rng, 600, [b"a", b"a", b"aaaa", b"ab", b"b", b"c", b"\n", "é".encode()])
+    found = scan(patterns, text, random_cuts(rng, text), SCHEDULES[seed])
+    assert found == expected(patterns, text)
+
+
+@pytest.mark.parametrize("pattern", ["a{10000}", r"\w{10000,}", "a.{9999}"])
+def test_a_count_at_the_end_keeps_few_threads(pattern):
+    text = b"a" * 25_000
+    _, carry = run_block(
+        matcher_for([pattern]), text, [0, 9000], everywhere(1, 0, 9000), None, True
+    )
+    assert len(carry.patterns) <= 2
+    wanted = [(0, 25_000)] if "," in pattern else [(0, 10_000), (10_000, 20_000)]
+    assert spans(pattern, text) == wanted

@@ -110,6 +110,19 @@ def test_more_hits_than_a_block_has_room_for_are_all_kept(monkeypatch):
     assert np.bincount(found["pattern"]).tolist() == [1000] * 7 + [500]
 
 
+def test_blocks_regain_their_size_after_a_crowded_stretch(monkeypatch):
+    use_blocks(monkeypatch, 1 << 14, hits=4096)
+    parts = list(vy.Scanner(["a"] * 8)._parts([io.BytesIO(b"a" * 2000 + b"." * 100_000)]))
+    sizes = [len(part.text) for part in parts]
+    assert sum(len(part.matches) for part in parts) == 8 * 2000
+    assert sizes[0] <= 512 and max(sizes) == 1 << 14 and len(sizes) < 30
+
+
+def test_a_block_is_not_divided_while_its_hits_are_within_the_limit():
+    parts = list(vy.Scanner(["a"] * 8)._parts([io.BytesIO(b"a" * 20_000)]))
+    assert [len(part.matches) for part in parts] == [8 * 20_000]
+
+
 def test_threads_share_a_scanner():
     scanner = vy.Scanner([TOKEN, "tok", "(?i)é"])
 
@@ -193,7 +206,9 @@ def test_a_trail_gives_lines_columns_and_text(held, monkeypatch):
         (lambda: vy.Scanner(["a"]).scan(np.zeros(3, np.int32)), "one row of u8"),
         (lambda: vy.Scanner(["a"]).scan(np.zeros((3, 2), np.uint8)), "one row of u8"),
         (lambda: vy.Scanner(["a"]).scan_chunks(b"abc"), "put it in a list"),
-        (lambda: vy.Scanner(["a"]).scan_chunks([b"a", "a"]), "binary mode"),
+        (lambda: vy.Scanner(["a"]).scan_chunks([b"a", "a"]), r"pass chunk\.encode"),
+        (lambda: vy.Scanner(["a"]).scan_files(io.BytesIO(b"a\n")), "put it in a list"),
+        (lambda: list(vy.Scanner(["a"]).scan_files([io.StringIO("a")])), "text mode"),
         (lambda: vy.Scanner(["a"]).scan_files("a.txt"), "put it in a list"),
         (lambda: vy.Scanner(["a"]).scan_files([], on_error="skip"), "must be a function"),
         (lambda: list(vy.Scanner(["a"]).scan_files([0])), "not a file's name"),

@@ -3,8 +3,9 @@ import random
 
 import pytest
 import re2
-from scanner.exact_cases import expected, matcher_for, oracle, scan, spans
+from scanner.exact_cases import expected, oracle, scan, spans
 
+from vyre import Scanner
 from vyre.errors import InputError
 from vyre.scanner.syntax import literal_tree, parse, plain_literal
 
@@ -132,9 +133,9 @@ def test_patterns_at_the_limits_work():
     assert parse("(a{10000}){200}", 0).size == 2_000_000
 
 
-def test_a_set_past_the_limit_is_refused():
-    with pytest.raises(InputError, match=r"11,000,000 states.*VY1008"):
-        matcher_for(["(a{1000}){1000}"] * 11)
+def test_a_set_is_refused_at_the_pattern_that_passes_the_limit():
+    with pytest.raises(InputError, match=r"10,000,000 states by pattern 10 .*VY1008"):
+        Scanner(["(a{1000}){1000}"] * 11 + ["(never parsed"])
 
 
 TOKENS = [

@@ -79,7 +79,7 @@ def chunk_reader(chunks: Iterable[Any]) -> Reader:
             chunk = next(remaining, remaining)
             if chunk is remaining:
                 return 0
-            rest = as_text("a chunk", chunk)
+            rest = as_text("chunk", chunk)
         count = min(len(rest), len(target))
         target[:count], rest = rest[:count], rest[count:]
         return count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, nullcontext
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from vyre.errors import Code, InputError
+from vyre.errors import ArgumentError, Code, InputError
 from vyre.runtime.arguments import HostArray
 from vyre.runtime.container import file_name
 from vyre.scanner import blocks
@@ -61,6 +62,9 @@ class _File:
 def _readers(sources: Iterable[Any], files: deque[_File]) -> Any:
     start = 0
     for source in sources:
+        if isinstance(source, io.TextIOBase):
+            message = "a file to be scanned is open in text mode"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, 'open it with "rb", or pass its path.')
         files.append(file := _File(source, start))
         try:
             is_open = hasattr(source, "readinto")

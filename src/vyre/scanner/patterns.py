@@ -14,6 +14,7 @@ from vyre.scanner.tree import Node
 
 MAX_PATTERNS = 4_000_000
 MAX_TOTAL_LENGTH = 50_000_000
+MAX_TOTAL_SIZE = 10_000_000
 
 
 class Patterns(NamedTuple):
@@ -53,7 +54,7 @@ def _is_sound(text: str | bytes) -> bool:
 
 
 def classify(patterns: Iterable[str | bytes], are_literal: bool, ignore_case: bool) -> Patterns:
-    found = Patterns([], {})
+    found, states = Patterns([], {}), 0
     for number, pattern in enumerate(patterns):
         has_flag = not are_literal and pattern[:4] == (
             "(?i)" if isinstance(pattern, str) else b"(?i)"
@@ -62,7 +63,7 @@ def classify(patterns: Iterable[str | bytes], are_literal: bool, ignore_case: bo
         if text is not None and _is_sound(pattern):
             found.literals.append(Literal(number, text, ignore_case or has_flag))
         else:
-            found.trees[number] = (literal_tree if are_literal else parse)(
-                pattern, number, ignore_case
-            )
+            tree = (literal_tree if are_literal else parse)(pattern, number, ignore_case)
+            found.trees[number], states = tree, states + tree.size
+            _check_limit(f"states by pattern {number}", states, MAX_TOTAL_SIZE)
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -27,8 +28,10 @@ def _flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def _check_many(name: str, items: Any) -> None:
-    if isinstance(items, str | bytes | bytearray | os.PathLike) or not isinstance(items, Iterable):
+def _check_many(name: str, items: Any, *singles: type) -> None:
+    """`singles` are more types that can be iterated over, but stand for one item."""
+    singles += str, bytes, bytearray, os.PathLike
+    if isinstance(items, singles) or not isinstance(items, Iterable):
         message = f"{name} must be a list or another iterable, not {type(items).__name__}"
         raise ArgumentError(Code.ARGUMENT_TYPE, message, "put it in a list.")
 
@@ -77,7 +80,7 @@ class Scanner:
         A file that cannot be read is left out, and is passed to `on_error(path, error)`. Without
         that function, the first such error is raised after all the other files' results.
         """
-        _check_many("paths", paths)
+        _check_many("paths", paths, io.IOBase)
         if not (on_error is None or callable(on_error)):
             message = f"on_error must be a function, not {brief(on_error)}"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "pass one of a path and an error.")

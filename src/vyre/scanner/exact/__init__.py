@@ -2,6 +2,5 @@
 
 from vyre.scanner.exact.carry import Carry
 from vyre.scanner.exact.matcher import Matcher
-from vyre.scanner.exact.tables import MAX_TOTAL_SIZE
 
-__all__ = ["MAX_TOTAL_SIZE", "Carry", "Matcher"]
+__all__ = ["Carry", "Matcher"]

@@ -92,6 +92,10 @@ class Writer:
                     self._known[node] = done[-1]
         return done[0] + _state(ACCEPT, 0, 0)
 
+    def count_states(self, node: Node) -> int:
+        """Of a node that lies in no choice."""
+        return _length(self.write(node)) - 1
+
     def set_number(self, members: int) -> int:
         return self.sets.setdefault(members, len(self.sets))
 

@@ -11,7 +11,8 @@ from vyre.scanner.exact import shares, tables
 from vyre.scanner.exact.carry import Carry, no_rows
 from vyre.scanner.exact.pike import END
 from vyre.scanner.exact.shares import Block, Columns
-from vyre.scanner.exact.workspace import Schedule, Workspace, choose, resident
+from vyre.scanner.exact.workspace import Schedule, Workspace, choose
+from vyre.scanner.filter.work import Resident
 from vyre.scanner.tree import Node
 
 
@@ -19,10 +20,10 @@ class Matcher:
     """Finds each pattern's leftmost-first matches that do not overlap. Threads may share one."""
 
     def __init__(self, trees: list[Node], schedule: Schedule | None = None) -> None:
-        self._tables = tables.build(trees)
-        self._most_states = tables.most_states(self._tables)
+        built = tables.build(trees)
+        self._tables = Resident(list(built))
+        self._most_states = tables.most_states(built)
         self._schedule = schedule
-        self._resident: dict[Device, list[Any]] = {}
         self._spare: dict[Device, list[Workspace]] = {}
 
     def matches(
@@ -65,7 +66,5 @@ class Matcher:
         try:
             return self._spare[device].pop()
         except (KeyError, IndexError):
-            if device not in self._resident:
-                self._resident[device] = [resident(device, table) for table in self._tables]
             schedule = self._schedule or choose(device.capabilities)
-            return Workspace(device, schedule, self._resident[device], self._most_states)
+            return Workspace(device, schedule, self._tables.on(device), self._most_states)

@@ -10,6 +10,9 @@ A list of threads is written as a key, which also says what the step that made i
 
 Groups are named by their place in the previous list, so a key holds no position in the text, and
 the result of a step can be cached.
+
+If the pattern ends in a count, a thread that is whole copies behind a preferred one is dropped:
+whatever text would take it to a match takes the other there first. So `a{10000}` needs one thread.
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ from typing import Any
 from vyre.frontend.source import func
 from vyre.scanner.exact.automaton import ACCEPT, EDGE, NEWLINE, NEXT, OTHER, PLAIN, TEST, WORD
 from vyre.scanner.exact.memory import STAMP, Memory, clear
-from vyre.scanner.exact.tables import ENTRY, LOOKS_BACK, Tables
+from vyre.scanner.exact.tables import COPIES, COPIES_END, ENTRY, LOOKS_BACK, PERIOD, Tables
 
 PATTERN, BEFORE, MATCHED, THREADS = range(4)
 NO_MATCH = -1
@@ -61,6 +64,8 @@ def step(
     pattern = words[key + PATTERN]
     neighbours = 4 * words[key + BEFORE] + kind_of(byte)
     entry = tables.patterns[pattern, ENTRY]
+    copies, copies_end = tables.patterns[pattern, COPIES], tables.patterns[pattern, COPIES_END]
+    period, leader = tables.patterns[pattern, PERIOD], -1
     matched, group, open_group = NO_MATCH, -1, -1
     at, end = key + THREADS, draft + THREADS
     while at < key_end + is_seeding:
@@ -89,7 +94,10 @@ def step(
                             words[top], top = other, top + 1
                 elif not holds(tables.sets, test, byte):
                     following = other if other != state else -1
-                elif words[memory.taken + onward] != stamp:
+                elif words[memory.taken + onward] != stamp and not (
+                    copies <= onward < leader and (leader - onward) % period == 0
+                ):
+                    leader = max(leader, onward) if onward < copies_end else leader
                     words[memory.taken + onward] = stamp
                     if open_group != group:
                         words[end], end, open_group = ~group, end + 1, group

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.errors import Code, InputError
 from vyre.scanner.exact.automaton import (
     ALWAYS,
     ANCHOR_TESTS,
@@ -21,14 +20,13 @@ from vyre.scanner.exact.automaton import (
     WORD,
     Writer,
 )
-from vyre.scanner.tree import Boundary, Node, span
+from vyre.scanner.tree import Boundary, Node, Repeat, Sequence, span
 
-MAX_TOTAL_SIZE = 10_000_000
 UNBOUNDED = 2**31 - 1
 # A pattern's row: its first state; its row of `classes` and how many it has; the set of the bytes
-# that a match can hold; the length of its longest match; and a bit for each kind of byte that its
-# anchors tell from a plain one, when it lies before them.
-ENTRY, CLASS_MAP, CLASS_COUNT, ALPHABET, LONGEST, LOOKS_BACK = range(6)
+# that a match can hold; the length of its longest match; a bit for each kind of byte that its
+# anchors tell from a plain one, when it lies before them; and the three numbers of `_last_count`.
+ENTRY, CLASS_MAP, CLASS_COUNT, ALPHABET, LONGEST, LOOKS_BACK, COPIES, COPIES_END, PERIOD = range(9)
 
 _BITS = bytes.maketrans(b"01", b"\0\1")
 _WORD_BYTES = span(48, 57) | span(65, 90) | span(95, 95) | span(97, 122)
@@ -43,17 +41,13 @@ _NEEDS = {
 
 
 class Tables(NamedTuple):
-    patterns: Any  # i32 (patterns, 6)
+    patterns: Any  # i32 (patterns, 9)
     states: Any  # i32 (states, 3), as automaton.py describes
     sets: Any  # u32 (sets, 8), with a bit for each byte
     classes: Any  # u8 (maps, 256): a pattern cannot tell bytes with the same number apart
 
 
 def build(trees: list[Node]) -> Tables:
-    if (size := sum(tree.size for tree in trees)) > MAX_TOTAL_SIZE:
-        message = f"the patterns have {size:,} states in all, and the limit is {MAX_TOTAL_SIZE:,}"
-        fix = "lower their counts, or share them among several scanners."
-        raise InputError(Code.PATTERN_SET_LIMIT, message, fix)
     writer = Writer()
     codes = [writer.write(tree) for tree in trees]
     alphabets = [writer.set_number(tree.alphabet) for tree in trees]
@@ -69,18 +63,27 @@ def build(trees: list[Node]) -> Tables:
             looks_back |= kinds
         classes, count = _classes(frozenset(distinguished))
         longest = UNBOUNDED if tree.longest is None else tree.longest
-        rows.append(
-            (entry, maps.setdefault(classes, len(maps)), count, alphabet, longest, looks_back)
-        )
+        row = entry, maps.setdefault(classes, len(maps)), count, alphabet, longest, looks_back
+        rows.append(row + _last_count(writer, tree, len(tests)))
         entry += len(tests)
     states = _joined(codes, np.int32, 3)
     _shorten_jumps(states)
     return Tables(
-        np.array(rows, np.int32).reshape(-1, 6),
+        np.array(rows, np.int32).reshape(-1, PERIOD + 1),
         states,
         _joined((members.to_bytes(32, "little") for members in sets), np.uint32, 8),
         _joined(maps, np.uint8, 256),
     )
+
+
+def _last_count(writer: Writer, tree: Node, states: int) -> tuple[int, int, int]:
+    """If the pattern ends in `x{n}`, `x{n,}` or `x{n,m}`: the state at which the first `n` copies
+    of `x` begin, that at which they end, and the states of one copy."""
+    last = tree.items[-1] if isinstance(tree, Sequence) else tree
+    if not (isinstance(last, Repeat) and last.low > 1 and last.item.shortest):
+        return 0, 0, 1
+    first, period = states - 1 - writer.count_states(last), writer.count_states(last.item)
+    return first, first + last.low * period, period
 
 
 def most_states(tables: Tables) -> int:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, Out, i32, u8, u16, u32
-from vyre.frontend.intrinsics import clz, ctz, global_id, unpack
+from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
+from vyre.frontend.intrinsics import clz, ctz, global_id, group_id, local_id, subgroup_ballot
 from vyre.frontend.source import func
 from vyre.ops.common import own_run, runs
 from vyre.runtime.arguments import HostArray
@@ -29,21 +29,6 @@ _SLOTS = 1 << _SLOT_BITS
 def _length(word: Any) -> int:
     """Of the character whose first byte is the word's lowest."""
     return max(int(clz(~u32(word) << 24)), 1)
-
-
-@func
-def _suspects(text: Any, first: int, end: int, pairs: Any) -> Any:
-    """A bit for each of the 32 bytes from `first` that may start a character to be replaced."""
-    found = u32(0)
-    if first <= end - 32:
-        for k in (28, 24, 20, 16, 12, 8, 4, 0):
-            found |= unpack(u32, text, first + k) & 0x80808080
-        if found == 0:
-            return found
-    found = u32(0)
-    for at in range(first, min(first + 32, end, len(text) - 1)):
-        found |= u32(pairs[unpack(u16, text, at)]) << (at - first & 31)
-    return found
 
 
 @func
@@ -69,49 +54,70 @@ def _replacement(text: Any, bounds: Any, table: Any, at: int) -> int:
     return int(table[slot, 1])
 
 
+@kernel(workgroup=32)
+def _mark(text: In[u8], pairs: In[u32], rows: int, marks: Out[u32]) -> None:
+    """A bit for each byte that may start a character to be replaced. `pairs` has one for each low
+    six bits of a first byte and of a second."""
+    first, end = group_id() * rows, min(group_id() * rows + rows, len(marks))
+    last = len(marks) - 1
+    for w in range(first, min(end, last)):
+        at = 32 * w + local_id()
+        found = subgroup_ballot(text[at] >= 0xC0)
+        if found != 0:
+            pair = int(text[at] & 63) << 6 | int(text[at + 1] & 63)
+            found &= subgroup_ballot(pairs[pair >> 5] >> (pair & 31) & 1 != 0)
+        marks[w] = found
+    if first <= last < end:
+        marks[last] = u32(0xFFFFFFFF) >> (-len(text) & 31)
+
+
 @kernel
 def _measure(
-    text: In[u8], bounds: In[i32], pairs: In[u8], table: In[i32], run: int, counts: Out[i32]
+    text: In[u8], bounds: In[i32], marks: In[u32], table: In[i32], run: int, counts: Out[i32]
 ) -> None:
-    """For each run: its bytes in the copy, its changes of length, and its replacements."""
-    start, end = own_run(len(text), run)
-    start, end = _character_start(text, start), _character_start(text, end)
-    size, changes, replaced = end - start, 0, 0
-    for first in range(start, end, 32):
-        suspects = _suspects(text, first, end, pairs)
+    """For each run of marks: the bytes that it gains, its changes of length, its replacements."""
+    gained, changes, replaced = 0, 0, 0
+    for w in range(*own_run(len(marks), run)):
+        suspects = marks[w]
         while suspects != 0:
-            at, suspects = first + int(ctz(suspects)), suspects & suspects - 1
+            at, suspects = 32 * w + int(ctz(suspects)), suspects & suspects - 1
             new = _replacement(text, bounds, table, at)
             if new != 0:
                 growth = _length(new) - _length(text[at])
-                size, changes, replaced = size + growth, changes + (growth != 0), replaced + 1
+                gained, changes, replaced = gained + growth, changes + (growth != 0), replaced + 1
     lane = global_id()
-    counts[lane, 0], counts[lane, 1], counts[lane, 2] = size, changes, replaced
+    counts[lane, 0], counts[lane, 1], counts[lane, 2] = gained, changes, replaced
 
 
 @kernel
-def _copy(
+def _fill(text: In[u8], copy: Out[u8]) -> None:
+    copy[global_id()] = text[global_id()]
+
+
+@kernel
+def _replace(
     text: In[u8],
     bounds: In[i32],
-    pairs: In[u8],
+    marks: In[u32],
     table: In[i32],
     run: int,
     places: In[i32],
-    copy: Out[u8],
+    copy: InOut[u8],
     changes: Out[i32],
 ) -> None:
-    """A change is where a character ends in the text, and where in the copy."""
-    start, end = own_run(len(text), run)
-    start, end = _character_start(text, start), _character_start(text, end)
-    done, shift, change = start, places[global_id(), 0] - start, places[global_id(), 1] + 1
-    for first in range(start, end, 32):
-        suspects = _suspects(text, first, end, pairs)
+    """`copy` starts as the text, so bytes that stay in their places are left alone. A change is
+    where a character ends in the text, and where in the copy."""
+    first, end = own_run(len(marks), run)
+    done = _character_start(text, 32 * first)
+    shift, change = places[global_id(), 0], places[global_id(), 1] + 1
+    for w in range(first, end):
+        suspects = marks[w]
         while suspects != 0:
-            at, suspects = first + int(ctz(suspects)), suspects & suspects - 1
+            at, suspects = 32 * w + int(ctz(suspects)), suspects & suspects - 1
             new = _replacement(text, bounds, table, at)
             if new == 0:
                 continue
-            for k in range(done, at):
+            for k in range(done if shift else at, at):
                 copy[k + shift] = text[k]
             for k in range(_length(new)):
                 copy[at + shift + k] = u8(new >> 8 * k)
@@ -120,8 +126,9 @@ def _copy(
                 shift += at + _length(new) - done
                 changes[change, 0], changes[change, 1] = done, done + shift
                 change += 1
-    for k in range(done, end):
-        copy[k + shift] = text[k]
+    if shift:
+        for k in range(done, _character_start(text, min(32 * end, len(text)))):
+            copy[k + shift] = text[k]
 
 
 class Folded(NamedTuple):
@@ -151,26 +158,30 @@ class Folding:
             # Lower case is the commoner, and so needs the fewest replacements.
             kept = min(cases, key=lambda case: (not chr(case).islower(), case))
             self.canonical |= {case: kept for case in cases if case != kept and case >= 0x80}
-        pairs, table = np.zeros(1 << 16, np.uint8), np.zeros((_SLOTS, 2), np.uint32)
+        pairs, table = np.zeros((64, 64), bool), np.zeros((_SLOTS, 2), np.uint32)
         for pair in self.canonical.items():
             old, new = (int.from_bytes(chr(code).encode(), "little") for code in pair)
             slot = (old * _FACTOR & 0xFFFFFFFF) >> 32 - _SLOT_BITS
             while table[slot, 0]:
                 slot = (slot + 1) % _SLOTS
-            table[slot], pairs[old & 0xFFFF] = (old, new), 1
-        self._table = Resident([pairs, table.view(np.int32)])
+            table[slot], pairs[old & 63, old >> 8 & 63] = (old, new), True
+        bits = np.packbits(pairs, bitorder="little").view("<u4")
+        self._table = Resident([bits, table.view(np.int32)])
 
     def apply(self, work: Work) -> Folded:
-        run = 32 * work.schedule.run
-        arguments = work.text, work.bounds, *self._table.on(work.device), run
-        lanes = runs(len(work.text), run)
+        text, rows, run = work.text, work.schedule.rows, work.schedule.run
+        pairs, table = self._table.on(work.device)
+        marks = work.empty(runs(len(text), 32), u32)
+        _mark[32 * runs(len(marks), rows)](text, pairs, rows, marks)
+        arguments, lanes = (text, work.bounds, marks, table, run), runs(len(marks), run)
         counts = np.empty((lanes, 3), np.int32)
         _measure[lanes](*arguments, counts)
-        size, changed, replaced = counts.sum(0).tolist()
+        gained, changed, replaced = counts.sum(0).tolist()
         changes = np.zeros((changed + 1, 2), np.int32)
         if not replaced:
             return Folded(work, changes)
-        places, copy = counts.cumsum(0, np.int32) - counts, work.empty(size, np.uint8)
-        _copy[lanes](*arguments, places, copy, changes)
+        places, copy = counts.cumsum(0, np.int32) - counts, work.empty(len(text) + gained, u8)
+        _fill[min(len(text), len(copy))](text, copy)
+        _replace[lanes](*arguments, places, copy, changes)
         bounds = _mapped(work.host_bounds, *changes.T)
         return Folded(Work(work.device, work.schedule, copy, bounds), changes)
