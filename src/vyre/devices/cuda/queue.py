@@ -25,6 +25,7 @@ from vyre.devices.cuda.scripts import Scripts
 from vyre.devices.cuda.staging import Staging, pinned
 from vyre.errors import Error
 from vyre.runtime.backend import Event
+from vyre.runtime.bystanders import Bystanders
 from vyre.runtime.host import Finished
 from vyre.runtime.scripts import unrolled
 from vyre.runtime.steps import Download, Fill, Launch, Run, Step, Upload
@@ -44,6 +45,7 @@ class Queue:
         self._modules = Modules(gpu.arch)
         self._replays = Replays(self.context)
         self._scripts = Scripts(self.context)
+        self._bystanders = Bystanders()
         self._launch_kernel = self.context.cuda.cuLaunchKernel
         self._record = 0  # The fault record's address, once the context is open.
         self._is_finalizing = sys.is_finalizing  # Globals may be gone by the time it is true.
@@ -101,6 +103,7 @@ class Queue:
             pushed = False
             try:
                 pushed = context.bind()
+                self._bystanders.note()
                 self._launch(step)
             except driver.DeviceLost as error:
                 context.lose(error)
@@ -118,6 +121,7 @@ class Queue:
 
     def _run_all(self, steps: Sequence[Step], timed: bool) -> Event:
         with self.entered():
+            self._bystanders.note()
             try:
                 if timed:
                     return self._run_timed(steps)
@@ -204,8 +208,8 @@ class Queue:
         if fault:
             driver.call("cuMemsetD8Async", self._record, 0, FAULT_BYTES, self.context.stream)
         self._unload_retired()
-        if fault:
-            raise fault
+        if error := self._bystanders.after_wait(fault):
+            raise error
 
     def _unload_retired(self) -> None:
         self._scripts.release(is_fault_pending=False)

@@ -27,6 +27,7 @@ from vyre.devices.webgpu.resources import Resources
 from vyre.devices.webgpu.uploads import Writer
 from vyre.errors import Code, DeviceError, Error, KernelFault
 from vyre.runtime.backend import Event
+from vyre.runtime.bystanders import Bystanders
 from vyre.runtime.host import Finished
 from vyre.runtime.scripts import endless
 from vyre.runtime.steps import Download, Fill, Launch, Run, Step, Upload
@@ -67,6 +68,7 @@ class Queue:
         self._writer = Writer(self._resources, self._commands)
         self._reader = Reader(device, self._commands)
         self._record = np.empty(abi.RECORD.size, np.uint8)
+        self._bystanders = Bystanders()
         self._tags = itertools.count(1)
         immortalise(self)
         atexit.register(self._drain)
@@ -124,6 +126,7 @@ class Queue:
         return self._locked(self._run_timed if timed else self._run, steps)
 
     def _run(self, steps: Sequence[Step]) -> Event:
+        self._bystanders.note()
         if len(steps) == 1 and type(step := steps[0]) is Launch:
             self._launcher.issue(prepare(step))
         elif self._run_all(steps):
@@ -221,7 +224,8 @@ class Queue:
     def _finish(self) -> None:
         if fault := self._settle():
             self._commands.write(self._resources.record, 0, bytes(abi.RECORD.size))
-            raise fault
+        if error := self._bystanders.after_wait(fault):
+            raise error
 
     def _drain(self) -> None:
         """A driver may crash if the process ends under a shader. But Ctrl-C means not to wait."""
