@@ -113,14 +113,16 @@ class Kernel:
             return
         guards = [Guard.take(Lookup.CONTEXT, mode) for mode in (recording, tracing)]
         guards += compiled.captured
-        if not binding.resident:
-            guards += [*binding.choice, *binding.device.backend.settings()]
+        settings = () if binding.resident else binding.device.backend.settings()
+        guards += [*binding.choice, *settings]
         shortcut = Shortcut(
-            binding.device, compiled.executable, binding.constants, guards, binding.kinds
+            binding.device, compiled.executable, binding.constants, guards, binding.kinds, settings
         )
         if any(shortcut.same_as(known) for known in self._shortcuts):
             return
-        self._shortcuts = kept = [*self._shortcuts, shortcut][-_MAX_SHORTCUTS:]
+        # Every entry is made again, for today's settings, so one that tests for others must go.
+        current = (known for known in self._shortcuts if refreshed(known.settings) is not None)
+        self._shortcuts = kept = [*current, shortcut][-_MAX_SHORTCUTS:]
         entry: Callable[..., None] = self._launch
         for known in kept:
             entry = known.entry(entry)

@@ -63,6 +63,7 @@ class Shortcut:
     guards: Sequence[Guard]
     # For a launch on resident arrays alone, the kind of each array argument.
     kinds: Sequence[object] | None
+    settings: Sequence[Guard]  # Those of the guards that the backend asked for.
 
     def same_as(self, other: Shortcut) -> bool:
         return (

@@ -6,6 +6,7 @@ from devices.cpu.processes import script
 from kernel_text import kernel
 
 import vyre as vy
+from vyre.devices.cpu import executable
 
 # `work` gives each invocation a different amount to do. `wait` runs until flags[1] is set.
 PRELUDE = """
@@ -213,3 +214,18 @@ def test_multiprocessing_workers_launch_kernels(method, tmp_path):
 def test_the_interpreter_exits_cleanly(ending, tmp_path):
     program = "import atexit\natexit.register(lambda: print(works()))\nworks()"
     assert script(tmp_path, PRELUDE, program, ending) == "True\n"
+
+
+def test_going_back_to_an_earlier_thread_count_takes_effect(monkeypatch):
+    main, out, used = kernel("out: Out[u8]", "out[1] = 1"), np.zeros(2, "u1"), []
+    # A fault is reported by the very program that ran, whichever way it was launched.
+    report = executable._Program.report
+    monkeypatch.setattr(
+        executable._Program, "report", lambda p, record: (used.append(p.threads), report(p, record))
+    )
+    for count in "12121":
+        monkeypatch.setenv("VYRE_NUM_THREADS", count)
+        main[1](out)
+        with pytest.raises(IndexError):
+            main[1](out[:1])
+    assert used == [1, 2, 1, 2, 1]
