@@ -1,5 +1,7 @@
+import gc
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,11 +16,30 @@ SLOW_ON_WEBGPU = "tests/frontend/test_mathlib", "tests/egraph/", "tests/scanner/
 NEEDS_64_BITS = r"webgpu does not support (atomic_\w+ on [iu]64|(\w+ on )?f64)"
 
 
+def pytest_configure():
+    # A shell starts background jobs with SIGINT ignored, which the tests' children would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """The collector would otherwise go through all the peers' modules again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def _folder_of_the_run(tmp_path_factory, name):
+    """pytest-xdist's workers share it, so that only one of them compiles each kernel."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    folder.mkdir(exist_ok=True)
+    return str(folder)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Tests neither read nor fill the user's own cache, and ignore the user's settings."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VYRE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("VYRE_CACHE_DIR", _folder_of_the_run(tmp_path_factory, "cache"))
         patch.delenv("VYRE_DEVICE", raising=False)
         patch.delenv("VYRE_NUM_THREADS", raising=False)
         yield
@@ -32,7 +53,7 @@ def pytest_report_header():
 def simulated_gpu(request, tmp_path_factory):
     """Without a GPU the stand-in is there from the start, so the order of tests cannot matter."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(stand_in.FOLDER, str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv(stand_in.FOLDER, _folder_of_the_run(tmp_path_factory, "kernels"))
         if cache := getattr(request.config, "cache", None):
             patch.setenv(stand_in.KEPT, str(cache.mkdir("libcuda")))
         if not (wiring.real_gpu() or wiring.stand_in_lacks()):

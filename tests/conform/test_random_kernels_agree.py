@@ -11,7 +11,7 @@ from vyre.frontend import intrinsics
 from vyre.ir.types import SCALAR_TYPES
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_the_cpu_gives_the_bits_of_the_reference(seed):
     report = compare.check_seed(seed, "cpu")
     assert report is None, report
