@@ -18,6 +18,7 @@ from vyre.api.temporaries import empty, while_loop, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import atomic_min, global_id, local, random_u32
 from vyre.frontend.source import func
+from vyre.graph.bits import has, words_for
 from vyre.graph.breadth_first import search
 from vyre.graph.frontier import (
     END,
@@ -116,11 +117,21 @@ def find_giant(targets: In[i32], labels: In[i32], state: Out[i32]) -> None:
 
 
 @kernel
-def list_outsiders(labels: In[i32], queue: Out[i32], state: InOut[i32], schedule: Static) -> None:
+def mark_giant(labels: In[i32], state: In[i32], members: Out[u32]) -> None:
+    first, word = 32 * global_id(), u32(0)
+    for k in range(min(32, len(labels) - first)):
+        word |= u32(labels[first + k] == state[GIANT]) << k
+    members[global_id()] = word
+
+
+@kernel
+def list_rows(
+    labels: In[i32], queue: Out[i32], state: InOut[i32], may_skip: Static, schedule: Static
+) -> None:
     begin, end = share(0, len(labels), schedule)
     batch, held, giant = local(i32, schedule.batch), 0, state[GIANT]
     for vertex in range(begin, end):
-        if labels[vertex] != giant:
+        if not may_skip or labels[vertex] != giant:
             held = append(vertex, batch, held, queue, state, END)
     flush(batch, held, queue, state, END)
 
@@ -130,6 +141,7 @@ def join_pieces(
     targets: In[i32],
     pieces: In[i32],
     labels: In[i32],
+    members: In[u32],
     forest: InOut[i32],
     state: In[i32],
     schedule: Static,
@@ -137,7 +149,10 @@ def join_pieces(
     begin, end = my_pieces(state, schedule)
     for k in range(begin, end):
         own = last = labels[pieces[k, 0]]
+        is_giant = own == state[GIANT]
         for edge in range(pieces[k, 1], pieces[k, 2]):
+            if is_giant and has(members, targets[edge]):  # The set fits the cache; labels may not.
+                continue
             other = labels[targets[edge]]
             if other != last and other != own:
                 join(forest, own, other)
@@ -161,6 +176,7 @@ def label(
     lanes, count = schedule.lanes, labels.size
     state, forest, queue = zeros(STATE_SIZE, i32), empty(count, i32), empty(count, i32)
     pieces, is_deep = room_for_pieces(count, targets.size, schedule), empty(1, i32)
+    members = empty(words_for(count), u32)
 
     def shorten() -> None:
         is_deep[:] = 0
@@ -174,7 +190,7 @@ def label(
     def join_rows(offsets: Any, targets: Any) -> None:
         state[PIECES] = 0
         cut_rows[lanes](offsets, queue, state, pieces, schedule)
-        join_pieces[lanes](targets, pieces, labels, forest, state, schedule)
+        join_pieces[lanes](targets, pieces, labels, members, forest, state, schedule)
 
     plant[count](offsets, targets, forest)
     if may_skip and is_dense:
@@ -187,11 +203,9 @@ def label(
     if not (may_skip and is_dense):
         join_one_edge[count](offsets, targets, labels, forest)
         flatten()
-    if may_skip:
-        find_giant[1](targets, labels, state)
-    else:
-        state[GIANT] = -1
-    list_outsiders[lanes](labels, queue, state, schedule)
+    find_giant[1](targets, labels, state)
+    mark_giant[members.size](labels, state, members)
+    list_rows[lanes](labels, queue, state, may_skip, schedule)
     join_rows(offsets, targets)
     if may_skip and directed:
         join_rows(in_offsets, in_sources)
