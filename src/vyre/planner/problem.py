@@ -37,6 +37,7 @@ class Problem:
                 self.writers[array] += [node] * writes
         self.owners = {node: owner for owner, nodes in self.blocks.items() for node in nodes}
         self._obstacles: dict[Node, Reason | None] = {}
+        self._groups: dict[Node, Group] = {}
 
     def touched(self, node: Node) -> dict[int, bool]:
         """The arrays that `node` itself touches, and whether it writes them."""
@@ -135,7 +136,11 @@ class Problem:
         for node in sorted(self.depths, key=self.graph.numbers.__getitem__):
             if isinstance(node, Loop):
                 continue
-            group, uses = self._alone(node), list[Use]()
+            touched = (array for array, _ in self.facts.uses[node])
+            if self.graph.numbers[node] not in recomputed and producers.keys().isdisjoint(touched):
+                found[node] = self._plain(node)
+                continue
+            group, uses = self._plain(node), list[Use]()
             for array, touch in dict.fromkeys(self.facts.uses[node]):
                 if array not in producers:
                     uses.append(Use(array, touch))
@@ -164,6 +169,13 @@ class Problem:
             else:
                 found[node] = replace(group, usage=_usage(uses))
         return found
+
+    def _plain(self, node: Step) -> Group:
+        """Its group if nothing is folded in, which most of a search's candidates share."""
+        if node not in self._groups:
+            usage = _usage(list(dict.fromkeys(self.facts.uses[node])))
+            self._groups[node] = replace(self._alone(node), usage=usage)
+        return self._groups[node]
 
     def _loads(self, node: Step, array: int) -> int:
         if not isinstance(node, Launch):
