@@ -21,15 +21,15 @@ class Bystanders:
         self._owed: WeakKeyDictionary[Thread, Error] = WeakKeyDictionary()
 
     def note(self) -> None:
-        """This thread has submitted steps."""
+        """This thread has submitted a launch."""
         self._waiting.add(current_thread())
 
     def after_wait(self, fault: Error | None) -> Error | None:
         """What this thread must raise, given the fault that its wait has found."""
         waiting, self._waiting = self._waiting, set()
         if fault:
-            for thread in waiting:
-                self._owed[thread] = told = copy.copy(fault)
-                told.notes = [*fault.notes, "Another thread met this; later launches wrote nothing"]
+            for thread in waiting - {current_thread()}:
+                self._owed[thread] = told = copy.deepcopy(fault)
+                told.notes.append("Another thread met this; later launches wrote nothing")
         owed = self._owed.pop(current_thread(), None)
         return fault or owed

@@ -121,7 +121,8 @@ class Queue:
 
     def _run_all(self, steps: Sequence[Step], timed: bool) -> Event:
         with self.entered():
-            self._bystanders.note()
+            if any(type(step) in (Launch, Run) for step in steps):
+                self._bystanders.note()
             try:
                 if timed:
                     return self._run_timed(steps)
