@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from conforming import assert_conforms
 
 import vyre as vy
 from vyre.conform import compare
@@ -11,10 +12,10 @@ from vyre.frontend import intrinsics
 from vyre.ir.types import SCALAR_TYPES
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_the_cpu_gives_the_bits_of_the_reference(seed):
-    report = compare.check_seed(seed, "cpu")
-    assert report is None, report
+@pytest.mark.parametrize("first", range(0, 20, 5))
+def test_the_cpu_gives_the_bits_of_the_reference(first):
+    assert_conforms(vy.device("cpu"), "kernels", range(first, first + 5))
+    assert_conforms(vy.device("cpu"), "short", range(3 * first, 3 * first + 15))
 
 
 def test_a_seed_always_gives_the_same_case():

@@ -20,7 +20,7 @@ from vyre.runtime.device import Device
 if TYPE_CHECKING:
     from vyre.conform.checks import Result, Status
 
-SECTIONS = "arrays operations collectives launches math kernels programs library".split()
+SECTIONS = "arrays operations collectives launches math short kernels programs library".split()
 _STATUSES: tuple[Status, ...] = "passed", "failed", "unsupported"
 _SHOWN = 10  # Failures, in each section.
 
@@ -44,7 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--match", default="", metavar="TEXT", help="run only the checks with this in their names")
     add("--seed", type=_count, default=0, metavar="N", help="the first seed (default 0)")
-    add("--kernels", type=_count, default=50, metavar="N", help="random kernels (default 50)")
+    add("--short", type=_count, default=100, metavar="N", help="short random kernels (default 100)")
+    add("--kernels", type=_count, default=30, metavar="N", help="long random kernels (default 30)")
     add("--programs", type=_count, default=10, metavar="N", help="random programs (default 10)")
     add("--json", action="store_true", help="print JSON, with a record for each check")
 

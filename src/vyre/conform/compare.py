@@ -6,7 +6,6 @@ import numpy as np
 
 from vyre.api.from_source import from_source
 from vyre.conform.case import Case
-from vyre.conform.generator import generate
 from vyre.errors import Code, KernelFault
 from vyre.ir.evaluate import bits
 from vyre.runtime import registry
@@ -48,14 +47,3 @@ def differences(expected: Outcome, found: Outcome) -> list[str]:
                 f"at {list(first)} it holds {got[first]!r}, not {want[first]!r}"
             )
     return rows
-
-
-def check_seed(seed: int, device: str | Device) -> str | None:
-    """A report with the kernel's source if `device` disagrees with the reference, else None."""
-    case = generate(seed, registry.device(device).capabilities)
-    try:
-        rows = differences(run(case, "reference"), run(case, device))
-    except Exception as error:
-        error.add_note(f"seed {seed}:\n{case}")
-        raise
-    return "\n".join([str(case), f"seed {seed} on {device}:", *rows]) if rows else None

@@ -22,10 +22,10 @@ _WORKGROUPS = (1, 4, 7, 32, 32, 48, 64, 64, 96, 256)
 
 def generate(seed: int, has: Capabilities | None = None) -> Case:
     """The case for `seed`, which is the same on every run. It keeps to the types a device `has`."""
-    return _Generator(seed, has or Capabilities("")).case()
+    return Generator(seed, has or Capabilities("")).case()
 
 
-class _Generator(Statements):
+class Generator(Statements):
     def __init__(self, seed: int, has: Capabilities) -> None:
         rng = random.Random(seed)
         library = rng.random() < 0.25
@@ -42,12 +42,18 @@ class _Generator(Statements):
         self.arguments: dict[str, Any] = {}
 
     def case(self) -> Case:
-        self._parameter("n", "i32", self.total)
-        self._parameter("w", self.pick("i32", "i32", "Const[int]"), self.width)
+        self._sizes()
         for _ in range(self.pick(2, 3, 4)):
             self._input()
         for _ in range(self.pick(0, 1, 1, 2)):
             self._helper()
+        return self._kernel()
+
+    def _sizes(self) -> None:
+        self._parameter("n", "i32", self.total)
+        self._parameter("w", self.pick("i32", "i32", "Const[int]"), self.width)
+
+    def _kernel(self) -> Case:
         start = len(self.lines)
         self._body()
         options = [f"workgroup={self.group}"] * bool(self.group) + ['checks="quiet"'] * self.quiet

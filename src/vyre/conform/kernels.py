@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from vyre.conform import compare
 from vyre.conform.case import Case
 from vyre.conform.checks import Check, Disagreement, is_declared
-from vyre.conform.generator import generate
 from vyre.conform.programs import compare as programs
 from vyre.conform.shrinking import shrunk
 from vyre.errors import Error
+from vyre.runtime.backend import Capabilities
 from vyre.runtime.device import Device
 
 
@@ -42,7 +42,9 @@ def check_case(case: Case, device: Device, shrinks: bool = True) -> None:
     raise Disagreement("\n".join(rows), str(smallest))
 
 
-def kernel_checks(seeds: Iterable[int]) -> Iterator[Check]:
+def kernel_checks(
+    generate: Callable[[int, Capabilities], Case], seeds: Iterable[int]
+) -> Iterator[Check]:
     """Only the first that fails is shrunk: the others often have the same cause."""
     has_failed = False
 

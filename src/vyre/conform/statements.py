@@ -14,7 +14,6 @@ from vyre.ir.rules import ATOMIC_KINDS
 from vyre.ir.types import BOOL, I32, U32, ScalarType
 from vyre.runtime.backend import Capabilities
 
-_MAX_DEPTH = 4
 _MAX_LOOPS = 3
 
 
@@ -27,6 +26,8 @@ class Helper(NamedTuple):
 
 
 class Statements(Accesses):
+    max_depth = 4
+
     def __init__(self, rng: random.Random, quiet: bool, library: bool, has: Capabilities) -> None:
         super().__init__(rng, quiet, library, has)
         self.lines: list[str] = []
@@ -83,7 +84,7 @@ class Statements(Accesses):
     def _statement(self) -> None:
         options = [self.declare, self._assign, self._assign, self._assign, self._swap]
         options += [self.store, self.store, self._atomic, self._call, self._jump]
-        if self.depth < _MAX_DEPTH:
+        if self.depth < self.max_depth:
             options += [self._if, self._if]
             options += [self._for, self._for, self._while] * (len(self.loops) < _MAX_LOOPS)
         if self.workgroup and not self.divergent:

@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from vyre.conform import arrays, collectives, functions, kernels, launches, library, operations
+from vyre.conform import (
+    arrays,
+    collectives,
+    functions,
+    generator,
+    kernels,
+    launches,
+    library,
+    operations,
+    short,
+)
 from vyre.conform.checks import Check
 
 
 def checks(section: str, seeds: range = range(0)) -> Iterator[Check]:
     """Only the random sections use `seeds`."""
-    random = {"kernels": kernels.kernel_checks, "programs": kernels.program_checks}
+    random: dict[str, Callable[[range], Iterator[Check]]] = {
+        "short": partial(kernels.kernel_checks, short.generate),
+        "kernels": partial(kernels.kernel_checks, generator.generate),
+        "programs": kernels.program_checks,
+    }
     fixed = {
         "arrays": arrays.checks,
         "operations": operations.checks,

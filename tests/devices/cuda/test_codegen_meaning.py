@@ -9,7 +9,6 @@ from devices.cuda.fiber_device import fiber_device
 
 import vyre as vy
 from vyre import In, InOut, Out, f32, i32, u8
-from vyre.conform import compare
 from vyre.ir.types import SCALAR_TYPES
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the simulator needs g++")
@@ -26,8 +25,7 @@ def fibers(tmp_path):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_random_kernels_give_the_bits_of_the_reference(fibers, seed):
-    report = compare.check_seed(seed, fibers)
-    assert report is None, report
+    assert_conforms(fibers, "kernels", range(seed, seed + 1))
 
 
 @TYPES

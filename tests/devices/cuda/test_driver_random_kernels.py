@@ -1,11 +1,8 @@
 """Random kernels through the whole device: staging, the packed parameter and the fault record."""
 
-import pytest
-
-from vyre.conform import compare
+from conforming import assert_conforms
 
 
-@pytest.mark.parametrize("seed", range(100, 120))
-def test_cuda_gives_the_bits_of_the_reference(cuda, seed):
-    report = compare.check_seed(seed, cuda.name)
-    assert report is None, report
+def test_cuda_gives_the_bits_of_the_reference(cuda):
+    assert_conforms(cuda, "kernels", range(100, 106))
+    assert_conforms(cuda, "short", range(10))
