@@ -3,7 +3,7 @@ import pytest
 
 import vyre as vy
 from vyre import ir
-from vyre.api import definitions
+from vyre.frontend import lower as front_end
 from vyre.ops import scans
 
 
@@ -11,13 +11,13 @@ from vyre.ops import scans
 def lowerings(tmp_path, monkeypatch):
     """The names of the kernels that go through the front end, with an empty cache."""
     monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
-    names, lower = [], definitions.lower_kernel
+    names, lower = [], front_end.lower_kernel
 
     def counted(unit, source, arguments):
         names.append(source.name)
         return lower(unit, source, arguments)
 
-    monkeypatch.setattr(definitions, "lower_kernel", counted)
+    monkeypatch.setattr(front_end, "lower_kernel", counted)
     return names
 
 

@@ -10,8 +10,6 @@ from typing import Any, Literal, Protocol
 
 from vyre.errors import ArgumentError, Code, CompileError, Error
 from vyre.frontend.annotations import ArraySpec, ConstSpec, Spec, interpret
-from vyre.frontend.context import Unit
-from vyre.frontend.lower import lower_kernel
 from vyre.frontend.source import Source
 from vyre.frontend.values import Array, Scalar, Term, from_python
 from vyre.guards import Guard
@@ -85,6 +83,10 @@ class PythonDefinition:
         return library_cache.lowered(self.source, (*options, *forms), inlined)
 
     def _lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
+        # With a warm cache, the library's kernels need none of the front end.
+        from vyre.frontend.context import Unit
+        from vyre.frontend.lower import lower_kernel
+
         arguments: dict[str, Term] = {}
         for (name, spec), value in zip(self.specs.items(), args, strict=True):
             if isinstance(spec, ConstSpec):

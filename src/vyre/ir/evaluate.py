@@ -7,7 +7,6 @@ folder both reach them through the table in ops.py, so they cannot disagree.
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -114,6 +113,8 @@ def _add_to_odd(a: Lanes, b: Lanes) -> Lanes:
 
 
 def _rational_fma(a: float, b: float, c: float) -> float:
+    from fractions import Fraction  # It is slow to import, and seldom needed.
+
     if not math.isfinite(c):
         return c
     exact = Fraction(a) * Fraction(b) + Fraction(c)
