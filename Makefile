@@ -71,7 +71,7 @@ $(BIN)/pip:
 		{ echo "vyre needs Python 3.11 or later. Fix: name one, as in make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed-test: EXTRAS := [test,bench,bench-scanner,cuda,webgpu,graph,cluster,notebook]
+$(VENV)/installed-test: EXTRAS := [test,bench,bench-scanner,cuda,webgpu,graph,cluster]
 $(VENV)/installed-test: PINNED := torch==2.13.0
 $(VENV)/installed-bench: EXTRAS := [bench]
 $(VENV)/installed-cluster: EXTRAS := [cluster]
