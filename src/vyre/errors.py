@@ -143,6 +143,11 @@ def nearest(name: str, known: Iterable[str], otherwise: str) -> str:
     return f"did you mean {matches[0]}?" if matches else otherwise
 
 
+def install_extra(name: str) -> str:
+    """The fix for a missing extra. vyre is not on PyPI, so its name there would be a stranger's."""
+    return f"run pip install '.[{name}]' in vyre's checkout."
+
+
 class Error(Exception):
     """The base of vyre's errors: `code` is stable, and `fix` says what to do."""
 

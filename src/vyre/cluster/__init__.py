@@ -1,6 +1,6 @@
 """Run artifacts and scanners on a Dask cluster. Dask schedules; vyre ships, compiles and runs."""
 
-from vyre.errors import Code, UnsupportedError
+from vyre.errors import Code, UnsupportedError, install_extra
 
 try:
     import distributed as _distributed  # noqa: F401
@@ -8,7 +8,7 @@ except ImportError as error:
     raise UnsupportedError(
         Code.MISSING_DASK,
         f"a cluster needs Dask: {error}",
-        "run `pip install '.[cluster]'` in vyre's checkout.",
+        install_extra("cluster"),
     ) from None
 
 from vyre.cluster.connection import connect

@@ -98,7 +98,7 @@ def test_without_wgpu_the_device_says_what_to_install():
     except vy.DeviceError as error:
         print(error.fix)
     """
-    assert "vyre[webgpu]" in python("-c", textwrap.dedent(script))
+    assert "pip install '.[webgpu]'" in python("-c", textwrap.dedent(script))
 
 
 def test_the_benchmark_compares_results_and_prints_its_rows(webgpu):

@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from vyre.errors import Code, DeviceError
+from vyre.errors import Code, DeviceError, install_extra
 
 MAKE_ROOM = "free some arrays, stop other work on the GPU, or work on the data in parts."
 _OTHERWISE = 'or use the "cpu" device.'
@@ -83,7 +83,7 @@ def _initialised() -> Any:
     try:
         cuda = import_module("cuda.bindings.driver")
     except ImportError as error:
-        fix = "run pip install '.[cuda]' in the checkout of vyre."
+        fix = install_extra("cuda")
         raise DeviceError(Code.NO_DEVICE, "cuda-bindings is not installed", fix) from error
     # Any driver of the same major version runs the cubins of a newer toolkit.
     needed = cuda.CUDA_VERSION // 1000 * 1000

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from vyre.devices.cuda.abi import OLDEST_ARCH
-from vyre.errors import Code, DeviceError, brief
+from vyre.errors import Code, DeviceError, brief, install_extra
 
 # Floats as IEEE 754 defines them. Only the first differs from NVRTC's default.
 _EXACT = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
@@ -24,7 +24,7 @@ def _library() -> Any:
         library = importlib.import_module("cuda.bindings.nvrtc")
         library.nvrtcVersion()  # The first call loads the shared library.
     except (ImportError, OSError, RuntimeError) as error:
-        fix = "run pip install '.[cuda]' in the checkout of vyre."
+        fix = install_extra("cuda")
         failure = DeviceError(Code.NO_DEVICE, "NVRTC, the CUDA compiler, is not installed", fix)
         failure.notes.append(f"Loading it failed: {error}".splitlines()[0])
         raise failure from None

@@ -10,7 +10,7 @@ from typing import Any
 
 from vyre.devices.webgpu import probe
 from vyre.devices.webgpu.abi import Features
-from vyre.errors import Code, DeviceError
+from vyre.errors import Code, DeviceError, install_extra
 
 _KINDS = "DiscreteGPU", "IntegratedGPU", "Unknown", "CPU"
 # A GPU is listed once for each interface that reaches it. OpenGL's compute shaders fall short.
@@ -88,7 +88,7 @@ def _enumerate() -> list[Adapter]:
     try:
         import wgpu
     except ImportError:
-        message, fix = "webgpu needs the package wgpu", "pip install 'vyre[webgpu]'"
+        message, fix = "webgpu needs the package wgpu", install_extra("webgpu")
         raise DeviceError(Code.NO_DEVICE, message, fix) from None
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_disown)

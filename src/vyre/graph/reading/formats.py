@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from vyre.errors import ArgumentError, Code, InputError, UnsupportedError, brief
+from vyre.errors import ArgumentError, Code, InputError, UnsupportedError, brief, install_extra
 from vyre.graph.graph import Graph
 from vyre.graph.reading.edges import Edges
 from vyre.graph.reading.options import Options
@@ -105,5 +105,5 @@ def _needing_the_extra() -> Iterator[None]:
         raise UnsupportedError(
             Code.MISSING_READER,
             f"reading this file needs {str(error.name).partition('.')[0]}, which is not installed",
-            "run pip install '.[graph]' in vyre's checkout.",
+            install_extra("graph"),
         ) from None
