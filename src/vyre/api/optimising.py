@@ -19,7 +19,7 @@ from vyre.errors import ArtifactError, Code, DeviceError, LimitError, Unsupporte
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel
 from vyre.ir.parser import parse
-from vyre.ir.printer import to_text
+from vyre.ir.printer import to_placed_text
 from vyre.planner.ordering import FindDetours
 from vyre.planner.storage import Record
 from vyre.planner.validate import need
@@ -96,7 +96,9 @@ def _changes(kernel: Kernel) -> set[int | str]:
 
 
 def _stored(kernel: Kernel, plain: Variant) -> str:
-    return to_text(replace(kernel, name=""), lambda place: f' @ ["", {plain.locations[place]}]')
+    return to_placed_text(
+        replace(kernel, name=""), lambda place: f' @ ["", {plain.locations[place]}]'
+    )
 
 
 def _restored(text: str, plain: Variant) -> Kernel:

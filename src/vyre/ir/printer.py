@@ -14,8 +14,13 @@ def _place(location: Location) -> str:
     return f" @ {json.dumps([location.file, location.line])}"
 
 
-def to_text(kernel: Kernel, place: Callable[[Location], str] = _place) -> str:
-    """The text of `kernel` and of the functions that it calls. `place` writes source locations."""
+def to_text(kernel: Kernel) -> str:
+    """The text of `kernel` and of the functions that it calls."""
+    return to_placed_text(kernel, _place)
+
+
+def to_placed_text(kernel: Kernel, place: Callable[[Location], str]) -> str:
+    """The same, where `place` writes the source locations."""
     printer = _Printer(place)
     options = [kernel.name, kernel.grid_rank, kernel.workgroup, kernel.checks]
     printer.definition(f"kernel {json.dumps(options)}", kernel.body)

@@ -11,7 +11,7 @@ from vyre.analysis.collectives import check_collectives
 from vyre.errors import Location
 from vyre.ir.limits import check_size
 from vyre.ir.nodes import Kernel
-from vyre.ir.printer import to_text
+from vyre.ir.printer import to_placed_text
 from vyre.passes.aliases import merge_aliases
 from vyre.passes.inline import inline_calls
 
@@ -43,5 +43,7 @@ class Variant:
     @cached_property
     def digest(self) -> str:
         """Equal for variants that compile to the same code."""
-        text = to_text(replace(self.inlined, name=""), lambda place: f" @{self.locations[place]}")
+        text = to_placed_text(
+            replace(self.inlined, name=""), lambda place: f" @{self.locations[place]}"
+        )
         return hashlib.sha256(f"{sorted(self.contiguous)}\n{text}".encode()).hexdigest()
