@@ -14,8 +14,9 @@ from functools import reduce
 from vyre.errors import Code, CompileError
 from vyre.frontend import conversions
 from vyre.frontend.merging import conform, join
+from vyre.frontend.scope import BREAK, FLAGS, RESULT, RETURN, SKIP, Paths, Scope, title
 from vyre.frontend.values import Literal, Number, Scalar, Term, leaves, number, rebuild, shape_of
-from vyre.frontend.variables import BREAK, FLAGS, RESULT, RETURN, SKIP, Scope, Variables, title
+from vyre.frontend.variables import Variables
 from vyre.ir import ops
 from vyre.ir.nodes import FALSE, TRUE, Const, Op, Region, Value
 from vyre.ir.types import I32, I64, U32, U64
@@ -43,12 +44,16 @@ class Loop:
         leaving = scope.flag(BREAK)
         if leaving == FALSE:
             return
-        names = (name for name in (*self.names, RETURN, RESULT) if name in scope.terms)
-        self.exits.append((len(ctx.current.ops), leaving, {n: scope.terms[n] for n in names}))
+        self.exits.append((len(ctx.current.ops), leaving, self.state(scope)))
         if scope.flag(SKIP) == leaving != TRUE:
             scope.set_flags(FALSE, SKIP)
         scope.set_flags(FALSE, BREAK, RETURN)
         scope.terms.pop(RESULT, None)
+        scope.narrow_to(Paths.RUNNING if scope.flag(SKIP) == FALSE else Paths.STAYING)
+
+    def state(self, scope: Scope) -> dict[str, Term]:
+        names = *self.names, RETURN, RESULT
+        return {name: term for name in names if (term := scope.held(name, Paths.ALL))}
 
 
 def assigned_names(nodes: Sequence[ast.AST]) -> list[str]:
@@ -115,18 +120,25 @@ def lower_loop(
     if bounds and not inner.is_skipped:
         loop.may_end(inner)
 
-    states = [terms for _, _, terms in loop.exits] + [inner.terms]
+    repeats = all(leaving != TRUE for _, leaving, _ in loop.exits)
+    last: dict[str, Term] = loop.state(inner) if repeats else {RETURN: Scalar(FALSE)}
+    states = [terms for _, _, terms in loop.exits] + [last]
 
-    def joined(name: str, first: Term | None) -> Term:
-        found = [terms[name] for terms in states if name in terms]
+    def joined(name: str, first: Term | None, among: Sequence[dict[str, Term]] = states) -> Term:
+        found = [terms[name] for terms in among if name in terms]
         term = reduce(lambda a, b: join(ctx, a, b, title(name)), found, first or found[0])
         return ctx.escaping(term, name)
 
+    # A variable that has another type only where it leaves is carried twice.
+    inside: dict[str, tuple[Term, list[Value]]] = {}
     for name, pattern in patterns.items():
-        if shape_of(needed := joined(name, pattern)) == shape_of(pattern):
-            patterns[name] = needed
-        else:
+        patterns[name] = joined(name, pattern)
+        if shape_of(patterns[name]) == shape_of(pattern):
+            continue
+        if shape_of(needed := joined(name, pattern, [last])) != shape_of(pattern):
             ctx.inference.widen(node, name, needed)
+        inside[name] = pattern, params[name]
+        params[name] = [Value(leaf.type) for leaf in leaves(patterns[name])]
 
     # What has no value before the loop is carried only in order to leave it.
     runs = _runs(ctx, bounds) if bounds else TRUE
@@ -140,15 +152,18 @@ def lower_loop(
             patterns[name] = joined(name, None)
             params[name] = [Value(leaf.type) for leaf in leaves(patterns[name])]
 
-    def flatten(terms: dict[str, Term]) -> list[Value]:
-        return [v for name, p in patterns.items() for v in conform(ctx, terms.get(name), p)]
+    def flatten(terms: dict[str, Term], stays: bool = True) -> list[Value]:
+        pairs = [(terms.get(name), pattern) for name, pattern in patterns.items()]
+        pairs += [(terms.get(name) if stays else None, p) for name, (p, _) in inside.items()]
+        return [value for term, pattern in pairs for value in conform(ctx, term, pattern)]
 
     body.params += tuple(param for name in patterns for param in params[name])
+    body.params += tuple(param for _, own in inside.values() for param in own)
     with ctx.inside(body):
-        body.yields = tuple(flatten(inner.terms))
+        body.yields = tuple(flatten(last))
     for position, leaving, terms in reversed(loop.exits):
         with ctx.inside(Region()) as converting:
-            values = flatten(terms)
+            values = flatten(terms, stays=False)
         leave = Op(ops.EXIT, [leaving, *values], location=ctx.location)
         body.ops[position:position] = [*converting.ops, leave]
     initial = flatten({RETURN: Scalar(FALSE), **starts})

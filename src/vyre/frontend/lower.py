@@ -12,6 +12,7 @@ from vyre.frontend.context import Context, Specialisation, Unit
 from vyre.frontend.conversions import try_unsigned
 from vyre.frontend.inference import Inference
 from vyre.frontend.loops import assigned_names
+from vyre.frontend.scope import RESULT
 from vyre.frontend.source import Helper, Source
 from vyre.frontend.statements import Statements
 from vyre.frontend.values import (
@@ -29,7 +30,6 @@ from vyre.frontend.values import (
     rebuild,
     shape_of,
 )
-from vyre.frontend.variables import RESULT
 from vyre.ir.limits import MAX_NESTING, too_deep
 from vyre.ir.nodes import Function, Region, Value
 from vyre.ir.types import U32, U64

@@ -6,6 +6,7 @@ from vyre.errors import Code, CompileError
 from vyre.frontend import conversions
 from vyre.frontend.context import Context
 from vyre.frontend.values import (
+    AS_INTEGER,
     Array,
     Choice,
     Conflict,
@@ -91,6 +92,8 @@ def _join_numbers(ctx: Context, a: Number, b: Number, what: str) -> Term:
         elif term.type is not type and term.type.is_float == type.is_float:
             inference.retype(term.home, type)
     inference.confirm(home - origins)
+    if home and any(isinstance(t, Scalar) and t.type.is_float != type.is_float for t in (a, b)):
+        home |= {AS_INTEGER}
     return Scalar(Undefined(type), origins, home)
 
 
@@ -100,6 +103,16 @@ def _adopts(assigned: Scalar, type: ScalarType) -> bool:
         return False
     default = conversions.default_type(literal)
     return type.is_float or not (default.is_float or (type is BOOL and default is not BOOL))
+
+
+def keeps_type(term: Term, pattern: Term) -> bool:
+    """Whether conforming `term` to `pattern` would at most give a literal its variable's type."""
+    match term, pattern:
+        case Scalar(literal=Literal() | Choice()), Scalar():
+            return term.type.is_float == pattern.type.is_float
+        case Tuple(), Tuple():
+            return all(map(keeps_type, term.items, pattern.items))
+    return shape_of(term) == shape_of(pattern)
 
 
 def conform(ctx: Context, term: Term | None, pattern: Term) -> list[Value]:

@@ -16,8 +16,8 @@ from vyre.frontend import calls, conversions, indexing, operators
 from vyre.frontend.expressions import Expressions, unsupported
 from vyre.frontend.loops import Loop, assigned_names, lower_loop, range_of
 from vyre.frontend.parallel import named_type
+from vyre.frontend.scope import BREAK, FLAGS, RESULT, SKIP, Paths
 from vyre.frontend.values import NONE, Array, Literal, Scalar, Static, Term, Tuple, describe
-from vyre.frontend.variables import BREAK, FLAGS, RESULT, SKIP
 from vyre.ir import ops
 from vyre.ir.limits import MAX_OPERATIONS, too_many_operations
 from vyre.ir.nodes import FALSE, TRUE, Const, Value
@@ -60,6 +60,7 @@ class Statements(Expressions):
         def run() -> None:
             self.scope.set_flags(FALSE, *FLAGS)
             self.scope.terms.pop(RESULT, None)
+            self.scope.narrow_to(Paths.RUNNING)
             self.block(statements)
 
         def skip() -> None:
@@ -108,6 +109,7 @@ class Statements(Expressions):
             case ast.Assert(test, message):
                 holds = conversions.convert(self, self.condition(test), BOOL)
                 self.do(ops.ASSERT, holds, attr=self._assertion_text(test, message))
+                self.scope.has_failed |= holds == FALSE
             case ast.Pass():
                 pass
             case _:

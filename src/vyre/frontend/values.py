@@ -21,6 +21,8 @@ from vyre.ir.types import BY_DTYPE, ScalarType, Space
 
 # An assignment of a literal to a variable, as in `s = 0`: the target, and a path into a tuple.
 Site: TypeAlias = tuple[ast.AST, tuple[int, ...]]
+# Among a float variable's sites, this says that it was an integer on some path.
+AS_INTEGER: Site = (ast.Pass(), ())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,21 +1,19 @@
-"""Local variables as SSA values: assigning, reading, and merging them after a branch.
-
-`break`, `continue` and `return` set hidden variables, which merge like any other.
-"""
+"""Local variables as SSA values: assigning, reading, and merging them after a branch."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 
 from vyre.errors import Code, CompileError
 from vyre.frontend import conversions
 from vyre.frontend.context import Context, Unit
 from vyre.frontend.inference import Inference
-from vyre.frontend.merging import conform, join
+from vyre.frontend.merging import conform, join, keeps_type
+from vyre.frontend.scope import CHOSEN, FLAGS, RESULT, Paths, Scope, title
 from vyre.frontend.source import Source
 from vyre.frontend.values import (
+    AS_INTEGER,
     Array,
     Choice,
     Conflict,
@@ -31,61 +29,6 @@ from vyre.ir import ops
 from vyre.ir.limits import MAX_NESTING, too_deep
 from vyre.ir.nodes import FALSE, TRUE, Region, Value
 from vyre.ir.types import F64, I32, ScalarType
-
-SKIP = "$skip"  # The statements that follow must not run.
-BREAK = "$break"  # The innermost loop must end.
-RETURN = "$return"  # The function must end.
-RESULT = "$result"
-CHOSEN = "$chosen"  # The value of a conditional expression.
-FLAGS = (SKIP, BREAK, RETURN)
-
-_TITLES = {RESULT: "the returned value", CHOSEN: "this value"}
-
-
-def title(name: str) -> str:
-    return _TITLES.get(name, name)
-
-
-@dataclass
-class Scope:
-    """The variables at one point of one region."""
-
-    terms: dict[str, Term]
-    # Names with a value only on some paths to here, or only on paths that are being skipped.
-    unsure: set[str] = field(default_factory=set)
-    # Names assigned in this region, in order.
-    written: dict[str, None] = field(default_factory=dict)
-
-    def fork(self) -> Scope:
-        return Scope(dict(self.terms), set(self.unsure))
-
-    def put(self, name: str, term: Term) -> None:
-        self.terms[name] = term
-        self.unsure.discard(name)
-        self.written[name] = None
-
-    def forget(self, name: str) -> None:
-        self.terms.pop(name, None)
-        self.unsure.add(name)
-        self.written[name] = None
-
-    def flag(self, name: str) -> Value:
-        flag = self.terms[name]
-        assert isinstance(flag, Scalar)
-        return flag.value
-
-    def set_flags(self, value: Value, *names: str) -> None:
-        for name in names:
-            self.put(name, Scalar(value))
-
-    def is_sure(self, name: str) -> bool:
-        term = self.terms.get(name)
-        maybe_unset = isinstance(term, Scalar) and term.valid is not None
-        return term is not None and name not in self.unsure and not maybe_unset
-
-    @property
-    def is_skipped(self) -> bool:
-        return self.flag(SKIP) == TRUE
 
 
 class Variables(Context):
@@ -138,6 +81,8 @@ class Variables(Context):
             return Scalar(value, home - inference.confirmed, home, term if inherited else None)
         if not (isinstance(term, Scalar) and isinstance(old, Scalar) and old.home):
             return term
+        if AS_INTEGER in old.home and not term.type.is_float:
+            return term
         type = conversions.meet(old.type, term.type) or term.type
         if type is not old.type:
             if type.is_float != old.type.is_float:
@@ -177,34 +122,68 @@ class Variables(Context):
         for region, scope, arm in zip(regions, scopes, (then, otherwise), strict=True):
             self.enter(region, scope, arm)
 
+        # What an arm holds after `assert False` is never read, so it may as well jump as the other.
+        live = [scope for scope in scopes if not scope.has_failed] or list(scopes)
+        self.scope.has_failed = live[0].has_failed
+        if len(live) == 1:
+            failed = scopes[live[0] is scopes[0]]
+            failed.set_flags(TRUE, *(name for name in FLAGS if live[0].flag(name) == TRUE))
+
         def matters(scope: Scope, name: str) -> bool:
-            return name in (*FLAGS, RESULT) or scope.flag(RETURN) != TRUE
+            is_live = scope.has_failed == self.scope.has_failed
+            return name in FLAGS or (is_live and (name == RESULT or scope.may_have(Paths.ALL)))
 
         names = {name: None for scope in scopes for name in scope.written if matters(scope, name)}
         merged = []
         for name in names:
-            a, b = (scope.terms.get(name) if matters(scope, name) else None for scope in scopes)
-            if a is None and b is None:
+            meeting = list(self._meet(name, [s if matters(s, name) else None for s in scopes]))
+            if not meeting:
                 self.scope.forget(name)
-                continue
-            pattern = self.escaping(join(self, a, b, title(name)), name)
-            older = self.scope.terms.get(name)
-            if isinstance(older, Scalar) and older.type is F64 and all(map(_is_new_float, (a, b))):
-                pattern = older  # An f64 stays one, as it would if only one arm assigned it.
-            sides = []
-            for region, term in zip(regions, (a, b), strict=True):
-                with self.inside(region):
-                    sides.append(conform(self, term, pattern))
-            merged.append((name, pattern, list(zip(*sides, strict=True))))
+            for paths, pattern, terms in meeting:
+                sides = []
+                for region, term in zip(regions, terms, strict=True):
+                    with self.inside(region):
+                        sides.append(conform(self, term, pattern))
+                merged.append((name, paths, pattern, list(zip(*sides, strict=True))))
         # Flags that always agree stay one value, which is how loops and guards recognise them.
         pairs = dict.fromkeys(pair for *_, both in merged for pair in both if pair[0] != pair[1])
         for side, region in enumerate(regions):
             region.yields = tuple(pair[side] for pair in pairs)
         results = dict(zip(pairs, self.if_(condition, *regions), strict=True))
-        for name, pattern, both in merged:
-            self.scope.put(name, rebuild(pattern, (results.get(pair, pair[0]) for pair in both)))
-            if not all(scope.is_skipped or scope.is_sure(name) for scope in scopes):
+        self.scope.wider = {key: t for key, t in self.scope.wider.items() if key[0] not in names}
+        for name, paths, pattern, both in merged:
+            term = rebuild(pattern, (results.get(pair, pair[0]) for pair in both))
+            if paths is not Paths.RUNNING:
+                self.scope.wider[name, paths] = term
+                continue
+            self.scope.put(name, term)
+            if not all(scope.is_skipped or scope.is_sure(name) for scope in live):
                 self.scope.unsure.add(name)
+
+    def _meet(
+        self, name: str, arms: Sequence[Scope | None]
+    ) -> Iterator[tuple[Paths, Term, list[Term | None]]]:
+        """Each value that `name` needs after a branch: its paths, its pattern, and the arms'."""
+        terms = [arm.held(name, Paths.ALL) if arm else None for arm in arms]
+        if not any(terms):
+            return
+        pattern = self._pattern(name, *terms)
+        for paths in () if name in (*FLAGS, RESULT) else (Paths.STAYING, Paths.RUNNING):
+            fewer = [arm.held(name, paths) if arm and arm.may_have(paths) else None for arm in arms]
+            if fewer == terms or not any(fewer):
+                continue
+            pairs = zip(fewer, terms, strict=True)
+            if not all(a is None or (a is b and keeps_type(a, pattern)) for a, b in pairs):
+                yield Paths(paths + 1), pattern, terms
+                pattern, terms = self._pattern(name, *fewer), fewer
+        yield Paths.RUNNING, pattern, terms
+
+    def _pattern(self, name: str, a: Term | None, b: Term | None) -> Term:
+        pattern = self.escaping(join(self, a, b, title(name)), name)
+        older = self.scope.terms.get(name)
+        if isinstance(older, Scalar) and older.type is F64 and all(map(_is_new_float, (a, b))):
+            return older  # An f64 stays one, as it would if only one arm assigned it.
+        return pattern
 
     def choose(
         self, condition: Value, then: Callable[[], Term], otherwise: Callable[[], Term]
