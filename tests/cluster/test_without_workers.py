@@ -56,6 +56,6 @@ def test_workers_on_one_machine_take_a_gpu_each(monkeypatch, name, emulated, wan
         capabilities = SimpleNamespace(is_emulated=name in emulated)
         return SimpleNamespace(name=name, capabilities=capabilities)
 
-    monkeypatch.setattr(registry, "_count", lambda kind: 3)
+    monkeypatch.setattr(registry, "count_of", lambda kind: 3)
     monkeypatch.setattr(registry, "device", device)
     assert [worker.own_device(name, lambda k=k: k).name for k in range(4)] == wanted

@@ -29,6 +29,10 @@ class Touch(NamedTuple):
     # Whether every invocation makes it.
     certain: bool
 
+    @property
+    def reads(self) -> bool:
+        return self.atomic or not self.writes
+
 
 @dataclass(frozen=True)
 class Footprint:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -124,14 +124,7 @@ class Artifact:
 
     def map(self, batch: Iterable[Sequence[Any]]) -> list[Any]:
         """The result for each tuple of arguments, in order. All are checked before any runs."""
-        calls = []
-        for args in batch if isinstance(batch, Iterable) else [batch]:
-            if not isinstance(args, tuple | list):
-                message = f"map takes tuples of arguments, not {brief(type(args).__name__)}"
-                raise ArgumentError(
-                    Code.ARGUMENT_TYPE, message, "write [(x,), (y,)], even for one."
-                )
-            calls.append(self._call(args))
+        calls = list(map(self._call, each_call(batch)))
         bounds = list(map(self._bind, calls))
         return [self._runner.run(c, None, bound) for c, bound in zip(calls, bounds, strict=True)]
 
@@ -177,6 +170,15 @@ class Artifact:
     def _explain(self, describe: Callable[[Plan, Partition, Sequence[Item]], T]) -> T:
         partition = self._runner.partition(self._example)
         return describe(self._plan, partition, self._runner.stages(partition))
+
+
+def each_call(batch: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    """The arguments of each call that a `map` is asked for."""
+    for args in batch if isinstance(batch, Iterable) else [batch]:
+        if not isinstance(args, tuple | list):
+            message = f"map takes tuples of arguments, not {brief(type(args).__name__)}"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, "write [(x,), (y,)], even for one.")
+        yield args
 
 
 def build(runner: Runner, call: Call, targets: Mapping[str, ahead.Target]) -> Artifact:

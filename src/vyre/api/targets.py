@@ -46,7 +46,7 @@ def resolve(names: Iterable[str]) -> dict[str, Target]:
             fix = 'write a name such as "cpu", "cuda" or "cuda:sm_90".'
             raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(name)} is not a target", fix)
         kind, colon, named = name.partition(":")
-        backend = registry._backend_class(kind)
+        backend = registry.backend_class(kind)
         for architecture in backend.architectures(named if colon else None):
             found[f"{kind}:{architecture}"] = Target(backend, architecture)
     return found

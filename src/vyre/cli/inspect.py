@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vyre.errors import printable
-
-if TYPE_CHECKING:
-    from vyre.planner.graph import Parameter
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from vyre.api import saving  # The other commands do not need these.
-    from vyre.planner import explain
+    from vyre.api import describing, saving  # The other commands do not need these.
     from vyre.runtime import container
 
     data = container.read(options.artifact)
@@ -31,41 +27,23 @@ def run(options: argparse.Namespace) -> int:
     if options.picture:
         print(artifact.explain(options.picture))
         return 0
-    graph = artifact._runner.graph
     version = container.unpack(saving.FORMAT, data, options.artifact).version
-    parameters = [
-        _record(parameter, position in graph.written_arguments)
-        for position, parameter in enumerate(graph.parameters)
-    ]
-    targets = {
-        name: {"kernels": len(pieces), "bytes": sum(map(len, pieces.values()))}
-        for name, pieces in artifact._code.items()
-    }
+    record = describing.as_record(artifact)
     if options.json:
-        about = {"format": version, "bytes": len(data), "parameters": parameters}
-        optimiser = artifact._runner.optimiser
-        made = {"targets": targets, "optimised": optimiser and optimiser.summary()}
-        print(json.dumps(about | made | artifact._explain(explain.as_record), indent=2))
+        print(json.dumps({"format": version, "bytes": len(data)} | record, indent=2))
         return 0
-    stored = (f"{n} ({t['kernels']} kernels, {t['bytes']:,} bytes)" for n, t in targets.items())
+    stored = (
+        f"{name} ({target['kernels']} kernels, {target['bytes']:,} bytes)"
+        for name, target in record["targets"].items()
+    )
     for line in (
         f"{options.artifact}: format {version}, {len(data):,} bytes",
-        f"Parameters: {'; '.join(map(_describe, parameters)) or 'none'}",
+        f"Parameters: {'; '.join(map(_describe, record['parameters'])) or 'none'}",
         f"Machine code: {', '.join(stored) or 'none'}",
     ):
         print(printable(line))
     print(artifact.explain())
     return 0
-
-
-def _record(parameter: Parameter, written: bool) -> dict[str, Any]:
-    record = {"name": parameter.name, "kind": parameter.kind}
-    if parameter.kind == "constant":
-        return record | {"value": parameter.form}
-    record["type"] = parameter.type.name if parameter.type else parameter.form
-    if parameter.kind == "scalar":
-        return record
-    return record | {"rank": parameter.form, "written": written}
 
 
 def _describe(record: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from distributed import Client, Future
 
 import vyre
-from vyre.api.artifact import Artifact
+from vyre.api.artifact import Artifact, each_call
 from vyre.cluster import worker
 from vyre.cluster.scheduler import Steward, parcel_name
 from vyre.cluster.worker import Parcel, Shipped
@@ -90,10 +90,7 @@ def map(
     Each worker receives and compiles the artifact, or the scanner, once. See `ship` for `device`.
     """
     calls = []
-    for args in argument_tuples if isinstance(argument_tuples, Iterable) else [argument_tuples]:
-        if not isinstance(args, tuple | list):
-            message = f"map takes tuples of arguments, not {brief(type(args).__name__)}"
-            raise _refuse(message, "write [(x,), (y,)], even for one.")
+    for args in each_call(argument_tuples):
         if any(isinstance(value, vyre.Array) for value in args):
             raise _refuse("a resident array cannot go to a worker", "pass array.numpy().")
         calls.append(list(args))

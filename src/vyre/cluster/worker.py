@@ -53,15 +53,11 @@ def check_version(machine: str, found: str | None, wanted: str) -> None:
         )
 
 
-def _device_name(asked: str | None) -> str:
-    return asked or os.environ.get("VYRE_DEVICE", "").strip() or "cpu"
-
-
 def try_device(asked: str | None, dask_worker: Any) -> Error | None:
     """Why this worker has no such device, if so. It opens none, as that would claim GPU memory."""
-    name = _device_name(asked)
+    name = asked or registry.default_name()
     try:
-        registry.device(name) if ":" in name else registry._count(name)
+        registry.device(name) if ":" in name else registry.count_of(name)
     except Error as error:
         return _placed(error, dask_worker)
     return None
@@ -74,7 +70,7 @@ def _placed(error: Error, worker: Any) -> Error:
 
 def own_device(name: str, seat: Callable[[], int]) -> Device:
     """Of several devices of the named kind, the one for this worker's seat on its machine."""
-    if ":" in name or (count := registry._count(name)) == 1:
+    if ":" in name or (count := registry.count_of(name)) == 1:
         return registry.device(name)
     device = registry.device(f"{name}:{seat() % count}")
     # WebGPU lists software adapters after the real ones.
@@ -90,7 +86,7 @@ def _device(worker: Any, asked: str | None) -> Device:
     def seat() -> int:
         return int(sync(worker.loop, worker.scheduler.vyre_seat, worker=worker.address))
 
-    key = worker.address, _device_name(asked)
+    key = worker.address, asked or registry.default_name()
     if key not in _devices:
         _devices[key] = own_device(key[1], seat)
     return _devices[key]

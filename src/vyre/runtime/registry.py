@@ -70,7 +70,7 @@ def _opening(kind: str) -> Iterator[None]:
         raise DeviceError(Code.NO_DEVICE, message, fix) from error
 
 
-def _backend_class(kind: str) -> type[Backend]:
+def backend_class(kind: str) -> type[Backend]:
     if kind not in _built_in() and kind not in _plug_ins():
         fix = f"use one of {', '.join(_kinds())}."
         if kind != "gpu":  # Which is spelled like "cpu", and means the opposite.
@@ -89,8 +89,8 @@ def _backend_class(kind: str) -> type[Backend]:
     return found
 
 
-def _count(kind: str) -> int:
-    backend = _backend_class(kind)
+def count_of(kind: str) -> int:
+    backend = backend_class(kind)
     with _opening(kind):
         if count := len(range(backend.count())):
             return count
@@ -99,7 +99,7 @@ def _count(kind: str) -> int:
 
 def _open(kind: str, index: int) -> Backend:
     with _opening(kind):
-        backend = _backend_class(kind)(index)
+        backend = backend_class(kind)(index)
         if not isinstance(backend.capabilities, Capabilities):
             raise TypeError("its capabilities are not a vyre.backend.Capabilities")
     return backend
@@ -128,7 +128,7 @@ def device(name: str | Device | None = None) -> Device:
     kind, index = parts[1], int(parts[2] or 0)
     name = f"{kind}:{index}" if index else kind
     if name not in _opened:
-        if index >= (count := _count(kind)):
+        if index >= (count := count_of(kind)):
             message = f"there is no device {name}; {kind} has {count}"
             raise DeviceError(Code.NO_DEVICE, message, f"use an index below {count}.")
         _opened.setdefault(name, Device(name, _open(kind, index)))
@@ -142,7 +142,7 @@ class Finding(NamedTuple):
 
 def _survey_kind(kind: str) -> Iterator[Finding]:
     try:
-        count = _count(kind)
+        count = count_of(kind)
     except DeviceError as error:
         yield Finding(kind, error)
         return
@@ -176,7 +176,7 @@ def with_dlpack_type(type: int) -> Iterator[Device]:
     failures = []
     for kind in _kinds():
         try:
-            if _backend_class(kind).dlpack_type != type:
+            if backend_class(kind).dlpack_type != type:
                 continue
         except DeviceError:
             continue
@@ -205,13 +205,17 @@ def setting_guard(name: str) -> Guard:
     return Guard.take(Lookup.ITEM, os.environ._data, os.environ.encodekey(name))  # type: ignore[attr-defined]
 
 
+def default_name() -> str:
+    return os.environ.get("VYRE_DEVICE", "").strip() or _DEFAULT
+
+
 def current() -> tuple[Device, list[Guard]]:
     """The device for a launch on host arrays, and what that choice depends on."""
     guards = [Guard.take(Lookup.CONTEXT, entered), setting_guard("VYRE_DEVICE")]
     if stack := entered.get(()):
         return stack[-1], guards
     try:
-        return device(os.environ.get("VYRE_DEVICE", "").strip() or _DEFAULT), guards
+        return device(default_name()), guards
     except DeviceError as error:
         error.notes.append("The name comes from VYRE_DEVICE")
         raise
