@@ -6,7 +6,7 @@ of their arguments is the number of an array or of a term, as the parameter's ty
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -121,6 +121,14 @@ def array_uses(node: Node) -> Iterator[tuple[int, bool]]:
         for param, arg in zip(node.kernel.params, node.args, strict=True):
             if isinstance(param.type, ArrayType):
                 yield arg, param.type.space != "in"
+
+
+def by_array(uses: Iterable[tuple[int, bool]]) -> dict[int, bool]:
+    """For each array, whether any of its uses writes it."""
+    found: dict[int, bool] = {}
+    for array, writes in uses:
+        found[array] = found.get(array, False) or writes
+    return found
 
 
 def leaves(result: Result) -> Iterator[Result]:

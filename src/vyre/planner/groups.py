@@ -13,10 +13,11 @@ from typing import NamedTuple
 from vyre.analysis.footprint import Index, is_private
 from vyre.planner.plan import Reason
 
-# Within what every device takes: CUDA has 4 KiB for a kernel's arguments.
+# Within what every device takes, since a plan is made for none in particular.
 MAX_OPERATIONS = 1200
 MAX_ARGUMENT_WORDS = 400
-MAX_LOCAL_BYTES = 16 << 10
+# WebGPU has 8 KiB, and fusing adds a local element for each temporary that a branch writes.
+MAX_LOCAL_BYTES = 6 << 10
 # Each recomputed step is built inside its reader, and so adds to its nesting.
 MAX_RECOMPUTED_DEPTH = 16
 

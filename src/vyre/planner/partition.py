@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from vyre.planner import ordering
-from vyre.planner.graph import Loop, Node, array_uses
+from vyre.planner.graph import Loop, Node, array_uses, by_array
 from vyre.planner.groups import Group, conflict
 from vyre.planner.ordering import Edge, FindDetours, Ordering
 from vyre.planner.plan import Choice, Reason
@@ -44,9 +44,9 @@ class Partition:
         for node in nodes:
             number = graph.numbers[node]
             group = self.groups.get(number)
-            uses = {a: u.writes for a, u in group.usage.items()} if group else _loop_uses(node)
+            uses = ((a, u.writes) for a, u in group.usage.items()) if group else array_uses(node)
             earlier, alike = [], []
-            for array, writes in uses.items():
+            for array, writes in by_array(uses).items():
                 earlier += [writer[array]] if array in writer else []
                 if writes:
                     earlier += readers.pop(array, [])
@@ -129,13 +129,6 @@ class Partition:
     def choice(self) -> Choice:
         groups = sorted(tuple(sorted(group.members)) for group in self.groups.values())
         return Choice(tuple(groups), tuple(sorted(self.recomputed)))
-
-
-def _loop_uses(node: Node) -> dict[int, bool]:
-    uses: dict[int, bool] = {}
-    for array, writes in array_uses(node):
-        uses[array] = uses.get(array, False) or writes
-    return uses
 
 
 def restore(problem: Problem, choice: Choice) -> Partition | None:

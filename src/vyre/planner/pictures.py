@@ -68,7 +68,7 @@ def _arrows(plan: Plan, partition: Partition) -> list[_Arrow]:
         if isinstance(node, Loop):
             reads = [node.flag]
         else:
-            reads = [a for a, touch in problem.facts.uses[node] if touch.atomic or not touch.writes]
+            reads = [a for a, touch in problem.facts.uses[node] if touch.reads]
         found += [_Arrow(origins[a], name, graph.tensors[a].name) for a in reads if a in origins]
         origins |= {array: name for array, writes in problem.touched(node).items() if writes}
     for array in sorted(graph.lasting):

@@ -12,7 +12,7 @@ from vyre.ir import ops
 from vyre.ir.types import ArrayType
 from vyre.planner import groups
 from vyre.planner.facts import Facts, Use
-from vyre.planner.graph import Launch, Loop, Map, Node, Reduce, Step, array_uses
+from vyre.planner.graph import Launch, Loop, Map, Node, Reduce, Step, array_uses, by_array
 from vyre.planner.groups import Group, Usage
 from vyre.planner.plan import Reason
 
@@ -43,10 +43,7 @@ class Problem:
         """The arrays that `node` itself touches, and whether it writes them."""
         if isinstance(node, Loop):
             return {node.flag: False}
-        found: dict[int, bool] = {}
-        for array, touch in self.facts.uses[node]:
-            found[array] = found.get(array, False) or touch.writes
-        return found
+        return by_array((array, touch.writes) for array, touch in self.facts.uses[node])
 
     def _keep_live(
         self, owner: Loop | None, nodes: Sequence[Node], read: set[int], depth: int
@@ -64,11 +61,7 @@ class Problem:
             ):
                 continue
             else:
-                read.update(
-                    array
-                    for array, touch in self.facts.uses[node]
-                    if touch.atomic or not touch.writes
-                )
+                read.update(array for array, touch in self.facts.uses[node] if touch.reads)
             live.append(node)
             self.depths[node] = depth
         self.blocks[owner] = live[::-1]
@@ -281,7 +274,7 @@ def _usage(uses: Sequence[Use]) -> dict[int, Usage]:
     return {
         array: Usage(
             frozenset(touch.place for touch in found),
-            any(touch.atomic or not touch.writes for touch in found),
+            any(touch.reads for touch in found),
             any(touch.writes for touch in found),
             any(touch.writes and touch.certain and not touch.atomic for touch in found),
             any(touch.atomic for touch in found),

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from vyre.planner.graph import Loop, Node
+from vyre.planner.graph import Node
 from vyre.planner.ordering import Edge, FindDetours
 from vyre.planner.partition import Partition
 from vyre.planner.plan import Budget, Choice, Plan, Reason, Rejection, Stop
@@ -178,9 +178,7 @@ def _rejections(problem: Problem, partition: Partition, finished: bool) -> Itera
         reason = partition.trial(edge)
         if not isinstance(reason, Reason):
             reason = Reason.NOT_PROFITABLE if finished else Reason.BUDGET
-        elif reason in (Reason.OTHER_INVOCATION, Reason.DIFFERENT_GRID) and not isinstance(
-            second, Loop
-        ):
+        elif reason in (Reason.OTHER_INVOCATION, Reason.DIFFERENT_GRID):
             # Recomputing would have got round these, so say what prevented that.
             obstacle = problem.obstacle(first)
             if problem.product(first) in problem.touched(second) and obstacle in (

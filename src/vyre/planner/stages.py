@@ -71,12 +71,7 @@ def recipe_of(partition: Partition, group: Group) -> Recipe:
         tuple(sorted(producers.items(), key=lambda item: item[0])),
         frozenset(() if is_single else problem.internal(group, partition.counts)),
         frozenset(array for array, usage in group.usage.items() if usage.writes),
-        frozenset(
-            use.array
-            for step in steps
-            for use in uses[step]
-            if use.touch.atomic or not use.touch.writes
-        ),
+        frozenset(array for step in steps for array, touch in uses[step] if touch.reads),
         tuple(
             (step, tuple(use.touch.place for use in uses[step]))
             for step in steps

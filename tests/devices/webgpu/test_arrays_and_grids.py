@@ -258,3 +258,21 @@ def test_copies_may_be_larger_than_the_buffers_that_they_pass_through(webgpu, mo
     array.copy_from(host)
     first, rest = webgpu.run(read=[array[:2], array[1:]])
     assert first.tobytes() + rest[1:].tobytes() == host.tobytes()
+
+
+def test_fusion_keeps_within_the_local_memory_of_a_shader(webgpu):
+    @vy.kernel
+    def through_table(x: In[i32], out: Out[i32]):
+        i, table = vy.global_id(), vy.local(i32, 1100)
+        table[x[i] % 1100] = 1
+        out[i] = x[i] + table[2]
+
+    @vy.program
+    def twice(x):
+        t, out = vy.empty_like(x), vy.empty_like(x)
+        through_table[x.size](x, t)
+        through_table[x.size](t, out)
+        return out
+
+    with webgpu:
+        assert twice(np.array([1, 2], i32)).tolist() == [1, 3]
