@@ -94,13 +94,38 @@ def test_memory_that_is_not_zeroed_is_caught():
     assert result.status == "failed" and "zeros" in result.detail
 
 
-def test_a_compiler_that_raises_fails_only_that_operation():
+def test_a_compiler_that_raises_fails_no_other_operation():
     def give_up(b, x):
         raise NotImplementedError("no clz yet")
 
     found = results(lowering(ops.CLZ, give_up), "operations", match="of u8")
     failed = [(result.name, result.detail) for result in found if result.status == "failed"]
-    assert failed == [("clz of u8", "NotImplementedError: no clz yet")]
+    names = "all operations of u8 in one kernel", "clz of u8"
+    assert failed == [(name, "NotImplementedError: no clz yet") for name in names]
+
+
+def test_a_compiler_that_raises_only_on_a_long_kernel_is_caught():
+    class Wrong(CpuBackend):
+        def compile(self, variant):
+            assert len(variant.inlined.params) < 10, "too many arrays"
+            return super().compile(variant)
+
+    found = results(Device("wrong", Wrong(0)), "operations", match="s of u8")
+    assert {result.name: result.status for result in found} == {
+        "constants of u8": "passed",
+        "all operations of u8 in one kernel": "failed",
+        "abs of u8": "passed",
+    }
+
+
+def test_a_limit_that_the_capabilities_state_is_no_failure():
+    backend = CpuBackend(0)
+    backend.capabilities = replace(backend.capabilities, max_workgroup=32)
+    (result,) = results(Device("small", backend), "collectives", match="atomics on u8")
+    assert (result.status, result.detail) == (
+        "unsupported",
+        "the workgroup is 64, and small allows 32",
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from vyre.errors import UnsupportedError
+from vyre.errors import Error, UnsupportedError
 from vyre.ir.evaluate import bits
 from vyre.runtime.device import Device
 from vyre.runtime.support import check_support
@@ -42,9 +42,9 @@ class Result(NamedTuple):
 
 
 def is_declared(error: Exception) -> bool:
-    """Whether it reports a lack that the device's capabilities state. Any other is a failure."""
+    """Whether it reports a lack or a limit that the device's capabilities state."""
     *_, (raiser, _) = walk_tb(error.__traceback__)
-    return isinstance(error, UnsupportedError) and raiser.f_code is check_support.__code__
+    return isinstance(error, Error) and raiser.f_code is check_support.__code__
 
 
 def result_of(check: Check, device: Device) -> Result:
@@ -52,14 +52,14 @@ def result_of(check: Check, device: Device) -> Result:
     try:
         with device:
             return Result(name, "passed", seed, run(device))
-    except UnsupportedError as error:
-        if is_declared(error):
-            return Result(name, "unsupported", seed, None, error.message)
-        detail = f"the device refuses what its capabilities allow: {error.message}"
-        return Result(name, "failed", seed, None, detail)
     except Disagreement as error:
         return Result(name, "failed", seed, error.ulps, str(error), error.kernel)
     except Exception as error:  # A device under construction may raise anything.
+        if isinstance(error, Error) and is_declared(error):
+            return Result(name, "unsupported", seed, None, error.message)
+        if isinstance(error, UnsupportedError):
+            detail = f"the device refuses what its capabilities allow: {error.message}"
+            return Result(name, "failed", seed, None, detail)
         return Result(name, "failed", seed, None, f"{type(error).__name__}: {error}")
 
 

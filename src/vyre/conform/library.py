@@ -10,7 +10,7 @@ import numpy as np
 
 from vyre import graph, ops
 from vyre.conform.checks import Check, expect
-from vyre.conform.programs.compare import latest
+from vyre.conform.programs.kernels import latest
 from vyre.egraph import EGraph, Rule
 from vyre.runtime import registry
 from vyre.runtime.device import Device

@@ -74,7 +74,7 @@ def _apply(chosen: Sequence[Form]) -> dict[Form, Any]:
 
 
 @lru_cache(1)
-def _together(device: Device, type: ScalarType) -> dict[Form, Any]:
+def _together(device: Device, type: ScalarType) -> dict[Form, Any] | Exception:
     """One kernel for all the forms that the device says it has, since compiling takes the time."""
     has = device.capabilities
     chosen = [
@@ -84,20 +84,27 @@ def _together(device: Device, type: ScalarType) -> dict[Form, Any]:
         and form.code.name not in has.missing_operations
     ]
     try:
-        return _apply(chosen) if chosen else {}
-    except Exception:  # Each form then runs alone, and the guilty ones fail.
-        return {}
+        return _apply(chosen or list(forms(type)))
+    except Exception as error:
+        return error
+
+
+def _check_together(type: ScalarType, device: Device) -> None:
+    """A device may fail on this kernel and yet run each form alone."""
+    if isinstance(together := _together(device, type), Exception):
+        raise together
 
 
 def _check_form(form: Form, device: Device) -> float | None:
     code, type, count, result = form
     together = _together(device, type)
-    found = together[form] if form in together else _apply([form])[form]
+    if isinstance(together, Exception) or form not in together:
+        together = _apply([form])  # So that only the guilty forms fail.
     operands = _operands(type)[:count]
     with np.errstate(all="ignore"):
         expected = code.evaluate(result, *operands)
     try:
-        return expect(found, expected, code.name, operands)
+        return expect(together[form], expected, code.name, operands)
     except Disagreement as error:
         error.kernel = to_text(applying([form]))
         raise
@@ -118,6 +125,7 @@ def checks() -> Iterator[Check]:
     _together.cache_clear()
     for type in SCALAR_TYPES.values():
         yield Check(f"constants of {type}", partial(_check_constants, type))
+        yield Check(f"all operations of {type} in one kernel", partial(_check_together, type))
         for form in forms(type):
             target = f" to {form.result}" if form.code in (ops.CAST, ops.BITCAST) else ""
             yield Check(f"{form.code} of {type}{target}", partial(_check_form, form))

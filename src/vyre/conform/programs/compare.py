@@ -14,19 +14,12 @@ from vyre.conform.case import Case
 from vyre.conform.compare import differences
 from vyre.conform.programs import eager
 from vyre.conform.programs.generator import generate
-from vyre.conform.programs.kernels import KERNELS
+from vyre.conform.programs.kernels import KERNELS, latest
 from vyre.errors import Code, KernelFault, LimitError
-from vyre.frontend.source import func
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
 from vyre.runtime.device import Device
 from vyre.selfhost import entry
-
-
-@func
-def latest(a: Any, b: Any) -> Any:
-    return b if b != 0 else a
-
 
 _TRACED = {
     **KERNELS,

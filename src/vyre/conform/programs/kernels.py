@@ -1,13 +1,22 @@
 """The kernels of random programs. Each writes its last parameter, and can fault in only one way."""
 
+from typing import Any
+
 from vyre.api.from_source import from_source
 from vyre.api.kernel import Kernel
+from vyre.frontend.source import func
 
 _ONE_AXIS = "i = vy.global_id()"
 _TWO_AXES = "i, j = vy.global_id(0), vy.global_id(1)"
 _PLAIN = "a: In, out: Out"
 _QUIET = "checks='quiet'"
 _GROUPED = "workgroup=32"
+
+
+@func
+def latest(a: Any, b: Any) -> Any:
+    """An operator for reductions that does not commute."""
+    return b if b != 0 else a
 
 
 def _kernel(name: str, parameters: str, *lines: str, options: str = "") -> Kernel:
