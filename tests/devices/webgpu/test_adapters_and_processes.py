@@ -160,6 +160,17 @@ def test_adapters_are_listed_once_each_with_the_best_first(webgpu, monkeypatch):
     assert listed(*rows)[0] == "sound, through Vulkan"
 
 
+def test_a_driver_that_cannot_open_does_not_hide_a_sound_one(webgpu, monkeypatch):
+    def crash(**options):
+        raise RuntimeError("Request device failed")
+
+    sound = adapters.adapters()[0]._native
+    info = dict(sound.info, adapter_type="CPU", device="broken")
+    broken = SimpleNamespace(info=info, features=(), request_device_sync=crash)
+    monkeypatch.setattr(probe, "examine", lambda device, name: None)
+    assert [each._native for each in adapters.ranked([broken, sound])] == [sound, broken]
+
+
 def test_an_adapter_in_software_is_never_the_best_device(webgpu):
     is_software = adapters.adapters()[0].is_software
     assert webgpu.capabilities.is_emulated == is_software

@@ -71,7 +71,7 @@ class Adapter:
     def is_refused(self) -> bool:
         try:
             self.open()
-        except DeviceError:
+        except Exception:  # A broken driver may not open at all.
             return True
         return False
 
