@@ -23,8 +23,6 @@ class Binary:
     source: str
     sites: tuple[Site, ...]
     parameters: struct.Struct
-    workgroup: int | None
-    entry: str = abi.ENTRY
 
 
 _compiled: Lru[tuple[str, str], Binary] = Lru(256)
@@ -54,14 +52,8 @@ def _key(variant: Variant, arch: str) -> str:
 def _load(variant: Variant, contents: bytes) -> Binary:
     line, _, cubin = contents.partition(b"\n")
     source, sites = json.loads(line)
-    kernel = variant.inlined
-    return Binary(
-        cubin,
-        source,
-        tuple(Site(*site) for site in sites),
-        abi.parameters(abi.fields([param.type for param in kernel.params])),
-        kernel.workgroup,
-    )
+    layout = abi.fields([param.type for param in variant.inlined.params])
+    return Binary(cubin, source, tuple(Site(*site) for site in sites), abi.parameters(layout))
 
 
 def _build(variant: Variant, arch: str) -> bytes:

@@ -59,7 +59,7 @@ class Control:
         self._record = record
         self._memory = (ctypes.c_char * _PARAMETERS.size)()
         self._pointer = ctypes.c_void_p(ctypes.addressof(self._memory))
-        _, self._function = load_function(cubin(context.gpu.arch), abi.ENTRY)
+        _, self._function = load_function(cubin(context.gpu.arch))
 
     def call(
         self, handle: int, flag: Span, max_steps: int, number: int, depth: int, is_entering: bool

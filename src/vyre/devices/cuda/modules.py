@@ -41,11 +41,11 @@ class CudaExecutable(Executable):
         return binary.listing(self.variant, self.arch)
 
 
-def load_function(cubin: bytes, entry: str) -> tuple[Any, Any]:
+def load_function(cubin: bytes) -> tuple[Any, Any]:
     """A new module, and the kernel in it."""
     module = driver.call("cuModuleLoadData", cubin)
     try:
-        return module, driver.call("cuModuleGetFunction", module, entry.encode())
+        return module, driver.call("cuModuleGetFunction", module, abi.ENTRY.encode())
     except BaseException:
         driver.attempt("cuModuleUnload", module)
         raise
@@ -63,7 +63,7 @@ class Modules:
     def load(self, variant: Variant, compiled: binary.Binary, record: int) -> CudaExecutable:
         tag = next(self._tags)
         parameters = Parameters(compiled.parameters, variant.inlined, record, tag)
-        module, function = load_function(compiled.cubin, compiled.entry)
+        module, function = load_function(compiled.cubin)
         self._loaded[tag] = module, compiled.sites, variant
         return CudaExecutable(variant, self._arch, function, parameters, tag, self.retired)
 

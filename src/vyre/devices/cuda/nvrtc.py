@@ -34,7 +34,7 @@ def _library() -> Any:
 def _call(name: str, *args: Any) -> list[Any]:
     status, *results = getattr(_library(), name)(*args)
     if status:
-        fix = "check that memory is free, then reinstall with pip install '.[cuda]'."
+        fix = f"check that memory is free, then {install_extra('cuda')}"
         raise DeviceError(Code.DEVICE_FAILED, f"{name} failed with {status.name}", fix)
     return list(results)
 
