@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextvars
-import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vyre.api import targets as ahead
@@ -26,20 +22,13 @@ from vyre.runtime.lru import Lru
 
 # What saves, loads and caches is imported on first use, since most processes do none of that.
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from vyre.api.optimising import Helpers
     from vyre.api.output_cache import OutputCache
     from vyre.runtime.container import FilePath
 
 T = TypeVar("T")
-
-
-@cache
-def _background() -> ThreadPoolExecutor:
-    """One thread, so that submitted calls run in order. Each call uses every core."""
-    return ThreadPoolExecutor(1, "vyre")
-
-
-os.register_at_fork(after_in_child=_background.cache_clear)
 
 
 class Artifact:
@@ -112,6 +101,8 @@ class Artifact:
 
         The future holds any error, that of a wrong argument too.
         """
+        from vyre.api import background
+
         self._refuse_tracing()
 
         def run() -> Any:
@@ -120,7 +111,7 @@ class Artifact:
             call.device.synchronize()
             return result
 
-        return _background().submit(contextvars.copy_context().run, run)
+        return background.submit(run)
 
     def map(self, batch: Iterable[Sequence[Any]]) -> list[Any]:
         """The result for each tuple of arguments, in order. All are checked before any runs."""

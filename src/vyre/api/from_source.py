@@ -7,18 +7,18 @@ import linecache
 import math
 import sys
 import textwrap
-import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vyre.api.kernel import Kernel
 from vyre.errors import Code, CompileError, Error, Location, nearest
+from vyre.forks import new_lock
 from vyre.ir.limits import too_deep
 
 # The texts that are being run. Threads that run the same text share its entry in linecache.
 _running: list[str] = []
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def from_source(text: str) -> Kernel:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import threading
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 
 from vyre.api.signatures import Call
 from vyre.errors import ArgumentError, Code, brief
+from vyre.forks import new_lock
 from vyre.guards import fingerprint
 from vyre.ir import ops
 from vyre.planner.graph import Graph, Loop
@@ -72,7 +72,7 @@ class OutputCache:
         self._run = run
         self._scalars = [k for k, p in enumerate(graph.parameters) if p.kind == "scalar"]
         # Held only to look up and to count, so calls run side by side.
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._entries: OrderedDict[_Key, _Entry] = OrderedDict()
         self._hits = self._misses = self._bytes = 0
 

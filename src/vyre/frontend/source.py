@@ -14,13 +14,16 @@ from types import FunctionType
 from typing import Any
 
 from vyre.errors import Code, CompileError, Location, brief, nearest
+from vyre.forks import new_lock
 from vyre.ir.limits import too_deep
+
+_parsing = new_lock()  # Two threads in `catch_warnings` would leave every warning ignored.
 
 
 @lru_cache(maxsize=16)
 def _definitions(text: str) -> dict[tuple[int, str], ast.FunctionDef]:
     """The functions of a file, by first line (a decorator's, if it has one) and name."""
-    with warnings.catch_warnings(action="ignore"):  # Python gave them when it ran the file.
+    with _parsing, warnings.catch_warnings(action="ignore"):  # Python has given them already.
         pending: list[ast.AST] = [ast.parse(text)]
     found = {}
     for node in pending:

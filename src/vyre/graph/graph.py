@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import numbers
-import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 from vyre.api.trace.current import tracing, untraced
 from vyre.api.trace.values import Traced
 from vyre.errors import ArgumentError, Code, CompileError, InputError, brief, nearest
+from vyre.forks import new_lock
 from vyre.graph import checking
 from vyre.graph.building import build, transpose
 from vyre.graph.by_degree import ByDegree, renumber
@@ -46,7 +46,7 @@ class Graph:
         self._out = out
         self._in = into if self._directed else out
         self._renumbered: ByDegree | None = None
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         # Working memory that queries have left clean, for the next to take.
         self._spare: dict[Device, list[Any]] = {}
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from vyre.errors import Code, LimitError
+from vyre.runtime.interrupts import heed
 from vyre.runtime.steps import Download, Launch, Repeat, Run, Slot, Span, Step
 
 
@@ -53,6 +54,7 @@ def unrolled(steps: Sequence[Step], run_and_wait: Callable[[list[Step]], None]) 
             while is_set(filled(item.flag, slots)):
                 if count == item.max_steps:
                     raise endless(item)
+                heed()
                 follow(item.body, slots)
                 count += 1
 

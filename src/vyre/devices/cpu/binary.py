@@ -11,6 +11,7 @@ from vyre.devices.cpu.native.records import COST_UNIT
 from vyre.devices.cpu.target import host
 from vyre.ir import ops
 from vyre.runtime import cache
+from vyre.runtime.interrupts import interruptibly
 from vyre.runtime.lru import Lru
 from vyre.runtime.variant import Variant
 
@@ -73,4 +74,5 @@ def _build(variant: Variant, width: int | None) -> bytes:
             for op in generated.sites
         ],
     }
-    return json.dumps(facts).encode() + b"\n" + jit.object_code(generated.text, host())
+    code = interruptibly(jit.object_code, generated.text, host())
+    return json.dumps(facts).encode() + b"\n" + code

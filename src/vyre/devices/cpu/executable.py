@@ -25,6 +25,7 @@ from vyre.ir.printer import to_text
 from vyre.ir.types import SCALAR_TYPES, ArrayType, Type
 from vyre.runtime import faults
 from vyre.runtime.host import HostExecutable
+from vyre.runtime.interrupts import heed, interruptibly
 from vyre.runtime.listing import Access, Listing
 from vyre.runtime.steps import Span
 from vyre.runtime.variant import Variant
@@ -80,6 +81,7 @@ class _Program:
                 "HAS_LOOPS": binary.has_loops,
                 "SCRATCH": binary.scratch_bytes,
                 "REPORT": id(self._report),
+                "HEED": id(heed),
             },
         )
         self._words = (ctypes.c_int64 * len(words))(*words)
@@ -168,6 +170,6 @@ class Compiled(HostExecutable):
             to_text(generated.kernel),
             generated.schedule.width,
             generated.text,
-            jit.assembly(generated.text, host()),
+            interruptibly(jit.assembly, generated.text, host()),
             tuple(dict.fromkeys(accesses)),
         )

@@ -40,6 +40,16 @@ def _machine(target: Target, effort: int) -> Any:
     )
 
 
+@cache
+def _passes() -> Any:
+    """Made once, because llvmlite never frees one."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_dead_code_elimination_pass()
+    passes.add_loop_rotate_pass()
+    return passes
+
+
 @contextmanager
 def _prepared(text: str, machine: Any) -> Iterator[Any]:
     """The generators emit tidy IR in the form that the back end matches best, so little is left.
@@ -54,12 +64,8 @@ def _prepared(text: str, machine: Any) -> Iterator[Any]:
         with (
             llvm.create_pipeline_tuning_options() as options,
             llvm.create_pass_builder(machine, options) as builder,
-            llvm.create_new_module_pass_manager() as passes,
         ):
-            passes.add_sroa_pass()
-            passes.add_dead_code_elimination_pass()
-            passes.add_loop_rotate_pass()
-            passes.run(module, builder)
+            _passes().run(module, builder)
         yield module
 
 
@@ -73,6 +79,10 @@ def assembly(text: str, target: Target) -> str:
         return str(machine.emit_assembly(module))
 
 
+# The next load closes these. A finaliser would have to wait for whichever thread is compiling.
+_unused: list[tuple[Any, Any]] = []
+
+
 class Loaded:
     """Machine code that stays in memory for as long as this object lives."""
 
@@ -81,14 +91,11 @@ class Loaded:
         for name in exports:
             library.export_symbol(name)
         with lock:
+            while _unused:
+                for part in _unused.pop():
+                    part.close()
             # An engine never forgets a library's name, so each gets an engine that can be closed.
             engine = llvm.create_lljit_compiler(_machine(host(), 2), use_jit_link=True)
             tracker = library.link(engine, "vyre")
         self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
-        weakref.finalize(self, _unload, tracker, engine).atexit = False
-
-
-def _unload(tracker: Any, engine: Any) -> None:
-    with lock:
-        tracker.close()
-        engine.close()
+        weakref.finalize(self, _unused.append, (tracker, engine)).atexit = False

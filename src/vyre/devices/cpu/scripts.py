@@ -12,6 +12,7 @@ from vyre.devices.cpu.executable import Compiled, address
 from vyre.devices.cpu.native.loader import pack, runtime
 from vyre.devices.cpu.native.records import Item
 from vyre.ir.types import I64, ScalarType
+from vyre.runtime.interrupts import heed
 from vyre.runtime.scripts import endless
 from vyre.runtime.steps import Launch, Repeat, Script, Slot, Span
 
@@ -63,6 +64,7 @@ class Table:
                 self.most_words = max(self.most_words, len(pairs))
                 self.words += pack(Item, {"PROGRAM": self.programs[-1].address})
                 self.words += [part for pair in pairs for part in pair]
+            self.words[start + Item.HEED // 8] = id(heed)
             self.words[start + Item.BYTES // 8] = 8 * (len(self.words) - start)
 
     def run(self, slots: Sequence[Any]) -> None:

@@ -88,7 +88,8 @@ _runtime: list[Runtime] = []
 
 
 def runtime() -> Runtime:
-    with jit.lock:
-        if not _runtime:
-            _runtime.append(Runtime())
-        return _runtime[0]
+    if not _runtime:  # A launch must not wait while another thread compiles.
+        with jit.lock:
+            if not _runtime:
+                _runtime.append(Runtime())
+    return _runtime[0]

@@ -227,18 +227,22 @@ def retake_gil(caller: int) -> None:
         store(caller + Caller.THREAD_STATE, 0)
 
 
-def look_for_signals(caller: int) -> None:
+def look_for_signals(caller: int, heed: int) -> None:
     """The GIL has been released."""
     waited = now() - load(caller + Caller.SIGNALS_SEEN)
     if waited > SIGNAL_NANOSECONDS and not load(caller + Caller.RAISED):
         retake_gil(caller)
-        if as_int(c.PyErr_CheckSignals()):
+        result = 0
+        if not as_int(c.PyErr_CheckSignals()):
+            result = c.PyObject_CallNoArgs(heed)
+        c.Py_DecRef(result)
+        if not result:
             store(caller + Caller.RAISED, 1)
         release_gil(caller)
 
 
 def heed_signals(job: int) -> None:
-    look_for_signals(load(job + Job.CALLER))
+    look_for_signals(load(job + Job.CALLER), load(load(job + Job.PROGRAM) + Program.HEED))
     if load(load(job + Job.CALLER) + Caller.RAISED):
         fault_at(job, -1, 0, 0, 0)
 

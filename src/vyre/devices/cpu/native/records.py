@@ -33,6 +33,7 @@ class Program(Record):
     HAS_LOOPS = auto()
     SCRATCH = auto()
     REPORT = auto()  # A Python callable that takes the address of a record.
+    HEED = auto()  # A Python callable that raises if the launch is to stop.
     SIZE = auto()
 
 
@@ -60,6 +61,7 @@ class Item(Record):
     FLAG_BYTES = auto()
     FLAG_MASK = auto()
     MAX_STEPS = auto()
+    HEED = auto()
     SIZE = auto()
 
 

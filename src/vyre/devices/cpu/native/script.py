@@ -27,7 +27,7 @@ def follow(item: int, end: int, slots: int, words: int, caller: int) -> int:
             for k in range((following - item - Item.SIZE) // 16):
                 pair = item + Item.SIZE + 16 * k
                 store(words + 8 * k, load(pair) + load(slots + 8 * load(pair + 8)))
-            if launch(load(item + Item.PROGRAM), words, caller) or is_interrupted(caller):
+            if launch(load(item + Item.PROGRAM), words, caller) or is_interrupted(item, caller):
                 return 1
         else:
             steps = 0
@@ -35,9 +35,8 @@ def follow(item: int, end: int, slots: int, words: int, caller: int) -> int:
                 if steps == load(item + Item.MAX_STEPS):
                     store(caller + Caller.ENDLESS, item)
                     return 1
-                if follow(item + Item.SIZE, following, slots, words, caller) or is_interrupted(
-                    caller
-                ):
+                body = item + Item.SIZE
+                if follow(body, following, slots, words, caller) or is_interrupted(item, caller):
                     return 1
                 steps += 1
         item = following
@@ -50,10 +49,10 @@ def is_set(loop: int, slots: int, word: int) -> int:
     return load(word) & load(loop + Item.FLAG_MASK)
 
 
-def is_interrupted(caller: int) -> int:
+def is_interrupted(item: int, caller: int) -> int:
     """Many short stages are a long wait too, though none of them polls."""
     store(caller + Caller.STAGES, load(caller + Caller.STAGES) + 1)
     if load(caller + Caller.STAGES) % STAGES_BETWEEN_POLLS == 0:
         release_gil(caller)
-        look_for_signals(caller)
+        look_for_signals(caller, load(item + Item.HEED))
     return load(caller + Caller.RAISED)

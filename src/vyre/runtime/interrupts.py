@@ -1,0 +1,69 @@
+"""Let Ctrl-C reach work that Python's signal handlers cannot.
+
+They run only in the main thread, and only between bytecodes. So a long call of a C library goes to
+another thread, and work that the main thread has handed over asks now and then whether to stop.
+"""
+
+from __future__ import annotations
+
+import atexit
+import sys
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Raises if the work of this context is to stop.
+stop_check: ContextVar[Callable[[], None]] = ContextVar("vyre.stop_check")
+
+_busy: set[threading.Thread] = set()
+
+
+def heed() -> None:
+    """A kernel or a loop that runs for long calls this several times a second."""
+    if check := stop_check.get(None):
+        check()
+
+
+def uncaught_interrupt() -> KeyboardInterrupt | None:
+    """The Ctrl-C that has ended the program, or the latest command at a prompt."""
+    error = getattr(sys, "last_value", None)
+    return error if isinstance(error, KeyboardInterrupt) else None
+
+
+def interruptibly(function: Callable[..., T], *args: Any) -> T:
+    """Call a function that releases the GIL. After Ctrl-C it runs on, and its result is dropped."""
+    if threading.current_thread() is not threading.main_thread():
+        return function(*args)
+    results: list[T] = []
+    errors: list[BaseException] = []
+    running = threading.Lock()  # Ctrl-C in `Thread.join` can mark a live thread as ended.
+
+    def call() -> None:
+        try:
+            results.append(function(*args))
+        except BaseException as error:
+            errors.append(error)
+        _busy.discard(thread)
+        running.release()
+
+    running.acquire()
+    _busy.add(thread := threading.Thread(target=call, name="vyre-compile", daemon=True))
+    try:
+        thread.start()
+    except RuntimeError:  # Python is shutting down, or the process may have no more threads.
+        call()
+    running.acquire()
+    if errors:
+        raise errors.pop()
+    return results[0]
+
+
+@atexit.register
+def _finish() -> None:
+    """An exit destroys the library's state under such a call, unless it is an exit by SIGINT."""
+    for thread in () if uncaught_interrupt() else list(_busy):
+        if thread.is_alive():
+            thread.join()
