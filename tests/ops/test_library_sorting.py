@@ -3,7 +3,9 @@ import pytest
 from library_cases import TYPES, around, assert_same, sample
 
 import vyre as vy
-from vyre.ops import digits, radix
+from vyre.ops import radix, sample_sort, splitters
+
+BUCKET = sample_sort.BUCKET
 
 
 def check_sort_by_key(keys):
@@ -15,29 +17,53 @@ def check_sort_by_key(keys):
 
 @pytest.mark.parametrize("dtype", TYPES)
 def test_every_type_sorts_stably_in_numpys_order(dtype):
-    for size in (0, 1, 2, 1000, digits.LARGE + 1):
+    for size in (0, 1, 2, 40, 1000, 9 * BUCKET):
         check_sort_by_key(sample(dtype, size))
 
 
-def test_sizes_around_the_edges_of_runs():
-    for size in around(65, 130, 4096, 64 * (4096 - 64), digits.LARGE):
+def test_sizes_around_the_edges_of_runs_and_buckets():
+    for size in around(4, 16, 32, BUCKET, BUCKET * 16 // 15, 2 * BUCKET, 130 * BUCKET):
         a = sample("u4", size)
         assert_same(vy.ops.sort(a), np.sort(a))
         assert_same(vy.ops.argsort(a), np.argsort(a, kind="stable"))
 
 
-@pytest.mark.parametrize("size", [3000, digits.LARGE + 77])
+@pytest.mark.parametrize("size", [3000, 7 * BUCKET + 77])
 def test_keys_of_any_spread(size):
     rng = np.random.default_rng(size)
-    for bits in (0, 1, 9, 11, 12, 23, 34, 45, 63):
+    for bits in (0, 1, 9, 11, 12, 22, 23, 34, 45, 56, 63):
         keys = rng.integers(0, 1 << bits, size) - (1 << bits) // 3
         check_sort_by_key(keys)
         check_sort_by_key(np.where(rng.random(size) < 0.9, keys >> bits // 2, keys))
 
 
 def test_ordered_keys_and_empty_buckets():
-    rising = np.arange(digits.LARGE * 2, dtype=np.uint32)
+    rising = np.arange(20 * BUCKET, dtype=np.uint32)
     for keys in (rising, rising[::-1], rising // 5000 * 999_983, rising % 7 << 29):
+        assert_same(vy.ops.sort(keys), np.sort(keys))
+
+
+def skewed_keys(size):
+    rng = np.random.default_rng(0)
+    even = rng.integers(0, 1 << 32, size, np.uint32)
+    return {
+        "even": even,
+        "log-uniform": even >> rng.integers(0, 32, size, np.uint32),
+        "clusters": (even & 0xE000_0FFF) + 12345,
+        "sentinels": np.where(even % 3 == 0, even % 2 * 0xFFFF_FFFF, even // 7 % 100_000 + 1),
+        "one common key": np.where(even % 3 == 0, 0x1234_5679, even),
+        "a period": np.arange(size, dtype=np.uint32) % 1024 * 999_983,
+    }
+
+
+def test_skewed_keys_fill_buckets_evenly_unless_they_are_equal():
+    share_out = vy.program(lambda keys: splitters.share_out(keys, 100))
+    for name, keys in skewed_keys(100_000).items():
+        buckets, floors = share_out(keys)
+        used = floors[: 1 + np.count_nonzero(floors)]
+        assert np.array_equal(buckets, np.searchsorted(used, keys, "right") - 1), name
+        for crowded in np.flatnonzero(np.bincount(buckets) > 4000):
+            assert np.ptp(keys[buckets == crowded]) == 0, name
         assert_same(vy.ops.sort(keys), np.sort(keys))
 
 
@@ -47,16 +73,12 @@ def test_nan_goes_last_and_zeros_keep_their_order(host_device):
     assert_same(vy.ops.sort(a), a[[0, 2, 3, 4, 1]])
 
 
-def test_passes_have_no_races(host_device):
-    check_sort_by_key(sample("i2", 300))
-
-
-@pytest.mark.parametrize("skew", [0, 8])
-def test_buckets_have_no_races(device, monkeypatch, skew):
-    monkeypatch.setattr(digits, "LARGE", 100)
-    monkeypatch.setattr(digits, "_BUCKET_BITS", 5)
-    monkeypatch.setattr(radix, "_BUCKET", 60)
-    keys = sample("u2", 200) >> np.random.default_rng(0).integers(0, skew + 1, 200, np.uint16)
+def test_buckets_have_no_races(device, monkeypatch):
+    monkeypatch.setattr(sample_sort, "BUCKET", 70)
+    monkeypatch.setattr(sample_sort, "_SORTERS", 2)
+    monkeypatch.setattr(radix, "BITS", 6)
+    monkeypatch.setattr(radix, "TABLE", 64)
+    keys = sample("u2", 200) >> np.random.default_rng(0).integers(0, 9, 200, np.uint16)
     found = vy.program(lambda a: vy.ops.sort_by_key(a, a + 1))(keys)
     assert_same(found[0], np.sort(keys))
     assert_same(found[1], np.sort(keys) + 1)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from vyre.api.trace.current import tracing
-from vyre.frontend.annotations import Const
-from vyre.frontend.intrinsics import global_id
+from vyre.frontend.annotations import Const, i32
+from vyre.frontend.intrinsics import clz, global_id
 from vyre.frontend.source import func
 
 if TYPE_CHECKING:
@@ -23,6 +23,11 @@ def for_gpu() -> bool:
 def runs(count: Any, length: Any) -> Any:
     """How many runs of `length` cover `count` elements."""
     return (count + length - 1) // length
+
+
+@func
+def bit_length(x: Any) -> Any:
+    return 8 * x.dtype.itemsize - i32(clz(x))
 
 
 @func

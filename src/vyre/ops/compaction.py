@@ -21,8 +21,8 @@ from vyre.ops.arguments import array, checked, flat, outside_program, refuse, si
 from vyre.ops.common import Static, for_gpu, own_run
 from vyre.ops.ordering import rank
 from vyre.ops.packing import WORD, pack_runs
-from vyre.ops.radix import radix_sort
 from vyre.ops.scans import add, scan
+from vyre.ops.sorting import in_order
 
 
 @func
@@ -110,7 +110,7 @@ def _keep(name: str, mask: Any, a: Any, capacity: Any) -> Any:
 
 @program
 def _sort_and_mark(a: Any) -> Any:
-    ordered = radix_sort(flat(a, "a")).keys
+    ordered = in_order(flat(a, "a")).keys
     is_first = empty_like(ordered, bool)
     _differs[ordered.size](ordered, is_first)
     return is_first, ordered

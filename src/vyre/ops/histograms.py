@@ -18,8 +18,8 @@ from vyre.frontend.intrinsics import atomic_add, global_id
 from vyre.frontend.source import func
 from vyre.ops.arguments import checked, integers, outside_program, size_of, vector
 from vyre.ops.common import for_gpu, own_run, runs
-from vyre.ops.radix import radix_sort
 from vyre.ops.searching import bisect
+from vyre.ops.sorting import in_order
 
 _FEWEST_TABLES, _MOST_TABLES = 4, 256
 _SHARED_TABLES = 32
@@ -125,7 +125,7 @@ def _count(x: Any, bins: Any) -> Any:
 def _weigh(x: Any, weights: Any, bins: Any) -> Any:
     x, weights = integers(vector(x, "x"), "x"), vector(weights, "weights")
     _check_weighted[np.maximum(x.size, 1)](x, weights.size, bins)
-    x, weights = radix_sort(x, weights)
+    x, weights = in_order(x, weights)
     sums = empty(bins, f64)
     _add_weights[bins](x, weights, sums)
     return sums

@@ -22,6 +22,10 @@ def rank(x: Any) -> Any:
     return wide(x)
 
 
+def rank_type(dtype: Any) -> Any:
+    return u64 if dtype.itemsize == 8 else u32
+
+
 @func
 def comes_before(a: Any, b: Any) -> Any:
     return (a < b) | ((b != b) & (a == a))

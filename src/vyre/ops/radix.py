@@ -1,199 +1,164 @@
-"""A stable radix sort.
+"""Sort buckets of keys that fit the cache, by radix passes from the lowest digit to the highest.
 
-A pass cuts the keys into runs, and takes three steps: count each run's digits, add up the counts,
-and move each run's keys to their places. Passes go from the lowest digit to the highest.
+A pass counts the keys that have each digit, adds up the counts to find where each digit's keys
+start, and moves every key to the next free place for its digit. That keeps equal keys in order.
+Passes come in twos, to a spare array and back, and one reading of the keys counts for both. They
+end at the first digit that can tell all of a bucket's remaining bits apart.
 
-Moving keys all over a large array is slow, so it is done only once if the highest digit splits
-them evenly enough. Each bucket then goes through the lower digits by itself, within the cache.
-
-Each run or bucket is a workgroup of one, which keeps its table of digits in one piece. A GPU takes
-the same passes in tiles (radix_tiles.py), with no split.
+An invocation is a workgroup of one, so that a CPU runs it as scalar code with its tables whole.
 """
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, InOut, Out, i32, u8
-from vyre.frontend.intrinsics import global_id, local
+from vyre.frontend.annotations import In, InOut, i32, i64, u32
+from vyre.frontend.intrinsics import shared
 from vyre.frontend.source import func
-from vyre.ops import digits, radix_tiles
-from vyre.ops.common import Static, for_gpu, own_run, runs
-from vyre.ops.digits import SPLIT, TABLE, WIDE, Digit, bit_length, digit_at, digit_of, share
+from vyre.ops.common import Static, own_run
+from vyre.ops.ordering import rank
 
-# A run has at most this many keys for each value of a digit: about a cache line of them.
-_KEYS_PER_VALUE = 16
-# A bucket may hold a 64th of the keys, or this many if that is more.
-_BUCKET = 1 << 16
+BITS = 11  # In a digit. Two tables of counts then fill the shared memory that every device has.
+TABLE = 1 << BITS
+_FEW = 48  # So few keys are sorted sooner than the tables are cleared.
 
 
 class Pairs(NamedTuple):
     keys: Any
-    values: Any  # None if there are only keys.
+    values: Any  # In a kernel, None if there are only keys.
 
 
 @func
-def _pairs(keys: Any, values: Any, paired: Any) -> Any:
+def pairs(keys: Any, values: Any, paired: Any) -> Any:
     return Pairs(keys, values if paired else None)
 
 
 @func
-def _tally(keys: Any, start: int, end: int, digit: Any, tally: Any) -> None:
-    for k in range(start, end):
-        tally[digit_of(keys[k], digit)] += 1
+def copy(old: Any, k: int, new: Any, place: int) -> None:
+    new.keys[place] = old.keys[k]
+    if old.values is not None:
+        new.values[place] = old.values[k]
 
 
 @func
-def _scatter(old: Any, new: Any, start: int, end: int, digit: Any, places: Any) -> None:
-    """Move each key to the next free place for its digit."""
-    for k in range(start, end):
-        key = old.keys[k]
-        d = digit_of(key, digit)
-        place = places[d]
-        places[d] = place + 1
-        new.keys[place] = key
+def in_fours(step: Any, start: int, end: int, length: int, args: Any) -> None:
+    """Call `step` with tuples of the indices from `start` to `end`, which is within `length`."""
+    # The clamps change nothing but spare the code its checks, and 64 bits spare it conversions.
+    for k in range(i64(max(start, 0)), i64(min(end - 3, length - 3)), 4):
+        step((k, k + 1, k + 2, k + 3), *args)
+    for k in range(end - (end - start) % 4, end):
+        step((k,), *args)
+
+
+@func
+def to_places(table: Any, first: int, digits: int, place: Any) -> None:
+    """Replace the counts of some digits by their first places. Digits wrap round the table."""
+    for d in range(first, first + digits):
+        table[d % TABLE], place = place, place + table[d % TABLE]
+
+
+@func
+def move(group: Any, old: Any, new: Any, digit_of: Any, source: Any, places: Any) -> None:
+    """Move a group of keys to their digits' next places. No load waits behind their stores."""
+    keys: Any = ()
+    taken: Any = ()
+    for k in group:
+        keys += (old.keys[k],)
+    for j in (0, 1, 2, 3)[: len(group)]:
+        d = digit_of(source, keys[j], group[j])
+        taken += (places[d],)
+        places[d] = taken[j] + 1
+    for j in (0, 1, 2, 3)[: len(group)]:
+        new.keys[taken[j]] = keys[j]
         if old.values is not None:
-            new.values[place] = old.values[k]
-
-
-@kernel(workgroup=1)
-def _count(
-    given: In[Any],
-    keys: In[Any],
-    least: In[Any],
-    plan: In[i32],
-    row: int,
-    run: int,
-    counts: Out[i32],
-) -> None:
-    digit = digit_at(least, plan, row)
-    if digit.values > 0:
-        start, end = own_run(len(keys), run)
-        tally = local(i32, TABLE)
-        if row == SPLIT or digit.shift == 0:
-            _tally(given, start, end, digit, tally)
-        else:
-            _tally(keys, start, end, digit, tally)
-        for d in range(digit.values):
-            counts[global_id(), d] = tally[d]
-
-
-@kernel
-def _add_up(least: In[Any], plan: In[i32], row: int, counts: InOut[i32]) -> None:
-    """Replace each count by the sum of those above it. The spare last row gets the totals."""
-    d, total = global_id(), 0
-    if d < digit_at(least, plan, row).values:
-        for run in range(len(counts) - 1):
-            counts[run, d], total = total, total + counts[run, d]
-        counts[len(counts) - 1, d] = total
-
-
-@kernel(workgroup=1)
-def _move(
-    given_keys: In[Any],
-    given_values: In[Any],
-    keys: In[Any],
-    values: In[Any],
-    new_keys: Out[Any],
-    new_values: Out[Any],
-    paired: Static,
-    least: In[Any],
-    plan: In[i32],
-    row: int,
-    run: int,
-    counts: In[i32],
-) -> None:
-    digit = digit_at(least, plan, row)
-    if digit.values > 0:
-        places, below = local(i32, TABLE), 0
-        for d in range(digit.values):
-            places[d], stop = below + counts[global_id(), d], below + counts[global_id() + 1, d]
-            below += counts[len(counts) - 1, d]
-            # Stores that come together wait for their cache lines together, not one by one.
-            if places[d] < stop:
-                new_keys[stop - 1] = new_keys.dtype(0)
-                if paired:
-                    new_values[stop - 1] = new_values.dtype(0)
-        start, end = own_run(len(keys), run)
-        new = Pairs(new_keys, new_values)
-        if row == SPLIT or digit.shift == 0:
-            _scatter(_pairs(given_keys, given_values, paired), new, start, end, digit, places)
-        else:
-            _scatter(_pairs(keys, values, paired), new, start, end, digit, places)
+            new.values[taken[j]] = old.values[group[j]]
 
 
 @func
-def _pass_alone(old: Any, new: Any, start: int, end: int, digit: Any) -> None:
-    places, place = local(i32, TABLE), start
-    _tally(old.keys, start, end, digit, places)
-    for d in range(digit.values):
-        places[d], place = place, place + places[d]
-    _scatter(old, new, start, end, digit, places)
+def _digits_from(shift: int, key: Any) -> Any:
+    r = rank(key)
+    return r >> (shift % (8 * r.dtype.itemsize))
+
+
+@func
+def _digit(shift: int, key: Any, k: Any) -> Any:
+    return _digits_from(shift, key) % TABLE
+
+
+@func
+def _count_twice(group: Any, keys: Any, shift: int, low: Any, high: Any) -> None:
+    for k in group:
+        digits = _digits_from(shift, keys[k])
+        low[digits % TABLE] += 1
+        high[(digits >> BITS) % TABLE] += 1
+
+
+@func
+def _pass(
+    old: Any, start: int, end: int, new: Any, place: int, shift: int, bounds: Any, counts: Any
+) -> bool:
+    """Returns whether it was the last, whose digits are in order from the least key's on."""
+    least, greatest = bounds[0] >> shift, bounds[1] >> shift
+    is_last = greatest - least < TABLE
+    first, digits = (i32(least % TABLE), i32(greatest - least) + 1) if is_last else (0, TABLE)
+    to_places(counts, first, digits, u32(place))
+    in_fours(move, start, end, len(old.keys), (old, new, _digit, shift, counts))
+    return bool(is_last)
+
+
+@func
+def _sort_by_insertion(home: Any, start: int, end: int, spare: Any, room: int) -> None:
+    for k in range(start + 1, end):
+        copy(home, k, spare, room)
+        while k > start and rank(spare.keys[room]) < rank(home.keys[k - 1]):
+            copy(home, k - 1, home, k)
+            k -= 1
+        copy(spare, room, home, k)
+
+
+@func
+def _bounds(keys: Any, start: int, end: int, floor: Any, next_floor: Any) -> Any:
+    """Of a bucket's ranks. The first bucket's floor and the one after the last are zero."""
+    if floor != 0 and next_floor != 0:
+        return floor, next_floor - 1
+    least, greatest = ~floor.dtype(0), floor.dtype(0)
+    for k in range(start, end):
+        least, greatest = min(least, rank(keys[k])), max(greatest, rank(keys[k]))
+    return least, greatest
 
 
 @kernel(workgroup=1)
-def _sort_buckets(
+def sort_buckets(
     keys: InOut[Any],
     values: InOut[Any],
-    new_keys: InOut[Any],
-    new_values: InOut[Any],
+    spare_keys: InOut[Any],
+    spare_values: InOut[Any],
     paired: Static,
-    least: In[Any],
-    plan: In[i32],
     starts: In[i32],
+    floors: In[Any],
+    each: int,
 ) -> None:
-    split = digit_at(least, plan, SPLIT)
-    if global_id() >= split.values:
-        return
-    start, end = starts[global_id()], starts[global_id() + 1]
-    # This brings both copies into the cache, and lets the passes begin with either.
-    for k in range(start, end):
-        new_keys[k] = keys[k]
-        if paired:
-            new_values[k] = values[k]
-    old, new = _pairs(keys, values, paired), _pairs(new_keys, new_values, paired)
-    passes, width = share(split.shift, min(max(bit_length(end - start), 4), WIDE))
-    for k in range(passes):
-        digit = Digit(split.least, k * width, 1 << width)
-        if (passes - k) % 2 == 1:
-            _pass_alone(old, new, start, end, digit)
-        else:
-            _pass_alone(new, old, start, end, digit)
-
-
-def radix_sort(keys: Any, values: Any = None) -> Pairs:
-    """Sorted copies of a program's `keys`, and of the `values` that go with them."""
-    paired, count = values is not None, keys.size
-    given = Pairs(keys, values if paired else empty(0, u8))
-    result, spare = (Pairs(*(empty(a.size, a.dtype) for a in given)) for _ in range(2))
-    last = keys.dtype.itemsize
-    sides = {
-        row: (result, spare) if (last - row) % 2 else (spare, result) for row in range(1, last + 1)
-    }
-    if for_gpu():
-        least, plan = digits.choose_digits(keys, 0)
-        for row, (old, new) in sides.items():
-            radix_tiles.one_pass(given, old, new, paired, least, plan, row)
-        return result
-    least, plan = digits.choose_digits(keys, count)
-    columns = 2 ** digits.widest_digit(count)
-    run = np.minimum(count // 64 + 64, _KEYS_PER_VALUE * columns)
-    grid = runs(count, run)
-    counts, starts = empty((grid + 1, columns), i32), empty(columns + 1, i32)
-
-    def one_pass(row: int, old: Pairs, new: Pairs) -> None:
-        _count[grid](keys, old.keys, least, plan, row, run, counts)
-        _add_up[columns](least, plan, row, counts)
-        if row == SPLIT:
-            digits.settle[1](counts, np.maximum(count // 64, _BUCKET), plan, starts)
-        _move[grid](*given, *old, *new, paired, least, plan, row, run, counts)
-
-    one_pass(SPLIT, result, spare)
-    _sort_buckets[columns](*spare, *result, paired, least, plan, starts)
-    for row, (old, new) in sides.items():
-        one_pass(row, old, new)
-    return result
+    """An invocation sorts `each` buckets in place, all through the same spare elements."""
+    home, spare = pairs(keys, values, paired), pairs(spare_keys, spare_values, paired)
+    low, high = shared(u32, TABLE), shared(u32, TABLE)
+    first, stop = own_run(len(starts) - 1, each)
+    for bucket in range(first, stop):
+        start, end, room = starts[bucket], starts[bucket + 1], starts[first]
+        if end - start <= _FEW:
+            _sort_by_insertion(home, start, end, spare, room)
+            continue
+        bounds = _bounds(keys, start, end, floors[bucket], floors[bucket + 1])
+        shift, is_sorted = 0, bounds[0] >= bounds[1]
+        while not is_sorted:
+            for d in range(TABLE):
+                low[d] = high[d] = 0
+            in_fours(_count_twice, start, end, len(keys), (keys, shift, low, high))
+            if _pass(home, start, end, spare, room, shift, bounds, low):
+                for k in range(end - start):
+                    copy(spare, room + k, home, start + k)
+                break
+            is_sorted = _pass(
+                spare, room, room + end - start, home, start, shift + BITS, bounds, high
+            )
+            shift += 2 * BITS

@@ -1,7 +1,7 @@
-"""The passes of the radix sort, as a GPU wants them.
+"""The stable sort of a GPU: radix passes over all the keys, from the lowest digit to the highest.
 
-A workgroup takes a tile of keys. It puts them in the order of their digits in shared memory, so
-that neighbouring lanes then store to neighbouring places.
+In a pass, a workgroup takes a tile of keys. It puts them in the order of their digits in shared
+memory, so that neighbouring lanes then store to neighbouring places.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ from vyre.frontend.intrinsics import (
 )
 from vyre.frontend.source import func
 from vyre.ops.common import Static, runs
-from vyre.ops.digits import NARROW, digit_at, digit_of
+from vyre.ops.digits import BITS, choose_digits, digit_at, digit_of
 from vyre.ops.scans import add, scan
 
 GROUP = 128
-_VALUES = 1 << NARROW
-_ROOT = 1 << NARROW // 2
+_VALUES = 1 << BITS
+_ROOT = 1 << BITS // 2
 # With the tables, this fits the 16 KiB of shared memory that every GPU has.
 _TILE_BYTES = 8 << 10
 
@@ -141,12 +141,15 @@ def _move(
             new_values[place] = tile_values[k]
 
 
-def one_pass(given: Any, old: Any, new: Any, paired: bool, least: Any, plan: Any, row: int) -> None:
+def sort_pairs(given: Any, result: Any, spare: Any, paired: bool) -> None:
     # Some GPUs keep a narrow element in a whole word of shared memory.
     pair_bytes = sum(max(a.dtype.itemsize, 4) for a in given[: 1 + paired])
     tile = _TILE_BYTES // pair_bytes // GROUP * GROUP
-    tiles = runs(given.keys.size, tile)
-    counts = empty(tiles * _VALUES, i32)
-    _count[tiles * GROUP](given.keys, old.keys, least, plan, row, tile, counts)
-    ends = scan(add, counts, i32)
-    _move[tiles * GROUP](*given, *old, *new, paired, least, plan, row, tile, ends)
+    tiles, rows = runs(given.keys.size, tile), given.keys.dtype.itemsize
+    least, plan = choose_digits(given.keys)
+    for row in range(rows):
+        old, new = (spare, result) if (rows - row) % 2 else (result, spare)
+        counts = empty(tiles * _VALUES, i32)
+        _count[tiles * GROUP](given.keys, old.keys, least, plan, row, tile, counts)
+        ends = scan(add, counts, i32)
+        _move[tiles * GROUP](*given, *old, *new, paired, least, plan, row, tile, ends)

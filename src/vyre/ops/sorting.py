@@ -8,11 +8,21 @@ from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty
 from vyre.errors import Code, brief
-from vyre.frontend.annotations import Out, i32, i64
+from vyre.frontend.annotations import Out, i32, i64, u8
 from vyre.frontend.intrinsics import global_id
+from vyre.ops import radix_tiles, sample_sort
 from vyre.ops.arguments import array, checked, flat, refuse, vector
-from vyre.ops.common import Static
-from vyre.ops.radix import radix_sort
+from vyre.ops.common import Static, for_gpu
+from vyre.ops.radix import Pairs
+
+
+def in_order(keys: Any, values: Any = None) -> Pairs:
+    """Sorted copies of a program's `keys`, and of the `values` that go with them."""
+    paired = values is not None
+    given = Pairs(keys, values if paired else empty(0, u8))
+    result, spare = (Pairs(*(empty(a.size, a.dtype) for a in given)) for _ in range(2))
+    (radix_tiles if for_gpu() else sample_sort).sort_pairs(given, result, spare, paired)
+    return result
 
 
 def _along(value: Any, axis: Any) -> Any:
@@ -28,7 +38,7 @@ def _along(value: Any, axis: Any) -> Any:
 @program
 def sort(a: Any, axis: Static = -1) -> Any:
     """A sorted copy, with NaN last. It has one axis: `axis=None` flattens an array of more."""
-    return radix_sort(_along(a, axis)).keys
+    return in_order(_along(a, axis)).keys
 
 
 @kernel
@@ -42,7 +52,7 @@ def argsort(a: Any, axis: Static = -1) -> Any:
     a = _along(a, axis)
     positions = empty(a.size, i32)
     _positions[a.size](positions)
-    return radix_sort(a, positions).values.astype(i64)
+    return in_order(a, positions).values.astype(i64)
 
 
 @kernel
@@ -55,4 +65,4 @@ def sort_by_key(keys: Any, values: Any) -> Any:
     """The keys in order, and the values in the order of their keys. Equal keys keep theirs."""
     keys, values = vector(keys, "keys"), vector(values, "values")
     _check_lengths[1](keys.size, values.size)
-    return tuple(radix_sort(keys, values))
+    return tuple(in_order(keys, values))
