@@ -42,7 +42,7 @@ class _Short(Generator):
         else:
             self.leave = lambda: self.line("return")
             shapes = self._row, self._row, self._tally, self._control, self._control, self._formula
-            self.pick(*shapes)(total)
+            self.pick(*shapes, self._steps)(total)
         self.line(f"{result.name}[{result.place()}] = {name}")
 
     def _formula(self, total: Variable) -> None:
@@ -52,6 +52,23 @@ class _Short(Generator):
         self.line("digest = u32(t)")
         self.pick(self._if, self._for, self._while, self._jump)()
         self._fold(total, "digest")
+
+    def _steps(self, total: Variable) -> None:
+        """Count the iterations of a loop that invocations leave at different times."""
+        type = self.type(INTEGERS)
+        self.line(f"steps, turn = {type}({self.value(type, 1)}), 0")
+        self.line(f"rest = u32(t) * 2654435761 >> {self.pick(0, 20, 29)}")
+        statements = [
+            f"rest //= {self.pick(2, 3, 7)}",
+            f"steps {self.pick('+=', '+=', '-=')} {self.pick(1, 1, 3, 100)}",
+            "turn += 1",
+            self.pick("pass", "if rest % 5 == 1: break", "if turn == w: break"),
+        ]
+        self.rng.shuffle(statements)
+        with self.suite(f"while rest > 1{self.pick('', ' and turn < 9')}:", divergent=True):
+            for statement in statements:
+                self.line(statement)
+        self._fold(total, "steps")
 
     def _fold(self, total: Variable, text: str) -> None:
         """Add to `total` in a way that shows the order."""
@@ -76,6 +93,7 @@ class _Short(Generator):
             (f"{start}, {stop}, {self.pick(2, 3)}", "p"),
             (f"{stop} - 1, {start} - 1, -1", "p"),
             (f"{stop} - {start}", f"{start} + p"),
+            (self.pick("w", "w + 20"), f"min({start} + p, {size} - 1)"),
             (f"{start} + 1, {stop}", "p - 1"),
             (f"{type}(max({start}, 0)), {type}(max({stop}, 0))", "p"),
         )

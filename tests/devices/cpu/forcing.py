@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from vyre.devices.cpu import binary, outlining, streaming
+from vyre.devices.cpu import binary, outlining, schedule, streaming
 from vyre.devices.cpu.backend import CpuBackend
 from vyre.devices.cpu.target import Target, host
 from vyre.runtime.device import Device
@@ -41,7 +41,7 @@ RUNNABLE = [name for name, target in TARGETS.items() if _can_run(target)]
 
 
 @contextmanager
-def forced(width=None, target="host", outline=False, stream=False):
+def forced(width=None, target="host", outline=False, stream=False, serial=False):
     """A CPU device, entered. The caches know nothing of these choices, so they are left out."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(binary, "host", lambda: TARGETS[target])
@@ -50,6 +50,8 @@ def forced(width=None, target="host", outline=False, stream=False):
         if outline:
             patch.setattr(outlining, "_MAX_INLINE", 12)
             patch.setattr(outlining, "_PART", 5)
+        if serial:
+            patch.setattr(schedule, "_GATHER", 1000)
         if stream:
             patch.setattr(streaming, "_MIN_BYTES", 0)
             patch.setattr(streaming, "_MIN_ROW_BYTES", 0)

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -63,6 +64,59 @@ def test_a_loop_visits_exactly_its_range(bounds):
     assert_agrees(one_axis(f"for k in range({bounds}):\n    out[i] = out[i] * 3 + k"), 70, width=8)
 
 
+@pytest.mark.parametrize(
+    ("start", "loop"),
+    [
+        ("x[i]", "while z % 11 and z < x[0] + 30:\n  z, c = z + 3, c - 7"),
+        ("u8(250)", "for k in range(x[i] * 40):\n  c += 3"),
+        ("i64(i) << 40", "while z % 11:\n  z, c = z + 3, c + 1"),
+        ("i", "for k in range(9):\n  if k == z: break\n  c += 2\n  if k * z == 14: break"),
+        ("5", "while c < x[0] + 9:\n  if z == c - 5: break\n  c += 1"),
+    ],
+    ids=["falling", "wrapping", "wider than the mask", "exits on both sides", "uniform exit"],
+)
+def test_a_count_is_right_in_lanes_that_leave_at_different_times(start, loop):
+    body = f"z, c = x[i], {start}\n{loop}\nout[i] = i32(c) ^ i32(z)"
+    assert_agrees(one_axis(body), 70, width=8)
+
+
+TALLY = """
+counts, last, place = vy.local(i32, 9), 0, i
+for k in range({}):
+    counts[x[(i + k) & 63]] += 1
+    last, place = counts[x[k & 63] + {}], place + 2
+out[i] = counts[x[i]] * 1000 + last + 77 * place
+"""
+
+
+@pytest.mark.parametrize(
+    ("bounds", "how"),
+    [
+        ("x[0] + 20", {"width": 16}),
+        ("40, x[0], -3", {"width": 2}),
+        ("x[0] - 9", {"width": 4}),
+        ("x[0] + 20", {"width": 8, "outline": True}),
+    ],
+    ids=str,
+)
+def test_lanes_that_share_a_scalar_loop_keep_their_own_values(bounds, how):
+    listing = assert_agrees(one_axis(TALLY.format(bounds, 0)), 70, serial=True, **how)
+    assert [access.pattern for access in listing.accesses].count("scalar") == 5
+    # The edge of the grid takes its lanes one by one, and the interior up to four at once.
+    copies = len(re.findall(r"= add i32 %v\d+, 2\n", listing.source))
+    assert copies == 1 + min(how["width"], 4)
+
+
+@pytest.mark.parametrize("culprit", [16, 19, 22])
+def test_a_fault_in_a_shared_scalar_loop_has_the_index_of_its_own_lane(culprit):
+    main = one_axis(TALLY.format("x[0] + 20", "out[i]"))
+    out = np.zeros(64, "i4")
+    out[culprit] = 100 + culprit
+    with forced(8, serial=True), pytest.raises(IndexError) as caught:
+        main[64](np.zeros(64, "i4"), out)
+    assert (caught.value.index, caught.value.length) == (100 + culprit, 9)
+
+
 def test_a_kernel_that_prints_at_one_place_runs_every_invocation(capsys):
     assert_agrees(one_axis("if i == 5:\n    print(i)\nout[i] = i"), 70)
     assert capsys.readouterr().out == "5\n5\n"
@@ -113,11 +167,17 @@ def test_streamed_stores_are_right_at_every_alignment(dtype):
     main = kernel("x: In, a: Out, b: Out", "i = vy.global_id()\na[i] = x[i]\nb[i] = x[i] + x[i]")
     x = np.arange(101).astype(dtype)
     with forced(16, stream=True):
-        for offset in range(17):
+        for offset in range(65):
             a, b = (np.zeros(1024, "u1") for _ in "ab")
             main[101](x, a[offset:][: x.nbytes].view(dtype), b[16:][: x.nbytes].view(dtype))
             assert a.tobytes() == (bytes(offset) + x.tobytes()).ljust(1024, b"\0")
             assert b.tobytes() == (bytes(16) + (x + x).tobytes()).ljust(1024, b"\0")
+
+
+def test_a_streamed_store_may_follow_loads_in_branches():
+    body = "i = vy.global_id()\nz = i\nif x[0] > 3:\n  z += x[i]\nout[i] = z"
+    main = kernel("x: In[i32], out: Out[i32]", body)
+    assert_agrees(main, 70, width=8, stream=True)
 
 
 @pytest.mark.parametrize("target", RUNNABLE)

@@ -24,6 +24,19 @@ while z < 4 and steps < 99:
     z, steps = z * z + x[i], steps + 1
 out[i] = f32(steps)
 """
+HALVING = """
+z, steps = x[i], 0
+while z > 1:
+    z, steps = z // 2, steps + 1
+out[i] = i64(steps)
+"""
+SEARCH = """
+low, high, key = 0, len(x), out[i]
+while low < high:
+    middle = (low + high) // 2
+    low, high = (middle + 1, high) if x[middle] < key else (low, middle)
+out[i] = low
+"""
 
 
 def variant_of(main, grid, *args):
@@ -90,6 +103,10 @@ def test_avx512_gathers_in_hardware():
         ("out[i] = vy.subgroup_sum(x[i])", "f8", "workgroup=64", 32),
         ("vy.atomic_add(out, x[i], 1)", "i4", "", 1),
         ("print(x[i])", "f4", "", 1),
+        (HALVING, "i8", "", 16),
+        (ESCAPE, "f4", "", 16),
+        (SEARCH, "i4", "", 32),
+        (SEARCH.replace("x[middle]", "middle * middle"), "i4", "", 16),
     ],
 )
 def test_the_width_suits_the_kernel(body, dtype, options, width):
@@ -101,6 +118,23 @@ def test_an_output_may_be_streamed_on_x86_and_is_then_fenced(target, streams):
     main = kernel("out: Out[f32]", "out[vy.global_id()] = 1.0")
     assembly = jit.assembly(generate(variant_of(main, 8, np.zeros(8, "f4")), target).text, target)
     assert ("movnt" in assembly, "sfence" in assembly) == (streams, streams)
+
+
+def test_a_streaming_kernel_prefetches_each_row_that_it_reads_once():
+    body = (
+        "i, j = vy.global_id(0), vy.global_id(1)\nout[i, j] = x[i, j] + x[i, j + 1] + x[i + 1, j]"
+    )
+    arrays = np.zeros((9, 9), "f4"), np.zeros((8, 8), "f4")
+    text = generate(variant_of(kernel("x: In, out: Out", body), (8, 8), *arrays), AVX2).text
+    assert text.count("call void @llvm.prefetch") == 2
+    assert re.search(r"vmovntps\s+%ymm", jit.assembly(text, AVX2))
+
+
+def test_a_loop_that_only_counts_blends_nothing_in_its_iterations():
+    def blends(body):
+        return generated(body, dtype="i8").text.count("select <")
+
+    assert blends(HALVING) < blends(HALVING.replace("steps + 1", "steps * 3 + 1"))
 
 
 def test_a_long_kernel_is_cut_into_functions_of_bounded_size():

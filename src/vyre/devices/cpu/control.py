@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from vyre.analysis.effects import constant_range
+from vyre.devices.cpu.counters import Counter, iteration_counts
 from vyre.devices.cpu.lanes import Reg
 from vyre.devices.cpu.llvm import Phi
 from vyre.devices.cpu.outlining import Outlining
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Op, Region, Undefined, Value
-from vyre.ir.types import BOOL, ArrayType
+from vyre.ir.nodes import Op, Region, Undefined, Value
+from vyre.ir.types import BOOL, U8, U16, U32, U64, ArrayType
 
 # An innermost loop that is known to be shorter than this is paid for in one go.
 _SHORT_LOOP = 1 << 12
 # A branch is paid for as if it were taken once in this many times, which bounds the time to a poll.
 _RARITY = 16
+_UNSIGNED = {type.bits: type for type in (U8, U16, U32, U64)}
 
 Edge = tuple[Sequence[Reg], str]
 
@@ -27,9 +29,16 @@ def _branch_work(region: Region) -> int:
     return sum(len(arm.ops) + _branch_work(arm) for arm in arms)
 
 
+def _fuel(loop: Op, per_operation: int) -> int:
+    return 2 + (len(loop.body.ops) + _branch_work(loop.body) // _RARITY) * per_operation
+
+
 class Control(Outlining):
     def region(self, region: Region) -> None:
+        sources = dict(self.streams.sources) if self.streams else {}
         self.operations(region.ops)
+        if self.streams:  # The addresses of an arm mean nothing after it.
+            self.streams.sources = sources
 
     def operation(self, op: Op) -> None:
         if op.code is ops.IF:
@@ -101,10 +110,8 @@ class Control(Outlining):
         code, outer = self.code, self.mask
         streams, self.streams = self.streams, None
         diverges = not self.is_scalar and self.uniformity.diverges(op)
-        counter = _Counter(self, op) if op.code is ops.FOR else None
-        fuel = 2 + (len(op.body.ops) + _branch_work(op.body) // _RARITY) * (
-            1 if self.is_scalar else 2
-        )
+        counter = Counter(self, op) if op.code is ops.FOR else None
+        fuel = _fuel(op, 1 if self.is_scalar else 2)
         trips = constant_range(op)
         prepaid = trips is not None and not trips[_SHORT_LOOP:]
         if trips is not None and prepaid:
@@ -112,9 +119,11 @@ class Control(Outlining):
 
         # The state: what the loop carries, the counter, and the mask and results if lanes part.
         state = [*self.edge(op.initial, op.carried)[0], *(counter.initial() if counter else ())]
+        tallies = iteration_counts(op, self.mask_bits) if diverges else {}
         if diverges:
             state.append(outer or self.vector(self.constant(BOOL, True)))
-            state += [self.zero(result.scalar, None) for result in op.results]
+            types = [BOOL if k in tallies else r.scalar for k, r in enumerate(op.results)]
+            state += [self.zero(type, None) for type in types]
         head, done = code.label("loop"), code.label("left")
         state, phis = self.phis([(state, code.enter(head))])
         count = len(op.carried)
@@ -124,19 +133,29 @@ class Control(Outlining):
             self.mask = state[-count - 1]
         edges: list[Edge] = []
 
+        def blended(mask: Reg, values: Sequence[Value]) -> list[Reg]:
+            return [
+                old
+                if k in tallies or isinstance(value, Undefined)
+                else self.select(mask, self.get(value), old)
+                for k, (value, old) in enumerate(zip(values, results, strict=True))
+            ]
+
         def leave(condition: Reg, values: Sequence[Value], negate: bool = False) -> None:
-            stay = code.label("stay")
-            if self.mask and diverges:
+            stay, mask = code.label("stay"), self.mask if diverges else None
+            if mask and condition.stride != 0:
                 # Blending before the mask changes is the same for the lanes that leave now.
-                for k, value in enumerate(values):
-                    if not isinstance(value, Undefined):
-                        results[k] = self.select(self.mask, self.get(value), results[k])
+                results[:] = blended(mask, values)
                 self.mask = self.active(condition, negate=not negate)
                 edges.append((list(results), code.block))
                 code.branch(self.any(self.mask), stay, done)
             else:
-                edges.append(self.edge(values, op.results))
-                code.branch(condition.text, *((stay, done) if negate else (done, stay)))
+                leaving = code.label("leaving")
+                code.branch(condition.text, *((stay, leaving) if negate else (leaving, stay)))
+                code.start(leaving)
+                regs = blended(mask, values) if mask else self.edge(values, op.results)[0]
+                edges.append((regs, code.block))
+                code.jump(done)
             code.start(stay)
 
         if counter:
@@ -148,6 +167,8 @@ class Control(Outlining):
                 leave(self.get(inner.args[0]), inner.args[1:])
         state = [*self.edge(op.body.yields, op.carried)[0], *(counter.next() if counter else ())]
         if self.mask and diverges:
+            for k in tallies:  # A running lane's mask is -1.
+                results[k] = self.binary("sub", results[k], self.mask)
             state += [self.mask, *results]
         if not prepaid:
             self.burn(fuel)
@@ -157,7 +178,12 @@ class Control(Outlining):
         code.start(done)
         self.mask, self.streams = outer, streams
         zeros = [self.zero(result.scalar, self.stride(result)) for result in op.results]
-        self.define_all(op.results, self.phis(edges)[0] if edges else zeros)
+        results = self.phis(edges)[0] if edges else zeros
+        for k, step in tallies.items():
+            tally = results[k]._replace(type=_UNSIGNED[self.mask_bits])
+            total = self.apply(ops.MUL, self.cast(tally, step.scalar), self.get(step))
+            results[k] = self.apply(ops.ADD, total, self.get(op.initial[k]))
+        self.define_all(op.results, results)
 
     def serial_loop(self, op: Op) -> None:
         """Run a loop for one lane after another, as scalar code."""
@@ -166,68 +192,53 @@ class Control(Outlining):
         before = self.get_all(inputs)
         outputs = self.buffers(len(inputs) + len(op.results))[len(inputs) :]
         outer = self.regs
-        with self.one_by_one(before) as scalars:
-            self.regs = dict(zip(inputs, scalars, strict=True))
-            self.loop(op)
-            for result, buffer in zip(op.results, outputs, strict=True):
-                element = self.memory_type(result.scalar, False)
-                self.store(self.get(result), self.code.offset(buffer, self.lane or 0, element))
-            lane = self.lane
+        abreast = self.schedule.serial[op] if self.mask is None else 1
+        self.spill(before)
+        with self.each_lane(abreast) as lane:
+            lanes = [lane, *(self.code(f"add i64 {lane}, {k}") for k in range(1, abreast))]
+            scopes = {at: dict(zip(inputs, self.lane_of(before, at), strict=True)) for at in lanes}
+            self.regs = scopes[lane]
+            if abreast > 1:
+                self.loop_abreast(op, scopes)
+            else:
+                self.loop(op)
+            for at, self.regs in scopes.items():
+                for result, buffer in zip(op.results, outputs, strict=True):
+                    element = self.memory_type(result.scalar, False)
+                    self.store(self.get(result), self.code.offset(buffer, at, element))
         self.regs = outer
         for result, buffer in zip(op.results, outputs, strict=True):
             reg, stride = self.thawed(result.scalar, buffer), self.stride(result)
             if stride is not None:
-                reg = self.pick(reg, lane or "0")
-                reg = self.at_lane(reg._replace(stride=-stride), lane or "0")._replace(
-                    stride=stride
-                )
+                reg = self.pick(reg, lane)._replace(stride=-stride)
+                reg = self.at_lane(reg, lane)._replace(stride=stride)
             self.define(result, reg)
 
+    def loop_abreast(self, op: Op, scopes: dict[str, dict[Value, Reg]]) -> None:
+        """Run a `for` whose bounds the lanes share, with each lane's turn in every iteration.
 
-class _Counter:
-    """The index of a `for`. It never wraps: a step is taken only if it stays in the range."""
-
-    def __init__(self, gang: Control, op: Op) -> None:
-        self.gang = gang
-        self.index = op.body.params[0]
-        self.start, self.stop, self.step = op.args[:3]
-        self.known = self.step.value if isinstance(self.step, Const) else None
-
-    def before_stop(self, index: Reg) -> Reg:
-        gang = self.gang
-        stop, step = gang.get(self.stop), gang.get(self.step)
-        rising, falling = (gang.apply(ops.LT, *pair) for pair in ((index, stop), (stop, index)))
-        if self.known:
-            return rising if self.known > 0 else falling
-        zero = gang.constant(step.type, 0)
-        rising = gang.apply(ops.AND, rising, gang.apply(ops.LT, zero, step))
-        falling = gang.apply(ops.AND, falling, gang.apply(ops.LT, step, zero))
-        return gang.apply(ops.OR, rising, falling)
-
-    def initial(self) -> list[Reg]:
-        gang = self.gang
-        index = gang.conform(gang.get(self.start), gang.stride(self.index))
-        return [index] if self.known in (1, -1) else [index, self.before_stop(index)]
-
-    def begin(self, state: Sequence[Reg]) -> Reg:
-        """Define the index, and return whether it is in the range."""
-        self.gang.define(self.index, state[0])
-        return self.before_stop(state[0]) if self.known in (1, -1) else state[1]
-
-    def next(self) -> list[Reg]:
-        gang = self.gang
-        index, stop, step = gang.get_all([self.index, self.stop, self.step])
-        moved = gang.binary("add", index, step)
-        if self.known in (1, -1):
-            return [moved]
-        gap = gang.apply(ops.SUB, stop, index)
-        if step.type.is_signed:
-            falling = gang.apply(ops.LT, step, gang.constant(step.type, 0))
-            if self.known is None or self.known < 0:
-                gap = gang.select(falling, gang.apply(ops.NEG, gap), gap)
-                step = gang.apply(ops.ABS, step)
-        unsigned = step.type.unsigned
-        return [
-            moved,
-            gang.apply(ops.LT, step._replace(type=unsigned), gap._replace(type=unsigned)),
-        ]
+        `scopes` has each lane's values. While one lane waits on memory, the others go on.
+        """
+        code, counter, count = self.code, Counter(self, op), len(op.carried)
+        state: list[Reg] = []
+        for self.regs in scopes.values():
+            state += self.get_all(op.initial)
+        head, stay, done = code.label("loop"), code.label("stay"), code.label("left")
+        state, phis = self.phis([(state + counter.initial(), code.enter(head))])
+        code.branch(counter.begin(state[count * len(scopes) :]).text, stay, done)
+        code.start(stay)
+        index, following = self.get(counter.index), []
+        for k, (self.lane, self.regs) in enumerate(scopes.items()):
+            carried = state[k * count : (k + 1) * count]
+            self.define_all([*op.body.params, *op.results], [index, *carried, *carried])
+            accesses = len(self.shared.accesses)
+            self.region(op.body)
+            following += self.get_all(op.body.yields)
+            if k:
+                del self.shared.accesses[accesses:]
+        following += counter.next()
+        self.burn(len(scopes) * _fuel(op, 1))
+        for phi, reg in zip(phis, following, strict=True):
+            phi.add(reg.text, code.block)
+        code.jump(head)
+        code.start(done)

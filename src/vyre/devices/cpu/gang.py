@@ -190,6 +190,9 @@ class Gang(Memory):
         if not values:
             loaded = self.read(op.result.scalar, view, indices, pattern, step)
             self.define(op.result, self.conform(loaded, self.stride(op.result)))
+            if self.streams and pattern is Pattern.CONSECUTIVE and not view.lane_bytes:
+                row = op.args[0], *op.indices[:-1]
+                self.streams.sources[row] = self.address(view, indices), step * self.width
         elif pattern is Pattern.UNIFORM and values[0].stride != 0:
             # Unless the program has a race, the lanes agree.
             lane = self.lowest(self.word(self.mask)) if self.mask else "0"

@@ -199,10 +199,13 @@ class Lanes:
         return self.from_memory(type, self.code(f"freeze {memory} {loaded}"), True)
 
     @contextmanager
-    def each_lane(self) -> Iterator[str]:
-        """Repeat what the block emits for each running lane, in order, as scalar code."""
+    def each_lane(self, step: int = 1) -> Iterator[str]:
+        """Repeat what the block emits for each running lane, in order, as scalar code.
+
+        A gang without a mask may `step` over lanes.
+        """
         code, mask = self.code, self.mask
-        word = self.word(mask) if mask else str((1 << self.width) - 1)
+        word = self.word(mask) if mask else str(sum(1 << k for k in range(0, self.width, step)))
         head, done = code.label("lane"), code.label("lanes")
         pending = code.phi("i64", (word, code.enter(head)))
         self.lane, self.mask = self.lowest(pending.name), None
@@ -219,14 +222,19 @@ class Lanes:
         if self.width == 1 or self.lane is not None:
             yield list(regs)
             return
-        pairs = list(zip(regs, self.buffers(len(regs)), strict=True))
-        for reg, buffer in pairs:
+        self.spill(regs)
+        with self.each_lane() as lane:
+            yield self.lane_of(regs, lane)
+
+    def spill(self, regs: Sequence[Reg]) -> None:
+        for reg, buffer in zip(regs, self.buffers(len(regs)), strict=True):
             if reg.is_vector:
                 self.store(reg, buffer)
-        with self.each_lane() as lane:
-            yield [
-                self.load(reg.type, self.code.offset(buffer, lane, f"[{reg.type.size} x i8]"))
-                if reg.is_vector
-                else self.at_lane(reg, lane)
-                for reg, buffer in pairs
-            ]
+
+    def lane_of(self, spilled: Sequence[Reg], lane: str) -> list[Reg]:
+        return [
+            self.load(reg.type, self.code.offset(buffer, lane, f"[{reg.type.size} x i8]"))
+            if reg.is_vector
+            else self.at_lane(reg, lane)
+            for reg, buffer in zip(spilled, self.buffers(len(spilled)), strict=True)
+        ]

@@ -119,6 +119,10 @@ class Code:
     def offset(self, pointer: str, count: str | int, element: str = "i8") -> str:
         return self(f"getelementptr {element}, ptr {pointer}, i64 {count}") if count else pointer
 
+    def prefetch(self, pointer: str) -> None:
+        """Start to read a line into every cache. No address can fault."""
+        self.call("void", "llvm.prefetch.p0", ("ptr", pointer), *(("i32", n) for n in "031"))
+
     def shuffle(self, type: str, value: str, lanes: Sequence[int], other: str = "poison") -> str:
         order = ", ".join(f"i32 {lane if lane >= 0 else 'poison'}" for lane in lanes)
         return self(f"shufflevector {type} {value}, {type} {other}, <{len(lanes)} x i32> <{order}>")

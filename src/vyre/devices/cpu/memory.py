@@ -37,11 +37,11 @@ class Memory(Arithmetic):
     def address(self, view: View, indices: Sequence[Reg]) -> str:
         """Of lane 0's element, leaving out the indices that are vectors."""
         pointer = view.base
+        if self.lane is not None and view.lane_bytes:
+            pointer = self._advance(pointer, self.lane, view.lane_bytes)
         for index, stride in zip(indices, view.strides, strict=True):
             if not index.is_vector:
                 pointer = self._advance(pointer, self.widened(index), stride)
-        if self.lane is not None and view.lane_bytes:
-            pointer = self._advance(pointer, self.lane, view.lane_bytes)
         return pointer
 
     def _advance(self, pointer: str, count: str, stride: int | str) -> str:

@@ -7,6 +7,7 @@ where each lane has its own address, and where lanes idle because their loops di
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from vyre.analysis.effects import constant_range, is_slow
@@ -23,16 +24,22 @@ _MAX_WIDTH = 32
 _UNKNOWN_TRIPS = 32
 # What a scalar branch on data costs, as it is mispredicted now and then.
 _MISPREDICTION = 6
+_GATHER = 3.5  # For each lane.
 # Two hardware vectors hide latency. Past this size there is enough else to do meanwhile.
 _LARGE_KERNEL = 600
+_SMALL_KERNEL = 50
 _LIGHT_LOOP = 14
+# A scalar loop up to this size is written out for so many lanes, which overlap their waiting.
+_MAX_ABREAST_LOOP = 20
+_ABREAST = 4
+_ABREAST_COST = 0.6
 
 
 @dataclass(frozen=True)
 class Schedule:
     width: int
     lane_bits: int
-    serial: frozenset[Op]
+    serial: Mapping[Op, int]  # The loops that run as scalar code, and for how many lanes at once.
     cost: float  # Of one invocation, with each loop run once.
 
 
@@ -43,7 +50,7 @@ class _Model:
         self.uniformity = Uniformity(kernel, Ranges(kernel))
         self.contiguous = contiguous
         self.target = target
-        self.serial: set[Op] = set()
+        self.serial: dict[Op, int] = {}
         self.width = 1
 
     def lane_bits(self, region: Region) -> int:
@@ -64,23 +71,33 @@ class _Model:
         count(region, 1)
         return max((bits for bits, n in weights.items() if 4 * n >= weights.total()), default=32)
 
-    def has_light_loops(self, operations: list[Op]) -> bool:
-        """Whether its loops hold so few vectors that more lanes would hide more latency."""
+    def waits_in_loops(self, operations: list[Op]) -> bool:
+        """Whether its loops mostly wait for the iteration before, which more lanes would hide."""
         loops = [op for op in operations if op.is_loop]
-        for loop in loops:
-            held = [
-                v
-                for v in (*loop.carried, *loop.body.free_values())
-                if self.uniformity.stride(v) is None
-            ]
-            if (
-                self.uniformity.diverges(loop)
-                or len(held) > 2
-                or len(list(loop.walk())) > _LIGHT_LOOP
-            ):
-                return False
         accesses = (op for op in operations if op.code.effect in (Effect.READ, Effect.WRITE))
-        return bool(loops) and all(self.pattern(op) is not Pattern.GATHER for op in accesses)
+        if loops and all(map(self.is_light, loops)) and not any(map(self.is_gather, accesses)):
+            return True
+        return bool(loops) and len(operations) <= _SMALL_KERNEL and all(map(self.chases, loops))
+
+    def is_light(self, loop: Op) -> bool:
+        """Whether it holds few vectors, of which a mask is one."""
+        values = (*loop.carried, *loop.body.free_values())
+        held = sum(self.uniformity.stride(value) is None for value in values)
+        return held + self.uniformity.diverges(loop) <= 2 and len(list(loop.walk())) <= _LIGHT_LOOP
+
+    def chases(self, loop: Op) -> bool:
+        """Whether what it gathers decides where it gathers next, as in a search."""
+        steered: set[Value] = {v for v in loop.carried if not self.uniformity.is_uniform(v)}
+        fetched: set[Value] = set()
+        for op in loop.body.ops:
+            if not steered.isdisjoint(op.args):
+                steered.update(op.results)
+                if not fetched.isdisjoint(op.args) or (op.code is ops.LOAD and self.is_gather(op)):
+                    fetched.update(op.results)
+        return not fetched.isdisjoint(loop.body.yields)
+
+    def is_gather(self, access: Op) -> bool:
+        return self.pattern(access) is Pattern.GATHER
 
     def pattern(self, op: Op) -> Pattern:
         array = op.args[0]
@@ -138,7 +155,7 @@ class _Model:
             Pattern.CONSECUTIVE: vectors,
             Pattern.REVERSED: 2 * vectors,
             Pattern.INTERLEAVED: 4 * vectors,
-            Pattern.GATHER: 3.5 * width,
+            Pattern.GATHER: _GATHER * width,
         }
         return gang[self.pattern(op)], width
 
@@ -157,9 +174,17 @@ class _Model:
         serial = scalar + self.width * (4 + len(op.args))
         apart = all(o.code.effect not in (Effect.COLLECTIVE, Effect.ALLOCATE) for o in op.walk())
         if apart and serial < vector:
-            self.serial.add(op)
-            return serial, scalar
+            self.serial[op] = self.abreast(op)
+            return serial * (_ABREAST_COST if self.serial[op] > 1 else 1), scalar
         return vector, scalar
+
+    def abreast(self, loop: Op) -> int:
+        """How many lanes can share a scalar loop's counter."""
+        inside = list(loop.body.walk())
+        if loop.code is not ops.FOR or self.uniformity.diverges(loop):
+            return 1
+        plain = not any(op.is_loop or op.code is ops.EXIT for op in inside)
+        return min(_ABREAST, self.width) if plain and len(inside) <= _MAX_ABREAST_LOOP else 1
 
 
 def choose(
@@ -169,9 +194,7 @@ def choose(
     model = _Model(kernel, contiguous, target)
     operations = list(kernel.body.walk())
     lane_bits = model.lane_bits(kernel.body)
-    vectors = (
-        1 if len(operations) > _LARGE_KERNEL else 4 if model.has_light_loops(operations) else 2
-    )
+    vectors = 1 if len(operations) > _LARGE_KERNEL else 4 if model.waits_in_loops(operations) else 2
     model.width = width or min(vectors * target.vector_bytes * 8 // lane_bits, _MAX_WIDTH)
     if kernel.workgroup:  # A gang never straddles two workgroups.
         model.width = min(model.width, kernel.workgroup & -kernel.workgroup)
@@ -183,6 +206,6 @@ def choose(
     vector, scalar = model.region(kernel.body)
     # Printing keeps the order of the invocations.
     if not subgroups and (kernel.uses(ops.PRINT) or (width is None and scalar <= vector)):
-        model.width, model.serial = 1, set()
+        model.width, model.serial = 1, {}
     cost = 0.25 * len(operations) * (1 if model.width == 1 else 2 / model.width)
-    return Schedule(model.width, lane_bits, frozenset(model.serial), cost)
+    return Schedule(model.width, lane_bits, model.serial, cost)

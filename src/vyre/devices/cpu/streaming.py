@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from vyre.devices.cpu.lanes import Lanes, Reg
+from vyre.ir.nodes import Value
 
 # A smaller output may still be in the last cache when the next kernel wants it.
 _MIN_BYTES = 16 << 20
 _MIN_ROW_BYTES = 2048
+_LINE = 64
 _ALIGNMENT = 16
+# A kernel with such an output waits for its inputs too, so they are asked for this far ahead.
+_AHEAD = 768
 
 
 class Streams:
@@ -23,6 +27,8 @@ class Streams:
         self.stop = stop
         self.edge_lanes = edge_lanes
         self.used = False
+        # For each row that every gang has read from so far: an address, and the gang's bytes.
+        self.sources: dict[tuple[Value, ...], tuple[str, int]] = {}
 
     def store(self, lanes: Lanes, value: Reg, pointer: str) -> None:
         code, size = lanes.code, value.type.size
@@ -34,12 +40,16 @@ class Streams:
         code.branch(code(f"and i1 {many}, {long}"), large, plain)
         code.start(large)
         negated = code(f"sub i64 0, {code(f'ptrtoint ptr {pointer} to i64')}")
-        gap = code(f"and i64 {negated}, {_ALIGNMENT - 1}")
+        # Lines are best written whole, but a span can be cut to suit only one array.
+        alignment = _ALIGNMENT if self.used else min(size * lanes.width, _LINE)
+        gap = code(f"and i64 {negated}, {alignment - 1}")
         code.branch(code(f"icmp eq i64 {gap}, 0"), stream, plain if self.used else skewed)
         code.start(stream)
-        code.do(
-            f"store {type} {stored}, ptr {pointer}, align {_ALIGNMENT}, !nontemporal !{{i32 1}}"
-        )
+        code.do(f"store {type} {stored}, ptr {pointer}, align {alignment}, !nontemporal !{{i32 1}}")
+        for source, length in self.sources.values():
+            for offset in range(_AHEAD, _AHEAD + length, _LINE):
+                code.prefetch(code.offset(source, offset))
+        self.sources = {}
         code.jump(done)
         if not self.used:
             # No number of lanes helps an array whose elements are not aligned themselves.
