@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from vyre.runtime import cache
+from vyre.runtime import cache, replacing
 
 
 @pytest.fixture(autouse=True)
@@ -92,7 +92,7 @@ def test_a_read_only_folder_is_still_read(monkeypatch, folder):
 
     path = store("a")
     monkeypatch.setattr(os, "utime", refuse)
-    monkeypatch.setattr(type(path), "write_bytes", refuse)
+    monkeypatch.setattr(replacing, "open", refuse, raising=False)
     assert is_kept("a") and not is_kept("b")
     assert list(folder.iterdir()) == [path]
 

@@ -10,12 +10,13 @@ import hashlib
 import os
 import re
 import sys
-import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+
+from vyre.runtime import replacing
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 4096
@@ -24,7 +25,7 @@ MAX_ENTRIES = 4096
 # looks at few files.
 _SHARDS = 16
 # Only files with such names are ever deleted: the folder may hold others.
-_OWN_NAME = re.compile(r"[0-9a-f]{64}\.vyre-cache(\.[0-9-]+)?")
+_OWN_NAME = re.compile(r"[0-9a-f]{64}\.vyre-cache")
 
 # The entries that came with the artifact that is running, by name, if its user trusts them.
 supplied: ContextVar[Mapping[str, bytes]] = ContextVar("vyre.supplied")
@@ -86,7 +87,8 @@ def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     stored = _checksum(name, contents) + contents
     if len(stored) <= MAX_BYTES // _SHARDS:
         with suppress(OSError):
-            _store(path, stored)
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            replacing.replace(str(path), stored, is_kept=False)
             _trim(path)
     return contents
 
@@ -103,25 +105,16 @@ def _checksum(name: str, contents: bytes) -> bytes:
     return hashlib.sha256(name.encode() + contents).digest()
 
 
-def _store(path: Path, contents: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}")
-    try:
-        partial.write_bytes(contents)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def _trim(newest: Path) -> None:
     """Delete the least recently used entries of `newest`'s shard until it is within its share."""
-    entries = []
-    for name in os.listdir(newest.parent):
-        if name[0] == newest.name[0] and _OWN_NAME.fullmatch(name):
+    # Making a Path of each name would take longer than asking the system about it.
+    parent, own, entries = f"{newest.parent}{os.sep}", newest.name, []
+    for name in os.listdir(parent):
+        if name[0] == own[0] and _OWN_NAME.fullmatch(name):
             with suppress(FileNotFoundError):
-                stat = os.stat(newest.parent / name)
+                stat = os.stat(parent + name)
                 # Clocks differ between machines that share a folder, so `newest` may look old.
-                entries.append((name == newest.name, stat.st_mtime_ns, stat.st_size, name))
+                entries.append((name == own, stat.st_mtime_ns, stat.st_size, name))
     total = 0
     for count, (_, _, size, name) in enumerate(sorted(entries, reverse=True), 1):
         total += size

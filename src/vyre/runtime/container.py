@@ -6,9 +6,9 @@ from a damaged one. docs/artifacts.md gives the layout.
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
-import shutil
 import stat
 import struct
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 from vyre.errors import ArgumentError, ArtifactError, Code, brief
+from vyre.runtime import replacing
 
 FilePath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -141,7 +142,10 @@ def file_name(path: FilePath) -> str:
 
 def _inaccessible(verb: str, name: str, error: Exception) -> ArtifactError:
     message = f"cannot {verb} {name!r}: {getattr(error, 'strerror', None) or error}"
-    return ArtifactError(Code.FILE_ACCESS, message, "check the path, and your access to it.")
+    fix = "check the path, and your access to it."
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        fix = "make room on that disk, or save to another; any old file is as it was."
+    return ArtifactError(Code.FILE_ACCESS, message, fix)
 
 
 def _regular_size(name: str) -> int:
@@ -173,21 +177,6 @@ def write(name: str, data: bytes) -> None:
             _regular_size(name)
         if not os.path.basename(name):
             raise ValueError("it does not end with a file's name")
-        _replace(os.path.realpath(name), data)
+        replacing.replace(os.path.realpath(name), data, is_kept=True)
     except (OSError, ValueError) as error:
         raise _inaccessible("write", name, error) from None
-
-
-def _replace(target: str, data: bytes) -> None:
-    partial = os.path.join(os.path.dirname(target), f".vyre-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(partial, "xb") as file:
-            with suppress(OSError):  # There may be no old file, or no modes on this file system.
-                shutil.copymode(target, partial)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    finally:
-        with suppress(OSError):
-            os.unlink(partial)
