@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vyre.api import targets as ahead
-from vyre.api.repeats import Known, call_key, remembered
+from vyre.api.repeats import Checked, Repeats
 from vyre.api.runner import Runner
 from vyre.api.scripting import Bound
 from vyre.api.signatures import Call
@@ -18,7 +18,6 @@ from vyre.planner.partition import Partition
 from vyre.planner.plan import Budget, Plan
 from vyre.planner.stages import Item
 from vyre.runtime import cache as code_cache
-from vyre.runtime.lru import Lru
 
 # What saves, loads and caches is imported on first use, since most processes do none of that.
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class Artifact:
         self._example = example
         self._budget = budget
         self._code = code
-        self._known: Lru[Hashable, Known] = Lru(64)
+        self._repeats = Repeats()
         usable = code.values() if trusted else ()
         self._trusted = {name: piece for pieces in usable for name, piece in pieces.items()}
 
@@ -65,13 +64,11 @@ class Artifact:
     def __call__(self, *args: Any, out: Any = None) -> Any:
         """Run the program. `out` is an array, or a tuple with one for each array returned."""
         self._refuse_tracing()
-        key = call_key(args, {})
-        if out is None and (known := self._known.get(key)) and (call := known.again(args)):
-            return self._run(call)
+        return self._repeats.run(args, {}, out, self._checked)
+
+    def _checked(self, args: Sequence[Any], keywords: object) -> Checked:
         call = self._call(args)
-        if known := remembered(self._runner, call, (), args, range(len(args))):
-            self._known.put(key, known)
-        return self._run(call, out)
+        return Checked(self._runner, call, self._bind(call), (), range(len(args)))
 
     def _run(self, call: Call, out: Any = None) -> Any:
         return self._runner.run(call, out, self._bind(call))

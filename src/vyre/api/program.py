@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vyre.api.artifact import Artifact, build
-from vyre.api.repeats import Known, call_key, remembered
+from vyre.api.repeats import Checked, Repeats, leaves
 from vyre.api.runner import Runner
 from vyre.api.signatures import KINDS, Call, classify
 from vyre.api.targets import resolve
@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 class _Trace:
     runner: Runner
     guards: Sequence[Guard]
-    constants: Sequence[Any] = field(repr=False)  # Keeps alive what the key names by identity.
     held: Sequence[Any] = field(repr=False)
 
 
@@ -51,7 +50,7 @@ class Program:
         update_wrapper(self, source.function, updated=())
         self._source = source
         self._traces: Lru[Hashable, _Trace] = Lru(64)
-        self._known: Lru[Hashable, Known] = Lru(64)
+        self._repeats = Repeats()
         self._is_scheduled = False  # If so, CPUs and GPUs each have traces of their own.
 
     def __repr__(self) -> str:
@@ -114,17 +113,15 @@ class Program:
             named = self._named(args, keywords)
             return self._record(tracer, [_passed_on(tracer, *each) for each in named])
         out = keywords.pop("out", None) if "out" not in self._specs else None
-        key, given = call_key(args, keywords), (*args, *keywords.values())
-        if out is None and (known := self._known.get(key)) and (call := known.again(given)):
-            return known.runner.run(call)
+        return self._repeats.run(args, keywords, out, self._checked)
+
+    def _checked(self, args: Sequence[Any], keywords: dict[str, Any]) -> Checked:
         trace, values = self._traced(args, keywords)
         call = Call(trace.runner.graph, values)
         names = [parameter.name for parameter in trace.runner.graph.parameters]
         # The last match, since the items of a *parameter come first and may be named alike.
         places = [*range(len(args)), *(len(names) - 1 - names[::-1].index(k) for k in keywords)]
-        if known := remembered(trace.runner, call, trace.guards, given, places):
-            self._known.put(key, known)
-        return trace.runner.run(call, out)
+        return Checked(trace.runner, call, trace.runner.bind(call), trace.guards, places)
 
     def _traced(
         self, args: Sequence[Any], keywords: dict[str, Any], only_gpus: bool = False
@@ -138,8 +135,8 @@ class Program:
         if trace is None or guards is None:
             is_gpu = only_gpus or _on_gpu(values)
             graph, guards, held = self._trace(parameters, values, is_gpu)
-            trace = _Trace(Runner(graph, Budget()), guards, constants, held)
-            self._traces.put((key, self._is_scheduled and is_gpu), trace)
+            trace = _Trace(Runner(graph, Budget()), guards, held)
+            self._traces.put((key, self._is_scheduled and is_gpu), trace, leaves(constants))
         trace.guards = guards
         return trace, [*values, *trace.held]
 

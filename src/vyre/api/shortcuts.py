@@ -15,14 +15,13 @@ from typing import Any
 from vyre.guards import ABSENT, Guard, Lookup
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BOOL, F32, ArrayType
+from vyre.runtime.arguments import F32_MAX
 from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
 from vyre.runtime.steps import Launch, Span
 
 Entry = Callable[..., None]
-
-_F32_MAX = (2 - 2**-23) * 2.0**127
 
 # Written out for each kernel, since loops over the arguments and the guards cost twice as much.
 # Every call is tested in full. One with the very same arguments then reuses the last one's step,
@@ -153,7 +152,7 @@ class _ResidentEntry:
             if isinstance(type := param.type, ArrayType):
                 continue
             if type is F32:
-                yield f"type(a{k}) is float and {-_F32_MAX!r} <= a{k} <= {_F32_MAX!r}"
+                yield f"type(a{k}) is float and {-F32_MAX!r} <= a{k} <= {F32_MAX!r}"
             elif type is BOOL or type.is_float:
                 yield f"type(a{k}) is {'bool' if type is BOOL else 'float'}"
             else:

@@ -17,12 +17,12 @@ from vyre.api.trace import expressions, launches
 from vyre.api.trace.current import tracing as tracing
 from vyre.api.trace.values import Symbol, Traced, TracedArray
 from vyre.errors import ArgumentError, Code, CompileError, LimitError, Location, brief
-from vyre.frontend.annotations import scalar_type
 from vyre.guards import Guard, fingerprint, refreshed
 from vyre.ir.nodes import Kernel
 from vyre.ir.types import BY_DTYPE, ScalarType
 from vyre.planner.graph import MAX_STEPS, Node, Tensor
 from vyre.planner.terms import Term
+from vyre.runtime.arguments import checked_element
 from vyre.runtime.array import Array
 
 _MAX_AXES = 64  # As in NumPy.
@@ -190,11 +190,10 @@ class Tracer:
 
     def element_type(self, dtype: Any) -> ScalarType:
         try:
-            return scalar_type(dtype) or BY_DTYPE[np.dtype(dtype)]
-        except (TypeError, ValueError, KeyError):
-            message = f"an array cannot hold {brief(dtype)}"
-            fix = "use bool, i8 to i64, u8 to u64, f32 or f64."
-            raise ArgumentError(Code.ARGUMENT_TYPE, message, fix, self.here()) from None
+            return checked_element(dtype)
+        except ArgumentError as error:
+            error.at(self.here())
+            raise
 
     # Steps.
 

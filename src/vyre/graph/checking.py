@@ -15,16 +15,23 @@ from vyre.api.trace.values import Traced, TracedArray
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_max, atomic_min, global_id
+from vyre.frontend.source import func
 from vyre.graph.place import Place, on_host
 from vyre.graph.schedule import share
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BY_DTYPE
 from vyre.ops.common import Static
+from vyre.runtime.arguments import refuse_masked
 from vyre.runtime.device import enters_devices
 from vyre.runtime.foreign import as_resident
 
 # A graph's offsets have one element more than it has vertices, and sizes are rounded up to blocks.
 MAX_NODES = MAX_ELEMENTS - (1 << 16)
+
+
+@func
+def is_id(value: Any, least: int, limit: int) -> Any:
+    return least <= value < limit and int(value) == value
 
 
 @kernel
@@ -36,7 +43,7 @@ def survey(
     highest = -1
     for k in range(begin, end):
         value = values[k]
-        if not value >= 0 or (are_ids and not (int(value) < limit and int(value) == value)):
+        if not (is_id(value, 0, limit) if are_ids else value >= 0):
             atomic_min(report, 0, k)
             return
         if are_ids:
@@ -53,7 +60,7 @@ def convert(values: In[Any], out: Out[Any]) -> None:
 @kernel
 def admit(ids: In[Any], least: int, limit: int, out: Out[i32]) -> None:
     value = ids[global_id()]
-    assert least <= value < limit and int(value) == value, "an id is not a vertex of the graph"
+    assert is_id(value, least, limit), "an id is not a vertex of the graph"
     out[global_id()] = int(value)
 
 
@@ -70,9 +77,7 @@ def _traced_array(value: Any) -> Any:
 
 def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)) -> Any:
     """A resident array as it is, and anything else as a NumPy array that a kernel can read."""
-    if isinstance(values, np.ndarray) and hasattr(values, "mask"):
-        message = f"{name} is a masked array, and its mask would be ignored"
-        raise InputError(code, message, "leave out the masked elements, as with .compressed().")
+    refuse_masked(name, values, InputError, code)
     array: Any = None
     if isinstance(values, Traced):
         array = _traced_array(values)

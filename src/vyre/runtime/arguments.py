@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.errors import ArgumentError, Code, LimitError, brief
+from vyre.errors import ArgumentError, Code, Error, LimitError, brief
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const
 from vyre.ir.types import BOOL, BY_DTYPE, ScalarType
@@ -20,6 +20,7 @@ from vyre.runtime.views import Outline
 
 HostArray: TypeAlias = NDArray[Any]
 
+F32_MAX = (2 - 2**-23) * 2.0**127
 # How hard NumPy may work to tell whether two strided views overlap.
 _OVERLAP_WORK: Any = 1_000_000
 
@@ -52,6 +53,10 @@ def checked_grid(grid: object, workgroup: int | None) -> tuple[int, ...]:
 
 def checked_scalar(name: str, value: Any, type: ScalarType) -> Any:
     """`value` as the Python number that a parameter of `type` receives."""
+    if value.__class__ is float and type.is_float and -F32_MAX <= value <= F32_MAX:
+        return float(type.dtype.type(value))
+    if value.__class__ is int and type.is_integer and type.min <= value <= type.max:
+        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     kinds: Any = bool | np.bool_
@@ -76,12 +81,26 @@ def checked_scalar(name: str, value: Any, type: ScalarType) -> Any:
     )
 
 
+def checked_element(dtype: Any) -> ScalarType:
+    """The type of a new array's elements. As in a kernel, `int` and `float` have 32 bits."""
+    try:
+        return BY_DTYPE[np.dtype({int: np.int32, float: np.float32}.get(dtype, dtype))]
+    except (TypeError, ValueError, KeyError):
+        message = f"an array cannot hold {brief(dtype)}"
+        fix = "use bool, i8 to i64, u8 to u64, f32 or f64, in this machine's byte order."
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, fix) from None
+
+
+def refuse_masked(name: str, value: Any, kind: type[Error], code: Code) -> None:
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        message = f"{name} is a masked array, and its mask would be ignored"
+        raise kind(code, message, f"pass {name}.filled() or {name}.compressed().")
+
+
 def host_view(name: str, value: Any) -> HostArray:
     if type(value) in (np.ndarray, Outline):
         return cast(HostArray, value)
-    if isinstance(value, np.ndarray | np.generic) and hasattr(value, "mask"):
-        message = f"{name} is a masked array, and a kernel would ignore its mask"
-        raise ArgumentError(Code.ARGUMENT_TYPE, message, f"pass {name}.filled() or {name}.data.")
+    refuse_masked(name, value, ArgumentError, Code.ARGUMENT_TYPE)
     try:
         if isinstance(value, np.ndarray):
             return np.asarray(value)

@@ -81,7 +81,10 @@ class Event(Protocol):
 
 
 class Interop(Protocol):
-    """What a device provides in order to share memory with other libraries."""
+    """What a device provides in order to share memory with other libraries.
+
+    A subclass that only exports, and has no streams, needs just `dlpack_device` and `address`.
+    """
 
     @property
     def dlpack_device(self) -> tuple[int, int]: ...
@@ -89,13 +92,16 @@ class Interop(Protocol):
     @property
     def stream(self) -> int | None:
         """The queue, as the `stream` argument of `__dlpack__` names it."""
+        return None
 
     def address(self, buffer: Buffer) -> int: ...
 
     def adopt(self, address: int, nbytes: int) -> Buffer:
         """A buffer for someone else's memory. It is never passed to `free`."""
+        raise BufferError("its device cannot use the memory of other libraries")
 
-    def owns(self, address: int) -> bool: ...
+    def owns(self, address: int) -> bool:
+        return False
 
     def precede(self, stream: int | None) -> None:
         """Make a consumer's stream, numbered as DLPack does, wait for the steps so far."""

@@ -7,10 +7,12 @@ first thread to wait heard of it, the others would read old data and see no erro
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from threading import Thread, current_thread
 from weakref import WeakKeyDictionary
 
 from vyre.errors import Error
+from vyre.runtime.steps import Launch, Run, Step
 
 
 class Bystanders:
@@ -20,9 +22,12 @@ class Bystanders:
         self._waiting: set[Thread] = set()
         self._owed: WeakKeyDictionary[Thread, Error] = WeakKeyDictionary()
 
-    def note(self) -> None:
-        """This thread has submitted a launch."""
-        self._waiting.add(current_thread())
+    def note(self, steps: Sequence[Step]) -> None:
+        """This thread has submitted the steps."""
+        for step in steps:
+            if type(step) is Launch or type(step) is Run:
+                self._waiting.add(current_thread())
+                return
 
     def after_wait(self, fault: Error | None) -> Error | None:
         """What this thread must raise, given the fault that its wait has found."""

@@ -6,7 +6,6 @@ import ctypes
 import math
 import operator
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
@@ -17,8 +16,7 @@ import numpy as np
 
 from vyre.errors import ArgumentError, Code, LimitError, brief
 from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ir.types import BY_DTYPE
-from vyre.runtime.arguments import HostArray
+from vyre.runtime.arguments import HostArray, checked_element
 from vyre.runtime.array import Array, Memory
 from vyre.runtime.backend import Backend, Capabilities, Executable
 from vyre.runtime.pool import Pool
@@ -76,7 +74,7 @@ class Device:
         self.backend = backend
         self._pool = Pool(backend)
         self._launches = ctypes.c_int64()  # A shortcut counts here, from native code.
-        self._counts: Counter[str] = Counter()
+        self._counts = {"uploads": 0, "downloads": 0, "uploaded_bytes": 0, "downloaded_bytes": 0}
         self._builtins: dict[Variant, Executable] = {}
 
     def __repr__(self) -> str:
@@ -96,13 +94,11 @@ class Device:
     @property
     def stats(self) -> Stats:
         """The counts at this moment."""
-        names = "uploads", "downloads", "uploaded_bytes", "downloaded_bytes"
-        counts = {name: self._counts[name] for name in names}
-        return Stats(self._pool.allocations, launches=self._launches.value, **counts)
+        return Stats(self._pool.allocations, launches=self._launches.value, **self._counts)
 
     def empty(self, shape: int | Iterable[int], dtype: Any = np.float32) -> Array:
         """An array whose elements are whatever the memory held."""
-        sizes, type = _checked_shape(shape), _checked_dtype(dtype)
+        sizes, type = _checked_shape(shape), checked_element(dtype).dtype
         block = self._pool.take(math.prod(sizes) * type.itemsize)
         return Array(
             self, Memory(block), Span(None, 0, type, sizes, dense_strides(sizes, type.itemsize))
@@ -155,6 +151,11 @@ class Device:
             self._builtins[variant] = self.backend.compile(variant)
         return self._builtins[variant]
 
+    def _count(self, kind: str, nbytes: int) -> None:
+        # With no call between a read and its write, no other thread can come between them.
+        self._counts[f"{kind}s"] += 1
+        self._counts[f"{kind}ed_bytes"] += nbytes
+
     def _submit(self, steps: Sequence[Step], wait: bool) -> None:
         profiles = recording.get(())
         if profiles or not self.capabilities.runs_scripts:
@@ -166,9 +167,9 @@ class Device:
             elif isinstance(step, Run):
                 self._launches.value += step.script.launches
             elif isinstance(step, Upload):
-                self._counts.update(uploads=1, uploaded_bytes=len(step.source))
+                self._count("upload", len(step.source))
             elif isinstance(step, Download):
-                self._counts.update(downloads=1, downloaded_bytes=len(step.target))
+                self._count("download", len(step.target))
         began = time.perf_counter()
         event = self.backend.run(steps, bool(profiles))
         if wait or profiles:
@@ -206,14 +207,3 @@ def _checked_shape(shape: Any) -> tuple[int, ...]:
         message = f"an array of shape {brief(shape)} has more than {MAX_ELEMENTS:,} elements"
         raise LimitError(Code.TOO_MANY_ELEMENTS, message, "split it into several arrays.")
     return sizes
-
-
-def _checked_dtype(dtype: Any) -> np.dtype[Any]:
-    try:
-        # As in a kernel, `int` and `float` have 32 bits.
-        return BY_DTYPE[np.dtype({int: np.int32, float: np.float32}.get(dtype, dtype))].dtype
-    except (TypeError, ValueError, KeyError):
-        fix = "use bool, i8 to i64, u8 to u64, f32 or f64, in this machine's byte order."
-        raise ArgumentError(
-            Code.ARGUMENT_TYPE, f"a device cannot hold {brief(dtype)}", fix
-        ) from None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.errors import Code, DeviceError
-from vyre.runtime.backend import Backend, Event, Executable
+from vyre.runtime.backend import Backend, Event, Executable, Interop
 from vyre.runtime.steps import Buffer, Download, Fill, Launch, Span, Step, Upload
 
 DLPACK_CPU = 1
@@ -35,29 +35,13 @@ class Finished(NamedTuple):
         return self.times
 
 
-class _HostInterop:
+class _HostInterop(Interop):
     """Other libraries' host arrays are borrowed as NumPy arrays, so this only exports."""
 
     dlpack_device = DLPACK_CPU, 0
-    stream = None
 
     def address(self, buffer: Buffer) -> int:
         return int(buffer.ctypes.data)
-
-    def adopt(self, address: int, nbytes: int) -> Buffer:
-        raise NotImplementedError
-
-    def owns(self, address: int) -> bool:
-        return False
-
-    def precede(self, stream: int | None) -> None:
-        pass
-
-    def follow(self, stream: int) -> None:
-        pass
-
-    def quiesce(self) -> None:
-        pass
 
 
 def as_numpy(value: Any) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import OrderedDict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -15,17 +17,26 @@ class Lru(Generic[K, V]):
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._entries: OrderedDict[K, V] = OrderedDict()
+        self._entries: OrderedDict[K, tuple[V, object]] = OrderedDict()
 
     def get(self, key: K) -> V | None:
         try:
             self._entries.move_to_end(key)
+            return self._entries[key][0]
         except KeyError:
             return None
-        return self._entries.get(key)
 
-    def put(self, key: K, value: V) -> None:
-        self._entries[key] = value
+    def put(self, key: K, value: V, named: Iterable[object] = ()) -> None:
+        """`named` are the objects whose identities are in the key. The entry dies with any."""
+        entries = self._entries
+        entries[key] = value, [_watch(each, lambda _: entries.pop(key, None)) for each in named]
         with suppress(KeyError):
-            while len(self._entries) > self._capacity:
-                self._entries.popitem(last=False)
+            while len(entries) > self._capacity:
+                entries.popitem(last=False)
+
+
+def _watch(named: object, forget: Callable[[Any], object]) -> object:
+    try:
+        return weakref.ref(named, forget)
+    except TypeError:  # It must then be kept, or another object could take its identity.
+        return named

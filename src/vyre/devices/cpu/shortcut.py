@@ -13,7 +13,7 @@ from vyre.devices.cpu.abi import GRID_WORDS
 from vyre.devices.cpu.native.loader import pack, runtime
 from vyre.devices.cpu.native.records import Check, Kind, Parameter, Shortcut
 from vyre.guards import ABSENT, Guard
-from vyre.ir.types import BOOL, F32, I64, ArrayType
+from vyre.ir.types import BOOL, F32, I64, U8, ArrayType
 from vyre.runtime.variant import Variant
 
 _TYPES = {
@@ -29,13 +29,16 @@ def _parameter(variant: Variant, position: int) -> dict[str, int]:
     type = variant.inlined.params[position].type
     if isinstance(type, ArrayType):
         first = variant.aliases.get(position, position)
+        is_written = variant.inlined.params[first].array.space != "in"
+        is_text = (type.element, type.rank) == (U8, 1) and position in variant.contiguous
         return {
             "KIND": Kind.ARRAY,
             "OBJECT": id(type.element.dtype),
             "RANK": type.rank,
             "ITEM_SIZE": type.element.size,
             "CONTIGUOUS": position in variant.contiguous,
-            "WRITTEN": variant.inlined.params[first].array.space != "in",
+            "WRITTEN": is_written,
+            "BYTES": id(bytes) if is_text and not is_written else 0,
             "SAME_AS": first,
         }
     if type is BOOL:

@@ -103,7 +103,7 @@ class Queue:
             pushed = False
             try:
                 pushed = context.bind()
-                self._bystanders.note()
+                self._bystanders.note(steps)
                 self._launch(step)
             except driver.DeviceLost as error:
                 context.lose(error)
@@ -121,8 +121,7 @@ class Queue:
 
     def _run_all(self, steps: Sequence[Step], timed: bool) -> Event:
         with self.entered():
-            if any(type(step) in (Launch, Run) for step in steps):
-                self._bystanders.note()
+            self._bystanders.note(steps)
             try:
                 if timed:
                     return self._run_timed(steps)

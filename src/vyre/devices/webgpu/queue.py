@@ -126,8 +126,7 @@ class Queue:
         return self._locked(self._run_timed if timed else self._run, steps)
 
     def _run(self, steps: Sequence[Step]) -> Event:
-        if any(type(step) in (Launch, Run) for step in steps):
-            self._bystanders.note()
+        self._bystanders.note(steps)
         if len(steps) == 1 and type(step := steps[0]) is Launch:
             self._launcher.issue(prepare(step))
         elif self._run_all(steps):

@@ -175,7 +175,19 @@ def read_scalar(shortcut: int, parameter: int, value: int, word: int) -> int:
     return 1
 
 
+def read_bytes(text: int, words: int, extent: int) -> int:
+    size = c.PyBytes_Size(text)
+    if size > MAX_ELEMENTS:
+        return 0
+    store(words, c.PyBytes_AsString(text))
+    store(words + 8, size)
+    store(words + 16, 1)
+    return set_extent(extent, load(words), load(words) + size, words)
+
+
 def read_array(shortcut: int, parameter: int, array: int, words: int, extent: int) -> int:
+    if load(array + Python.TYPE) == load(parameter + Parameter.BYTES):
+        return read_bytes(array, words, extent)
     rank = load(parameter + Parameter.RANK)
     if (
         load(array + Python.TYPE) != load(shortcut + Shortcut.NDARRAY)
@@ -213,6 +225,10 @@ def read_array(shortcut: int, parameter: int, array: int, words: int, extent: in
     # Code for any stride is right for a contiguous array too, but slower than it need be.
     if not load(parameter + Parameter.CONTIGUOUS) and load(words + 16 * rank) == item_size:
         return 0
+    return set_extent(extent, low, high, words)
+
+
+def set_extent(extent: int, low: int, high: int, words: int) -> int:
     store(extent, low)
     store(extent + 8, high)
     store(extent + 16, words)

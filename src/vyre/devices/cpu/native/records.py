@@ -135,6 +135,7 @@ class Parameter(Record):
     ITEM_SIZE = auto()
     CONTIGUOUS = auto()
     WRITTEN = auto()
+    BYTES = auto()  # The type `bytes`, if it may stand for the array.
     SAME_AS = auto()  # The first parameter that receives the same view, which may be this one.
     SIZE = auto()
 
