@@ -137,6 +137,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def _shortened(line: str) -> str:
+    """A name in a message may come from a file, and be of any length."""
+    return printable(line if len(line) <= 1500 else f"{line[:1000]}...{line[-400:]}")
+
+
 def nearest(name: str, known: Iterable[str], otherwise: str) -> str:
     """A fix that suggests the closest of the `known` names, or `otherwise` if none is close."""
     matches = difflib.get_close_matches(name, sorted(known), n=1)
@@ -174,10 +179,10 @@ class Error(Exception):
 
     def __str__(self) -> str:
         place = f"{self.location}: " if self.location else ""
-        lines = [printable(f"{place}{self.message} [{self.code}]")]
+        lines = [_shortened(f"{place}{self.message} [{self.code}]")]
         if self.location:
             lines += ["    " + line for line in self.location.excerpt()]
-        lines += map(printable, [*self.notes, f"Fix: {self.fix}"])
+        lines += [*map(printable, self.notes), _shortened(f"Fix: {self.fix}")]
         return "\n".join(lines)
 
 
