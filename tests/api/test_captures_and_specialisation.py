@@ -9,7 +9,7 @@ import pytest
 
 import vyre as vy
 from vyre import Const, In, Out, f32, f64, i32, u8
-from vyre.api import definitions
+from vyre.frontend import lower as front_end
 
 FACTOR = 2
 
@@ -106,8 +106,8 @@ def test_types_and_ranks_compile_but_sizes_and_values_do_not(device, monkeypatch
     def main(out: Out[f64], x: In, n: i32):
         out[0] = x.size * x.dtype.itemsize + n
 
-    compiled, lower = [], definitions.lower_kernel
-    monkeypatch.setattr(definitions, "lower_kernel", lambda *a: compiled.append(a) or lower(*a))
+    compiled, lower = [], front_end.lower_kernel
+    monkeypatch.setattr(front_end, "lower_kernel", lambda *a: compiled.append(a) or lower(*a))
     assert [result(main, np.zeros(n, f32), n) for n in (0, 1, 5, 1000)] == [0, 5, 25, 5000]
     assert len(compiled) == 1
     assert result(main, np.zeros(5, u8), 0) == result(main, np.zeros((1, 5), u8), 0) == 5
