@@ -55,11 +55,25 @@ def join(forest: Any, a: int, b: int) -> None:
         a, b = low if old == high else old, low
 
 
-@kernel
-def plant(offsets: In[i32], targets: In[i32], forest: Out[i32]) -> None:
-    vertex = global_id()
+@func
+def lower(least: int, offsets: Any, targets: Any, vertex: int) -> Any:
+    """To a neighbour at either end of the vertex's row, if one is smaller."""
     begin, end = offsets[vertex], offsets[vertex + 1]
-    forest[vertex] = min(vertex, targets[begin], targets[end - 1]) if begin < end else vertex
+    return min(least, targets[begin], targets[end - 1]) if begin < end else least
+
+
+@kernel
+def plant(
+    offsets: In[i32],
+    targets: In[i32],
+    in_offsets: In[i32],
+    sources: In[i32],
+    both_ways: Static,
+    forest: Out[i32],
+) -> None:
+    vertex = global_id()
+    parent = lower(vertex, offsets, targets, vertex)
+    forest[vertex] = lower(parent, in_offsets, sources, vertex) if both_ways else parent
 
 
 @kernel
@@ -93,6 +107,13 @@ def climb(forest: In[i32], labels: Out[i32], is_deep: Out[i32]) -> None:
             break
         vertex, hops = forest[vertex], hops + 1
     labels[global_id()] = vertex
+
+
+@kernel
+def finish_climbing(is_deep: In[i32], forest: InOut[i32], labels: InOut[i32]) -> None:
+    """On one lane. A parent is smaller than its children, so its own root is known by then."""
+    for vertex in range(len(labels) if is_deep[0] else 0):
+        forest[vertex] = labels[vertex] = labels[labels[vertex]]
 
 
 @kernel
@@ -184,15 +205,20 @@ def label(
         forest[:] = labels
 
     def flatten() -> None:
-        is_deep[:] = 1
-        while_loop(is_deep, shorten, max_steps=UNBOUNDED)
+        if schedule.is_fine:
+            is_deep[:] = 1
+            while_loop(is_deep, shorten, max_steps=UNBOUNDED)
+        else:
+            shorten()
+            finish_climbing[1](is_deep, forest, labels)
 
     def join_rows(offsets: Any, targets: Any) -> None:
         state[PIECES] = 0
         cut_rows[lanes](offsets, queue, state, pieces, schedule)
         join_pieces[lanes](targets, pieces, labels, members, forest, state, schedule)
 
-    plant[count](offsets, targets, forest)
+    both_ways = may_skip and directed and not is_dense
+    plant[count](offsets, targets, in_offsets, in_sources, both_ways, forest)
     if may_skip and is_dense:
         hub, levels = empty(1, i32), empty(count, i32)
         find_hub[1](offsets, targets, hub)
