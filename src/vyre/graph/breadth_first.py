@@ -144,6 +144,14 @@ def any_seen(sources: Any, seen: Any, first: int, last: int) -> bool:
     return False
 
 
+@func
+def hand_in(batch: Any, held: int, edges: int, queue: Any, state: Any) -> None:
+    """Queue the last vertices that a lane has found, and count the `edges` that leave them all."""
+    flush(batch, held, queue, state, TAIL)
+    if edges:
+        atomic_add(state, EDGES, edges)
+
+
 @kernel
 def push(
     offsets: In[i32],
@@ -172,9 +180,7 @@ def push(
                     held = append(vertex, batch, held, queue, state, TAIL)
                 if is_reached and is_pulled:
                     break
-        flush(batch, held, queue, state, TAIL)
-        if edges:
-            atomic_add(state, EDGES, edges)
+        hand_in(batch, held, edges, queue, state)
 
 
 @func
@@ -192,9 +198,7 @@ def pull_vertices(rows: Any, progress: Any, pieces: Any, schedule: Any) -> None:
             held = append(vertex, batch, held, queue, state, TAIL)
         else:
             defer_rest(in_offsets, vertex, vertex, pieces, state, schedule)
-    flush(batch, held, queue, state, TAIL)
-    if edges:
-        atomic_add(state, EDGES, edges)
+    hand_in(batch, held, edges, queue, state)
 
 
 @func

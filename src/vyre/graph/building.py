@@ -19,6 +19,8 @@ from vyre.graph.counting_sort import by_counting
 from vyre.graph.place import Place, on_host
 from vyre.graph.rows import Rows, copy_edge, degree, row_of
 from vyre.ir.limits import MAX_ELEMENTS
+from vyre.ops.common import own_run, runs
+from vyre.ops.searching import bisect
 from vyre.ops.sorting import sort_by_key
 from vyre.runtime.device import enters_devices
 
@@ -35,9 +37,9 @@ def find_occupied(offsets: In[i32], occupied: Out[u32]) -> None:
 
 @kernel
 def list_sources(offsets: In[i32], sources: Out[i32]) -> None:
-    begin = global_id() * _SPAN
+    begin, end = own_run(len(sources), _SPAN)
     vertex = row_of(offsets, begin)
-    for edge in range(begin, begin + min(_SPAN, len(sources) - begin)):
+    for edge in range(begin, end):
         if offsets[vertex + 1] <= edge:
             vertex += 1
             if offsets[vertex + 1] <= edge:  # There may be a long run of empty rows.
@@ -75,11 +77,7 @@ def take_ends(
 
 @kernel
 def find_offsets(keys: In[i32], offsets: Out[i32]) -> None:
-    low, high = 0, len(keys)
-    while low < high:
-        middle = low + (high - low) // 2
-        low, high = (middle + 1, high) if keys[middle] < global_id() else (low, middle)
-    offsets[global_id()] = low
+    offsets[global_id()] = bisect(keys, global_id(), False)
 
 
 @program
@@ -127,6 +125,6 @@ def transpose(place: Place, rows: Rows) -> Rows:
     """The rows of incoming edges, without weights."""
     sources = place.empty(len(rows.targets), i32)
     with place.device:
-        list_sources[-(-len(sources) // _SPAN)](rows.offsets, sources)
+        list_sources[runs(len(sources), _SPAN)](rows.offsets, sources)
     edges = rows.targets, sources, rows.weights[:0], rows.kinds
     return build(place, len(rows.offsets) - 1, edges, rows.weights.dtype, False)

@@ -18,6 +18,7 @@ from vyre.graph.place import Place
 from vyre.graph.rows import Rows, degree, row_of
 from vyre.graph.staging import stage
 from vyre.ir.limits import MAX_ELEMENTS
+from vyre.ops.common import own_run, runs
 from vyre.ops.scans import cumsum
 from vyre.ops.sorting import sort_by_key
 from vyre.runtime.device import enters_devices
@@ -71,8 +72,8 @@ def move_rows(
     to_sources: InOut[i32],
 ) -> None:
     """An edge gets `~source` if it is far: not from a hub, nor between near numbers."""
-    begin = global_id() * _SPAN
-    end, row = begin + min(_SPAN, len(sources) - begin), row_of(to_offsets, begin)
+    begin, end = own_run(len(sources), _SPAN)
+    row = row_of(to_offsets, begin)
     while begin < end:
         stop, shift = min(end, to_offsets[row + 1]), in_offsets[order[row]] - to_offsets[row]
         for edge in range(begin, stop):
@@ -92,7 +93,7 @@ def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int) -> Any:
     make_keys[count](in_offsets, keys, vertices)
     _, order = sort_by_key(keys, vertices)
     number[count](order, offsets, in_offsets, numbers, out_degrees, lengths)
-    to_offsets, spans = cumsum(lengths, dtype=i32), (sources.size + _SPAN - 1) // _SPAN
+    to_offsets, spans = cumsum(lengths, dtype=i32), runs(sources.size, _SPAN)
     move_rows[spans](order, numbers, in_offsets, sources, cached, to_offsets, to_sources)
     return numbers, out_degrees, to_offsets, to_sources
 

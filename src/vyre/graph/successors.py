@@ -43,7 +43,7 @@ from vyre.graph.graph import MAX_KINDS, Graph, place_of
 from vyre.graph.place import Place, on_host
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
-from vyre.ops.common import Static
+from vyre.ops.common import Static, runs
 from vyre.ops.scans import cumsum
 from vyre.runtime.array import Array, Memory
 
@@ -67,7 +67,7 @@ class Marks(NamedTuple):
 
     @classmethod
     def make(cls, zeros: Callable[..., Any], num_nodes: int) -> Marks:
-        words, blocks = words_for(num_nodes), -(-num_nodes // BLOCK)
+        words, blocks = words_for(num_nodes), runs(num_nodes, BLOCK)
         sets = zeros(words, u32), zeros(words, u32), zeros(blocks, i32)
         return cls(*sets, zeros(num_nodes, i32), zeros(STATE_SIZE, i32))
 
