@@ -1,1 +1,1 @@
-"""vyre beside Numba, on the same inputs and threads. Run `python -m benchmarks`."""
+"""vyre beside its peers. `python -m benchmarks` runs them all and writes docs/performance.md."""

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import os
 import platform
-from importlib.metadata import version
+from collections.abc import Sequence
+from importlib.metadata import distributions
 from pathlib import Path
+from typing import Any
+
+from benchmarks.suite import Run, Unavailable
 
 
 def usable_cores() -> int:
@@ -22,11 +26,36 @@ def _processor() -> str:
     return platform.processor() or platform.machine()
 
 
-def describe(threads: int, peers: tuple[str, ...] = ("numba",)) -> str:
+def versions(packages: Sequence[str]) -> str:
+    """Of those that are installed."""
+    found = ((name, next(iter(distributions(name=name)), None)) for name in packages)
+    return ", ".join(f"{name} {package.version}" for name, package in found if package)
+
+
+def describe(threads: int) -> str:
     from llvmlite.binding import get_host_cpu_name
 
-    versions = ", ".join(f"{p} {version(p)}" for p in ("vyre", *peers, "llvmlite", "numpy"))
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
-        f"{_processor()} ({get_host_cpu_name()}), {usable_cores()} cores, {platform.system()}; "
-        f"{threads} threads on each side; Python {platform.python_version()}, {versions}\n"
+        f"{_processor()} ({get_host_cpu_name()}), {usable_cores()} cores, {memory:.0f} GiB, "
+        f"{platform.system()}; VYRE_NUM_THREADS={threads}; Python {platform.python_version()}, "
+        f"{versions(['vyre', 'llvmlite', 'numpy'])}."
     )
+
+
+def open_device(name: str) -> Any:
+    import vyre as vy
+
+    try:
+        return vy.device(name)
+    except vy.Error as error:
+        raise Unavailable(f"{error.message}.") from None
+
+
+def real_device(name: str, run: Run) -> Any:
+    """An emulated device can compare results, but gives no figures."""
+    device = open_device(name)
+    has = device.capabilities
+    if (has.is_emulated or "stand-in" in has.description) and not run.quick:
+        raise Unavailable(f"{has.description} is emulated, and figures need a real device.")
+    return device

@@ -5,6 +5,7 @@ A ratio is always the peer's cost over vyre's, so more than 1x is a win for vyre
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -39,6 +40,11 @@ def memory(size: float) -> str:
     return f"{size:.0f} B"
 
 
+def speed(seconds_per_byte: float) -> str:
+    gigabytes = 1e-9 / seconds_per_byte
+    return f"{gigabytes:{',.0f' if gigabytes >= 100 else '.3g'}} GB/s"
+
+
 def times(ratio: float) -> str:
     return f"{ratio:.{2 if ratio < 10 else 1}f}x"
 
@@ -71,5 +77,5 @@ def mean(
 
 def limited(work: str, ours: float, at_most: float, show: Callable[[float], str] = duration) -> Row:
     """A figure that has a limit and no peer."""
-    limit = show(at_most).replace(".00", "").replace(".0 ", " ")
+    limit = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):g}", show(at_most))
     return Row(work, show(ours)).judged(f"at most {limit}", ours <= at_most)

@@ -31,6 +31,9 @@ class Run(NamedTuple):
     quick: bool = False  # The same code on tiny inputs, whose figures nobody sees.
     threads: int = 1
 
+    def repeats(self, count: int) -> range:
+        return range(1 if self.quick else count)
+
     def settle(self) -> None:
         """Let idle workers fall asleep: while they spin, they slow the other runtime."""
         time.sleep(0 if self.quick else _PAUSE)

@@ -15,12 +15,13 @@ import numpy as np
 from distributed import Client
 
 import vyre as vy
-from benchmarks.timing import seconds
+from benchmarks.probes import seconds
+from benchmarks.suite import Run, WrongResult
 from vyre.cli.main import main
 
-_FILE_BYTES = 512 << 20
+_LONG_BYTES, _TINY_BYTES, _FILE_BYTES = 4 * 10**9, 100_000, 512 << 20
 _TASKS, _FILES, _WORD_BYTES = 1000, 10_000, 16 << 20
-_RUNS = 3
+_RUNS, _SINGLE_TASKS = 2, 100
 _PATTERNS = [
     r"""(?i)(?:password|secret|token|api_?key)\s*[:=]\s*["'][^"'\n]{6,80}["']""",
     r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
@@ -45,30 +46,30 @@ class Costs(NamedTuple):
     dask_by_itself: float
 
 
-class _Run(NamedTuple):
+class _Scan(NamedTuple):
     wall: float
     processor: float
     lines: int
     digest: bytes
 
 
-def _scan(folder: Path, *arguments: object) -> _Run:
+def _scan(folder: Path, *arguments: object) -> _Scan:
     output = folder / "output"
     wall, processor = time.perf_counter(), time.process_time()
     with output.open("w") as file, redirect_stdout(file):
         if main(["scan", *map(str, arguments)]) > 1:
-            raise SystemExit("the scan failed")
+            raise WrongResult("the scan failed")
     wall, processor = time.perf_counter() - wall, time.process_time() - processor
     text = output.read_bytes()
-    return _Run(wall, processor, text.count(b"\n"), hashlib.sha256(text).digest())
+    return _Scan(wall, processor, text.count(b"\n"), hashlib.sha256(text).digest())
 
 
-def _best(client: Client, folder: Path, alone: _Run, *arguments: object) -> _Run:
+def _best(client: Client, folder: Path, run: Run, alone: _Scan, *arguments: object) -> _Scan:
     shared = "--scheduler", client.scheduler.address
-    runs = [_scan(folder, *shared, *arguments) for _ in range(_RUNS)]
-    if any(run.digest != alone.digest for run in runs):
-        raise SystemExit("the cluster's output differs from that of one machine")
-    return min(runs)
+    scans = [_scan(folder, *shared, *arguments) for _ in run.repeats(_RUNS)]
+    if any(scan.digest != alone.digest for scan in scans):
+        raise WrongResult("the cluster's output differs from that of one machine")
+    return min(scans)
 
 
 def _source_code(size: int) -> bytes:
@@ -82,34 +83,35 @@ def _total(x):
     return vy.ops.sum(x)
 
 
-def _tasks(client: Client) -> tuple[float, ...]:
-    calls = [(np.full(8, k, np.int32),) for k in range(_TASKS)]
-    artifact = vy.compile(_total, *calls[0])
+def _tasks(client: Client, run: Run) -> tuple[float, ...]:
+    calls = [(np.full(8, k, np.int32),) for k in range(20 if run.quick else _TASKS)]
+    artifact, singles = vy.compile(_total, *calls[0]), run.repeats(_SINGLE_TASKS)
 
-    def run(count: int) -> None:
+    def send(count: int) -> None:
         results = client.gather(vy.cluster.map(client, artifact, calls[:count]))
         if results != [8 * k for k in range(count)]:
-            raise SystemExit("the tasks gave wrong results")
+            raise WrongResult("the tasks gave wrong results")
 
-    run(20)
+    send(20)
     processor = time.process_time()
-    batch = seconds(lambda: run(_TASKS))
+    batch = seconds(lambda: send(len(calls)))
     processor = time.process_time() - processor
-    single = statistics.median(seconds(lambda: run(1)) for _ in range(100))
+    single = statistics.median(seconds(lambda: send(1)) for _ in singles)
     plain = statistics.median(
-        seconds(lambda: client.submit(np.sum, *calls[0], pure=False).result()) for _ in range(100)
+        seconds(lambda: client.submit(np.sum, *calls[0], pure=False).result()) for _ in singles
     )
-    return processor / _TASKS, batch / _TASKS, single, plain
+    return processor / len(calls), batch / len(calls), single, plain
 
 
-def _client_time(client: Client, folder: Path, *arguments: object) -> tuple[float, int]:
-    run = _best(client, folder, _scan(folder, *arguments), *arguments)
-    return run.processor, run.lines
+def _client_time(client: Client, folder: Path, run: Run, *arguments: object) -> tuple[float, int]:
+    scan = _best(client, folder, run, _scan(folder, *arguments), *arguments)
+    return scan.processor, scan.lines
 
 
-def costs(client: Client, folder: Path, patterns: str | None, size: float) -> Costs:
+def costs(client: Client, folder: Path, run: Run) -> Costs:
     """It leaves the cluster with one worker."""
-    text = _source_code(int(min(size, _FILE_BYTES)))
+    size = _TINY_BYTES if run.quick else _LONG_BYTES
+    text = _source_code(min(size, _FILE_BYTES))
     long, words, small = folder / "long", folder / "words", folder / "small"
     files = min(_FILES, len(text) // 10_000)
     long.write_bytes(text)
@@ -121,16 +123,16 @@ def costs(client: Client, folder: Path, patterns: str | None, size: float) -> Co
     size = copies * len(text)
     del text
 
-    tasks = _tasks(client)
-    per_file = _client_time(client, folder, "Copyright", small)[0] / files
-    processor, matches = _client_time(client, folder, r"\w{6,}", words, words)
-    given = ["-f", patterns] if patterns else [f"--regexp={pattern}" for pattern in _PATTERNS]
+    tasks = _tasks(client, run)
+    per_file = _client_time(client, folder, run, "Copyright", small)[0] / files
+    processor, matches = _client_time(client, folder, run, r"\w{6,}", words, words)
+    given = [f"--regexp={pattern}" for pattern in _PATTERNS]
     arguments = *given, *[long] * copies
     _scan(folder, *given, words)
     alone = _scan(folder, *arguments)
-    two = _best(client, folder, alone, *arguments)
+    two = _best(client, folder, run, alone, *arguments)
     client.cluster.scale(1)
     while len(client.nthreads()) > 1:
         time.sleep(0.1)
-    one = _best(client, folder, alone, *arguments)
+    one = _best(client, folder, run, alone, *arguments)
     return Costs(size, alone.wall, one.wall, two.wall, per_file, processor / matches, *tasks)

@@ -1,4 +1,4 @@
-// The kernels of benchmarks/kernels.py in CUDA C: the same algorithms, without bounds checks.
+// The kernels of benchmarks/kernels/ours.py in CUDA C: the same algorithms, without bounds checks.
 // Each takes the size of its grid first, and then the arguments of the vyre kernel.
 // binary_search also takes the length of its table.
 

@@ -1,6 +1,6 @@
-"""The kernels of benchmarks/kernels.py for Numba CUDA: the same algorithms and arguments.
+"""The kernels of benchmarks/kernels/ours.py for Numba CUDA: the same algorithms and arguments.
 
-The casts keep Numba in 32-bit floats, as in benchmarks/numba_kernels.py.
+The casts keep Numba in 32-bit floats, as in benchmarks/kernels/numba_kernels.py.
 """
 
 import math

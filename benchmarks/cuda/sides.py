@@ -13,9 +13,9 @@ from numba import cuda
 from numpy.typing import NDArray
 
 import vyre as vy
-from benchmarks import kernels
 from benchmarks.cuda import numba_kernels
-from benchmarks.workloads import Workload
+from benchmarks.kernels import ours as kernels
+from benchmarks.kernels.workloads import Workload
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
 _DEFAULT_STREAM = 0

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from benchmarks import workloads
+import vyre as vy
 from benchmarks.cuda import sides
-from benchmarks.cuda.timing import device_seconds
-from benchmarks.tables import at_least, duration, table
-from benchmarks.workloads import Workload
+from benchmarks.cuda.timing import address, device_seconds
+from benchmarks.kernels import workloads
+from benchmarks.kernels.workloads import Workload
+from benchmarks.rows import Row, beside, speed
+from benchmarks.suite import Run, WrongResult
+from vyre.devices.cuda.driver import call, load
 
-_TARGET = 0.95
+_TARGET, _BANDWIDTH_TARGET = 0.95, 0.85
 # Numba always contracts a multiply and an add. That moves floats by this much of the largest,
 # and changes the count of this share of the pixels, at the edge of the Mandelbrot set.
 _NUMBA_TOLERANCE = 1e-4
@@ -33,30 +36,28 @@ def checked_sides(name: str, work: Workload) -> list[sides.Side]:
     ):
         wrong = np.count_nonzero(~np.isclose(ours, theirs, rtol=0, atol=tolerance))
         if wrong > allowed:
-            raise SystemExit(f"{name}: {wrong:,} of {ours.size:,} results differ from {peer}'s")
+            raise WrongResult(f"{name}: {wrong:,} of {ours.size:,} results differ from {peer}'s")
     return prepared
 
 
-def compare(names: Sequence[str]) -> str:
-    rows = []
-    for name in names:
-        work = workloads.make(name, tiny=True)
-        checked_sides(name, work)
-        rows.append([name, work.size, f"within {work.tolerance:g}" if work.tolerance else "equal"])
-    return table("Results", ["Kernel", "Size", "Beside CUDA C"], rows, "Nothing was timed.")
-
-
-def measure(names: Sequence[str]) -> str:
-    rows = []
-    for name in names:
-        work = workloads.make(name)
-        times = [device_seconds(side.launch, side.stream) for side in checked_sides(name, work)]
-        rows.append(
-            [name, work.size, *map(duration, times), *at_least(times[1] / times[0], _TARGET)]
-        )
-    header = ["Kernel", "Size", "vyre", "CUDA C", "Numba", "Speed beside C", "Target", "Result"]
-    note = (
-        "Device time between CUDA events. Only vyre checks bounds. vyre and the CUDA C, which "
-        "CuPy compiles, do not contract multiplies and adds; Numba does."
+def kernel(name: str, run: Run) -> Row:
+    work = workloads.make(name, tiny=run.quick)
+    ours, cuda_c, numba = (
+        device_seconds(side.launch, side.stream, run) for side in checked_sides(name, work)
     )
-    return table("Kernels", header, rows, note)
+    return beside(f"{name}, {work.size}", ours, {"CUDA C": cuda_c, "Numba": numba}, _TARGET)
+
+
+def bandwidth(run: Run) -> Row:
+    work = workloads.make("saxpy", tiny=run.quick)
+    a, x, y = work.inputs
+    side = sides.ours("saxpy", work)
+    side.launch()
+    np.testing.assert_array_equal(side.result(), a * x + y)
+    moved = 3 * x.nbytes
+    # The copy moves as many bytes, so that a cache helps neither more than the other.
+    source, target = (vy.device("cuda").zeros(moved // 2, vy.u8) for _ in range(2))
+    stream = load().CUstream(side.stream)
+    copy = partial(call, "cuMemcpyDtoDAsync", address(target), address(source), moved // 2, stream)
+    ours, theirs = (device_seconds(each, side.stream, run) / moved for each in (side.launch, copy))
+    return beside("Bandwidth of saxpy", ours, {"a copy": theirs}, _BANDWIDTH_TARGET, speed)

@@ -1,1 +1,57 @@
-"""Equality saturation beside egglog."""
+"""Equality saturation and rebuilding, beside egglog."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+
+import vyre as vy
+from benchmarks.egraph import peers
+from benchmarks.egraph.workloads import MAKERS, Rebuilding, Saturating
+from benchmarks.probes import in_new_process, seconds
+from benchmarks.rows import Row, beside, limited, memory
+from benchmarks.suite import Run, WrongResult
+
+WORKLOADS = tuple(MAKERS)
+PEERS = ("egglog",)
+METHOD = """
+Best of 3, each on a new graph. Both sides end with the same numbers of nodes and classes, and
+neither bans rules. egglog runs parsed commands through its low-level bindings, on one thread or on
+all, whichever is quicker. Rebuilding starts from 1M nodes that have just been rebuilt, and unites
+79% or 0.8% of 125,000 pairs of leaves.
+"""
+
+_RUNS = 3
+_TARGET = 2
+_MAX_BYTES = 200
+
+
+def _egglog(
+    work: Saturating | Rebuilding, threads: int, run: Run
+) -> tuple[float, tuple[int, int] | None]:
+    """Runs in a new process, as egglog reads its number of threads once."""
+    os.environ["RAYON_NUM_THREADS"] = str(threads)
+    shortest = math.inf
+    for _ in run.repeats(_RUNS):
+        graph, call = peers.prepared(work)
+        shortest = min(shortest, seconds(call))
+    return shortest, peers.sizes(graph) if threads == 1 else None
+
+
+def rows(run: Run) -> Iterator[Row]:
+    sizes = []
+    for name in run.names:
+        work, ours = MAKERS[name](run.quick), math.inf
+        theirs, expected = in_new_process(_egglog, work, 1, run)
+        if run.threads > 1:
+            theirs = min(theirs, in_new_process(_egglog, work, run.threads, run)[0])
+        run.settle()
+        for _ in run.repeats(_RUNS + 1):  # The first compiles.
+            g, call = work.ours(vy.device())
+            ours = min(ours, seconds(call))
+            if (found := (g.num_nodes, g.num_classes)) != expected:
+                raise WrongResult(f"{name}: nodes and classes are {found}, and egglog's {expected}")
+        sizes.append(g.nbytes / g.num_nodes)
+        yield beside(f"{work.title}: {g.num_nodes:,} nodes", ours, {"egglog": theirs}, _TARGET)
+    yield limited("Memory of a node, in the worst of them", max(sizes), _MAX_BYTES, memory)

@@ -89,4 +89,4 @@ def few_unions(quick: bool) -> Rebuilding:
     return Rebuilding("Rebuilding, few unions", 1000 if quick else 250_000, 8)
 
 
-WORKLOADS = sums, ring, many_unions, few_unions
+MAKERS = {make.__name__: make for make in (sums, ring, many_unions, few_unions)}

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_CACHED = 1 << 16  # Edges whose arrays fit the processor's cache.
+
 
 class Edges(NamedTuple):
     src: Any
@@ -20,8 +22,10 @@ def rmat(scale: int, degree: int = 16) -> Edges:
     src, dst = np.zeros((2, count), np.int32)
     for _ in range(scale):
         draw = rng.integers(0, 100, count, np.uint8)  # The quadrants get 57, 19, 19 and 5 in 100.
-        src += src + (draw >= 76)
-        dst += dst + (((draw >= 57) & (draw < 76)) | (draw >= 95))
+        for start in range(0, count, _CACHED):
+            rows, columns, part = (each[start : start + _CACHED] for each in (src, dst, draw))
+            rows += rows + (part >= 76)
+            columns += columns + (((part >= 57) & (part < 76)) | (part >= 95))
     names = rng.permutation(1 << scale).astype(np.int32)
     return Edges(names[src], names[dst], 1 - rng.random(count, np.float32), 1 << scale)
 

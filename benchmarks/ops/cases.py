@@ -38,7 +38,7 @@ def _bincount(xp: Any, x: Any) -> Any:
 
 
 CASES = {
-    "sort": Case("uniform u32", lambda n: (_keys(n),), _sort, 1),
+    "sort": Case("uniform u32", lambda n: (_keys(n),), _sort, 2),
     "argsort": Case("uniform u32, stable", lambda n: (_keys(n),), _argsort, 8),
     "compress": Case(
         "u32, a random half kept",

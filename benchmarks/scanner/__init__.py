@@ -1,1 +1,105 @@
 """vy.Scanner beside Hyperscan, ahocorasick_rs and ripgrep."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import vyre as vy
+from benchmarks.rows import Row, beside, mean, speed
+from benchmarks.scanner import peers, processes, workloads
+from benchmarks.scanner.workloads import Workload
+from benchmarks.suite import Run, WrongResult
+
+WORKLOADS = *workloads.NAMES, "compile", "stream", "startup"
+PEERS = "hyperscan", "ahocorasick_rs"
+METHOD = """
+The secrets are sought in Python's standard library, and the rest in 67 MB of the Sherlock Holmes
+text, repeated. vyre's matches are checked against Hyperscan's for literals, and RE2's otherwise.
+
+vyre gives the pattern, start and end of each pattern's own matches, in order, in an array.
+Hyperscan gives only ends, all of them, to a Python callback that keeps them. ahocorasick_rs gives a
+list of every occurrence. ripgrep only counts the matches of all patterns as one; it reads files,
+and its time to start and compile is taken off. With several threads, Hyperscan and ahocorasick_rs
+get the quicker of one call and the text shared among Python threads.
+
+Compiling, the stream and the command are measured in new processes, with a warm disk cache, and
+include importing the scanner. The command's figure is the best of 10 runs on a file of 4 kB, less
+the best of as many runs of `python -c "import numpy"` between them.
+"""
+
+_LEAST, _MEAN, _OVER_AHO_CORASICK = 0.5, 1, 4
+
+Costs = list[tuple[float, dict[str, float]]]
+
+
+def _check(workload: Workload, text: bytes, found: Any, ends: list[tuple[int, ...]]) -> None:
+    if workload.is_literal:
+        wanted, resume = [], {}
+        for number, end in ends:
+            start = end - len(workload.patterns[number].encode())
+            if start >= resume.get(number, 0):
+                wanted.append((number, start, end))
+                resume[number] = end
+        wanted.sort(key=lambda row: (row[1], row[0]))
+    else:
+        numbers = {number for number, _ in ends} | set(found["pattern"].tolist())
+        wanted = peers.re2_matches(workload, numbers, text)
+    if found.tolist() != wanted:
+        raise WrongResult(f"vyre and its peers disagree on {workload.title}")
+
+
+def _threads(count: int) -> str:
+    return f"{count} thread{'s' * (count > 1)}"
+
+
+def _speeds(name: str, run: Run, costs: dict[int, Costs]) -> Iterator[Row | str]:
+    workload, device = workloads.make(name, run.quick), vy.device()
+    title, text, files = workload.title, workload.text, workload.files
+    scanner = vy.Scanner(workload.patterns, workload.is_literal)
+    searches = {"Hyperscan": peers.hyperscan_search(tuple(workload.patterns), workload.is_literal)}
+    if workload.is_literal:
+        searches["ahocorasick_rs"] = peers.aho_corasick_search(workload)
+
+    def scan() -> list[tuple[Any, Any]]:
+        return list(scanner.scan_files(files)) if files else [(None, scanner.scan(text))]
+
+    def show(seconds: float) -> str:
+        return speed(seconds / len(text))
+
+    for path, found in scan():
+        part = path.read_bytes() if path else text
+        _check(workload, part, found, searches["Hyperscan"](part))
+    best = dict.fromkeys(searches, float("inf"))
+    for threads in costs:
+        os.environ["VYRE_NUM_THREADS"] = str(threads)
+        for peer, search in searches.items():
+            best[peer] = min(best[peer], peers.seconds(search, workload, threads, run))
+        ours, theirs, work = run.best(scan), dict(best), f"{title}, {_threads(threads)}"
+        costs[threads].append((ours, {"Hyperscan": best["Hyperscan"]}))
+        if threads == 1 and not (run.quick and name.startswith("secrets")):
+            ripgrep = peers.ripgrep_seconds(workload)
+            if isinstance(ripgrep, str):
+                yield f"For {title}, ripgrep {ripgrep}."
+            else:
+                theirs["ripgrep"] = ripgrep
+        slow = theirs.pop("ahocorasick_rs", None)
+        yield beside(work, ours, theirs, _LEAST, show)
+        if slow and threads == run.threads:
+            target = _OVER_AHO_CORASICK if name in workloads.WORD_LISTS else None
+            yield beside(work, ours, {"ahocorasick_rs": slow}, target, show)
+    if not (files or device.capabilities.shares_host_memory):
+        resident = run.best(partial(scanner.scan, device.array(text)))
+        yield beside(f"{title}, resident text", resident, costs[run.threads][-1][1], show=show)
+
+
+def rows(run: Run) -> Iterator[Row | str]:
+    costs: dict[int, Costs] = {threads: [] for threads in sorted({1, run.threads})}
+    for name in (name for name in workloads.NAMES if name in run.names):
+        yield from _speeds(name, run, costs)
+    for threads, each in costs.items():
+        if len(each) == len(workloads.NAMES):
+            yield mean(f"Geometric mean of the six, {_threads(threads)}", each, _MEAN)
+    yield from processes.rows(run)

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,19 +17,21 @@ import ahocorasick_rs
 import hyperscan
 import re2
 
-from benchmarks import timing
+from benchmarks import probes
 from benchmarks.scanner.workloads import Workload
+from benchmarks.suite import Run
 
 Search = Callable[[bytes], list[tuple[int, ...]]]
 
-_RIPGREP_PATIENCE = 15
+_RIPGREP_PATIENCE = 6
 
 
-def hyperscan_search(workload: Workload) -> Search:
+@cache
+def hyperscan_search(spelled: tuple[str, ...], is_literal: bool) -> Search:
     """(pattern, end) for every end of a match. It refuses the secrets if it is asked for starts."""
     database, own = hyperscan.Database(mode=hyperscan.HS_MODE_BLOCK), threading.local()
-    patterns = [pattern.encode() for pattern in workload.patterns]
-    database.compile(patterns, ids=list(range(len(patterns))), literal=workload.is_literal)
+    patterns = [pattern.encode() for pattern in spelled]
+    database.compile(patterns, ids=list(range(len(patterns))), literal=is_literal)
 
     def search(text: bytes) -> list[tuple[int, ...]]:
         if not hasattr(own, "scratch"):
@@ -64,7 +67,7 @@ def re2_matches(workload: Workload, numbers: set[int], text: bytes) -> list[tupl
     return sorted(found, key=lambda row: (row[1], row[0]))
 
 
-def seconds(search: Search, workload: Workload, threads: int) -> float:
+def seconds(search: Search, workload: Workload, threads: int, run: Run) -> float:
     """Threads take whole files, or parts of the text that were cut at line ends beforehand."""
     text, files = workload.text, workload.files
     if files:
@@ -77,9 +80,9 @@ def seconds(search: Search, workload: Workload, threads: int) -> float:
         return [search(item.read_bytes() if files else item) for item in share]
 
     if threads == 1:
-        return timing.best(lambda: work(shares[0]))
+        return run.best(lambda: work(shares[0]))
     with ThreadPoolExecutor(threads) as pool:
-        return timing.best(lambda: list(pool.map(work, shares)))
+        return run.best(lambda: list(pool.map(work, shares)))
 
 
 def _for_ripgrep(pattern: str) -> str:
@@ -88,17 +91,17 @@ def _for_ripgrep(pattern: str) -> str:
     return "(?:" + plain.replace("}}", r"\}\}") + ")"
 
 
-def ripgrep_seconds(workload: Workload, threads: int) -> float | str:
+def ripgrep_seconds(workload: Workload) -> float | str:
     """To count matches in files, less the time to start and compile; or why there is no figure."""
     if not shutil.which("rg"):
-        return "not installed"
+        return "was not installed"
     with tempfile.TemporaryDirectory() as name:
         patterns, text, empty = (Path(name, part) for part in ("patterns", "text", "empty"))
         spelled = workload.patterns if workload.is_literal else map(_for_ripgrep, workload.patterns)
         patterns.write_text("\n".join(spelled), "utf-8")
         text.write_bytes(b"" if workload.files else workload.text)
         empty.touch()
-        command = ["rg", "--no-config", "--count-matches", "--text", "--no-unicode", f"-j{threads}"]
+        command = ["rg", "--no-config", "--count-matches", "--text", "--no-unicode", "-j1"]
         command += ["--dfa-size-limit=1G", "--regex-size-limit=1G", f"--file={patterns}"]
         command += ["--fixed-strings"] if workload.is_literal else ["--multiline"]
 
@@ -111,11 +114,11 @@ def ripgrep_seconds(workload: Workload, threads: int) -> float | str:
 
         try:
             whole, start = (
-                min(timing.seconds(lambda paths=paths: run(*paths)) for _ in range(2))
+                min(probes.seconds(lambda paths=paths: run(*paths)) for _ in range(2))
                 for paths in (workload.files or [text], [empty])
             )
         except subprocess.TimeoutExpired:
-            return f"over {_RIPGREP_PATIENCE} s"
+            return f"took over {_RIPGREP_PATIENCE} s"
         except subprocess.CalledProcessError:
-            return "refused"
-        return whole - start if whole > start else "too quick to time"
+            return "refused the patterns"
+        return whole - start if whole > start else "was too quick to time"

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sysconfig
 from pathlib import Path
 from typing import NamedTuple
+
+from benchmarks.probes import ROOT
+from benchmarks.suite import Unavailable
 
 NAMES = ["names", "long-words", "words", "secrets", "secrets-folder", "classes"]
 WORD_LISTS = ["long-words", "words"]
@@ -22,8 +26,16 @@ class Workload(NamedTuple):
     files: list[Path] | None = None  # Which hold the text, if they are to be read while timed.
 
 
-def secret_patterns(data: Path) -> list[str]:
-    return (data / "text" / "secret-patterns.txt").read_text("utf-8").splitlines()
+def public(name: str) -> Path:
+    """A file of the public test data, which is not part of the repository."""
+    folder = Path(os.environ.get("VYRE_TEST_DATA", ROOT.parent / "shared" / "data")) / "text"
+    if not folder.is_dir():
+        raise Unavailable("it needs the public test data; set VYRE_TEST_DATA.")
+    return folder / name
+
+
+def secret_patterns() -> list[str]:
+    return public("secret-patterns.txt").read_text("utf-8").splitlines()
 
 
 def standard_library() -> list[Path]:
@@ -32,21 +44,21 @@ def standard_library() -> list[Path]:
     return [path for path in paths if not {"site-packages", "dist-packages"} & set(path.parts)]
 
 
-def make(name: str, data: Path, is_quick: bool) -> Workload:
+def make(name: str, is_quick: bool) -> Workload:
     if name.startswith("secrets"):
-        files, patterns = standard_library()[:: 50 if is_quick else 1], secret_patterns(data)
+        files, patterns = standard_library()[:: 50 if is_quick else 1], secret_patterns()
         text = b"".join(path.read_bytes() for path in files)
         if name == "secrets":
             return Workload(f"{len(patterns)} secrets, one buffer", patterns, False, text)
         return Workload(
             f"{len(patterns)} secrets, {len(files):,} files", patterns, False, text, files
         )
-    book = (data / "text" / "sherlock.txt").read_bytes()
+    book = public("sherlock.txt").read_bytes()
     prose = book if is_quick else book * (_PROSE_BYTES // len(book))
     if name == "names":
         return Workload(f"{len(_PEOPLE)} names", _PEOPLE, True, prose)
     if name == "classes":
         return Workload(f"{len(_NO_LITERAL)} with no literal", _NO_LITERAL, False, prose)
-    listed = data / "text" / ("words-10.txt" if name == "words" else "words-15.txt")
+    listed = public("words-10.txt" if name == "words" else "words-15.txt")
     words = listed.read_text("utf-8").splitlines()
     return Workload(f"{len(words):,} words", words, True, prose)

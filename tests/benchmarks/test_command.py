@@ -1,67 +1,75 @@
-"""The benchmarks run in processes of their own, which keeps Numba's threads out of the tests."""
+"""The suites run in processes of their own, which keeps their peers' threads out of the tests."""
 
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-EXACT = "mandelbrot collatz hash_mix nbody saxpy stencil binary_search csr_matvec".split()
+PAGE = ROOT / "docs" / "performance.md"
+BOTH = "beside Numba / Taichi" if find_spec("taichi") else "beside Numba"
+# The workloads to run, how many rows they give, and one of those.
+SUITES = {
+    "kernels": ("", 18, f"Geometric mean of the ten, {BOTH}"),
+    "programs": ("", 10, "chain, 1,001, beside numexpr"),
+    "optimiser": ("hour_of_week saxpy planning", 2, "hour_of_week, beside plain passes"),
+    "ops": ("sort argsort compress cumsum bincount", 5, "cumsum, u32 into u64, beside NumPy"),
+    "graph": ("", 19, "path: components, out-edges, beside SciPy"),
+    "scaling": ("sort rmat", 6, "rmat: pagerank"),
+    "scanner": ("long-words classes", 3, "2,663 words, 1 thread, beside ahocorasick_rs"),
+    "egraph": ("sums many_unions", 3, "A sum of 5 terms: 185 nodes, beside egglog"),
+    "duplicates": ("", 1, "40 files, 182 kB, beside datasketch"),
+    "cluster": ("", 4, "A lone tiny task, beside Dask"),
+    "webgpu": ("", 5, "A launch with a readback, beside plain wgpu"),
+}
 
 
 def python(*arguments):
     return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
 
 
-def rows(*arguments):
-    """The cells of the tables that the command prints, by the first cell of each row."""
-    done = python("-m", "benchmarks", *arguments)
-    assert done.returncode == 0, done.stderr
-    lines = [line.strip("|").split("|") for line in done.stdout.splitlines() if line[:1] == "|"]
-    return {first.strip(): [cell.strip() for cell in rest] for first, *rest in lines[2:]}
+@pytest.mark.parametrize("suite", SUITES)
+def test_a_suite_agrees_with_its_peers_and_quick_mode_writes_nothing(suite, request, monkeypatch):
+    if needs := {"scanner": "data", "webgpu": "webgpu"}.get(suite):
+        request.getfixturevalue(needs)
+    (names, count, row), before = SUITES[suite], PAGE.read_bytes()
+    monkeypatch.setenv("VYRE_NUM_THREADS", "1")
+    done = python("-m", "benchmarks", suite, "--quick", *(names and ["--only", *names.split()]))
+    assert done.returncode == 0, done.stdout + done.stderr
+    lines = done.stdout.splitlines()
+    assert f"{suite}: {row}: checked" in lines and len(lines) == count
+    assert PAGE.read_bytes() == before
 
 
-def test_every_kernel_agrees_with_numba():
-    results = {name: cells[-1] for name, cells in rows("--quick").items()}
-    close = {"entropy": "within 1e-05", "black_scholes": "within 0.0001"}
-    assert results == dict.fromkeys(EXACT, "equal") | close
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("kernel", "cannot run 'kernel'; choose from kernels, programs"),
+        ("ops --only shuffle", "cannot run 'shuffle'; choose from sort"),
+        ("kernels --device cuda", "cannot run 'kernels'; choose from ops, graph"),
+        ("--only sort", "--only needs one suite"),
+    ],
+)
+def test_what_cannot_run_is_refused_with_the_choices(arguments, message):
+    done = python("-m", "benchmarks", "--quick", *arguments.split())
+    assert done.returncode == 2 and message in done.stderr
 
 
-def test_names_choose_a_subset():
-    assert list(rows("--quick", "saxpy")) == ["saxpy"]
+def test_an_emulated_device_gives_no_figures():
+    done = python("-m", "benchmarks", "ops", "--only", "sort", "--device", "reference")
+    assert done.returncode == 1
+    assert "ops on reference: not run" in done.stdout and "emulated" in done.stdout
 
 
-def test_contiguous_arguments_are_not_copied():
-    results = {name: cells[-1] for name, cells in rows("copies").items()}
-    assert results == {"NumPy arrays": "met", "memoryviews": "met"}
-
-
-@pytest.mark.parametrize("arguments", [["saxpi"], ["--quick", "bandwidth"]])
-def test_a_name_that_cannot_run_is_refused_with_the_choices(arguments):
-    done = python("-m", "benchmarks", *arguments)
-    assert done.returncode == 2
-    assert f"cannot run {arguments[-1]!r}; choose from mandelbrot" in done.stderr
-
-
-def test_a_wrong_result_stops_the_run():
+def test_a_wrong_result_stops_a_suite():
     done = python(
         "-c",
-        "from benchmarks import numba_kernels, throughput\n"
+        "from benchmarks import kernels, suite\n"
+        "from benchmarks.kernels import numba_kernels\n"
         "numba_kernels.collatz = lambda starts, out: out.fill(0)\n"
-        "print(throughput.compare(['collatz']))",
+        "print(*kernels.rows(suite.Run(['collatz'], quick=True)))",
     )
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr == "collatz: 100 of 101 results differ from Numba's\n"
-
-
-def test_the_kernels_and_their_inputs_do_not_need_numba():
-    code = "import sys, benchmarks.kernels, benchmarks.workloads; print('numba' in sys.modules)"
-    assert python("-c", code).stdout == "False\n"
-
-
-def test_every_program_agrees_with_its_unfused_self_and_its_peers():
-    done = python("-m", "benchmarks.programs", "--quick")
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("unfused, jax") == 4
-    assert "unfused, jax, numexpr" in done.stdout
+    assert done.stderr.endswith("WrongResult: collatz: 100 of 101 results differ from Numba's\n")

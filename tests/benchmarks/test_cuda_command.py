@@ -21,11 +21,6 @@ def simulate_peers():
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 
 
-def rows(text):
-    lines = [line.strip("|").split("|") for line in text.splitlines() if line[:1] == "|"]
-    return {first.strip(): [cell.strip() for cell in rest] for first, *rest in lines[2:]}
-
-
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
 def test_the_cuda_c_compiles(cuda, arch):
     ptx = nvrtc.compile_source((ROOT / "benchmarks/cuda/kernels.cu").read_text(), arch).ptx
@@ -35,40 +30,18 @@ def test_the_cuda_c_compiles(cuda, arch):
 @isolated
 def test_all_three_sides_agree_and_a_wrong_result_stops_the_run():
     simulate_peers()
-    from benchmarks import workloads
-    from benchmarks.cuda import sides, throughput
+    from benchmarks import cuda
+    from benchmarks.cuda import sides
+    from benchmarks.suite import Run, Unavailable, WrongResult
 
+    with pytest.raises(Unavailable, match="figures need a real device"):
+        next(cuda.rows(Run(["saxpy"])))
+    assert stand_in.count("kernels run") == 0
     # Numba's simulator hashes with NumPy's scalars, which warn when they wrap.
     warnings.filterwarnings("ignore", "overflow encountered")
-    results = {name: cells[-1] for name, cells in rows(throughput.compare(workloads.NAMES)).items()}
-    close = {"entropy": "within 1e-05", "black_scholes": "within 0.0001"}
-    assert results == dict.fromkeys(EXACT, "equal") | close
+    *rows, _ = cuda.rows(Run(cuda.WORKLOADS, quick=True))
+    targets = [*["at least 0.95x"] * 10, "at least 0.85x", "at least 1x"]
+    assert [row.target for row in rows] == targets
     sides.raw_kernel = lambda name: lambda *launch: None
-    with pytest.raises(SystemExit, match="collatz: 100 of 101 results differ from CUDA C's"):
-        throughput.compare(["collatz"])
-
-
-@isolated
-def test_the_code_that_measures_runs_to_its_end():
-    simulate_peers()
-    from benchmarks import workloads
-    from benchmarks.cuda import launch, timing
-    from benchmarks.cuda.__main__ import sections
-
-    make = workloads.make
-    workloads.make = lambda name: make(name, tiny=True)
-    timing._DELAY_BYTES = timing._RUNS = timing._LAUNCHES = launch._RUNS = 1
-    _, *tables = sections(["saxpy", "bandwidth", "launch"], quick=False)
-    targets = [cells[-2] for table in tables for cells in rows(table).values()]
-    assert targets == ["at least 0.95x", "at least 0.85x", "at most 1x"]
-
-
-@isolated
-def test_the_command_refuses_the_stand_in():
-    simulate_peers()
-    from benchmarks.cuda.__main__ import main
-
-    sys.argv[1:] = ["saxpy"]
-    with pytest.raises(SystemExit, match="Figures need a real GPU"):
-        main()
-    assert stand_in.count("kernels run") == 0
+    with pytest.raises(WrongResult, match="collatz: 100 of 101 results differ from CUDA C's"):
+        next(cuda.rows(Run(["collatz"], quick=True)))

@@ -1,5 +1,4 @@
 import io
-import subprocess
 import sys
 from pathlib import Path
 
@@ -118,9 +117,3 @@ def test_without_dask_a_scheduler_needs_the_extra(run, tmp_path, monkeypatch):
 
 def test_an_empty_folder_has_no_groups(run, tmp_path):
     assert run(tmp_path) == "0 groups among 0 files\n"
-
-
-def test_datasketch_finds_the_same_planted_duplicates():
-    command = [sys.executable, "-m", "benchmarks.duplicates", "--quick"]
-    done = subprocess.run(command, cwd=scripts.EXAMPLES.parent, capture_output=True, text=True)
-    assert done.stdout == "Both find the planted duplicates.\n", done.stderr

@@ -15,7 +15,7 @@ from vyre.passes.pipeline import optimise
 
 X = np.array([-(2**31), -1000, -7, -1, 0, 1, 6, 7, 999, 2**31 - 1] * 7, np.int32)
 N = len(X)
-CASES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/selfhost/programs.py"))["CASES"]
+CASES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/optimiser/programs.py"))["CASES"]
 
 
 def compiled(kernel, *args):

@@ -12,7 +12,7 @@ Edge = tuple[int, int]
 # Given each vertex's successors, `has_detour` for many pairs; or None if it cannot run here.
 FindDetours = Callable[[Mapping[int, set[int]], Sequence[Edge]], list[bool] | None]
 
-# Past this many visits, loading and running a FindDetours is quicker (make bench-selfhost).
+# Past this many visits, loading and running a FindDetours is quicker (benchmarks/optimiser).
 BATCH_VISITS = 1_000_000
 _SAMPLE = 32
 

@@ -19,7 +19,8 @@ from vyre.runtime.lru import Lru
 pytest.importorskip("cuda.bindings.nvrtc", reason="needs the cuda extra")
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[3])
-    from benchmarks import kernels, workloads
+    from benchmarks.kernels import ours as kernels
+    from benchmarks.kernels import workloads
 
 ARCHS = "sm_80", "sm_90"
 

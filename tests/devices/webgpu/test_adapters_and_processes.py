@@ -101,10 +101,6 @@ def test_without_wgpu_the_device_says_what_to_install():
     assert "pip install '.[webgpu]'" in python("-c", textwrap.dedent(script))
 
 
-def test_the_benchmark_compares_results_and_prints_its_rows(webgpu):
-    assert python("-m", "benchmarks.webgpu", "--quick").count("at most 1.3x") == 5
-
-
 def test_a_long_loop_runs_to_its_end(webgpu):
     @vy.kernel
     def count(x: InOut[i32]):

@@ -1,4 +1,4 @@
-"""Seeded inputs for each kernel of kernels.py, at full size or tiny."""
+"""Seeded inputs for each kernel of ours.py, at full size or tiny."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+
+from benchmarks.suite import WrongResult
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Workload:
         """The inputs with 32-bit scalars, for a peer that takes its types from its arguments."""
         narrow = {float: np.float32, int: np.int32}
         return tuple(narrow[type(v)](v) if type(v) in narrow else v for v in self.inputs)
+
+    def check(self, name: str, peer: str, found: Any, expected: Any) -> None:
+        if wrong := np.count_nonzero(~np.isclose(found, expected, rtol=0, atol=self.tolerance)):
+            raise WrongResult(f"{name}: {wrong:,} of {found.size:,} results differ from {peer}'s")
 
 
 def _uniform(rng: Generator, low: float, high: float, *shape: int) -> NDArray[np.float32]:

@@ -8,8 +8,9 @@ from itertools import chain
 import numpy as np
 
 import vyre as vy
-from benchmarks import tables
 from benchmarks.programs.ours import blend, diffuse
+from benchmarks.rows import beside, duration
+from benchmarks.suite import WrongResult
 from vyre.api.signatures import Call
 from vyre.planner.facts import Facts
 from vyre.planner.groups import conflict
@@ -87,20 +88,18 @@ def _timed(call):
     return call(), time.process_time() - began
 
 
-def measure(counts):
+def rows(run):
     """It must come first in its process, to see what the first use of each algorithm costs."""
-    rows = []
-    for count in counts:
-        for name, (in_python, on_graph) in questions(count).items():
-            expected, python = _timed(in_python)
-            found, first = _timed(on_graph)
-            if found != expected:
-                raise SystemExit(f"{name}: vy.graph and Python disagree")
-            again = min(_timed(on_graph)[1] for _ in range(3))
-            rows.append([name, f"{count:,}", *map(tables.duration, (python, first, again))])
-    return tables.table(
-        "The planner's questions",
-        ["Question", "Steps", "Python", "vy.graph", "vy.graph again"],
-        sorted(rows, key=lambda row: row[0]),
-        "Processor time. At the least size, the first call also loads the algorithm's kernels.",
-    )
+    count = 30 if run.quick else 6000
+    for name, (in_python, on_graph) in questions(count).items():
+        expected, python = _timed(in_python)
+        found, first = _timed(on_graph)
+        if found != expected:
+            raise WrongResult(f"{name}: vy.graph and Python disagree")
+        again = min(_timed(on_graph)[1] for _ in range(3))
+        figures = f"{duration(again)}, first {duration(first)}"
+        if name == "cycle checks":
+            row = beside(f"The planner's {name}, {count:,} steps", again, {"Python": python})
+            yield row._replace(ours=figures)
+        else:
+            yield f"The planner's {name} take {duration(python)} in Python; `vy.graph`: {figures}."

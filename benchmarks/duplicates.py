@@ -1,27 +1,36 @@
-"""Measure examples/near_duplicates.py beside datasketch, on files with planted duplicates."""
+"""examples/near_duplicates.py beside datasketch, on files with planted duplicates."""
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import runpy
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from datasketch import MinHash, MinHashLSH
 from scipy.cluster.hierarchy import DisjointSet
 
-from benchmarks.tables import at_least, duration, table
-from benchmarks.timing import best, seconds
+from benchmarks.probes import ROOT, timed
+from benchmarks.rows import Row, beside, memory
+from benchmarks.suite import Run, WrongResult
 
-_EXAMPLES = Path(__file__).parents[2] / "examples"
+_EXAMPLES = ROOT / "examples"
 sys.path.append(str(_EXAMPLES))
 _EXAMPLE = runpy.run_path(str(_EXAMPLES / "near_duplicates.py"))
 _SHINGLE, _HASHES, _BANDS, _BLANKS = map(_EXAMPLE.get, ("SHINGLE", "HASHES", "BANDS", "BLANKS"))
 _THRESHOLD, _TARGET, _RECALL_SLACK = 0.7, 20, 0.03
 _WORDS, _VOCABULARY = 700, 20_000
+
+WORKLOADS = ("planted",)
+PEERS = ("datasketch",)
+METHOD = f"""
+`examples/near_duplicates.py`, from reading the files to the groups, with {_SHINGLE}-byte shingles,
+{_HASHES} hashes, {_BANDS} bands and a threshold of {_THRESHOLD}. Every fourth file is a planted
+near-duplicate. vyre has all its threads; datasketch has one, its default hash and one run.
+"""
 
 
 def _plant(folder: Path, count: int) -> tuple[list[Path], set[tuple[int, int]]]:
@@ -56,32 +65,15 @@ def _theirs(paths: list[Path]) -> list[list[int]]:
     return [sorted(group) for group in groups.subsets()]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.duplicates", description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="only compare results, on few files")
-    quick = parser.parse_args().quick
+def rows(run: Run) -> Iterator[Row | str]:
     with tempfile.TemporaryDirectory() as folder:
-        paths, planted = _plant(Path(folder), 40 if quick else 4000)
-        found = [_ours(paths)]
-        theirs = seconds(lambda: found.append(_theirs(paths)))
+        paths, planted = _plant(Path(folder), 40 if run.quick else 4000)
+        expected, theirs = timed(lambda: _theirs(paths))
+        found = _ours(paths), expected
         pairs = [{p for g in groups for p in itertools.combinations(g, 2)} for groups in found]
         recalls = [len(side & planted) / len(planted) for side in pairs]
         if recalls[0] < recalls[1] - _RECALL_SLACK or pairs[0] - planted:
-            raise SystemExit(f"recalls of {recalls}, and {len(pairs[0] - planted)} false pairs")
-        if quick:
-            print("Both find the planted duplicates.")
-            return
-        ours, size = best(lambda: _ours(paths)), sum(path.stat().st_size for path in paths)
-    header = ["Files", "Recall, vyre", "Recall, datasketch", "vyre", "datasketch", "Speed-up"]
-    row = [f"{len(paths):,}, {size / 1e6:.0f} MB", *(f"{recall:.1%}" for recall in recalls)]
-    row += [duration(ours), duration(theirs), *at_least(theirs / ours, _TARGET)]
-    note = (
-        f"From reading the files to the groups, with {_SHINGLE}-byte shingles, {_HASHES} hashes, "
-        f"{_BANDS} bands and a threshold of {_THRESHOLD}. vyre has every core and its best of five "
-        "runs; datasketch has one thread, its default hash and one run."
-    )
-    print(table("Near-duplicates", [*header, "Target", "Result"], [row], note))
-
-
-if __name__ == "__main__":
-    main()
+            raise WrongResult(f"recalls of {recalls}, and {len(pairs[0] - planted)} false pairs")
+        ours, size = run.best(lambda: _ours(paths)), sum(path.stat().st_size for path in paths)
+    yield beside(f"{len(paths):,} files, {memory(size)}", ours, {"datasketch": theirs}, _TARGET)
+    yield "vyre finds {:.1%} of the planted pairs, and datasketch {:.1%}.".format(*recalls)

@@ -1,21 +1,21 @@
-"""Print how long a kernel's first call takes: `python -m benchmarks.first_call SIDE NAME`."""
+"""Print how long a first call takes: `python -m benchmarks.kernels.first_call SIDE NAME`."""
 
 from __future__ import annotations
 
 import sys
 
-from benchmarks import workloads
-from benchmarks.timing import seconds
+from benchmarks.kernels import workloads
+from benchmarks.probes import seconds
 
 
 def first_call(side: str, name: str) -> float:
     work = workloads.make(name, tiny=True)
     # Only one side is imported, so that it cannot load LLVM for the other.
     if side == "vyre":
-        from benchmarks import kernels
+        from benchmarks.kernels import ours
 
-        return seconds(lambda: getattr(kernels, name)[work.grid](*work.args))
-    from benchmarks import numba_kernels
+        return seconds(lambda: getattr(ours, name)[work.grid](*work.args))
+    from benchmarks.kernels import numba_kernels
 
     return seconds(lambda: getattr(numba_kernels, name)(*work.typed_inputs, work.out))
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
 import vyre as vy
-from benchmarks.generated import SHAPES, Shape, source
-from benchmarks.tables import at_most, duration, table
+from benchmarks.kernels.generated import SHAPES, Shape, source
+from benchmarks.rows import Row, duration, limited, times
+from benchmarks.suite import Run
 
-_SIZES = 1_000, 3_000, 10_000
-_RUNS = 3
+_SIZES, _TINY_SIZES = (1_000, 3_000, 10_000), (20, 40)
+_RUNS = 2
 # Linear is 1 and quadratic is 10. The margin is for noise and the processor's caches.
 _TARGET = 1.5
 
@@ -32,21 +34,14 @@ def _compile(shape: Shape, size: int, seed: int) -> tuple[float, int]:
     return taken, sum(1 for _ in compiled.body.walk())
 
 
-def measure() -> str:
-    rows = []
+def growth(run: Run) -> Iterator[Row]:
     for name, shape in SHAPES.items():
-        _compile(shape, 100, 0)  # The first compilation in a process also loads LLVM.
-        costs: list[float] = []
-        for size in _SIZES:
+        _compile(shape, 10, 0)  # The first compilation in a process also loads LLVM.
+        costs = []
+        for size in _TINY_SIZES if run.quick else _SIZES:
             # Each seed gives another kernel, which no cache holds.
-            taken, operations = min(_compile(shape, size, seed) for seed in range(_RUNS))
-            cost = taken / operations
-            growth = at_most(cost / min(costs), _TARGET) if costs else ["", "", ""]
-            costs.append(cost)
-            rows.append([name, f"{operations:,}", duration(taken), duration(cost), *growth])
-    header = ["Kernel", "Operations", "Time", "Per operation", "Growth", "Target", "Result"]
-    note = (
-        f"Best of {_RUNS}, from source text to the first result, with a cold cache. Growth is "
-        f"the time per operation over the lowest at a smaller size; up to {_TARGET}x is linear."
-    )
-    return table("Compile time", header, rows, note)
+            taken, operations = min(_compile(shape, size, seed) for seed in run.repeats(_RUNS))
+            costs.append(taken / operations)
+        most = max(cost / min(costs[:k]) for k, cost in enumerate(costs) if k)
+        row = limited(f"Compiling {operations:,} operations: {name}", most, _TARGET, times)
+        yield row._replace(ours=f"{duration(taken)}, growth {row.ours}")

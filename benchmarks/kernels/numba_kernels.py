@@ -1,4 +1,4 @@
-"""The kernels of kernels.py for Numba: the same algorithms, types and arguments.
+"""The kernels of ours.py for Numba: the same algorithms, types and arguments.
 
 Numba widens float32 to float64 beside a Python float, and uint32 to 64 bits in any arithmetic.
 The casts keep it in the narrow types, where its code is fastest and its results match.

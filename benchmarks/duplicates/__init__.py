@@ -1,1 +1,0 @@
-"""examples/near_duplicates.py beside datasketch."""
