@@ -117,6 +117,64 @@ def test_a_fault_in_a_shared_scalar_loop_has_the_index_of_its_own_lane(culprit):
     assert (caught.value.index, caught.value.length) == (100 + culprit, 9)
 
 
+ROWS = "ends: In, shift: In, x: In[u8], out: InOut[i32]"
+ALONG_ROWS = """
+i = vy.global_id()
+for k in range(ends[i], ends[i + 1]):
+    out[i] = out[i] * 3 + x[k + shift[0]] - vy.unpack(u16, x, k)
+"""
+
+
+@pytest.mark.parametrize("width", [1, 4])
+@pytest.mark.parametrize("dtype", ["i4", "i8", "u4"])
+def test_a_row_that_is_tested_in_advance_gives_the_same_values_and_faults(dtype, width):
+    main, x = kernel(ROWS, ALONG_ROWS), np.random.default_rng(0).integers(0, 256, 4200, "u1")
+    top = np.iinfo(dtype).max
+
+    def expected(start, stop, shift):
+        total = 0
+        for k in range(start, stop):
+            for index, span in [(k + shift, 1), (k, 2)]:
+                if not 0 <= index <= len(x) - span:
+                    return "fault", index
+            total = (total * 3 + int(x[k + shift]) - int(x[k]) - 256 * int(x[k + 1])) % 2**32
+        return "value", total
+
+    rows = [(0, 9, 0), (9, 9, 9999), (9, 2, 0), (0, 4096, 3), (0, 4097, 3), (4190, 4199, 1)]
+    rows += [(4190, 4200, 0), (4190, 4199, 2), (top - 3, top, 0), (5, top, 0), (top, 0, 0)]
+    rows += [(-1, 5, 1), (0, 5, -1), (1, 5, -1), (-top - 1, top, 0)] * (dtype != "u4")
+    with forced(width, serial=True):
+        for start, stop, shift in rows:
+            # Only the first row can have any length.
+            ends, out = np.array([start, *[stop] * 4], dtype), np.zeros(4, "i4")
+            args = ends, np.array([shift], dtype), x, out
+            try:
+                main[4](*args)
+                found = "value", int(out[0]) % 2**32
+            except IndexError as fault:
+                found = "fault", fault.index
+            assert found == expected(start, stop, shift)
+        assert "swept" in main.inspect(4, *args).source
+
+
+def test_an_atomic_extreme_returns_the_old_element_whether_or_not_it_wins():
+    body = "for k in range(len(x)):\n  old[k] = vy.atomic_max(best, 0, x[k])"
+    main = kernel("x: In[f32], best: InOut[f32], old: Out[f32]", body)
+    x, old = np.array([-3, -0.0, 0, -0.0, 2, 1, np.nan, 5], "f4"), np.zeros(8, "f4")
+    best = np.array([-1], "f4")
+    with forced():
+        main[1](x, best, old)
+        assert "load atomic" in main.inspect(1, x, best, old).source
+    assert repr([*old.tolist(), best.item()]) == "[-1.0, -1.0, -0.0, 0.0, 0.0, 2.0, 2.0, nan, nan]"
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_a_test_of_both_ends_of_a_range_holds_for_negative_numbers(width):
+    body = "k, n = x[i] - 4, x[69 - i] - 4\n"
+    body += "out[i] = (0 <= k and k < 3) + 2 * (0 <= k and k < n) + 4 * (1 <= k and k < len(x))"
+    assert assert_agrees(one_axis(body), 70, width=width).ir.count("= and ") == 2
+
+
 def test_a_kernel_that_prints_at_one_place_runs_every_invocation(capsys):
     assert_agrees(one_axis("if i == 5:\n    print(i)\nout[i] = i"), 70)
     assert capsys.readouterr().out == "5\n5\n"

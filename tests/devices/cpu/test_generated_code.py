@@ -30,6 +30,12 @@ while z > 1:
     z, steps = z // 2, steps + 1
 out[i] = i64(steps)
 """
+ROW_SUM = """
+total = 0
+for k in range(x[i], x[i + 1]):
+    total += x[x[k]]
+out[i] = total
+"""
 SEARCH = """
 low, high, key = 0, len(x), out[i]
 while low < high:
@@ -128,6 +134,11 @@ def test_a_streaming_kernel_prefetches_each_row_that_it_reads_once():
     text = generate(variant_of(kernel("x: In, out: Out", body), (8, 8), *arrays), AVX2).text
     assert text.count("call void @llvm.prefetch") == 2
     assert re.search(r"vmovntps\s+%ymm", jit.assembly(text, AVX2))
+
+
+def test_quiet_checks_do_not_make_an_uneven_loop_gather():
+    patterns = [pattern for _, pattern in generated(ROW_SUM, AVX2, "i4", 'checks="quiet"').accesses]
+    assert "scalar" in patterns and "gather" not in patterns
 
 
 def test_a_loop_that_only_counts_blends_nothing_in_its_iterations():

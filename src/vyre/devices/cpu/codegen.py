@@ -16,6 +16,7 @@ from vyre.passes.exits import split_uniform_exits
 from vyre.passes.interior import specialise_interior
 from vyre.passes.invariants import hoist_invariants
 from vyre.passes.pipeline import optimise
+from vyre.passes.range_tests import merge_range_tests
 from vyre.passes.rows import loop_over_last_axis
 from vyre.runtime.variant import Variant
 
@@ -68,8 +69,8 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
     interior, size = None, sum(1 for _ in general.body.walk())
     if not general.workgroup and size <= _MAX_SPECIALISED:
         interior = specialise_interior(general)
-        interior = interior._replace(kernel=split_uniform_exits(interior.kernel))
-    general = split_uniform_exits(general)
+        interior = interior._replace(kernel=merge_range_tests(split_uniform_exits(interior.kernel)))
+    general = split_uniform_exits(general if interior else merge_range_tests(general))
     main = interior.kernel if interior else general
     # The edges share the interior's width, and may print where the interior does not.
     width = 1 if general.uses(ops.PRINT) else width

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import groupby
 
 from vyre.analysis.effects import constant_range
-from vyre.devices.cpu.counters import Counter, iteration_counts
+from vyre.devices.cpu.counters import Counter, iteration_counts, swept_checks
 from vyre.devices.cpu.lanes import Reg
 from vyre.devices.cpu.llvm import Phi
 from vyre.devices.cpu.outlining import Outlining
@@ -34,6 +34,9 @@ def _fuel(loop: Op, per_operation: int) -> int:
 
 
 class Control(Outlining):
+    is_edge = False  # Whether it runs too seldom to be worth more code.
+    passed: Container[Op] = ()  # Checks that were made ahead of their loop.
+
     def region(self, region: Region) -> None:
         sources = dict(self.streams.sources) if self.streams else {}
         self.operations(region.ops)
@@ -46,8 +49,8 @@ class Control(Outlining):
         elif op in self.schedule.serial and not self.is_scalar:
             self.serial_loop(op)
         elif op.is_loop:
-            self.loop(op)
-        else:
+            self.sweep(op)
+        elif op not in self.passed:
             self.straight(op)
 
     def edge(self, values: Sequence[Value], into: Sequence[Value]) -> Edge:
@@ -106,15 +109,50 @@ class Control(Outlining):
             regs = regs or [sides[0][k]]
             self.define(result, self.select(condition, *regs) if len(regs) == 2 else regs[0])
 
-    def loop(self, op: Op) -> None:
+    def sweep(self, op: Op) -> None:
+        """A loop. A scalar one along arrays gets a second version that tests all in advance.
+
+        That serves a range which is short, and in bounds at both ends. It needs no fuel as it goes.
+        """
+        checks = swept_checks(op) if self.is_scalar and not self.is_edge else {}
+        if not checks:
+            self.loop(op)
+            return
+        code, (start, stop, one) = self.code, self.get_all(op.args[:3])
+        checked, done = code.label("checked"), code.label("swept")
+        reach = self.apply(ops.SUB, self.apply(ops.SUB, stop, start), one)
+        unsigned = reach._replace(type=reach.type.unsigned)
+        doubts = [self.apply(ops.LE, self.constant(unsigned.type, _SHORT_LOOP), unsigned)]
+        for check, offset in checks.items():
+            first, length = self.apply(ops.ADD, start, self.get(offset)), self.get(check.args[1])
+            doubts += [
+                self.fails(check, [k, length]) for k in (first, self.binary("add", first, reach))
+            ]
+        for doubt in doubts:
+            code.branch(doubt.text, checked, cleared := code.label("cleared"))
+            code.start(cleared)
+        trips = code(f"add i64 {self.cast(unsigned, U64).text}, 1")
+        self.burn(code(f"mul i64 {trips}, {_fuel(op, 1)}"))
+        accesses, self.passed = len(self.shared.accesses), checks
+        self.loop(op, prepaid=True)
+        del self.shared.accesses[accesses:]
+        quick, self.passed = self.edge(op.results, op.results), ()
+        code.jump(done)
+        code.start(checked)
+        self.loop(op)
+        slow = self.edge(op.results, op.results)
+        code.enter(done)
+        self.define_all(op.results, self.phis([quick, slow])[0])
+
+    def loop(self, op: Op, prepaid: bool = False) -> None:
         code, outer = self.code, self.mask
         streams, self.streams = self.streams, None
         diverges = not self.is_scalar and self.uniformity.diverges(op)
         counter = Counter(self, op) if op.code is ops.FOR else None
         fuel = _fuel(op, 1 if self.is_scalar else 2)
         trips = constant_range(op)
-        prepaid = trips is not None and not trips[_SHORT_LOOP:]
-        if trips is not None and prepaid:
+        if not prepaid and trips is not None and not trips[_SHORT_LOOP:]:
+            prepaid = True
             self.burn(fuel * len(trips))
 
         # The state: what the loop carries, the counter, and the mask and results if lanes part.
@@ -201,7 +239,7 @@ class Control(Outlining):
             if abreast > 1:
                 self.loop_abreast(op, scopes)
             else:
-                self.loop(op)
+                self.sweep(op)
             for at, self.regs in scopes.items():
                 for result, buffer in zip(op.results, outputs, strict=True):
                     element = self.memory_type(result.scalar, False)

@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from vyre.devices.cpu.gang import Gang
 from vyre.devices.cpu.lanes import Reg
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Op
+from vyre.ir.nodes import Const, Op, Value
+from vyre.ir.ops import Effect
+
+_MAX_SWEEP = 40
 
 
 def iteration_counts(loop: Op, mask_bits: int) -> dict[int, Const]:
@@ -24,6 +27,29 @@ def iteration_counts(loop: Op, mask_bits: int) -> dict[int, Const]:
             if fits and all(leave.args[1 + k] is param for leave in exits):
                 found[k] = add.args[1]
     return found
+
+
+def swept_checks(loop: Op) -> dict[Op, Value]:
+    """The checks of `k + offset` in a small, plain `for k` that counts by one, with the offsets."""
+    if loop.code is not ops.FOR or loop.args[2] != Const(loop.args[2].scalar, 1):
+        return {}
+    inside, index = list(loop.body.walk()), loop.body.params[0]
+    if index.scalar.bits < 32 or len(inside) > _MAX_SWEEP or not all(map(_is_plain, inside)):
+        return {}
+    varying = {*loop.body.params, *(result for op in inside for result in op.results)}
+    found: dict[Op, Value] = {}
+    for op in loop.body.ops:
+        if op.code is ops.CHECK_INDEX and op.args[1] not in varying:
+            add = op.args[0].made_by(ops.ADD)
+            a, b = add.args if add else (op.args[0], Const(index.scalar, 0))
+            if index in (a, b) and (offset := b if a is index else a) not in varying:
+                found[op] = offset
+    return found
+
+
+def _is_plain(op: Op) -> bool:
+    is_shared = op.code.effect in (Effect.COLLECTIVE, Effect.ALLOCATE)
+    return not (op.is_loop or op.code is ops.EXIT or is_shared)
 
 
 class Counter:

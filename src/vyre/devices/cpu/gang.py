@@ -98,7 +98,7 @@ class Gang(Memory):
         code.do("ret void")
         code.start(go_on)
 
-    def burn(self, fuel: int) -> None:
+    def burn(self, fuel: int | str) -> None:
         """Let the runtime share out the work, see Ctrl-C or stop the kernel, every so often."""
         code = self.code
         left = code(f"sub i64 {code(f'load i64, ptr {self.fuel}')}, {fuel}")

@@ -190,6 +190,7 @@ class Grid:
         lanes = self.extreme("smin", left, code(f"load i64, ptr {edge_lanes}"))
         code.do(f"store i64 {width}, ptr {edge_lanes}")
         gang = self.body(Control, self.kernel, edges)
+        gang.is_edge = interior is not None
         gang.ids[self.kernel.grid_rank - 1] = self.narrow(position.name)
         if width > 1:
             gang.mask = gang.apply(ops.LT, Reg(I32, "0", 1), Reg(I32, self.narrow(lanes)))

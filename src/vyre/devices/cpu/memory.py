@@ -11,6 +11,7 @@ from vyre.devices.cpu.lanes import Reg
 from vyre.devices.cpu.patterns import Pattern
 from vyre.ir import ops
 from vyre.ir.nodes import Op
+from vyre.ir.ops import OpCode
 from vyre.ir.types import BOOL, I64, ScalarType
 
 
@@ -277,9 +278,23 @@ class Memory(Arithmetic):
         elif op.attr in ("min", "max") and not type.is_signed:
             operation = "u" + op.attr
         operand = f"{self.memory_type(type, False)} {self.to_memory(values[0])}"
-        return self.from_memory(
-            type, self.code(f"atomicrmw {operation} ptr {pointer}, {operand} acq_rel"), False
-        )
+        locked = f"atomicrmw {operation} ptr {pointer}, {operand} acq_rel"
+        if op.attr in ("min", "max") and type is not BOOL:
+            return self._unless_settled(ops.OPCODES[op.attr], pointer, values[0], locked)
+        return self.from_memory(type, self.code(locked), False)
+
+    def _unless_settled(self, extreme: OpCode, pointer: str, value: Reg, locked: str) -> Reg:
+        """Most candidates lose, and a plain load can tell so without taking the line."""
+        code, type = self.code, llvm.scalar_type(value.type)
+        before, lock, done = code.block, code.label("lock"), code.label("updated")
+        load = f"load atomic {type}, ptr {pointer} acquire, align {value.type.size}"
+        seen = value._replace(text=code(load))
+        same = self.compare(ops.EQ, self._raw(seen), self._raw(self.apply(extreme, seen, value)))
+        code.branch(same.text, done, lock)
+        code.start(lock)
+        old = code(locked)
+        code.enter(done)
+        return value._replace(text=code.phi(type, (seen.text, before), (old, lock)).name)
 
     def _raw(self, value: Reg) -> Reg:
         to = value.type.unsigned

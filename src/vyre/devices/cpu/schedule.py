@@ -50,6 +50,7 @@ class _Model:
         self.uniformity = Uniformity(kernel, Ranges(kernel))
         self.contiguous = contiguous
         self.target = target
+        self.is_quiet = kernel.checks == "quiet"
         self.serial: dict[Op, int] = {}
         self.width = 1
 
@@ -114,6 +115,8 @@ class _Model:
             return self.loop(op)
         if op.code is ops.IF:
             (then, one), (otherwise, other) = (self.region(arm) for arm in op.regions)
+            if self.uniformity.diverges(op) and self.is_quiet_check(op):
+                return then + 8, one + width
             if self.uniformity.diverges(op):
                 return then + otherwise + 8, (one + other) / 2 + _MISPREDICTION * width
             return (then + otherwise) / 2 + 1, (one + other) / 2 + width
@@ -134,6 +137,11 @@ class _Model:
         return (scalar + 2 * (op.code.effect is not Effect.PURE)) * self.vectors(
             size
         ), scalar * width
+
+    def is_quiet_check(self, branch: Op) -> bool:
+        """Whether it only guards an access, and so is nearly always taken."""
+        effects = [[op.code.effect for op in arm.ops] for arm in branch.regions]
+        return self.is_quiet and effects in ([[Effect.READ], []], [[Effect.WRITE], []])
 
     def lacks_wide_form(self, op: Op) -> bool:
         if op.code is ops.CAST and not self.target.has_mask_registers:
