@@ -12,10 +12,10 @@ from benchmarks.suite import Run
 WORKLOADS = *NAMES, "bandwidth", "launch", "copies", "first_call", "import", "compile_time"
 PEERS = "numba", "taichi"
 METHOD = """
-All three sides have the same algorithms, types and threads, work in place on NumPy arrays, and have
-no fast math. Only vyre checks bounds. Numba has `parallel=True`. Taichi runs its CPU back end in a
-process of its own; it has no `erf`, so its Black-Scholes uses a short polynomial. Results are
-equal, but for entropy (within 1e-5) and Black-Scholes (1e-4).
+The three sides have the same algorithms, types and threads, no fast math, and no timed copies.
+Only vyre checks bounds. Numba has `parallel=True`. Taichi runs its CPU back end in a process of its
+own, on NumPy arrays, or for the stencil on its own fields; it has no `erf`, so its Black-Scholes
+uses a short polynomial. Results are equal, but for entropy (within 1e-5) and Black-Scholes (1e-4).
 
 Bandwidth counts bytes read and bytes written; the copy is `np.copyto`, on one thread or on all. A
 tiny launch is the best mean of 20,000 in a row. What a launch allocates is the peak from

@@ -14,6 +14,14 @@ def array(dtype, ndim=1):
 
 F32s, F32Grid, I32s, I32Grid = array(f32), array(f32, 2), array(i32), array(i32, 2)
 U8s, U32s, I64s = array(u8), array(u32), array(i64)
+# A field has its shape compiled in. Only the stencil gains clearly by that.
+Field = ti.template()
+
+
+def field(values):
+    made = ti.field(f32, values.shape)
+    made.from_numpy(values)
+    return made
 
 
 @ti.kernel
@@ -105,7 +113,7 @@ def saxpy(a: f32, x: F32s, y: F32s, out: F32s):
 
 
 @ti.kernel
-def stencil(a: F32Grid, out: F32Grid):
+def stencil(a: Field, out: Field):
     for i in range(1, a.shape[0] - 1):
         for j in range(1, a.shape[1] - 1):
             out[i, j] = 0.2 * (a[i, j] + a[i - 1, j] + a[i + 1, j] + a[i, j - 1] + a[i, j + 1])

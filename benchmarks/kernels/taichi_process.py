@@ -36,8 +36,10 @@ def _kernels(threads: int, folder: str) -> Any:
 
 def seconds(name: str, expected: Any, run: Run, folder: str) -> float:
     """On the CPU, a kernel uses NumPy's arrays where they are, and returns when it has ended."""
-    work = workloads.make(name, tiny=run.quick)
-    launch = partial(getattr(_kernels(run.threads, folder), name), *work.args)
+    work, kernels = workloads.make(name, tiny=run.quick), _kernels(run.threads, folder)
+    has_fields = name == "stencil"
+    args = list(map(kernels.field, work.args)) if has_fields else work.args
+    launch = partial(getattr(kernels, name), *args)
     launch()
-    work.check(name, "Taichi", expected, work.out)
+    work.check(name, "Taichi", expected, args[-1].to_numpy() if has_fields else work.out)
     return run.best(launch)
