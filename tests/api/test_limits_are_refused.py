@@ -98,8 +98,15 @@ def test_nesting_stops_at_64(device, nested):
     "text", ["-" * 900 + "n", "abs(" * 300 + "n" + ")" * 300, "n" + " + n" * 20000], ids=len
 )
 def test_an_expression_too_deep_for_python_is_a_limit_error(text):
-    with vy.device("reference"):
-        assert limit_code(lambda: kernel("n: i32", f"v = {text}")[1](1)) == "VY0504"
+    """How deep that is depends on Python's version, so the right value will do too."""
+    out = np.zeros(1, i32)
+    try:
+        with vy.device("reference"):
+            kernel("n: i32, out: Out", f"out[0] = {text}")[1](1, out)
+    except vy.LimitError as error:
+        assert error.code == "VY0504"
+    else:
+        assert out[0] == 1 + text.count("+")
 
 
 def test_a_long_sum_is_not_nesting(device):

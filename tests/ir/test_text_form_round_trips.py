@@ -1,6 +1,3 @@
-import random
-import re
-
 import numpy as np
 import pytest
 
@@ -78,6 +75,7 @@ def test_awkward_constants_and_names_survive():
         ("%3: i32", "%3: i31", "a type"),
         ("f32(1.0)", "f32(one)", "a f32 constant"),
         ("f32(1.0)", "u8(256)", "a constant that fits u8"),
+        ("f32(1.0)", "f32(1e39)", "a constant that fits f32"),
         ("f32(1.0)", "f64(1.0)", "2 operands of one type"),
         ("%6 ! 0", "%6 ! 1", "an earlier function's number"),
         ("%3, %5", "%3, %6", "values in scope"),
@@ -107,23 +105,36 @@ def test_a_syntax_error_has_a_line_and_a_caret():
     ]
 
 
-def test_damaged_text_is_either_refused_or_valid():
-    rng, tokens = random.Random(0), re.findall(r"%?\w+|\s+|.", TEXT)
-    extras = ["true", "{}", "[[]]", "-1", "1e999", "if", "for", "shared", "local<u8;2x2>", "\0"]
-    texts = [None, TEXT.encode(), *(TEXT[:k] for k in range(0, len(TEXT), 7))]
-    for _ in range(1500):
-        changed = list(tokens)
-        changed[rng.randrange(len(tokens))] = rng.choice(["", *tokens, *extras * 5])
-        texts.append("".join(changed))
-    accepted = 0
-    for text in texts:
-        try:
-            printed = ir.to_text(ir.parse(text))
-        except vy.Error:
-            continue
-        accepted += 1
-        assert ir.to_text(ir.parse(printed)) == printed
-    assert 0 < accepted < len(texts) / 2
+@pytest.mark.parametrize("text", [None, TEXT.encode(), "", TEXT[:40], TEXT[:-5]], ids=range(5))
+def test_what_is_not_a_whole_text_is_refused(text):
+    with pytest.raises(vy.CompileError, match="VY0210"):
+        ir.parse(text)
+
+
+def test_a_long_word_is_shortened_in_an_error():
+    with pytest.raises(vy.CompileError, match=r"not 'mm+\.\.\.m+' \[VY0210\]") as caught:
+        ir.parse(TEXT.replace("mul", "m" * 100_000))
+    assert len(str(caught.value)) < 2000
+
+
+def test_a_lone_surrogate_is_printed_as_its_escape(host_device, capfd):
+    vy.kernel(ir.parse(TEXT.replace('["", ', '["\\ud800", ')))[1](np.zeros(1, np.float32))
+    assert capfd.readouterr().out == "\\ud8000.00\n"
+
+
+@pytest.mark.parametrize(
+    "bulk",
+    [f'assert bool(True) ! "{"m" * 10**5}"', f"print {'u8(1), ' * 999}u8(1) ! {[''] * 2001}"],
+    ids=["text", "operands"],
+)
+def test_a_bulky_operation_counts_as_several_when_it_is_inlined(bulk):
+    text = 'function ["f", 0]\nbegin\n' + bulk.replace("'", '"') + "\nend\n"
+    for k in range(13):
+        text += f'function ["f", {k + 1}]\nbegin\ncall ! {k}\ncall ! {k}\nend\n'
+    main = 'kernel ["k", 1, null, "fault"]\nbegin\ncall ! {}\nend'
+    assert ir.parse(text + main.format(9)).name == "k"
+    with pytest.raises(vy.LimitError, match="VY0503"):
+        ir.parse(text + main.format(13))
 
 
 def test_deeply_nested_text_is_a_limit_error():

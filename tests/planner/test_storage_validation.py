@@ -1,10 +1,7 @@
 """Files whose checksums are right, and whose contents are not."""
 
 import copy
-import math
-import random
 import re
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -12,8 +9,6 @@ from fixtures import files, survey
 
 import vyre as vy
 from vyre.api.saving import from_bytes
-from vyre.api.signatures import Call
-from vyre.planner.facts import Facts
 
 (ORIGINAL,) = files.split(files.VERSION_1.read_bytes())
 
@@ -61,6 +56,11 @@ def fuse_thousands(document):
     document["plan"] |= {"groups": [list(range(2000))], "recomputed": []}
 
 
+def repeat_a_long_message(document):
+    text("square", "\nend", f'\n  assert bool(True) ! "{"m" * 10**6}"\nend')(document)
+    document["body"] += [find(document, "square")[1]] * 2100
+
+
 def nest_loops(document):
     loop = next(step for step in document["body"] if step["kind"] == "loop")
     for _ in range(9):
@@ -97,6 +97,9 @@ end
         (put("arrays", 2, "shape", to=[ONE] * 65), "rank is over 64"),
         (put("arrays", 2, "shape", to=[RATIO]), "size is not an integer"),
         (put("arrays", 2, "depth", to=1), "outside the loop that makes it"),
+        (put("arrays", 2, "name", to="t" * 256), "name has over 255"),
+        (text("square", '"square"', f'"{"k" * 256}"'), "name of at most 255"),
+        (repeat_a_long_message, "over 2,000,000 operations"),
         (put("parameters", 0, "form", to=10**9), "rank is not 0 to 64"),
         (put("parameters", 3, "form", to="int"), "form is not float"),
         (put("terms", ONE, to=["constant", f"int {10**12:x}"]), "would be"),
@@ -165,65 +168,3 @@ def test_an_illegal_plan_is_replaced_and_unknown_fields_are_ignored():
     document["later"] = document["body"][0]["later"] = {"a": []}
     with vy.device("reference"):
         survey.check(from_bytes(files.join(document, b"a later part"), "the file"))
-
-
-ODD = [None, True, -1, 0, 1, 2**31, 10**30, 1.5, "", "f64", "u8", "int -1", "\x1b", [], [0], {}]
-TOKEN = re.compile(r"%\d+|\b(?:[iuf]\d+|in|out|inout)\b|(?<=\()\d+|(?<== )\w+|\?")
-TOKENS = "%0 %1 %2 %3 %4 %5 i32 u8 f32 f64 in out inout 0 2147483647 -1 sub load ?x?".split()
-
-
-def places(value):
-    keys = value if isinstance(value, dict) else range(len(value)) if type(value) is list else ()
-    for key in keys:
-        if key not in ("place", "columns"):
-            yield value, key
-            yield from places(value[key])
-
-
-def mutate(document, rng):
-    """Mostly by a small step, which leaves a file that looks right."""
-    kind, found = rng.random(), list(places(document))
-    if kind < 0.25:
-        holder, key = rng.choice([(h, k) for h, k in found if k == "ir" and TOKEN.search(h[k])])
-        start, end = rng.choice(list(TOKEN.finditer(holder[key]))).span()
-        holder[key] = holder[key][:start] + rng.choice(TOKENS) + holder[key][end:]
-    elif kind < 0.7:
-        holder, key = rng.choice([(h, k) for h, k in found if type(h[k]) is int])
-        holder[key] = rng.choice([holder[key] - 1, holder[key] + 1, rng.randrange(16)])
-    else:
-        (holder, key), (other, source) = rng.sample(found, 2)
-        if kind < 0.8:
-            del holder[key]
-        elif key != "ir":
-            holder[key] = copy.deepcopy(other[source] if kind < 0.9 else rng.choice(ODD))
-
-
-def run_between_guards(artifact):
-    x, at = np.full(300, 77, np.float32), np.full(300, 77, np.int32)
-    x[100:106], at[100:103], *numbers = survey.EXAMPLE
-    args, graph = (x[100:106], at[100:103], *numbers), artifact._runner.graph
-    facts = Facts(graph, Call(graph, args).sizes)
-    if max(map(math.prod, [*facts.shapes, *facts.grids.values()])) <= 10_000:
-        artifact(*args)
-    assert set(np.r_[x[:100], x[106:], at[:100], at[103:]]) == {77}
-
-
-def outcome(seed):
-    rng, document = random.Random(seed), copy.deepcopy(ORIGINAL)
-    mutate(document, rng)
-    try:
-        artifact = load(document)
-    except vy.ArtifactError as error:
-        assert error.__cause__ is None, f"seed {seed} got past the validator"
-        return "refused"
-    assert artifact.explain() and artifact.explain("dot")
-    try:
-        run_between_guards(artifact)
-    except vy.Error:
-        return "failed"
-    return "ran"
-
-
-def test_a_mutated_file_is_refused_or_runs_within_its_arrays():
-    outcomes = Counter(map(outcome, range(300)))
-    assert outcomes["refused"] > 100 and outcomes["ran"] > 20

@@ -21,8 +21,7 @@ from vyre.ir.nodes import Kernel
 from vyre.ir.parser import parse
 from vyre.ir.printer import to_placed_text
 from vyre.planner.ordering import FindDetours
-from vyre.planner.storage import Record
-from vyre.planner.validate import need
+from vyre.planner.records import Record, need
 from vyre.runtime import cache
 from vyre.runtime.backend import Capabilities
 from vyre.runtime.lru import Lru

@@ -12,9 +12,9 @@ from vyre.api.runner import Runner
 from vyre.api.targets import MachineCode
 from vyre.errors import ArtifactError, Code, Error
 from vyre.planner import storage
+from vyre.planner.records import Invalid, Record, entry, need, within
 from vyre.planner.stages import all_stages
-from vyre.planner.storage import Planned, Record
-from vyre.planner.validate import Invalid, entry, need, within
+from vyre.planner.storage import Planned
 from vyre.runtime import container
 
 FORMAT = container.Format("program", 1)

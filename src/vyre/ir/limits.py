@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from vyre.errors import Code, LimitError
 from vyre.ir import ops
-from vyre.ir.nodes import Function, Region
+from vyre.ir.nodes import Function, Op, Region
 
 MAX_ELEMENTS = 2**31 - 1
 MAX_OPERATIONS = 100_000
 MAX_NESTING = 64
 MAX_WORKGROUP = 1024
+MAX_NAME = 255  # Characters. A name is repeated wherever its owner is used.
 MAX_LOCAL_BYTES = 64 << 10
 
 
@@ -31,6 +32,14 @@ def too_deep() -> LimitError:
     )
 
 
+def weight(op: Op) -> int:
+    """How many operations `op` counts as: one, unless copying it is as much work as several."""
+    values = len(op.args) + len(op.results)
+    if op.attr is not None and op.code in (ops.ASSERT, ops.PRINT, ops.CHECK_INDEX):
+        values += len(str(op.attr)) // 16
+    return 1 + values // 64
+
+
 class _Size(NamedTuple):
     operations: int
     regions: int  # How deeply they nest.
@@ -42,7 +51,7 @@ def check_size(body: Region) -> None:
     functions: dict[Function, _Size] = {}
 
     def measure(region: Region, depth: int, call_depth: int) -> _Size:
-        count, regions, calls = len(region.ops), 0, 0
+        count, regions, calls = sum(map(weight, region.ops)), 0, 0
         for op in region.ops:
             sizes = []
             if op.regions and depth >= MAX_NESTING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from typing import Any, cast
 
@@ -166,5 +167,9 @@ def _constant(type: ScalarType, text: str) -> Const:
         number = float(text) if type.is_float else int(text)
     except ValueError:
         raise Mismatch(f"needs a {type} constant, not {text!r}") from None
-    need(type.is_float or type.min <= number <= type.max, f"a constant that fits {type}")
-    return Const(type, number)
+    constant = Const(type, number)
+    if type.is_float:
+        need("inf" in text or not math.isinf(constant.value), f"a constant that fits {type}")
+    else:
+        need(constant.value == number, f"a constant that fits {type}")
+    return constant

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from vyre.ir import ops
 from vyre.ir.builder import invalid
-from vyre.ir.limits import MAX_WORKGROUP, check_size
+from vyre.ir.limits import MAX_NAME, MAX_WORKGROUP, check_size
 from vyre.ir.nodes import Const, Function, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect
 from vyre.ir.rules import Mismatch, need, scalar
@@ -19,7 +19,7 @@ def verify(kernel: Kernel) -> None:
         raise invalid("expected a Kernel whose body is a Region")
     check_size(kernel.body)
     try:
-        need(isinstance(kernel.name, str), "a name")
+        _check_name(kernel.name)
         need(_is_from_one_to(3, kernel.grid_rank), "a grid of one to three axes")
         need(kernel.checks in ("fault", "quiet"), 'checks of "fault" or "quiet"')
         size = kernel.workgroup
@@ -36,6 +36,11 @@ def verify(kernel: Kernel) -> None:
         _Verifier(kernel).region(kernel.body, set(), None)
     except Mismatch as mismatch:
         raise invalid(f"the kernel {mismatch}") from None
+
+
+def _check_name(name: object) -> None:
+    if not (isinstance(name, str) and len(name) <= MAX_NAME):
+        raise Mismatch(f"needs a name of at most {MAX_NAME} characters")
 
 
 def _is_from_one_to(limit: int, number: object) -> bool:
@@ -61,6 +66,7 @@ class _Verifier:
                 need(isinstance(value.type, ScalarType | ArrayType), "the types of vyre.ir")
                 need(value not in self.defined, "each value to be defined once")
                 need(not isinstance(value, Const), "parameters that are not constants")
+                _check_name(value.name)
                 self.defined.add(value)
             scope.update(values)
             own.extend(values)

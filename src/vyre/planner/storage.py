@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from vyre.errors import Location
 from vyre.ir.limits import MAX_NESTING
@@ -32,15 +32,13 @@ from vyre.planner.graph import (
     Tensor,
 )
 from vyre.planner.plan import Budget, Choice, Plan, Reason, Rejection, Stop
+from vyre.planner.records import Record, each, entry, need, typed, within
 from vyre.planner.terms import Term
-from vyre.planner.validate import entry, need, validate, within
-
-T = TypeVar("T")
+from vyre.planner.validate import validate
 
 _DOUBLE = struct.Struct(">d")
 _BUDGET = "candidates", "work", "measurements"
 _SPENT = "cost", "unfused_cost", "candidates", "work", "measurements"
-_JSON_NAMES = {dict: "an object", list: "a list", str: "text", int: "an integer", bool: "a bool"}
 
 
 class Planned(NamedTuple):
@@ -167,44 +165,6 @@ def _write_plan(plan: Plan, graph: Graph) -> dict[str, Any]:
 # Reading.
 
 
-def typed(value: Any, kind: type[T], what: str) -> T:
-    need(type(value) is kind, f"{what} is not {_JSON_NAMES[kind]}")
-    found: T = value
-    return found
-
-
-def _each(values: Any, kind: type[T], what: str) -> tuple[T, ...]:
-    item = f"an item of {what}"
-    return tuple([typed(value, kind, item) for value in typed(values, list, what)])
-
-
-class Record:
-    """A JSON object. A field that is missing reads as null."""
-
-    def __init__(self, value: Any, what: str) -> None:
-        self.fields: dict[str, Any] = typed(value, dict, what)
-
-    def get(self, name: str, kind: type[T]) -> T:
-        return typed(self.fields.get(name), kind, f'"{name}"')
-
-    def has(self, name: str) -> bool:
-        return self.fields.get(name) is not None
-
-    def each(self, name: str, kind: type[T]) -> tuple[T, ...]:
-        return _each(self.fields.get(name), kind, f'"{name}"')
-
-    def record(self, name: str) -> Record:
-        return Record(self.fields.get(name), f'"{name}"')
-
-    def records(self, name: str) -> list[Record]:
-        return [Record(value, name) for value in self.each(name, dict)]
-
-    def one_of(self, name: str, known: dict[str, T]) -> T:
-        text = self.get(name, str)
-        need(text in known, f'"{name}" has the unknown value {text[:40]!r}')
-        return known[text]
-
-
 def decode(record: Record) -> Planned:
     """Raises Invalid, or the error of a kernel or a budget that is not valid."""
     kernels = []
@@ -238,7 +198,7 @@ def _read_number(value: Any) -> Any:
 
 
 def _read_columns(value: Any) -> tuple[int, ...]:
-    columns = _each(value, int, "a pair of columns")
+    columns = each(value, int, "a pair of columns")
     need(len(columns) == 2, "a place does not have two columns")
     return columns
 
@@ -261,7 +221,7 @@ def _read_parameter(record: Record) -> Parameter:
 def _read_term(term: list[Any]) -> Term:
     need(term and isinstance(term[0], str), "a term has no operator")
     name, *parts = term
-    return name, *(map(_read_number, parts) if name == "constant" else _each(parts, int, "a term"))
+    return name, *(map(_read_number, parts) if name == "constant" else each(parts, int, "a term"))
 
 
 def _read_tensor(record: Record) -> Tensor:
@@ -322,12 +282,11 @@ def _read_budget(record: Record) -> Budget:
 
 
 def _read_plan(record: Record, graph: Graph) -> Plan:
-    groups = tuple(_each(group, int, "a group") for group in record.each("groups", list))
+    groups = tuple(each(group, int, "a group") for group in record.each("groups", list))
     reasons = {reason.value: reason for reason in Reason}
-    rejected = []
+    titles, rejected = list(map(graph.title, graph.nodes)), []
     for refusal in record.records("rejected"):
-        ends = (entry(graph.nodes, refusal.get(end, int), "a step") for end in ("first", "second"))
-        first, second = map(graph.title, ends)
+        first, second = (entry(titles, refusal.get(k, int), "a step") for k in ("first", "second"))
         rejected.append(Rejection(first, second, refusal.one_of("reason", reasons)))
     return Plan(
         choice=Choice(groups, record.each("recomputed", int)),
@@ -341,7 +300,7 @@ def _read_plan(record: Record, graph: Graph) -> Plan:
 def _read_example(record: Record) -> Sizes:
     def read(size: Any) -> Any:
         if isinstance(size, list):
-            return _each(size, int, "a shape")
+            return each(size, int, "a shape")
         return None if size is None else _read_number(size)
 
     return Sizes(

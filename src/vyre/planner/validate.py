@@ -2,19 +2,17 @@
 
 Every access in a verified kernel is tested against the shape that the kernel is given. What keeps
 a stranger's graph inside its arrays is therefore the rest: that an argument's shape and type are
-really the caller's, and that each kernel receives what its parameters declare. Nothing here trusts
-a plan to be legal; `partition.restore` checks that for each call's sizes.
+really the caller's, and that each kernel receives what its parameters declare.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from vyre.analysis.collectives import check_collectives
 from vyre.ir import ops
-from vyre.ir.limits import MAX_ELEMENTS, MAX_NESTING, MAX_OPERATIONS
+from vyre.ir.limits import MAX_ELEMENTS, MAX_NAME, MAX_NESTING
 from vyre.ir.nodes import Kernel, Value
 from vyre.ir.types import ArrayType, ScalarType
 from vyre.ir.verifier import verify
@@ -33,53 +31,22 @@ from vyre.planner.graph import (
     Result,
     Step,
     Tensor,
-    array_uses,
 )
 from vyre.planner.plan import Plan
+from vyre.planner.records import entry, need, within
+from vyre.planner.validate_plan import validate_plan
 
 MAX_RANK = 64  # NumPy's.
 MAX_ENTRIES = 200_000  # Of each table: parameters, terms and arrays.
 MAX_INTEGER_BITS = 8192
-# Counting a kernel once for each step that runs it, and a recomputed step once for each load.
-MAX_TOTAL_OPERATIONS = 2_000_000
-# More than the search puts in one kernel. Restoring a group takes time that grows as its square.
-MAX_GROUP_STEPS = 1200
 
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-
-T = TypeVar("T")
-
-
-class Invalid(Exception):
-    """Says what is wrong, as a clause."""
-
-
-def need(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise Invalid(otherwise)
-
-
-def entry(table: Sequence[T], number: Any, what: str) -> T:
-    """Unlike indexing, refuses a negative number."""
-    need(type(number) is int and 0 <= number < len(table), f"it names {what} that does not exist")
-    found: T = table[number]
-    return found
-
-
-@contextmanager
-def within(place: str) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as error:
-        raise Invalid(f"in {place}, {error}") from None
 
 
 def validate(graph: Graph, plan: Plan, example: Sizes) -> None:
     """Raises Invalid, or the error of a kernel that is not valid."""
     _Validator(graph).run()
-    with within("the plan"):
-        _check_plan(graph, plan)
-    _check_work(graph, frozenset(plan.choice.recomputed))
+    validate_plan(graph, plan)
     with within("the example sizes"):
         _check_example(graph, example)
 
@@ -122,6 +89,8 @@ class _Validator:
         graph = self.graph
         longest = max(map(len, (graph.parameters, graph.terms, graph.tensors)))
         need(longest <= MAX_ENTRIES, f"it has over {MAX_ENTRIES:,} parameters, terms or arrays")
+        names = [graph.name, *(each.name for each in (*graph.parameters, *graph.tensors))]
+        need(max(map(len, names)) <= MAX_NAME, f"a name has over {MAX_NAME} characters")
         for number, parameter in enumerate(graph.parameters):
             with within(f"parameter {number}"):
                 _check_parameter(parameter)
@@ -281,47 +250,6 @@ def _check_elementwise(kernel: Kernel) -> None:
             used += [*op.args, *(value for region in op.regions for value in region.yields)]
     is_pure = (arrays | ids | {result}).isdisjoint(used)
     need(is_pure, "the element-wise kernel depends on more than its own elements")
-
-
-def _check_plan(graph: Graph, plan: Plan) -> None:
-    groups, recomputed = plan.choice.groups, plan.choice.recomputed
-    numbers = [number for group in (*groups, recomputed) for number in group]
-    for number in numbers:
-        need(not isinstance(entry(graph.nodes, number, "a step"), Loop), "a loop is fused")
-    need(len(set(numbers)) == len(numbers), "a step runs twice")
-    need(all(groups), "a group is empty")
-    need(all(len(group) <= MAX_GROUP_STEPS for group in groups), "a group has too many steps")
-    need(all(list(group) == sorted(group) for group in groups), "a group is out of order")
-    spent = plan.cost, plan.unfused_cost, plan.candidates, plan.work, plan.measurements
-    need(all(0 <= number < 1 << 128 for number in spent), "a cost or a count is out of range")
-
-
-def _check_work(graph: Graph, recomputed: frozenset[int]) -> None:
-    """A short chain of steps that each read a recomputed one twice would be a vast kernel."""
-    produced: dict[int, int] = {}  # What it takes to recompute an element of each array.
-    shapes: dict[Kernel, tuple[int, list[int]]] = {}
-    total = 0
-    for number, node in enumerate(graph.nodes):
-        if isinstance(node, Loop):
-            continue
-        if node.kernel not in shapes:
-            shapes[node.kernel] = _size_and_loads(node.kernel)
-        size, loads = shapes[node.kernel]
-        reads = node.args[:1] if isinstance(node, Reduce) else [node.args[k] for k in loads]
-        size += sum(produced.get(array, 0) for array in reads)
-        need(size <= MAX_OPERATIONS, f"step {number} has over {MAX_OPERATIONS:,} operations")
-        if number in recomputed:
-            produced |= {array: size for array, writes in array_uses(node) if writes}
-        total += size
-        need(total <= MAX_TOTAL_OPERATIONS, f"it has over {MAX_TOTAL_OPERATIONS:,} operations")
-
-
-def _size_and_loads(kernel: Kernel) -> tuple[int, list[int]]:
-    """The number of operations, and the position of the parameter that each load reads."""
-    positions = {param: position for position, param in enumerate(kernel.params)}
-    operations = list(kernel.body.walk())
-    loaded = (op.args[0] for op in operations if op.code is ops.LOAD)
-    return len(operations), [positions[array] for array in loaded if array in positions]
 
 
 def _check_example(graph: Graph, example: Sizes) -> None:

@@ -35,4 +35,4 @@ def printed(attr: Sequence[str], values: Sequence[Any]) -> str:
     parts = [attr[0]]
     for value, spec, text in zip(values, attr[1::2], attr[2::2], strict=True):
         parts += [format(value, spec) if spec else str(value), text]
-    return "".join(parts)
+    return "".join(parts).encode(errors="backslashreplace").decode()  # Of a lone surrogate.

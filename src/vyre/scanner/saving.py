@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vyre.runtime import container
+from vyre.scanner.patterns import MAX_PATTERNS
 
 FORMAT = container.Format("scanner", 1)
 _ENTRY = np.dtype([("length", "<u4"), ("is_str", "u1")])
+_MAX_OPTIONS_BYTES = 1 << 20
 
 
 class Saved(NamedTuple):
@@ -39,6 +41,9 @@ def from_bytes(data: bytes, name: str) -> Saved:
     parts = container.unpack(FORMAT, data, name).parts
     try:
         document, table, texts = parts[:3]
+        # Both would take many times their size as Python objects.
+        if len(document) > _MAX_OPTIONS_BYTES or len(table) > MAX_PATTERNS * _ENTRY.itemsize:
+            raise ValueError(f"it has over {MAX_PATTERNS:,} patterns, or overlong options")
         options, entries = json.loads(document), np.frombuffer(table, _ENTRY)
         flags = options["literal"], options["ignore_case"]
         ends = entries["length"].cumsum(dtype=np.int64)
