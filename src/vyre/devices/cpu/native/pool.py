@@ -29,6 +29,8 @@ FUEL_BETWEEN_POLLS = 100 * FUEL_PER_MICROSECOND
 SMALLEST_CHUNK_FUEL = 2 * FUEL_PER_MICROSECOND
 LARGEST_CHUNK_FUEL = 2000 * FUEL_PER_MICROSECOND
 CHUNKS_PER_THREAD = 64
+# An invocation that misses the caches can take a thousand times its estimate.
+LARGEST_CHUNK = 1 << 19
 # After a fault, earlier chunks get this many polls to finish, so that the first fault is reported.
 GRACE_POLLS = 100
 SPIN_NANOSECONDS = 200_000
@@ -56,6 +58,7 @@ def launch(program: int, words: int, caller: int) -> int:
     store(job + Job.CALLER, caller)
     store(job + Job.TOTAL, total)
     store(job + Job.FAULT_POSITION, NO_FAULT)
+    store(caller + Caller.WORK, load(caller + Caller.WORK) + total)
     fuel = total * load(program + Program.COST) // COST_UNIT
     store(job + Job.CHUNK, total)
     if fuel > FUEL_ALONE or load(program + Program.HAS_LOOPS):
@@ -77,7 +80,7 @@ def chunk_size(program: int, total: int, columns: int) -> int:
     chunk = total // (threads * CHUNKS_PER_THREAD)
     if not load(program + Program.HAS_LOOPS):
         chunk = max(chunk, SMALLEST_CHUNK_FUEL * COST_UNIT // cost)
-    chunk = min(chunk, LARGEST_CHUNK_FUEL * COST_UNIT // cost)
+    chunk = min(min(chunk, LARGEST_CHUNK), LARGEST_CHUNK_FUEL * COST_UNIT // cost)
     grain = load(program + Program.GRAIN)
     if total < grain * threads:
         finest = load(program + Program.FINEST)
@@ -106,6 +109,7 @@ def work(job: int, is_caller: int) -> int:
     store(worker + Worker.IS_CALLER, is_caller)
     total = load(job + Job.TOTAL)
     chunk = load(job + Job.CHUNK)
+    burnt = max(chunk, chunk * load(program + Program.COST) // COST_UNIT)
     end = 0
     while end < total and not atomic_load(job + Job.STOPPING):
         begin = fetch_add(job + Job.NEXT, chunk)
@@ -113,7 +117,7 @@ def work(job: int, is_caller: int) -> int:
         if begin < total:
             store(worker + Worker.POSITION, begin)
             c.call(load(program + Program.CODE), worker, load(job + Job.WORDS), begin, end)
-            fuel = load(worker + Worker.FUEL) - chunk * load(program + Program.COST) // COST_UNIT
+            fuel = load(worker + Worker.FUEL) - burnt
             store(worker + Worker.FUEL, fuel)
             if fuel < 0 and end < total:
                 poll(worker)

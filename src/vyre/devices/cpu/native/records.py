@@ -47,7 +47,7 @@ class Caller(Record):
     THREAD_STATE = auto()  # While it does not hold the GIL.
     SIGNALS_SEEN = auto()  # When.
     RAISED = auto()  # A Python exception is set.
-    STAGES = auto()
+    WORK = auto()  # Invocations since a script last looked for signals.
     ENDLESS = auto()  # The loop that reached its limit.
     SIZE = auto()
 

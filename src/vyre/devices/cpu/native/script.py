@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from vyre.devices.cpu.native.pool import launch, look_for_signals, release_gil, retake_gil
+from vyre.devices.cpu.native.pool import (
+    LARGEST_CHUNK,
+    launch,
+    look_for_signals,
+    release_gil,
+    retake_gil,
+)
 from vyre.devices.cpu.native.primitives import c, load, stack, store
 from vyre.devices.cpu.native.records import Caller, Item
 
-STAGES_BETWEEN_POLLS = 64
+WORK_OF_A_STAGE = LARGEST_CHUNK // 64
 
 
 def run_script(table: int, end: int, slots: int, most_words: int) -> int:
@@ -51,8 +57,9 @@ def is_set(loop: int, slots: int, word: int) -> int:
 
 def is_interrupted(item: int, caller: int) -> int:
     """Many short stages are a long wait too, though none of them polls."""
-    store(caller + Caller.STAGES, load(caller + Caller.STAGES) + 1)
-    if load(caller + Caller.STAGES) % STAGES_BETWEEN_POLLS == 0:
+    store(caller + Caller.WORK, load(caller + Caller.WORK) + WORK_OF_A_STAGE)
+    if load(caller + Caller.WORK) >= LARGEST_CHUNK:
+        store(caller + Caller.WORK, 0)
         release_gil(caller)
         look_for_signals(caller, load(item + Item.HEED))
     return load(caller + Caller.RAISED)
