@@ -22,7 +22,7 @@ class Lookup(IntEnum):
     CONTEXT = 2  # holder.get(), of a ContextVar
 
 
-_ITEM = Lookup.ITEM
+_ITEM, _CONTEXT = Lookup.ITEM, Lookup.CONTEXT
 
 
 class Guard(NamedTuple):
@@ -53,6 +53,8 @@ def refreshed(guards: Sequence[Guard]) -> Sequence[Guard] | None:
     found = guards
     for k, (lookup, holder, key, value) in enumerate(guards):
         if lookup is _ITEM and holder.get(key, ABSENT) is value:
+            continue
+        if lookup is _CONTEXT and holder.get(ABSENT) is value:
             continue
         if (now := guards[k].retake()).value is not value:
             if fingerprint(now.value) != fingerprint(value):

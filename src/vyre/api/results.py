@@ -88,6 +88,11 @@ class Outputs:
         return self.arrays[number] if position is None else self.call.given[position]
 
     def finish(self, values: Mapping[int, Any]) -> Any:
+        if self.copies:
+            self._copy()
+        return self._build(self.graph.result, values, iter(self.given))
+
+    def _copy(self) -> None:
         sources = [self._array(number) for _, number in self.copies]
         if len(sources) > 1:  # One may be an argument that another is about to overwrite.
             sources = [s.device.array(s) if isinstance(s, Array) else np.array(s) for s in sources]
@@ -95,13 +100,8 @@ class Outputs:
             if isinstance(target, Array):
                 target.copy_from(source)
             else:
-                np.copyto(
-                    target,
-                    source.numpy()
-                    if isinstance(source, Array)
-                    else host_view("the result", source),
-                )
-        return self._build(self.graph.result, values, iter(self.given))
+                host = source.numpy() if isinstance(source, Array) else source
+                np.copyto(target, host_view("the result", host))
 
     def _build(self, result: Result, values: Mapping[int, Any], given: Iterator[Any]) -> Any:
         kind, *parts = result

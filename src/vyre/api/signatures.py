@@ -122,9 +122,10 @@ class Call(ArrayArguments):
         self.sizes = Sizes(tuple(sizes), frozenset(scattered))
 
     def with_values(self, values: list[Any], numbers: list[Any]) -> Call:
-        """A call on other arguments of the same kinds and layouts. It takes no `out`."""
+        """A call on other arguments of the same kinds and layouts. It has only what a run needs."""
         call = object.__new__(Call)
-        vars(call).update(vars(self), values=values, given=values, numbers=numbers, views={})
+        call.device, call.resident = self.device, self.resident
+        call.values, call.given, call.numbers = values, values, numbers
         return call
 
     def _array(self, parameter: Parameter, value: Any, written: bool) -> Any:
@@ -161,6 +162,8 @@ def _check_constant(graph: Graph, parameter: Parameter, value: Any) -> None:
 def checked_number(parameter: Parameter, value: Any) -> Any:
     if parameter.type:
         return checked_scalar(parameter.name, value, parameter.type)
+    if type(value) is KINDS[parameter.form]:
+        return value
     accepted = {"bool": bool | np.bool_, "int": numbers.Integral, "float": numbers.Real}
     try:
         if isinstance(value, accepted[parameter.form]):

@@ -105,12 +105,15 @@ class Interop(Protocol):
 
     def precede(self, stream: int | None) -> None:
         """Make a consumer's stream, numbered as DLPack does, wait for the steps so far."""
+        return None
 
     def follow(self, stream: int) -> None:
         """Make later steps wait for the work so far on a producer's stream."""
+        return None
 
     def quiesce(self) -> None:
         """Wait for the work of every library, before memory that was shared is freed."""
+        return None
 
 
 class Backend(ABC):

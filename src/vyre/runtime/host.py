@@ -35,6 +35,9 @@ class Finished(NamedTuple):
         return self.times
 
 
+_UNTIMED = Finished()
+
+
 class _HostInterop(Interop):
     """Other libraries' host arrays are borrowed as NumPy arrays, so this only exports."""
 
@@ -70,6 +73,10 @@ class HostBackend(Backend):
         """Dropping the last reference does it."""
 
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
+        if not timed:
+            for step in steps:
+                self.step(step)
+            return _UNTIMED
         times = []
         for step in steps:
             began = time.perf_counter()

@@ -240,3 +240,22 @@ def test_nested_device_blocks_still_skip_python(slow_launches):
                 outcome(kernel)
             outcome(kernel)
     assert len(slow_launches) == 2
+
+
+def test_bytes_skip_python_only_where_they_are_read_as_one_axis_of_u8(slow_launches):
+    @vy.kernel
+    def copy(text: In, out: Out):
+        out[vy.global_id()] = text[vy.global_id()]
+
+    out = np.zeros(3, "u1")
+    for text in (b"abc", b"xyz!", np.frombuffer(b"123", "u1")):
+        copy[3](text, out)
+        assert out.tobytes() == bytes(text[:3])
+    with pytest.raises(IndexError, match="of length 0"):
+        copy[3](b"", out)
+    assert len(slow_launches) == 1
+    with pytest.raises(vy.ArgumentError, match="read-only"):
+        copy[3](b"abc", b"xyz")
+    copy[3](np.ones(3, "f4"), floats := np.zeros(3, "f4"))
+    copy[3](b"\2\3\4", floats)
+    assert floats.tolist() == [2, 3, 4]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,29 +34,29 @@ from vyre.runtime.variant import Variant
 
 _WORD = ctypes.c_int64.from_address
 _MAX_THREADS = 1024
+_THREADS_KEY = os.environ.encodekey("VYRE_NUM_THREADS")
+_DATA = int(Python.DATA)  # Looking it up in its enum would cost as much as reading the word.
 
 
 def address(array: Any) -> int:
     """Of the first element of a NumPy array or a span. NumPy's own ways take a microsecond."""
     if isinstance(array, Span):
-        return _WORD(id(array.buffer) + Python.DATA).value + array.offset
-    return _WORD(id(array) + Python.DATA).value
+        return _WORD(id(array.buffer) + _DATA).value + array.offset
+    return _WORD(id(array) + _DATA).value
 
 
 def thread_count() -> int:
-    setting = os.environ.get("VYRE_NUM_THREADS", "").strip()
-    if not setting:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
-    if not (
-        setting.isascii()
-        and setting.isdigit()
-        and len(setting) < 9
-        and 1 <= int(setting) <= _MAX_THREADS
-    ):
+    """Every launch asks, so this reads the dict behind os.environ, which is quick."""
+    if chosen := _chosen_threads(os.environ._data.get(_THREADS_KEY)):  # type: ignore[attr-defined]
+        return chosen
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@lru_cache(16)
+def _chosen_threads(raw: bytes | None) -> int | None:
+    if not (setting := os.fsdecode(raw or b"").strip()):
+        return None
+    if not (re.fullmatch("[0-9]{1,8}", setting) and 1 <= int(setting) <= _MAX_THREADS):
         fix = f"set it to a number from 1 to {_MAX_THREADS}, or unset it to use every core."
         raise DeviceError(Code.BAD_SETTING, f"VYRE_NUM_THREADS is {brief(setting)}", fix)
     return int(setting)
@@ -108,7 +110,7 @@ class _Program:
         raise faults.fault(ops.OPCODES[name], attr, location, values)
 
 
-def _format(type: Type) -> str:
+def word_format(type: Type) -> str:
     if isinstance(type, ArrayType):
         return f"{1 + 2 * type.rank}q"
     return "d" if type.is_float else "q" if type.is_signed else "Q"
@@ -125,7 +127,7 @@ class Compiled(HostExecutable):
         )
         updated, params = {op.args[0] for op in atomics}, variant.inlined.params
         self.atomic_positions = [k for k, param in enumerate(params) if param in updated]
-        self.layout = struct.Struct("=3q" + "".join(_format(param.type) for param in params))
+        self.layout = struct.Struct("=3q" + "".join(word_format(param.type) for param in params))
 
     def program(self) -> _Program:
         program, threads = self._program, thread_count()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vyre.devices.cpu.abi import GRID_WORDS
-from vyre.devices.cpu.executable import Compiled, address
+from vyre.devices.cpu.executable import Compiled, address, word_format
 from vyre.devices.cpu.native.loader import pack, runtime
 from vyre.devices.cpu.native.records import Item
 from vyre.ir.types import I64, ScalarType
@@ -27,7 +27,9 @@ def word(value: Any, type: ScalarType) -> int:
 
 class Table:
     def __init__(self, script: Script) -> None:
-        self.types = script.slot_types
+        types = script.slot_types
+        self.are_arrays = [type is None for type in types]
+        self.layout = struct.Struct("=q" + "".join(word_format(t) if t else "q" for t in types))
         self.programs: list[Any] = []
         self.atomics: dict[int, tuple[Compiled, int]] = {}
         self.loops: dict[int, Repeat] = {}
@@ -70,9 +72,8 @@ class Table:
     def run(self, slots: Sequence[Any]) -> None:
         for slot, (compiled, position) in self.atomics.items():
             compiled.check_alignment(position, slots[slot])
-        pairs = zip(slots, self.types, strict=True)
-        words = [word(value, type) if type else address(value) for value, type in pairs]
-        packed = struct.pack(f"{len(words) + 1}q", 0, *words)
+        pairs = zip(slots, self.are_arrays, strict=True)
+        packed = self.layout.pack(0, *[address(v) if is_array else v for v, is_array in pairs])
         if loop := runtime().run_script(self.start, self.end, packed, self.most_words):
             raise endless(self.loops[loop - self.start])
 
