@@ -1,4 +1,6 @@
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -40,6 +42,18 @@ def test_an_entry_is_built_once_in_a_private_folder(folder):
     store("b")
     assert [cache.fetch(key, pytest.fail) for key in "ab"] == [b"", b"first"]
     assert folder.stat().st_mode & 0o077 == 0
+
+
+def test_threads_that_want_one_entry_build_it_once():
+    builds = []
+
+    def build():
+        builds.append(time.sleep(0.02))
+        return b"built"
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(cache.fetch, ["a"] * 8, [build] * 8)) == {b"built"}
+    assert len(builds) == 1
 
 
 @pytest.mark.parametrize(

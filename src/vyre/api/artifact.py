@@ -98,7 +98,7 @@ class Artifact:
 
         The future holds any error, that of a wrong argument too.
         """
-        from vyre.api import background
+        from vyre.api.background import Submitted
 
         self._refuse_tracing()
 
@@ -108,7 +108,7 @@ class Artifact:
             call.device.synchronize()
             return result
 
-        return background.submit(run)
+        return Submitted(run)
 
     def map(self, batch: Iterable[Sequence[Any]]) -> list[Any]:
         """The result for each tuple of arguments, in order. All are checked before any runs."""

@@ -6,32 +6,60 @@ catches it. An endless call would otherwise hold up all later ones, and the end 
 
 from __future__ import annotations
 
+import atexit
 import os
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
+from threading import Lock, Thread
 from typing import Any
 
 from vyre.runtime import interrupts
 
 _interruptions = 0
-_thread = ThreadPoolExecutor(1, "vyre")
 
 
-def _replace_thread() -> None:
-    global _thread
-    _thread = ThreadPoolExecutor(1, "vyre")
+class _Worker:
+    """Not a ThreadPoolExecutor, which hangs at exit if Ctrl-C arrives as it starts its thread."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[Callable[[], object]] = SimpleQueue()
+        self._serving = Lock()
+
+    def add(self, call: Callable[[], object]) -> None:
+        if not self._serving.locked():
+            Thread(target=self._serve, name="vyre", daemon=True).start()
+        self._calls.put(call)
+
+    def _serve(self) -> None:
+        if self._serving.acquire(blocking=False):  # If several threads were started, one stays.
+            while True:
+                with suppress(BaseException):  # Such as a callback's SystemExit.
+                    self._calls.get()()
+
+    def finish(self) -> None:
+        if self._serving.locked() or not self._calls.empty():
+            (pending := Lock()).acquire()
+            self._calls.put(pending.release)
+            pending.acquire()
 
 
+_worker = _Worker()
+atexit.register(_worker.finish)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_replace_thread)
+    os.register_at_fork(after_in_child=partial(_Worker.__init__, _worker))
 
 
-class _Submitted(Future[Any]):
+class Submitted(Future[Any]):
+    """Runs `call` in a copy of this context, and so on the caller's device."""
+
     def __init__(self, call: Callable[[], Any]) -> None:
         super().__init__()
         self._interrupted = _interruptions, interrupts.uncaught_interrupt()
-        _thread.submit(copy_context().run, self._run, call)
+        _worker.add(partial(copy_context().run, self._run, call))
 
     def _run(self, call: Callable[[], Any]) -> None:
         if self._is_unwanted():
@@ -39,9 +67,11 @@ class _Submitted(Future[Any]):
         if self.set_running_or_notify_cancel():
             interrupts.stop_check.set(self._check)
             try:
-                self.set_result(call())
+                result = call()
             except BaseException as error:
                 self.set_exception(error)
+            else:
+                self.set_result(result)
 
     def _is_unwanted(self) -> bool:
         count, uncaught = self._interrupted
@@ -62,8 +92,3 @@ class _Submitted(Future[Any]):
         except KeyboardInterrupt:
             _interruptions += 1
             raise
-
-
-def submit(call: Callable[[], Any]) -> Future[Any]:
-    """Run `call` in a copy of this context, and so on the caller's device."""
-    return _Submitted(call)

@@ -15,7 +15,10 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
 
+from vyre.forks import new_lock
 from vyre.runtime import replacing
 
 MAX_BYTES = 256 << 20
@@ -26,6 +29,9 @@ MAX_ENTRIES = 4096
 _SHARDS = 16
 # Only files with such names are ever deleted: the folder may hold others.
 _OWN_NAME = re.compile(r"[0-9a-f]{64}\.vyre-cache")
+
+# Threads that want the same entry wait for the first, and then read what it has built.
+_fetching: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 # The entries that came with the artifact that is running, by name, if its user trusts them.
 supplied: ContextVar[Mapping[str, bytes]] = ContextVar("vyre.supplied")
@@ -73,6 +79,11 @@ def trusted(key: str) -> bytes | None:
 def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     """What `build` returned for `key` in any process, or else what it returns now."""
     name = name_of(key)
+    with _fetching.setdefault(name, new_lock()):
+        return _fetch(name, build)
+
+
+def _fetch(name: str, build: Callable[[], bytes]) -> bytes:
     try:
         path = folder() / f"{name}.vyre-cache"
     except (OSError, RuntimeError):  # This user has no home.

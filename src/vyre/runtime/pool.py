@@ -38,14 +38,14 @@ class Block:
     ) -> None:
         self.buffer = buffer
         self.nbytes = nbytes
-        self.pool = pool
         self.owner = owner
         self.exported = False
         self.number = pool.unused_number() if pool else 0
+        self.pool = pool
 
     def __del__(self) -> None:
-        if self.pool:
-            self.pool.give_back(self)
+        if pool := getattr(self, "pool", None):  # Ctrl-C may have stopped `__init__`.
+            pool.give_back(self)
 
 
 class Pool:
