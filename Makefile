@@ -1,6 +1,7 @@
 # Each target makes the virtual environment that it needs.
 #   make run [FILE=path]       the entropy map of a file
 #   make test                  lint, types, layers and tests
+#   make fuzz [ARGS="..."]     fuzz every parser, and try both sides of each limit
 #   make bench [ARGS="..."]    every benchmark, written into docs/performance.md
 
 PYTHON ?= python3
@@ -20,10 +21,13 @@ unexport PYTHONDONTWRITEBYTECODE
 unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
-.PHONY: run test bench
+.PHONY: run test fuzz bench
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
+
+fuzz: $(VENV)/installed-test
+	@cd tests && ../$(BIN)/python -m fuzzing $(ARGS)
 
 test: $(VENV)/installed-test $(SWIFTSHADER)
 	$(BIN)/ruff check .
