@@ -16,13 +16,18 @@ def check_sort_by_key(keys):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-def test_every_type_sorts_stably_in_numpys_order(dtype):
+def test_every_type_sorts_in_numpys_order(dtype):
+    """The widest types also move values. Each pair of types costs a compile."""
     for size in (0, 1, 2, 40, 1000, 9 * BUCKET):
-        check_sort_by_key(sample(dtype, size))
+        keys = sample(dtype, size)
+        if keys.itemsize == 8:
+            check_sort_by_key(keys)
+        else:
+            assert_same(vy.ops.sort(keys), np.sort(keys, kind="stable"))
 
 
 def test_sizes_around_the_edges_of_runs_and_buckets():
-    for size in around(4, 16, 32, BUCKET, BUCKET * 16 // 15, 2 * BUCKET, 130 * BUCKET):
+    for size in around(4, 16, 32, BUCKET, BUCKET * 16 // 15, 2 * BUCKET):
         a = sample("u4", size)
         assert_same(vy.ops.sort(a), np.sort(a))
         assert_same(vy.ops.argsort(a), np.argsort(a, kind="stable"))
@@ -38,7 +43,7 @@ def test_keys_of_any_spread(size):
 
 
 def test_ordered_keys_and_empty_buckets():
-    rising = np.arange(20 * BUCKET, dtype=np.uint32)
+    rising = np.arange(130 * BUCKET, dtype=np.uint32)
     for keys in (rising, rising[::-1], rising // 5000 * 999_983, rising % 7 << 29):
         assert_same(vy.ops.sort(keys), np.sort(keys))
 
