@@ -232,6 +232,17 @@ def test_streamed_stores_are_right_at_every_alignment(dtype):
             assert b.tobytes() == (bytes(16) + (x + x).tobytes()).ljust(1024, b"\0")
 
 
+def test_edges_that_are_narrower_than_the_interior_run_each_cell_once():
+    main = kernel("x: In[i64], out: Out[u8]", "i = vy.global_id()\nout[i] = u8(x[i] * x[i] + x[i])")
+    x = np.arange(150)
+    with forced(32, stream=True):
+        for offset, n in enumerate(range(117, 150)):
+            out = np.zeros(200, "u1")
+            main[n](x, out[offset:])
+            expected = bytes(offset) + (x * x + x)[:n].astype("u1").tobytes()
+            assert out.tobytes() == expected.ljust(200, b"\0")
+
+
 def test_a_streamed_store_may_follow_loads_in_branches():
     body = "i = vy.global_id()\nz = i\nif x[0] > 3:\n  z += x[i]\nout[i] = z"
     main = kernel("x: In[i32], out: Out[i32]", body)

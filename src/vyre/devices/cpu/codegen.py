@@ -72,7 +72,7 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
         interior = interior._replace(kernel=merge_range_tests(split_uniform_exits(interior.kernel)))
     general = split_uniform_exits(general if interior else merge_range_tests(general))
     main = interior.kernel if interior else general
-    # The edges share the interior's width, and may print where the interior does not.
+    # The edges take their width from the interior, and may print where it does not.
     width = 1 if general.uses(ops.PRINT) else width
     schedule = scheduling.choose(main, contiguous, target, width)
     whole_rows = None
@@ -84,11 +84,10 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
         if general.workgroup:
             function.workgroups(schedule, first, end)
         else:
-            edges = (
-                scheduling.choose(general, contiguous, target, schedule.width)
-                if interior
-                else schedule
-            )
+            edges = schedule
+            if interior:  # They seldom run, and more than two vectors take long to compile.
+                lanes = min(schedule.width, 2 * target.vector_bytes * 8 // schedule.lane_bits)
+                edges = scheduling.choose(general, contiguous, target, lanes)
             function.spans(interior, schedule, edges, first, end)
     shared, code = function.shared, function.code
     function.scalar.return_fuel()

@@ -1,4 +1,4 @@
-"""Emit branches and loops for one gang, with masks where its lanes part."""
+"""Emit branches and loops for one gang: with masks where its lanes part, or as scalar code."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _fuel(loop: Op, per_operation: int) -> int:
 
 
 class Control(Outlining):
-    is_edge = False  # Whether it runs too seldom to be worth more code.
+    is_rare = False  # Whether it runs too seldom to be worth more code.
     passed: Container[Op] = ()  # Checks that were made ahead of their loop.
 
     def region(self, region: Region) -> None:
@@ -114,7 +114,7 @@ class Control(Outlining):
 
         That serves a range which is short, and in bounds at both ends. It needs no fuel as it goes.
         """
-        checks = swept_checks(op) if self.is_scalar and not self.is_edge else {}
+        checks = swept_checks(op) if self.is_scalar and not self.is_rare else {}
         if not checks:
             self.loop(op)
             return
@@ -230,7 +230,7 @@ class Control(Outlining):
         before = self.get_all(inputs)
         outputs = self.buffers(len(inputs) + len(op.results))[len(inputs) :]
         outer = self.regs
-        abreast = self.schedule.serial[op] if self.mask is None else 1
+        abreast = self.schedule.serial[op] if self.mask is None and not self.is_rare else 1
         self.spill(before)
         with self.each_lane(abreast) as lane:
             lanes = [lane, *(self.code(f"add i64 {lane}, {k}") for k in range(1, abreast))]

@@ -129,6 +129,7 @@ class Grid:
                 code.start(across)
                 across = code.label("across")
             gang = self.body(Control, *whole_rows)
+            gang.is_rare = True
             gang.define(whole_rows.kernel.params[-1], Reg(I32, self.narrow(columns)))
             gang.region(whole_rows.kernel.body)
             self.shared.accesses.clear()
@@ -188,9 +189,11 @@ class Grid:
             code.start(edge)
         accesses = list(self.shared.accesses)
         lanes = self.extreme("smin", left, code(f"load i64, ptr {edge_lanes}"))
+        if edges.width < width:
+            lanes = self.extreme("smin", lanes, str(edges.width))
         code.do(f"store i64 {width}, ptr {edge_lanes}")
         gang = self.body(Control, self.kernel, edges)
-        gang.is_edge = interior is not None
+        gang.is_rare = interior is not None
         gang.ids[self.kernel.grid_rank - 1] = self.narrow(position.name)
         if width > 1:
             gang.mask = gang.apply(ops.LT, Reg(I32, "0", 1), Reg(I32, self.narrow(lanes)))
