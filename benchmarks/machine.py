@@ -43,6 +43,11 @@ def describe(threads: int) -> str:
     )
 
 
+def chosen_device() -> Any:
+    """The one that the driver set for this process."""
+    return open_device(os.environ.get("VYRE_DEVICE", "cpu"))
+
+
 def open_device(name: str) -> Any:
     import vyre as vy
 

@@ -12,6 +12,7 @@ import numpy as np
 import vyre as vy
 from benchmarks import graph, ops
 from benchmarks.graph import inputs
+from benchmarks.machine import chosen_device
 from benchmarks.probes import peak_bytes, timed
 from benchmarks.rows import Row
 from benchmarks.suite import Run
@@ -35,7 +36,7 @@ class Cost(NamedTuple):
 
 def _cost(call: Callable[[], Any], run: Run) -> Cost:
     """Of a call that has been made before."""
-    vy.device()._pool.trim(0)  # Or small temporaries would be reused, and not counted.
+    chosen_device()._pool.trim(0)  # Or small temporaries would be reused, and not counted.
     peak, first = timed(partial(peak_bytes, call))
     return Cost(run.best(call, first), peak)
 

@@ -6,9 +6,9 @@ import math
 import os
 from collections.abc import Iterator
 
-import vyre as vy
 from benchmarks.egraph import peers
 from benchmarks.egraph.workloads import MAKERS, Rebuilding, Saturating
+from benchmarks.machine import chosen_device
 from benchmarks.probes import in_new_process, seconds
 from benchmarks.rows import Row, beside, limited, memory
 from benchmarks.suite import Run, WrongResult
@@ -48,7 +48,7 @@ def rows(run: Run) -> Iterator[Row]:
             theirs = min(theirs, in_new_process(_egglog, work, run.threads, run)[0])
         run.settle()
         for _ in run.repeats(_RUNS + 1):  # The first compiles.
-            g, call = work.ours(vy.device())
+            g, call = work.ours(chosen_device())
             ours = min(ours, seconds(call))
             if (found := (g.num_nodes, g.num_classes)) != expected:
                 raise WrongResult(f"{name}: nodes and classes are {found}, and egglog's {expected}")

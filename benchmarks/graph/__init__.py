@@ -13,6 +13,7 @@ import vyre as vy
 from benchmarks.graph import array_peers, peers
 from benchmarks.graph.array_peers import Library
 from benchmarks.graph.inputs import GRAPHS, Edges
+from benchmarks.machine import chosen_device
 from benchmarks.probes import peak_bytes, seconds, timed
 from benchmarks.rows import Row, beside, duration, limited, times
 from benchmarks.suite import Run, WrongResult
@@ -59,7 +60,7 @@ class Contest(NamedTuple):
 
 
 def contests(edges: Edges, library: Library | None = None) -> list[Contest]:
-    g, fresh = (vy.graph.Graph.from_edges(*edges).to(vy.device()) for _ in range(2))
+    g, fresh = (vy.graph.Graph.from_edges(*edges).to(chosen_device()) for _ in range(2))
     m = peers.matrix(edges)
     source, ranking = int(np.diff(m.indptr).argmax()), peers.PageRank(m)
     arrays = array_peers.queries(library, edges, ranking, source, _ITERATIONS) if library else {}
@@ -100,12 +101,12 @@ def _queries(graph: str, edges: Edges, library: Library | None, run: Run) -> Ite
         theirs = {library.name: run.best(contest.arrays)} if library and contest.arrays else {}
         theirs["SciPy"] = run.best(contest.theirs, first)
         for name, call in contest.ours.items():
-            target = _TARGETS.get((graph, name)) if vy.device().name == "cpu" else None
+            target = _TARGETS.get((graph, name)) if chosen_device().name == "cpu" else None
             yield beside(f"{graph}: {name}", run.best(call), theirs, target)
 
 
 def _building(graph: str, edges: Edges, library: Library | None, run: Run) -> Iterator[Row | str]:
-    device = vy.device()
+    device = chosen_device()
     columns = [device.array(column) for column in edges[:3]]
 
     def build() -> Any:
@@ -130,7 +131,7 @@ def _peak_over_size(edges: Edges) -> float:
 
 
 def rows(run: Run) -> Iterator[Row | str]:
-    device, peaks = vy.device(), []
+    device, peaks = chosen_device(), []
     library = array_peers.cupy() if device.name.startswith("cuda") else None
     for name in run.names:
         edges = GRAPHS[name](TINY_SCALE if run.quick else SCALE)

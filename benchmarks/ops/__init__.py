@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vyre as vy
+from benchmarks.machine import chosen_device
 from benchmarks.ops.cases import CASES
 from benchmarks.probes import timed
 from benchmarks.rows import Row, beside
@@ -41,7 +42,7 @@ class Side(NamedTuple):
 
 
 def sides() -> tuple[Side, Side]:
-    device = vy.device()
+    device = chosen_device()
     if device.capabilities.shares_host_memory:
         return Side("vyre", vy.ops), Side("NumPy", np)
     ours = Side("vyre", vy.ops, device.array, device.synchronize)
@@ -69,5 +70,5 @@ def rows(run: Run) -> Iterator[Row]:
         ours, theirs, first = checked_calls(name, TINY if run.quick else SIZE)
         is_host = peer.library is np  # CuPy's first run compiles.
         taken = run.best(ours), {peer.name: run.best(theirs, *[first] * is_host)}
-        target = CASES[name].target if vy.device().name == "cpu" else None
+        target = CASES[name].target if chosen_device().name == "cpu" else None
         yield beside(f"{name.partition('_')[0]}, {CASES[name].data}", *taken, target)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import vyre as vy
+from benchmarks.machine import chosen_device
 from benchmarks.rows import Row, beside, mean, speed
 from benchmarks.scanner import peers, processes, workloads
 from benchmarks.scanner.workloads import Workload
@@ -56,7 +57,7 @@ def _threads(count: int) -> str:
 
 
 def _speeds(name: str, run: Run, costs: dict[int, Costs]) -> Iterator[Row | str]:
-    workload, device = workloads.make(name, run.quick), vy.device()
+    workload, device = workloads.make(name, run.quick), chosen_device()
     title, text, files = workload.title, workload.text, workload.files
     scanner = vy.Scanner(workload.patterns, workload.is_literal)
     searches = {"Hyperscan": peers.hyperscan_search(tuple(workload.patterns), workload.is_literal)}
