@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
@@ -144,6 +143,8 @@ def _shortened(line: str) -> str:
 
 def nearest(name: str, known: Iterable[str], otherwise: str) -> str:
     """A fix that suggests the closest of the `known` names, or `otherwise` if none is close."""
+    import difflib  # Only a mistake needs it.
+
     matches = difflib.get_close_matches(name, sorted(known), n=1)
     return f"did you mean {matches[0]}?" if matches else otherwise
 
