@@ -26,8 +26,9 @@ PEERS = ()
 METHOD = """Growth is that of the resident set, after a warm-up that fills vyre's bounded caches.
 The launches mix kernels, programs and artifacts, host and resident arrays, changing sizes and
 scalars, and faults. The compiles are of distinct kernels, with some programs and scanners, and of
-one kernel whose captured constant keeps changing. Ctrl-C is the longest wait over endless kernels,
-huge grids, a program, an artifact, a sort, a graph, a scan, an e-graph and a long compile."""
+one kernel whose captured constant keeps changing; llvmlite leaks 1.5 kB in each. Ctrl-C is the
+longest wait over endless kernels, huge grids, a program, an artifact, a sort, a graph, a scan, an
+e-graph and a long compile."""
 
 _PROCESS = Path("/proc/self")
 _SIZES = 48
@@ -215,8 +216,8 @@ def rows(run: Run) -> Iterator[Row | str]:
     if not _PROCESS.exists():
         raise Unavailable("it reads Linux's /proc")
     for name, measure, warm_up, count in (
-        ("launches", launch_growth, 30_000, 100_000),
-        ("compiles", compile_growth, 500, 2000),
+        ("launches", launch_growth, 10_000, 100_000),
+        ("compiles", compile_growth, 400, 2000),
     ):
         if name in run.names:
             grown = measure(10, 10) if run.quick else measure(warm_up, count)
