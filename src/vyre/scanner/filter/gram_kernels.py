@@ -40,6 +40,11 @@ FACTORS = 4
 KEY, OFFSET, RECORD, NEXT, ENTRY = range(5)
 
 
+def tag_offset(gram: int) -> int:
+    """Where the four bytes of a short gram's tag start: the slot tells its first bytes apart."""
+    return max(gram - 2, 0)
+
+
 @func
 def _sample(w: int, lane: int, period: int, phase_bits: int) -> int:
     """The position of a mark. Strides of 1 and 2 interleave words, so that lanes read in a row."""
@@ -65,13 +70,14 @@ def _mark(
     shift: u32,
     period: int,
     phase_bits: int,
-    gram: int,
+    tag_offset: int,
     gram_words: Static,
     is_in_a_row: Static,
     rows: int,
     marks: Out[u32],
 ) -> None:
-    factors = index[0], index[1], index[2], index[3]
+    assert len(slots) > 0  # With the clamps, this shows the compiler that every slot is in range.
+    shift, factors = min(max(shift, 1), 31), (index[0], index[1], index[2], index[3])
     period, phase_bits = (IN_A_ROW, phase_bits & 3) if is_in_a_row else (period, 0)
     whole = max(len(text) - 4 * gram_words - 4, 0) // (32 * period) << phase_bits
     for w in range(*_own_rows(marks, rows, whole)):
@@ -80,10 +86,12 @@ def _mark(
         for k in (0, 1, 2, 3)[:gram_words]:
             total += (unpack(i32, text, at + 4 * k) | fold) * factors[k]
         hash = u32(total)
-        mixed = hash ^ hash >> 16
         if is_in_a_row and gram_words == 1:
-            mixed ^= u32(unpack(i32, text, at + gram) | fold) << 16
-        marks[w] = subgroup_ballot(slots[hash >> (shift & 31)] & mixed * TAG_FACTOR == 0)
+            mixed = u32(unpack(i32, text, at + tag_offset) | fold)
+        else:
+            mixed = hash ^ hash >> 16
+        slot = slots[min(int(hash >> shift), len(slots) - 1)]
+        marks[w] = subgroup_ballot(slot & mixed * TAG_FACTOR == 0)
 
 
 @kernel(workgroup=32)
@@ -181,22 +189,24 @@ def _confirm(
         count, waiting = waiting, 0
         for k in range(count):  # Take one mark of each word, and keep the words that have more.
             own, word = pending[k, 0], pending[k, 1]
-            at = _sample(own, ctz(word), period, phase_bits & 3)
-            chosen[k, 0], chosen[k, 1] = at, _hash(text, at, index, fold)
+            chosen[k, 0] = _sample(own, ctz(word), period, phase_bits & 3)
             pending[waiting, 0], pending[waiting, 1] = own, word & word - 1
             waiting += word & word - 1 != 0
+        for k in range(count):  # Only fetch their text: in a short loop, more misses overlap.
+            at = min(chosen[k, 0], len(text) - 1)
+            chosen[k, 1] = text[max(at - 8, 0)] | text[min(at + 15, len(text) - 1)]
         left = 0
+        for k in range(count):
+            chosen[k, 1] = _hash(text, chosen[k, 0], index, fold)
         for k in range(count):  # Find their buckets.
             at, hash = chosen[k, 0], chosen[k, 1]
             bucket = FACTORS + int(u32(hash) >> (shift & 31))
             entry, last = index[bucket], index[bucket + 1]
-            chosen[left, 0], chosen[left, 1], chosen[left, 2], chosen[left, 3] = (
-                at,
-                hash,
-                entry,
-                last,
-            )
+            chosen[left, 0], chosen[left, 1] = at, hash
+            chosen[left, 2], chosen[left, 3] = entry, last
             left += entry < last
+        for k in range(left):  # Fetch those too.
+            tried[k, 0] = index[chosen[k, 2]]
         while left > 0:
             count, left, likely = left, 0, 0
             for k in range(count):  # Try one entry of each bucket.
@@ -239,7 +249,8 @@ class Sieve(NamedTuple):
         else:
             _mark[grid](
                 *(text, self.table, self.index, self.fold, 33 - len(self.table).bit_length()),
-                *(period, phase_bits, self.gram, runs(self.gram, 4), period == IN_A_ROW, *filled),
+                *(period, phase_bits, tag_offset(self.gram), runs(self.gram, 4)),
+                *(period == IN_A_ROW, *filled),
             )
         run = schedule.run_for(len(marks))
         _confirm[runs(len(marks), run)](

@@ -24,6 +24,7 @@ from vyre.scanner.filter.gram_kernels import (
     RECORD,
     TAG_FACTOR,
     Sieve,
+    tag_offset,
 )
 
 _FACTORS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F)
@@ -109,8 +110,9 @@ def _rarest(strings: list[bytes], shape: Shape, fold: int, rarities: Any) -> _Gr
     hashes = hashes[chosen]
     mixed, unknown = hashes ^ hashes >> 16, np.zeros(chosen.shape, np.uint32)
     if shape.beyond:
-        mixed ^= words[chosen + shape.gram] << 16
-        unknown = np.array([0xFFFF0000, 0xFF000000, 0], np.uint32)[left[chosen].clip(0, 2)]
+        mixed = words[chosen + tag_offset(shape.gram)]
+        known = np.minimum(left[chosen] + shape.gram - tag_offset(shape.gram), 4)
+        unknown = (-1 << 8 * known.astype(np.int64)).astype(np.uint32)
     offsets, left = offsets[chosen], left[chosen]
     distances = np.where(offsets > left, -offsets, left + shape.gram - 4)
     checks = words[chosen + distances] * (lengths >= 4)[:, None]

@@ -135,15 +135,34 @@ def _open_edges(bounds: In[i32], planes: InOut[u32]) -> None:
         atomic_or(planes, (global_id(0), side >> 5), u32(1) << (side & 31))
 
 
-@kernel
-def _combine(planes: In[u32], atoms: In[i32], marks: Out[u32]) -> None:
+@kernel(workgroup=32)
+def _combine(
+    planes: In[u32], atoms: In[i32], words: int, marks: Out[u32], summary: Out[u32]
+) -> None:
+    """A bit of `summary` says that a word has marks. Most stretches have none after a few probes,
+    and their marks are not written."""
     atom, w = global_id(0), global_id(1)
-    found = u32(_ALL)
+    found, marked = u32(_ALL if w < words else 0), u32(0)
     for k in range(_FIRST_PROBE, _FIRST_PROBE + 2 * atoms[atom, _PROBES], 2):
         plane, bit = atoms[atom, k], atoms[atom, k + 1] + 32
         low, high = planes[plane, w + (bit >> 5)], planes[plane, w + (bit >> 5) + 1]
         found &= low >> (bit & 31) | high << 1 << (31 - (bit & 31))
-    marks[atom, w] = found
+        marked = subgroup_ballot(found != 0)
+        if marked == 0:
+            break
+    if marked != 0:
+        marks[atom, w] = found
+    summary[atom, group_id() % summary.shape[1]] = marked
+
+
+@func
+def _next_marked(summary: Any, atom: int, w: int, end: int) -> int:
+    """The first word from `w` that has marks, or else one from `end`."""
+    while w < end:
+        if marked := summary[atom, w >> 5] >> (w & 31):
+            return w + int(ctz(marked))
+        w = (w | 31) + 1
+    return w
 
 
 @kernel
@@ -151,6 +170,7 @@ def _confirm(
     text: In[u8],
     bounds: In[i32],
     marks: In[u32],
+    summary: In[u32],
     atoms: In[i32],
     records: In[i32],
     guards: In[u32],
@@ -162,7 +182,8 @@ def _confirm(
     record, merges = atoms[atom, _RECORD], atoms[atom, _MERGES] != 0
     pattern = records[record + PATTERN]
     row, first, last = 0, -1, -1
-    for w in range(part * run, min(part * run + run, marks.shape[1])):
+    w, end = part * run - 1, min(part * run + run, marks.shape[1])
+    while (w := _next_marked(summary, atom, w + 1, end)) < end:
         word = marks[atom, w]
         while word != 0 and row != FULL:
             start = 32 * w + int(ctz(word))
@@ -185,14 +206,16 @@ class Sieve(NamedTuple):
 
     def run(self, work: Work, records: Any, guards: Any) -> None:
         schedule, words = work.schedule, runs(len(work.text), 32)
-        planes = work.empty((len(self.classes), words + _PADDING), u32)
-        groups = runs(words + _PADDING, schedule.rows) * len(self.classes)
+        stretches = runs(words, 32)
+        planes = work.empty((len(self.classes), 32 * stretches + _PADDING), u32)
+        groups = runs(planes.shape[1], schedule.rows) * len(self.classes)
         _classify[32 * groups](work.text, self.classes, schedule.rows, planes)
         if self.edges and len(work.bounds) > 2:
             _open_edges[self.edges, len(work.bounds)](work.bounds, planes)
-        marks = work.empty((len(self.atoms), words), u32)
-        _combine[marks.shape](planes, self.atoms, marks)
-        tables = self.atoms, records, guards
+        marks = work.empty((len(self.atoms), 32 * stretches), u32)
+        summary = work.empty((len(self.atoms), stretches), u32)
+        _combine[marks.shape](planes, self.atoms, words, marks, summary)
+        tables = summary, self.atoms, records, guards
         _confirm[runs(words, schedule.run) * len(self.atoms)](
             work.text, work.bounds, marks, *tables, schedule.run, schedule.batch, work.hits
         )

@@ -78,7 +78,8 @@ class Sieves:
         for shape, members in hashed:
             own, starts = np.split(starts, [len(members)])
             values = [atom.value for atom in members]
-            sieves.append(grams.build(values, own, shape, fold, rarities))
+            # Hashing is slow enough to hide the wait for the text, so it goes first.
+            sieves.insert(0, grams.build(values, own, shape, fold, rarities))
         self._tables = Resident([table, guards, *sieves])
 
     def find(self, work: Work, rows: int) -> Hits:

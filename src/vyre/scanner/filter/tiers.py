@@ -26,6 +26,7 @@ _SAMPLED, _SEEN = 32, 48  # The strings of each length that are looked at, and t
 _SAMPLE_COSTS = np.where(_STRIDES <= 4, 0.5 + 0.1 * _WORDS, 0.6 + 0.3 * _WORDS)
 _PASS_COST, _COMPARING_COST, _COMPARISON_COST = 0.14, 0.2, 0.02
 _MISS_COST, _MOST_MISS_COST = 8e-6, 10  # For each entry, as a larger table misses more caches.
+_CACHED_ENTRIES = 1 << 14  # With so many, a candidate waits as long for the index as it works.
 _MAX_ENTRIES = 1 << 20  # More take too long to build, for what a longer stride gains.
 
 
@@ -45,7 +46,8 @@ def _cheapest(shortest: int, count: int, rates: Any) -> tuple[float, Shape]:
     # Where many strings share a gram, their tags together let most others through.
     marked = tagged + plain * np.minimum(grams.LEAK + (plain * _STRIDES) ** 2, 1)
     walked = marked * (1 + plain * _STRIDES / 4)
-    costs += rarity.CANDIDATE_COST * (np.minimum(marked, 1 / _STRIDES) + walked) / 2
+    each = rarity.CANDIDATE_COST * (1 + np.minimum(entries / _CACHED_ENTRIES, 1))
+    costs += each * (np.minimum(marked, 1 / _STRIDES) + walked) / 2
     costs[(_SPANS > shortest) | ((entries > _MAX_ENTRIES) & (_STRIDES > 1))] = math.inf
     best = int(costs.argmin())
     return float(costs[best]), _SHAPES[best]
@@ -83,7 +85,7 @@ def _rates(strings: list[bytes], rarities: Any) -> Any:
 
 def choose(lengths: Any, strings: list[bytes], rarities: Any, plane_costs: Any) -> list[Tier]:
     """`lengths` go up to `LONGEST`, and `plane_costs` are what each string would cost there."""
-    present = np.unique(lengths).tolist()
+    present = np.flatnonzero(np.bincount(lengths)).tolist()  # np.unique would import numpy.ma.
     groups = [np.flatnonzero(lengths == length) for length in present]
     samples = [group[:: len(group) // _SAMPLED + 1] for group in groups]
     sampled = _rates([strings[k] for k in np.concatenate(samples).tolist()], rarities)

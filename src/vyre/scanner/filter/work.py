@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
 
 
 _CPU = Schedule(
-    block=8 << 20, margin=4096, rows=512, run=2048, lanes=256, depth=128, batch=32, hits=1 << 21
+    block=16 << 20, margin=4096, rows=512, run=2048, lanes=256, depth=128, batch=32, hits=1 << 21
 )
 _GPU = Schedule(
     block=32 << 20, margin=4096, rows=32, run=2, lanes=1 << 16, depth=2, batch=1, hits=1 << 22
@@ -42,7 +42,7 @@ _INTERPRETER = Schedule(
 def choose(capabilities: Capabilities) -> Schedule:
     schedule = _GPU if capabilities.is_gpu else _INTERPRETER if capabilities.is_emulated else _CPU
     if schedule is _CPU:  # Between blocks only one core works.
-        schedule = schedule._replace(block=min(max(os.cpu_count() or 1, 4), 16) << 21)
+        schedule = schedule._replace(block=min(max(os.cpu_count() or 1, 8), 16) << 21)
     # The matcher may need an array of sixteen bytes for each of the block's.
     most = (capabilities.max_array_bytes or 1 << 40) // 17
     return schedule._replace(block=min(schedule.block, most))
