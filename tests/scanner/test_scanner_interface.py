@@ -13,7 +13,8 @@ from scanner.filter_cases import use_blocks
 
 import vyre as vy
 from vyre.runtime import container
-from vyre.scanner import patterns, saving, trail
+from vyre.scanner import files, patterns, saving, trail
+from vyre.scanner.scanner import new_stream
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TOKEN = r"tok_[0-9]{4}"
@@ -110,16 +111,20 @@ def test_more_hits_than_a_block_has_room_for_are_all_kept(monkeypatch):
     assert np.bincount(found["pattern"]).tolist() == [1000] * 7 + [500]
 
 
+def parts_of(patterns, text):
+    return files.scan(new_stream(vy.Scanner(patterns)), [io.BytesIO(text)])
+
+
 def test_blocks_regain_their_size_after_a_crowded_stretch(monkeypatch):
     use_blocks(monkeypatch, 1 << 14, hits=4096)
-    parts = list(vy.Scanner(["a"] * 8)._parts([io.BytesIO(b"a" * 2000 + b"." * 100_000)]))
+    parts = list(parts_of(["a"] * 8, b"a" * 2000 + b"." * 100_000))
     sizes = [len(part.text) for part in parts]
     assert sum(len(part.matches) for part in parts) == 8 * 2000
     assert sizes[0] <= 512 and max(sizes) == 1 << 14 and len(sizes) < 30
 
 
 def test_a_block_is_not_divided_while_its_hits_are_within_the_limit():
-    parts = list(vy.Scanner(["a"] * 8)._parts([io.BytesIO(b"a" * 20_000)]))
+    parts = list(parts_of(["a"] * 8, b"a" * 20_000))
     assert [len(part.matches) for part in parts] == [8 * 20_000]
 
 
@@ -179,7 +184,7 @@ def test_a_trail_gives_lines_columns_and_text(held, monkeypatch):
     monkeypatch.setattr(trail, "_MAX_HELD", held)
     text = b"." * 70_000 + b"tok_1234" + (b"\n <" + b"ab\n." * 900 + b">x") * 3
     kept, found = trail.Trail(), []
-    for part in vy.Scanner([TOKEN, "<[^>]*>", "b\n.a"], False)._parts([io.BytesIO(text)]):
+    for part in parts_of([TOKEN, "<[^>]*>", "b\n.a"], text):
         kept.add(part)
         lines, columns = kept.locate(part.matches["start"])
         for (_, start, end), line, column in zip(

@@ -16,8 +16,8 @@ from vyre.runtime.arguments import HostArray, host_view
 from vyre.runtime.array import Array
 from vyre.runtime.foreign import as_resident
 
-# It fills the start of an array with a piece's next bytes, and returns their number: 0 at the end.
-Reader: TypeAlias = Callable[[HostArray], int]
+# It fills the start of a buffer with a piece's next bytes, and returns their number: 0 at the end.
+Reader: TypeAlias = Callable[[memoryview], int]
 
 
 class Block(NamedTuple):
@@ -72,7 +72,7 @@ def chunk_reader(chunks: Iterable[Any]) -> Reader:
     remaining = iter(chunks)
     rest: Any = b""
 
-    def read(target: HostArray) -> int:
+    def read(target: memoryview) -> int:
         nonlocal rest
         while not len(rest):
             rest = b""  # The chunk's owner may want to resize it.
@@ -81,24 +81,27 @@ def chunk_reader(chunks: Iterable[Any]) -> Reader:
                 return 0
             rest = as_text("chunk", chunk)
         count = min(len(rest), len(target))
-        target[:count], rest = rest[:count], rest[count:]
+        np.asarray(target)[:count], rest = rest[:count], rest[count:]
         return count
 
     return read
 
 
 def gather(readers: Iterable[Reader], size: int, margin: int) -> Iterator[Block]:
-    """Read each piece in turn into blocks of `size` bytes. The last block may be empty."""
+    """Read each piece in turn into blocks of `size` bytes. The last block may be empty.
+
+    Each block overwrites the one before it, since new memory takes as long to get as to fill.
+    """
     text, bounds, filled, offset = np.empty(size + margin, np.uint8), [0], 0, 0
+    memory = text.data
     for read in readers:
-        while count := read(text[filled:]):
+        while count := read(memory[filled:]):
             filled += count
             if filled == len(text):
                 stop = max(size, bounds[-1])
                 yield Block(text, np.array([*bounds, filled]), stop, offset)
-                rest, text = text[stop:], np.empty_like(text)
-                text[: len(rest)] = rest
-                bounds, filled, offset = [0], len(rest), offset + stop
+                bounds, filled, offset = [0], filled - stop, offset + stop
+                text[:filled] = text[stop:]
         if filled > bounds[-1]:
             bounds.append(filled)
     yield Block(text[:filled], np.array(bounds), filled, offset)

@@ -15,7 +15,6 @@ from vyre.runtime.arguments import HostArray
 from vyre.runtime.device import Device, enters_devices
 from vyre.scanner.blocks import Block
 from vyre.scanner.filter import factors, overlaps
-from vyre.scanner.filter.folding import Folding
 from vyre.scanner.filter.literals import Literal, Literals
 from vyre.scanner.filter.sieves import Crowded, Sieves
 from vyre.scanner.filter.windows import MIN_MARGIN, Windows
@@ -61,8 +60,13 @@ class Engine:
         for literal in patterns.literals:
             is_caseless = literal.ignores_case and isinstance(literal.text, str)
             (caseless if is_caseless else plain).append(literal)
-        self.folding = Folding(set("".join([str(literal.text) for literal in caseless])))
-        if not (cases := self.folding.canonical):
+        cases: dict[int, int] = {}
+        if caseless:
+            from vyre.scanner.filter.folding import Folding
+
+            self.folding = Folding(set("".join([str(literal.text) for literal in caseless])))
+            cases = self.folding.canonical
+        if not cases:
             plain, caseless = patterns.literals, []
         caseless = [
             Literal(number, str(text).translate(cases), True) for number, text, _ in caseless

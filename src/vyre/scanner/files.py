@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import closing, nullcontext
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from io import FileIO, TextIOBase
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from vyre.errors import ArgumentError, Code, InputError
 from vyre.runtime.arguments import HostArray
@@ -18,87 +18,101 @@ from vyre.scanner.engine import Progress, Stream, structured
 
 
 class Part(NamedTuple):
-    """A stretch of one file. Every file has at least one, and a file's parts come together."""
+    """A stretch of one file. Every file has at least one, and a file's parts come together.
+
+    Its text may be overwritten once the next part is asked for.
+    """
 
     source: Any  # As it was given.
-    offset: int  # Of `text`, in the file.
-    text: HostArray
-    text_and_margin: HostArray  # It goes on as far as any of the matches does.
+    offset: int  # In the file.
+    size: int
+    block: HostArray  # It holds the text, from `at`.
+    at: int
     matches: HostArray  # With offsets in the file. They may start in earlier parts.
     settled: int  # No later match of the file starts before this.
     is_last: bool
     error: InputError | None  # In the last part, if the file could not be read to its end.
 
+    @property
+    def text(self) -> HostArray:
+        return self.block[self.at : self.at + self.size]
 
-@dataclass
+    @property
+    def text_and_margin(self) -> HostArray:
+        """It goes on as far as any of the matches does."""
+        return self.block[self.at :]
+
+
+def unreadable(name: str, error: Exception) -> InputError:
+    message = f"cannot read {name!r}: {getattr(error, 'strerror', None) or error}"
+    return InputError(Code.UNREADABLE_TEXT, message, "check the path, and your access to it.")
+
+
 class _File:
-    source: Any
-    start: int  # In the stream.
-    size: int = 0
-    has_ended: bool = False
-    error: InputError | None = None
+    __slots__ = "end", "error", "has_ended", "opened", "source", "start"
+
+    def __init__(self, source: Any, start: int) -> None:
+        self.source = self.opened = source
+        self.start = self.end = start  # In the stream.
+        self.has_ended = False
+        self.error: InputError | None = None
 
     def fail(self, error: Exception) -> None:
         is_open = hasattr(self.source, "readinto")
         name = getattr(self.source, "name", "the stream") if is_open else file_name(self.source)
-        message = f"cannot read {name!r}: {getattr(error, 'strerror', None) or error}"
-        self.error = InputError(
-            Code.UNREADABLE_TEXT, message, "check the path, and your access to it."
-        )
+        self.error = unreadable(name, error)
         self.error.__cause__ = error
 
-    def read(self, opened: Any, target: HostArray) -> int:
+    def read(self, target: memoryview) -> int:
         try:
-            count = opened.readinto(target)
+            count: int | None = self.opened.readinto(target)
             if count is None:
                 raise ValueError("it does not wait for input")
         except (OSError, ValueError) as error:
             self.fail(error)
             return 0
-        self.size += count
-        return int(count)
+        self.end += count
+        return count
 
 
-def _readers(sources: Iterable[Any], files: deque[_File]) -> Any:
+def _readers(sources: Iterable[Any], files: deque[_File]) -> Generator[blocks.Reader, None, None]:
     start = 0
     for source in sources:
-        if isinstance(source, io.TextIOBase):
+        files.append(file := _File(source, start))
+        if hasattr(source, "readinto"):
+            yield file.read
+        elif isinstance(source, TextIOBase):
             message = "a file to be scanned is open in text mode"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, 'open it with "rb", or pass its path.')
-        files.append(file := _File(source, start))
-        try:
-            is_open = hasattr(source, "readinto")
-            context = nullcontext(source) if is_open else open(file_name(source), "rb", 0)
-        except (OSError, ValueError) as error:
-            file.fail(error)
         else:
-            with context as opened:
-                yield partial(file.read, opened)
-        file.has_ended, start = True, start + file.size
+            try:
+                file.opened = FileIO(file_name(source))
+            except (OSError, ValueError) as error:
+                file.fail(error)
+            else:
+                with file.opened:
+                    yield file.read
+        file.has_ended, start = True, file.end
 
 
 def _parts(progress: Progress, files: deque[_File]) -> Iterator[Part]:
-    block, matches, settled = progress
-    stop = block.offset + block.stop
-    starts, taken, nothing = matches[:, 1].copy(), 0, structured(matches[:0].copy())
+    """A block may hold many thousands of files, so one with no match must cost little."""
+    (text, _, size, offset), matches, settled = progress
+    stop, nothing = offset + size, structured(matches[:0].copy())
+    starts, taken = np.append(matches[:, 1], stop), 0
+    upcoming = int(starts[0])
     while files and files[0].start <= stop:
         file = files[0]
-        first, end = max(file.start, block.offset), min(file.start + file.size, stop)
-        is_last = file.has_ended and end == file.start + file.size
+        start, end = file.start, file.end
+        is_last = file.has_ended and end <= stop
+        first, end = start if start > offset else offset, end if end < stop else stop
         own = nothing
-        if taken < len(starts) and starts[taken] < end:
+        if upcoming < end:
             rows = matches[taken : (taken := int(starts.searchsorted(end)))]
-            own = structured(rows - (0, file.start, file.start))
-        yield Part(
-            file.source,
-            first - file.start,
-            block.text[first - block.offset : end - block.offset],
-            block.text[first - block.offset :],
-            own,
-            max(min(settled, end) - file.start, 0),
-            is_last,
-            file.error if is_last else None,
-        )
+            own, upcoming = structured(rows - (0, start, start)), int(starts[taken])
+        known = end - start if end <= settled else max(settled - start, 0)
+        place = first - start, end - first, text, first - offset
+        yield Part(file.source, *place, own, known, is_last, file.error if is_last else None)
         if not is_last:
             return
         files.popleft()

@@ -53,13 +53,16 @@ def _is_sound(text: str | bytes) -> bool:
     )
 
 
+def literal_in(pattern: str | bytes) -> tuple[str | bytes | None, bool]:
+    """The plain text that an expression stands for, if any, and whether it begins with (?i)."""
+    has_flag = pattern[:4] == ("(?i)" if isinstance(pattern, str) else b"(?i)")
+    return plain_literal(pattern[4:] if has_flag else pattern), has_flag
+
+
 def classify(patterns: Iterable[str | bytes], are_literal: bool, ignore_case: bool) -> Patterns:
     found, states = Patterns([], {}), 0
     for number, pattern in enumerate(patterns):
-        has_flag = not are_literal and pattern[:4] == (
-            "(?i)" if isinstance(pattern, str) else b"(?i)"
-        )
-        text = pattern if are_literal else plain_literal(pattern[4:] if has_flag else pattern)
+        text, has_flag = (pattern, False) if are_literal else literal_in(pattern)
         if text is not None and _is_sound(pattern):
             found.literals.append(Literal(number, text, ignore_case or has_flag))
         else:

@@ -16,9 +16,10 @@ from vyre.runtime.array import Array
 from vyre.runtime.container import FilePath
 from vyre.runtime.device import Device
 from vyre.scanner import blocks, files, saving
-from vyre.scanner.engine import NO_MATCHES, Engine, Stream, structured
+from vyre.scanner.engine import NO_MATCHES, Stream, structured
+from vyre.scanner.engine_cache import engine_for
 from vyre.scanner.filter import work
-from vyre.scanner.patterns import checked, classify
+from vyre.scanner.patterns import checked
 
 
 def _flag(name: str, value: Any) -> bool:
@@ -49,7 +50,7 @@ class Scanner:
     ) -> None:
         flags = _flag("literal", literal), _flag("ignore_case", ignore_case)
         self._saved = saving.Saved(checked(patterns), *flags)
-        self._engine = Engine(classify(*self._saved))
+        self._engine = engine_for(*self._saved)
 
     def __repr__(self) -> str:
         count = len(self.patterns)
@@ -63,13 +64,13 @@ class Scanner:
     def scan(self, data: Any) -> HostArray:
         """The matches in bytes, another buffer, or a host or resident array of u8."""
         text = blocks.as_text("data", data)
-        stream = self._stream(text.device if isinstance(text, Array) else None)
+        stream = new_stream(self, text.device if isinstance(text, Array) else None)
         return _all_matches(stream, [blocks.whole(text)])
 
     def scan_chunks(self, chunks: Iterable[Any]) -> HostArray:
         """The matches in the chunks, as if they were joined. Only one block is held at a time."""
         _check_many("chunks", chunks)
-        stream, reader = self._stream(), blocks.chunk_reader(chunks)
+        stream, reader = new_stream(self), blocks.chunk_reader(chunks)
         return _all_matches(stream, blocks.gather([reader], stream.block_size, stream.margin))
 
     def scan_files(
@@ -84,7 +85,7 @@ class Scanner:
         if not (on_error is None or callable(on_error)):
             message = f"on_error must be a function, not {brief(on_error)}"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "pass one of a path and an error.")
-        return _by_file(self._parts(paths), on_error)
+        return _by_file(files.scan(new_stream(self), paths), on_error)
 
     def save(self, path: FilePath) -> None:
         """Write a file that `Scanner.load` opens. A failure leaves the old file as it was."""
@@ -98,12 +99,10 @@ class Scanner:
     def __reduce__(self) -> tuple[Any, ...]:
         return from_bytes, (saving.to_bytes(self._saved), "the pickled scanner")
 
-    def _parts(self, sources: Iterable[Any]) -> Iterator[files.Part]:
-        return files.scan(self._stream(), sources)
 
-    def _stream(self, device: Device | None = None) -> Stream:
-        device = device or registry.current()[0]
-        return Stream(self._engine, device, work.choose(device.capabilities))
+def new_stream(scanner: Scanner, device: Device | None = None) -> Stream:
+    device = device or registry.current()[0]
+    return Stream(scanner._engine, device, work.choose(device.capabilities))
 
 
 def from_bytes(data: bytes, name: str) -> Scanner:

@@ -46,23 +46,27 @@ class Trail:
 
     def __init__(self) -> None:
         self._stretches: deque[_Stretch] = deque()
+        self._tail: _Stretch | None = None  # What the next part will need of the latest one.
         self._settled = 0
         self._latest: HostArray = np.empty(0, np.uint8)
         self._spill: IO[bytes] | None = None
 
     def add(self, part: Part) -> None:
         stretches, line, line_start = self._stretches, 1, 0
-        if stretches:  # Lines are counted only now, which a file's last part never needs.
-            last = stretches[-1]
-            line, line_start = last.line_after(self._text(last))
+        if self._tail:
+            stretches[-1] = self._tail
+            line, line_start = self._tail.line_after(self._text(self._tail))
         while stretches and stretches[0].end <= self._settled:
             stretches.popleft()
         self._trim_spill()
         if stretches and part.offset - stretches[0].start > _MAX_HELD:
             self._spill_out(stretches[-1])
-        end = part.offset + len(part.text)
-        stretches.append(_Stretch(part.offset, end, part.text, line, line_start))
+        end = part.offset + part.size
+        stretches.append(whole := _Stretch(part.offset, end, part.text, line, line_start))
         self._settled, self._latest = part.settled, part.text_and_margin
+        if not part.is_last:
+            passed, kept = np.split(part.text, [max(part.settled - part.offset, 0)])
+            self._tail = _Stretch(end - len(kept), end, kept.copy(), *whole.line_after(passed))
 
     def locate(self, starts: HostArray) -> tuple[HostArray, HostArray]:
         """The line, and the column in bytes, of each of some rising offsets. Both count from 1."""
@@ -94,6 +98,7 @@ class Trail:
 
     def close(self) -> None:
         self._stretches.clear()
+        self._tail = None
         self._trim_spill()
 
     def _text(self, stretch: _Stretch, start: int | None = None, end: int = 0) -> HostArray:

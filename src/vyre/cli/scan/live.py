@@ -13,11 +13,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vyre.cli.scan.sources import Source, unreadable
+from vyre.cli.scan.sources import Source
 from vyre.scanner.blocks import Block
 from vyre.scanner.engine import structured
-from vyre.scanner.files import Part
-from vyre.scanner.scanner import Scanner
+from vyre.scanner.files import Part, unreadable
+from vyre.scanner.scanner import Scanner, new_stream
 
 _PATIENCE = 0.05  # The seconds that a line waits for others to share its block.
 
@@ -73,9 +73,9 @@ def _blocks(source: Source, size: int, margin: int) -> Iterator[Block]:
 
 
 def parts(scanner: Scanner, source: Source) -> Iterator[Part]:
-    stream = scanner._stream()
+    stream = new_stream(scanner)
     for block, matches, settled in stream.scan(_blocks(source, stream.block_size, stream.margin)):
-        text = block.text[: min(block.stop, block.bounds[1])]
-        found = structured(matches[: matches[:, 1].searchsorted(block.offset + len(text))])
+        size = min(block.stop, int(block.bounds[1]))
+        found = structured(matches[: matches[:, 1].searchsorted(block.offset + size)])
         is_last = not block.goes_on
-        yield Part(source, block.offset, text, block.text, found, settled, is_last, None)
+        yield Part(source, block.offset, size, block.text, 0, found, settled, is_last, None)

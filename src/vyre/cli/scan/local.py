@@ -9,8 +9,9 @@ from operator import attrgetter
 from vyre.cli.scan.describing import describe
 from vyre.cli.scan.events import End, Event, Tally, Want
 from vyre.cli.scan.sources import Source
+from vyre.scanner import files
 from vyre.scanner.files import Part
-from vyre.scanner.scanner import Scanner
+from vyre.scanner.scanner import Scanner, new_stream
 from vyre.scanner.trail import Trail
 
 _ENDED_WELL = End(None)
@@ -24,7 +25,7 @@ def _parts(scanner: Scanner, sources: Iterable[Source]) -> Iterator[Part]:
             for source in run:
                 yield from live.parts(scanner, source)
         else:
-            yield from scanner._parts(run)
+            yield from files.scan(new_stream(scanner), run)
 
 
 def scan(
@@ -42,7 +43,7 @@ def scan(
                     yield source, event
             elif count and want is Want.FIRST:
                 source.is_wanted = False
-            yield source, Tally(count, len(part.text))
+            yield source, Tally(count, part.size)
             if part.is_last:
                 if trail:
                     trail.close()

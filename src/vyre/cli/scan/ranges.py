@@ -20,9 +20,10 @@ from vyre.cli.scan.describing import describe
 from vyre.cli.scan.events import COLUMN, LINE, START, End, Event, LongMatch, Matches, Tally, Want
 from vyre.cli.scan.sources import Source
 from vyre.runtime.arguments import HostArray
+from vyre.scanner import files
 from vyre.scanner.engine import NO_MATCHES, structured
 from vyre.scanner.files import Part
-from vyre.scanner.scanner import Scanner
+from vyre.scanner.scanner import Scanner, new_stream
 from vyre.scanner.trail import Trail
 
 
@@ -72,7 +73,7 @@ def scan(
     crossing = structured(NO_MATCHES)
     with closing(Trail()) as whole_trail, closing(source):
         trail = whole_trail if want is Want.MATCHES else None
-        for part in scanner._parts([source]):
+        for part in files.scan(new_stream(scanner), [source]):
             if trail:
                 trail.add(part)
             matches = part.matches
@@ -87,6 +88,6 @@ def scan(
             yield from _described(matches, part, trail, origin)
             if border is not None:
                 crossing = np.concatenate([crossing, matches[matches["end"] > border]])
-            yield Tally(0, len(part.text))
+            yield Tally(0, part.size)
             if part.is_last:
                 yield End(part.error)

@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Any
 
 from vyre.errors import Code, InputError
+from vyre.scanner.files import unreadable
 
 STANDARD_INPUT = "(standard input)"
 
@@ -55,11 +56,6 @@ class Source:
             self._descriptor = None
 
     __del__ = close
-
-
-def unreadable(name: str, error: OSError) -> InputError:
-    message = f"cannot read {name!r}: {error.strerror}"
-    return InputError(Code.UNREADABLE_TEXT, message, "check the path, and your access to it.")
 
 
 def _refused(name: str, error: OSError) -> Source:

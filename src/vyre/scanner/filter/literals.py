@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vyre.runtime.arguments import HostArray
-from vyre.scanner.filter import overlaps, repetitive
+from vyre.scanner.filter import overlaps
 from vyre.scanner.filter.atoms import CASE_BIT, Atom
 from vyre.scanner.filter.sieves import Hits
 from vyre.scanner.filter.work import Work
 
+_HEAD = 64  # The bytes of a repetitive literal that the sieves look for.
 _CARE = bytes(255 - CASE_BIT * bytes([byte]).isalpha() for byte in range(256))
 
 
@@ -42,9 +43,14 @@ class Literals:
         self.may_overlap[numbers] = [overlaps.may_overlap_itself(atom.value) for atom in atoms]
         whole = {}
         for k in np.flatnonzero(self.may_overlap[numbers]).tolist():
-            if repetitive.is_repetitive(atoms[k].value):
-                whole[numbers[k]], atoms[k] = atoms[k], repetitive.head(atoms[k])
-        self._repetitive = repetitive.Repetitive(whole, count) if whole else None
+            pattern, value, care, *_ = atoms[k]
+            if len(value) > 2 * _HEAD and value.find(value[:_HEAD], 1) > 0:
+                whole[numbers[k]], atoms[k] = atoms[k], Atom(pattern, value[:_HEAD], care[:_HEAD])
+        self._repetitive = None
+        if whole:
+            from vyre.scanner.filter.repetitive import Repetitive
+
+            self._repetitive = Repetitive(whole, count)
         self._atoms = atoms
 
     def take_atoms(self) -> list[Atom]:

@@ -18,16 +18,6 @@ from vyre.scanner.filter.atoms import Atom, piece_at
 from vyre.scanner.filter.overlaps import by_pattern
 from vyre.scanner.filter.work import Resident, Work
 
-_HEAD = 64
-
-
-def is_repetitive(value: bytes) -> bool:
-    return len(value) > 2 * _HEAD and value.find(value[:_HEAD], 1) > 0
-
-
-def head(atom: Atom) -> Atom:
-    return atom._replace(value=atom.value[:_HEAD], care=atom.care[:_HEAD])
-
 
 def _common_prefixes(value: bytes) -> list[int]:
     """How many bytes each suffix shares with the start of the whole."""
