@@ -42,6 +42,7 @@ def private_cache(tmp_path_factory):
         patch.setenv("VYRE_CACHE_DIR", _folder_of_the_run(tmp_path_factory, "cache"))
         patch.delenv("VYRE_DEVICE", raising=False)
         patch.delenv("VYRE_NUM_THREADS", raising=False)
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin in each new process.
         yield
 
 
@@ -95,7 +96,8 @@ def pytest_collection_modifyitems(config, items):
         return name != "webgpu" or not item.nodeid.startswith(SLOW_ON_WEBGPU)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-    items[:] = filter(is_wanted, items)
+    # pytest-xdist gives the first tests to one worker, so each shader is compiled only once.
+    items[:] = sorted(filter(is_wanted, items), key=lambda item: "webgpu" not in item.nodeid)
 
 
 @pytest.fixture(params=["reference", "cpu", "cuda", "webgpu"])
