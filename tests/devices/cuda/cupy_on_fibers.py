@@ -15,7 +15,7 @@ asarray = asnumpy = np.array
 _ENTRY = """
 #include <utility>
 struct Parameters { unsigned long long words[16]; };
-template <class... T, size_t... k>
+template <class... T, std::size_t... k>
 void spread(void (*kernel)(T...), const Parameters &p, std::index_sequence<k...>) {
   kernel(sim::bit_cast<T>(p.words[k])...);
 }

@@ -66,5 +66,5 @@ class FiberBackend(HostBackend):
         return FiberExecutable(variant, self)
 
 
-def fiber_device(folder, flags=()):
+def fiber_device(folder, flags=simulate.BARE):
     return Device("fibers", FiberBackend(folder, flags))

@@ -6,19 +6,32 @@ import subprocess
 import threading
 from pathlib import Path
 
-HEADER = Path(__file__).with_name("fibers.h")
-FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pipe", "-O0", "-w", "-ffp-contract=off")
+HERE = Path(__file__).parent
+FOLDER = "VYRE_TEST_KERNELS"  # Names the folder of this run's kernels, which subprocesses share.
+FLAGS = ("-std=c++17", "-fPIC", "-pipe", "-w", "-ffp-contract=off", "-fno-exceptions")
+# Python has loaded libc and libm already, and reading them would take the linker most of its time.
+BARE = ("-nostdlib", "-fno-use-linker-plugin", "-fno-asynchronous-unwind-tables")
 
 
-def build(source: str, folder, flags=()) -> Path:
-    """A library in `folder` that exports vyre_sim_launch. It is built once for each text."""
-    name = hashlib.sha256(f"{FLAGS}{flags}{HEADER.read_text()}{source}".encode()).hexdigest()
-    library = Path(folder) / f"{name[:32]}.so"
-    if not library.exists():
-        partial = library.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-        command = ["g++", *FLAGS, *flags, "-include", HEADER, "-x", "c++", "-", "-o", partial]
+def _compiled(source, folder, suffix, *flags) -> Path:
+    """It is built once for each text."""
+    headers = [(HERE / name).read_text() for name in ("fibers.h", "scheduler.h")]
+    name = hashlib.sha256(f"{FLAGS}{flags}{headers}{source}".encode()).hexdigest()
+    output = Path(folder) / f"{name[:32]}{suffix}"
+    if not output.exists():
+        partial = output.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+        command = ["g++", *FLAGS, f"-I{HERE}", "-xc++", "-", "-xnone", *flags, "-o", partial]
         done = subprocess.run(command, input=source, text=True, capture_output=True)
         if done.returncode:
             raise RuntimeError(f"g++ refused the generated source:\n{done.stderr}")
-        partial.replace(library)
-    return library
+        partial.replace(output)
+    return output
+
+
+def build(source: str, folder, flags=BARE) -> Path:
+    """A library in `folder` that exports vyre_sim_launch."""
+    text = (HERE / "scheduler.cpp").read_text()
+    scheduler = _compiled(text, os.environ[FOLDER], ".o", "-c", "-O1", "-fvisibility=hidden")
+    return _compiled(
+        source, folder, ".so", "-shared", "-includefibers.h", scheduler, *flags, "-lgcc"
+    )

@@ -22,7 +22,7 @@ from vyre.devices.cuda.backend import CudaBackend
 SOURCES = Path(__file__).with_name("libcuda")
 MODEL = "vyre stand-in"
 # These name the folders, which subprocesses share, of this run's kernels and of the built driver.
-FOLDER, KEPT = "VYRE_TEST_KERNELS", "VYRE_TEST_DRIVER"
+FOLDER, KEPT = simulate.FOLDER, "VYRE_TEST_DRIVER"
 LIVE = "contexts,streams,events,modules,graphs,executable graphs,allocations,pinned bytes".split(
     ","
 )
@@ -122,5 +122,6 @@ def isolated(test):
 
 
 def run(path, name, parameters):
+    sys.modules["wgpu"] = None  # Or each search for the best device would probe its adapters.
     install()
     runpy.run_path(path)[name].__wrapped__(**json.loads(parameters))

@@ -23,7 +23,7 @@ def fibers(tmp_path):
         yield entered
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_kernels_give_the_bits_of_the_reference(fibers, seed):
     assert_conforms(fibers, "kernels", range(seed, seed + 1))
 

@@ -28,6 +28,7 @@ def test_importing_vyre_and_using_the_cpu_does_not_import_the_bindings():
 def test_without_a_usable_driver_the_cpu_is_best(cuda):
     code = """if True:
         import os; os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        import sys; sys.modules["wgpu"] = None
         import vyre
         print(vyre.device().name)
         vyre.device("cuda")
@@ -77,7 +78,7 @@ def test_each_obstacle_is_named_until_none_is_left():
 
 @isolated
 def test_listing_the_devices_makes_no_context():
-    names = [device.name for device in vy.devices() if not device.name.startswith("webgpu")]
+    names = [device.name for device in vy.devices()]
     assert names == ["cuda", "cuda:1", "cpu", "reference"]
     has = vy.device("cuda:1").capabilities
     assert has.description == "vyre stand-in 1, sm_90, with 4 GiB"

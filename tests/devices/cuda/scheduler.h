@@ -1,0 +1,36 @@
+// What a kernel's library shares with scheduler.cpp. Each library has its own copy of all of it.
+#pragma once
+#pragma GCC visibility push(hidden)
+
+struct ucontext_t;
+struct Triple { unsigned x, y, z; };
+extern Triple threadIdx, blockIdx, blockDim, gridDim;
+
+namespace sim {
+
+typedef unsigned long long Word;
+enum State { READY, AT_BARRIER, AT_WARP, DONE };
+enum { MAX_THREADS = 1024, WARP = 32, STACK_BYTES = 2 << 20 };
+
+struct Thread {
+  State state;
+  int line;  // Where it waits.
+  Word offered, shown;  // A value for its warp: while it waits, and once the warp has met.
+  unsigned met;  // The threads at its last barrier, or the mask of the lanes at its last warp call.
+  ucontext_t *fiber;
+};
+
+extern Thread threads[MAX_THREADS];
+extern unsigned current, atomics;
+
+void call_kernel(void *parameters);
+void require(bool condition, const char *problem);
+Thread &wait(State state, int line = 0, Word offered = 0);
+void barrier(int line);
+unsigned ballot(int line, bool vote);
+
+}  // namespace sim
+
+extern "C" void cudaGraphSetConditional(sim::Word handle, unsigned value);
+
+#pragma GCC visibility pop
