@@ -34,20 +34,11 @@ from vyre.egraph.rows import (
 )
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, atomic_cas, atomic_min
-from vyre.frontend.source import func
 from vyre.ops.common import own_run
+from vyre.ops.forests import join
 
 # A pass of `shorten` divides the depth of every tree by this.
 _HOPS = 16
-
-
-@func
-def hang(forest: Any, one: int, other: int) -> None:
-    """Hang the larger id under the smaller, and then unite that with where it hung before."""
-    while one != other:
-        one, other = max(one, other), min(one, other)
-        above = atomic_min(forest, one, other)
-        one = other if above == one else above
 
 
 @kernel
@@ -55,7 +46,7 @@ def unite(rows: In[i32], forest: InOut[i32], run: int) -> None:
     begin, end = own_run(len(rows), run)
     for row in range(begin, end):
         if rows[row, OP] == EQUAL:
-            hang(forest, rows[row, LEFT], rows[row, RIGHT])
+            join(forest, rows[row, LEFT], rows[row, RIGHT])
 
 
 @kernel
@@ -142,7 +133,7 @@ def enter(
             own, other = rows[row, CLASS], rows[twin, CLASS]
             rows[row, OP] = DEAD if own == other else EQUAL
             rows[row, LEFT], rows[row, RIGHT] = own, other
-            hang(forest, own, other)
+            join(forest, own, other)
             unions, twins = unions + int(own != other), twins + 1
             if rows[row, PRICE] != UNPRICED:
                 atomic_min(rows, (twin, PRICE), rows[row, PRICE])

@@ -16,7 +16,7 @@ from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import atomic_min, global_id, local, random_u32
+from vyre.frontend.intrinsics import global_id, local, random_u32
 from vyre.frontend.source import func
 from vyre.graph.bits import has, words_for
 from vyre.graph.breadth_first import search
@@ -36,6 +36,7 @@ from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
 from vyre.ops.common import Static
+from vyre.ops.forests import join
 from vyre.runtime.device import enters_devices
 
 GIANT = OWN
@@ -44,15 +45,6 @@ HOPS = 8
 SAMPLES = 32
 # With more edges a vertex than this, most graphs' vertices are within DEEPEST of a hub.
 DENSE, DEEPEST = 7, 12
-
-
-@func
-def join(forest: Any, a: int, b: int) -> None:
-    """Hang the larger under the smaller. If it already hung elsewhere, join those two instead."""
-    while a != b:
-        high, low = max(a, b), min(a, b)
-        old = atomic_min(forest, high, low)
-        a, b = low if old == high else old, low
 
 
 @func

@@ -98,7 +98,7 @@ def _count_twice(group: Any, keys: Any, shift: int, low: Any, high: Any) -> None
 def _pass(
     old: Any, start: int, end: int, new: Any, place: int, shift: int, bounds: Any, counts: Any
 ) -> bool:
-    """Returns whether it was the last, whose digits are in order from the least key's on."""
+    """Returns whether it is the last pass, in which the least key's digit comes first."""
     least, greatest = bounds[0] >> shift, bounds[1] >> shift
     is_last = greatest - least < TABLE
     first, digits = (i32(least % TABLE), i32(greatest - least) + 1) if is_last else (0, TABLE)
@@ -158,7 +158,6 @@ def sort_buckets(
                 for k in range(end - start):
                     copy(spare, room + k, home, start + k)
                 break
-            is_sorted = _pass(
-                spare, room, room + end - start, home, start, shift + BITS, bounds, high
-            )
+            room_end = room + end - start
+            is_sorted = _pass(spare, room, room_end, home, start, shift + BITS, bounds, high)
             shift += 2 * BITS
