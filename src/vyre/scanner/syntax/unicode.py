@@ -9,7 +9,10 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import pairwise, permutations
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vyre.scanner.syntax.characters import LAST, Characters, complement, union, within
 
@@ -75,14 +78,14 @@ def named(name: str) -> Characters | None:
 
 
 @cache
-def _cases() -> tuple[list[int], dict[int, list[int]]]:
-    """The characters that have other cases, in order, and all the cases of each."""
+def _cases() -> tuple[list[int], NDArray[np.int64]]:
+    """Each pair of cases of one character: the first ones, in order, and the second ones."""
     alike: dict[str, list[int]] = {}
     for low, high in within(complement(_unassigned()), 0, _CASED_END - 1):
         for code in range(low, high + 1):
             alike.setdefault(chr(code).casefold(), []).append(code)
-    cases = {code: codes for codes in alike.values() if len(codes) > 1 for code in codes}
-    return sorted(cases), cases
+    pairs = sorted(pair for codes in alike.values() if codes[1:] for pair in permutations(codes, 2))
+    return [first for first, _ in pairs], np.array([second for _, second in pairs])
 
 
 @lru_cache(maxsize=4096)
@@ -97,6 +100,6 @@ def fold(characters: Characters, utf8: bool) -> Characters:
                     others.append(_BEYOND_ASCII[letter.lower()])
         if utf8 and high >= 0x80:
             cased, cases = _cases()
-            for code in cased[bisect_left(cased, low) : bisect_right(cased, high)]:
-                others += cases[code]
+            found = cases[bisect_left(cased, low) : bisect_right(cased, high)]
+            others += found[(found < low) | (found > high)].tolist()  # A wide range has most.
     return union([*characters, *((code, code) for code in others)])
