@@ -183,6 +183,8 @@ def test_doubt_names_the_option_that_settles_it(tmp_path, content, line, said, o
         ("1 2;\n2 3;\n", 1, "between semicolons"),
         ("1,2\n2,NA\n", 2, "'NA'"),
         ("1,2.0\n2,3.0\n", 1, "'2.0'"),
+        ("1,100000\n1e+05,2\n", 2, "'1e+05' would differ"),
+        ("1,2\n2,\uff11\n", 2, "would differ"),
         ("1,2\n2,1.23457E+11\n", 2, "rounded by a spreadsheet"),
         ("# Nodes: 3 Edges: 3\n1 2\n2 3\n", 1, "declares 3 edges but has 2"),
         ("digraph g {\na -> b\n}\n", 1, "not an edge list"),

@@ -15,6 +15,8 @@ from vyre.graph.reading.layout import CHOOSE
 from vyre.graph.reading.text import FAILED_CELL, Lines, as_numpy, first
 
 _NOT_A_VERTEX = r"(?i)^(?:n/?a|nan|null|none|\\n|total|sum)$"
+# A whole number as 7.0, as R's 1e+05, or in full-width digits.
+_RESPELLED = r"^-?(?:\d+\.0+|\d(?:\.\d+)?[eE]\+\d+|[\x{FF10}-\x{FF19}]+)$"
 
 
 class Vertices:
@@ -108,9 +110,9 @@ class Vertices:
             return
         if (whole | (absent := matching(_NOT_A_VERTEX))).all():
             refuse(absent, "{} is not a vertex like the others", "correct or remove the line.")
-        if (whole | (floats := matching(r"^-?\d+\.0+$"))).all():
-            fix = "write every vertex as a whole number, without the decimal point."
-            refuse(floats, "the vertex {} would differ from the same whole number", fix)
+        if (whole | (respelled := matching(_RESPELLED))).all():
+            fix = "write every vertex in plain digits, with no decimal point or exponent."
+            refuse(respelled, "the vertex {} would differ from the same whole number", fix)
 
 
 def _integers(ends: pa.StringArray) -> NDArray[Any] | None:
