@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from vyre.errors import ArgumentError, Code
+from vyre.frontend.source import func
 from vyre.runtime.arguments import HostArray, host_view
 from vyre.runtime.array import Array
 from vyre.runtime.foreign import as_resident
@@ -43,6 +44,16 @@ class Block(NamedTuple):
     def after(self, size: int) -> Block:
         bounds = np.append(0, self.bounds[self.bounds > size] - size)
         return Block(self.text[size:], bounds, self.stop - size, self.offset + size)
+
+
+@func
+def piece_at(bounds: Any, position: int) -> int:
+    """The last piece that begins at or before `position`."""
+    low, high = 0, len(bounds) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if bounds[middle] <= position else (low, middle)
+    return low
 
 
 def whole(text: Any) -> Block:

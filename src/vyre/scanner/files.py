@@ -14,7 +14,7 @@ from vyre.errors import ArgumentError, Code, InputError
 from vyre.runtime.arguments import HostArray
 from vyre.runtime.container import file_name
 from vyre.scanner import blocks
-from vyre.scanner.engine import Progress, Stream, structured
+from vyre.scanner.stream import Progress, Stream, structured
 
 
 class Part(NamedTuple):

@@ -16,10 +16,10 @@ from vyre.runtime.array import Array
 from vyre.runtime.container import FilePath
 from vyre.runtime.device import Device
 from vyre.scanner import blocks, files, saving
-from vyre.scanner.engine import NO_MATCHES, Stream, structured
 from vyre.scanner.engine_cache import engine_for
 from vyre.scanner.filter import work
 from vyre.scanner.patterns import checked
+from vyre.scanner.stream import NO_MATCHES, Stream, structured
 
 
 def _flag(name: str, value: Any) -> bool:

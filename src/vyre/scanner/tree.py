@@ -132,3 +132,6 @@ def choice(items: list[Node]) -> Node:
 def span(low: int, high: int) -> int:
     """The set of the bytes from `low` to `high`, both included."""
     return (2 << high) - (1 << low)
+
+
+WORD_BYTES = span(48, 57) | span(65, 90) | span(95, 95) | span(97, 122)

@@ -7,6 +7,7 @@ matcher carries its threads on, and so a regular expression may still span such 
 
 from __future__ import annotations
 
+import mmap
 import select
 import time
 from collections.abc import Iterator
@@ -15,9 +16,9 @@ import numpy as np
 
 from vyre.cli.scan.sources import Source
 from vyre.scanner.blocks import Block
-from vyre.scanner.engine import structured
 from vyre.scanner.files import Part, unreadable
 from vyre.scanner.scanner import Scanner, new_stream
+from vyre.scanner.stream import structured
 
 _PATIENCE = 0.05  # The seconds that a line waits for others to share its block.
 
@@ -37,7 +38,8 @@ class _Lines(Block):
 
 
 def _blocks(source: Source, size: int, margin: int) -> Iterator[Block]:
-    text, filled, offset = bytearray(size + margin), 0, 0
+    # Unlike a bytearray, a map costs nothing until it is written, and most input is short.
+    text, filled, offset = mmap.mmap(-1, size + margin, mmap.MAP_PRIVATE), 0, 0
     deadline = None  # Set while whole lines are waiting.
 
     def take(kind: type[Block], end: int, stop: int) -> Block:

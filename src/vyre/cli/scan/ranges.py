@@ -21,9 +21,9 @@ from vyre.cli.scan.events import COLUMN, LINE, START, End, Event, LongMatch, Mat
 from vyre.cli.scan.sources import Source
 from vyre.runtime.arguments import HostArray
 from vyre.scanner import files
-from vyre.scanner.engine import NO_MATCHES, structured
 from vyre.scanner.files import Part
 from vyre.scanner.scanner import Scanner, new_stream
+from vyre.scanner.stream import NO_MATCHES, structured
 from vyre.scanner.trail import Trail
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyre.frontend.source import func
+from vyre.scanner.blocks import piece_at
 from vyre.scanner.exact.pike import holds
 from vyre.scanner.exact.tables import ALPHABET, LONGEST, UNBOUNDED, Tables
 
@@ -81,16 +82,6 @@ def plan(
     shares[:, CARRIED] = carried_patterns.searchsorted(owners[window], "left")
     shares[:, CARRIED_END] = carried_patterns.searchsorted(owners[window], "right") * (rank == 0)
     return windows, shares
-
-
-@func
-def piece_at(bounds: Any, position: int) -> int:
-    """The last piece that begins at or before `position`."""
-    low, high = 0, len(bounds) - 1
-    while high - low > 1:
-        middle = (low + high) >> 1
-        low, high = (middle, high) if bounds[middle] <= position else (low, middle)
-    return low
 
 
 @func

@@ -20,7 +20,7 @@ from vyre.scanner.exact.automaton import (
     WORD,
     Writer,
 )
-from vyre.scanner.tree import Boundary, Node, Repeat, Sequence, span
+from vyre.scanner.tree import WORD_BYTES, Boundary, Node, Repeat, Sequence, span
 
 UNBOUNDED = 2**31 - 1
 # A pattern's row: its first state; its row of `classes` and how many it has; the set of the bytes
@@ -29,14 +29,13 @@ UNBOUNDED = 2**31 - 1
 ENTRY, CLASS_MAP, CLASS_COUNT, ALPHABET, LONGEST, LOOKS_BACK, COPIES, COPIES_END, PERIOD = range(9)
 
 _BITS = bytes.maketrans(b"01", b"\0\1")
-_WORD_BYTES = span(48, 57) | span(65, 90) | span(95, 95) | span(97, 122)
 # For each anchor: the bytes that it treats apart, and the kinds that it looks back for.
 _NEEDS = {
     ANCHOR_TESTS[Boundary.TEXT_START]: (0, 1 << EDGE),
     ANCHOR_TESTS[Boundary.LINE_START]: (span(10, 10), 1 << EDGE | 1 << NEWLINE),
     ANCHOR_TESTS[Boundary.LINE_END]: (span(10, 10), 0),
-    ANCHOR_TESTS[Boundary.WORD]: (_WORD_BYTES, 1 << WORD),
-    ANCHOR_TESTS[Boundary.NOT_WORD]: (_WORD_BYTES, 1 << WORD),
+    ANCHOR_TESTS[Boundary.WORD]: (WORD_BYTES, 1 << WORD),
+    ANCHOR_TESTS[Boundary.NOT_WORD]: (WORD_BYTES, 1 << WORD),
 }
 
 

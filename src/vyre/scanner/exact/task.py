@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from vyre.frontend.source import func
+from vyre.scanner.blocks import piece_at
 from vyre.scanner.exact.cache import (
     KEY,
     KEY_END,
@@ -43,7 +44,6 @@ from vyre.scanner.exact.shares import (
     WINDOW,
     WINDOWS_END,
     Block,
-    piece_at,
 )
 from vyre.scanner.exact.tables import CLASS_COUNT, UNBOUNDED, Tables
 

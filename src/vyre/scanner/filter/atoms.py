@@ -13,6 +13,7 @@ from vyre.frontend.annotations import i32
 from vyre.frontend.intrinsics import atomic_add, unpack
 from vyre.frontend.source import func
 from vyre.runtime.arguments import HostArray
+from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter import guards as guarding
 from vyre.scanner.filter.guards import Guard, allows
 
@@ -75,16 +76,6 @@ def peek(text: Any, at: int) -> Any:
 
 
 @func
-def piece_at(bounds: Any, at: int) -> tuple[int, int]:
-    """The start and the end of the piece that holds a position."""
-    low, high = 0, len(bounds) - 1
-    while high - low > 1:
-        middle = (low + high) >> 1
-        low, high = (middle, high) if bounds[middle] <= at else (low, middle)
-    return bounds[low], bounds[high]
-
-
-@func
 def confirms(text: Any, bounds: Any, records: Any, guards: Any, record: int, start: int) -> bool:
     """Whether the atom is at `start`, within one piece, and its guards allow what is around it."""
     length = records[record + LENGTH]
@@ -94,8 +85,8 @@ def confirms(text: Any, bounds: Any, records: Any, guards: Any, record: int, sta
         word = record + WORDS + (k >> 1)
         if (peek(text, start + k) ^ records[word]) & records[word + 1] != 0:
             return False
-    low, high = piece_at(bounds, start)
-    end = start + length
+    piece = piece_at(bounds, start)
+    low, high, end = bounds[piece], bounds[piece + 1], start + length
     return bool(
         end <= high
         and allows(guards, records[record + _AHEAD], text, end, high - end, 1)

@@ -10,10 +10,19 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from vyre.scanner.tree import Anchor, Boundary, Bytes, Choice, Node, Repeat, Sequence, span
+from vyre.scanner.tree import (
+    WORD_BYTES,
+    Anchor,
+    Boundary,
+    Bytes,
+    Choice,
+    Node,
+    Repeat,
+    Sequence,
+    span,
+)
 
 ANY = span(0, 255)
-_WORD = span(48, 57) | span(65, 90) | span(97, 122) | 1 << ord("_")
 _MAX_ITEMS = 128  # What lies past these is taken to be anything.
 _MAX_COPIES = 4
 _MAX_BLENDED = 8
@@ -113,10 +122,10 @@ def _adjacent(node: Node, inner: int, side: int) -> int:
             return 0
         case Anchor(kind) if kind is (Boundary.LINE_START if side else Boundary.LINE_END):
             return 1 << ord("\n")
-        case Anchor(Boundary.WORD) if not inner & ~_WORD:
-            return ANY & ~_WORD
-        case Anchor(Boundary.WORD) if not inner & _WORD:
-            return _WORD
+        case Anchor(Boundary.WORD) if not inner & ~WORD_BYTES:
+            return ANY & ~WORD_BYTES
+        case Anchor(Boundary.WORD) if not inner & WORD_BYTES:
+            return WORD_BYTES
     return ANY
 
 

@@ -16,7 +16,8 @@ from vyre.frontend.intrinsics import clz, ctz, global_id, group_id, local_id, su
 from vyre.frontend.source import func
 from vyre.ops.common import own_run, runs
 from vyre.runtime.arguments import HostArray
-from vyre.scanner.filter.atoms import peek, piece_at
+from vyre.scanner.blocks import piece_at
+from vyre.scanner.filter.atoms import peek
 from vyre.scanner.filter.work import Resident, Work
 from vyre.scanner.syntax.unicode import fold
 
@@ -49,7 +50,7 @@ def _replacement(text: Any, bounds: Any, table: Any, at: int) -> int:
     slot = int(u32(character) * _FACTOR >> 32 - _SLOT_BITS)
     while table[slot, 0] != 0 and table[slot, 0] != character:
         slot = (slot + 1) & (_SLOTS - 1)
-    if table[slot, 0] == 0 or at + length > piece_at(bounds, at)[1]:
+    if table[slot, 0] == 0 or at + length > bounds[piece_at(bounds, at) + 1]:
         return 0
     return int(table[slot, 1])
 

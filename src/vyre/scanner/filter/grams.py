@@ -13,19 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.runtime.arguments import HostArray
-from vyre.scanner.filter.gram_kernels import (
-    COMPARED,
-    ENTRY,
-    FACTORS,
-    IN_A_ROW,
-    KEY,
-    NEXT,
-    OFFSET,
-    RECORD,
-    TAG_FACTOR,
-    Sieve,
-    tag_offset,
-)
+from vyre.scanner.filter.buckets import ENTRY, FACTORS, KEY, NEXT, OFFSET, RECORD
+from vyre.scanner.filter.gram_kernels import COMPARED, IN_A_ROW, TAG_FACTOR, Sieve, tag_offset
 
 _FACTORS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F)
 _BATCH_BYTES = 1 << 20  # Strings choose their grams in batches, to bound the memory.

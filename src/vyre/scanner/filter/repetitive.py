@@ -14,7 +14,8 @@ from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, Out, i32, u8
 from vyre.frontend.intrinsics import global_id
 from vyre.runtime.arguments import HostArray
-from vyre.scanner.filter.atoms import Atom, piece_at
+from vyre.scanner.blocks import piece_at
+from vyre.scanner.filter.atoms import Atom
 from vyre.scanner.filter.overlaps import by_pattern
 from vyre.scanner.filter.work import Resident, Work
 
@@ -50,7 +51,8 @@ def _verify(
     while k == first or (k < len(found) and found[k, 0] == place and found[k - 1, 2] > found[k, 1]):
         start, end = found[k, 1], found[k, 2]
         if start >= high or prefixes[place + start - low] >= high - start:
-            low, high, limit = start, max(start, high), min(end, piece_at(bounds, start)[1])
+            low, high = start, max(start, high)
+            limit = min(end, bounds[piece_at(bounds, start) + 1])
             while high < limit:
                 at = place + high - low
                 if (text[high] ^ spelling[at, 0]) & spelling[at, 1] != 0:
