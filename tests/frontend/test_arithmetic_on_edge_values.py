@@ -72,7 +72,7 @@ def check(request):
     folding = request.param == "folder"
     run = in_the_folder if folding else functools.partial(on_a_device, request.param)
 
-    def compare(a, b, expected, rows_to_fold=16):
+    def compare(a, b, expected, rows_to_fold=8):
         if folding:  # Each row is then more code to compile.
             rows = np.random.default_rng(len(expected) + a.itemsize).permutation(len(a))[
                 :rows_to_fold

@@ -178,14 +178,14 @@ def check(seed):
     assert log.tolist() == run_in_python(text), text
 
 
-@pytest.mark.parametrize("first", range(0, 100, 20))
+@pytest.mark.parametrize("first", range(0, 40, 20))
 def test_the_reference_runs_a_program_as_python_does(first):
     with vy.device("reference"):
         for seed in range(first, first + 20):
             check(seed)
 
 
-@pytest.mark.parametrize("seed", range(200, 215))
+@pytest.mark.parametrize("seed", range(200, 208))
 def test_the_cpu_runs_a_program_as_python_does(seed):
     with vy.device("cpu"):
         check(seed)

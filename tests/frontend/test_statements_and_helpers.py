@@ -220,7 +220,7 @@ def test_bitcast_and_unpack(device):
     assert_values(expected, data=data, n=i32(1))
 
 
-def test_a_long_elif_chain_and_many_guards_stay_within_the_nesting_limit(device):
+def test_a_long_elif_chain_and_many_guards_stay_within_the_nesting_limit(host_device):
     chain = "".join(
         f"    {'el' * bool(k)}if n == {k}:\n        return {k * k}\n" for k in range(70)
     )

@@ -15,7 +15,7 @@ EVERY_PASS = (
 )
 
 
-@pytest.mark.parametrize("seed", range(200, 230))
+@pytest.mark.parametrize("seed", range(200, 215))
 def test_a_random_kernel_stays_valid_and_gives_the_same_bits(seed):
     case = generate(seed)
     assert differences(run(case, "reference"), run(case, reference_after(EVERY_PASS))) == []

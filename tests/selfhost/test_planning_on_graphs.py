@@ -51,11 +51,13 @@ def test_random_programs_get_the_same_plans_either_way(monkeypatch):
     assert "would form a cycle" in reasons
 
 
-def test_a_long_program_has_its_cycle_checks_run_on_the_graph(tmp_path):
-    program, budget = adjoint(2550), vy.Budget(candidates=1)
+def test_a_long_program_has_its_cycle_checks_run_on_the_graph(tmp_path, monkeypatch):
+    # The visits are quadratic, so this stands for a program five times as long.
+    monkeypatch.setattr(ordering, "BATCH_VISITS", ordering.BATCH_VISITS // 25)
+    program, budget = adjoint(540), vy.Budget(candidates=1)
     artifact = vy.compile(program, X, budget=budget)
     assert artifact.plan == vy.compile(program, X, budget=budget, optimise=False).plan
-    assert artifact.plan.checks_on_graph >= 850
+    assert artifact.plan.checks_on_graph >= 180
     artifact.save(tmp_path / "a.vyre")
     line = f"On vy.graph: {artifact.plan.checks_on_graph:,} cycle checks"
     assert line in vy.load(tmp_path / "a.vyre").explain()

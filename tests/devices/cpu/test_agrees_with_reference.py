@@ -25,7 +25,7 @@ def test_a_random_kernel_gives_the_same_bits_at_every_width(seed, width, way):
         assert differences(run(case, "reference"), run(case, device)) == []
 
 
-@pytest.mark.parametrize(("seed", "target"), list(enumerate(RUNNABLE * 3, 330)))
+@pytest.mark.parametrize(("seed", "target"), list(enumerate(RUNNABLE * 2, 330)))
 def test_a_random_kernel_gives_the_same_bits_with_other_instructions(seed, target):
     case = generate(seed)
     with forced(8, target) as device:

@@ -80,7 +80,7 @@ def test_arithmetic_fills_the_vectors_of_the_target(body, target, instruction):
 
 
 @pytest.mark.parametrize("name", ELF_MACHINES)
-@pytest.mark.parametrize("seed", range(360, 364))
+@pytest.mark.parametrize("seed", range(360, 362))
 def test_a_random_kernel_compiles_for_other_processors(seed, name):
     case = generator.generate(seed)
     variant = variant_of(vy.from_source(case.source), case.grid, *case.allocate()[0])

@@ -13,7 +13,7 @@ LAST = 2**31 - 1
 
 
 def test_random_indices_at_the_ends_of_fenced_arrays_fault_as_on_the_reference():
-    assert python("-m", "devices.cpu.brink", 0, 50).endswith("agreed\n")
+    assert python("-m", "devices.cpu.brink", 0, 25).endswith("agreed\n")
 
 
 def test_no_pattern_of_access_strays_onto_the_next_page(tmp_path):

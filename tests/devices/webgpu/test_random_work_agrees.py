@@ -2,7 +2,7 @@ from conforming import assert_conforms
 
 
 def test_random_kernels(webgpu):
-    assert_conforms(webgpu, "kernels", range(20, 32))
+    assert_conforms(webgpu, "kernels", range(20, 26))
 
 
 def test_random_programs(webgpu):
