@@ -29,11 +29,17 @@ run: $(VENV)/installed-run
 fuzz: $(VENV)/installed-test
 	@cd tests && ../$(BIN)/python -m fuzzing $(ARGS)
 
-test: $(VENV)/installed-test $(SWIFTSHADER)
+# Installing and mypy each use one core, so other work runs beside them.
+test:
+	@$(MAKE) --no-print-directory --jobs=2 lint pytest
+
+lint: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto --maxprocesses 8
+
+pytest: $(VENV)/installed-test $(SWIFTSHADER)
+	MAKEFLAGS= $(BIN)/pytest -n auto --maxprocesses 8
 
 bench: $(VENV)/installed-bench $(if $(shell command -v nvidia-smi),$(VENV)/installed-bench-cuda) \
 		$(SWIFTSHADER)
