@@ -5,6 +5,7 @@ import vyre as vy
 from vyre import ir
 from vyre.frontend import lower as front_end
 from vyre.ops import scans
+from vyre.runtime import variant
 
 
 @pytest.fixture
@@ -35,6 +36,12 @@ def test_a_library_kernel_is_lowered_once_for_each_set_of_types(lowerings):
     assert first_total(a)[0] == 256 and len(lowerings) == 1
     assert first_total(a.astype("f4") / 2)[0] == 128
     assert first_total(a, scans.either)[0] == 1 and len(lowerings) == 3
+
+
+def test_a_stored_kernel_is_not_printed_again_to_find_its_code(lowerings, monkeypatch):
+    assert first_total(np.ones(300, np.int32))[0] == 256
+    monkeypatch.delattr(variant, "to_placed_text")
+    assert first_total(np.ones(200, np.int32))[0] == 200
 
 
 def test_a_changed_constant_is_seen(lowerings, monkeypatch):

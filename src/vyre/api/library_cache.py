@@ -22,6 +22,7 @@ from vyre.guards import ABSENT, Guard, Lookup
 from vyre.ir.nodes import Kernel
 from vyre.ir.types import ScalarType
 from vyre.runtime import cache
+from vyre.runtime.variant import canonical_text, known_texts
 
 Lowered = tuple[Kernel, list[Guard]]
 
@@ -86,12 +87,15 @@ def lowered(
     def build() -> bytes:
         fresh.append(lower())
         kernel, guards = fresh[0]
-        return pickle.dumps((kernel, list(map(_record, guards))), pickle.HIGHEST_PROTOCOL)
+        records = list(map(_record, guards))
+        known_texts[kernel] = canonical_text(kernel)
+        return pickle.dumps((kernel, known_texts[kernel], records), pickle.HIGHEST_PROTOCOL)
 
     with suppress(_Foreign):
         # The cache holds machine code too, so it is already trusted as much as a pickle must be.
         stored = cache.fetch(f"lowered {_describe((source, *specialisation))}", build)
         if not fresh:
-            kernel, records = pickle.loads(stored)
+            kernel, text, records = pickle.loads(stored)
+            known_texts[kernel] = text
             return kernel, _confirmed(records)
     return fresh[0] if fresh else lower()

@@ -54,10 +54,9 @@ class Source:
         linecache.checkcache(self.file)
         self.lines = linecache.getlines(self.file, function.__globals__)
         # A postponed annotation may name a local of the enclosing function that no cell holds.
+        written = " ".join([a for a in function.__annotations__.values() if isinstance(a, str)])
         self.annotation_scope = {
-            name: value
-            for name, value in caller_locals.items()
-            if any(isinstance(a, str) and name in a for a in function.__annotations__.values())
+            name: value for name, value in caller_locals.items() if written and name in written
         }
 
     def importable_name(self, decorated: object) -> str | None:

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from vyre.analysis.collectives import check_collectives
 from vyre.errors import Location
@@ -14,6 +15,20 @@ from vyre.ir.nodes import Kernel
 from vyre.ir.printer import to_placed_text
 from vyre.passes.aliases import merge_aliases
 from vyre.passes.inline import inline_calls
+
+# The disk cache keeps a library kernel's canonical text, as printing it is slower than loading it.
+known_texts: WeakKeyDictionary[Kernel, str] = WeakKeyDictionary()
+
+
+def _locations(kernel: Kernel) -> dict[Location, int]:
+    found = dict.fromkeys(op.location for op in kernel.body.walk() if op.location)
+    return {location: number for number, location in enumerate(found)}
+
+
+def canonical_text(kernel: Kernel) -> str:
+    """Of an inlined kernel, whatever its name and its place in its file."""
+    numbers = _locations(kernel)
+    return to_placed_text(replace(kernel, name=""), lambda place: f" @{numbers[place]}")
 
 
 class Variant:
@@ -37,13 +52,10 @@ class Variant:
     @cached_property
     def locations(self) -> dict[Location, int]:
         """Compiled code names source lines by these numbers, so a kernel can move in its file."""
-        found = dict.fromkeys(op.location for op in self.inlined.body.walk() if op.location)
-        return {location: number for number, location in enumerate(found)}
+        return _locations(self.inlined)
 
     @cached_property
     def digest(self) -> str:
         """Equal for variants that compile to the same code."""
-        text = to_placed_text(
-            replace(self.inlined, name=""), lambda place: f" @{self.locations[place]}"
-        )
+        text = known_texts.get(self.inlined) or canonical_text(self.inlined)
         return hashlib.sha256(f"{sorted(self.contiguous)}\n{text}".encode()).hexdigest()
