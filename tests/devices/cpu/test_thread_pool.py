@@ -84,6 +84,17 @@ def test_chunks_that_cut_across_rows_cover_the_grid_once(threads):
         assert (out == 1).all()
 
 
+def test_threads_that_stream_padded_rows_write_those_rows_alone(threads):
+    body = "i, j = vy.global_id(0), vy.global_id(1)\nif j > 0:\n    out[i, j] = x[i + j - 1]"
+    rows, columns = 4096, 1027  # Just over the size at which stores pass the caches.
+    x, found = np.arange(rows + columns - 2, dtype="i4"), np.full((rows + 2, columns + 4), -1, "i4")
+    expected = found.copy()
+    expected[1:-1, 2:-3] = np.lib.stride_tricks.sliding_window_view(x, columns - 1)
+    with vy.device("cpu"):
+        kernel("x: In, out: Out", body)[rows, columns](x, found[1:-1, 1:-3])
+    assert np.array_equal(found, expected)
+
+
 def test_each_thread_has_its_own_shared_memory(threads):
     body = """
     tile = vy.shared(i32, 64)
@@ -178,6 +189,29 @@ def test_ctrl_c_stops_an_endless_kernel_and_leaves_vyre_usable(tmp_path):
             print(works())
     """
     assert script(tmp_path, PRELUDE, program) == "True\n" * 3
+
+
+def test_ctrl_c_stops_a_scalar_loop_that_lanes_share(tmp_path):
+    program = r"""
+    from devices.cpu.forcing import forced
+    from kernel_text import kernel
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    body = "for k in range(i64(x[0]) + 2**62):\n  flags[x[(vy.global_id() + k) & 63]] = 1"
+    flags = np.zeros(1, i32)
+
+    def interrupt():
+        until_running(flags, 1)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    try:
+        with forced(8, serial=True):
+            kernel("x: In, flags: Out", body)[96](np.zeros(64, i32), flags)
+    except KeyboardInterrupt:
+        print("stopped")
+    """
+    assert script(tmp_path, PRELUDE, program) == "stopped\n"
 
 
 def test_a_forked_child_gets_threads_of_its_own(tmp_path):
