@@ -20,6 +20,7 @@ UNWANTED = (
     *("vyre.devices.cuda", "vyre.devices.webgpu", "vyre.devices.reference"),
     *("vyre.cli.conform", "vyre.cli.devices", "vyre.cli.graph", "vyre.cli.inspect"),
     *("vyre.cluster", "vyre.scanner.filter.folding", "vyre.scanner.filter.repetitive"),
+    *("vyre.scanner.filter.factors", "vyre.scanner.filter.grams", "vyre.scanner.filter.tiers"),
     *("numpy.ma.", "importlib.metadata", "fractions", "difflib", "elementpath", "fontTools"),
 )
 

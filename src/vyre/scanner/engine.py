@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from vyre.scanner.filter import factors
 from vyre.scanner.filter.literals import Literal, Literals
+from vyre.scanner.filter.planes import MIN_MARGIN
 from vyre.scanner.filter.sieves import Sieves
-from vyre.scanner.filter.windows import MIN_MARGIN, Windows
 from vyre.scanner.patterns import Patterns
 
 _FOLDING_GROWTH = 3  # A character can have so many times the bytes of another of its cases.
@@ -44,6 +43,8 @@ class Engine:
         atoms = self.plain.take_atoms()
         if trees:
             from vyre.scanner.exact import Matcher
+            from vyre.scanner.filter import factors
+            from vyre.scanner.filter.windows import Windows
 
             self.matcher = Matcher(trees)
             self.expressions = np.array(list(patterns.trees))

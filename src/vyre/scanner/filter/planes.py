@@ -32,6 +32,7 @@ from vyre.scanner.filter.atoms import CASE_BIT, FULL, PATTERN, Atom, Probe, conf
 from vyre.scanner.filter.work import Work
 
 MAX_OFFSET = 64
+MIN_MARGIN = MAX_OFFSET + 1  # No atom is longer, with the byte that follows it.
 _MAX_PROBES = 16
 _MAX_PLANES = 24  # In one sieve, whose memory is an eighth of the text's for each.
 _MAX_ATOMS = 24

@@ -8,7 +8,7 @@ import numpy as np
 
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter import atoms as recording
-from vyre.scanner.filter import grams, planes, rarity, tiers
+from vyre.scanner.filter import planes, rarity
 from vyre.scanner.filter.atoms import CASE_BIT, Atom
 from vyre.scanner.filter.work import Resident, Work
 
@@ -53,6 +53,8 @@ def _plane_costs(strings: list[Atom], lengths: Any, rarities: Any) -> HostArray:
 
 class Sieves:
     def __init__(self, atoms: list[Atom]) -> None:
+        from vyre.scanner.filter import grams, tiers  # Tables from the cache need neither.
+
         strings = [atom for atom in atoms if atom.value]
         probed = [atom for atom in atoms if not atom.value]
         hashed: list[tuple[grams.Shape, list[Atom]]] = []

@@ -6,7 +6,7 @@ pattern's previous window, so no byte is walked twice.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,14 +15,15 @@ from vyre.frontend.annotations import In, InOut, i32, u8, u32
 from vyre.ops.common import own_run, runs
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter.chains import ANY
-from vyre.scanner.filter.factors import Factor
-from vyre.scanner.filter.planes import MAX_OFFSET
+from vyre.scanner.filter.planes import MIN_MARGIN
 from vyre.scanner.filter.sieves import Hits
 from vyre.scanner.filter.work import Resident, Work
 
+if TYPE_CHECKING:  # Tables that come from the cache need none of it.
+    from vyre.scanner.filter.factors import Factor
+
 _FAR = 1 << 30
 _NEAR = 16  # Walking this far would cost more than the matcher can save by it.
-MIN_MARGIN = MAX_OFFSET + 1  # No atom is longer, with the byte that follows it.
 
 
 @kernel
