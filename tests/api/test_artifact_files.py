@@ -125,19 +125,20 @@ def test_workgroups_atomics_and_changed_arguments_survive(path, host_device):
     assert totals.tolist() == (x.sum(1) + 1).tolist()
 
 
-@pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - {"copy", "where"}))
-def test_every_element_wise_operation_can_be_saved(name, path):
-    operation = getattr(np, name)
+def test_every_element_wise_operation_can_be_saved(path):
+    functions = [getattr(np, name) for name in sorted(OPERATIONS.keys() - {"copy", "where"})]
 
     @vy.program
-    def apply(x):
-        return operation(*[x] * operation.nin)
+    def apply(reals, whole):
+        return tuple(f(*[reals if "f" in "".join(f.types) else whole] * f.nin) for f in functions)
 
-    x = np.array([1, 2, 3], np.float32 if "f" in "".join(operation.types) else np.int32)
-    original = vy.compile(apply, x)
-    original.save(path)
+    args = np.float32([1, 2, 3]), np.int32([1, 2, 3])
     with vy.device("reference"):
-        np.testing.assert_array_equal(vy.load(path)(x), original(x), strict=True)
+        original = vy.compile(apply, *args, fuse=False, optimise=False)
+        original.save(path)
+        results = zip(functions, vy.load(path)(*args), original(*args), strict=True)
+    for function, found, expected in results:
+        np.testing.assert_array_equal(found, expected, function.__name__, strict=True)
 
 
 def test_an_artifact_pickles_as_its_file(artifact):

@@ -10,19 +10,26 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "performance.md"
 BOTH = "beside Numba / Taichi" if find_spec("taichi") else "beside Numba"
+TEN = "mandelbrot entropy collatz hash_mix black_scholes nbody saxpy stencil binary_search"
+TEN += " csr_matvec"
 # The workloads to run, how many rows they give, and one of those.
 SUITES = {
-    "kernels": ("", 18, f"Geometric mean of the ten, {BOTH}"),
+    "kernels": (
+        f"{TEN} bandwidth launch copies compile_time",
+        16,
+        f"Geometric mean of the ten, {BOTH}",
+    ),
     "programs": ("", 10, "chain, 1,001, beside numexpr"),
     "optimiser": ("hour_of_week saxpy planning", 2, "hour_of_week, beside plain passes"),
     "ops": ("sort argsort compress cumsum bincount", 5, "cumsum, u32 into u64, beside NumPy"),
-    "graph": ("", 19, "path: components, out-edges, beside SciPy"),
-    "scaling": ("sort rmat", 6, "rmat: pagerank"),
+    "graph": ("rmat", 7, "rmat: components, out-edges, beside SciPy"),
+    "scaling": ("cumsum", 1, "cumsum"),
     "scanner": ("long-words classes", 3, "2,663 words, 1 thread, beside ahocorasick_rs"),
-    "egraph": ("sums many_unions", 3, "A sum of 5 terms: 185 nodes, beside egglog"),
+    "egraph": ("sums", 2, "A sum of 5 terms: 185 nodes, beside egglog"),
     "duplicates": ("", 1, "40 files, 182 kB, beside datasketch"),
     "cluster": ("", 4, "A lone tiny task, beside Dask"),
     "webgpu": ("", 5, "A launch with a readback, beside plain wgpu"),
+    "endurance": ("", 3, "Ctrl-C, the longest wait"),
 }
 
 
