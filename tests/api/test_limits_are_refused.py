@@ -3,7 +3,7 @@ import pytest
 from kernel_text import kernel
 
 import vyre as vy
-from vyre import i32, u8
+from vyre import i32, ir, u8
 
 
 def limit_code(launch, *args):
@@ -113,3 +113,17 @@ def test_a_long_sum_is_not_nesting(device):
     out = np.ones(1, i32)
     kernel("out: InOut", "n = out[0]\nout[0] = n" + " + n" * 499)[1](out)
     assert out[0] == 500
+
+
+def last_of(count):
+    out = ir.Value(ir.ArrayType(ir.I32, (None,), "out"))
+    b = ir.Builder(out, *(ir.Value(ir.I32) for _ in range(count)))
+    b.do("store", out, ir.Const(ir.I32, 0), b.body.params[-1])
+    vy.kernel(ir.Kernel("last", b.body))[1](found := np.zeros(1, i32), *range(1, count + 1))
+    return found[0]
+
+
+def test_arguments_may_take_32764_bytes_on_cuda_and_more_on_the_cpu(cuda):
+    assert limit_code(last_of, 8192) == "VY0502"
+    with vy.device("cpu"):
+        assert last_of(8192) == 8192

@@ -1,0 +1,23 @@
+"""Targets with faults, which show that the fuzzer can fail."""
+
+import ctypes
+
+import numpy as np
+
+
+def misbehave(seed):
+    if seed == 0:
+        np.ones(3 << 30, np.uint8)
+    if seed == 1:
+        ctypes.string_at(0)
+    while seed == 2:
+        pass
+    return "ran"
+
+
+def artifact_without_validation(seed):
+    from fuzzing.artifacts import artifact  # Here, so that the other children start sooner.
+    from vyre.planner import storage
+
+    storage.validate = lambda *_: None
+    return artifact(seed)
