@@ -187,13 +187,15 @@ class Control(Outlining):
                 self.mask = self.active(condition, negate=not negate)
                 edges.append((list(results), code.block))
                 code.branch(self.any(self.mask), stay, done)
-            else:
+            elif mask:
                 leaving = code.label("leaving")
                 code.branch(condition.text, *((stay, leaving) if negate else (leaving, stay)))
                 code.start(leaving)
-                regs = blended(mask, values) if mask else self.edge(values, op.results)[0]
-                edges.append((regs, code.block))
+                edges.append((blended(mask, values), code.block))
                 code.jump(done)
+            else:  # With a block of its own here, LLVM would leave broadcasts inside the loop.
+                edges.append(self.edge(values, op.results))
+                code.branch(condition.text, *((stay, done) if negate else (done, stay)))
             code.start(stay)
 
         if counter:
