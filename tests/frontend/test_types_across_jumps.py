@@ -56,6 +56,31 @@ BODIES = {
             break
         rounded[i, 0] = x
     """,
+    "a float that only the running path has": """
+        x = n
+        for k in range(4):
+            if k < i:
+                x = 0.5
+            elif k == 1:
+                continue
+            elif k == 2:
+                break
+            rounded[i, k] = f32(x)
+            x = n + 2 * k
+        exact[i, 0] = x
+    """,
+    "a float that only a return has": """
+        x = n
+        for k in range(i):
+            x = k / 2
+            if k == 2:
+                return
+            x = n + 2
+        for k in range(i - 1):
+            x = k / 2
+            return
+        exact[i, 0] = x
+    """,
 }
 
 
@@ -64,7 +89,8 @@ def test_an_integer_stays_one_beside_a_jump_that_takes_a_float(host_device, body
     body, found = textwrap.dedent(body), [np.zeros((5, 5), "i4"), np.zeros((5, 5), "f4")]
     expected = {"exact": found[0].copy(), "rounded": found[1].copy()}
     for i in range(5):
-        exec(body, {"i": i, "n": ODD, "f32": vy.f32, **expected})
+        program = "def run():" + textwrap.indent(body, "    ") + "run()"
+        exec(program, {"i": i, "n": ODD, "f32": vy.f32, **expected})
     main = kernel("exact: Out, rounded: Out, n: i32", "i = vy.global_id()" + body)
     main[5](*found, ODD)
     assert [array.tolist() for array in found] == [array.tolist() for array in expected.values()]

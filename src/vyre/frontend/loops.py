@@ -44,16 +44,17 @@ class Loop:
         leaving = scope.flag(BREAK)
         if leaving == FALSE:
             return
-        self.exits.append((len(ctx.current.ops), leaving, self.state(scope)))
+        self.exits.append((len(ctx.current.ops), leaving, self.state(scope, Paths.BROKEN)))
         if scope.flag(SKIP) == leaving != TRUE:
             scope.set_flags(FALSE, SKIP)
         scope.set_flags(FALSE, BREAK, RETURN)
         scope.terms.pop(RESULT, None)
-        scope.narrow_to(Paths.RUNNING if scope.flag(SKIP) == FALSE else Paths.STAYING)
+        scope.jumped = {key: t for key, t in scope.jumped.items() if key[1] is Paths.CONTINUED}
 
-    def state(self, scope: Scope) -> dict[str, Term]:
-        names = *self.names, RETURN, RESULT
-        return {name: term for name in names if (term := scope.held(name, Paths.ALL))}
+    def state(self, scope: Scope, paths: Paths) -> dict[str, Term]:
+        terms = {name: scope.held(name, paths) for name in self.names}
+        terms.update((name, scope.terms.get(name)) for name in (RETURN, RESULT))
+        return {name: term for name, term in terms.items() if term}
 
 
 def assigned_names(nodes: Sequence[ast.AST]) -> list[str]:
@@ -117,11 +118,13 @@ def lower_loop(
     index = [Value(bounds[0].type)] if bounds else []
     body = Region(tuple(index))
     ctx.enter(body, inner, lambda: lower_body(index))
+    ctx.enter(body, inner, ctx.rejoin)
     if bounds and not inner.is_skipped:
         loop.may_end(inner)
 
     repeats = all(leaving != TRUE for _, leaving, _ in loop.exits)
-    last: dict[str, Term] = loop.state(inner) if repeats else {RETURN: Scalar(FALSE)}
+    inner.set_flags(FALSE, SKIP)
+    last: dict[str, Term] = loop.state(inner, Paths.RUNNING) if repeats else {RETURN: Scalar(FALSE)}
     states = [terms for _, _, terms in loop.exits] + [last]
 
     def joined(name: str, first: Term | None, among: Sequence[dict[str, Term]] = states) -> Term:

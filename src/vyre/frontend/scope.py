@@ -1,8 +1,8 @@
 """The variables at one point of a function.
 
 `break`, `continue` and `return` set hidden variables, so paths that have jumped run beside those
-that have not, until the end of the loop's body. Mostly one value serves them all. Where a path that
-jumped gave a variable another type, it has a second value, which the statements between never see.
+that have not, until the end of the loop's body. Mostly one value serves them all. Where they differ
+in a variable's type, each kind of path keeps its own value, so that none is converted for another.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from vyre.frontend.values import Scalar, Term
-from vyre.ir.nodes import TRUE, Value
+from vyre.ir.nodes import FALSE, TRUE, Value
 
 SKIP = "$skip"  # The statements that follow must not run.
 BREAK = "$break"  # The innermost loop must end.
@@ -28,11 +28,11 @@ def title(name: str) -> str:
 
 
 class Paths(IntEnum):
-    """Each includes those before it."""
+    """Those that have met a `return` need no variables."""
 
-    RUNNING = 0  # Those that run the next statement.
-    STAYING = 1  # And those that have met a `continue`.
-    ALL = 2  # And those that have met a `break`.
+    RUNNING = 0
+    CONTINUED = 1
+    BROKEN = 2
 
 
 @dataclass
@@ -40,15 +40,15 @@ class Scope:
     terms: dict[str, Term]
     # Names with a value only on some paths to here, or only on paths that are being skipped.
     unsure: set[str] = field(default_factory=set)
-    # What a name holds on more paths than the running ones, if `terms` does not say that too.
-    wider: dict[tuple[str, Paths], Term] = field(default_factory=dict)
+    # What a name holds on paths that have jumped, if `terms` does not say that too.
+    jumped: dict[tuple[str, Paths], Term] = field(default_factory=dict)
     # Whether every path to here has met an `assert False`.
     has_failed: bool = False
     # Names assigned in this region, in order.
     written: dict[str, None] = field(default_factory=dict)
 
     def fork(self) -> Scope:
-        return Scope(dict(self.terms), set(self.unsure), dict(self.wider), self.has_failed)
+        return Scope(dict(self.terms), set(self.unsure), dict(self.jumped), self.has_failed)
 
     def put(self, name: str, term: Term) -> None:
         self.terms[name] = term
@@ -61,18 +61,15 @@ class Scope:
         self.written[name] = None
 
     def held(self, name: str, paths: Paths) -> Term | None:
-        while self.wider and paths:
-            if term := self.wider.get((name, paths)):
-                return term
-            paths = Paths(paths - 1)
-        return self.terms.get(name)
-
-    def narrow_to(self, paths: Paths) -> None:
-        """Note that the other paths have left."""
-        self.wider = {key: term for key, term in self.wider.items() if key[1] <= paths}
+        """None if no such path leads here."""
+        if not self.may_have(paths):
+            return None
+        return self.jumped.get((name, paths)) or self.terms.get(name)
 
     def may_have(self, paths: Paths) -> bool:
-        return self.flag(FLAGS[paths]) != TRUE
+        # Each flag implies the one before it, so such a path has the first and not the second.
+        met, unmet = self.flag(FLAGS[paths - 1]) if paths else TRUE, self.flag(FLAGS[paths])
+        return met != FALSE and unmet not in (TRUE, met)
 
     def flag(self, name: str) -> Value:
         flag = self.terms[name]

@@ -16,7 +16,7 @@ from vyre.frontend import calls, conversions, indexing, operators
 from vyre.frontend.expressions import Expressions, unsupported
 from vyre.frontend.loops import Loop, assigned_names, lower_loop, range_of
 from vyre.frontend.parallel import named_type
-from vyre.frontend.scope import BREAK, FLAGS, RESULT, SKIP, Paths
+from vyre.frontend.scope import BREAK, FLAGS, RESULT, SKIP
 from vyre.frontend.values import NONE, Array, Literal, Scalar, Static, Term, Tuple, describe
 from vyre.ir import ops
 from vyre.ir.limits import MAX_OPERATIONS, too_many_operations
@@ -60,7 +60,7 @@ class Statements(Expressions):
         def run() -> None:
             self.scope.set_flags(FALSE, *FLAGS)
             self.scope.terms.pop(RESULT, None)
-            self.scope.narrow_to(Paths.RUNNING)
+            self.scope.jumped.clear()
             self.block(statements)
 
         def skip() -> None:

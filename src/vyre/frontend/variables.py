@@ -10,7 +10,7 @@ from vyre.frontend import conversions
 from vyre.frontend.context import Context, Unit
 from vyre.frontend.inference import Inference
 from vyre.frontend.merging import conform, join, keeps_type
-from vyre.frontend.scope import CHOSEN, FLAGS, RESULT, Paths, Scope, title
+from vyre.frontend.scope import CHOSEN, FLAGS, RESULT, RETURN, SKIP, Paths, Scope, title
 from vyre.frontend.source import Source
 from vyre.frontend.values import (
     AS_INTEGER,
@@ -131,9 +131,10 @@ class Variables(Context):
 
         def matters(scope: Scope, name: str) -> bool:
             is_live = scope.has_failed == self.scope.has_failed
-            return name in FLAGS or (is_live and (name == RESULT or scope.may_have(Paths.ALL)))
+            return name in FLAGS or (is_live and (name == RESULT or scope.flag(RETURN) != TRUE))
 
         names = {name: None for scope in scopes for name in scope.written if matters(scope, name)}
+        names.update((name, None) for name, _ in self.scope.jumped)
         merged = []
         for name in names:
             meeting = list(self._meet(name, [s if matters(s, name) else None for s in scopes]))
@@ -150,11 +151,11 @@ class Variables(Context):
         for side, region in enumerate(regions):
             region.yields = tuple(pair[side] for pair in pairs)
         results = dict(zip(pairs, self.if_(condition, *regions), strict=True))
-        self.scope.wider = {key: t for key, t in self.scope.wider.items() if key[0] not in names}
+        self.scope.jumped.clear()
         for name, paths, pattern, both in merged:
             term = rebuild(pattern, (results.get(pair, pair[0]) for pair in both))
             if paths is not Paths.RUNNING:
-                self.scope.wider[name, paths] = term
+                self.scope.jumped[name, paths] = term
                 continue
             self.scope.put(name, term)
             if not all(scope.is_skipped or scope.is_sure(name) for scope in live):
@@ -164,19 +165,32 @@ class Variables(Context):
         self, name: str, arms: Sequence[Scope | None]
     ) -> Iterator[tuple[Paths, Term, list[Term | None]]]:
         """Each value that `name` needs after a branch: its paths, its pattern, and the arms'."""
-        terms = [arm.held(name, Paths.ALL) if arm else None for arm in arms]
-        if not any(terms):
+        if name in (*FLAGS, RESULT):
+            kinds = {Paths.RUNNING: [arm.terms.get(name) if arm else None for arm in arms]}
+        else:
+            kinds = {k: [arm.held(name, k) if arm else None for arm in arms] for k in Paths}
+        kinds = {paths: terms for paths, terms in kinds.items() if any(terms)}
+        if not kinds:
             return
+        sides = [[term for term in side if term] for side in zip(*kinds.values(), strict=True)]
+        terms = [side[0] if side else None for side in sides]
         pattern = self._pattern(name, *terms)
-        for paths in () if name in (*FLAGS, RESULT) else (Paths.STAYING, Paths.RUNNING):
-            fewer = [arm.held(name, paths) if arm and arm.may_have(paths) else None for arm in arms]
-            if fewer == terms or not any(fewer):
-                continue
-            pairs = zip(fewer, terms, strict=True)
-            if not all(a is None or (a is b and keeps_type(a, pattern)) for a, b in pairs):
-                yield Paths(paths + 1), pattern, terms
-                pattern, terms = self._pattern(name, *fewer), fewer
-        yield Paths.RUNNING, pattern, terms
+        if len(kinds) == 1 or all(t is s[0] and keeps_type(t, pattern) for s in sides for t in s):
+            yield Paths.RUNNING, pattern, terms
+            return
+        for k, (paths, terms) in enumerate(kinds.items()):
+            yield paths if k else Paths.RUNNING, self._pattern(name, *terms), terms
+
+    def rejoin(self) -> None:
+        """At the end of a loop's body, merge the paths that met a `continue` with the others."""
+        scope = self.scope
+        for (name, _), continued in scope.jumped.items():
+            terms = continued, scope.terms[name]
+            pattern = join(self, *terms, title(name))
+            pairs = zip(*(conform(self, term, pattern) for term in terms), strict=True)
+            chosen = [self.emit(ops.SELECT, scope.flag(SKIP), *pair) for pair in pairs]
+            scope.terms[name] = rebuild(pattern, iter(chosen))
+        scope.jumped.clear()
 
     def _pattern(self, name: str, a: Term | None, b: Term | None) -> Term:
         pattern = self.escaping(join(self, a, b, title(name)), name)

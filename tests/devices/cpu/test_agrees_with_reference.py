@@ -72,8 +72,9 @@ def test_a_loop_visits_exactly_its_range(bounds):
         ("i64(i) << 40", "while z % 11:\n  z, c = z + 3, c + 1"),
         ("i", "for k in range(9):\n  if k == z: break\n  c += 2\n  if k * z == 14: break"),
         ("5", "while c < x[0] + 9:\n  if z == c - 5: break\n  c += 1"),
+        ("i", "for k in range(z):\n  c += 2\n  if k + z == 11: return"),
     ],
-    ids=["falling", "wrapping", "wider than the mask", "exits on both sides", "uniform exit"],
+    ids=["falling", "wrapping", "wider than the mask", "two exits", "uniform exit", "return"],
 )
 def test_a_count_is_right_in_lanes_that_leave_at_different_times(start, loop):
     body = f"z, c = x[i], {start}\n{loop}\nout[i] = i32(c) ^ i32(z)"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from vyre.devices.cpu.gang import Gang
 from vyre.devices.cpu.lanes import Reg
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Op, Value
+from vyre.ir.nodes import Const, Op, Undefined, Value
 from vyre.ir.ops import Effect
 
 _MAX_SWEEP = 40
@@ -24,7 +24,8 @@ def iteration_counts(loop: Op, mask_bits: int) -> dict[int, Const]:
         add = following.made_by(ops.ADD)
         if add and add.args[0] is param and isinstance(add.args[1], Const):
             fits = param.scalar.is_integer and param.scalar.bits <= mask_bits
-            if fits and all(leave.args[1 + k] is param for leave in exits):
+            leaving = (leave.args[1 + k] for leave in exits)
+            if fits and all(v is param or isinstance(v, Undefined) for v in leaving):
                 found[k] = add.args[1]
     return found
 
