@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import resource
 import subprocess
 import sys
@@ -36,7 +37,9 @@ def _stream_peak(size: int) -> float:
 
 
 def _compile_seconds() -> float:
-    return seconds(lambda: vy.Scanner(workloads.secret_patterns()))
+    with TemporaryDirectory() as empty:  # The suite's cache holds their tables by now.
+        os.environ["VYRE_CACHE_DIR"] = empty
+        return seconds(lambda: vy.Scanner(workloads.secret_patterns()))
 
 
 def _startup(title: str, patterns: list[str], run: Run) -> Row:
