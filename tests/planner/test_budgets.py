@@ -90,3 +90,18 @@ def test_plans_do_not_depend_on_the_hash_seed(tmp_path, monkeypatch):
         monkeypatch.setenv("PYTHONHASHSEED", seed)
         texts.add(script(tmp_path, program))
     assert len(texts) == 1
+
+
+def test_stages_that_repeat_share_their_code(tmp_path, monkeypatch):
+    """A program that outruns its budget has thousands of them."""
+
+    @vy.program
+    def count(x):
+        for _ in range(200):
+            x = x + 1
+        return x
+
+    monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
+    artifact = vy.compile(count, x := np.zeros(2, np.int32), fuse=False, optimise=False)
+    assert artifact(x).tolist() == [200, 200]
+    assert 0 < sum(path.is_file() for path in tmp_path.rglob("*")) < 20

@@ -115,9 +115,9 @@ class _Fuser(Builder):
             space: Literal["in", "out", "inout"] = "in"
             if array in self.recipe.written:
                 space = "inout" if array in self.recipe.read else "out"
-            self.parameters[key] = Value(
-                ArrayType(tensor.element, (None,) * rank, space), tensor.name
-            )
+            # With the names of their temporaries, stages that repeat would each be compiled anew.
+            name = "" if tensor.argument is None else tensor.name
+            self.parameters[key] = Value(ArrayType(tensor.element, (None,) * rank, space), name)
         return self.parameters[key]
 
     def size(self, array: int, axis: int) -> Value:
