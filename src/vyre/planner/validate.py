@@ -89,7 +89,7 @@ class _Validator:
         graph = self.graph
         longest = max(map(len, (graph.parameters, graph.terms, graph.tensors)))
         need(longest <= MAX_ENTRIES, f"it has over {MAX_ENTRIES:,} parameters, terms or arrays")
-        names = [graph.name, *(each.name for each in (*graph.parameters, *graph.tensors))]
+        names = [graph.name, *(p.name for p in graph.parameters), *(t.name for t in graph.tensors)]
         need(max(map(len, names)) <= MAX_NAME, f"a name has over {MAX_NAME} characters")
         for number, parameter in enumerate(graph.parameters):
             with within(f"parameter {number}"):
