@@ -202,13 +202,29 @@ def pull_vertices(rows: Any, progress: Any, pieces: Any, schedule: Any) -> None:
 
 
 @func
+def glance(in_offsets: Any, sources: Any, seen: Any, word: int, unseen: Any) -> Any:
+    """Those of a word's vertices, whose rows are not empty, that their first edge reaches.
+
+    That is often most of them. No branch waits for a row, so the rows are all fetched at once.
+    """
+    found = u32(0)
+    while unseen:
+        vertex = 32 * word + int(ctz(unseen))
+        found |= u32(has(seen, sources[in_offsets[vertex]])) << (vertex & 31)
+        unseen &= unseen - 1
+    return found
+
+
+@func
 def pull_words(rows: Any, progress: Any, enterable: Any, schedule: Any) -> None:
     """A lane owns whole words of the sets, so it has nothing to compete for."""
     (offsets, in_offsets, sources), (seen, claimed, levels, queue, state) = rows, progress
     begin, end = share(0, len(seen), schedule)
     count = 0
     for word in range(begin, end):
-        unseen, found = enterable[word] & ~seen[word], u32(0)
+        unseen = enterable[word] & ~seen[word]
+        found = glance(in_offsets, sources, seen, word, unseen)
+        unseen &= ~found
         while unseen:
             vertex = 32 * word + int(ctz(unseen))
             if any_seen(sources, seen, in_offsets[vertex], in_offsets[vertex + 1]):
