@@ -44,6 +44,16 @@ def test_an_entry_is_built_once_in_a_private_folder(folder):
     assert folder.stat().st_mode & 0o077 == 0
 
 
+def test_an_entry_is_private_in_a_folder_that_is_not(folder):
+    folder.mkdir(parents=True)
+    folder.chmod(0o777)
+    before = os.umask(0)
+    try:
+        assert store("a").stat().st_mode & 0o777 == 0o600
+    finally:
+        os.umask(before)
+
+
 def test_threads_that_want_one_entry_build_it_once():
     builds = []
 
@@ -101,7 +111,7 @@ def test_an_impossible_folder_costs_only_a_rebuild(tmp_path, monkeypatch, name):
 
 
 def test_a_read_only_folder_is_still_read(monkeypatch, folder):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise OSError(30, "Read-only file system")
 
     path = store("a")

@@ -17,7 +17,7 @@ _PARTIAL = re.compile(r"\.vyre-[0-9a-f]{16}\.tmp")
 
 
 def replace(target: str, data: bytes, is_kept: bool) -> None:
-    """A file that `is_kept`, unlike a cache's, keeps its mode and survives a loss of power."""
+    """A file that `is_kept` keeps its mode and survives a loss of power. A cache's is private."""
     _clear(os.path.dirname(target) or os.curdir, os.getpid())
     while not _attempt(target, data, is_kept):
         pass
@@ -33,9 +33,9 @@ def _clear(folder: str, process: int) -> None:
 
 def _attempt(target: str, data: bytes, is_kept: bool) -> bool:
     partial = os.path.join(os.path.dirname(target), f".vyre-{os.urandom(8).hex()}.tmp")
-    is_made = False
+    is_made, mode = False, 0o666 if is_kept and not os.path.exists(target) else 0o600
     try:
-        with open(partial, "xb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             is_made = True
             if is_kept:
                 with suppress(OSError):  # There may be no old file, or no modes on this disk.
