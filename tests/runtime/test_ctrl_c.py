@@ -1,5 +1,7 @@
 """Ctrl-C stops long work, and the next call is right. benchmarks/endurance.py times it."""
 
+import mmap
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -78,12 +80,17 @@ def test_a_wait_for_a_submitted_call_cancels_all_that_are_not_done(host_device):
 
 @pytest.mark.parametrize(
     ("steps", "ending", "expected"),
-    [(2**62, "raise KeyboardInterrupt", b"CancelledError"), (10**6, "", b"LimitError")],
-    ids=["interrupted", "plain"],
+    [
+        (2**62, "raise KeyboardInterrupt", b"CancelledError"),
+        (2**62, "threading._register_atexit(signal.setitimer, 0, 0.2)", b"CancelledError"),
+        (10**6, "atexit.register(os._exit, 0)", b"LimitError"),
+    ],
+    ids=["interrupted", "interrupted as it waits", "before exit handlers"],
 )
 def test_an_exit_waits_for_a_submitted_call_unless_it_is_by_ctrl_c(steps, ending, expected):
     program = f"""if True:
-        import numpy as np, vyre as vy
+        import atexit, os, signal, threading, numpy as np, vyre as vy
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
         spin = vy.program(lambda n: vy.while_loop(n, lambda: np.add(n, 1, out=n), {steps}))
         n = np.ones(1, "i8")
         future = vy.compile(spin, n).submit(n)
@@ -93,6 +100,33 @@ def test_an_exit_waits_for_a_submitted_call_unless_it_is_by_ctrl_c(steps, ending
     """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=PATIENCE)
     assert done.stdout.strip() == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_process_finishes_its_submitted_calls():
+    @vy.program
+    def count_down(n):
+        vy.while_loop(n, lambda: np.subtract(n, 1, out=n), max_steps=10**7)
+
+    n = np.frombuffer(mmap.mmap(-1, 8), "i8")
+    artifact = vy.compile(count_down, n)
+    artifact.submit(n).result()
+    n[0] = 10**6
+    child = multiprocessing.get_context("fork").Process(target=artifact.submit, args=(n,))
+    child.start()
+    child.join(PATIENCE)
+    assert n[0] == 0
+
+
+def test_leaving_a_prompt_waits_for_a_compile_that_ctrl_c_has_left():
+    typed = (
+        "import os, time; from vyre.runtime.interrupts import interruptibly\n"
+        "interruptibly(lambda: [time.sleep(0.1), os.kill(os.getpid(), 2), time.sleep(0.2), "
+        "os.write(1, b'finished')])\n"
+    )
+    command = [sys.executable, "-i"]
+    done = subprocess.run(command, input=typed, capture_output=True, text=True, timeout=PATIENCE)
+    assert "finished" in done.stdout and "KeyboardInterrupt" in done.stderr
 
 
 def test_llvm_is_left_to_finish_and_holds_up_no_launch(monkeypatch, tmp_path):

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import atexit
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from threading import Lock, Thread
 from typing import Any
 
 from vyre.runtime import interrupts
@@ -22,16 +22,27 @@ from vyre.runtime import interrupts
 _interruptions = 0
 
 
+@contextmanager
+def _cancelling() -> Iterator[None]:
+    """Around a wait for submitted calls."""
+    global _interruptions
+    try:
+        yield
+    except KeyboardInterrupt:
+        _interruptions += 1
+        raise
+
+
 class _Worker:
     """Not a ThreadPoolExecutor, which hangs at exit if Ctrl-C arrives as it starts its thread."""
 
     def __init__(self) -> None:
         self._calls: SimpleQueue[Callable[[], object]] = SimpleQueue()
-        self._serving = Lock()
+        self._serving = threading.Lock()
 
     def add(self, call: Callable[[], object]) -> None:
         if not self._serving.locked():
-            Thread(target=self._serve, name="vyre", daemon=True).start()
+            threading.Thread(target=self._serve, name="vyre", daemon=True).start()
         self._calls.put(call)
 
     def _serve(self) -> None:
@@ -41,13 +52,25 @@ class _Worker:
                     self._calls.get()()
 
     def finish(self) -> None:
+        try:
+            with _cancelling():
+                self._wait()
+        except KeyboardInterrupt:  # An exit would free the arrays of a call that has yet to stop.
+            self._wait()
+            raise
+
+    def _wait(self) -> None:
         if self._serving.locked() or not self._calls.empty():
-            (pending := Lock()).acquire()
+            (pending := threading.Lock()).acquire()
             self._calls.put(pending.release)
             pending.acquire()
 
 
 _worker = _Worker()
+# Like a thread, the calls end before exit handlers run, and in a child of `multiprocessing`, which
+# runs none. What other threads submit after the main one has ended is left to the second hook.
+with suppress(RuntimeError):
+    threading._register_atexit(_worker.finish)  # type: ignore[attr-defined]
 atexit.register(_worker.finish)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=partial(_Worker.__init__, _worker))
@@ -86,9 +109,5 @@ class Submitted(Future[Any]):
         return super().result()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        global _interruptions
-        try:
+        with _cancelling():
             return super().exception(timeout)
-        except KeyboardInterrupt:
-            _interruptions += 1
-            raise

@@ -64,6 +64,7 @@ def interruptibly(function: Callable[..., T], *args: Any) -> T:
 @atexit.register
 def _finish() -> None:
     """An exit destroys the library's state under such a call, unless it is an exit by SIGINT."""
-    for thread in () if uncaught_interrupt() else list(_busy):
+    is_by_signal = uncaught_interrupt() and not hasattr(sys, "ps1")  # A prompt outlives Ctrl-C.
+    for thread in () if is_by_signal else list(_busy):
         if thread.is_alive():
             thread.join()
