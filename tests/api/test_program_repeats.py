@@ -95,6 +95,16 @@ def test_a_constant_of_an_installed_class_is_traced_again_when_its_repr_changes(
         assert given(ones(), scale)[0] == in_a_tuple(ones(), steps)[0] == scale.factor
 
 
+def test_an_artifact_refuses_a_closure_that_has_changed_since_its_last_call():
+    factor = 2
+    steps = (lambda x: x * factor,)
+    artifact = vy.compile(vy.program(lambda x, fs: fs[0](x)), ones(), steps)
+    assert artifact(ones(), steps)[0] == 2
+    factor = 3
+    with pytest.raises(vy.ArgumentError, match="was compiled for"):
+        artifact(ones(), steps)
+
+
 def test_arguments_are_not_kept_alive():
     update, x = make_update(), ones()
     update(x, ones())

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vyre.api import targets as ahead
-from vyre.api.repeats import Checked, Repeats
+from vyre.api.repeats import Checked, Repeats, leaves
 from vyre.api.runner import Runner
 from vyre.api.scripting import Bound
-from vyre.api.signatures import Call
+from vyre.api.signatures import Call, cell_guards
 from vyre.api.tracer import tracing
 from vyre.errors import ArgumentError, Code, CompileError, brief, printable
 from vyre.planner import explain
@@ -68,7 +68,9 @@ class Artifact:
 
     def _checked(self, args: Sequence[Any], keywords: object) -> Checked:
         call = self._call(args)
-        return Checked(self._runner, call, self._bind(call), (), range(len(args)))
+        functions = (getattr(value, "__wrapped__", value) for value in leaves(args))
+        guards = [guard for function in functions for guard in cell_guards(function)]
+        return Checked(self._runner, call, self._bind(call), guards, range(len(args)))
 
     def _run(self, call: Call, out: Any = None) -> Any:
         return self._runner.run(call, out, self._bind(call))

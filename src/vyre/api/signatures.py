@@ -39,11 +39,15 @@ def describe_constant(value: Any) -> str:
     return f"{name} ({_digest(function)})" if is_local else name
 
 
+def cell_guards(function: Any) -> list[Guard]:
+    """On what a closure holds, which is part of its description."""
+    cells = function.__closure__ if isinstance(function, FunctionType) else None
+    return [Guard.take(Lookup.ATTRIBUTE, cell, "cell_contents") for cell in cells or ()]
+
+
 def _digest(function: FunctionType) -> str:
     code = function.__code__
-    cells = (
-        Guard.take(Lookup.ATTRIBUTE, c, "cell_contents").value for c in function.__closure__ or ()
-    )
+    cells = (guard.value for guard in cell_guards(function))
     held = (*code.co_consts, *code.co_names, *(function.__defaults__ or ()), *cells)
     parts = [
         part if isinstance(part, numbers.Number | str) else getattr(part, "__name__", None)

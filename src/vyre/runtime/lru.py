@@ -6,6 +6,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
@@ -29,7 +30,8 @@ class Lru(Generic[K, V]):
     def put(self, key: K, value: V, named: Iterable[object] = ()) -> None:
         """`named` are the objects whose identities are in the key. The entry dies with any."""
         entries = self._entries
-        entries[key] = value, [_watch(each, lambda _: entries.pop(key, None)) for each in named]
+        forget = partial(entries.pop, key)  # Ctrl-C could stop a Python function before it began.
+        entries[key] = value, [_watch(each, forget) for each in named]
         with suppress(KeyError):
             while len(entries) > self._capacity:
                 entries.popitem(last=False)
