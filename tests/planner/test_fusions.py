@@ -180,3 +180,19 @@ def test_a_store_through_an_alias_can_make_a_kernel_fault(host_device):
     with pytest.raises(IndexError) as caught:
         vy.program(unused)(np.ones(1))
     assert caught.value.index == 99
+
+
+def test_a_race_on_a_temporary_names_it_as_the_kernel_does():
+    @vy.kernel
+    def scatter(x: In[f32], bins: Out[f32]):
+        bins[vy.global_id() // 2] = x[vy.global_id()]
+
+    @vy.program
+    def racy(x):
+        halves = vy.zeros(x.shape, f32)
+        scatter[x.shape[0]](x * 2, halves)
+        return halves + 1
+
+    x = np.arange(8, dtype=np.float32)
+    with vy.device("reference"), pytest.raises(vy.KernelFault, match=r"race on bins\[0\]"):
+        racy(x)

@@ -104,6 +104,9 @@ class _Fuser(Builder):
         self.parameters: dict[tuple[Input, ScalarType | None], Value] = {}
         # The element of each internal array: its value, or a local array if a branch writes it.
         self.elements: dict[int, Value] = {}
+        # A temporary is named as a kernel names it. With its own name, a stage that repeats would
+        # be compiled anew.
+        self.names: dict[int, str] = {}
 
     def scalar(self, source: Input, type: ScalarType = I32) -> Value:
         return self.parameters.setdefault((source, type), Value(type))
@@ -115,8 +118,7 @@ class _Fuser(Builder):
             space: Literal["in", "out", "inout"] = "in"
             if array in self.recipe.written:
                 space = "inout" if array in self.recipe.read else "out"
-            # With the names of their temporaries, stages that repeat would each be compiled anew.
-            name = "" if tensor.argument is None else tensor.name
+            name = self.names.get(array, "") if tensor.argument is None else tensor.name
             self.parameters[key] = Value(ArrayType(tensor.element, (None,) * rank, space), name)
         return self.parameters[key]
 
@@ -175,7 +177,7 @@ class _Fuser(Builder):
             kernel, splicer = _faulting_form(node.kernel), _Splicer(self, ids)
             for param, arg in zip(kernel.params, node.args, strict=True):
                 if isinstance(param.type, ArrayType):
-                    splicer.arrays[param] = arg
+                    splicer.arrays[param], self.names[arg] = arg, param.name
                 else:
                     splicer.bind([param], [self.term(arg, param.type)])
             with splicer.inside(self.current):
