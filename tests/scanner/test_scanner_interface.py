@@ -3,6 +3,7 @@ import io
 import mmap
 import pickle
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
@@ -283,3 +284,14 @@ def test_a_damaged_or_senseless_file_is_refused(tmp_path):
         (tmp_path / "bad.vyre").write_bytes(content)
         with pytest.raises(vy.ArtifactError, match=code):
             vy.Scanner.load(tmp_path / "bad.vyre")
+
+
+def test_the_error_of_an_unreadable_file_keeps_no_block_alive():
+    class Broken:
+        def readinto(self, target):
+            self.block = weakref.ref(target.obj)
+            raise OSError(5, "Input/output error")
+
+    broken, errors = Broken(), []
+    assert not list(vy.Scanner([b"a"]).scan_files([broken], lambda _, error: errors.append(error)))
+    assert errors[0].__cause__.errno == 5 and broken.block() is None

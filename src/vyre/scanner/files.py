@@ -61,7 +61,7 @@ class _File:
         is_open = hasattr(self.source, "readinto")
         name = getattr(self.source, "name", "the stream") if is_open else file_name(self.source)
         self.error = unreadable(name, error)
-        self.error.__cause__ = error
+        self.error.__cause__ = error.with_traceback(None)  # Its frames hold a whole block.
 
     def read(self, target: memoryview) -> int:
         try:
