@@ -71,8 +71,8 @@ def _measure(name: str, title: str, run: Run, device: str, cache: str) -> Record
         if (missing := str(error.name).partition(".")[0]) in ("vyre", "benchmarks"):
             raise
         raise Unavailable(f"{missing} is not installed; `make bench` installs it") from None
-    versions = f", with {machine.versions(suite.PEERS)}" if suite.PEERS else ""
-    notes.insert(0, f"Run on {date.today()}{versions}.")
+    versions = machine.versions(suite.PEERS)
+    notes.insert(0, f"Run on {date.today()}{versions and f', with {versions}'}.")
     method = "\n\n".join([suite.METHOD.strip(), page.paragraph(" ".join(notes))])
     return Record(rows, method, machine.describe(run.threads))
 

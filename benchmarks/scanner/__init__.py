@@ -26,8 +26,9 @@ list of every occurrence. ripgrep only counts the matches of all patterns as one
 and its time to start and compile is taken off. With several threads, Hyperscan and ahocorasick_rs
 get the quicker of one call and the text shared among Python threads.
 
-Compiling, the stream and the command are measured in new processes, with a warm disk cache, and
-include importing the scanner. The command's figure is the best of 10 runs on a file of 4 kB, less
+Compiling, the stream and the command are measured in new processes, and include importing the
+scanner. The disk cache is empty for compiling, and warm for the others, so that it holds the
+secrets' tables too. The command's figure is the best of 10 runs on a file of 4 kB, less
 the best of as many runs of `python -c "import numpy"` between them.
 """
 
