@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
 from vyre.errors import Code, CompileError, a_or_an
-from vyre.frontend import conversions, numeric, parallel
+from vyre.frontend import advice, conversions, numeric, parallel
 from vyre.frontend.annotations import ArraySpec, ConstSpec, interpret
 from vyre.frontend.constants import as_literal
 from vyre.frontend.context import Context
@@ -27,7 +27,6 @@ from vyre.frontend.values import (
     describe,
     from_python,
     number,
-    subscripted,
 )
 from vyre.ir.types import ScalarType
 
@@ -142,7 +141,8 @@ def call(ctx: Context, callee: Term, args: Sequence[Term], keywords: Mapping[str
     if inspect.isroutine(target) and (lowering := _LOWERINGS.get(target)):
         bind(name, _signature(lowering), [ctx, *args], keywords)
         return lowering(ctx, *args, **keywords)
-    raise CompileError(Code.BAD_CALL, f"a kernel cannot call {name}", _advice(callee, name))
+    fix = advice.instead_of(callee, name, _LOWERINGS)
+    raise CompileError(Code.BAD_CALL, f"a kernel cannot call {name}", fix)
 
 
 def _conversion(ctx: Context, type: ScalarType, term: Term) -> Term:
@@ -150,22 +150,3 @@ def _conversion(ctx: Context, type: ScalarType, term: Term) -> Term:
         with suppress(ValueError):
             term = Literal(float(term.object))
     return Scalar(conversions.convert(ctx, number(term), type))
-
-
-def _advice(callee: Term, name: str) -> str:
-    if not isinstance(callee, Static):
-        example = subscripted(callee.value) if isinstance(callee, Array) else None
-        return f"index it, as in {example}." if example else "remove the parentheses."
-    target = callee.object
-    if any(target is loop for loop in (range, enumerate, reversed, zip, sum, any, all)):
-        return "write a loop: `for k in range(start, stop, step):`."
-    if hasattr(target, "__wrapped__") and hasattr(target, "inspect"):
-        return f"declare {name} with @vy.func; only Python can launch a kernel."
-    name = {"minimum": "min", "maximum": "max", "absolute": "abs"}.get(name, name)
-    if inspect.isfunction(target) and not str(target.__module__).startswith(("numpy", "vyre")):
-        return f"declare {name} with @vy.func."
-    known = {getattr(function, "__name__", ""): function for function in _LOWERINGS}
-    if name in known:
-        module = {"builtins": "", "math": "math."}.get(known[name].__module__, "vy.")
-        return f"use {module}{name} instead."
-    return "call only @vy.func helpers, vyre's and math's functions, and min, max, abs or round."

@@ -1,0 +1,49 @@
+"""What to write in place of a call that a kernel cannot make, such as NumPy's or Numba's."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable
+
+from vyre.frontend.values import Array, Static, Term, subscripted
+
+_LOOP = "write a loop: `for k in range(start, stop, step):`."
+_LOCAL = "use vy.local(T, n), a zeroed array of the invocation's own."
+_RANDOM = "use vy.random_f32(seed, counter), with another counter for each number."
+
+# By the name that a function has in Python, NumPy or Numba.
+_FIXES = {
+    **dict.fromkeys(("range", "enumerate", "reversed", "zip", "sum", "any", "all", "dot"), _LOOP),
+    **dict.fromkeys(("zeros", "empty", "ones", "full", "zeros_like", "empty_like"), _LOCAL),
+    **dict.fromkeys(("random", "rand", "randn", "randint", "uniform", "normal"), _RANDOM),
+    "prange": "the kernel is the loop's body: take i = vy.global_id(), and launch kernel[n](...).",
+    "grid": "use vy.global_id(), or vy.global_id(axis) for each axis.",
+    "syncthreads": "use vy.barrier(), with @vy.kernel(workgroup=n).",
+    "array": "use a tuple, vy.local(T, n) or vy.shared(T, n).",
+    "clip": "write min(max(x, low), high).",
+    "where": "write `a if condition else b`.",
+}
+_OUR_NAMES = {"minimum": "min", "maximum": "max", "absolute": "abs", "power": "pow"}
+_LIBRARIES = ("builtins", "numpy", "numba", "random", "vyre")
+
+
+def instead_of(callee: Term, name: str, callable_ones: Iterable[object]) -> str:
+    if not isinstance(callee, Static):
+        example = subscripted(callee.value) if isinstance(callee, Array) else None
+        return f"index it, as in {example}." if example else "remove the parentheses."
+    target = callee.object
+    library = str(getattr(target, "__module__", "")).partition(".")[0]
+    if hasattr(target, "__wrapped__") and hasattr(target, "inspect"):
+        return f"declare {name} with @vy.func; only Python can launch a kernel."
+    if inspect.isfunction(getattr(target, "py_func", target)) and library not in _LIBRARIES:
+        return f"declare {name} with @vy.func."
+    if name in _FIXES:
+        return _FIXES[name]
+    if str(getattr(target, "__qualname__", "")).startswith("atomic."):
+        name = f"atomic_{name.rstrip('_')}"
+    name = _OUR_NAMES.get(name, name.replace("arc", "a"))
+    for function in callable_ones:
+        if getattr(function, "__name__", "") == name:
+            module = {"builtins": "", "math": "math."}.get(function.__module__, "vy.")
+            return f"use {module}{name} instead."
+    return "call only @vy.func helpers, vyre's and math's functions, and min, max, abs or round."
