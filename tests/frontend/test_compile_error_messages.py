@@ -91,7 +91,11 @@ MISTAKES = r"""
 0107 | other(x) | only Python can launch a kernel
 0107 | v = np.sqrt(x[i]) | use math.sqrt instead
 0107 | v = np.minimum(n, 1) | use min instead
-0107 | v = np.zeros(3) | a kernel cannot call zeros
+0107 | v = np.arctan2(x[i], 1) | use math.atan2 instead
+0107 | v = np.zeros(3) | use vy.local(T, n)
+0107 | v = np.clip(n, 0, 1) | write min(max(x, low), high)
+0107 | v = np.random.rand() | use vy.random_f32(seed, counter)
+0107 | v = np.median(x) | call only @vy.func helpers
 0107 | v = m(i) | index it, as in m[i, j]
 0107 | v = x.shape() | remove the parentheses
 0107 | vy.barrier | barrier is named but not called
@@ -152,6 +156,8 @@ MISTAKES = r"""
 0201 | vy.atomic_or(vy.local(f32, 1), 0, 1) | use an array of integers
 0202 | v = 2 ** 10 ** 10 | more than 4096 bits
 0202 | v = min(10**400, 1.0) | does not fit f64
+0202 | v = 1e-300¶out[i] = f32(f64(x[i]) + v) | as in f64(1e-300)
+0202 | v = 0.0 if n else -1e-50 | -1e-50 does not fit f32
 0202 | v = x[10**30] | does not fit u64
 0204 | out[i] = n | f32(n)
 0204 | v = scale(1, x) | cannot store f32 in the result
@@ -189,6 +195,22 @@ def printed(kernel, *args):
     first = kernel.__wrapped__.__code__.co_firstlineno
     place = re.escape(__file__) + r":(\d+)"
     return re.sub(place, lambda found: f"here:{int(found[1]) - first}", str(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        ("numba.prange(n)", "the kernel is the loop's body"),
+        ("cuda.grid(1)", "use vy.global_id()"),
+        ("cuda.syncthreads()", "use vy.barrier()"),
+        ("cuda.shared.array(4, f32)", "vy.shared(T, n)"),
+        ("cuda.atomic.add(out, 0, 1)", "use vy.atomic_add instead"),
+        ("jitted(n)", "declare jitted with @vy.func"),
+    ],
+)
+def test_a_call_from_numba_is_told_its_counterpart(call, advice):
+    above = "import numba\nfrom numba import cuda\n@numba.njit\ndef jitted(a): return a\n"
+    assert advice in str(refusal(f"v = {call}", above))
 
 
 def test_the_caret_spans_the_operation():

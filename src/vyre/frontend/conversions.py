@@ -67,9 +67,16 @@ def roomy_type(term: Untyped) -> ScalarType:
     return next((type for type in (default, *wider) if fits(term, type)), wider[-1])
 
 
+def starting_type(term: Untyped) -> ScalarType:
+    """The same for a variable, which must not round a tolerance such as 1e-300 to zero."""
+    tiny = (o for o in term.options if isinstance(o, float) and 0 < abs(o) < 1)
+    return F64 if any(Const(F32, o).value == 0 for o in tiny) else roomy_type(term)
+
+
 def does_not_fit(term: Untyped, type: ScalarType) -> CompileError:
-    value = brief(next((o for o in term.options if not _fits(o, type)), term.options[0]))
-    roomy = roomy_type(term)
+    unfit = (o for o in term.options if not _fits(o, type))
+    value = brief(next(unfit, min(term.options, key=lambda o: abs(o) or math.inf)))
+    roomy = starting_type(term)
     fix = f"give it a type that holds it, as in {roomy}({value}), or convert it with {type}(...)."
     if not fits(term, roomy):
         fix = "use a smaller number."

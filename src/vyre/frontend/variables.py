@@ -71,7 +71,7 @@ class Variables(Context):
             return Tuple(tuple(items), term.named)
         inference = self.inference
         if isinstance(term, Literal | Choice):
-            type = inference.types.get(site) or conversions.roomy_type(term)
+            type = inference.types.get(site) or conversions.starting_type(term)
             default = conversions.default_type(term)
             if site not in inference.types and type is not default:
                 error = conversions.does_not_fit(term, default).at(self.location)
