@@ -50,6 +50,11 @@ def test_ways_of_saving_pairs(tmp_path, content):
     assert edges_of(tmp_path, content) == NUMBERED
 
 
+def test_a_name_anywhere_in_the_file_makes_every_vertex_a_name(tmp_path):
+    pairs = [("1", "NA"), ("1e5", "2")] * 120 + [("2", "Oslo")]
+    assert edges_of(tmp_path, "".join(f"{a},{b}\n" for a, b in pairs)) == pairs
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -184,6 +189,11 @@ def test_doubt_names_the_option_that_settles_it(tmp_path, content, line, said, o
         ("1,2\n2,NA\n", 2, "'NA'"),
         ("1,2.0\n2,3.0\n", 1, "'2.0'"),
         ("1,100000\n1e+05,2\n", 2, "'1e+05' would differ"),
+        ("1,2\n2,1.0E7\n", 2, "'1.0E7' would differ"),
+        ("1,2\n2,1.\n", 2, "'1.' would differ"),
+        ("1,2\n2,NA\n1e+05,2\n", 2, "'NA'"),
+        ("1,2\n" * 240 + "1e+05,2e+05\n", 241, "'1e+05' would differ"),
+        ("1.0,2.0\n" * 240 + "1,2\n", 1, "'1.0' would differ"),
         ("1,2\n2,\uff11\n", 2, "would differ"),
         ("1,2\n2,1.23457E+11\n", 2, "rounded by a spreadsheet"),
         ("# Nodes: 3 Edges: 3\n1 2\n2 3\n", 1, "declares 3 edges but has 2"),

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vyre.errors import Code, brief
+from vyre.errors import Code, Error, brief
 from vyre.graph.reading.layout import CHOOSE
 from vyre.graph.reading.text import FAILED_CELL, Lines, as_numpy, first
 
 _NOT_A_VERTEX = r"(?i)^(?:n/?a|nan|null|none|\\n|total|sum)$"
-# A whole number as 7.0, as R's 1e+05, or in full-width digits.
-_RESPELLED = r"^-?(?:\d+\.0+|\d(?:\.\d+)?[eE]\+\d+|[\x{FF10}-\x{FF19}]+)$"
+# A whole number as 7.0 or 7., as R's 1e+05 or Java's 1.0E7, or in full-width digits.
+_RESPELLED = r"^-?(?:\d+\.0*|\d(?:\.\d+)?[eE]\+?\d+|[\x{FF10}-\x{FF19}]+)$"
 
 
 class Vertices:
@@ -25,11 +25,15 @@ class Vertices:
     def __init__(self) -> None:
         self._blocks: list[Any] = []  # In each, the sources and then the targets.
         self._has_names = False
+        # A field such as NA or 7.0 is a mistake only if the file's other fields are whole numbers.
+        self._has_whole = self._has_words = False
+        self._doubt: Error | None = None
 
     def add(self, src: pa.StringArray, dst: pa.StringArray, lines: Lines) -> None:
         ends = pa.concat_arrays([src, dst])
         if not self._has_names and (numbers := _integers(ends)) is not None:
             self._blocks.append(numbers)
+            self._has_whole = True
             return
         coded = ends.dictionary_encode()
         self._refuse_damage(coded, lines)
@@ -38,6 +42,8 @@ class Vertices:
 
     def finish(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[Any]]:
         """The sources and targets, as positions in the sorted labels; and those labels."""
+        if self._doubt and self._has_whole and not self._has_words:
+            raise self._doubt
         total = sum(map(len, self._blocks)) // 2
         labels = self._number_names() if self._has_names else self._number_integers(total)
         src, dst = np.empty(total, np.int32), np.empty(total, np.int32)
@@ -88,12 +94,17 @@ class Vertices:
         def matching(pattern: str) -> NDArray[Any]:
             return as_numpy(pc.match_substring_regex(names, pattern))
 
+        def error_at(bad: NDArray[Any], problem: str, fix: str) -> Error | None:
+            if not bad.any():
+                return None
+            ends = codes.reshape(2, -1)
+            row = first(bad[ends].any(axis=0)) or 0
+            name = names[int(ends[int(not bad[ends[0, row]]), row])].as_py()
+            return lines.error(row, Code.BAD_ROW, problem.format(brief(name)), fix)
+
         def refuse(bad: NDArray[Any], problem: str, fix: str) -> None:
-            if bad.any():
-                ends = codes.reshape(2, -1)
-                row = first(bad[ends].any(axis=0)) or 0
-                name = names[int(ends[int(not bad[ends[0, row]]), row])].as_py()
-                raise lines.error(row, Code.BAD_ROW, problem.format(brief(name)), fix)
+            if error := error_at(bad, problem, fix):
+                raise error
 
         refuse(matching(r"^\s*$"), "a vertex is missing", "fill it in, or remove the line.")
         failed = matching(f"^{FAILED_CELL}$")
@@ -105,14 +116,17 @@ class Vertices:
             "the vertex {} has been rounded by a spreadsheet, which can merge vertices",
             "export the file again, with the column formatted as text.",
         )
-        whole = matching(r"^-?\d+$")
-        if self._has_names or not whole.any():
+        if self._has_words:
             return
-        if (whole | (absent := matching(_NOT_A_VERTEX))).all():
-            refuse(absent, "{} is not a vertex like the others", "correct or remove the line.")
-        if (whole | (respelled := matching(_RESPELLED))).all():
-            fix = "write every vertex in plain digits, with no decimal point or exponent."
-            refuse(respelled, "the vertex {} would differ from the same whole number", fix)
+        whole, absent, respelled = map(matching, (r"^-?\d+$", _NOT_A_VERTEX, _RESPELLED))
+        self._has_whole |= bool(whole.any())
+        self._has_words = not (whole | absent | respelled).all()
+        fix = "write every vertex in plain digits, with no decimal point or exponent."
+        self._doubt = (
+            self._doubt
+            or error_at(absent, "{} is not a vertex like the others", "correct or remove the line.")
+            or error_at(respelled, "the vertex {} would differ from the same whole number", fix)
+        )
 
 
 def _integers(ends: pa.StringArray) -> NDArray[Any] | None:
