@@ -5,7 +5,9 @@ are not read from the source.
 """
 
 import gzip
+import io
 import json
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -336,6 +338,15 @@ def bytes_of_any_gzip(n):
     assert _graph(gzip.compress(text)).num_edges == 1
 
 
+@limit(200, "VY0917")
+def expansion_of_a_large_gzip(n):
+    text, packed = b"1 2\n" + (b"#" * 9999 + b"\n") * 4000, io.BytesIO()
+    padding = len(text) // n - len(gzip.compress(text))  # The header's name sets the size.
+    with gzip.GzipFile("x" * padding, "wb", fileobj=packed) as file:
+        file.write(text)
+    assert _graph(packed.getvalue()).num_edges == 1
+
+
 @limit(2**31 - 1 - 2**16, "VY0903", reach=2**29)
 def vertices_of_a_graph(n):
     assert Graph.from_edges([0], [n - 1], num_nodes=n).num_nodes == n
@@ -375,6 +386,23 @@ def subterms_of_a_rule(n):
 def bits_of_a_cost(n):
     graph, cost = EGraph(), 1 << n - 2
     assert graph.extract(graph.add("(f a)"), {"f": cost, "a": cost})[0] == 2 * cost
+
+
+@limit(2**32 // 2**20, "VY1108")
+def bits_of_a_cost_among_a_million_classes(n):
+    graph, cost = EGraph(), 1 << n - 2
+    root = graph.add("(f a)")
+    graph.add_nodes(range(2**20 - 3))
+    assert graph.extract(root, {"f": cost, "a": cost})[0] == 2 * cost
+
+
+@limit(2**28, "VY1108", reach=2**26)
+def rows_of_an_iteration(n):
+    """Each leaf is a row, and its match may need 255 more."""
+    graph, leaves = EGraph(), -(-n // 256)
+    graph.add_nodes(range(leaves))
+    rule = Rule("?x", "(f " * 254 + "a" + ")" * 254)
+    assert graph.saturate([rule], 1, math.inf).matches == {rule.name: leaves}
 
 
 @limit(1 << 30, "VY1108")
