@@ -176,3 +176,9 @@ def test_an_interrupted_saturation_keeps_its_last_iteration(monkeypatch):
         g.saturate([Rule("(f ?x)", "(f (g ?x))")])
     assert g.add("(f (g (g a)))") == root
     assert g.num_nodes == 6
+
+
+def test_a_name_with_both_halves_of_a_surrogate_pair_is_read_back_as_itself():
+    graph = EGraph()
+    leaf = graph.add_node("\ud800" + "\udc80")
+    assert graph.add(graph.extract(leaf)[1]) == leaf == graph.add("\U00010080")

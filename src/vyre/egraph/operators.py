@@ -30,6 +30,10 @@ class Operators(dict[Operator, int]):
         self.listed: list[Operator] = [("", 2)] * FIRST_OPERATOR
 
     def __missing__(self, op: Operator) -> int:
+        # Written as JSON, two halves of a surrogate pair could not be told from their character.
+        whole = op[0].encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+        if whole != op[0]:
+            return self[whole, op[1]]
         self[op] = number = len(self.listed)
         self.listed.append(op)
         return number
