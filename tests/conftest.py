@@ -21,6 +21,11 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """pytest-xdist's workers must agree on each name, and gzip's bytes hold the time of day."""
+    return argname if isinstance(val, bytes) and not val.isascii() else None
+
+
 def pytest_collection_finish():
     """The collector would otherwise go through all the peers' modules again and again."""
     gc.freeze()
