@@ -14,7 +14,7 @@ from typing import Any, Literal, NoReturn, overload
 from vyre import ir
 from vyre.api.binding import Binding
 from vyre.api.definitions import Definition, IrDefinition, PythonDefinition
-from vyre.api.shortcuts import Shortcut
+from vyre.api.shortcuts import Entry, Shortcut
 from vyre.api.trace.current import tracing
 from vyre.errors import ArgumentError, Code, CompileError, LimitError, brief
 from vyre.frontend.source import Source
@@ -50,8 +50,7 @@ class Kernel:
         self._serial = next(_serials)
         self._definition = definition
         self._compiled: Lru[Hashable, _Compiled] = Lru(_MAX_VARIANTS)
-        self._shortcuts: list[Shortcut] = []
-        self._entry: Callable[..., None] = self._launch
+        self._chain([])
 
     def __repr__(self) -> str:
         return f"<vyre kernel {self.__name__}>"
@@ -118,14 +117,23 @@ class Kernel:
         shortcut = Shortcut(
             binding.device, compiled.executable, binding.constants, guards, binding.kinds, settings
         )
-        if any(shortcut.same_as(known) for known in self._shortcuts):
+        shortcuts, _ = self._newest
+        if any(shortcut.same_as(known) for known in shortcuts):
             return
         # Every entry is made again, for today's settings, so one that tests for others must go.
-        current = (known for known in self._shortcuts if refreshed(known.settings) is not None)
-        self._shortcuts = kept = [*current, shortcut][-_MAX_SHORTCUTS:]
-        entry: Callable[..., None] = self._launch
-        for known in kept:
+        current = (known for known in shortcuts if refreshed(known.settings) is not None)
+        self._chain([*current, shortcut][-_MAX_SHORTCUTS:])
+
+    def _chain(self, shortcuts: list[Shortcut]) -> None:
+        def last(grid: object, /, *args: Any, **keywords: Any) -> None:
+            # What `launch = kernel[n]` kept may be older than the shortcut for this call.
+            newest, head = self._newest
+            (self._launch if newest is shortcuts else head)(grid, *args, **keywords)
+
+        entry: Entry = last
+        for known in shortcuts:
             entry = known.entry(entry)
+        self._newest: tuple[list[Shortcut], Entry] = shortcuts, entry
         self._entry = entry
 
 

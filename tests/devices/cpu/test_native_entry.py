@@ -126,6 +126,20 @@ def warm(slow_launches):
     return kernel
 
 
+def test_a_launcher_that_is_kept_learns_each_kind_of_call_once(slow_launches):
+    @vy.kernel
+    def count(out: InOut):
+        out[vy.global_id()] += 1
+
+    launchers = []
+    for kinds, dtype in enumerate(("i4", "f8", "u1"), 1):
+        out = np.zeros(8, dtype)
+        launchers.append(count[8])
+        for launch in launchers * 2:
+            launch(out)
+        assert (len(slow_launches), out.tolist()) == (kinds, [2 * kinds] * 8)
+
+
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_changed_call_does_what_it_would_do_as_a_first_call(name, warm):
     expected = outcome(make(), CHANGES[name])
