@@ -19,6 +19,7 @@ TARGETS = {
     "sse2": Target(_X86, "x86-64", "+sse2"),
     "avx": Target(_X86, "x86-64", _AVX),
     "avx512": Target(_X86, "x86-64", _AVX512),
+    "skylake": Target(_X86, "skylake-avx512", _AVX512),
     "aarch64": Target("aarch64-unknown-linux-gnu", "generic", "+neon"),
 }
 
@@ -27,6 +28,10 @@ class _WithMaskRegisters(Target):
     """Gets the IR that is written for AVX-512, which LLVM can lower for any processor."""
 
     has_mask_registers = True
+    slows_at_512_bits = False
+
+    def has_gathers(self, element_bytes):
+        return element_bytes >= 4
 
 
 TARGETS["masks"] = _WithMaskRegisters(host().triple, host().cpu, host().features)

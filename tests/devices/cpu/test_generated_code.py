@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -93,10 +94,27 @@ def test_a_random_kernel_compiles_for_other_processors(seed, name):
     assert (code[:4], code[18]) == (b"\x7fELF", ELF_MACHINES[name])
 
 
-def test_avx512_gathers_in_hardware():
-    target = TARGETS["avx512"]
+@pytest.mark.parametrize(("more", "gathers"), [("", False), (",+avx512fp16", True)])
+def test_only_recent_avx512_gathers_in_hardware(more, gathers):
+    target = replace(TARGETS["avx512"], features=TARGETS["avx512"].features + more)
     body = "z = x[i32(x[i])]\n" + "z = z * z + 1\n" * 9 + "out[i] = z"
-    assert "vgatherdps" in jit.assembly(generated(body, target).text, target)
+    assert ("vgatherdps" in jit.assembly(generated(body, target).text, target)) == gathers
+
+
+@pytest.mark.parametrize(("body", "is_wide"), [(SCALE, False), (ESCAPE, True)])
+def test_skylake_gets_512_bits_only_for_heavy_arithmetic(body, is_wide):
+    target = TARGETS["skylake"]
+    assembly = jit.assembly(generated(body, target).text, target)
+    assert "vmulps" in assembly
+    assert ("%zmm" in assembly) == is_wide
+
+
+def test_jumps_are_padded_for_skylake_alone(monkeypatch):
+    target = TARGETS["skylake"]
+    text = generated(ESCAPE, target).text
+    padded = jit.object_code(text, target)
+    monkeypatch.setattr(Target, "has_jump_erratum", False)
+    assert len(padded) > len(jit.object_code(text, target))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ class CpuBackend(HostBackend):
             fix = 'use 64-bit Linux or macOS (on Windows, WSL), or the "reference" device.'
             raise DeviceError(Code.NO_DEVICE, "the CPU device needs a 64-bit POSIX system", fix)
         self._width = width
-        description = f"{host().cpu}, with {host().vector_bytes * 8}-bit vectors"
+        description = f"{host().cpu}, with vectors of up to {host().vector_bytes * 8} bits"
         self.capabilities = Capabilities(description, shares_host_memory=True, runs_scripts=True)
 
     @classmethod

@@ -74,7 +74,7 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
     main = interior.kernel if interior else general
     # The edges take their width from the interior, and may print where it does not.
     width = 1 if general.uses(ops.PRINT) else width
-    schedule = scheduling.choose(main, contiguous, target, width)
+    schedule, target = scheduling.choose_with_vectors(main, contiguous, target, width)
     whole_rows = None
     if general.grid_rank > 1 and interior and schedule.width > 1 and size <= _MAX_BY_ROWS:
         looped = hoist_invariants(loop_over_last_axis(general))

@@ -22,7 +22,7 @@ from vyre.ir.nodes import Kernel, Value
 from vyre.ir.types import F64, I32, I64, ArrayType
 from vyre.passes.interior import Interior
 
-_SCALAR = Schedule(1, 32, {}, 0)
+_SCALAR = Schedule(1, 32, {}, 0, 0)
 
 
 class Body(NamedTuple):

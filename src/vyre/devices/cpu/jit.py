@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -69,8 +69,23 @@ def _prepared(text: str, machine: Any) -> Iterator[Any]:
         yield module
 
 
+@contextmanager
+def _padded_jumps() -> Iterator[None]:
+    """LLVM has this choice only for the whole process, which Numba may share."""
+    option = "-x86-branches-within-32B-boundaries"
+    try:
+        llvm.set_option("vyre", f"{option}=true")
+        yield
+    finally:
+        llvm.set_option("vyre", f"{option}=false")
+
+
 def object_code(text: str, target: Target, effort: int = 2) -> bytes:
-    with lock, _prepared(text, machine := _machine(target, effort)) as module:
+    with (
+        lock,
+        _prepared(text, machine := _machine(target, effort)) as module,
+        _padded_jumps() if target.has_jump_erratum else nullcontext(),
+    ):
         return bytes(machine.emit_object(module))
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vyre.analysis.effects import constant_range, is_slow
 from vyre.analysis.ranges import Ranges
@@ -33,6 +33,9 @@ _LIGHT_LOOP = 14
 _MAX_ABREAST_LOOP = 20
 _ABREAST = 4
 _ABREAST_COST = 0.6
+# Where 512-bit instructions lower the clock, they have to save so much for each invocation, and
+# such a share of its cost.
+_WIDE_SAVING, _WIDE_SHARE = 1.5, 0.3
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Schedule:
     lane_bits: int
     serial: Mapping[Op, int]  # The loops that run as scalar code, and for how many lanes at once.
     cost: float  # Of one invocation, with each loop run once.
+    full_cost: float  # With each loop run as often as is likely.
 
 
 class _Model:
@@ -214,6 +218,20 @@ def choose(
     vector, scalar = model.region(kernel.body)
     # Printing keeps the order of the invocations.
     if not subgroups and (kernel.uses(ops.PRINT) or (width is None and scalar <= vector)):
-        model.width, model.serial = 1, {}
+        model.width, model.serial, vector = 1, {}, scalar / model.width
     cost = 0.25 * len(operations) * (1 if model.width == 1 else 2 / model.width)
-    return Schedule(model.width, lane_bits, model.serial, cost)
+    return Schedule(model.width, lane_bits, model.serial, cost, vector / model.width)
+
+
+def choose_with_vectors(
+    kernel: Kernel, contiguous: set[Value], target: Target, width: int | None
+) -> tuple[Schedule, Target]:
+    """Also the target to compile for, which may keep to narrower vectors than it has."""
+    schedule = choose(kernel, contiguous, target, width)
+    if not target.slows_at_512_bits:
+        return schedule, target
+    narrow_target = replace(target, max_vector_bytes=32)
+    narrow = choose(kernel, contiguous, narrow_target, width)
+    saving = narrow.full_cost - schedule.full_cost
+    pays = saving >= max(_WIDE_SAVING, _WIDE_SHARE * narrow.full_cost)
+    return (schedule, target) if pays else (narrow, narrow_target)

@@ -13,6 +13,7 @@ class Target:
     triple: str
     cpu: str
     features: str
+    max_vector_bytes: int = 64
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self._features
@@ -31,7 +32,18 @@ class Target:
 
     @property
     def vector_bytes(self) -> int:
-        return 64 if self.has_mask_registers else 32 if self.has("avx2") else 16
+        widest = 64 if self.has_mask_registers else 32 if self.has("avx2") else 16
+        return min(widest, self.max_vector_bytes)
+
+    @property
+    def slows_at_512_bits(self) -> bool:
+        """Whether the widest instructions lower the clock, also for the code around them."""
+        return self.cpu in ("skylake-avx512", "cascadelake", "cooperlake")
+
+    @property
+    def has_jump_erratum(self) -> bool:
+        """Whether a jump at a 32-byte boundary keeps its loop out of the decoded-code cache."""
+        return self.cpu in ("skylake", "skylake-avx512", "cascadelake")
 
     @property
     def attributes(self) -> str:
@@ -40,7 +52,8 @@ class Target:
         return f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
 
     def has_gathers(self, element_bytes: int) -> bool:
-        return self.has_mask_registers and element_bytes >= 4
+        """Quick ones, as from Sapphire Rapids on. Skylake's make a search twice as slow."""
+        return self.has("avx512fp16") and self.has_mask_registers and element_bytes >= 4
 
     def has_masked_access(self, element_bytes: int) -> bool:
         return self.has_mask_registers or (self.has("avx2") and element_bytes >= 4)
