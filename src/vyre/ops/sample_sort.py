@@ -1,8 +1,8 @@
 """The stable sort of a CPU: split the keys into buckets, and sort each within the cache.
 
 Sending single keys all over a large array is slow, so the split takes two steps. Each run of keys
-is first grouped by bucket, which stays within the cache. Each bucket then gathers its piece of
-every run, with a vector of keys at a time.
+is first grouped by bucket, which stays within the cache. Each piece of a run is then copied to its
+bucket, with a vector of keys at a time.
 """
 
 from __future__ import annotations
@@ -21,8 +21,10 @@ from vyre.ops.radix import TABLE, Pairs, copy, in_fours, move, pairs, sort_bucke
 from vyre.ops.splitters import share_out
 
 # Keys in a bucket, and at most in a run. Either fits a second-level cache.
-BUCKET, _RUN = 12_000, 1 << 18
+BUCKET, _RUN = 12_000, 1 << 16
 _LANES = 16
+# The pieces of so many buckets are fetched together, as they lie together in a run.
+_NEIGHBOURS = 16
 # Buckets are sorted by at most this many invocations, each of which reuses its spare space.
 _SORTERS = 128
 
@@ -67,11 +69,27 @@ def _group(
 
 
 @kernel
-def _find_starts(edges: In[i32], starts: Out[i32]) -> None:
-    before = 0
+def _find_places(edges: In[i32], starts: Out[i32], places: Out[i32]) -> None:
+    """Where each bucket starts in the result, and where each run's piece of it goes."""
+    bucket, place = global_id(), 0
     for run in range(len(edges)):
-        before += edges[run, global_id()] - edges[run, 0]
-    starts[global_id()] = before
+        place += edges[run, bucket] - edges[run, 0]
+    starts[bucket] = place
+    if bucket < places.shape[1]:
+        for run in range(len(edges)):
+            places[run, bucket] = place
+            place += edges[run, bucket + 1] - edges[run, bucket]
+
+
+@func
+def _copy_piece(old: Any, start: int, end: int, new: Any, place: int) -> None:
+    size, lane = end - start, local_id()
+    if size >= _LANES:
+        for first in range(0, size, _LANES):
+            k = min(first, size - _LANES) + lane  # An overlap is quicker than idle lanes.
+            copy(old, start + k, new, place + k)
+    elif lane < size:
+        copy(old, start + lane, new, place + lane)
 
 
 @kernel(workgroup=_LANES)
@@ -82,20 +100,12 @@ def _gather(
     new_values: Out[Any],
     paired: Static,
     edges: In[i32],
-    starts: In[i32],
+    places: In[i32],
 ) -> None:
     old, new = pairs(keys, values, paired), pairs(new_keys, new_values, paired)
-    bucket, lane = group_id(), local_id()
-    place = starts[bucket]
-    for run in range(len(edges)):
-        start, size = edges[run, bucket], edges[run, bucket + 1] - edges[run, bucket]
-        if size >= _LANES:
-            for first in range(0, size, _LANES):
-                k = min(first, size - _LANES) + lane  # An overlap is quicker than idle lanes.
-                copy(old, start + k, new, place + k)
-        elif lane < size:
-            copy(old, start + lane, new, place + lane)
-        place += size
+    first, run = group_id() // len(edges) * _NEIGHBOURS, group_id() % len(edges)
+    for bucket in range(first, min(first + _NEIGHBOURS, places.shape[1])):
+        _copy_piece(old, edges[run, bucket], edges[run, bucket + 1], new, places[run, bucket])
 
 
 def sort_pairs(given: Pairs, result: Pairs, spare: Pairs, paired: bool) -> None:
@@ -103,9 +113,11 @@ def sort_pairs(given: Pairs, result: Pairs, spare: Pairs, paired: bool) -> None:
     count = np.minimum(size // BUCKET + 1, TABLE)
     buckets, floors = share_out(given.keys, count)
     run = np.minimum(size // 16 + BUCKET, _RUN)
-    edges, starts = empty((runs(size, run), count + 1), i32), empty(count + 1, i32)
-    _group[runs(size, run)](*given, *spare, paired, buckets, run, edges)
-    _find_starts[count + 1](edges, starts)
-    _gather[count * _LANES](*spare, *result, paired, edges, starts)
+    rows = runs(size, run)
+    edges, places = empty((rows, count + 1), i32), empty((rows, count), i32)
+    starts = empty(count + 1, i32)
+    _group[rows](*given, *spare, paired, buckets, run, edges)
+    _find_places[count + 1](edges, starts, places)
+    _gather[runs(count, _NEIGHBOURS) * rows * _LANES](*spare, *result, paired, edges, places)
     each = runs(count, _SORTERS)
     sort_buckets[runs(count, each)](*result, *spare, paired, starts, floors, each)
