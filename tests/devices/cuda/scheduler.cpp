@@ -17,11 +17,14 @@ Triple threadIdx, blockIdx, blockDim, gridDim;
 namespace sim {
 
 static __attribute__((section("vyre_shared"), used)) char never_empty;
+// swapcontext makes a system call, which would be most of the cost of a barrier or a warp call.
+struct Fiber { void *saved[5]; };
+
 Thread threads[MAX_THREADS];
-ucontext_t scheduler, fibers[MAX_THREADS];
-unsigned count, started, current, atomics;
-ucontext_t *running;
+Fiber scheduler, fibers[MAX_THREADS], *running;
+unsigned count, started, current, atomics, fibers_made;
 void *parameters;
+char *stacks;
 
 void require(bool condition, const char *problem) {
   if (condition) return;
@@ -36,18 +39,36 @@ void become(unsigned thread) {
                thread / blockDim.x / blockDim.y};
 }
 
+__attribute__((noipa)) void resume(Fiber *fiber) { __builtin_longjmp(fiber->saved, 1); }
+
+__attribute__((noipa)) void swap(Fiber *from, Fiber *to) {
+  if (!__builtin_setjmp(from->saved)) resume(to);
+}
+
+// A fiber serves every block of a launch.
 void run_new_threads() {
-  while (started < count) {
-    become(started++);
-    call_kernel(parameters);
-    threads[current].state = DONE;
+  for (;; swap(running, &scheduler)) {
+    while (started < count) {
+      become(started++);
+      call_kernel(parameters);
+      threads[current].state = DONE;
+    }
   }
+}
+
+__attribute__((noipa)) void run_new_fiber() {
+  static ucontext_t start;
+  getcontext(&start);
+  start.uc_stack.ss_sp = stacks + fibers_made++ * (long)STACK_BYTES;
+  start.uc_stack.ss_size = STACK_BYTES;
+  makecontext(&start, run_new_threads, 0);
+  if (!__builtin_setjmp(scheduler.saved)) setcontext(&start);
 }
 
 Thread &wait(State state, int line, Word offered) {
   Thread &self = threads[current];
   self.state = state, self.line = line, self.offered = offered, self.fiber = running;
-  swapcontext(running, &scheduler);
+  swap(running, &scheduler);
   return self;
 }
 
@@ -68,15 +89,11 @@ void release(unsigned first, unsigned end, State state) {
   }
 }
 
-void run_block(char *stacks) {
+void run_block() {
   __builtin_memset(__start_vyre_shared, 0xa5, __stop_vyre_shared - __start_vyre_shared);
   for (started = 0, running = fibers; started < count; running++) {
-    getcontext(running);
-    running->uc_stack.ss_sp = stacks + (running - fibers) * (long)STACK_BYTES;
-    running->uc_stack.ss_size = STACK_BYTES;
-    running->uc_link = &scheduler;
-    makecontext(running, run_new_threads, 0);
-    swapcontext(&scheduler, running);
+    if (running == fibers + fibers_made) run_new_fiber();
+    else swap(&scheduler, running);
   }
   for (bool moved = true; moved;) {
     release(0, count, AT_BARRIER);
@@ -86,7 +103,7 @@ void run_block(char *stacks) {
     for (unsigned k = count; k--;) {
       if (threads[k].state != READY) continue;
       become(k);
-      swapcontext(&scheduler, running = threads[k].fiber);
+      swap(&scheduler, running = threads[k].fiber);
       moved = true;
     }
   }
@@ -116,15 +133,15 @@ extern "C" void vyre_sim_launch(const unsigned grid[3], const unsigned block[3],
   count = block[0] * block[1] * block[2];
   require(count && count <= MAX_THREADS && block[2] <= 64, "invalid block");
   require(grid[0] - 1 < 0x7fffffff && grid[1] - 1 < 65535 && grid[2] - 1 < 65535, "invalid grid");
-  parameters = params[0];
+  parameters = params[0], fibers_made = 0;
   const long bytes = count * (long)STACK_BYTES;
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
-  char *stacks = (char *)mmap(0, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+  stacks = (char *)mmap(0, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
   require(stacks != MAP_FAILED, "no memory for stacks");
   madvise(stacks, bytes, MADV_NOHUGEPAGE);
   for (blockIdx.z = 0; blockIdx.z < grid[2]; blockIdx.z++)
     for (blockIdx.y = 0; blockIdx.y < grid[1]; blockIdx.y++)
-      for (blockIdx.x = 0; blockIdx.x < grid[0]; blockIdx.x++) run_block(stacks);
+      for (blockIdx.x = 0; blockIdx.x < grid[0]; blockIdx.x++) run_block();
   munmap(stacks, bytes);
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 #pragma GCC visibility push(hidden)
 
-struct ucontext_t;
 struct Triple { unsigned x, y, z; };
 extern Triple threadIdx, blockIdx, blockDim, gridDim;
 
@@ -10,14 +9,15 @@ namespace sim {
 
 typedef unsigned long long Word;
 enum State { READY, AT_BARRIER, AT_WARP, DONE };
-enum { MAX_THREADS = 1024, WARP = 32, STACK_BYTES = 2 << 20 };
+// With a round size, the tops of all the stacks would compete for one set of the cache.
+enum { MAX_THREADS = 1024, WARP = 32, STACK_BYTES = (2 << 20) + 4096 + 320 };
 
 struct Thread {
   State state;
   int line;  // Where it waits.
   Word offered, shown;  // A value for its warp: while it waits, and once the warp has met.
   unsigned met;  // The threads at its last barrier, or the mask of the lanes at its last warp call.
-  ucontext_t *fiber;
+  struct Fiber *fiber;
 };
 
 extern Thread threads[MAX_THREADS];

@@ -31,7 +31,9 @@ def _compiled(source, folder, suffix, *flags) -> Path:
 def build(source: str, folder, flags=BARE) -> Path:
     """A library in `folder` that exports vyre_sim_launch."""
     text = (HERE / "scheduler.cpp").read_text()
-    scheduler = _compiled(text, os.environ[FOLDER], ".o", "-c", "-O1", "-fvisibility=hidden")
+    # A shadow stack would forbid jumps between fibers.
+    own = "-c", "-O1", "-fvisibility=hidden", "-fcf-protection=none"
+    scheduler = _compiled(text, os.environ[FOLDER], ".o", *own)
     return _compiled(
         source, folder, ".so", "-shared", "-includefibers.h", scheduler, *flags, "-lgcc"
     )
