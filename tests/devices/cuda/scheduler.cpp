@@ -109,7 +109,10 @@ void run_block() {
   }
   for (unsigned k = 0; k < count; k++)
     require(threads[k].state == DONE, "divergent barrier or warp call");
+  count_block();
 }
+
+__attribute__((weak)) void count_block() {}
 
 void barrier(int line) {
   require(wait(AT_BARRIER, line).met == count, "divergent barrier: a thread has left");

@@ -21,13 +21,16 @@ struct Thread {
 };
 
 extern Thread threads[MAX_THREADS];
-extern unsigned current, atomics;
+extern unsigned count, current, atomics;
+extern void *parameters;
+extern char *stacks;
 
 void call_kernel(void *parameters);
 void require(bool condition, const char *problem);
 Thread &wait(State state, int line = 0, Word offered = 0);
 void barrier(int line);
 unsigned ballot(int line, bool vote);
+void count_block();  // After each block. It does nothing unless counter.cpp is linked in.
 
 }  // namespace sim
 

@@ -28,12 +28,24 @@ def _compiled(source, folder, suffix, *flags) -> Path:
     return output
 
 
+def _object(name) -> Path:
+    # A shadow stack would forbid jumps between fibers.
+    flags = "-c", "-O1", "-fvisibility=hidden", "-fcf-protection=none"
+    return _compiled((HERE / name).read_text(), os.environ[FOLDER], ".o", *flags)
+
+
 def build(source: str, folder, flags=BARE) -> Path:
     """A library in `folder` that exports vyre_sim_launch."""
-    text = (HERE / "scheduler.cpp").read_text()
-    # A shadow stack would forbid jumps between fibers.
-    own = "-c", "-O1", "-fvisibility=hidden", "-fcf-protection=none"
-    scheduler = _compiled(text, os.environ[FOLDER], ".o", *own)
+    scheduler = _object("scheduler.cpp")
     return _compiled(
         source, folder, ".so", "-shared", "-includefibers.h", scheduler, *flags, "-lgcc"
     )
+
+
+def counting_flags():
+    """With these, a library also exports vyre_sim_take_counts.
+
+    g++ calls counter.cpp at each access and each basic block, as it would a sanitiser's library.
+    """
+    calls = "-fsanitize=thread", "-fsanitize-coverage=trace-pc"
+    return *BARE, *calls, "--param=tsan-instrument-func-entry-exit=0", _object("counter.cpp")

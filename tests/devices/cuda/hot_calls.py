@@ -1,0 +1,112 @@
+"""The calls that have budgets. Each function gets its inputs ready on a GPU.
+
+It returns the call, the bytes of its inputs and the bytes of its outputs. The inputs are small, but
+large enough to reach the code that the largest take.
+"""
+
+import numpy as np
+
+import vyre as vy
+from vyre import In, InOut, Out, f32, u8
+
+N = 1 << 18
+
+
+@vy.kernel
+def _saxpy(a: f32, x: In[f32], y: InOut[f32]):
+    i = vy.global_id()
+    y[i] = a * x[i] + y[i]
+
+
+@vy.kernel
+def _brighten(image: In[u8], out: Out[u8]):
+    row, column = vy.global_id(0), vy.global_id(1)
+    out[row, column] = min(image[row, column], 200) + 55
+
+
+@vy.program
+def _chain(x, y):
+    return np.maximum(x * y + 1, 0) - x
+
+
+@vy.program
+def _squared_distance(x, y):
+    return vy.ops.sum((x - y) * (x - y))
+
+
+@vy.func
+def _latest(a, b):
+    return b if b != 0 else a
+
+
+def _floats(gpu):
+    return gpu.array(np.random.default_rng(0).random(N, np.float32))
+
+
+def saxpy(gpu):
+    x, y = _floats(gpu), _floats(gpu)
+    return lambda: _saxpy[N](2.0, x, y), 8 * N, 4 * N
+
+
+def image_of_bytes(gpu):
+    image, out = gpu.zeros((64, N // 64), u8), gpu.empty((64, N // 64), u8)
+    return lambda: _brighten[image.shape](image, out), N, N
+
+
+def fused_chain(gpu):
+    x, y = _floats(gpu), _floats(gpu)
+    return lambda: _chain(x, y), 8 * N, 4 * N
+
+
+def fused_sum(gpu):
+    x, y = _floats(gpu), _floats(gpu)
+    return lambda: _squared_distance(x, y), 8 * N, 4
+
+
+def sum(gpu):
+    x = _floats(gpu)
+    return lambda: vy.ops.sum(x), 4 * N, 4
+
+
+def reduce(gpu):
+    x = _floats(gpu)
+    return lambda: vy.ops.reduce(_latest, x, 0), 4 * N, 4
+
+
+def cumsum(gpu):
+    x = _floats(gpu)
+    return lambda: vy.ops.cumsum(x), 4 * N, 4 * N
+
+
+def sort(gpu):
+    keys = gpu.array(np.random.default_rng(0).integers(0, 2**32, N // 4, np.uint32))
+    return lambda: vy.ops.sort(keys), keys.nbytes, keys.nbytes
+
+
+def _graph(gpu, weighted=False):
+    """Like a social network's, its degrees are skewed."""
+    nodes, edges, random = 1 << 12, 1 << 16, np.random.default_rng(0)
+    ends = random.permutation(nodes)[(nodes * random.random((2, edges)) ** 3).astype(int)]
+    weights = random.random(edges, np.float32) if weighted else None
+    with vy.device("cpu"):
+        graph = vy.graph.Graph.from_edges(*ends, weights, nodes, directed=False)
+    return graph.to(gpu), ends[0]
+
+
+def _row_bytes(graph):
+    return 4 * graph.num_nodes + 8 * graph.num_edges
+
+
+def bfs(gpu):
+    graph, vertices = _graph(gpu)
+    source = gpu.array(vertices[:1].astype(np.int32))
+    return lambda: vy.graph.bfs(graph, source), _row_bytes(graph), 4 * graph.num_nodes
+
+
+def scan(gpu):
+    random = np.random.default_rng(0)
+    letters = random.integers(ord("a"), ord("z") + 1, 4 * N + 100 * 12, np.uint8)
+    text, words = gpu.array(letters[: 4 * N]), letters[4 * N :].reshape(-1, 12)
+    scanner = vy.Scanner([word.tobytes() for word in words])
+    scanner.scan(text[:1024])
+    return lambda: scanner.scan(text), text.nbytes, 0

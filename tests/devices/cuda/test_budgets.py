@@ -1,0 +1,102 @@
+"""Hot calls keep their budgets of static counts, which docs/gpu-budgets.md defines.
+
+Run as a module, this prints the counts of the calls that it is given, or of them all.
+"""
+
+import argparse
+import math
+import os
+import tempfile
+
+from devices.cuda import counting, hot_calls, planted_calls, stand_in
+from devices.cuda.counting import Counts
+
+# A cell is a range, a number, or - for no limit. An array that seems to be read less than once
+# means that the counter has missed accesses.
+BUDGETS = """
+call        sectors reads  moved  request banks width flight registers local launches waits
+saxpy       ..1.1   1..1.1 1..1.1 -       -     -     -      ..32      0     1        0
+fused_chain ..1.1   1..1.1 1..1.1 -       -     -     -      ..32      0     1        0
+"""
+STRICT = """
+call        sectors reads  moved  request banks width flight registers local launches waits
+planted     ..1.1   1..1.1 1..1.1 64..    ..1.1 16    16..   ..32      0     1        0
+"""
+
+
+def _range(cell):
+    low, dots, high = cell.replace("-", "..").partition("..")
+    return float(low or 0), float(high or math.inf) if dots else float(low)
+
+
+def budgets(table):
+    (_, *kinds), *rows = map(str.split, table.strip().splitlines())
+    return {name: Counts(**dict(zip(kinds, cells, strict=True))) for name, *cells in rows}
+
+
+def misses(counts, budget):
+    """The kinds of count that are outside the budget, each with its explanation."""
+    return {
+        kind: f"{kind} is {count:.4g}, and the budget is {cell}"
+        for kind, count, cell in zip(Counts._fields, counts, budget, strict=True)
+        if not _range(cell)[0] <= count <= _range(cell)[1]
+    }
+
+
+@stand_in.isolated
+def test_hot_calls_keep_their_budgets():
+    counter, missed = counting.Counter(), []
+    for name, budget in budgets(BUDGETS).items():
+        counts, _ = counter.measure(getattr(hot_calls, name))
+        missed += [f"{name}: {words}" for words in misses(counts, budget).values()]
+    assert not missed, "\n".join(missed)
+
+
+@stand_in.isolated
+def test_every_kind_of_budget_can_fail():
+    faults = {
+        planted_calls.runs_for_each_thread: {"sectors", "width"},
+        planted_calls.one_lane: {"request", "banks"},
+        planted_calls.two_passes: {"reads", "moved", "launches", "waits"},
+        planted_calls.chase: {"flight"},
+        planted_calls.spills: {"registers", "local"},
+    }
+    assert set().union(*faults.values()) == set(Counts._fields)
+    counter, (budget,) = counting.Counter(), budgets(STRICT).values()
+    for prepare, kinds in faults.items():
+        counts, _ = counter.measure(prepare)
+        assert kinds <= misses(counts, budget).keys(), (prepare.__name__, counts)
+
+
+def _line(name, cells):
+    cells = [f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells]
+    return f"{name:20.20}" + "".join(f"{cell:>10}" for cell in cells)
+
+
+def main():
+    table = budgets(BUDGETS)
+    parser = argparse.ArgumentParser(description="Print static counts. They are not speeds.")
+    parser.add_argument("calls", nargs="*", default=table, help="functions of hot_calls.py")
+    parser.add_argument("--kernels", action="store_true", help="add a row for each kernel")
+    options = parser.parse_args()
+    if unknown := [name for name in options.calls if not hasattr(hot_calls, name)]:
+        parser.error(f"no call is named {unknown[0]}; choose among {', '.join(table)}")
+    stand_in.install()
+    counter, has_missed = counting.Counter(), False
+    print(f"Static counts for {counting.ARCH}, from a simulator and the SASS. They are not speeds.")
+    print(_line("call", Counts._fields))
+    for name in options.calls:
+        counts, each_kernel = counter.measure(getattr(hot_calls, name))
+        print(_line(name, counts), flush=True)
+        for kernel, its_counts in each_kernel if options.kernels else ():
+            print(_line(f"  {kernel}", its_counts[:-1]))
+        for words in misses(counts, table[name]).values() if name in table else ():
+            print(f"  MISSED: {words}")
+            has_missed = True
+    return has_missed
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.setdefault(stand_in.FOLDER, folder)
+        raise SystemExit(main())
