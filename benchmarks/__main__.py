@@ -1,12 +1,28 @@
-"""Measure vyre beside its peers, and write the figures into docs/performance.md."""
+"""Measure vyre beside its peers, and write the figures into docs/performance.md.
+
+For a GPU, see `python -m benchmarks gpu --help`.
+"""
 
 import argparse
+import os
 import sys
 
 from benchmarks import driver
+from benchmarks.probes import ROOT
+
+
+def _on_gpu(arguments: list[str]) -> int:
+    """The checkout's own vyre is used, here and in every child, so nothing need be installed."""
+    sys.path.insert(0, source := str(ROOT / "src"))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [source, os.environ.get("PYTHONPATH")]))
+    from benchmarks.gpu import command
+
+    return command.main(arguments)
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["gpu"]:
+        return _on_gpu(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add, suites = parser.add_argument, ", ".join(driver.SUITES)
     add("suites", nargs="*", metavar="SUITE", help=f"any of {suites}; all by default")
@@ -22,9 +38,10 @@ def main() -> int:
         return driver.run_all(names, options.only or (), options.quick, options.device)
     except driver.UsageError as error:
         parser.error(str(error))
-    except KeyboardInterrupt:
-        return 130
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

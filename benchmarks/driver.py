@@ -19,7 +19,7 @@ from benchmarks import machine, page
 from benchmarks.page import Record
 from benchmarks.probes import ROOT, in_new_process
 from benchmarks.rows import Row
-from benchmarks.suite import Run, Suite, Unavailable, WrongResult
+from benchmarks.suite import Run, Suite, Unavailable, WrongResult, needing_peers
 
 SUITES = (
     *("kernels", "programs", "optimiser", "ops", "graph", "scaling", "scanner", "egraph"),
@@ -62,15 +62,11 @@ def _measure(name: str, title: str, run: Run, device: str, cache: str) -> Record
     rows, notes = [], []
     if device != "cpu":
         notes.append(f"vyre ran on {machine.real_device(device, run).capabilities.description}.")
-    try:
+    with needing_peers():
         suite: Suite = import_module(f"benchmarks.{name}")
         for row in suite.rows(run._replace(names=chosen(run.names, suite.WORKLOADS))):
             _show(title, row, run.quick)
             (notes if isinstance(row, str) else rows).append(row)
-    except ModuleNotFoundError as error:
-        if (missing := str(error.name).partition(".")[0]) in ("vyre", "benchmarks"):
-            raise
-        raise Unavailable(f"{missing} is not installed; `make bench` installs it") from None
     versions = machine.versions(suite.PEERS)
     notes.insert(0, f"Run on {date.today()}{versions and f', with {versions}'}.")
     method = "\n\n".join([suite.METHOD.strip(), page.paragraph(" ".join(notes))])

@@ -32,14 +32,22 @@ def versions(packages: Sequence[str]) -> str:
     return ", ".join(f"{name} {package.version}" for name, package in found if package)
 
 
+def _host() -> str:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return f"{usable_cores()} cores, {memory:.0f} GiB, {platform.system()}"
+
+
+def describe_host() -> str:
+    """Of a GPU."""
+    return f"{_processor()}, {_host()}; Python {platform.python_version()}"
+
+
 def describe(threads: int) -> str:
     from llvmlite.binding import get_host_cpu_name
 
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
-        f"{_processor()} ({get_host_cpu_name()}), {usable_cores()} cores, {memory:.0f} GiB, "
-        f"{platform.system()}; VYRE_NUM_THREADS={threads}; Python {platform.python_version()}, "
-        f"{versions(['vyre', 'llvmlite', 'numpy'])}."
+        f"{_processor()} ({get_host_cpu_name()}), {_host()}; VYRE_NUM_THREADS={threads}; "
+        f"Python {platform.python_version()}, {versions(['vyre', 'llvmlite', 'numpy'])}."
     )
 
 

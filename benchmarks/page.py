@@ -54,7 +54,7 @@ def read(text: str) -> dict[str, Record]:
     return records
 
 
-def _table(lines: Sequence[Sequence[str]]) -> str:
+def table(lines: Sequence[Sequence[str]]) -> str:
     """Cells are not padded, so that a new figure changes only its own line."""
     lines = [_HEADER, ["---"] * len(_HEADER), *lines]
     return "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in line)} |" for line in lines)
@@ -85,7 +85,7 @@ def _render(records: dict[str, Record]) -> str:
     misses = [_miss(title, row) for title, row in rows if row.verdict == MISSED]
     targets = sum(bool(row.target) for _, row in rows)
     parts = ["## Hardware and versions", *hardware]
-    parts += ["## Figures", _table([[title, *row] for title, row in rows])]
+    parts += ["## Figures", table([[title, *row] for title, row in rows])]
     if absent := [f"[{title}](#{title})" for title, each in records.items() if not each.rows]:
         parts.append(paragraph(f"Not run: {', '.join(absent)}."))
     parts += ["## Misses", f"{targets - len(misses)} of {targets} targets are met."]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from benchmarks.probes import seconds
@@ -24,6 +25,16 @@ class Unavailable(Exception):
 
 class WrongResult(Exception):
     """vyre and a peer disagree, so their times would mean nothing."""
+
+
+@contextmanager
+def needing_peers() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (missing := str(error.name).partition(".")[0]) in ("vyre", "benchmarks"):
+            raise
+        raise Unavailable(f"{missing} is not installed; `make bench` installs it.") from None
 
 
 class Run(NamedTuple):

@@ -1,6 +1,6 @@
 // The kernels of benchmarks/kernels/ours.py in CUDA C: the same algorithms, without bounds checks.
 // Each takes the size of its grid first, and then the arguments of the vyre kernel.
-// binary_search also takes the length of its table.
+// binary_search also takes the length of its table. A wide kernel gives each thread four elements.
 
 #define KERNEL extern "C" __global__ void
 #define IN(type) const type *__restrict__
@@ -47,25 +47,57 @@ KERNEL collatz(int n, IN(long long) starts, OUT(int) out) {
   out[i] = steps;
 }
 
-KERNEL hash_mix(int n, IN(unsigned) keys, OUT(unsigned) out) {
-  int i = X;
-  if (i >= n) return;
-  unsigned h = keys[i];
+template <class T> struct alignas(16) Four { T at[4]; };
+
+template <class T> __device__ Four<T> four(const T *first) { return *(const Four<T> *)first; }
+
+template <class F, class T, class... S> __device__ Four<T> each(F f, Four<T> a, Four<S>... more) {
+  for (int k = 0; k < 4; ++k) a.at[k] = f(a.at[k], more.at[k]...);
+  return a;
+}
+
+template <class F, class T, class... S> __device__ void map_wide(int n, F f, T *out, S... in) {
+  int i = 4 * X;
+  if (i + 4 <= n) {
+    *(Four<T> *)(out + i) = each(f, four(in + i)...);
+  } else {
+    for (; i < n; ++i) out[i] = f(in[i]...);
+  }
+}
+
+__device__ unsigned mix(unsigned h) {
   h = (h ^ (h >> 16)) * 0x85EBCA6Bu;
   h = (h ^ (h >> 13)) * 0xC2B2AE35u;
-  out[i] = h ^ (h >> 16);
+  return h ^ (h >> 16);
+}
+
+KERNEL hash_mix(int n, IN(unsigned) keys, OUT(unsigned) out) {
+  int i = X;
+  if (i < n) out[i] = mix(keys[i]);
+}
+
+KERNEL hash_mix_wide(int n, IN(unsigned) keys, OUT(unsigned) out) {
+  map_wide(n, [](unsigned h) { return mix(h); }, out, keys);
 }
 
 __device__ float normal_cdf(float x) { return 0.5f * (1.0f + erff(x * 0.7071067811865476f)); }
 
+__device__ float price(float s, float k, float t, float rate, float volatility) {
+  float spread = volatility * sqrtf(t);
+  float d1 = (logf(s / k) + (rate + 0.5f * volatility * volatility) * t) / spread;
+  return s * normal_cdf(d1) - k * expf(-rate * t) * normal_cdf(d1 - spread);
+}
+
 KERNEL black_scholes(int n, IN(float) spot, IN(float) strike, IN(float) years, float rate,
                      float volatility, OUT(float) out) {
   int i = X;
-  if (i >= n) return;
-  float s = spot[i], k = strike[i], t = years[i];
-  float spread = volatility * sqrtf(t);
-  float d1 = (logf(s / k) + (rate + 0.5f * volatility * volatility) * t) / spread;
-  out[i] = s * normal_cdf(d1) - k * expf(-rate * t) * normal_cdf(d1 - spread);
+  if (i < n) out[i] = price(spot[i], strike[i], years[i], rate, volatility);
+}
+
+KERNEL black_scholes_wide(int n, IN(float) spot, IN(float) strike, IN(float) years, float rate,
+                          float volatility, OUT(float) out) {
+  auto f = [=](float s, float k, float t) { return price(s, k, t, rate, volatility); };
+  map_wide(n, f, out, spot, strike, years);
 }
 
 KERNEL nbody(int n, IN(float) position, IN(float) mass, float softening, OUT(float) out) {
@@ -91,10 +123,27 @@ KERNEL saxpy(int n, float a, IN(float) x, IN(float) y, OUT(float) out) {
   if (i < n) out[i] = a * x[i] + y[i];
 }
 
+KERNEL saxpy_wide(int n, float a, IN(float) x, IN(float) y, OUT(float) out) {
+  map_wide(n, [=](float x, float y) { return a * x + y; }, out, x, y);
+}
+
 KERNEL stencil(int rows, int columns, IN(float) a, OUT(float) out) {
   if (Y >= rows || X >= columns) return;
   int pitch = columns + 2, at = (Y + 1) * pitch + X + 1;
   out[at] = 0.2f * (a[at] + a[at - pitch] + a[at + pitch] + a[at - 1] + a[at + 1]);
+}
+
+// A row's length must be a multiple of four. It writes the zeros at both ends of a row again.
+KERNEL stencil_wide(int rows, int columns, IN(float) a, OUT(float) out) {
+  int pitch = columns + 2, first = 4 * X, at = (Y + 1) * pitch + first;
+  if (Y >= rows || first >= pitch) return;
+  Four<float> here = four(a + at), above = four(a + at - pitch), below = four(a + at + pitch), mean;
+  float row[6] = {a[at - 1], here.at[0], here.at[1], here.at[2], here.at[3], a[at + 4]};
+  for (int k = 0; k < 4; ++k) {
+    float sum = row[k + 1] + above.at[k] + below.at[k] + row[k] + row[k + 2];
+    mean.at[k] = first + k == 0 || first + k == pitch - 1 ? 0 : 0.2f * sum;
+  }
+  *(Four<float> *)(out + at) = mean;
 }
 
 KERNEL binary_search(int n, IN(int) table, int length, IN(int) keys, OUT(int) out) {

@@ -1,66 +1,94 @@
-"""A workload made ready to launch by vyre, by CuPy and by Numba, each on arrays of its own."""
+"""One piece of work as vyre and as each peer does it, on arrays of their own."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import cupy
 import numpy as np
-from numba import cuda
-from numpy.typing import NDArray
 
 import vyre as vy
-from benchmarks.cuda import numba_kernels
-from benchmarks.kernels import ours as kernels
-from benchmarks.kernels.workloads import Workload
+from benchmarks.cuda import Missing
+from benchmarks.cuda.timing import copy_seconds, device_seconds, host_seconds
+from benchmarks.rows import Row, beside, speed
+from benchmarks.suite import Run, WrongResult
 
-_SOURCE = Path(__file__).with_name("kernels.cu")
-_DEFAULT_STREAM = 0
+STREAMING = 0.9  # The target, as a share of a copy's bandwidth.
 
 
 class Side(NamedTuple):
-    launch: Callable[[], object]
-    result: Callable[[], NDArray[Any]]
-    stream: int
+    call: Callable[[], Any]  # Queues the work, and returns the array that will hold its result.
+    fetch: Callable[[Any], Any]
+    stream: int = 0
+
+    def result(self) -> Any:
+        return self.fetch(self.call())
+
+    def seconds(self, run: Run) -> float:
+        return device_seconds(self.call, self.stream, run)
 
 
-def _on_device(args: Sequence[Any], upload: Callable[[Any], Any]) -> list[Any]:
+def placed(args: Sequence[Any], upload: Callable[[Any], Any]) -> list[Any]:
     return [upload(value) if isinstance(value, np.ndarray) else value for value in args]
 
 
-def _dimensions(work: Workload) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Blocks and threads. The last axis lies along x."""
-    if isinstance(work.grid, int):
-        return (-(-work.grid // 256),), (256,)
-    rows, columns = work.grid
-    return (-(-columns // 32), -(-rows // 8)), (32, 8)
-
-
-def raw_kernel(name: str) -> Any:
-    """Without contraction it does the arithmetic that vyre does, so results can be equal."""
-    return cupy.RawKernel(_SOURCE.read_text(), name, options=("--fmad=false",))
-
-
-def ours(name: str, work: Workload) -> Side:
+def ours(function: Callable[..., Any], *args: Any) -> Side:
     device = vy.device("cuda")
-    args = _on_device(work.args, device.array)
-    launch = partial(getattr(kernels, name)[work.grid], *args)
-    return Side(launch, args[-1].numpy, device.backend.interop.stream)
+    resident = placed(args, device.array)
+    return Side(lambda: function(*resident), np.asarray, device.backend.interop.stream)
 
 
-def cuda_c(name: str, work: Workload) -> Side:
-    args = _on_device((*work.typed_inputs, work.out), cupy.asarray)
-    if name == "binary_search":
-        args.insert(1, np.int32(len(args[0])))
-    sizes = np.atleast_1d(work.grid).astype(np.int32)
-    launch = partial(raw_kernel(name), *_dimensions(work), (*sizes, *args))
-    return Side(launch, partial(cupy.asnumpy, args[-1]), _DEFAULT_STREAM)
+def with_cupy(function: Callable[..., Any], *args: Any) -> Side:
+    """`function` takes the library first."""
+    import cupy
+
+    resident = placed(args, cupy.asarray)
+    return Side(lambda: function(cupy, *resident), cupy.asnumpy)
 
 
-def numba(name: str, work: Workload) -> Side:
-    args = _on_device((*work.typed_inputs, work.out), cuda.to_device)
-    launch = partial(getattr(numba_kernels, name)[_dimensions(work)], *args)
-    return Side(launch, args[-1].copy_to_host, _DEFAULT_STREAM)
+def small_numbers(count: int, seed: int = 0) -> Any:
+    """Floats whose sums stay far below 2**24, and so are exact in any order."""
+    return np.random.default_rng(seed).integers(-1, 2, count, np.int8).astype(np.float32)
+
+
+def agreeing(
+    work: str,
+    our: Side,
+    makers: Mapping[str, Callable[[], Side]],
+    tolerance: float = 0,
+) -> Generator[Missing, None, dict[str, Side]]:
+    """The peers that can run here, compiled, once each is seen to give vyre's result."""
+    found, peers = our.result(), {}
+    for peer, make in makers.items():
+        try:
+            side = make()
+            theirs = side.result()
+        except Exception as error:  # Peers fail in ways of their own, and none may cost the rest.
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            yield Missing(f"{peer} could not run {work}: {type(error).__name__}: {reason}.")
+            continue
+        same = np.abs(found - theirs) <= tolerance if tolerance else found == theirs
+        if wrong := same.size - np.count_nonzero(same):
+            raise WrongResult(f"{work}: {wrong:,} of {same.size:,} results differ from {peer}'s")
+        peers[peer] = side
+    return peers
+
+
+def on_the_device(
+    work: str, our: Side, peers: Mapping[str, Side], at_least: float | None, run: Run
+) -> Row:
+    """The target is for the quickest peer."""
+    times = sorted((side.seconds(run), peer) for peer, side in peers.items())
+    return beside(work, our.seconds(run), {peer: taken for taken, peer in times}, at_least)
+
+
+def with_the_host(
+    work: str, our: Callable[[], object], peers: Mapping[str, Callable[[], object]], run: Run
+) -> Row:
+    theirs = {peer: host_seconds(call, run) for peer, call in peers.items()}
+    return beside(f"{work}, with the host", host_seconds(our, run), theirs)
+
+
+def bandwidth(work: str, our: Side, moved: int, run: Run) -> Row:
+    times = our.seconds(run) / moved, {"a copy": copy_seconds(moved, run) / moved}
+    return beside(f"Bandwidth of {work}", *times, STREAMING, speed)

@@ -1,63 +1,89 @@
-"""Run each kernel on all three sides: compare the results, then the times."""
+"""The ten kernels and a fused chain, beside CUDA C, Triton and torch.compile."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-import vyre as vy
-from benchmarks.cuda import sides
-from benchmarks.cuda.timing import address, device_seconds
+from benchmarks.cuda import Prepared, sides
+from benchmarks.cuda.sides import Side
+from benchmarks.kernels import ours as kernels
 from benchmarks.kernels import workloads
 from benchmarks.kernels.workloads import Workload
-from benchmarks.rows import Row, beside, speed
-from benchmarks.suite import Run, WrongResult
-from vyre.devices.cuda.driver import call, load
+from benchmarks.programs.ours import chain
+from benchmarks.suite import Run
 
-_TARGET, _BANDWIDTH_TARGET = 0.95, 0.85
-# Numba always contracts a multiply and an add. That moves floats by this much of the largest,
-# and changes the count of this share of the pixels, at the edge of the Mandelbrot set.
-_NUMBA_TOLERANCE = 1e-4
-_NUMBA_PIXELS = 0.01
-
-
-def checked_sides(name: str, work: Workload) -> list[sides.Side]:
-    """vyre, CUDA C and Numba, compiled, once they are seen to give the same result."""
-    prepared = [make(name, work) for make in (sides.ours, sides.cuda_c, sides.numba)]
-    for side in prepared:
-        side.launch()
-    ours, cuda_c, numba = (side.result() for side in prepared)
-    loose = _NUMBA_TOLERANCE * float(np.abs(ours).max()) if ours.dtype.kind == "f" else 0
-    excused = _NUMBA_PIXELS * ours.size if name == "mandelbrot" else 0
-    for peer, theirs, tolerance, allowed in (
-        ("CUDA C", cuda_c, work.tolerance, 0),
-        ("Numba", numba, loose, excused),
-    ):
-        wrong = np.count_nonzero(~np.isclose(ours, theirs, rtol=0, atol=tolerance))
-        if wrong > allowed:
-            raise WrongResult(f"{name}: {wrong:,} of {ours.size:,} results differ from {peer}'s")
-    return prepared
+_TARGET = 0.95
+_SOURCE = Path(__file__).with_name("kernels.cu")
+_STREAMING = "saxpy", "hash_mix", "stencil", "chain"
+_WIDE = "saxpy", "hash_mix", "stencil", "black_scholes"
+_IN_PYTHON = {
+    "Triton": ("triton_kernels", ("saxpy", "hash_mix", "chain")),
+    "torch.compile": ("torch_kernels", ("saxpy", "black_scholes", "chain")),
+}
+_CHAIN, _TINY_CHAIN = 1 << 26, 1001
 
 
-def kernel(name: str, run: Run) -> Row:
-    work = workloads.make(name, tiny=run.quick)
-    ours, cuda_c, numba = (
-        device_seconds(side.launch, side.stream, run) for side in checked_sides(name, work)
-    )
-    return beside(f"{name}, {work.size}", ours, {"CUDA C": cuda_c, "Numba": numba}, _TARGET)
+def raw_kernel(name: str) -> Any:
+    """Without contraction it does the arithmetic that vyre does, so results can be equal."""
+    import cupy
+
+    return cupy.RawKernel(_SOURCE.read_text(), name, options=("--fmad=false",))
 
 
-def bandwidth(run: Run) -> Row:
-    work = workloads.make("saxpy", tiny=run.quick)
-    a, x, y = work.inputs
-    side = sides.ours("saxpy", work)
-    side.launch()
-    np.testing.assert_array_equal(side.result(), a * x + y)
-    moved = 3 * x.nbytes
-    # The copy moves as many bytes, so that a cache helps neither more than the other.
-    source, target = (vy.device("cuda").zeros(moved // 2, vy.u8) for _ in range(2))
-    stream = load().CUstream(side.stream)
-    copy = partial(call, "cuMemcpyDtoDAsync", address(target), address(source), moved // 2, stream)
-    ours, theirs = (device_seconds(each, side.stream, run) / moved for each in (side.launch, copy))
-    return beside("Bandwidth of saxpy", ours, {"a copy": theirs}, _BANDWIDTH_TARGET, speed)
+def _cuda_c(name: str, work: Workload, width: int) -> Side:
+    kernel = raw_kernel(name if width == 1 else f"{name}_wide")
+    sizes = np.atleast_1d(work.grid).astype(np.int32)
+    if isinstance(work.grid, int):
+        dimensions = (-(-work.grid // (256 * width)),), (256,)
+    else:  # The last axis lies along x.
+        dimensions = (-(-work.out.shape[1] // (32 * width)), -(-work.grid[0] // 8)), (32, 8)
+    args = [*sizes, *work.typed_inputs, work.out]
+    if name == "binary_search":
+        args.insert(2, np.int32(len(args[1])))
+
+    def launch(_: Any, *resident: Any) -> Any:
+        kernel(*dimensions, resident)
+        return resident[-1]
+
+    return sides.with_cupy(launch, *args)
+
+
+def _python_peers(name: str, inputs: tuple[Any, ...]) -> dict[str, Callable[[], Side]]:
+    def make(module: str) -> Side:
+        return import_module(f"benchmarks.cuda.{module}").side(name, inputs)
+
+    return {
+        peer: partial(make, module) for peer, (module, names) in _IN_PYTHON.items() if name in names
+    }
+
+
+def prepare(name: str, run: Run) -> Iterator[Prepared]:
+    if name == "chain":
+        count = _TINY_CHAIN if run.quick else _CHAIN
+        arrays = inputs = tuple(sides.small_numbers(count, seed) for seed in range(3))
+        title, tolerance = f"A fused chain that ends in a sum, {count:,} elements", 0.0
+        our, makers = sides.ours(chain, *inputs), {}
+    else:
+        work = workloads.make(name, tiny=run.quick, for_gpu=True)
+        title, tolerance = f"{name}, {work.size}", work.tolerance
+        arrays, inputs = work.args, work.inputs
+
+        def launch(*args: Any) -> Any:
+            getattr(kernels, name)[work.grid](*args)
+            return args[-1]
+
+        our, makers = sides.ours(launch, *work.args), {"CUDA C": partial(_cuda_c, name, work, 1)}
+        if name in _WIDE:
+            makers["wide"] = partial(_cuda_c, name, work, 4)
+    peers = yield from sides.agreeing(name, our, makers | _python_peers(name, inputs), tolerance)
+    if peers:
+        yield partial(sides.on_the_device, title, our, peers, _TARGET, run)
+        if name in _STREAMING:
+            moved = sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
+            yield partial(sides.bandwidth, name, our, moved, run)

@@ -59,8 +59,8 @@ class Contest(NamedTuple):
         return taken
 
 
-def contests(edges: Edges, library: Library | None = None) -> list[Contest]:
-    g, fresh = (vy.graph.Graph.from_edges(*edges).to(chosen_device()) for _ in range(2))
+def contests(edges: Edges, device: Any, library: Library | None) -> list[Contest]:
+    g, fresh = (vy.graph.Graph.from_edges(*edges).to(device) for _ in range(2))
     m = peers.matrix(edges)
     source, ranking = int(np.diff(m.indptr).argmax()), peers.PageRank(m)
     arrays = array_peers.queries(library, edges, ranking, source, _ITERATIONS) if library else {}
@@ -76,6 +76,7 @@ def contests(edges: Edges, library: Library | None = None) -> list[Contest]:
             {"sssp": partial(vy.graph.sssp, g, source)},
             partial(csgraph.dijkstra, m, indices=source),
             tolerance=1e-4,
+            arrays=arrays.get("sssp"),
         ),
         Contest(
             {
@@ -96,7 +97,7 @@ def contests(edges: Edges, library: Library | None = None) -> list[Contest]:
 
 
 def _queries(graph: str, edges: Edges, library: Library | None, run: Run) -> Iterator[Row]:
-    for contest in contests(edges, library):
+    for contest in contests(edges, chosen_device(), library):
         first = contest.check()
         theirs = {library.name: run.best(contest.arrays)} if library and contest.arrays else {}
         theirs["SciPy"] = run.best(contest.theirs, first)

@@ -41,6 +41,18 @@ def bfs(xp: Any, into: Any, source: int) -> Any:
     return levels
 
 
+def sssp(xp: Any, src: Any, dst: Any, weights: Any, num_nodes: int, source: int) -> Any:
+    """Bellman and Ford's method, on the edges of the vertices that the last round improved."""
+    distances = xp.full(num_nodes, np.inf, weights.dtype)
+    distances[source] = 0
+    improved = distances == 0
+    while len(live := xp.flatnonzero(improved[src])):
+        before = distances.copy()
+        xp.minimum.at(distances, dst[live], before[src[live]] + weights[live])
+        improved = distances < before
+    return distances
+
+
 def components(xp: Any, src: Any, dst: Any, num_nodes: int) -> Any:
     """Hook roots, shorten the trees, and drop the edges within one, until no edge is left."""
     labels = xp.arange(num_nodes, dtype=np.int32)
@@ -62,6 +74,7 @@ def queries(
     into = library.csr(tuple(map(xp.asarray, (m.data, m.indices, m.indptr))), shape=m.shape)
     calls = {
         "bfs": partial(bfs, xp, into, source),
+        "sssp": partial(sssp, xp, *map(xp.asarray, edges[:3]), edges.num_nodes, source),
         "components": partial(components, xp, *map(xp.asarray, edges[:2]), edges.num_nodes),
         "pagerank": partial(peers.iterate, xp, into, xp.asarray(ranking.dangling), iterations),
     }

@@ -1,4 +1,4 @@
-"""Seeded inputs for each kernel of ours.py, at full size or tiny."""
+"""Seeded inputs for each kernel of ours.py, tiny or at full size for a CPU or a GPU."""
 
 from __future__ import annotations
 
@@ -43,15 +43,15 @@ def _uniform(rng: Generator, low: float, high: float, *shape: int) -> NDArray[np
     return np.float32(low) + np.float32(high - low) * rng.random(shape, np.float32)
 
 
-def _mandelbrot(rng: Generator, tiny: bool) -> Workload:
-    side, limit = (19, 32) if tiny else (1024, 256)
+def _mandelbrot(rng: Generator, size: int) -> Workload:
+    side, limit = ((19, 32), (1024, 256), (4096, 256))[size]
     inputs = -2.0, -1.5, 3 / side, limit
     out = np.zeros((side, side), np.int32)
     return Workload(f"{side} x {side}, {limit} steps", out.shape, inputs, out)
 
 
-def _entropy(rng: Generator, tiny: bool) -> Workload:
-    n, window, step = (37, 32, 16) if tiny else (1 << 16, 1024, 512)
+def _entropy(rng: Generator, size: int) -> Workload:
+    n, window, step = ((37, 32, 16), (1 << 16, 1024, 512), (1 << 18, 1024, 512))[size]
     # Each block draws on an alphabet of 2 to 256 bytes, as padding, text and packed data do.
     masks = ((1 << rng.integers(1, 9, n + 1)) - 1).astype(np.uint8)
     data = rng.integers(0, 256, (n + 1) * step, np.uint8) & np.repeat(masks, step)
@@ -59,51 +59,51 @@ def _entropy(rng: Generator, tiny: bool) -> Workload:
     return Workload(f"{n:,} windows of {window} bytes", n, inputs, np.zeros(n, np.float32), 1e-5)
 
 
-def _collatz(rng: Generator, tiny: bool) -> Workload:
-    n = 101 if tiny else 1 << 20
+def _collatz(rng: Generator, size: int) -> Workload:
+    n = (101, 1 << 20, 1 << 24)[size]
     starts = np.arange(1, n + 1, dtype=np.int64)
     return Workload(f"1 to {n:,}, 64-bit", n, (starts,), np.zeros(n, np.int32))
 
 
-def _hash_mix(rng: Generator, tiny: bool) -> Workload:
-    n = 101 if tiny else 1 << 24
+def _hash_mix(rng: Generator, size: int) -> Workload:
+    n = (101, 1 << 24, 1 << 27)[size]
     keys = rng.integers(0, 1 << 32, n, np.uint32)
     return Workload(f"{n:,} keys", n, (keys,), np.zeros(n, np.uint32))
 
 
-def _black_scholes(rng: Generator, tiny: bool) -> Workload:
-    n = 101 if tiny else 1 << 22
+def _black_scholes(rng: Generator, size: int) -> Workload:
+    n = (101, 1 << 22, 1 << 25)[size]
     spot, strike = _uniform(rng, 10, 100, 2, n)
     inputs = spot, strike, _uniform(rng, 0.25, 5, n), 0.02, 0.3
     return Workload(f"{n:,} options", n, inputs, np.zeros(n, np.float32), 1e-4)
 
 
-def _nbody(rng: Generator, tiny: bool) -> Workload:
-    n = 37 if tiny else 8192
+def _nbody(rng: Generator, size: int) -> Workload:
+    n = (37, 8192, 1 << 16)[size]
     inputs = _uniform(rng, -1, 1, n, 3), _uniform(rng, 0.5, 2, n), 0.01
     return Workload(f"{n:,} bodies", n, inputs, np.zeros((n, 3), np.float32))
 
 
-def _saxpy(rng: Generator, tiny: bool) -> Workload:
-    n = 101 if tiny else 1 << 25
+def _saxpy(rng: Generator, size: int) -> Workload:
+    n = (101, 1 << 25, 1 << 27)[size]
     inputs = 2.0, _uniform(rng, -1, 1, n), _uniform(rng, -1, 1, n)
     return Workload(f"{n:,} elements", n, inputs, np.zeros(n, np.float32))
 
 
-def _stencil(rng: Generator, tiny: bool) -> Workload:
-    side = 21 if tiny else 4096
+def _stencil(rng: Generator, size: int) -> Workload:
+    side = (20, 4096, 8192)[size]
     a = _uniform(rng, 0, 1, side, side)
     return Workload(f"{side} x {side}", (side - 2, side - 2), (a,), np.zeros_like(a))
 
 
-def _binary_search(rng: Generator, tiny: bool) -> Workload:
-    n = 101 if tiny else 1 << 20
+def _binary_search(rng: Generator, size: int) -> Workload:
+    n = (101, 1 << 20, 1 << 25)[size]
     table, keys = rng.integers(0, 4 * n, (2, n), np.int32)
     return Workload(f"{n:,} keys in as many", n, (np.sort(table), keys), np.zeros(n, np.int32))
 
 
-def _csr_matvec(rng: Generator, tiny: bool) -> Workload:
-    n = 101 if tiny else 1 << 19
+def _csr_matvec(rng: Generator, size: int) -> Workload:
+    n = (101, 1 << 19, 1 << 22)[size]
     starts = np.zeros(n + 1, np.int32)
     starts[1:] = np.cumsum(rng.integers(0, 33, n))
     entries = int(starts[-1])
@@ -112,7 +112,8 @@ def _csr_matvec(rng: Generator, tiny: bool) -> Workload:
     return Workload(f"{n:,} rows of 0 to 32", n, inputs, np.zeros(n, np.float32))
 
 
-_MAKERS: dict[str, Callable[[Generator, bool], Workload]] = {
+# Each has three sizes: tiny, for a CPU and for a GPU.
+_MAKERS: dict[str, Callable[[Generator, int], Workload]] = {
     "mandelbrot": _mandelbrot,
     "entropy": _entropy,
     "collatz": _collatz,
@@ -127,6 +128,6 @@ _MAKERS: dict[str, Callable[[Generator, bool], Workload]] = {
 NAMES = tuple(_MAKERS)
 
 
-def make(name: str, *, tiny: bool = False) -> Workload:
-    """The workload for the kernel called `name`. Tiny sizes are not a multiple of any width."""
-    return _MAKERS[name](np.random.default_rng(0), tiny)
+def make(name: str, *, tiny: bool = False, for_gpu: bool = False) -> Workload:
+    """The workload for the kernel called `name`. Tiny grids are not a multiple of any width."""
+    return _MAKERS[name](np.random.default_rng(0), 0 if tiny else 2 if for_gpu else 1)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.probes import ROOT
-from benchmarks.suite import Unavailable
+from benchmarks.scanner_texts import PEOPLE, public
 
 NAMES = ["names", "long-words", "words", "secrets", "secrets-folder", "classes"]
 WORD_LISTS = ["long-words", "words"]
 
-_PEOPLE = ["Sherlock", "Holmes", "Watson", "Irene", "Adler"]
 _NO_LITERAL = [r"\b[A-Z][a-z]+ [A-Z][a-z]+\b", r"\b\d{4}\b", r"\b[a-z]{14,}\b", r"\b[A-Z]{4,}\b"]
 _PROSE_BYTES = 64 << 20
 
@@ -24,14 +21,6 @@ class Workload(NamedTuple):
     is_literal: bool
     text: bytes
     files: list[Path] | None = None  # Which hold the text, if they are to be read while timed.
-
-
-def public(name: str) -> Path:
-    """A file of the public test data, which is not part of the repository."""
-    folder = Path(os.environ.get("VYRE_TEST_DATA", ROOT.parent / "shared" / "data")) / "text"
-    if not folder.is_dir():
-        raise Unavailable("it needs the public test data; set VYRE_TEST_DATA.")
-    return folder / name
 
 
 def secret_patterns() -> list[str]:
@@ -56,7 +45,7 @@ def make(name: str, is_quick: bool) -> Workload:
     book = public("sherlock.txt").read_bytes()
     prose = book if is_quick else book * (_PROSE_BYTES // len(book))
     if name == "names":
-        return Workload(f"{len(_PEOPLE)} names", _PEOPLE, True, prose)
+        return Workload(f"{len(PEOPLE)} names", PEOPLE, True, prose)
     if name == "classes":
         return Workload(f"{len(_NO_LITERAL)} with no literal", _NO_LITERAL, False, prose)
     listed = public("words-10.txt" if name == "words" else "words-15.txt")

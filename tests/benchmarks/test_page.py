@@ -81,8 +81,8 @@ def test_a_page_without_its_markers_is_refused_before_anything_runs(path, monkey
 
 def test_the_graph_algorithms_for_cupy_give_scipys_results_with_numpy():
     arrays = graph.Library("NumPy", np, sparse.csr_array, np.asarray, lambda: None)
-    contests = [each for each in graph.contests(graph.GRAPHS["rmat"](8), arrays) if each.arrays]
-    assert len(contests) == 3
+    contests = graph.contests(graph.GRAPHS["rmat"](8), graph.chosen_device(), arrays)
+    assert sum(bool(each.arrays) for each in contests) == 4
     for contest in contests:
         contest.check()
     with pytest.raises(suite.WrongResult, match="the array peer"):

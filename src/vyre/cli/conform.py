@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from vyre.conform.checks import Result, Status
 
 SECTIONS = "arrays operations collectives launches math short kernels programs library".split()
+SEEDS = {"short": 100, "kernels": 30, "programs": 10}  # How many random ones, by default.
 _STATUSES: tuple[Status, ...] = "passed", "failed", "unsupported"
 _SHOWN = 10  # Failures, in each section.
 
@@ -44,9 +45,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--match", default="", metavar="TEXT", help="run only the checks with this in their names")
     add("--seed", type=_count, default=0, metavar="N", help="the first seed (default 0)")
-    add("--short", type=_count, default=100, metavar="N", help="short random kernels (default 100)")
-    add("--kernels", type=_count, default=30, metavar="N", help="long random kernels (default 30)")
-    add("--programs", type=_count, default=10, metavar="N", help="random programs (default 10)")
+    kinds = "short random kernels", "long random kernels", "random programs"
+    for (section, count), kind in zip(SEEDS.items(), kinds, strict=True):
+        add(
+            f"--{section}",
+            type=_count,
+            default=count,
+            metavar="N",
+            help=f"{kind} (default {count})",
+        )
     add("--json", action="store_true", help="print JSON, with a record for each check")
 
 

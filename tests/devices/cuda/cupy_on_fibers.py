@@ -3,6 +3,8 @@
 import ctypes
 import os
 import struct
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 from devices.cuda import simulate, stand_in
@@ -10,6 +12,24 @@ from devices.cuda import simulate, stand_in
 __version__ = "simulated"
 
 asarray = asnumpy = np.array
+cuda = SimpleNamespace(Device=lambda: SimpleNamespace(synchronize=lambda: None))
+
+
+def install():
+    """SciPy stands in for CuPy's sparse matrices, and the other peers are missing."""
+    import scipy
+
+    sys.modules.update(dict.fromkeys(["torch", "triton", "jax"]), cupy=sys.modules[__name__])
+    sys.modules.update({"cupyx": SimpleNamespace(), "cupyx.scipy": scipy})
+
+
+def __getattr__(name):
+    return getattr(np, name)
+
+
+def argsort(a):
+    return np.argsort(a, kind="stable")
+
 
 # Calls the kernel with one 8-byte word for each of its parameters.
 _ENTRY = """

@@ -1,0 +1,1 @@
+"""`python -m benchmarks gpu`. Start reading at command.py."""
