@@ -9,6 +9,9 @@ from vyre.ir import ops
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const, Kernel, Op, Region, Undefined, Value
 
+# A pass may give this attribute to a sum that it knows not to wrap. The verifier refuses it.
+EXACT = "exact"
+
 
 class Interval(NamedTuple):
     low: int
@@ -39,6 +42,15 @@ class Ranges:
     def is_exact(self, value: Value) -> bool:
         """Whether the operation that makes `value` is known not to wrap."""
         return value in self._known
+
+    def most_trips(self, loop: Op) -> int:
+        """A bound on a loop's iterations. A pass may give one as the loop's attribute."""
+        if loop.code is ops.LOOP or loop.attr is not None:
+            return 1 << 64 if loop.attr is None else int(loop.attr)
+        start, stop, step = (self[bound] for bound in loop.args[:3])
+        rising = -((start.low - stop.high) // max(step.low, 1)) if step.high > 0 else 0
+        falling = -((stop.low - start.high) // max(-step.high, 1)) if step.low < 0 else 0
+        return max(rising, falling, 0)
 
     def _region(self, region: Region) -> None:
         for op in region.ops:
@@ -84,6 +96,9 @@ class Ranges:
         match code:
             case ops.CAST | ops.BITCAST:
                 return a
+            case ops.ADD if op.attr == EXACT:
+                type = op.result.scalar
+                return _hull(min(max(x + y, type.min), type.max) for x in a for y in b)
             case ops.ADD:
                 return Interval(a.low + b.low, a.high + b.high)
             case ops.SUB:

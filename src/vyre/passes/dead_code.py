@@ -84,9 +84,8 @@ class _Pruner(Rewriter):
             arms = [Region((), a.ops, tuple(a.yields[k] for k in slots)) for a in op.regions]
             regions = [self.region(arm) for arm in arms]
         old = [op.results[k] for k in slots]
-        self.bind(
-            old, self.append(op.code, self.all(args), [v.type for v in old], None, regions).results
-        )
+        new = self.append(op.code, self.all(args), [v.type for v in old], op.attr, regions)
+        self.bind(old, new.results)
 
 
 def remove_dead_code(kernel: Kernel) -> Kernel:

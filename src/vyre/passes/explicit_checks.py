@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from functools import reduce
 
 from vyre.ir import ops
+from vyre.ir.builder import Builder
 from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect
 from vyre.ir.rewriter import Rewriter
 from vyre.ir.types import I32
+
+
+def places_for(b: Builder, length: Value, span: int) -> Value:
+    """At how many indices `span` neighbouring elements fit into `length`."""
+    if span == 1:
+        return length
+    return b.emit(ops.MAX, b.emit(ops.SUB, length, Const(I32, span - 1)), Const(I32, 0))
 
 
 class _Checker(Rewriter):
@@ -41,11 +49,7 @@ class _Checker(Rewriter):
     def in_range(self, index: Value, length: Value, span: int) -> list[Value]:
         type = I32 if I32.holds(index.scalar) else index.scalar
         index = self.cast(index, type)
-        if span > 1:
-            length = self.emit(
-                ops.MAX, self.emit(ops.SUB, length, Const(I32, span - 1)), Const(I32, 0)
-            )
-        below = self.emit(ops.LT, index, self.cast(length, type))
+        below = self.emit(ops.LT, index, self.cast(places_for(self, length, span), type))
         return [self.emit(ops.LE, Const(type, 0), index), below] if type.is_signed else [below]
 
 

@@ -28,7 +28,7 @@ class FiberExecutable(HostExecutable):
         backend, kernel = self.backend, self.variant.inlined
         path = simulate.build(self.generated.source, backend.folder, backend.flags)
         library = ctypes.CDLL(str(path))
-        geometry = abi.geometry(grid, kernel.workgroup)
+        geometry = abi.geometry(grid, kernel.workgroup, self.generated.lanes)
         words = []
         for arg in args:
             is_array = isinstance(arg, np.ndarray)

@@ -65,6 +65,9 @@ inline float flushed(float a) {
 
 extern "C" unsigned long vyre_sim_parameter_bytes() { return sim::size_of<Parameters>(); }
 
+#define LEAVE return
+#define PEEK(T, cell) sim::contended((T *)(cell))
+
 // The generated code always names the whole warp, and counts with a true predicate.
 #define __syncthreads() sim::barrier(__LINE__)
 #define __syncthreads_count(one) ((int)sim::wait(sim::AT_BARRIER, __LINE__).met)

@@ -31,10 +31,11 @@ class Operand(NamedTuple):
 
 
 class Dialect(Protocol):
-    # The header of a loop that only `break` leaves.
-    forever: str
     # If not, a branch with two arms is written as two branches.
     uses_else: bool
+
+    def forever(self, loop: Op) -> str:
+        """The header of a loop that only `break` leaves."""
 
     def literal(self, constant: Const) -> str: ...
 
@@ -137,7 +138,7 @@ class Emitter:
     def _loop(self, op: Op) -> None:
         for result, first in zip(op.results, op.initial, strict=True):
             self.define(result, self[first].text, mutable=True)
-        with self._counting(op) if op.code is ops.FOR else self.block(self._dialect.forever):
+        with self._counting(op) if op.code is ops.FOR else self.block(self._dialect.forever(op)):
             self._dialect.iteration(self, op)
             # The body reads copies, so that assigning one result cannot change another's source.
             for param, result in zip(op.carried, op.results, strict=True):
@@ -162,7 +163,7 @@ class Emitter:
             ways = self.compute(ops.AND, BOOL, up, below), self.compute(ops.AND, BOOL, down, above)
             return self.compute(ops.OR, BOOL, *ways)
 
-        with self.block(self._dialect.forever):
+        with self.block(self._dialect.forever(op)):
             self._leave_unless(by_direction((counter, stop), (stop, counter)))
             self.define(op.body.params[0], counter.text)
             yield

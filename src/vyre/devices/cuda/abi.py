@@ -33,9 +33,9 @@ OLDEST_ARCH = 70
 MAX_PARAMETER_BYTES = 32_764
 # The most threads in a block of a kernel that has no workgroup.
 BLOCK_THREADS = 256
+WARP = 32
 
 _MAX_BLOCKS_YZ = 65_535
-_WARP = 32
 
 
 class Geometry(NamedTuple):
@@ -46,26 +46,28 @@ class Geometry(NamedTuple):
 
 
 @lru_cache(1024)
-def geometry(grid: tuple[int, ...], workgroup: int | None) -> Geometry:
+def geometry(grid: tuple[int, ...], workgroup: int | None, lanes: int = 1) -> Geometry:
     """CUDA's dimensions for a grid that is not empty.
 
     The last axis lies along x. The others are numbered together as rows, which lie along y and
     spill into z. A kernel splits a row's number as `(2 * row * magic) >> (32 + shift)`.
+    A thread takes `lanes` invocations of a row, if the rows are long enough to fill a warp so.
     """
-    outer, middle, width = (1, 1, *grid)[-3:]
+    outer, middle, cells = (1, 1, *grid)[-3:]
+    width = -(-cells // lanes) if cells >= WARP * lanes else cells
     rows = outer * middle
     if workgroup or len(grid) == 1:
         x, y = workgroup or BLOCK_THREADS, 1
     else:
         # Tiles let neighbouring rows share cache lines. Narrow rows follow each other in a warp.
-        y = min(rows, BLOCK_THREADS // (width if width < 2 * _WARP else _WARP))
-        x = width if width < 2 * _WARP else min(width, BLOCK_THREADS // y // _WARP * _WARP)
+        y = min(rows, BLOCK_THREADS // (width if width < 2 * WARP else WARP))
+        x = width if width < 2 * WARP else min(width, BLOCK_THREADS // y // WARP * WARP)
     tiles = -(-rows // y)
     layers = -(-tiles // _MAX_BLOCKS_YZ)
     shift = (middle - 1).bit_length()
     magic = -(-(1 << (31 + shift)) // middle)
     blocks = -(-width // x), -(-tiles // layers), layers
-    return Geometry(blocks, (x, y, 1), (width, rows, middle, magic, shift))
+    return Geometry(blocks, (x, y, 1), (cells, rows, middle, magic, shift))
 
 
 _HEADER = {"record": "Q"} | dict.fromkeys(("tag", "width", "rows", "middle", "magic", "shift"), "I")

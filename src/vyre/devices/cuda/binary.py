@@ -23,6 +23,7 @@ class Binary:
     source: str
     sites: tuple[Site, ...]
     parameters: struct.Struct
+    lanes: int
 
 
 _compiled: Lru[tuple[str, str], Binary] = Lru(256)
@@ -51,16 +52,17 @@ def _key(variant: Variant, arch: str) -> str:
 
 def _load(variant: Variant, contents: bytes) -> Binary:
     line, _, cubin = contents.partition(b"\n")
-    source, sites = json.loads(line)
+    source, sites, lanes = json.loads(line)
     layout = abi.fields([param.type for param in variant.inlined.params])
-    return Binary(cubin, source, tuple(Site(*site) for site in sites), abi.parameters(layout))
+    sites = tuple(Site(*site) for site in sites)
+    return Binary(cubin, source, sites, abi.parameters(layout), lanes)
 
 
 def _build(variant: Variant, arch: str) -> bytes:
     from vyre.devices.cuda.codegen import generate  # A warm cache needs none of the compiler.
 
     generated = generate(variant)
-    facts = json.dumps([generated.source, generated.sites])
+    facts = json.dumps([generated.source, generated.sites, generated.lanes])
     return facts.encode() + b"\n" + nvrtc.compile_source(generated.source, arch).cubin
 
 

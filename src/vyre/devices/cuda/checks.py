@@ -44,7 +44,8 @@ class Checks:
         ]
         # Each run has its own exit. With a shared one, warps would not reconverge until the end.
         with out.block(f"if (__builtin_expect({' | '.join(t.failed for t in tests)}, 0))"):
-            out.line(f"return fail(p.record, p.tag, {', '.join(details)});")
+            out.line(f"fail(p.record, p.tag, {', '.join(details)});")
+            out.line("LEAVE;")
 
     def _test(self, out: Emitter, op: Op) -> _Test:
         self.sites.append(op)

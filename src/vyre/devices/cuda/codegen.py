@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from vyre.analysis.effects import written_arrays
 from vyre.devices.clike.emitter import Emitter
 from vyre.devices.clike.sites import Site
 from vyre.devices.cuda import abi, prelude
 from vyre.devices.cuda.dialect import Cuda
-from vyre.devices.cuda.tuning import contract_fast_math, gather_checks
+from vyre.devices.cuda.tuning import contract_fast_math, gather_checks, register_loops
+from vyre.devices.cuda.widening import widen
 from vyre.errors import Code, LimitError, UnsupportedError
 from vyre.ir.nodes import Kernel
+from vyre.passes.batching import batch_loops
 from vyre.passes.bytewise import unpack_bytewise
 from vyre.passes.pipeline import optimise
 from vyre.runtime.variant import Variant
@@ -20,16 +23,20 @@ class Generated(NamedTuple):
     kernel: Kernel
     source: str
     sites: list[Site]
+    lanes: int  # For `abi.geometry`.
 
 
 def generate(variant: Variant) -> Generated:
     layout = abi.fields([param.type for param in variant.inlined.params])
     _refuse_impossible(variant.inlined, abi.parameters(layout).size)
-    # A GPU traps on a misaligned load, so no array counts as packed.
-    kernel = unpack_bytewise(optimise(variant.inlined), lambda array: False)
-    kernel = gather_checks(contract_fast_math(kernel))
+    dense = {variant.inlined.params[k] for k in variant.contiguous}
+    # `unpack` reads whole words, which might race with a store to their other bytes.
+    constant = dense - written_arrays(variant.inlined.body.walk())
+    plain = contract_fast_math(unpack_bytewise(optimise(variant.inlined), constant.__contains__))
+    widened = widen(gather_checks(batch_loops(plain, dense, register_loops(plain))), dense)
+    kernel = widened.kernel
 
-    dialect = Cuda(kernel, variant.contiguous)
+    dialect = Cuda(widened, dense)
     out = Emitter(kernel, dialect)
     bounds = f"__launch_bounds__({kernel.workgroup or abi.BLOCK_THREADS})"
     with out.block(f'extern "C" __global__ void {bounds} {abi.ENTRY}(const Parameters p)'):
@@ -40,7 +47,7 @@ def generate(variant: Variant) -> Generated:
     members = [f"  {abi.FIELD_TYPES[letter]} {name};" for name, letter in layout.items()]
     parts = [prelude.TYPES, *prelude.functions_for(body), "struct Parameters {", *members, "};"]
     sites = [Site.of(op, variant) for op in dialect.checks.sites]
-    return Generated(kernel, "\n".join([*parts, body, ""]), sites)
+    return Generated(plain, "\n".join([*parts, body, ""]), sites, widened.lanes)
 
 
 def _refuse_impossible(kernel: Kernel, parameter_bytes: int) -> None:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from vyre.devices.clike.emitter import Emitter, Operand
-from vyre.devices.clike.waiting import POLL_PERIOD, waiting_loops
-from vyre.devices.cuda import arithmetic, stopping
+from vyre.devices.clike.waiting import POLL_PERIOD
+from vyre.devices.cuda import abi, arithmetic
 from vyre.devices.cuda.checks import Checks
 from vyre.devices.cuda.memory import Memory
+from vyre.devices.cuda.stopping import Stops
+from vyre.devices.cuda.tuning import register_loops
+from vyre.devices.cuda.widening import Widened
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Kernel, Op
+from vyre.ir.nodes import Const, Op, Value
 from vyre.ir.ops import SUBGROUP_SIZE, Effect, OpCode
 from vyre.ir.types import I32, ScalarType
 
@@ -20,16 +23,18 @@ _WARP = "0xffffffffu"
 class Cuda:
     """In its text, `p` is the structure of abi.py."""
 
-    forever = "for (;;)"
     uses_else = True
 
-    def __init__(self, kernel: Kernel, contiguous: frozenset[int]) -> None:
-        self._kernel = kernel
-        self._memory = Memory(kernel, contiguous)
+    def __init__(self, widened: Widened, dense: set[Value]) -> None:
+        self._widened = widened
+        self._kernel = kernel = widened.kernel
+        self._memory = Memory(kernel, dense)
         self.checks = Checks(kernel)
-        self._may_fault = kernel.uses(ops.CHECK_INDEX, ops.CHECK_DIVISOR, ops.ASSERT)
-        self._harms = set(stopping.first_harms(kernel.body))
-        self._waiting = waiting_loops(kernel) if self._may_fault else set()
+        self._stops = Stops(kernel)
+        self._unrolled = register_loops(kernel)
+
+    def forever(self, loop: Op) -> str:
+        return f"""{'_Pragma("unroll") ' * (loop in self._unrolled)}for (;;)"""
 
     def literal(self, constant: Const) -> str:
         return arithmetic.literal(constant)
@@ -43,11 +48,13 @@ class Cuda:
     def prologue(self, out: Emitter) -> None:
         self._locate(out)
         out.line("const u32 stopped = __ldg((const u32 *)p.record);")
-        if self._waiting:
+        if self._stops.polled:
             out.line("u32 ticks = 0;")
         for k, param in enumerate(self._kernel.params):
             if isinstance(param.type, ScalarType):
                 out.define(param, f"p.arg{k}")
+        if self._widened.share:
+            self._share_out(out, *self._widened.share)
         self._memory.declare_arguments(out)
         self._memory.declare_shared(out)
 
@@ -55,7 +62,7 @@ class Cuda:
         """Undo `abi.geometry`. Threads beyond the grid leave; a workgroup does so as a whole."""
         rank, workgroup = self._kernel.grid_rank, self._kernel.workgroup
         out.line(f"const u32 id{rank - 1} = blockIdx.x * blockDim.x + threadIdx.x;")
-        beyond = [] if workgroup else [f"id{rank - 1} >= p.width"]
+        beyond = [] if workgroup or self._widened.share else [f"id{rank - 1} >= p.width"]
         if rank > 1:
             tile = "blockIdx.z * gridDim.y + blockIdx.y"
             row = tile if workgroup else f"({tile}) * blockDim.y + threadIdx.y"
@@ -69,13 +76,28 @@ class Cuda:
             out.line("const u32 id0 = __umulhi(2 * row, p.magic) >> p.shift;")
             out.line("const u32 id1 = row - id0 * p.middle;")
 
+    def _share_out(self, out: Emitter, first: Value, step: Value, stop: Value) -> None:
+        """A thread's invocations are neighbours if it can use wide accesses. If not they lie a
+        block apart, so that the threads of a warp still take neighbours."""
+        lanes, thread = self._widened.lanes, f"id{self._kernel.grid_rank - 1}"
+        aligned = (self._memory.is_aligned(array, lanes) for array in self._widened.arrays)
+        out.line(f"const u32 count = p.width >= {abi.WARP * lanes} ? {lanes} : 1;")
+        out.line(f"const bool is_wide = count > 1 && {' && '.join(aligned)};")
+        apart = "blockIdx.x * blockDim.x * count + threadIdx.x"
+        out.line(f"const u32 first = is_wide ? {thread} * {lanes} : {apart};")
+        out.line("if (first >= p.width) return;")
+        out.define(first, "(i32)first")
+        out.define(step, "is_wide ? 1 : (i32)blockDim.x")
+        out.line(f"const u32 end = first + (count - 1) * {out[step]} + 1;")
+        out.define(stop, "(i32)(end < p.width ? end : p.width)")
+
     def before(self, out: Emitter, op: Op) -> None:
-        if op in self._harms:
-            out.line("if (stopped) return;")
+        if op in self._stops.harms:
+            out.line("if (stopped) LEAVE;")
 
     def iteration(self, out: Emitter, loop: Op) -> None:
-        if loop in self._waiting:
-            out.line(f"if (++ticks % {POLL_PERIOD} == 0 && *(volatile u32 *)p.record) return;")
+        if loop in self._stops.polled:
+            out.line(f"if (++ticks % {POLL_PERIOD} == 0 && PEEK(u32, p.record)) LEAVE;")
 
     def statement(self, out: Emitter, op: Op) -> None:
         match op.code.effect:
@@ -86,8 +108,8 @@ class Cuda:
             case Effect.CHECK:
                 self.checks.write(out, op)
             case Effect.COLLECTIVE if op.code is ops.BARRIER:
-                counted = f"if (__syncthreads_count(1) != {self._kernel.workgroup}) return;"
-                out.line(counted if self._may_fault else "__syncthreads();")
+                counted = f"if (__syncthreads_count(1) != {self._kernel.workgroup}) LEAVE;"
+                out.line(counted if op in self._stops.counted else "__syncthreads();")
             case Effect.COLLECTIVE:
                 self._subgroup(out, op)
             case Effect.ALLOCATE if op.code is ops.LOCAL:
@@ -105,8 +127,8 @@ class Cuda:
         return f"(i32)({'row * gridDim.x + ' * (self._kernel.grid_rank > 1)}blockIdx.x)"
 
     def _subgroup(self, out: Emitter, op: Op) -> None:
-        if self._may_fault:
-            out.line(f"if (__ballot_sync({_WARP}, 1) != {_WARP}) return;")
+        if op in self._stops.counted:
+            out.line(f"if (__ballot_sync({_WARP}, 1) != {_WARP}) LEAVE;")
         value = out[op.args[0]]
         type = value.type
         carrier = I32 if type.bits < 32 else type

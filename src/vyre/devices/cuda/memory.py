@@ -9,8 +9,9 @@ from vyre.analysis.effects import written_arrays
 from vyre.analysis.ranges import Interval
 from vyre.devices.clike.emitter import Emitter, Operand
 from vyre.devices.cuda.arithmetic import compute
+from vyre.devices.cuda.widening import WIDE, WIDEST
 from vyre.ir import ops
-from vyre.ir.nodes import Kernel, Op, Value
+from vyre.ir.nodes import Const, Kernel, Op, Value
 from vyre.ir.types import BOOL, F32, U8, ArrayType, ScalarType
 
 _NATIVE_ATOMICS = {
@@ -25,9 +26,9 @@ _NATIVE_ATOMICS = {
 
 
 class Memory:
-    """`contiguous` holds the positions of the arguments whose last axis has no gaps."""
+    """The rows of the `dense` arguments have no gaps."""
 
-    def __init__(self, kernel: Kernel, contiguous: frozenset[int]) -> None:
+    def __init__(self, kernel: Kernel, dense: set[Value]) -> None:
         self._kernel = kernel
         self._written = written_arrays(kernel.body.walk())
         self._names = {
@@ -35,7 +36,7 @@ class Memory:
             for k, param in enumerate(kernel.params)
             if isinstance(param.type, ArrayType)
         }
-        self._contiguous = {kernel.params[k] for k in contiguous}
+        self._dense = dense
 
     def declare_arguments(self, out: Emitter) -> None:
         # `restrict` would let an access move over the barrier or atomic that orders it.
@@ -50,16 +51,18 @@ class Memory:
         if not arrays:
             return
         members = []
-        # The widest come first, so that no padding can push them over the limit.
-        for array in sorted(arrays, key=lambda array: -array.array.element.size):
+        # Alignment lets the compiler join neighbouring accesses. In this order it needs no padding.
+        alignments = {array: math.gcd(array.array.nbytes, WIDEST) for array in arrays}
+        for array in sorted(arrays, key=lambda array: -alignments[array]):
             name = out.fresh()
             self._names[array] = f"shared.{name}"
-            members.append(f"{_declarator(array, name)};")
-        out.line(f"struct alignas(8) Shared {{ {' '.join(members)} }};")
+            members.append(f"alignas({alignments[array]}) {_declarator(array, name)};")
+        out.line(f"struct alignas({WIDEST}) Shared {{ {' '.join(members)} }};")
         out.line("__shared__ Shared shared;")
         threads = self._kernel.workgroup
-        with out.block(f"for (u32 k = threadIdx.x; k < sizeof(Shared) / 8; k += {threads})"):
-            out.line("((u64 *)&shared)[k] = 0;")
+        count = f"sizeof(Shared) / {WIDEST}"
+        with out.block(f"for (u32 k = threadIdx.x; k < {count}; k += {threads})"):
+            out.line(f"((Wide<u32, {WIDEST // 4}> *)&shared)[k] = {{}};")
         out.line("__syncthreads();")
 
     def declare_local(self, out: Emitter, array: Value) -> None:
@@ -69,10 +72,24 @@ class Memory:
     def size(self, array: Value, axis: int) -> str:
         return str(array.array.shape[axis] or f"p.{self._names[array]}_size{axis}")
 
+    def is_aligned(self, array: Value, lanes: int) -> str:
+        """Whether each row of an argument starts at a multiple of `lanes` elements."""
+        name, type = self._names[array], array.array
+        words = [f"p.{name}", *(f"p.{name}_stride{axis}" for axis in range(type.rank - 1))]
+        return f"({' | '.join(words)}) % {lanes * type.element.size} == 0"
+
     def access(self, out: Emitter, op: Op) -> None:
         array, type = op.args[0], op.args[0].array.element
-        cell = self._address(array, [out[index] for index in op.indices])
+        cell = self._address(out, array, op.indices)
         values = [out[value] for value in op.stored]
+        if op.attr == WIDE:
+            _wide_access(out, op, cell, values)
+            return
+        if op.code is ops.UNPACK:
+            bits = op.result.scalar.unsigned
+            word = out.temporary(bits, f"unpack<{bits}>({cell})")
+            out.define(op.result, compute(ops.BITCAST, op.result.scalar, [word], True))
+            return
         if op.code is ops.STORE:
             out.line(f"*({cell}) = {values[0]};")
             return
@@ -88,20 +105,50 @@ class Memory:
             text = _atomic(op, cell, values)
         out.define(op.result, f"{text} != 0" if type is BOOL else text)
 
-    def _address(self, array: Value, indices: Sequence[Operand]) -> str:
-        """The indices have been checked, so they fit 32 bits whatever their type."""
+    def _address(self, out: Emitter, array: Value, indices: Sequence[Value]) -> str:
         name, type = self._names[array], array.array
-        narrow = [f"(u32){index}" for index in indices]
+        narrow = [_index(out, index) for index in indices]
         if not type.is_argument:
             flat = narrow[0]
             for index, size in zip(narrow[1:], type.shape[1:], strict=True):
                 flat = f"({flat} * {size} + {index})"
             return f"{name} + {flat}"
-        last = f" + {narrow.pop()}" if array in self._contiguous else ""
+        last = f" + {narrow.pop()}" if array in self._dense else ""
         if not narrow:
             return name + last
         offset = " + ".join(f"{index} * p.{name}_stride{k}" for k, index in enumerate(narrow))
         return f"({_stored_as(type.element)} *)((char *){name} + ({offset})){last}"
+
+
+def _index(out: Emitter, index: Value) -> str:
+    """It has been checked, so it fits 31 bits whatever its type.
+
+    A constant term is added last, in 64 bits, where it becomes part of the load or store. The sum
+    cannot have wrapped, as it would then be negative.
+    """
+    terms, offset, pending = [], 0, [index]
+    for term in pending:
+        if isinstance(term, Const):
+            offset += term.value
+        elif (total := term.made_by(ops.ADD)) and term.scalar.bits >= 32 and len(pending) < 8:
+            pending += total.args
+        else:
+            terms.append(f"(u32){out[term]}")
+    if not (terms and 0 < offset < 1 << 20):
+        return f"(i64)(i32){out[index]}"
+    return f"((i64)(i32)({' + '.join(terms)}) + {offset})"
+
+
+def _wide_access(out: Emitter, op: Op, cell: str, values: Sequence[Operand]) -> None:
+    type = op.args[0].array.element
+    wide = f"Wide<{_stored_as(type)}, {len(op.results or values)}>"
+    if op.code is ops.STORE:
+        out.line(f"const {wide} {(name := out.fresh())} = {{{{{', '.join(map(str, values))}}}}};")
+        out.line(f"*({wide} *)({cell}) = {name};")
+        return
+    out.line(f"const {wide} {(name := out.fresh())} = *({wide} *)({cell});")
+    for k, result in enumerate(op.results):
+        out.define(result, f"{name}.at[{k}]{' != 0' * (type is BOOL)}")
 
 
 def _stored_as(type: ScalarType) -> ScalarType:
@@ -128,6 +175,8 @@ def _atomic(op: Op, cell: str, values: Sequence[Operand]) -> str:
     type, value = op.result.scalar, values[0]
     if op.code is ops.ATOMIC_CAS and type is not BOOL:
         return f"swap_if({cell}, {value}, {values[1]})"
+    if type.is_integer and op.attr in ("add", "or", "xor") and value.range == (0, 0):
+        return f"PEEK({type}, {cell})"
     if type.is_integer and type.bits >= 32:
         # Only a comparison needs the sign, and the others lack a signed form of 64 bits.
         word = type if op.attr in ("min", "max") else type.unsigned

@@ -62,7 +62,7 @@ class Modules:
 
     def load(self, variant: Variant, compiled: binary.Binary, record: int) -> CudaExecutable:
         tag = next(self._tags)
-        parameters = Parameters(compiled.parameters, variant.inlined, record, tag)
+        parameters = Parameters(compiled, variant.inlined, record, tag)
         module, function = load_function(compiled.cubin)
         self._loaded[tag] = module, compiled.sites, variant
         return CudaExecutable(variant, self._arch, function, parameters, tag, self.retired)

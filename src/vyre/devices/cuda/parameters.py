@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from vyre.devices.cuda.abi import geometry
 from vyre.devices.cuda.allocator import Borrowed
+from vyre.devices.cuda.binary import Binary
 from vyre.errors import ArgumentError, Code
 from vyre.ir.nodes import Kernel, Value
 from vyre.ir.types import ArrayType
@@ -21,13 +22,14 @@ Writer: TypeAlias = Callable[[tuple[int, ...], Sequence[Any]], None]
 class Parameters:
     """The memory that the driver copies a launch's parameter from. `pointers` is its `void **`."""
 
-    def __init__(self, layout: struct.Struct, kernel: Kernel, record: int, tag: int) -> None:
+    def __init__(self, compiled: Binary, kernel: Kernel, record: int, tag: int) -> None:
+        layout = compiled.parameters
         self.memory = bytearray(layout.size)
         self._view = (ctypes.c_char * layout.size).from_buffer(self.memory)
         self._pointer = ctypes.c_void_p(ctypes.addressof(self._view))
         self.pointers = ctypes.addressof(self._pointer)
         self._write = _writer(layout, kernel.params, self.memory, record, tag)
-        self._workgroup = kernel.workgroup
+        self._workgroup, self._lanes = kernel.workgroup, compiled.lanes
         self._grid: tuple[int, ...] = ()
         self._args: object = None
         self._dimensions: tuple[int, ...] = ()
@@ -36,7 +38,7 @@ class Parameters:
         """Make the memory hold a launch. Returns its blocks, then its threads, on each axis."""
         if args is not self._args or grid is not self._grid:
             self._args = None
-            blocks, threads, words = geometry(grid, self._workgroup)
+            blocks, threads, words = geometry(grid, self._workgroup, self._lanes)
             self._write(words, args)
             self._grid, self._dimensions = grid, blocks + threads
             if type(args) is tuple:  # A list might change.

@@ -10,6 +10,12 @@ typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
 typedef unsigned long long u64; typedef float f32; typedef double f64;
 #define INLINE static __device__ __forceinline__
 struct Fault { u32 site, tag; u64 index; i64 length; };
+// With `return`, the assembler may hold a thread until its warp comes together again, and the rest
+// of the warp may be waiting for it at a barrier.
+#ifdef __CUDA_ARCH__
+#define LEAVE do { asm volatile("exit;"); return; } while (0)
+#define PEEK(T, cell) (*(volatile T *)(cell))
+#endif
 """
 
 # Each may call those above it.
@@ -21,6 +27,16 @@ INLINE void fail(u64 record, u32 tag, u32 site, u64 index, i32 length) {
   fault->tag = tag;
   fault->index = index;
   fault->length = length;
+}""",
+    "Wide": """
+template <class T, int N> struct alignas(sizeof(T) * N) Wide { T at[N]; };""",
+    # A GPU traps on a misaligned load. An aligned word that holds a wanted byte is always mapped.
+    "unpack": """
+template <class T> INLINE T unpack(const u8 *first) {
+  const u32 skip = (u32)(u64)first % sizeof(T);
+  const T *word = (const T *)(first - skip);
+  const T low = __ldg(word), high = skip ? __ldg(word + 1) : 0;
+  return (T)(low >> 8 * skip | (T)(high << 1) << (8 * (sizeof(T) - skip) - 1));
 }""",
     "as_bits": """
 template <class T> INLINE T as_bits(T a) { return a; }

@@ -26,7 +26,6 @@ _TOTAL, _WIDTH, _MIDDLE, _ACROSS = (
 class Wgsl:
     """`slots` has each array parameter's, and `size` is the workgroup's. `p` is as in abi.py."""
 
-    forever = "loop"
     # Each `else`, `&&` or `||` in a loop doubles the time that SwiftShader takes to compile it.
     uses_else = False
 
@@ -37,6 +36,9 @@ class Wgsl:
         self._size = size
         self._care = Precautions(kernel, may_wait)
         self.memory = Memory(kernel, slots)
+
+    def forever(self, loop: Op) -> str:
+        return "loop"
 
     def literal(self, constant: Const) -> str:
         return arithmetic.literal(constant)
