@@ -4,16 +4,16 @@ from vyre.conform import suite
 from vyre.conform.checks import result_of
 
 
-def results(device, section, seeds=range(0), match=""):
-    chosen = [check for check in suite.checks(section, seeds) if match in f"{check.name} "]
+def results(device, section, seeds=range(0), match="", size=None):
+    chosen = [check for check in suite.checks(section, seeds, size) if match in f"{check.name} "]
     assert chosen
     return [result_of(check, device) for check in chosen]
 
 
-def assert_conforms(device, section, seeds=range(0), match=""):
+def assert_conforms(device, section, seeds=range(0), match="", size=None):
     """Only what needs a 64-bit type may be unsupported, and only if the device says so."""
     has = device.capabilities
-    for result in results(device, section, seeds, match):
+    for result in results(device, section, seeds, match, size):
         assert result.status != "failed", f"{result.name}: {result.detail}\n{result.kernel}"
         if result.status == "unsupported":
             assert "64" in result.detail and not has.types == has.atomic_types >= {"f64"}, result

@@ -85,6 +85,18 @@ def test_a_wrong_lowering_fails_its_check(code, wrongly, section, match, failing
     assert section != "operations" or failed == {failing}
 
 
+def test_a_mistake_that_only_a_large_grid_shows_is_caught(monkeypatch, capsys):
+    def wraps(b):
+        return b.emit(ops.AND, b.emit(ops.GLOBAL_ID, attr=0), Const(I32, 0xFFFF))
+
+    monkeypatch.setitem(registry._opened, "wrong", lowering(ops.GLOBAL_ID, wraps))
+    options = ["conform", "--device", "wrong", "--only", "large", "--match", "element-wise on u8"]
+    assert main([*options, "--size", "65536"]) == 0
+    assert main([*options, "--size", "65600"]) == 1
+    printed = capsys.readouterr().out
+    assert "with a grid of 65,600" in printed and "on u8' --size 65600" in printed
+
+
 def test_memory_that_is_not_zeroed_is_caught():
     class Wrong(CpuBackend):
         def step(self, step):

@@ -20,7 +20,9 @@ from vyre.runtime.device import Device
 if TYPE_CHECKING:
     from vyre.conform.checks import Result, Status
 
-SECTIONS = "arrays operations collectives launches math short kernels programs library".split()
+SECTIONS = """
+    arrays operations collectives launches math short kernels programs library large
+""".split()
 SEEDS = {"short": 100, "kernels": 30, "programs": 10}  # How many random ones, by default.
 _STATUSES: tuple[Status, ...] = "passed", "failed", "unsupported"
 _SHOWN = 10  # Failures, in each section.
@@ -54,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             metavar="N",
             help=f"{kind} (default {count})",
         )
+    add("--size", type=_count, metavar="N", help="elements in the largest inputs of `large`")
     add("--json", action="store_true", help="print JSON, with a record for each check")
 
 
@@ -68,7 +71,7 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(_record(device, results), indent=2))
     else:
-        for line in _lines(device, results):
+        for line in _lines(device, results, options.size):
             print("\n".join(map(printable, line.split("\n"))))
     return int(any(r.status == "failed" for found in results.values() for r in found))
 
@@ -77,7 +80,7 @@ def _results(section: str, device: Device, options: argparse.Namespace) -> Itera
     from vyre.conform import checks, suite  # It loads the whole library.
 
     seeds = range(options.seed, options.seed + getattr(options, section, 0))
-    for check in suite.checks(section, seeds):
+    for check in suite.checks(section, seeds, options.size):
         if options.match in check.name:
             # If the device takes the process down, this line says where.
             _show_progress(f"{section}: {check.name}")
@@ -95,20 +98,20 @@ def _worst(results: Sequence[Result]) -> Result | None:
     return max(measured, key=lambda result: result.ulps or 0, default=None)
 
 
-def _again(device: Device, section: str, result: Result) -> str:
-    which = ["--match", result.name]
+def _again(device: Device, section: str, result: Result, size: int | None) -> str:
+    which = ["--match", result.name, *(["--size", str(size)] if size else [])]
     if result.seed is not None:
         which = ["--seed", str(result.seed), f"--{section}", "1"]
     return shlex.join(["vyre", "conform", "--device", device.name, "--only", section, *which])
 
 
-def _lines(device: Device, results: dict[str, list[Result]]) -> Iterator[str]:
+def _lines(device: Device, results: dict[str, list[Result]], size: int | None) -> Iterator[str]:
     for section, found in results.items():
         failures = [result for result in found if result.status == "failed"]
         for result in failures[:_SHOWN]:
             yield f"FAILED {section}: {result.name}"
             yield indent("\n\n".join(filter(None, (result.detail, result.kernel.strip()))), "    ")
-            yield f"    To run it again: {_again(device, section, result)}\n"
+            yield f"    To run it again: {_again(device, section, result, size)}\n"
         if len(failures) > _SHOWN:
             yield f"{len(failures) - _SHOWN} more failed in {section}; --json has them all.\n"
     yield f"{device.name}: {device.capabilities.description}\n"

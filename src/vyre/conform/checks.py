@@ -79,6 +79,8 @@ def expect(found: Any, expected: Any, what: str, operands: Sequence[Any] = ()) -
         sides = (f"{side.dtype}{list(side.shape)}" for side in (found, expected))
         raise Disagreement(f"{what} is {', not '.join(sides)}")
     found, expected, is_float = found.ravel(), expected.ravel(), found.dtype.kind == "f"
+    if found.tobytes() == expected.tobytes():  # Much quicker than measuring errors.
+        return 0.0 if is_float else None
     if found.dtype == bool:  # NumPy would take any byte but zero for True.
         found, expected = found.view(np.uint8), expected.view(np.uint8)
     errors = ulps_apart(expected, found) if is_float else np.where(found == expected, 0, math.inf)

@@ -11,6 +11,7 @@ from vyre.conform import (
     functions,
     generator,
     kernels,
+    large,
     launches,
     library,
     operations,
@@ -19,19 +20,20 @@ from vyre.conform import (
 from vyre.conform.checks import Check
 
 
-def checks(section: str, seeds: range = range(0)) -> Iterator[Check]:
-    """Only the random sections use `seeds`."""
+def checks(section: str, seeds: range = range(0), size: int | None = None) -> Iterator[Check]:
+    """Only the random sections use `seeds`, and only the large one uses `size`."""
     random: dict[str, Callable[[range], Iterator[Check]]] = {
         "short": partial(kernels.kernel_checks, short.generate),
         "kernels": partial(kernels.kernel_checks, generator.generate),
         "programs": kernels.program_checks,
     }
-    fixed = {
+    fixed: dict[str, Callable[[], Iterator[Check]]] = {
         "arrays": arrays.checks,
         "operations": operations.checks,
         "collectives": collectives.checks,
         "launches": launches.checks,
         "math": functions.checks,
         "library": library.checks,
+        "large": partial(large.checks, size),
     }
     return random[section](seeds) if section in random else fixed[section]()
