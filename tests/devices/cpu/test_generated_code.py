@@ -144,6 +144,14 @@ def test_an_output_may_be_streamed_on_x86_and_is_then_fenced(target, streams):
     assert ("movnt" in assembly, "sfence" in assembly) == (streams, streams)
 
 
+def test_a_maximum_that_changes_nothing_keeps_its_place_among_atomics_on_aarch64():
+    """ldapr, unlike ldar, may pass an earlier atomic. An emulator on x86 would never show it."""
+    target = Target(TARGETS["aarch64"].triple, "neoverse-v2", "")
+    body = "vy.atomic_add(out, 0, 1)\nvy.atomic_max(out, 1, x[i])"
+    assembly = jit.assembly(generated(body, target, "i4").text, target)
+    assert set(re.findall(r"\blda\w+", assembly)) == {"ldaddal", "ldar"}
+
+
 def test_a_streaming_kernel_prefetches_each_row_that_it_reads_once():
     body = (
         "i, j = vy.global_id(0), vy.global_id(1)\nout[i, j] = x[i, j] + x[i, j + 1] + x[i + 1, j]"

@@ -249,7 +249,7 @@ class Memory(Arithmetic):
             self.code.do(f"store {element} {scalar}, ptr {pointer}, align 1")
 
     def atomic(self, op: Op, view: View, indices: Sequence[Reg], values: Sequence[Reg]) -> Reg:
-        """One lane's atomic."""
+        """One lane's atomic. All have one order, which x86 gives anyway and AArch64 does not."""
         type, pointer = op.result.scalar, self.address(view, indices)
         if not op.args[0].array.is_argument:  # One thread runs a whole workgroup.
             old = self.load(type, pointer)
@@ -268,7 +268,7 @@ class Memory(Arithmetic):
             expected, new = (self._raw(value) for value in values)
             word = llvm.scalar_type(new.type)
             pair = self.code(
-                f"cmpxchg ptr {pointer}, {self.typed(expected)}, {self.typed(new)} acq_rel acquire"
+                f"cmpxchg ptr {pointer}, {self.typed(expected)}, {self.typed(new)} seq_cst seq_cst"
             )
             bits = new._replace(text=self.code(f"extractvalue {{{word}, i1}} {pair}, 0"))
             return self.cast(bits, type) if type is BOOL else self.convert("bitcast", bits, type)
@@ -278,7 +278,7 @@ class Memory(Arithmetic):
         elif op.attr in ("min", "max") and not type.is_signed:
             operation = "u" + op.attr
         operand = f"{self.memory_type(type, False)} {self.to_memory(values[0])}"
-        locked = f"atomicrmw {operation} ptr {pointer}, {operand} acq_rel"
+        locked = f"atomicrmw {operation} ptr {pointer}, {operand} seq_cst"
         if op.attr in ("min", "max") and type is not BOOL:
             return self._unless_settled(ops.OPCODES[op.attr], pointer, values[0], locked)
         return self.from_memory(type, self.code(locked), False)
@@ -287,7 +287,7 @@ class Memory(Arithmetic):
         """Most candidates lose, and a plain load can tell so without taking the line."""
         code, type = self.code, llvm.scalar_type(value.type)
         before, lock, done = code.block, code.label("lock"), code.label("updated")
-        load = f"load atomic {type}, ptr {pointer} acquire, align {value.type.size}"
+        load = f"load atomic {type}, ptr {pointer} seq_cst, align {value.type.size}"
         seen = value._replace(text=code(load))
         same = self.compare(ops.EQ, self._raw(seen), self._raw(self.apply(extreme, seen, value)))
         code.branch(same.text, done, lock)
