@@ -2,6 +2,8 @@
 #   make run [FILE=path]       the entropy map of a file
 #   make test                  lint, types, layers and tests
 #   make fuzz [ARGS="..."]     fuzz every parser, and try both sides of each limit
+#   make budgets [ARGS="..."]  static counts of the hot CUDA kernels, without a GPU
+#   make aarch64 [ARGS="..."]  vyre conform on an emulated AArch64 processor
 #   make bench [ARGS="..."]    every benchmark, written into docs/performance.md
 
 PYTHON ?= python3
@@ -9,6 +11,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 # A sound WebGPU driver in software, for a machine without a GPU. Only Debian packages it.
 SWIFTSHADER := $(VENV)/swiftshader/vk_swiftshader_icd.json
+AARCH64_PYTHON := $(VENV)/aarch64/bin/python
 
 # The default is LLVM's shared library, a large binary that every installation has.
 FIND_LLVM := import llvmlite, pathlib; \
@@ -21,13 +24,19 @@ unexport PYTHONDONTWRITEBYTECODE
 unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
-.PHONY: run test fuzz bench
+.PHONY: run test fuzz budgets aarch64 bench
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
 
 fuzz: $(VENV)/installed-test
 	@cd tests && ../$(BIN)/python -m fuzzing $(ARGS)
+
+budgets: $(VENV)/installed-test
+	@cd tests && ../$(BIN)/python -m devices.cuda.test_budgets $(ARGS)
+
+aarch64: $(AARCH64_PYTHON)
+	@tools/check_aarch64.sh $< $(ARGS)
 
 # Installing and mypy each use one core, so other work runs beside them.
 test:
@@ -49,6 +58,9 @@ bench: $(VENV)/installed-bench $(if $(shell command -v nvidia-smi),$(VENV)/insta
 
 $(SWIFTSHADER): | $(BIN)/pip
 	@tools/get_swiftshader.sh $(@D) || echo "No SwiftShader here: webgpu needs a GPU." >&2
+
+$(AARCH64_PYTHON): pyproject.toml tools/get_aarch64.sh | $(BIN)/pip
+	tools/get_aarch64.sh $(VENV)/aarch64 $(BIN)/pip
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
