@@ -14,13 +14,13 @@ from devices.cuda.counting import Counts
 # A cell is a range, a number, or - for no limit. An array that seems to be read less than once
 # means that the counter has missed accesses.
 BUDGETS = """
-call        sectors reads  moved  request banks width flight registers local launches waits
-saxpy       ..1.1   1..1.1 1..1.1 -       -     -     -      ..32      0     1        0
-fused_chain ..1.1   1..1.1 1..1.1 -       -     -     -      ..32      0     1        0
-"""
-STRICT = """
-call        sectors reads  moved  request banks width flight registers local launches waits
-planted     ..1.1   1..1.1 1..1.1 64..    ..1.1 16    16..   ..32      0     1        0
+call           sectors reads  moved  request banks width flight registers local launches waits
+saxpy          ..1.1   1..1.1 1..1.1 320..   ..1.1 16    32..   ..40      0     1        0
+image_of_bytes ..1.1   1..1.1 1..1.1 320..   ..1.1 16    16..   ..40      0     1        0
+fused_chain    ..1.1   1..1.1 1..1.1 320..   ..1.1 16    32..   ..40      0     1        0
+fused_sum      ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
+sum            ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
+reduce         ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
 """
 
 
@@ -62,7 +62,7 @@ def test_every_kind_of_budget_can_fail():
         planted_calls.spills: {"registers", "local"},
     }
     assert set().union(*faults.values()) == set(Counts._fields)
-    counter, (budget,) = counting.Counter(), budgets(STRICT).values()
+    counter, budget = counting.Counter(), budgets(BUDGETS)["saxpy"]
     for prepare, kinds in faults.items():
         counts, _ = counter.measure(prepare)
         assert kinds <= misses(counts, budget).keys(), (prepare.__name__, counts)
