@@ -25,7 +25,7 @@ from vyre.passes.formulas import Formula, FormulaRewriter
 from vyre.passes.stretches import MAX_SLOPE, Copies, Stretch
 from vyre.passes.subexpressions import share_subexpressions
 
-_LONG, _SHORT = 16, 4
+LONG, _SHORT = 16, 4
 # In operations: one stage, and all that a kernel may gain.
 _MAX_STAGE, _MAX_GROWTH = 320, 1500
 _MAX_LOADED_BYTES = 192  # They wait in registers.
@@ -96,14 +96,14 @@ class _Batcher(FormulaRewriter):
         stretch, (start, stop, step, *carried) = Stretch(body), self.all(loop.args)
         loads, trips = _first_loads(stretch), self._ranges.most_trips(loop)
         is_long = (
-            trips >= _LONG
+            trips >= LONG
             and any(op.code.effect is Effect.READ for op in stretch.rest)
             and not any(op.regions or op.code.effect is Effect.CHECK for op in stretch.rest)
-            and _LONG * len(stretch.rest) <= _MAX_STAGE
-            and _LONG * sum(max(op.result.scalar.size, 4) for op in loads) <= _MAX_LOADED_BYTES
+            and LONG * len(stretch.rest) <= _MAX_STAGE
+            and LONG * sum(max(op.result.scalar.size, 4) for op in loads) <= _MAX_LOADED_BYTES
         )
         rows, resume = self._rows(loop, stretch, loads) if is_long else [], start
-        for count in (_LONG, _SHORT) if is_long else (_SHORT,):
+        for count in (LONG, _SHORT) if is_long else (_SHORT,):
             stage = self._stage(stretch, count, loads, rows, (start, stop, step), carried)
             initial = [resume, *carried]
             types = [each.type for each in initial]
@@ -177,20 +177,20 @@ class _Batcher(FormulaRewriter):
         self.append(ops.EXIT, [(~condition).value, *results])
 
     def _shared_out(self, load: Op, args: Sequence[Value]) -> list[Formula]:
-        """Each lane's next `_LONG` elements, given the array and the indices of the first."""
+        """Each lane's next `LONG` elements, given the array and the indices of the first."""
         array, *indices = args
         lane = self.formula(self.emit(ops.GLOBAL_ID, attr=0)).to(U32)
         held = []
-        for row in range(_LONG):
-            owner = lane & -_LONG | row
+        for row in range(LONG):
+            owner = lane & -LONG | row
             *outer, last = (self.formula(k).apply(ops.SUBGROUP_SHUFFLE, owner) for k in indices)
-            place = *outer, last + (lane & _LONG - 1).to(last.type)
+            place = *outer, last + (lane & LONG - 1).to(last.type)
             self.location = load.location
             held.append(self.formula(self.emit(ops.LOAD, array, *(k.value for k in place))))
         # Transpose the square by swapping ever smaller blocks across its diagonal.
-        for distance in (_LONG >> k for k in range(1, _LONG.bit_length())):
+        for distance in (LONG >> k for k in range(1, LONG.bit_length())):
             is_upper = (lane & distance).differs(0)
-            for low in (k for k in range(_LONG) if not k & distance):
+            for low in (k for k in range(LONG) if not k & distance):
                 a, b = held[low], held[low | distance]
                 got = a.where(is_upper, b).apply(ops.SUBGROUP_SHUFFLE, lane ^ distance)
                 held[low], held[low | distance] = got.where(is_upper, a), b.where(is_upper, got)

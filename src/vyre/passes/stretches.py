@@ -82,12 +82,11 @@ class Stretch(Rewriter):
         return self.all(region.yields)
 
     def _is_guard(self, branch: Op) -> bool:
-        """Whether it is taken until the index passes a limit, and does nothing from then on."""
+        """Whether it keeps something below a fixed limit, and does nothing past that."""
         orders = (term.made_by(ops.LT, ops.LE) for term in _terms(self[branch.args[0]]))
-        return not branch.regions[1].ops and any(
-            order and (self.slope(order.args[0]) or 0) > 0 == self.slope(order.args[1])
-            for order in orders
-        )
+        slopes = (map(self.slope, order.args) for order in orders if order)
+        is_limit = any(low is not None and low >= 0 and high == 0 for low, high in slopes)
+        return is_limit and not branch.regions[1].ops
 
     def _growth(self, op: Op) -> int | None:
         slopes = [self.slope(arg) for arg in op.args]
@@ -124,7 +123,7 @@ class Copies:
     def test(self) -> Value:
         """Whether every copy passes all the tests."""
         found = (each for test in self._stretch.tests for each in self._conditions(test))
-        return reduce(partial(self._builder.emit, ops.AND), found, TRUE)
+        return reduce(partial(self._builder.emit, ops.AND), [TRUE, *found])
 
     def _conditions(self, test: Op | Value) -> Iterator[Value]:
         b, slope, ends = self._builder, self._stretch.slope, (self.each[0], self.each[-1])

@@ -14,25 +14,27 @@ _MAX_OPERATIONS = 256
 _MAX_GROWTH = 2000
 
 
-def _unrolled_size(region: Region) -> int:
+def _unrolled_size(region: Region, max_trips: int) -> int:
     """The size of `region` with its loops written out; past any budget if one cannot be."""
     size = len(region.ops)
     for op in region.ops:
         trips = constant_range(op) if op.is_loop else range(1)
-        if trips is None or trips[_MAX_TRIPS:] or op.code in (ops.EXIT, ops.LOCAL, ops.BARRIER):
+        if trips is None or trips[max_trips:] or op.code in (ops.EXIT, ops.LOCAL, ops.BARRIER):
             return _MAX_OPERATIONS + 1
-        size += len(trips) * sum(map(_unrolled_size, op.regions))
+        size += len(trips) * sum(_unrolled_size(inner, max_trips) for inner in op.regions)
     return size
 
 
 class _Unroller(Rewriter):
-    growth = 0
+    def __init__(self, max_trips: int) -> None:
+        super().__init__()
+        self.max_trips, self.growth = max_trips, 0
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         trips = constant_range(op)
         if trips is None:
             return super().rewrite(op)
-        size = _unrolled_size(Region((), [op]))
+        size = _unrolled_size(Region((), [op]), self.max_trips)
         if size > _MAX_OPERATIONS or self.growth > _MAX_GROWTH:
             return super().rewrite(op)
         self.growth += len(trips) * len(op.body.ops)
@@ -43,5 +45,5 @@ class _Unroller(Rewriter):
         return carried
 
 
-def unroll_short_loops(kernel: Kernel) -> Kernel:
-    return _Unroller().run(kernel) if kernel.uses(ops.FOR) else kernel
+def unroll_short_loops(kernel: Kernel, max_trips: int = _MAX_TRIPS) -> Kernel:
+    return _Unroller(max_trips).run(kernel) if kernel.uses(ops.FOR) else kernel

@@ -14,7 +14,7 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __cudart_builtin__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static __attribute__((section("vyre_shared")))
 
 struct Parameters;
@@ -65,7 +65,6 @@ inline float flushed(float a) {
 
 extern "C" unsigned long vyre_sim_parameter_bytes() { return sim::size_of<Parameters>(); }
 
-#define LEAVE return
 #define PEEK(T, cell) sim::contended((T *)(cell))
 
 // The generated code always names the whole warp, and counts with a true predicate.

@@ -96,7 +96,29 @@ def waits_for_an_atomic(x: In[i32], culprit: i32, turns: Out[i32]):
         pass
 
 
-@pytest.mark.parametrize("kernel", [waits_at_a_barrier, waits_for_its_warp, waits_for_an_atomic])
+@vy.kernel(workgroup=96)
+def waits_in_nested_loops(x: In[i32], culprit: i32, turns: Out[i32]):
+    """The lane that faults leaves three loops, and its neighbours meet in the outermost."""
+    done, me = vy.shared(i32, 1), vy.local_id()
+    for turn in range(culprit + 3):
+        total = 0
+        for j in range(me % 5 + 1):
+            for k in range(me % 3 + j + 1):
+                if (turn == 2) & (me == culprit):
+                    total += 1 + x[culprit + k - k]
+        if total > 0:
+            done[0] = 1
+        vy.barrier()
+        if vy.subgroup_sum(total) < 0:
+            turns[me] = 1
+        vy.barrier()
+    while done[0] == 0:
+        turns[me] = 1
+
+
+@pytest.mark.parametrize(
+    "kernel", [waits_at_a_barrier, waits_for_its_warp, waits_for_an_atomic, waits_in_nested_loops]
+)
 @pytest.mark.parametrize("culprit", [1, 40, 95])
 def test_a_block_does_not_wait_for_a_thread_that_faulted(either, kernel, culprit):
     turns = np.zeros(96, np.int32)

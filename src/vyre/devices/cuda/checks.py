@@ -33,7 +33,7 @@ class Checks:
                 run = list(group) if effect is Effect.CHECK else []
                 self._runs |= {run[k]: run[k : k + _MAX_RUN] for k in range(0, len(run), _MAX_RUN)}
 
-    def write(self, out: Emitter, op: Op) -> None:
+    def write(self, out: Emitter, op: Op, give_up: str) -> None:
         """Write the whole run that `op` starts, if it starts one."""
         tests = [self._test(out, check) for check in self._runs.get(op, ())]
         if not tests:
@@ -45,7 +45,7 @@ class Checks:
         # Each run has its own exit. With a shared one, warps would not reconverge until the end.
         with out.block(f"if (__builtin_expect({' | '.join(t.failed for t in tests)}, 0))"):
             out.line(f"fail(p.record, p.tag, {', '.join(details)});")
-            out.line("LEAVE;")
+            out.line(give_up)
 
     def _test(self, out: Emitter, op: Op) -> _Test:
         self.sites.append(op)

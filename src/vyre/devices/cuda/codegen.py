@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from vyre.analysis.effects import written_arrays
@@ -9,14 +10,26 @@ from vyre.devices.clike.emitter import Emitter
 from vyre.devices.clike.sites import Site
 from vyre.devices.cuda import abi, prelude
 from vyre.devices.cuda.dialect import Cuda
-from vyre.devices.cuda.tuning import contract_fast_math, gather_checks, register_loops
+from vyre.devices.cuda.registers import launch_bounds, register_loops
+from vyre.devices.cuda.stopping import add_stops
+from vyre.devices.cuda.tuning import contract_fast_math, gather_checks
 from vyre.devices.cuda.widening import widen
 from vyre.errors import Code, LimitError, UnsupportedError
 from vyre.ir.nodes import Kernel
-from vyre.passes.batching import batch_loops
+from vyre.passes.batching import LONG, batch_loops
 from vyre.passes.bytewise import unpack_bytewise
-from vyre.passes.pipeline import optimise
+from vyre.passes.fold import fold
+from vyre.passes.orderings import decide_orderings
+from vyre.passes.pipeline import PASSES, Pass, optimise
+from vyre.passes.range_tests import merge_range_tests
+from vyre.passes.unroll import unroll_short_loops
 from vyre.runtime.variant import Variant
+
+_INSTEAD: dict[Pass, list[Pass]] = {
+    # A loop that makes a whole stretch is left for `batch_loops`.
+    unroll_short_loops: [decide_orderings, fold, partial(unroll_short_loops, max_trips=LONG - 1)]
+}
+_PASSES = [each for step in PASSES for each in _INSTEAD.get(step, [step])]
 
 
 class Generated(NamedTuple):
@@ -32,13 +45,15 @@ def generate(variant: Variant) -> Generated:
     dense = {variant.inlined.params[k] for k in variant.contiguous}
     # `unpack` reads whole words, which might race with a store to their other bytes.
     constant = dense - written_arrays(variant.inlined.body.walk())
-    plain = contract_fast_math(unpack_bytewise(optimise(variant.inlined), constant.__contains__))
-    widened = widen(gather_checks(batch_loops(plain, dense, register_loops(plain))), dense)
-    kernel = widened.kernel
+    plain = unpack_bytewise(optimise(variant.inlined, _PASSES), constant.__contains__)
+    plain = contract_fast_math(plain)
+    batched = batch_loops(plain, dense, register_loops(plain))
+    widened = widen(gather_checks(batched), dense)
+    kernel = add_stops(merge_range_tests(widened.kernel))
 
-    dialect = Cuda(widened, dense)
+    dialect = Cuda(widened._replace(kernel=kernel), dense)
     out = Emitter(kernel, dialect)
-    bounds = f"__launch_bounds__({kernel.workgroup or abi.BLOCK_THREADS})"
+    bounds = f"__launch_bounds__({', '.join(map(str, launch_bounds(kernel)))})"
     with out.block(f'extern "C" __global__ void {bounds} {abi.ENTRY}(const Parameters p)'):
         dialect.prologue(out)
         out.region(kernel.body)

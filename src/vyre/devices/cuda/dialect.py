@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from vyre.devices.clike.emitter import Emitter, Operand
 from vyre.devices.clike.waiting import POLL_PERIOD
-from vyre.devices.cuda import abi, arithmetic
+from vyre.devices.cuda import abi, arithmetic, stopping
 from vyre.devices.cuda.checks import Checks
 from vyre.devices.cuda.memory import Memory
-from vyre.devices.cuda.stopping import Stops
-from vyre.devices.cuda.tuning import register_loops
+from vyre.devices.cuda.registers import register_loops
 from vyre.devices.cuda.widening import Widened
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Op, Value
@@ -30,7 +29,7 @@ class Cuda:
         self._kernel = kernel = widened.kernel
         self._memory = Memory(kernel, dense)
         self.checks = Checks(kernel)
-        self._stops = Stops(kernel)
+        self._met, self._meetings = 0, sum(op.code is stopping.MEET for op in kernel.body.walk())
         self._unrolled = register_loops(kernel)
 
     def forever(self, loop: Op) -> str:
@@ -40,6 +39,8 @@ class Cuda:
         return arithmetic.literal(constant)
 
     def declare(self, name: str, type: ScalarType, value: str, mutable: bool) -> str:
+        if self._meetings:  # C++ allows no jump past a declaration that has a value.
+            return f"{type} {name}; {name} = {value};"
         return f"{'' if mutable else 'const '}{type} {name} = {value};"
 
     def compute(self, code: OpCode, type: ScalarType, args: Sequence[Operand], exact: bool) -> str:
@@ -48,8 +49,10 @@ class Cuda:
     def prologue(self, out: Emitter) -> None:
         self._locate(out)
         out.line("const u32 stopped = __ldg((const u32 *)p.record);")
-        if self._stops.polled:
+        if self._kernel.uses(stopping.POLL):
             out.line("u32 ticks = 0;")
+        if self._meetings:
+            out.line("bool gave_up = false;")
         for k, param in enumerate(self._kernel.params):
             if isinstance(param.type, ScalarType):
                 out.define(param, f"p.arg{k}")
@@ -92,12 +95,32 @@ class Cuda:
         out.define(stop, "(i32)(end < p.width ? end : p.width)")
 
     def before(self, out: Emitter, op: Op) -> None:
-        if op in self._stops.harms:
-            out.line("if (stopped) LEAVE;")
+        pass
 
     def iteration(self, out: Emitter, loop: Op) -> None:
-        if loop in self._stops.polled:
-            out.line(f"if (++ticks % {POLL_PERIOD} == 0 && PEEK(u32, p.record)) LEAVE;")
+        pass
+
+    @property
+    def _give_up(self) -> str:
+        """The next meeting in the text ends the stretch of code that is being written."""
+        return (
+            f"{{ gave_up = true; goto meet{self._met}; }}"
+            if self._met < self._meetings
+            else "return;"
+        )
+
+    def _stop(self, out: Emitter, op: Op) -> None:
+        if op.code is stopping.HEED:
+            out.line(f"if (stopped) {self._give_up}")
+        elif op.code is stopping.POLL:
+            out.line(f"if (++ticks % {POLL_PERIOD} == 0 && PEEK(u32, p.record)) {self._give_up}")
+        else:
+            whole, rest = divmod(self._kernel.workgroup or 0, abi.WARP)
+            lanes = (
+                f"threadIdx.x < {whole * abi.WARP} ? {_WARP} : {(1 << rest) - 1}" if rest else _WARP
+            )
+            out.line(f"meet{self._met}: if (__ballot_sync({lanes}, gave_up)) return;")
+            self._met += 1
 
     def statement(self, out: Emitter, op: Op) -> None:
         match op.code.effect:
@@ -106,10 +129,12 @@ class Cuda:
             case Effect.READ | Effect.WRITE:
                 self._memory.access(out, op)
             case Effect.CHECK:
-                self.checks.write(out, op)
+                self.checks.write(out, op, self._give_up)
+            case Effect.CONTROL:
+                self._stop(out, op)
             case Effect.COLLECTIVE if op.code is ops.BARRIER:
-                counted = f"if (__syncthreads_count(1) != {self._kernel.workgroup}) LEAVE;"
-                out.line(counted if op in self._stops.counted else "__syncthreads();")
+                counted = f"if (__syncthreads_count(1) != {self._kernel.workgroup}) return;"
+                out.line(counted if op.attr == stopping.COUNTED else "__syncthreads();")
             case Effect.COLLECTIVE:
                 self._subgroup(out, op)
             case Effect.ALLOCATE if op.code is ops.LOCAL:
@@ -127,8 +152,6 @@ class Cuda:
         return f"(i32)({'row * gridDim.x + ' * (self._kernel.grid_rank > 1)}blockIdx.x)"
 
     def _subgroup(self, out: Emitter, op: Op) -> None:
-        if op in self._stops.counted:
-            out.line(f"if (__ballot_sync({_WARP}, 1) != {_WARP}) LEAVE;")
         value = out[op.args[0]]
         type = value.type
         carrier = I32 if type.bits < 32 else type

@@ -106,14 +106,15 @@ class Memory:
         out.define(op.result, f"{text} != 0" if type is BOOL else text)
 
     def _address(self, out: Emitter, array: Value, indices: Sequence[Value]) -> str:
+        """The indices have been checked, so they fit 31 bits whatever their type."""
         name, type = self._names[array], array.array
-        narrow = [_index(out, index) for index in indices]
         if not type.is_argument:
-            flat = narrow[0]
-            for index, size in zip(narrow[1:], type.shape[1:], strict=True):
-                flat = f"({flat} * {size} + {index})"
+            flat = _index(out, indices[0])
+            for later, size in zip(indices[1:], type.shape[1:], strict=True):
+                flat = f"({flat} * {size} + {_index(out, later)})"
             return f"{name} + {flat}"
-        last = f" + {narrow.pop()}" if array in self._dense else ""
+        last = f" + {_index(out, indices[-1])}" if array in self._dense else ""
+        narrow = [f"(u32){out[index]}" for index in indices[: -1 if last else None]]
         if not narrow:
             return name + last
         offset = " + ".join(f"{index} * p.{name}_stride{k}" for k, index in enumerate(narrow))
@@ -121,10 +122,9 @@ class Memory:
 
 
 def _index(out: Emitter, index: Value) -> str:
-    """It has been checked, so it fits 31 bits whatever its type.
+    """A checked index with its constant term last, where it becomes part of the load or store.
 
-    A constant term is added last, in 64 bits, where it becomes part of the load or store. The sum
-    cannot have wrapped, as it would then be negative.
+    That sum is in 64 bits. The narrow one cannot have wrapped, as it would then be negative.
     """
     terms, offset, pending = [], 0, [index]
     for term in pending:

@@ -10,10 +10,7 @@ typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
 typedef unsigned long long u64; typedef float f32; typedef double f64;
 #define INLINE static __device__ __forceinline__
 struct Fault { u32 site, tag; u64 index; i64 length; };
-// With `return`, the assembler may hold a thread until its warp comes together again, and the rest
-// of the warp may be waiting for it at a barrier.
 #ifdef __CUDA_ARCH__
-#define LEAVE do { asm volatile("exit;"); return; } while (0)
 #define PEEK(T, cell) (*(volatile T *)(cell))
 #endif
 """

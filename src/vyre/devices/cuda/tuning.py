@@ -4,16 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from vyre.analysis.effects import constant_range
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Kernel, Op, Region, Value
+from vyre.ir.nodes import Kernel, Op, Region, Value
 from vyre.ir.ops import Effect
 from vyre.ir.rewriter import Rewriter
-from vyre.ir.types import ArrayType
-
-# A thread has 255 registers of 4 bytes.
-_REGISTER_BYTES = 512
-_MAX_UNROLLED = 12_000
 
 
 class _Contractor(Rewriter):
@@ -33,40 +27,6 @@ def contract_fast_math(kernel: Kernel) -> Kernel:
     if not any(op.attr == "fast" for op in kernel.body.walk()):
         return kernel
     return _Contractor().run(kernel)
-
-
-def register_loops(kernel: Kernel) -> set[Op]:
-    """The loops to write out in full, so that a small local array can live in registers.
-
-    For that, every index into the array has to become a constant.
-    """
-    # For each value that is a constant once some loops are written out, those loops.
-    needs: dict[Value, frozenset[Op]] = {}
-    wanted: dict[Value, set[Op] | None] = {}
-
-    def loops_of(values: Sequence[Value]) -> frozenset[Op] | None:
-        varying = [value for value in values if not isinstance(value, Const)]
-        if all(value in needs for value in varying):
-            return frozenset().union(*(needs[value] for value in varying))
-        return None
-
-    for op in kernel.body.walk():
-        array = op.args[0].type if op.args else None
-        if (trips := constant_range(op)) and not trips[_REGISTER_BYTES:]:
-            needs[op.body.params[0]] = frozenset([op])
-        elif op.code.meaning and (loops := loops_of(op.args)) is not None:
-            needs[op.result] = loops
-        elif op.code.effect in (Effect.READ, Effect.WRITE) and isinstance(array, ArrayType):
-            if array.space == "local" and array.nbytes <= _REGISTER_BYTES:
-                known, loops = wanted.setdefault(op.args[0], set()), loops_of(op.indices)
-                wanted[op.args[0]] = None if known is None or loops is None else known | loops
-    found = {loop for loops in wanted.values() for loop in loops or ()}
-
-    def size(region: Region) -> int:
-        copies = ((op, len(constant_range(op) or ()) if op in found else 1) for op in region.ops)
-        return sum(1 + count * sum(map(size, op.regions)) for op, count in copies)
-
-    return found if found and size(kernel.body) <= _MAX_UNROLLED else set()
 
 
 class _Sorter(Rewriter):
