@@ -1,11 +1,14 @@
 """The kernels that a GPU gets, on devices that are quick or that report races."""
 
+import itertools
+
 import numpy as np
 import pytest
-from library_cases import around, assert_same, compose, maps, sample
+from library_cases import around, assert_same, compose, composed, maps, sample
 
 import vyre as vy
 from vyre.api.tracer import Tracer
+from vyre.conform.large import orders
 
 
 @pytest.fixture
@@ -42,6 +45,32 @@ def test_scans_keep_their_order_and_their_roundings(as_on_a_gpu):
         assert_same(composed, vy.ops.accumulate(compose, m))
 
 
+@pytest.mark.parametrize("keys, values", [("u4", None), ("f8", "u1"), ("i1", "i4")])
+def test_sweeps_sort_stably(cuda, keys, values):
+    for size in (0, 1, 33, 3840, 7679, 7681, 50_001):
+        k = sample(keys, size)
+        if values is None:
+            assert_same(vy.ops.sort(k), np.sort(k))
+            assert_same(vy.ops.sort(k % 300 + 7), np.sort(k % 300 + 7))
+            continue
+        v, order = sample(values, size, seed=1), np.argsort(k, kind="stable")
+        for found, expected in zip(vy.ops.sort_by_key(k, v), (k[order], v[order]), strict=True):
+            assert_same(found, expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_scan_in_one_pass_has_the_roundings_of_the_others(cuda, dtype):
+    for size in (0, 1, 255, 257, 8192, 8193, 65_536, 65_537, 140_000):
+        x = np.random.default_rng(size).standard_normal(size).astype(dtype)
+        assert_same(vy.ops.cumsum(x), orders.cumsum(x))
+
+
+def test_a_scan_in_one_pass_keeps_its_operands_in_order(cuda):
+    m = maps(140_000)
+    expected = np.array(list(itertools.accumulate(m.tolist(), composed)), np.uint32)
+    assert_same(vy.ops.accumulate(compose, m), expected)
+
+
 def kept_and_counted(a):
     return *vy.ops.compress(a % 3 == 0, a, capacity=a.size), vy.ops.bincount(a % 7, length=7)
 
@@ -68,7 +97,7 @@ def test_each_kind_of_device_gets_its_own_kernels(cuda):
     for device in (cuda, vy.device("cpu"), cuda):
         with device, vy.profile() as profile:
             assert_same(program(a), np.cumsum(a))
-        assert any("squares" in entry.name for entry in profile.entries) == (device is cuda)
+        assert any("_scan_tiles" in entry.name for entry in profile.entries) == (device is cuda)
 
 
 def test_an_artifact_for_gpus_alone_has_their_kernels_and_runs_anywhere():
@@ -86,4 +115,4 @@ def test_a_resident_graph_decides_the_device_and_so_the_kernels(cuda):
         assert np.asarray(program(g, np.int32([0]))).tolist() == [0, 1, 3]
         with pytest.raises(vy.ArgumentError, match=r"\.to\('cpu'\)"):
             program(g, cpu.array(np.int32([0])))
-    assert any("squares" in entry.name for entry in profile.entries)
+    assert any("_scan_tiles" in entry.name for entry in profile.entries)

@@ -6,6 +6,7 @@ import pytest
 from library_cases import TYPES, around, assert_same, compose, composed, latest, maps, sample
 
 import vyre as vy
+from vyre.conform.large import orders
 
 IDENTITY = 1 << 16
 
@@ -32,6 +33,11 @@ def test_float_sums_have_one_order_on_every_device(device):
         expected.extend(np.cumsum(np.r_[carry, run])[1:])
         carry += np.cumsum(run)[-1]
     assert_same(vy.ops.cumsum(a), np.array(expected))
+
+
+def test_float_sums_have_that_order_on_every_level():
+    a = np.random.default_rng(0).standard_normal(2**24 + 140_000, np.float32)
+    assert_same(vy.ops.cumsum(a), orders.cumsum(a))
 
 
 def test_a_scan_does_not_swap_its_operands(host_device):

@@ -19,7 +19,7 @@ from vyre.api.targets import resolve
 from vyre.api.trace.captures import captured_by
 from vyre.api.trace.expressions import as_scalar
 from vyre.api.trace.values import Symbol, TracedArray
-from vyre.api.tracer import Tracer, tracing
+from vyre.api.tracer import Kind, Tracer, tracing
 from vyre.errors import ArgumentError, Code, CompileError, brief
 from vyre.frontend.annotations import Spec, interpret
 from vyre.frontend.source import Source
@@ -43,6 +43,11 @@ class _Trace:
     held: Sequence[Any] = field(repr=False)
 
 
+def _kind_of(values: Sequence[Any]) -> Kind:
+    homes = (value.device for value in values if isinstance(value, Array))
+    return Kind.of(next(homes, None) or registry.current()[0])
+
+
 class Program:
     """Call it like the function that it was made of."""
 
@@ -51,7 +56,7 @@ class Program:
         self._source = source
         self._traces: Lru[Hashable, _Trace] = Lru(64)
         self._repeats = Repeats()
-        self._is_scheduled = False  # If so, CPUs and GPUs each have traces of their own.
+        self._is_scheduled = False  # If so, each kind of device has traces of its own.
 
     def __repr__(self) -> str:
         return f"<vyre program {self._source.name}>"
@@ -124,26 +129,29 @@ class Program:
         return Checked(trace.runner, call, trace.runner.bind(call), trace.guards, places)
 
     def _traced(
-        self, args: Sequence[Any], keywords: dict[str, Any], only_gpus: bool = False
+        self,
+        args: Sequence[Any],
+        keywords: dict[str, Any],
+        kind_for: Callable[[Sequence[Any]], Kind] = _kind_of,
     ) -> tuple[_Trace, list[Any]]:
         pairs = [classify(*named) for named in self._named(args, keywords)]
         parameters, values = [p for p, _ in pairs], [value for _, value in pairs]
         constants = [value for p, value in pairs if p.kind == "constant"]
         key = tuple(parameters), fingerprint(tuple(constants))
-        trace = self._traces.get((key, self._is_scheduled and (only_gpus or _on_gpu(values))))
+        trace = self._traces.get((key, self._is_scheduled and kind_for(values)))
         guards = None if trace is None else refreshed(trace.guards)
         if trace is None or guards is None:
-            is_gpu = only_gpus or _on_gpu(values)
-            graph, guards, held = self._trace(parameters, values, is_gpu)
+            kind = kind_for(values)
+            graph, guards, held = self._trace(parameters, values, kind)
             trace = _Trace(Runner(graph, Budget()), guards, held)
-            self._traces.put((key, self._is_scheduled and is_gpu), trace, leaves(constants))
+            self._traces.put((key, self._is_scheduled and kind), trace, leaves(constants))
         trace.guards = guards
         return trace, [*values, *trace.held]
 
     def _trace(
-        self, parameters: Sequence[Parameter], values: Sequence[Any], is_gpu: bool
+        self, parameters: Sequence[Parameter], values: Sequence[Any], kind: Kind
     ) -> tuple[Graph, list[Guard], list[Any]]:
-        tracer, stand_ins = Tracer(len(parameters), is_gpu), list(values)
+        tracer, stand_ins = Tracer(len(parameters), kind), list(values)
         for k, p in enumerate(parameters):
             if p.kind == "scalar":
                 stand_ins[k] = Symbol(tracer, tracer.term("argument", k), KINDS[p.form], p.type)
@@ -159,7 +167,9 @@ class Program:
             raise too_deep() from None
         finally:
             tracing.reset(token)
-        self._is_scheduled |= tracer.is_scheduled
+        if tracer.kind != kind and kind in tracer.suits:  # A resident graph has settled the device.
+            return self._trace(parameters, values, tracer.kind)
+        self._is_scheduled |= bool(tracer.suits)
         held = [array for array, _ in tracer.held.values()]
         hidden = (Parameter("a graph", "array", a.element, a.ndim) for _, a in tracer.held.values())
         tables = (*parameters, *hidden), tuple(tracer.terms), tuple(tracer.tensors)
@@ -172,11 +182,6 @@ class Program:
         tracer.watch(captured_by(self._source.function))
         keywords = dict(zip(named, values[count:], strict=True))
         return self._source.function(*values[:count], **keywords)
-
-
-def _on_gpu(values: Sequence[Any]) -> bool:
-    homes = (value.device for value in values if isinstance(value, Array))
-    return (next(homes, None) or registry.current()[0]).capabilities.is_gpu
 
 
 def _passed_on(tracer: Tracer, name: str, value: Any, spec: Spec | None) -> Any:
@@ -230,8 +235,9 @@ def compile(
         fix = "write, for example, budget=vy.Budget(candidates=64)."
         raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(budget)} is not a budget", fix)
     resolved = resolve(targets)
-    on_gpus = {target.is_gpu for target in resolved.values()}
-    trace, values = program._traced(args, {}, only_gpus=on_gpus == {True})
+    only_gpus = {target.is_gpu for target in resolved.values()} == {True}
+    # An artifact runs on any device, so its workgroups never wait for each other.
+    trace, values = program._traced(args, {}, lambda v: Kind(only_gpus or _kind_of(v).is_gpu))
     traced = trace.runner
     if len(values) > len(program._named(args, {})):
         message = f"{traced.graph.name} queries a graph, which an artifact cannot hold"

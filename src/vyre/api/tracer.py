@@ -24,6 +24,7 @@ from vyre.planner.graph import MAX_STEPS, Node, Tensor
 from vyre.planner.terms import Term
 from vyre.runtime.arguments import checked_element
 from vyre.runtime.array import Array
+from vyre.runtime.device import Device
 
 _MAX_AXES = 64  # As in NumPy.
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -40,11 +41,22 @@ def _is_internal(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_PACKAGE) or module.startswith("numpy.")
 
 
+class Kind(NamedTuple):
+    """All that a trace may know of its device, as its capabilities have it."""
+
+    is_gpu: bool
+    keeps_running: bool = False
+
+    @staticmethod
+    def of(device: Device) -> Kind:
+        return Kind(device.capabilities.is_gpu, device.capabilities.keeps_running)
+
+
 class Tracer:
-    def __init__(self, arguments: int, is_gpu: bool) -> None:
+    def __init__(self, arguments: int, kind: Kind) -> None:
         self._arguments = arguments
-        self._is_gpu = is_gpu
-        self.is_scheduled = False  # Whether the graph suits one kind of device.
+        self._kind = kind
+        self.suits: set[Kind] = set()  # The kinds of device for which work has been divided.
         # The arrays that follow the function's own arguments in every call, and their stand-ins.
         self.held: dict[int, tuple[Any, TracedArray]] = {}
         self.terms: list[Term] = []
@@ -72,11 +84,19 @@ class Tracer:
 
     # What the graph depends on.
 
+    @property
+    def kind(self) -> Kind:
+        homes = (array.device for array, _ in self.held.values() if isinstance(array, Array))
+        return next(map(Kind.of, homes), self._kind)
+
     def for_gpu(self) -> bool:
         """Whether to divide work as a GPU wants it. No result may depend on the answer."""
-        self.is_scheduled = True
-        homes = (array.device for array, _ in self.held.values() if isinstance(array, Array))
-        return next((home.capabilities.is_gpu for home in homes), self._is_gpu)
+        self.suits.add(self.kind)
+        return self.kind.is_gpu
+
+    def may_wait(self) -> bool:
+        """Whether a workgroup may wait for one that has started. No result may depend on it."""
+        return self.for_gpu() and self.kind.keeps_running
 
     def watch(self, guards: Sequence[Guard]) -> None:
         for guard in guards:

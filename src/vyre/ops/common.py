@@ -20,6 +20,11 @@ def for_gpu() -> bool:
     return bool(tracing.get().for_gpu())
 
 
+def may_wait() -> bool:
+    """Whether the program being traced is for a device with `Capabilities.keeps_running`."""
+    return bool(tracing.get().may_wait())
+
+
 def runs(count: Any, length: Any) -> Any:
     """How many runs of `length` cover `count` elements."""
     return (count + length - 1) // length

@@ -1,11 +1,8 @@
-"""Prefix scans, in one order that no device or thread count can change.
+"""Prefix scans, in the order of scan_order.py.
 
-Each run of 256 elements is folded from the left. The runs' totals are scanned in the same way, and
-each run is then scanned from the total of those before it. No step swaps its operands or needs an
-identity, so the operator has only to be associative.
-
-A GPU keeps that order, but passes 32 runs through shared memory together, a square at a time, so
-that neighbouring lanes load and store neighbouring elements.
+One pass over the input folds its runs, and another scans them. On a GPU they take 32 runs through
+shared memory together, a square at a time, so that neighbouring lanes load and store neighbouring
+elements. Where workgroups may wait for each other, scan_tiles.py needs only one pass.
 """
 
 from __future__ import annotations
@@ -18,12 +15,11 @@ from vyre.api.temporaries import empty
 from vyre.frontend.annotations import In, Out, i64, u64
 from vyre.frontend.intrinsics import barrier, global_id, group_id, local_id, shared
 from vyre.frontend.source import Helper, func
+from vyre.ops import scan_tiles
 from vyre.ops.arguments import flat, operator, vector
-from vyre.ops.common import Static, for_gpu, own_run, runs
+from vyre.ops.common import Static, for_gpu, may_wait, own_run, runs
+from vyre.ops.scan_order import LEVELS, RUN, carry_of, last_before
 
-RUN = 256
-# Sizes are symbolic, so the depth is fixed. It leaves one invocation 1/65,536 of the elements.
-_LEVELS = 2
 _SIDE = 32
 
 
@@ -47,26 +43,36 @@ def _fold_runs(op: Static, a: In[Any], totals: Out[Any]) -> None:
 
 
 @func
-def _scan_from(op: Any, total: Any, a: Any, result: Any, start: int, end: int) -> None:
+def _scan_from(op: Any, total: Any, a: Any, result: Any, start: int, end: int) -> Any:
     result[start] = total
     for k in range(start + 1, end):
         total = op(total, result.dtype(a[k]))
         result[k] = total
+    return total
 
 
 @kernel
-def _scan_runs(op: Static, a: In[Any], carries: In[Any], result: Out[Any]) -> None:
+def _scan_level(op: Static, totals: In[Any], running: Out[Any], above: Out[Any]) -> None:
+    start, end = own_run(len(totals), RUN)
+    above[global_id()] = _scan_from(op, totals[start], totals, running, start, end)
+
+
+@func
+def _carry(op: Any, low: Any, middle: Any, top: Any) -> Any:
+    run = global_id()
+    running = low[last_before(run, 0)], middle[last_before(run, 1)], top[last_before(run, 2)]
+    return carry_of(op, run, running)
+
+
+@kernel
+def _scan_runs(
+    op: Static, a: In[Any], low: In[Any], middle: In[Any], top: In[Any], result: Out[Any]
+) -> None:
     start, end = own_run(len(a), RUN)
     first = result.dtype(a[start])
     if start > 0:
-        first = op(carries[global_id() - 1], first)
+        first = op(_carry(op, low, middle, top), first)
     _scan_from(op, first, a, result, start, end)
-
-
-@kernel
-def _scan_alone(op: Static, a: In[Any], result: Out[Any]) -> None:
-    if len(a) > 0:
-        _scan_from(op, a[0], a, result, 0, len(a))
 
 
 @func
@@ -102,9 +108,12 @@ def _fold_squares(op: Static, a: In[Any], totals: Out[Any]) -> None:
 
 
 @kernel(workgroup=_SIDE)
-def _scan_squares(op: Static, a: In[Any], carries: In[Any], result: Out[Any]) -> None:
-    square, run = shared(result.dtype, (_SIDE, _SIDE + 1)), global_id()
-    total = carries[min(max(run - 1, 0), len(carries) - 1)]
+def _scan_squares(
+    op: Static, a: In[Any], low: In[Any], middle: In[Any], top: In[Any], result: Out[Any]
+) -> None:
+    square, run, total = shared(result.dtype, (_SIDE, _SIDE + 1)), global_id(), result.dtype(0)
+    if 0 < run < len(low):
+        total = _carry(op, low, middle, top)
     start = group_id() * _SIDE * RUN
     left = len(a) - start
     for column in range(0, min(left, RUN), _SIDE):
@@ -126,15 +135,17 @@ def run_totals(op: Helper, a: Any, dtype: Any) -> Any:
     return totals
 
 
-def scan(op: Helper, a: Any, dtype: Any, levels: int = _LEVELS) -> Any:
+def scan(op: Helper, a: Any, dtype: Any) -> Any:
     """The inclusive scan of a program's array, with its elements converted to `dtype`."""
-    result = empty(a.size, dtype)
-    if levels == 0:
-        _scan_alone[1](op, a, result)
-    else:
-        totals = run_totals(op, a, dtype)
-        carries = scan(op, totals, dtype, levels - 1)
-        _over_runs(_scan_runs, _scan_squares, totals.size)(op, a, carries, result)
+    if may_wait():
+        return scan_tiles.scan(op, a, dtype)
+    result, totals, levels = empty(a.size, dtype), run_totals(op, a, dtype), []
+    for _ in range(LEVELS):
+        levels.append(empty(totals.size, dtype))
+        above = empty(runs(totals.size, RUN), dtype)
+        _scan_level[above.size](op, totals, levels[-1], above)
+        totals = above
+    _over_runs(_scan_runs, _scan_squares, levels[0].size)(op, a, *levels, result)
     return result
 
 

@@ -16,7 +16,8 @@ from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
 from vyre.ops.arguments import checked, integers, operator, refuse, vector
 from vyre.ops.common import Static
-from vyre.ops.scans import RUN, run_totals
+from vyre.ops.scan_order import RUN
+from vyre.ops.scans import run_totals
 
 
 @func

@@ -10,9 +10,9 @@ from vyre.api.temporaries import empty
 from vyre.errors import Code, brief
 from vyre.frontend.annotations import Out, i32, i64, u8
 from vyre.frontend.intrinsics import global_id
-from vyre.ops import radix_tiles, sample_sort
+from vyre.ops import radix_sweeps, radix_tiles, sample_sort
 from vyre.ops.arguments import array, checked, flat, refuse, vector
-from vyre.ops.common import Static, for_gpu
+from vyre.ops.common import Static, for_gpu, may_wait
 from vyre.ops.radix import Pairs
 
 
@@ -21,7 +21,8 @@ def in_order(keys: Any, values: Any = None) -> Pairs:
     paired = values is not None
     given = Pairs(keys, values if paired else empty(0, u8))
     result, spare = (Pairs(*(empty(a.size, a.dtype) for a in given)) for _ in range(2))
-    (radix_tiles if for_gpu() else sample_sort).sort_pairs(given, result, spare, paired)
+    method = radix_sweeps if may_wait() else radix_tiles if for_gpu() else sample_sort
+    method.sort_pairs(given, result, spare, paired)
     return result
 
 

@@ -44,6 +44,9 @@ class Capabilities:
     is_gpu: bool = False
     # An interpreter or an emulator is never chosen unless it is named.
     is_emulated: bool = False
+    # Whether a workgroup that has started keeps running while others wait for it. The library
+    # then also counts on 48 KiB of shared memory, workgroups of 512 and atomics of 64 bits.
+    keeps_running: bool = False
 
 
 class Executable(ABC):

@@ -28,9 +28,13 @@ def reduce(a: Any) -> Any:
     return _folded(a, 128)
 
 
-def cumsum(a: Any, levels: int = 2) -> Any:
-    if levels == 0:
-        return a.cumsum()
+def cumsum(a: Any) -> Any:
     runs = _blocks(a, 256)
-    runs[1:, 0] += cumsum(runs.cumsum(1)[:, -1], levels - 1)[:-1]
+    totals, before = runs.cumsum(1)[:, -1], []
+    for _ in range(3):
+        running = _blocks(totals, 256).cumsum(1)
+        before.append(np.insert(running[:, :-1], 0, -0.0, axis=1).ravel())
+        totals = running[:, -1]
+    run = np.arange(len(runs))
+    runs[:, 0] += before[2][run >> 16] + before[1][run >> 8] + before[0][run]
     return runs.cumsum(1).ravel()[: len(a)]

@@ -35,6 +35,7 @@ class CudaBackend(Backend):
             pool_bytes=min(gpu.memory_bytes // 16, 1 << 30),
             runs_scripts=True,
             is_gpu=True,
+            keeps_running=True,
         )
         self.run = self._queue.run  # type: ignore[method-assign]  # One call fewer for a launch.
 
