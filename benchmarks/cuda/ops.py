@@ -47,7 +47,14 @@ def _sums(name: str, run: Run) -> Iterator[Prepared]:
         fold = partial(vy.ops.reduce, _plus, identity=0)
         yield from _beside_cub("reduce with a user's addition, f32", name, numbers, run, fold)
     else:
-        yield from _beside_cub("cumsum, i32", name, numbers.astype(np.int32), run)
+        yield from _beside_cub("cumsum, i32", name, numbers[:_SORTED].astype(np.int32), run)
+
+
+def _count_with_atomics(xp: Any, x: Any) -> Any:
+    """CuPy's `bincount` is CUB's, which wants a copy of all the bins for each block."""
+    counts = xp.zeros(int(x.max()) + 1, np.uint64)
+    xp.add.at(counts, x, 1)
+    return counts.view(np.int64)
 
 
 def _waiting(name: str, size: int, run: Run) -> Iterator[Prepared]:
@@ -55,7 +62,8 @@ def _waiting(name: str, size: int, run: Run) -> Iterator[Prepared]:
     case = CASES[name]
     inputs = case.inputs(size)
     our = sides.ours(partial(case.run, vy.ops), *inputs)
-    makers = {"CuPy": partial(sides.with_cupy, case.run, *inputs)}
+    theirs = _count_with_atomics if name == "bincount_wide" else case.run
+    makers = {"CuPy": partial(sides.with_cupy, theirs, *inputs)}
     if peers := (yield from sides.agreeing(name, our, makers)):
         title = f"{name.partition('_')[0]}, {case.data}, {size:,}"
         yield partial(sides.with_the_host, title, our.call, {"CuPy": peers["CuPy"].call}, run)

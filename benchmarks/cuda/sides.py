@@ -9,7 +9,7 @@ import numpy as np
 
 import vyre as vy
 from benchmarks.cuda import Missing
-from benchmarks.cuda.timing import copy_seconds, device_seconds, host_seconds
+from benchmarks.cuda.timing import Waits, copy_seconds, device_seconds, host_seconds
 from benchmarks.rows import Row, beside, speed
 from benchmarks.suite import Run, WrongResult
 
@@ -24,8 +24,12 @@ class Side(NamedTuple):
     def result(self) -> Any:
         return self.fetch(self.call())
 
-    def seconds(self, run: Run) -> float:
-        return device_seconds(self.call, self.stream, run)
+    def seconds(self, run: Run) -> tuple[float, str]:
+        """The device's time, or else the whole call's, with the words that say so."""
+        try:
+            return device_seconds(self.call, self.stream, run), ""
+        except Waits:
+            return host_seconds(self.call, run), ", with the host"
 
 
 def placed(args: Sequence[Any], upload: Callable[[Any], Any]) -> list[Any]:
@@ -78,8 +82,9 @@ def on_the_device(
     work: str, our: Side, peers: Mapping[str, Side], at_least: float | None, run: Run
 ) -> Row:
     """The target is for the quickest peer."""
-    times = sorted((side.seconds(run), peer) for peer, side in peers.items())
-    return beside(work, our.seconds(run), {peer: taken for taken, peer in times}, at_least)
+    times = sorted((*side.seconds(run), peer) for peer, side in peers.items())
+    ours, how = our.seconds(run)
+    return beside(work + how, ours, {peer + how: taken for taken, how, peer in times}, at_least)
 
 
 def with_the_host(
@@ -90,5 +95,6 @@ def with_the_host(
 
 
 def bandwidth(work: str, our: Side, moved: int, run: Run) -> Row:
-    times = our.seconds(run) / moved, {"a copy": copy_seconds(moved, run) / moved}
-    return beside(f"Bandwidth of {work}", *times, STREAMING, speed)
+    (ours, how), copy = our.seconds(run), copy_seconds(moved, run)
+    costs = ours / moved, {"a copy": copy / moved}
+    return beside(f"Bandwidth of {work}{how}", *costs, STREAMING, speed)

@@ -16,6 +16,10 @@ _DELAY_BYTES = 256 << 20
 _DELAYS = 16, 64, 256
 
 
+class Waits(Exception):
+    """The call waits for the device, so its time there cannot be told from the host's."""
+
+
 def _allocate(size: int, stack: ExitStack) -> int:
     address = call("cuMemAlloc", size)
     stack.callback(call, "cuMemFree", address)
@@ -63,7 +67,7 @@ def device_seconds(launch: Callable[[], object], stream: int, run: Run) -> float
             times = [batch(fills) for _ in run.repeats(_RUNS)]
             if times.count(None) <= len(times) // 2:
                 return min(each for each in times if each is not None)
-    raise RuntimeError("the host could not get ahead of the GPU, so this call must wait for it")
+    raise Waits("the host could not get ahead of the GPU")
 
 
 def copy_seconds(moved: int, run: Run) -> float:

@@ -85,7 +85,7 @@ def _nbody(rng: Generator, size: int) -> Workload:
 
 
 def _saxpy(rng: Generator, size: int) -> Workload:
-    n = (101, 1 << 25, 1 << 27)[size]
+    n = (101, 1 << 25, 1 << 26)[size]
     inputs = 2.0, _uniform(rng, -1, 1, n), _uniform(rng, -1, 1, n)
     return Workload(f"{n:,} elements", n, inputs, np.zeros(n, np.float32))
 

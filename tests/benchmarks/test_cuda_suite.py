@@ -40,6 +40,7 @@ def test_the_sides_agree_and_a_wrong_result_stops_the_run():
     assert [row.target for row in rows.values()].count("at least 0.95x") == 10
     assert rows["Bandwidth of stencil"].target == "at least 0.9x"
     assert (rows["sum, f32, 5,001"].peer, rows["sum, f32, 5,001"].target) == ("CuPy", "")
+    assert rows["A matrix product, f32, 19 x 19"].target == "at least 0.7x"
     assert rows["rmat: sssp, with the host"].peer == "CuPy"
     assert any("seeded random words" in each for each in found)
     throughput.raw_kernel = lambda name: lambda *launch: None
