@@ -18,7 +18,7 @@ namespace sim {
 namespace {
 
 enum { SECTOR = 32, WIDEST = 16, BANKS = 32, BANK = 4, MAX_DEPTH = 32, MAX_SITES = 1 << 16 };
-enum Kind : char { LOAD, STORE, ATOMIC, SHARED, ROUND };
+enum Kind : char { LOAD, STORE, SHARED, ROUND };
 
 // Traffic in counting.py has the same fields.
 struct {
@@ -61,8 +61,7 @@ struct Frame {
 struct Log {
   struct { Frame *at; Word call, last; } frames[MAX_DEPTH];
   int depth;
-  int atomic_depth;  // Of the frame of an atomic that is in progress, or 0.
-  bool has_logged_atomic;
+  enum { NONE, ANNOUNCED, LOGGED } atomic;
   List<Event> events;
 } logs[MAX_THREADS];
 
@@ -99,7 +98,6 @@ Log &log_within(Frame *frame) {
     const auto &top = log.frames[log.depth];
     if (top.at == frame && top.call == frame->return_address) return log;
     if (top.at > frame) break;
-    if (log.depth == log.atomic_depth) log.atomic_depth = 0;
   }
   log.frames[log.depth].last = frame->return_address;
   require(++log.depth < MAX_DEPTH, "calls are too deep to count");
@@ -111,14 +109,17 @@ void note_access(const char *address, Word bytes, Kind kind, const Frame *hook) 
   if (address >= stacks && address < stacks + count * (long)STACK_BYTES) return;
   Log &log = log_within(hook->caller);
   const Word code = hook->return_address;
-  // An atomic of fibers.h calls `contended`, and then reads and writes its cell several times.
-  if (address == (char *)&atomics) log.atomic_depth = log.depth - 1, log.has_logged_atomic = false;
+  // An atomic of fibers.h bumps this counter, and then reads its cell several times and writes it.
+  if (address == (char *)&atomics) log.atomic = Log::ANNOUNCED;
   const bool is_shared = address >= __start_vyre_shared && address < __stop_vyre_shared;
   if (address == parameters || (address >= __ehdr_start && address < _end && !is_shared)) return;
-  if (log.atomic_depth) {
-    if (log.has_logged_atomic) return;
-    log.has_logged_atomic = true, kind = ATOMIC;
+  if (log.atomic == Log::LOGGED) {
+    if (Event &last = log.events.items[log.events.size - 1]; last.address == (Word)address) {
+      if (kind == STORE) last.kind = is_shared ? SHARED : STORE, log.atomic = Log::NONE;
+      return;
+    }
   }
+  log.atomic = log.atomic == Log::ANNOUNCED ? Log::LOGGED : Log::NONE;
   log.frames[log.depth].last = code;
   for (Word done = 0; done < bytes; done += WIDEST) {
     const char part = bytes - done < WIDEST ? bytes - done : WIDEST;
@@ -204,7 +205,7 @@ void count_block() {
   totals.launches += !(blockIdx.x | blockIdx.y | blockIdx.z);
   for (unsigned k = 0; k < count; k += WARP) replay(logs + k, count - k < WARP ? count - k : WARP);
   for (unsigned k = 0; k < count; k++)
-    logs[k].events.size = logs[k].depth = logs[k].atomic_depth = 0;
+    logs[k].events.size = logs[k].depth = 0, logs[k].atomic = Log::NONE;
   totals.loaded += SECTOR * take_distinct(loaded), totals.stored += SECTOR * take_distinct(stored);
 }
 

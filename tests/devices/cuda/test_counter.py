@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from devices.cuda import counting, sass, simulate
 
-from vyre.devices.cuda import nvrtc
+from vyre.devices.cuda import nvrtc, prelude
 
 pytest.importorskip("cuda.bindings.nvrtc", reason="needs the cuda extra")
 
@@ -22,6 +22,7 @@ SHAPES = {
     "((char *)x)[i] = 1;": (1, 1, 1),
     "const Four v = ((Four *)x)[i]; ((Four *)x)[32 + i] = v;": (2, 32, 32),
     "keep = atomicMax(x + 2 * i, 1u);": (1, 8, 4),
+    "keep = PEEK(unsigned, x); x[32 + i] = 0;": (2, 5, 5),
     "if (i % 2) keep = x[i]; else x[32 + i] = 0;": (2, 8, 4),
     # Each lane loads once, but in one of four rounds.
     "for (unsigned k = 0; k < p.four; k++) if (i % 4 == k) keep += x[i];": (4, 16, 4),
@@ -31,7 +32,7 @@ SHAPES = {
 }
 SHARED = {"keep = tile[i];": 1, "keep = tile[2 * i];": 2, "tile[32 * i] = 0;": 32}
 CASES = "\n".join(f"case {k}: {{ {text} }} break;" for k, text in enumerate([*SHAPES, *SHARED]))
-SOURCE = f"""
+SOURCE = f"""{prelude.TYPES}
 struct alignas(16) Four {{ unsigned a, b, c, d; }};
 struct Parameters {{ unsigned *x, shape, four; }};
 extern "C" __global__ void vyre_kernel(const Parameters p) {{
@@ -63,6 +64,11 @@ def test_lanes_share_a_request_only_where_they_run_together(text):
 def test_lanes_take_turns_at_a_bank(text):
     found = traffic(text)
     assert (found.waves, found.ideal_waves, found.requests) == (SHARED[text], 1, 0)
+
+
+def test_an_atomic_is_one_store():
+    found = traffic("keep = atomicMax(x + 2 * i, 1u);")
+    assert (found.loaded, found.stored) == (0, 256)
 
 
 def test_a_sector_is_moved_once_for_each_block():
