@@ -12,7 +12,8 @@ from devices.cuda import counting, hot_calls, planted_calls, stand_in
 from devices.cuda.counting import Counts
 
 # A cell is a range, a number, or - for no limit. An array that seems to be read less than once
-# means that the counter has missed accesses.
+# means that the counter has missed accesses. The sort reads its keys for their bounds, for their
+# counts, and in each of four passes.
 BUDGETS = """
 call           sectors reads  moved  request banks width flight registers local launches waits
 saxpy          ..1.1   1..1.1 1..1.1 320..   ..1.1 16    32..   ..40      0     1        0
@@ -21,6 +22,8 @@ fused_chain    ..1.1   1..1.1 1..1.1 320..   ..1.1 16    32..   ..40      0     
 fused_sum      ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
 sum            ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
 reduce         ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
+cumsum         ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..2      0
+sort           ..1.3   4..6.8 4..6.3 100..   ..2.2 4..   32..   ..85      0     ..14     0
 """
 
 
