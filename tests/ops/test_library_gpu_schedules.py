@@ -84,6 +84,15 @@ def test_compaction_and_counting(as_on_a_gpu):
         assert_same(bins, np.bincount(a % 7, minlength=7))
 
 
+@pytest.mark.parametrize("bins", [1, 3583, 3584])
+def test_counting_on_both_sides_of_what_fits_shared_memory(cuda, bins):
+    x = sample("u4", 40_000) % bins
+    assert_same(vy.ops.bincount(x, length=bins), np.bincount(x, minlength=bins))
+    x[-1] = bins
+    with pytest.raises(vy.ArgumentError, match="negative or too large"):
+        vy.ops.bincount(x, length=bins)
+
+
 def test_there_are_no_races(as_on_a_gpu):
     a = sample("u1", 300)
     with vy.device("reference"):

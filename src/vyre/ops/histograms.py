@@ -2,7 +2,8 @@
 
 With few bins, each run of the input counts in a table of its own, and the tables are added up. With
 many, such tables would outweigh the input, and there is little contention for one shared table.
-A GPU always counts with atomics, and takes turns among the tables to ease the contention.
+A GPU always counts with atomics: in shared memory if the bins fit, and otherwise taking turns among
+the tables to ease the contention.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, f64, i32, i64, u32, u64
-from vyre.frontend.intrinsics import atomic_add, global_id
+from vyre.frontend.intrinsics import atomic_add, barrier, global_id, group_id, local_id, shared
 from vyre.frontend.source import func
 from vyre.ops.arguments import checked, integers, outside_program, size_of, vector
 from vyre.ops.common import for_gpu, own_run, runs
@@ -23,6 +24,8 @@ from vyre.ops.sorting import in_order
 
 _FEWEST_TABLES, _MOST_TABLES = 4, 256
 _SHARED_TABLES = 32
+# These bins fit the shared memory of every GPU. A workgroup takes parts of this many elements.
+_NEAR_BINS, _GROUP, _PART, _MOST_GROUPS = 3584, 256, 1 << 14, 1024
 _ELEMENTS_PER_BIN = 4  # At least, in each table.
 _PADDING = 16  # Keeps two tables off one cache line.
 _MAX_BINS = 2**31 - 1 - _PADDING
@@ -52,6 +55,18 @@ def _count_apart(x: In[Any], bins: int, run: int, tables: InOut[i32]) -> None:
     table = global_id() * (bins + _PADDING)
     for k in range(*own_run(len(x), run)):
         tables[table + _slot(x[k], bins)] += 1
+
+
+@kernel(workgroup=_GROUP)
+def _count_near(x: In[Any], bins: int, groups: int, tables: InOut[i32]) -> None:
+    tally = shared(i32, _NEAR_BINS)
+    for start in range(group_id() * _PART, len(x), groups * _PART):
+        for k in range(local_id(), min(_PART, len(x) - start), _GROUP):
+            atomic_add(tally, min(u32(_slot(x[start + k], bins)), _NEAR_BINS - 1), 1)
+    barrier()
+    for slot in range(local_id(), bins + 1, _GROUP):
+        if tally[slot] > 0:
+            atomic_add(tables, slot, tally[slot])
 
 
 @kernel
@@ -108,12 +123,17 @@ def _count(x: Any, bins: Any) -> Any:
     x = integers(vector(x, "x"), "x")
     affordable = np.minimum(x.size // (_ELEMENTS_PER_BIN * (bins + _PADDING)), _MOST_TABLES)
     if for_gpu():
-        is_apart, count = 0, np.maximum(np.minimum(affordable, _SHARED_TABLES), 1)
+        is_apart = np.minimum((_NEAR_BINS - 1) // np.maximum(bins, 1), 1)
+        count = np.maximum(np.minimum(affordable, _SHARED_TABLES) * (1 - is_apart), 1)
     else:
         is_apart = np.minimum(affordable // _FEWEST_TABLES, 1)
         count = np.maximum(affordable * is_apart, 1)
     tables = zeros(count * (bins + _PADDING), i32)
-    _count_apart[count * is_apart](x, bins, runs(x.size, count), tables)
+    if for_gpu():
+        groups = np.minimum(runs(x.size, _PART), _MOST_GROUPS) * is_apart
+        _count_near[groups * _GROUP](x, bins, groups, tables)
+    else:
+        _count_apart[count * is_apart](x, bins, runs(x.size, count), tables)
     _count_together[x.size * (1 - is_apart)](x, bins, count, tables)
     _check_strays[1](tables, bins)
     counts = empty(bins, i64)
