@@ -19,7 +19,7 @@ from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import global_id, local, random_u32
 from vyre.frontend.source import func
 from vyre.graph.bits import has, words_for
-from vyre.graph.breadth_first import search
+from vyre.graph.edges import NO_ROW, NOTHING, Step, walk, walk_twice
 from vyre.graph.frontier import (
     END,
     OWN,
@@ -33,6 +33,7 @@ from vyre.graph.frontier import (
     room_for_pieces,
 )
 from vyre.graph.graph import Graph, place_of
+from vyre.graph.hops import search
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
 from vyre.ops.common import Static
@@ -172,6 +173,39 @@ def join_pieces(
                 last = other
 
 
+@func
+def open_row(data: Any, state: Any, vertex: int) -> Any:
+    """A row is named by its label."""
+    offsets, _, labels, _, _, may_skip = data
+    if may_skip and labels[vertex] == state[GIANT]:
+        return NO_ROW
+    return labels[vertex], offsets[vertex], offsets[vertex + 1], NOTHING
+
+
+@func
+def join_ends(data: Any, state: Any, own: int, edge: int) -> Any:
+    _, targets, labels, members, forest, _ = data
+    if not (own == state[GIANT] and has(members, targets[edge])):
+        join(forest, own, labels[targets[edge]])
+    return NOTHING
+
+
+def join_edges(
+    offsets: In[i32],
+    targets: In[i32],
+    labels: In[i32],
+    members: In[u32],
+    forest: InOut[i32],
+    may_skip: bool,
+    pieces: InOut[i32],
+    state: InOut[i32],
+    is_rest: bool,
+    schedule: Static,
+) -> None:
+    step = Step(open_row, join_ends, (offsets, targets, labels, members, forest, may_skip))
+    walk(step, 0, len(labels), pieces, state, is_rest, schedule)
+
+
 @program
 def label(
     offsets: Any,
@@ -206,8 +240,12 @@ def label(
 
     def join_rows(offsets: Any, targets: Any) -> None:
         state[PIECES] = 0
-        cut_rows[lanes](offsets, queue, state, pieces, schedule)
-        join_pieces[lanes](targets, pieces, labels, members, forest, state, schedule)
+        if schedule.is_fine:
+            data = offsets, targets, labels, members, forest, may_skip
+            walk_twice(join_edges, schedule, *data, pieces, state)
+        else:
+            cut_rows[lanes](offsets, queue, state, pieces, schedule)
+            join_pieces[lanes](targets, pieces, labels, members, forest, state, schedule)
 
     both_ways = may_skip and directed and not is_dense
     plant[count](offsets, targets, in_offsets, in_sources, both_ways, forest)
@@ -223,7 +261,8 @@ def label(
         flatten()
     find_giant[1](targets, labels, state)
     mark_giant[members.size](labels, state, members)
-    list_rows[lanes](labels, queue, state, may_skip, schedule)
+    if not schedule.is_fine:
+        list_rows[lanes](labels, queue, state, may_skip, schedule)
     join_rows(offsets, targets)
     if may_skip and directed:
         join_rows(in_offsets, in_sources)
