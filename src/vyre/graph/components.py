@@ -16,7 +16,7 @@ from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import global_id, local, random_u32
+from vyre.frontend.intrinsics import global_id, local, random_u32, subgroup_max, subgroup_shuffle
 from vyre.frontend.source import func
 from vyre.graph.bits import has, words_for
 from vyre.graph.edges import NO_ROW, NOTHING, Step, walk, walk_twice
@@ -43,7 +43,7 @@ from vyre.runtime.device import enters_devices
 GIANT = OWN
 # A pass of flattening divides the depth of every tree by this.
 HOPS = 8
-SAMPLES = 32
+SAMPLES = 32  # One subgroup.
 # With more edges a vertex than this, most graphs' vertices are within DEEPEST of a hub.
 DENSE, DEEPEST = 7, 12
 
@@ -69,14 +69,21 @@ def plant(
     forest[vertex] = lower(parent, in_offsets, sources, vertex) if both_ways else parent
 
 
-@kernel
+@func
+def sample(targets: Any) -> Any:
+    return targets[random_u32(0, global_id()) % u32(len(targets))]
+
+
+@func
+def best_sample(value: int, score: int) -> Any:
+    return subgroup_max(value if score == subgroup_max(score) else 0)
+
+
+@kernel(workgroup=SAMPLES)
 def find_hub(offsets: In[i32], targets: In[i32], hub: Out[i32]) -> None:
     """The vertex of the highest degree at the ends of a few edges."""
-    best = targets[0]
-    for k in range(SAMPLES):
-        vertex = targets[random_u32(0, k) % u32(len(targets))]
-        best = vertex if degree(offsets, vertex) > degree(offsets, best) else best
-    hub[0] = best
+    vertex = sample(targets)
+    hub[0] = best_sample(vertex, degree(offsets, vertex))
 
 
 @kernel
@@ -117,17 +124,13 @@ def join_one_edge(offsets: In[i32], targets: In[i32], labels: In[i32], forest: I
         join(forest, labels[vertex], labels[targets[begin + 1]])
 
 
-@kernel
+@kernel(workgroup=SAMPLES)
 def find_giant(targets: In[i32], labels: In[i32], state: Out[i32]) -> None:
     """The commonest label at the ends of a few edges. A wrong guess costs only time."""
-    sample, giant, most = local(i32, SAMPLES), -1, 0
-    for k in range(SAMPLES if len(targets) else 0):
-        sample[k], count = labels[targets[random_u32(0, k) % u32(len(targets))]], 0
-        for earlier in range(k + 1):
-            count += int(sample[earlier] == sample[k])
-        if count > most:
-            giant, most = sample[k], count
-    state[GIANT] = giant
+    own, count = labels[sample(targets)] if len(targets) else 0, 0
+    for k in range(SAMPLES):
+        count += int(subgroup_shuffle(own, k) == own)
+    state[GIANT] = best_sample(own, count)
 
 
 @kernel
@@ -251,7 +254,7 @@ def label(
     plant[count](offsets, targets, in_offsets, in_sources, both_ways, forest)
     if may_skip and is_dense:
         hub, levels = empty(1, i32), empty(count, i32)
-        find_hub[1](offsets, targets, hub)
+        find_hub[SAMPLES](offsets, targets, hub)
         search(offsets, targets, in_offsets, in_sources, enterable, hub, levels, DEEPEST, schedule)
         list_reached[count](levels, queue)
         gather[count](levels, queue.min(), forest)
@@ -259,7 +262,7 @@ def label(
     if not (may_skip and is_dense):
         join_one_edge[count](offsets, targets, labels, forest)
         flatten()
-    find_giant[1](targets, labels, state)
+    find_giant[SAMPLES](targets, labels, state)
     mark_giant[members.size](labels, state, members)
     if not schedule.is_fine:
         list_rows[lanes](labels, queue, state, may_skip, schedule)
