@@ -113,12 +113,7 @@ def sum_in_fours(shares: Any, sources: Any, begin: int, end: int) -> Any:
     """The first of four lanes gets the bits of `sum_shares`, as adding 0 changes none."""
     own, rest, total = local_id() & 3, end - ((end - begin) & 3), 0.0
     odd = shares[sources[rest + own]] if own < end - rest else 0.0
-    few = end - ((end - begin) & 15)
-    for edge in range(begin + own, few, 16):  # Four loads wait together.
-        a, b = shares[sources[edge]], shares[sources[edge + 4]]
-        c, d = shares[sources[edge + 8]], shares[sources[edge + 12]]
-        total = total + a + b + c + d
-    for edge in range(few + own, rest, 4):
+    for edge in range(begin + own, rest, 4):
         total += shares[sources[edge]]
     odds = odd, subgroup_shuffle(odd, local_id() + 1), subgroup_shuffle(odd, local_id() + 2)
     if own == 0:

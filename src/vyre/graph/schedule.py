@@ -35,7 +35,7 @@ _CPU = Schedule(
     launch=1 << 14,
 )
 _GPU = Schedule(
-    1 << 18,
+    3 << 16,
     grain=1,
     piece=1024,
     narrow=4,
