@@ -65,7 +65,7 @@ def escaped(literal):
 
 def use_blocks(patch, block, **others):
     choose = work.choose
-    fields = {"block": block, "margin": 1, **others}
+    fields = {"block": block, "margin": 1, "resident": 1, **others}
     patch.setattr(work, "choose", lambda capabilities: choose(capabilities)._replace(**fields))
 
 

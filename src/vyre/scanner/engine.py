@@ -37,7 +37,6 @@ class Engine:
         ]
         self.plain = Literals(plain, count, self.first_literal)
         self.caseless = Literals(caseless, count, 0)
-        self.may_overlap = self.plain.may_overlap | self.caseless.may_overlap
         self.margin = max(MIN_MARGIN, self.plain.longest, _FOLDING_GROWTH * self.caseless.longest)
 
         atoms = self.plain.take_atoms()
@@ -53,3 +52,5 @@ class Engine:
             atoms += [atom for factor in chosen for atom in factor.atoms]
         self.sieves = Sieves(atoms) if atoms else None
         self.folded_sieves = Sieves(self.caseless.take_atoms()) if caseless else None
+        # Gram sieves need a bit of scratch memory for each byte of text. The rest need whole bytes.
+        self.is_light = not (trees or caseless or (self.sieves and self.sieves.has_planes))

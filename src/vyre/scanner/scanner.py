@@ -19,7 +19,7 @@ from vyre.scanner import blocks, files, saving
 from vyre.scanner.engine_cache import engine_for
 from vyre.scanner.filter import work
 from vyre.scanner.patterns import checked
-from vyre.scanner.stream import NO_MATCHES, Stream, structured
+from vyre.scanner.stream import NO_MATCHES, Progress, Stream, structured
 
 
 def _flag(name: str, value: Any) -> bool:
@@ -65,13 +65,13 @@ class Scanner:
         """The matches in bytes, another buffer, or a host or resident array of u8."""
         text = blocks.as_text("data", data)
         stream = new_stream(self, text.device if isinstance(text, Array) else None)
-        return _all_matches(stream, [blocks.whole(text)])
+        return _all_matches(stream.scan_whole(text))
 
     def scan_chunks(self, chunks: Iterable[Any]) -> HostArray:
         """The matches in the chunks, as if they were joined. Only one block is held at a time."""
         _check_many("chunks", chunks)
         stream, reader = new_stream(self), blocks.chunk_reader(chunks)
-        return _all_matches(stream, blocks.gather([reader], stream.block_size, stream.margin))
+        return _all_matches(stream.scan(blocks.gather([reader], stream.block_size, stream.margin)))
 
     def scan_files(
         self, paths: Iterable[Any], on_error: Callable[[Any, InputError], object] | None = None
@@ -113,8 +113,8 @@ def from_bytes(data: bytes, name: str) -> Scanner:
         raise container.malformed(name, error.message) from None
 
 
-def _all_matches(stream: Stream, text: Iterable[blocks.Block]) -> HostArray:
-    found = [progress.matches for progress in stream.scan(text)]
+def _all_matches(steps: Iterable[Progress]) -> HostArray:
+    found = [progress.matches for progress in steps]
     return structured(found[0] if len(found) == 1 else np.concatenate([NO_MATCHES, *found]))
 
 

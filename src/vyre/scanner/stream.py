@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from vyre.runtime.arguments import HostArray
+from vyre.runtime.array import Array
 from vyre.runtime.device import Device, enters_devices
-from vyre.scanner.blocks import Block
+from vyre.scanner.blocks import Block, whole
 from vyre.scanner.engine import Engine
 from vyre.scanner.filter import overlaps
+from vyre.scanner.filter.literals import Literals, Occurrences
 from vyre.scanner.filter.sieves import Crowded
 from vyre.scanner.filter.work import Schedule, Work
 
@@ -54,13 +57,25 @@ class Stream:
         self._schedule = schedule
         self.margin = max(schedule.margin, engine.margin)
         self.block_size = schedule.block
-        self._size = schedule.block  # It is smaller while blocks are crowded.
+        share = schedule.resident if engine.is_light else max(schedule.resident // 4, 1)
+        self._largest = share * schedule.block
+        self._size = self._largest  # It is smaller while blocks are crowded.
         self._rows = 0
         self._hits = 0  # Of the latest block.
         self._carry: Carry | None = None
-        self._overhanging = NO_MATCHES  # Literals that began in earlier blocks, and go on.
+        self._overhanging: dict[Literals, HostArray] = {}  # They began in earlier blocks.
         self._waiting: list[HostArray] = []  # Matches that an undecided one may precede.
         self._settled = 0
+
+    def scan_whole(self, text: Any) -> Iterator[Progress]:
+        is_there = isinstance(text, Array) or self._device.capabilities.shares_host_memory
+        if is_there or len(text) <= self.block_size:
+            yield from self.scan([whole(text)])
+            return
+        from vyre.scanner.uploading import uploaded
+
+        with closing(uploaded(self._device, text, self.block_size, self.margin)) as blocks:
+            yield from self.scan(blocks)
 
     def scan(self, blocks: Iterable[Block]) -> Iterator[Progress]:
         for rest in blocks:
@@ -72,14 +87,15 @@ class Stream:
                     self._make_room(block)
                     continue
                 if self._hits < self._schedule.hits // 4:
-                    self._size = min(2 * self._size, self.block_size)
+                    self._size = min(2 * self._size, self._largest)
                 yield self._release(block, found)
                 if block.stop == rest.stop:
                     break
                 rest = rest.after(block.stop)
 
     def _room(self, size: int) -> int:
-        return max(min(4 * size + 4096, self._schedule.hits), self._rows)
+        most = self._schedule.hits * max(size // (8 * self.block_size), 1)
+        return max(min(4 * size + 4096, most), self._rows)
 
     def _make_room(self, block: Block) -> None:
         room, most = self._room(len(block.text)), self._schedule.hits
@@ -100,36 +116,38 @@ class Stream:
         engine, first_literal = self._engine, self._engine.first_literal
         work = Work(self._device, self._schedule, block.text, block.bounds)
         rows = self._room(len(block.text))
-        literals, expressions, self._hits = [], [], 0
+        literals: list[tuple[Literals, Occurrences]] = []
+        expressions, self._hits = [], 0
         if engine.folded_sieves:
             folded = engine.folding.apply(work)
             hits = engine.folded_sieves.find(folded.work, rows)
-            self._hits += len(hits.pattern)
-            literals.append(engine.caseless.occurrences(folded.work, hits))
-            literals[0][:, 1:] = folded.original(literals[0][:, 1:])
+            self._hits += len(hits)
+            own = engine.caseless.occurrences(folded.work, hits, folded.position(block.stop))
+            own.rows[:, 1:] = folded.original(own.rows[:, 1:])
+            literals.append((engine.caseless, own))
         if engine.sieves:
             hits = engine.sieves.find(work, rows)
-            self._hits += len(hits.pattern)
+            self._hits += len(hits)
             if first_literal:
-                hits, of_expressions = hits.split(first_literal)
+                hits, of_expressions = hits.split(first_literal, engine.plain.longest > 0)
                 windows = engine.windows.around(work, of_expressions, block.stop, block.goes_on)
                 expressions.append(self._exact(work, block, windows))
-            if len(hits.pattern):
-                literals.append(engine.plain.occurrences(work, hits))
-        found = literals[0] if len(literals) == 1 else in_order([NO_MATCHES, *literals])
-        found = self._without_overlaps(found[: found[:, 1].searchsorted(block.stop)], block.stop)
+            literals.append((engine.plain, engine.plain.occurrences(work, hits, block.stop)))
+        kept = [self._without_overlaps(*each, block.stop) for each in literals]
+        found = kept[0] if len(kept) == 1 else in_order([NO_MATCHES, *kept])
         return [part for part in (found, *expressions) if len(part)]
 
-    def _without_overlaps(self, found: HostArray, stop: int) -> HostArray:
-        risky = np.flatnonzero(self._engine.may_overlap[found[:, 0]])
-        earlier = len(self._overhanging)
-        if len(risky) + earlier == 0:
+    def _without_overlaps(self, literals: Literals, given: Occurrences, stop: int) -> HostArray:
+        found = given.rows[: given.rows[:, 1].searchsorted(stop)]
+        risky = np.flatnonzero(given.is_risky[: len(found)])
+        earlier = self._overhanging.get(literals, NO_MATCHES)
+        if len(risky) + len(earlier) == 0:
             return found
-        rivals = np.concatenate([self._overhanging, found.take(risky, 0)])
+        rivals = np.concatenate([earlier, found.take(risky, 0)])
         losers = overlaps.losers(rivals)
         rivals[losers, 2] = 0
-        self._overhanging = rivals[rivals[:, 2] > stop] - (0, stop, stop)
-        return np.delete(found, risky[losers - earlier], 0) if len(losers) else found
+        self._overhanging[literals] = rivals[rivals[:, 2] > stop] - (0, stop, stop)
+        return np.delete(found, risky[losers - len(earlier)], 0) if len(losers) else found
 
     def _exact(
         self, work: Work, block: Block, windows: tuple[HostArray, HostArray, HostArray]

@@ -79,7 +79,7 @@ def _list_marks(marks: Any, w: int, end: int, pending: Any, count: int) -> tuple
 
 
 @func
-def _hash(text: Any, at: int, index: Any, fold: int) -> int:
+def hash_at(text: Any, at: int, index: Any, fold: int) -> int:
     hash = 0
     if at <= len(text) - 4 * FACTORS:
         for k in (3, 2, 1, 0):
@@ -88,6 +88,36 @@ def _hash(text: Any, at: int, index: Any, fold: int) -> int:
         for k in range(FACTORS):
             hash += (peek(text, at + 4 * k) | fold) * index[k]
     return hash
+
+
+@func
+def may_be_entry(text: Any, at: int, hash: int, index: Any, entry: int, fold: int) -> Any:
+    key, word = index[entry + KEY], peek(text, max(at + index[entry + NEXT], 0)) | fold
+    return (key == hash + word) | (key == hash)
+
+
+@func
+def try_entry(
+    text: Any,
+    bounds: Any,
+    tables: Any,
+    fold: int,
+    at: int,
+    entry: int,
+    hits: Any,
+    row: int,
+    batch: int,
+) -> int:
+    """Report the entry's strings that have their gram at `at`, and return the lane's next row."""
+    index, records, guards = tables
+    start, is_list = at - index[entry + OFFSET], index[entry + RECORD] < 0
+    if is_list and start >= 0:
+        entry = _search(text, start, index, entry, records, fold)
+    while entry != 0 and start >= 0:
+        record, entry = index[entry + RECORD], index[entry + NEXT] if is_list else 0
+        if confirms(text, bounds, records, guards, record, start):
+            row = report(hits, row, batch, records[record + PATTERN], start, start)
+    return row
 
 
 @kernel
@@ -125,7 +155,7 @@ def confirm(
             chosen[k, 1] = text[max(at - 8, 0)] | text[min(at + 15, len(text) - 1)]
         left = 0
         for k in range(count):
-            chosen[k, 1] = _hash(text, chosen[k, 0], index, fold)
+            chosen[k, 1] = hash_at(text, chosen[k, 0], index, fold)
         for k in range(count):  # Find their buckets.
             at, hash = chosen[k, 0], chosen[k, 1]
             bucket = FACTORS + int(u32(hash) >> (shift & 31))
@@ -139,19 +169,13 @@ def confirm(
             count, left, likely = left, 0, 0
             for k in range(count):  # Try one entry of each bucket.
                 at, hash, entry, last = chosen[k, 0], chosen[k, 1], chosen[k, 2], chosen[k, 3]
-                key, word = index[entry + KEY], peek(text, max(at + index[entry + NEXT], 0)) | fold
+                is_likely = may_be_entry(text, at, hash, index, entry, fold)
                 tried[likely, 0], tried[likely, 1] = at, entry
-                likely += (key == hash + word) | (key == hash)
+                likely += is_likely
                 chosen[left, 0], chosen[left, 1] = at, hash
                 chosen[left, 2], chosen[left, 3] = entry + ENTRY, last
                 left += entry + ENTRY < last
             for k in range(likely):
-                entry = tried[k, 1]
-                start, is_list = tried[k, 0] - index[entry + OFFSET], index[entry + RECORD] < 0
-                if is_list and start >= 0:
-                    entry = _search(text, start, index, entry, records, fold)
-                while entry != 0 and start >= 0:
-                    record, entry = index[entry + RECORD], index[entry + NEXT] if is_list else 0
-                    if confirms(text, bounds, records, guards, record, start):
-                        row = report(hits, row, batch, records[record + PATTERN], start, start)
+                at, entry, tables = tried[k, 0], tried[k, 1], (index, records, guards)
+                row = try_entry(text, bounds, tables, fold, at, entry, hits, row, batch)
     finish(hits, row, batch)

@@ -11,8 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
-from vyre.frontend.intrinsics import clz, ctz, global_id, group_id, local_id, subgroup_ballot
+from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32, u64
+from vyre.frontend.intrinsics import (
+    clz,
+    ctz,
+    global_id,
+    group_id,
+    local_id,
+    subgroup_ballot,
+)
 from vyre.frontend.source import func
 from vyre.ops.common import own_run, runs
 from vyre.runtime.arguments import HostArray
@@ -24,6 +31,7 @@ from vyre.scanner.syntax.unicode import fold
 _FACTOR = 0x9E3779B1
 _SLOT_BITS = 13  # Unicode has under 3,000 characters with cases.
 _SLOTS = 1 << _SLOT_BITS
+_MOST_LANES = 1 << 16  # The host adds up their counts.
 
 
 @func
@@ -70,6 +78,20 @@ def _mark(text: In[u8], pairs: In[u32], rows: int, marks: Out[u32]) -> None:
         marks[w] = found
     if first <= last < end:
         marks[last] = u32(0xFFFFFFFF) >> (-len(text) & 31)
+
+
+@kernel(checks="quiet")
+def _mark_on_gpu(text: In[u8], eights: In[u64], pairs: In[u32], marks: Out[u32]) -> None:
+    """The same, with a lane for each word. Most words have no first byte of a longer character."""
+    w, leads, found = global_id(), u64(0), u32(0)
+    for k in (0, 1, 2, 3):
+        eight = eights[4 * w + k]
+        leads |= eight & eight << 1 & 0x8080808080808080
+    for k in range(32 if leads != 0 else 0):
+        byte = text[32 * w + k]
+        pair = int(byte & 63) << 6 | int(text[32 * w + k + 1] & 63)
+        found |= (u32(byte >= 0xC0) & pairs[pair >> 5] >> (pair & 31)) << k
+    marks[w] = u32(0xFFFFFFFF) >> (-len(text) & 31) if w == len(marks) - 1 else found
 
 
 @kernel
@@ -139,6 +161,9 @@ class Folded(NamedTuple):
     def original(self, positions: HostArray) -> HostArray:
         return _mapped(positions, *self.changes.T[::-1])
 
+    def position(self, original: int) -> int:
+        return int(_mapped(np.array(original), *self.changes.T))
+
 
 def _mapped(positions: HostArray, sources: HostArray, targets: HostArray) -> HostArray:
     if len(sources) == 1:
@@ -170,10 +195,14 @@ class Folding:
         self._table = Resident([bits, table.view(np.int32)])
 
     def apply(self, work: Work) -> Folded:
-        text, rows, run = work.text, work.schedule.rows, work.schedule.run
+        text, rows = work.text, work.schedule.rows
         pairs, table = self._table.on(work.device)
         marks = work.empty(runs(len(text), 32), u32)
-        _mark[32 * runs(len(marks), rows)](text, pairs, rows, marks)
+        if work.schedule.is_gpu:
+            _mark_on_gpu[len(marks)](text, work.eights, pairs, marks)
+        else:
+            _mark[32 * runs(len(marks), rows)](text, pairs, rows, marks)
+        run = max(work.schedule.run, runs(len(marks), _MOST_LANES))
         arguments, lanes = (text, work.bounds, marks, table, run), runs(len(marks), run)
         counts = np.empty((lanes, 3), np.int32)
         _measure[lanes](*arguments, counts)

@@ -4,7 +4,7 @@ Every string has `stride` grams at consecutive offsets in the table, so one of t
 The hash picks a slot, which holds the bits that none of its grams' tags has; a sample is marked if
 its own tag avoids them. Where it is cheap, the tag also covers the two bytes after the gram, each
 in its own eight bits, so that long strings are told apart better than the short ones beside them.
-grams.py builds the tables, and buckets.py confirms the marks.
+grams.py builds the tables, and buckets.py confirms the marks. gram_gpu.py is for GPUs.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ TAG_FACTOR = 0x2C1B3C6D
 COMPARED = (2, 5, 8, 12)  # The numbers of grams for which there is a kernel that compares.
 _NUMBERS = {count: tuple(range(count)) for count in COMPARED}
 IN_A_ROW = 4  # With samples this far apart, the words that lanes read are one vector.
+SCREEN_BITS = 11  # Of an index into a screen, which fits any GPU's shared memory.
 
 
 def tag_offset(gram: int) -> int:
@@ -90,25 +91,34 @@ def _compare(
 
 
 class Sieve(NamedTuple):
-    table: Any  # The slots or, for a sieve that compares, a row for each gram.
+    slots: Any
+    compared: Any  # A row for each gram, if a CPU compares them instead of hashing; or None.
+    # For a GPU: a few grams have fewer slots there. Many have a bit for the top of each hash.
+    screen: Any
+    screen_has_tags: bool
     index: Any
     fold: int  # Bits that are set in every word before it is hashed.
     bucket_bits: int
     gram: int
     stride: int
-    compares: bool
+    has_long_tags: bool  # Whether they cover the bytes after the gram.
 
     def run(self, work: Work, records: Any, guards: Any) -> None:
         text, schedule = work.text, work.schedule
-        phase_bits = 0 if self.compares else {1: 2, 2: 1}.get(self.stride, 0)
+        if schedule.is_gpu:
+            from vyre.scanner.filter import gram_gpu
+
+            return gram_gpu.run(self, work, records, guards)
+        compared = self.compared
+        phase_bits = 0 if compared is not None else {1: 2, 2: 1}.get(self.stride, 0)
         period = self.stride << phase_bits
         marks = work.empty(runs(len(text), 32 * period) << phase_bits, u32)
         grid, filled = 32 * runs(len(marks), schedule.rows), (schedule.rows, marks)
-        if self.compares:
-            _compare[grid](text, self.table, self.fold & 255, _NUMBERS[len(self.table)], *filled)
+        if compared is not None:
+            _compare[grid](text, compared, self.fold & 255, _NUMBERS[len(compared)], *filled)
         else:
             _mark[grid](
-                *(text, self.table, self.index, self.fold, 33 - len(self.table).bit_length()),
+                *(text, self.slots, self.index, self.fold, 33 - len(self.slots).bit_length()),
                 *(period, phase_bits, tag_offset(self.gram), runs(self.gram, 4)),
                 *(period == IN_A_ROW, *filled),
             )

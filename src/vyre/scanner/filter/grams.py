@@ -14,7 +14,14 @@ import numpy as np
 
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter.buckets import ENTRY, FACTORS, KEY, NEXT, OFFSET, RECORD
-from vyre.scanner.filter.gram_kernels import COMPARED, IN_A_ROW, TAG_FACTOR, Sieve, tag_offset
+from vyre.scanner.filter.gram_kernels import (
+    COMPARED,
+    IN_A_ROW,
+    SCREEN_BITS,
+    TAG_FACTOR,
+    Sieve,
+    tag_offset,
+)
 
 _FACTORS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F)
 _BATCH_BYTES = 1 << 20  # Strings choose their grams in batches, to bound the memory.
@@ -129,6 +136,14 @@ def _slots(hashes: HostArray, tags: HostArray, count: int) -> HostArray:
     return slots
 
 
+def _screen(hashes: HostArray, slots: HostArray, count: int) -> tuple[HostArray, bool]:
+    if count <= 1 << SCREEN_BITS - 2:
+        return np.bitwise_and.reduce(slots.reshape(1 << SCREEN_BITS, -1), 1), True
+    is_used = np.zeros(32 << SCREEN_BITS, bool)
+    is_used[hashes >> 27 - SCREEN_BITS] = True
+    return np.packbits(is_used, bitorder="little").view("<u4"), False
+
+
 def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities: Any) -> Sieve:
     """`fold` holds the bits of a byte that the sieve ignores."""
     ends = np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)))
@@ -165,11 +180,13 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
     sizes = np.bincount((ordered >> 32 - bucket_bits) + 1, minlength=(1 << bucket_bits) + ENTRY)
     parts = shape.factors(), address + ENTRY * np.cumsum(sizes), entries.ravel(), lists
     index = np.concatenate(parts, dtype=np.int32, casting="unsafe")
+    count, compared = 1 + int(np.count_nonzero(np.diff(ordered))), None
+    slots = _slots(grams.hashes, grams.tags, count)
+    screen, screen_has_tags = _screen(ordered, slots, count)
     if shape.compares:
         pairs = zip(strings, grams.offsets.tolist(), strict=True)
         distinct = sorted({string[k : k + shape.gram].translate(folding) for string, k in pairs})
         count = min(count for count in COMPARED if count >= len(distinct))
-        table = np.resize(np.frombuffer(b"".join(distinct), np.uint8), (count, shape.gram))
-    else:
-        table = _slots(grams.hashes, grams.tags, 1 + int(np.count_nonzero(np.diff(ordered))))
-    return Sieve(table, index, fold * 0x01010101, bucket_bits, *shape)
+        compared = np.resize(np.frombuffer(b"".join(distinct), np.uint8), (count, shape.gram))
+    layout = bucket_bits, shape.gram, shape.stride, shape.beyond > 0
+    return Sieve(slots, compared, screen, screen_has_tags, index, fold * 0x01010101, *layout)

@@ -2,7 +2,7 @@
 
 A plane has a bit for each byte of text, set if the byte is in a class. An atom may start wherever
 the planes of its probes, each shifted by its offset, all have a bit. The cost grows with the number
-of classes, but is a few instructions for 32 bytes.
+of classes, but is a few instructions for 32 bytes. planes_gpu.py has the kernels for GPUs.
 """
 
 from __future__ import annotations
@@ -38,11 +38,11 @@ _MAX_PLANES = 24  # In one sieve, whose memory is an eighth of the text's for ea
 _MAX_ATOMS = 24
 _RANGES = 3
 _NEAR = 32  # Hits of a regular expression that are as close as this become one.
-_ALL = 0xFFFFFFFF
+ALL = 0xFFFFFFFF
 # A plane has one word in front of the text's, and enough behind them for any probe.
-_PADDING = 3 + MAX_OFFSET // 32
+PADDING = 3 + MAX_OFFSET // 32
 # An atom's row has these fields, and then a plane and an offset for each probe.
-_RECORD, _MERGES, _PROBES, _FIRST_PROBE = range(4)
+RECORD, MERGES, PROBES, FIRST_PROBE = range(4)
 
 
 def choose_probes(offered: list[Probe], rarities: list[float]) -> tuple[tuple[Probe, ...], float]:
@@ -106,6 +106,20 @@ def _test(classes: Any, plane: int, k: int) -> Any:
     return classes[plane, 3 * k + 1], classes[plane, 3 * k + 2], classes[plane, 3 * k + 3]
 
 
+@func
+def is_member(classes: Any, plane: int, byte: Any) -> Any:
+    a, b, c = _test(classes, plane, 0), _test(classes, plane, 1), _test(classes, plane, 2)
+    return _passes(byte, a) | _passes(byte, b) | _passes(byte, c)
+
+
+@func
+def shifted(planes: Any, plane: int, offset: int, w: int) -> Any:
+    """A plane's bits for the bytes that lie `offset` after those of the text's word `w`."""
+    bit = offset + 32
+    low, high = planes[plane, w + (bit >> 5)], planes[plane, w + (bit >> 5) + 1]
+    return low >> (bit & 31) | high << 1 << (31 - (bit & 31))
+
+
 @kernel(workgroup=32)
 def _classify(text: In[u8], classes: In[u8], rows: int, planes: Out[u32]) -> None:
     """A workgroup fills `rows` words of one plane. Its neighbours read the same text."""
@@ -119,13 +133,13 @@ def _classify(text: In[u8], classes: In[u8], rows: int, planes: Out[u32]) -> Non
     else:
         for w in range(low, high):
             byte = text[32 * w - 32 + local_id()]
-            is_member = _passes(byte, a) | _passes(byte, b) | _passes(byte, c)
-            planes[plane, w] = subgroup_ballot(is_member)
+            passes = _passes(byte, a) | _passes(byte, b) | _passes(byte, c)
+            planes[plane, w] = subgroup_ballot(passes)
     # Words that are not wholly within the text say that anything may be there.
     if first == 0:
-        planes[plane, 0] = _ALL
+        planes[plane, 0] = ALL
     for w in range(max(low, high), end):
-        planes[plane, w] = _ALL
+        planes[plane, w] = ALL
 
 
 @kernel
@@ -143,11 +157,9 @@ def _combine(
     """A bit of `summary` says that a word has marks. Most stretches have none after a few probes,
     and their marks are not written."""
     atom, w = global_id(0), global_id(1)
-    found, marked = u32(_ALL if w < words else 0), u32(0)
-    for k in range(_FIRST_PROBE, _FIRST_PROBE + 2 * atoms[atom, _PROBES], 2):
-        plane, bit = atoms[atom, k], atoms[atom, k + 1] + 32
-        low, high = planes[plane, w + (bit >> 5)], planes[plane, w + (bit >> 5) + 1]
-        found &= low >> (bit & 31) | high << 1 << (31 - (bit & 31))
+    found, marked = u32(ALL if w < words else 0), u32(0)
+    for k in range(FIRST_PROBE, FIRST_PROBE + 2 * atoms[atom, PROBES], 2):
+        found &= shifted(planes, atoms[atom, k], atoms[atom, k + 1], w)
         marked = subgroup_ballot(found != 0)
         if marked == 0:
             break
@@ -180,7 +192,7 @@ def _confirm(
     hits: InOut[i32],
 ) -> None:
     part, atom = divmod(global_id(), len(atoms))
-    record, merges = atoms[atom, _RECORD], atoms[atom, _MERGES] != 0
+    record, merges = atoms[atom, RECORD], atoms[atom, MERGES] != 0
     pattern = records[record + PATTERN]
     row, first, last = 0, -1, -1
     w, end = part * run - 1, min(part * run + run, marks.shape[1])
@@ -205,14 +217,21 @@ class Sieve(NamedTuple):
     atoms: Any
     edges: int  # The number of planes for edge probes.
 
-    def run(self, work: Work, records: Any, guards: Any) -> None:
-        schedule, words = work.schedule, runs(len(work.text), 32)
-        stretches = runs(words, 32)
-        planes = work.empty((len(self.classes), 32 * stretches + _PADDING), u32)
-        groups = runs(planes.shape[1], schedule.rows) * len(self.classes)
-        _classify[32 * groups](work.text, self.classes, schedule.rows, planes)
+    def open_edges(self, work: Work, planes: Any) -> None:
         if self.edges and len(work.bounds) > 2:
             _open_edges[self.edges, len(work.bounds)](work.bounds, planes)
+
+    def run(self, work: Work, records: Any, guards: Any) -> None:
+        if work.schedule.is_gpu:
+            from vyre.scanner.filter import planes_gpu
+
+            return planes_gpu.run(self, work, records, guards)
+        schedule, words = work.schedule, runs(len(work.text), 32)
+        stretches = runs(words, 32)
+        planes = work.empty((len(self.classes), 32 * stretches + PADDING), u32)
+        groups = runs(planes.shape[1], schedule.rows) * len(self.classes)
+        _classify[32 * groups](work.text, self.classes, schedule.rows, planes)
+        self.open_edges(work, planes)
         marks = work.empty((len(self.atoms), 32 * stretches), u32)
         summary = work.empty((len(self.atoms), stretches), u32)
         _combine[marks.shape](planes, self.atoms, words, marks, summary)
@@ -224,7 +243,7 @@ class Sieve(NamedTuple):
 
 def _sieve(atoms: list[tuple[Atom, int]]) -> Sieve:
     keys = sorted({(not p.is_edge, p.members) for atom, _ in atoms for p in atom.probes})
-    table = np.zeros((len(atoms), _FIRST_PROBE + 2 * _MAX_PROBES), np.int32)
+    table = np.zeros((len(atoms), FIRST_PROBE + 2 * _MAX_PROBES), np.int32)
     for row, (atom, record) in zip(table, atoms, strict=True):
         fields = [record, not atom.value, len(atom.probes)]
         for probe in atom.probes:

@@ -6,8 +6,6 @@ therefore look for its head alone, and the Z algorithm checks the rest in linear
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from vyre.api.kernel import kernel
@@ -74,10 +72,10 @@ class Repetitive:
         prefixes = np.concatenate([_common_prefixes(value) for value in values], dtype=np.int32)
         self._tables = Resident([spelling, prefixes])
 
-    def verified(self, work: Work, found: HostArray) -> Any:
-        """The rows of (pattern, start, end), in order of their starts, that really are matches."""
+    def mistaken(self, work: Work, found: HostArray) -> HostArray:
+        """Which rows of (pattern, start, end), in order of their starts, are not matches."""
         doubtful = np.flatnonzero(self._places[found[:, 0]] >= 0)
         order, rows = by_pattern(found.take(doubtful, 0))
         rows[:, 0], is_there = self._places[rows[:, 0]], np.zeros(len(rows), bool)
         _verify[len(rows)](work.text, work.bounds, *self._tables.on(work.device), rows, is_there)
-        return np.delete(found, doubtful[order[~is_there]], 0)
+        return doubtful[order[~is_there]]

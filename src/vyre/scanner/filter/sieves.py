@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +16,29 @@ from vyre.scanner.filter.work import Resident, Work
 _MAX_PROBED = 64  # The planes are never cheaper for more atoms than this.
 
 
-class Hits(NamedTuple):
-    """In no order. Only a regular expression can have a `last` that is not its `first`."""
+@dataclass
+class Hits:
+    """Rows of a pattern, a first position and a last, in no order. Only a regular expression can
+    have a last that is not its first."""
 
-    pattern: HostArray
-    first: HostArray
-    last: HostArray
+    flat: Any  # It stays on a GPU until the host needs it.
 
-    def split(self, pattern: int) -> tuple[Hits, Hits]:
-        """Those of the patterns from this one on, and the others."""
-        is_later = self.pattern >= pattern
-        return Hits(*(c[is_later] for c in self)), Hits(*(c[~is_later] for c in self))
+    def __len__(self) -> int:
+        return len(self.flat) // 3
+
+    def rows(self) -> HostArray:
+        return np.asarray(self.flat).reshape(-1, 3)
+
+    def split(self, pattern: int, has_later: bool) -> tuple[Hits, Hits]:
+        """Those of the patterns from this one on, if there are such patterns, and the others."""
+        if not has_later:
+            return _NO_HITS, self
+        rows = self.rows()
+        is_later = rows[:, 0] >= pattern
+        return Hits(rows.compress(is_later, 0).ravel()), Hits(rows.compress(~is_later, 0).ravel())
+
+
+_NO_HITS = Hits(np.empty(0, np.int32))
 
 
 class Crowded(Exception):
@@ -82,6 +95,7 @@ class Sieves:
             values = [atom.value for atom in members]
             # Hashing is slow enough to hide the wait for the text, so it goes first.
             sieves.insert(0, grams.build(values, own, shape, fold, rarities))
+        self.has_planes = bool(probed)
         self._tables = Resident([table, guards, *sieves])
 
     def find(self, work: Work, rows: int) -> Hits:
@@ -93,5 +107,8 @@ class Sieves:
         count = int(work.hits[0])
         if count > rows:
             raise Crowded
-        found = np.asarray(work.hits[1 : 3 * count + 1]).reshape(-1, 3)
-        return Hits(*np.compress(found[:, 0] >= 0, found, 0).T)
+        hits = Hits(work.hits[1 : 3 * count + 1]) if count else _NO_HITS
+        if work.schedule.batch == 1:
+            return hits
+        found = hits.rows()  # Lanes have left the ends of their batches unused.
+        return Hits(found.compress(found[:, 0] >= 0, 0).ravel())

@@ -54,7 +54,12 @@ class Windows:
 
     def around(self, work: Work, hits: Hits, stop: int, goes_on: bool) -> tuple[Any, Any, Any]:
         """Sorted and disjoint windows before `stop`, as a pattern, a start and an end for each."""
-        pattern, first, last = (column.astype(np.int64) for column in hits)
+        if is_sorted := len(hits) >= work.schedule.sorts_from:
+            from vyre.scanner.filter import ordering
+
+            pattern, first, last = ordering.by_pattern(work, hits.flat, len(self._reach))
+        else:
+            pattern, first, last = (column.astype(np.int64) for column in hits.rows().T)
         if goes_on:
             # A match that starts before `stop` could have its atom past the end of the text.
             unseen = max(len(work.text) - MIN_MARGIN, 0)
@@ -64,7 +69,8 @@ class Windows:
             last = np.concatenate([last, np.full(len(far), 2 * _FAR)])
         if not len(pattern):
             return pattern, first, last
-        order = np.argsort(pattern << 32 | first)
+        # A stable sort is quick on runs that are in order already.
+        order = np.argsort(pattern << 32 | first, kind="stable" if is_sorted else None)
         pattern, first, last = pattern[order], first[order], last[order]
         end = last - self._nearest[pattern] + 1
         high = np.clip(end, 0, stop)

@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from vyre.ir.limits import MAX_ELEMENTS
 from vyre.runtime.arguments import HostArray
 from vyre.runtime.array import Array
 from vyre.runtime.backend import Capabilities
 from vyre.runtime.device import Device
 
+WORKGROUP = 256  # Of the kernels for GPUs.
+
 
 class Schedule(NamedTuple):
     block: int  # The bytes that one round of launches scans.
     margin: int  # The fewest bytes past a block that the filter sees, if the text goes on.
-    rows: int  # The words of marks that one workgroup makes.
-    run: int  # The words of marks that one lane confirms.
     lanes: int  # The most that share out a list.
-    depth: int  # The marks that a lane works on together.
-    batch: int  # The rows of hits that a lane takes at a time; a power of two.
     hits: int  # A block with more is scanned in halves.
+    is_gpu: bool = False  # Whether the sieves use their kernels for GPUs.
+    resident: int = 1  # How many blocks of resident text one round may take.
+    sorts_from: int = MAX_ELEMENTS  # With so many hits, a GPU puts them in order.
+    # The rest are for the other kernels.
+    rows: int = 1  # The words of marks that one workgroup makes.
+    run: int = 1  # The words of marks that one lane confirms.
+    depth: int = 2  # The marks that a lane works on together.
+    batch: int = 1  # The rows of hits that a lane takes at a time; a power of two.
 
     def run_for(self, words: int) -> int:
         """A shorter run, if there would be too few lanes to share among threads."""
@@ -29,14 +37,13 @@ class Schedule(NamedTuple):
 
 
 _CPU = Schedule(
-    block=16 << 20, margin=4096, rows=512, run=2048, lanes=256, depth=128, batch=32, hits=1 << 21
+    block=16 << 20, margin=4096, lanes=256, hits=1 << 21, rows=512, run=2048, depth=128, batch=32
 )
 _GPU = Schedule(
-    block=32 << 20, margin=4096, rows=32, run=2, lanes=1 << 16, depth=2, batch=1, hits=1 << 22
+    block=32 << 20, margin=4096, lanes=1 << 20, hits=1 << 22, is_gpu=True, sorts_from=1 << 12
 )
-_INTERPRETER = Schedule(
-    block=1 << 20, margin=4096, rows=1, run=1, lanes=1 << 16, depth=2, batch=1, hits=1 << 20
-)
+_INTERPRETER = Schedule(block=1 << 20, margin=4096, lanes=1 << 16, hits=1 << 20)
+_LARGEST_BLOCK = 1 << 30  # Positions have 31 bits, and kernels count a little past the end.
 
 
 def choose(capabilities: Capabilities) -> Schedule:
@@ -45,7 +52,11 @@ def choose(capabilities: Capabilities) -> Schedule:
         schedule = schedule._replace(block=min(max(os.cpu_count() or 1, 8), 16) << 21)
     # The matcher may need an array of sixteen bytes for each of the block's.
     most = (capabilities.max_array_bytes or 1 << 40) // 17
-    return schedule._replace(block=min(schedule.block, most))
+    block = min(schedule.block, most)
+    # The host's part in a round takes as long as a GPU needs for hundreds of megabytes. The pool's
+    # size follows that of the device's memory.
+    largest = min(capabilities.pool_bytes, most, _LARGEST_BLOCK) if schedule.is_gpu else block
+    return schedule._replace(block=block, resident=max(largest // block, 1))
 
 
 def place(device: Device, tables: Any) -> Any:
@@ -79,8 +90,22 @@ class Work:
         self.schedule = schedule
         self.text = place(device, text)
         self.host_bounds = bounds
-        self.bounds = place(device, bounds.astype(np.int32))
         self.hits: Any = None
+
+    @cached_property
+    def bounds(self) -> Any:
+        """The first kernel does not need them, so they go to the device while it runs."""
+        return place(self.device, self.host_bounds.astype(np.int32))
+
+    @cached_property
+    def eights(self) -> Array:
+        """A GPU's text as whole words of eight bytes. One with gaps, or out of line, is copied."""
+        text = self.text
+        outline = text._outline("the text")
+        if outline.ctypes.data % 8 or not outline.flags.c_contiguous:
+            text = self.device.array(text)
+        words = {"dtype": np.dtype(np.uint64), "shape": (len(text) // 8,), "strides": (8,)}
+        return Array(self.device, text._memory, text._layout._replace(**words))
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
         if self.device.capabilities.shares_host_memory:

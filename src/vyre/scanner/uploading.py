@@ -1,0 +1,31 @@
+"""Copy a long text to a device block by block, each while the one before it is being scanned."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+
+import numpy as np
+
+from vyre.runtime.arguments import HostArray
+from vyre.runtime.device import Device
+from vyre.scanner.blocks import Block
+
+
+def uploaded(
+    device: Device, text: HostArray, size: int, margin: int
+) -> Generator[Block, None, None]:
+    """Blocks of resident text. Closing the generator waits for the copy that is under way."""
+
+    def copy(offset: int) -> Block:
+        part = device.array(text[offset : offset + size + margin])
+        return Block(part, np.array([0, len(part)]), min(size, len(part)), offset)
+
+    with ThreadPoolExecutor(1, "vyre upload") as copier:
+        block = copy(0)
+        for offset in range(size, len(text), size):
+            following = copier.submit(copy_context().run, copy, offset)
+            yield block
+            block = following.result()
+        yield block
