@@ -12,7 +12,7 @@ from vyre.graph import schedule
 # Around a word of a set, a batch of a queue, a tile of PageRank and a block of `advance`.
 SIZES = [1, 2, 31, 32, 33, 255, 256, 257, 1023, 1024, 1025, 2000, 2001, 4000]
 # A GPU's schedule, at a scale where small graphs take every kind of step.
-FINE = schedule._SMALL._replace(is_fine=True, team=8)
+FINE = schedule._SMALL._replace(lanes=128, piece=64, narrow=4, group=64, team=32, is_fine=True)
 
 
 @pytest.fixture(params=["usual", "wide"])

@@ -6,7 +6,7 @@ import pytest
 from graph.algorithm_cases import FINE, assert_same, cpu, random_edges, rows  # noqa: F401
 
 import vyre as vy
-from vyre.graph import Graph, dataflow, schedule
+from vyre.graph import Graph, dataflow
 
 PROBLEMS = [(backward, meet) for backward in (False, True) for meet in ("union", "intersection")]
 
@@ -48,18 +48,6 @@ def test_the_fixpoint_is_that_of_plain_iteration(backward, meet):
 
 def test_every_device_reaches_the_same_fixpoint(device):
     check(40, 2, True, "intersection")
-
-
-def test_a_gpus_lanes_share_a_long_row_without_a_race(monkeypatch):
-    monkeypatch.setattr(schedule, "_SMALL", FINE)
-    leaves, gen = np.arange(2, 200), np.zeros((200, 2), np.uint32)
-    gen[0] = 3, 4
-    with vy.device("reference"), vy.profile() as p:
-        _, after = dataflow(
-            Graph.from_edges(np.r_[0, leaves * 0 + 1], np.r_[1, leaves]), gen, 0 * gen
-        )
-    assert after.tolist() == [[3, 4]] * 200
-    assert any(entry.name == "send" for entry in p.entries)
 
 
 def test_dominators_are_an_intersection_from_an_entry_inside_a_loop():

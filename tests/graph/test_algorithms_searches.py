@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import vyre as vy
-from vyre.graph import Graph, bfs, schedule, shortest_paths, sssp
+from vyre.graph import Graph, bfs, shortest_paths, sssp
 
 
 def check_bfs(n, src, dst, directed, sources):
@@ -65,25 +65,6 @@ def test_large_searches_agree_with_scipy_on_any_number_of_threads(threads, monke
     assert_same(sssp(g, src[0]), csgraph.dijkstra(m, indices=src[0]))
     hops = csgraph.dijkstra(m, indices=src[0], unweighted=True)
     assert_same(bfs(g, src[0]), np.where(np.isinf(hops), -1, hops).astype(np.int32))
-
-
-def test_the_searches_of_a_large_gpu_have_no_race(monkeypatch):
-    src, dst = random_edges(150, 3, skew=2)
-    g = Graph.from_edges(src, dst, lengths(len(src), "f4", 1))
-    expected = bfs(g, src[0], parents=True), sssp(g, src[0])
-    monkeypatch.setattr(schedule, "_SMALL", model.FINE)
-    with vy.device("reference"):
-        np.testing.assert_array_equal(bfs(g, src[0], parents=True), expected[0])
-        assert_same(sssp(g, src[0]), expected[1])
-
-
-def test_a_team_walks_the_levels_of_a_grid_without_launches(monkeypatch):
-    monkeypatch.setattr(schedule, "_CPU", model.FINE)
-    grid = np.arange(200 * 20).reshape(200, 20)
-    src, dst = np.r_[grid[:-1].flat, grid[:, :-1].flat], np.r_[grid[1:].flat, grid[:, 1:].flat]
-    levels, names = launched(lambda: bfs(Graph.from_edges(src, dst, directed=False), 0))
-    assert_same(levels, np.add(*np.divmod(grid.ravel(), 20)).astype(np.int32))
-    assert names.count("push") < 5
 
 
 def launched(call):

@@ -1,4 +1,4 @@
-"""Direction-optimising breadth-first search.
+"""Direction-optimising breadth-first search, for a few fast lanes.
 
 Each vertex enters one queue, once. A level is walked by one lane if it has few edges, pulled if it
 has a large part of those that remain, and otherwise pushed. A pull looks at every vertex that is
@@ -13,31 +13,30 @@ from __future__ import annotations
 from typing import Any
 
 from vyre.api.kernel import kernel
-from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import atomic_add, ctz, global_id, local, popcount
 from vyre.frontend.source import func
 from vyre.graph.bits import bit, claim, has, words_for
 from vyre.graph.frontier import (
+    OWN,
     RUNNING,
     STATE_SIZE,
     TAIL,
     UNBOUNDED,
     append,
     cut_rows,
-    defer_rest,
     flush,
     my_pieces,
-    own_edges,
     publish,
     room_for_pieces,
 )
 from vyre.graph.rows import degree
-from vyre.graph.schedule import share
-from vyre.graph.teams import DEPTH, EDGES, EDGES_DONE, HEAD, PULLING, SETTLED, as_team, walk_levels
+from vyre.graph.schedule import Schedule, share
 from vyre.ops.common import Static
 
+# The newest level: where it starts in the queue, its depth, and how many edges leave it.
+HEAD, DEPTH, EDGES, EDGES_DONE, PULLING, SETTLED = range(OWN, OWN + 6)
 # Pushing an edge costs about as much as this many vertices and edges that a pull might look at.
 PULL_ADVANTAGE = 14
 LOOKAHEAD = 4
@@ -75,10 +74,10 @@ def settle(
 
 
 @func
-def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: int, budget: int) -> Any:
+def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: int, schedule: Any) -> Any:
     """Queue the next level, and return its end. If that takes too many edges, undo it for -1."""
     (offsets, targets), (head, end) = rows, level
-    tail = end
+    tail, budget = end, schedule.narrow
     for k in range(head, end):
         first, last = offsets[queue[k]], offsets[queue[k] + 1]
         budget -= last - first
@@ -86,8 +85,9 @@ def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: int, budge
             for j in range(end, tail):
                 levels[queue[j]] = -1
             return -1
-        # Always true. It starts fetching a later row, for which the loop would otherwise wait.
-        assert targets[max(offsets[queue[min(k + LOOKAHEAD, end - 1)]] - 1, 0)] >= 0
+        if not schedule.is_fine:
+            # Always true. It starts fetching a later row, for which the loop would otherwise wait.
+            assert targets[max(offsets[queue[min(k + LOOKAHEAD, end - 1)]] - 1, 0)] >= 0
         for edge in range(first, last):
             vertex = targets[edge]
             if levels[vertex] < 0:
@@ -114,7 +114,7 @@ def steer(
     if 0 < edges <= schedule.narrow and tail - head <= schedule.narrow:
         first, edges, rows = head, 0, (offsets, targets)
         while head < tail and depth < deepest:
-            end = walk_level(rows, levels, queue, (head, tail), depth + 1, schedule.narrow)
+            end = walk_level(rows, levels, queue, (head, tail), depth + 1, schedule)
             if end < 0:
                 break
             head, tail, depth = tail, end, depth + 1
@@ -144,19 +144,10 @@ def any_seen(sources: Any, seen: Any, first: int, last: int) -> bool:
     return False
 
 
-@func
-def hand_in(batch: Any, held: int, edges: int, queue: Any, state: Any) -> None:
-    """Queue the last vertices that a lane has found, and count the `edges` that leave them all."""
-    flush(batch, held, queue, state, TAIL)
-    if edges:
-        atomic_add(state, EDGES, edges)
-
-
 @kernel
 def push(
     offsets: In[i32],
     targets: In[i32],
-    sources: In[i32],
     pieces: In[i32],
     seen: In[u32],
     claimed: InOut[u32],
@@ -165,40 +156,19 @@ def push(
     state: InOut[i32],
     schedule: Static,
 ) -> None:
-    """In a level that is pulled, the pieces are what `pull_vertices` has left of long rows."""
     begin, end = my_pieces(state, schedule)
     if begin < end:
         batch, held, edges, depth = local(i32, schedule.batch), 0, 0, state[DEPTH]
-        is_pulled = schedule.is_fine and state[PULLING] != 0
         for k in range(begin, end):
             for edge in range(pieces[k, 1], pieces[k, 2]):
-                vertex = pieces[k, 0] if is_pulled else targets[edge]
-                is_reached = has(seen, sources[edge]) if is_pulled else not has(seen, vertex)
-                if is_reached and claim(claimed, vertex):
+                vertex = targets[edge]
+                if not has(seen, vertex) and claim(claimed, vertex):
                     levels[vertex] = depth
                     edges += degree(offsets, vertex)
                     held = append(vertex, batch, held, queue, state, TAIL)
-                if is_reached and is_pulled:
-                    break
-        hand_in(batch, held, edges, queue, state)
-
-
-@func
-def pull_vertices(rows: Any, progress: Any, pieces: Any, schedule: Any) -> None:
-    """Neighbouring lanes take neighbouring vertices."""
-    (offsets, in_offsets, sources), (seen, claimed, levels, queue, state) = rows, progress
-    batch, held, edges, depth = local(i32, schedule.batch), 0, 0, state[DEPTH]
-    for vertex in range(global_id(), len(levels), schedule.lanes):
-        if has(seen, vertex):
-            continue
-        if any_seen(sources, seen, *own_edges(in_offsets, vertex, schedule)):
-            claim(claimed, vertex)
-            levels[vertex] = depth
-            edges += degree(offsets, vertex)
-            held = append(vertex, batch, held, queue, state, TAIL)
-        else:
-            defer_rest(in_offsets, vertex, vertex, pieces, state, schedule)
-    hand_in(batch, held, edges, queue, state)
+        flush(batch, held, queue, state, TAIL)
+        if edges:
+            atomic_add(state, EDGES, edges)
 
 
 @func
@@ -215,10 +185,22 @@ def glance(in_offsets: Any, sources: Any, seen: Any, word: int, unseen: Any) -> 
     return found
 
 
-@func
-def pull_words(rows: Any, progress: Any, enterable: Any, schedule: Any) -> None:
+@kernel
+def pull(
+    offsets: In[i32],
+    in_offsets: In[i32],
+    sources: In[i32],
+    enterable: In[u32],
+    seen: In[u32],
+    claimed: InOut[u32],
+    levels: Out[i32],
+    queue: Out[i32],
+    state: InOut[i32],
+    schedule: Static,
+) -> None:
     """A lane owns whole words of the sets, so it has nothing to compete for."""
-    (offsets, in_offsets, sources), (seen, claimed, levels, queue, state) = rows, progress
+    if not state[PULLING]:
+        return
     begin, end = share(0, len(seen), schedule)
     count = 0
     for word in range(begin, end):
@@ -244,59 +226,24 @@ def pull_words(rows: Any, progress: Any, enterable: Any, schedule: Any) -> None:
         atomic_add(state, EDGES, edges)
 
 
-@kernel
-def pull(
-    offsets: In[i32],
-    in_offsets: In[i32],
-    sources: In[i32],
-    enterable: In[u32],
-    pieces: Out[i32],
-    seen: In[u32],
-    claimed: InOut[u32],
-    levels: Out[i32],
-    queue: Out[i32],
-    state: InOut[i32],
-    schedule: Static,
+def search_coarsely(
+    edges: tuple[Any, ...], sources: Any, levels: Any, deepest: int, schedule: Schedule
 ) -> None:
-    if not state[PULLING]:
-        return
-    rows, progress = (offsets, in_offsets, sources), (seen, claimed, levels, queue, state)
-    if schedule.is_fine:
-        pull_vertices(rows, progress, pieces, schedule)
-    else:
-        pull_words(rows, progress, enterable, schedule)
-
-
-@program
-def search(
-    offsets: Any,
-    targets: Any,
-    in_offsets: Any,
-    in_sources: Any,
-    enterable: Any,
-    sources: Any,
-    levels: Any,
-    deepest: int,
-    schedule: Static,
-) -> None:
-    """Fill in `levels`, as far as the level `deepest`."""
+    """Inside a program."""
+    offsets, targets, in_offsets, in_sources, enterable = edges
     lanes, state, queue = schedule.lanes, zeros(STATE_SIZE, i32), empty(levels.size, i32)
     seen, claimed = zeros(words_for(levels.size), u32), zeros(words_for(levels.size), u32)
     pieces = room_for_pieces(levels.size, targets.size, schedule)
     progress = seen, claimed, levels, queue, state, schedule
 
     def prepare() -> None:
-        if schedule.team:
-            as_team(walk_levels, schedule.team)(
-                offsets, targets, deepest, claimed, levels, queue, state, schedule
-            )
         settle[lanes](queue, state, claimed, seen, schedule)
         steer[1](offsets, targets, deepest, *progress)
 
     def wide_level() -> None:
         cut_rows[lanes](offsets, queue, state, pieces, schedule)
-        pull[lanes](offsets, in_offsets, in_sources, enterable, pieces, *progress)
-        push[lanes](offsets, targets, in_sources, pieces, *progress)
+        pull[lanes](offsets, in_offsets, in_sources, enterable, *progress)
+        push[lanes](offsets, targets, pieces, *progress)
         prepare()
 
     levels[:] = -1

@@ -19,12 +19,10 @@ from vyre.graph.counting_sort import by_counting
 from vyre.graph.place import Place, on_host
 from vyre.graph.rows import Rows, copy_edge, degree, row_of
 from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ops.common import own_run, runs
+from vyre.ops.common import Static, own_run, runs
 from vyre.ops.searching import bisect
 from vyre.ops.sorting import sort_by_key
 from vyre.runtime.device import enters_devices
-
-_SPAN = 256
 
 
 @kernel
@@ -36,8 +34,8 @@ def find_occupied(offsets: In[i32], occupied: Out[u32]) -> None:
 
 
 @kernel
-def list_sources(offsets: In[i32], sources: Out[i32]) -> None:
-    begin, end = own_run(len(sources), _SPAN)
+def list_sources(offsets: In[i32], sources: Out[i32], run: Static) -> None:
+    begin, end = own_run(len(sources), run)
     vertex = row_of(offsets, begin)
     for edge in range(begin, end):
         if offsets[vertex + 1] <= edge:
@@ -124,7 +122,8 @@ def build(
 def transpose(place: Place, rows: Rows) -> Rows:
     """The rows of incoming edges, without weights."""
     sources = place.empty(len(rows.targets), i32)
+    run = place.schedule(len(sources)).run
     with place.device:
-        list_sources[runs(len(sources), _SPAN)](rows.offsets, sources)
+        list_sources[runs(len(sources), run)](rows.offsets, sources, run)
     edges = rows.targets, sources, rows.weights[:0], rows.kinds
     return build(place, len(rows.offsets) - 1, edges, rows.weights.dtype, False)

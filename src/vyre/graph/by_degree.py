@@ -18,12 +18,11 @@ from vyre.graph.place import Place
 from vyre.graph.rows import Rows, degree, row_of
 from vyre.graph.staging import stage
 from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ops.common import own_run, runs
+from vyre.ops.common import Static, own_run, runs
 from vyre.ops.scans import cumsum
 from vyre.ops.sorting import sort_by_key
 from vyre.runtime.device import enters_devices
 
-_SPAN = 256
 _EXACT = 224
 _WORTH_STAGING = 4
 
@@ -70,9 +69,10 @@ def move_rows(
     cached: int,
     to_offsets: In[i32],
     to_sources: InOut[i32],
+    run: Static,
 ) -> None:
     """An edge gets `~source` if it is far: not from a hub, nor between near numbers."""
-    begin, end = own_run(len(sources), _SPAN)
+    begin, end = own_run(len(sources), run)
     row = row_of(to_offsets, begin)
     while begin < end:
         stop, shift = min(end, to_offsets[row + 1]), in_offsets[order[row]] - to_offsets[row]
@@ -86,15 +86,15 @@ def move_rows(
 
 
 @program
-def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int) -> Any:
+def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int, run: Static) -> Any:
     count = offsets.size - 1
     vertices, numbers, out_degrees = (empty(count, i32) for _ in range(3))
     keys, lengths, to_sources = empty(count, u8), empty(count + 1, i32), empty(sources.size, i32)
     make_keys[count](in_offsets, keys, vertices)
     _, order = sort_by_key(keys, vertices)
     number[count](order, offsets, in_offsets, numbers, out_degrees, lengths)
-    to_offsets, spans = cumsum(lengths, dtype=i32), runs(sources.size, _SPAN)
-    move_rows[spans](order, numbers, in_offsets, sources, cached, to_offsets, to_sources)
+    to_offsets, spans = cumsum(lengths, dtype=i32), runs(sources.size, run)
+    move_rows[spans](order, numbers, in_offsets, sources, cached, to_offsets, to_sources, run)
     return numbers, out_degrees, to_offsets, to_sources
 
 
@@ -102,9 +102,10 @@ def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int) -> Any:
 def renumber(place: Place, offsets: Any, into: Rows) -> ByDegree:
     """For a graph that has a vertex."""
     count, edges = len(offsets) - 1, len(into.targets)
-    cached = place.schedule(count + edges).cached
-    is_staged = edges and count > _WORTH_STAGING * cached and count + edges <= MAX_ELEMENTS
+    schedule = place.schedule(count + edges)
+    is_staged = edges and count > _WORTH_STAGING * schedule.cached and count + edges <= MAX_ELEMENTS
     with place.device:
-        *rest, sources = _renumber(offsets, *into[:2], cached if is_staged else count)
+        cached = schedule.cached if is_staged else count
+        *rest, sources = _renumber(offsets, *into[:2], cached, schedule.run)
         far = stage(place, sources, count) if is_staged else place.empty(0, i32)
     return ByDegree._make(map(place.result, (*rest, sources, far)))

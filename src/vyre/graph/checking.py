@@ -17,7 +17,7 @@ from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_max, atomic_min, global_id
 from vyre.frontend.source import func
 from vyre.graph.place import Place, on_host
-from vyre.graph.schedule import share
+from vyre.graph.schedule import turns
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BY_DTYPE
 from vyre.ops.common import Static
@@ -27,6 +27,8 @@ from vyre.runtime.foreign import as_resident
 
 # A graph's offsets have one element more than it has vertices, and sizes are rounded up to blocks.
 MAX_NODES = MAX_ELEMENTS - (1 << 16)
+# The host checks this many of its own numbers sooner than it could wait for a device.
+_FEW = 1 << 12
 
 
 @func
@@ -39,9 +41,8 @@ def survey(
     values: In[Any], limit: int, are_ids: Static, report: InOut[i32], schedule: Static
 ) -> None:
     """Report the position of the first bad value, and the highest id."""
-    begin, end = share(0, len(values), schedule)
     highest = -1
-    for k in range(begin, end):
+    for k in range(*turns(0, len(values), schedule)):
         value = values[k]
         if not (is_id(value, 0, limit) if are_ids else value >= 0):
             atomic_min(report, 0, k)
@@ -181,6 +182,9 @@ def vertices(place: Place, name: str, ids: Any, num_nodes: int, least: int = 0) 
     if not isinstance(ids, TracedArray):
         ids = ids[None] if ids.ndim == 0 else ids
     if not place.tracer:
+        is_handy = isinstance(ids, np.ndarray) and ids.dtype.kind in "iu" and 0 < len(ids) <= _FEW
+        if is_handy and ids.min() >= 0 and ids.max() < num_nodes:
+            return place.hold(ids.astype(i32))
         ids = place.hold(ids)
         highest_id(place, name, ids, num_nodes)
         return as_type(place, ids, i32)

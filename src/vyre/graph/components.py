@@ -16,10 +16,10 @@ from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import global_id, local, random_u32
+from vyre.frontend.intrinsics import global_id, local, random_u32, subgroup_max, subgroup_shuffle
 from vyre.frontend.source import func
 from vyre.graph.bits import has, words_for
-from vyre.graph.breadth_first import search
+from vyre.graph.edges import NO_ROW, NOTHING, Step, walk, walk_twice
 from vyre.graph.frontier import (
     END,
     OWN,
@@ -33,6 +33,7 @@ from vyre.graph.frontier import (
     room_for_pieces,
 )
 from vyre.graph.graph import Graph, place_of
+from vyre.graph.hops import search
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
 from vyre.ops.common import Static
@@ -42,7 +43,7 @@ from vyre.runtime.device import enters_devices
 GIANT = OWN
 # A pass of flattening divides the depth of every tree by this.
 HOPS = 8
-SAMPLES = 32
+SAMPLES = 32  # One subgroup.
 # With more edges a vertex than this, most graphs' vertices are within DEEPEST of a hub.
 DENSE, DEEPEST = 7, 12
 
@@ -68,14 +69,21 @@ def plant(
     forest[vertex] = lower(parent, in_offsets, sources, vertex) if both_ways else parent
 
 
-@kernel
+@func
+def sample(targets: Any) -> Any:
+    return targets[random_u32(0, global_id()) % u32(len(targets))]
+
+
+@func
+def best_sample(value: int, score: int) -> Any:
+    return subgroup_max(value if score == subgroup_max(score) else 0)
+
+
+@kernel(workgroup=SAMPLES)
 def find_hub(offsets: In[i32], targets: In[i32], hub: Out[i32]) -> None:
     """The vertex of the highest degree at the ends of a few edges."""
-    best = targets[0]
-    for k in range(SAMPLES):
-        vertex = targets[random_u32(0, k) % u32(len(targets))]
-        best = vertex if degree(offsets, vertex) > degree(offsets, best) else best
-    hub[0] = best
+    vertex = sample(targets)
+    hub[0] = best_sample(vertex, degree(offsets, vertex))
 
 
 @kernel
@@ -116,17 +124,13 @@ def join_one_edge(offsets: In[i32], targets: In[i32], labels: In[i32], forest: I
         join(forest, labels[vertex], labels[targets[begin + 1]])
 
 
-@kernel
+@kernel(workgroup=SAMPLES)
 def find_giant(targets: In[i32], labels: In[i32], state: Out[i32]) -> None:
     """The commonest label at the ends of a few edges. A wrong guess costs only time."""
-    sample, giant, most = local(i32, SAMPLES), -1, 0
-    for k in range(SAMPLES if len(targets) else 0):
-        sample[k], count = labels[targets[random_u32(0, k) % u32(len(targets))]], 0
-        for earlier in range(k + 1):
-            count += int(sample[earlier] == sample[k])
-        if count > most:
-            giant, most = sample[k], count
-    state[GIANT] = giant
+    own, count = labels[sample(targets)] if len(targets) else 0, 0
+    for k in range(SAMPLES):
+        count += int(subgroup_shuffle(own, k) == own)
+    state[GIANT] = best_sample(own, count)
 
 
 @kernel
@@ -172,6 +176,39 @@ def join_pieces(
                 last = other
 
 
+@func
+def open_row(data: Any, state: Any, vertex: int) -> Any:
+    """A row is named by its label."""
+    offsets, _, labels, _, _, may_skip = data
+    if may_skip and labels[vertex] == state[GIANT]:
+        return NO_ROW
+    return labels[vertex], offsets[vertex], offsets[vertex + 1], NOTHING
+
+
+@func
+def join_ends(data: Any, state: Any, own: int, edge: int) -> Any:
+    _, targets, labels, members, forest, _ = data
+    if not (own == state[GIANT] and has(members, targets[edge])):
+        join(forest, own, labels[targets[edge]])
+    return NOTHING
+
+
+def join_edges(
+    offsets: In[i32],
+    targets: In[i32],
+    labels: In[i32],
+    members: In[u32],
+    forest: InOut[i32],
+    may_skip: bool,
+    pieces: InOut[i32],
+    state: InOut[i32],
+    is_rest: bool,
+    schedule: Static,
+) -> None:
+    step = Step(open_row, join_ends, (offsets, targets, labels, members, forest, may_skip))
+    walk(step, 0, len(labels), pieces, state, is_rest, schedule)
+
+
 @program
 def label(
     offsets: Any,
@@ -206,14 +243,18 @@ def label(
 
     def join_rows(offsets: Any, targets: Any) -> None:
         state[PIECES] = 0
-        cut_rows[lanes](offsets, queue, state, pieces, schedule)
-        join_pieces[lanes](targets, pieces, labels, members, forest, state, schedule)
+        if schedule.is_fine:
+            data = offsets, targets, labels, members, forest, may_skip
+            walk_twice(join_edges, schedule, *data, pieces, state)
+        else:
+            cut_rows[lanes](offsets, queue, state, pieces, schedule)
+            join_pieces[lanes](targets, pieces, labels, members, forest, state, schedule)
 
     both_ways = may_skip and directed and not is_dense
     plant[count](offsets, targets, in_offsets, in_sources, both_ways, forest)
     if may_skip and is_dense:
         hub, levels = empty(1, i32), empty(count, i32)
-        find_hub[1](offsets, targets, hub)
+        find_hub[SAMPLES](offsets, targets, hub)
         search(offsets, targets, in_offsets, in_sources, enterable, hub, levels, DEEPEST, schedule)
         list_reached[count](levels, queue)
         gather[count](levels, queue.min(), forest)
@@ -221,9 +262,10 @@ def label(
     if not (may_skip and is_dense):
         join_one_edge[count](offsets, targets, labels, forest)
         flatten()
-    find_giant[1](targets, labels, state)
+    find_giant[SAMPLES](targets, labels, state)
     mark_giant[members.size](labels, state, members)
-    list_rows[lanes](labels, queue, state, may_skip, schedule)
+    if not schedule.is_fine:
+        list_rows[lanes](labels, queue, state, may_skip, schedule)
     join_rows(offsets, targets)
     if may_skip and directed:
         join_rows(in_offsets, in_sources)

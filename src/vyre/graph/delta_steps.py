@@ -3,6 +3,8 @@
 `divide` sorts the pending vertices into near and far ones, `relax` follows the near ones' edges,
 and `settle` makes the far ones, with those that came closer, pending.
 
+On a GPU, one walk both divides and relaxes.
+
 Each vertex has two cells. Lanes read the first, its distance before the step, and compete in the
 second, which is then in the cache already. Cells and bounds hold the bits of floats: those of
 floats that are not negative are in the floats' order.
@@ -10,19 +12,29 @@ floats that are not negative are in the floats' order.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, Out, i32
-from vyre.frontend.intrinsics import atomic_add, atomic_min, bitcast, local
+from vyre.frontend.intrinsics import (
+    atomic_add,
+    atomic_min,
+    barrier,
+    bitcast,
+    local,
+    local_id,
+    shared,
+)
 from vyre.frontend.source import func
-from vyre.graph.frontier import END, OWN, TAIL, append, flush, my_pieces
-from vyre.graph.schedule import share
+from vyre.graph.edges import NOTHING, Step, walk
+from vyre.graph.frontier import BEGIN, END, OWN, TAIL, WALKED, append, flush, my_pieces
+from vyre.graph.schedule import share, turns
 from vyre.ops.common import Static
 
 KNOWN, BEST = range(2)
 # Places in `state`, and in `bounds`.
-FAR, EDGES, CREDIT, UNSORTED, SWEPT = range(OWN, OWN + 5)
+FAR, CREDIT, UNSORTED, SWEPT = range(OWN, OWN + 4)
 NEAREST, LIMIT, DELTA, WIDEST = range(4)
 # A sweep over all vertices is worth it once one in this many is pending and out of order.
 SWEEP = 16
@@ -102,7 +114,7 @@ def relax(
                     if is_first and not limit < known < infinity:
                         held = append(vertex, batch, held, far, state, FAR)
         flush(batch, held, far, state, FAR)
-        atomic_add(state, EDGES, edges)
+        atomic_add(state, WALKED, edges)
         atomic_min(bounds, NEAREST, nearest)
 
 
@@ -137,3 +149,71 @@ def settle(
         for k in range(begin, end):
             pending[k] = vertex = far[k]
             cells[vertex, KNOWN] = cells[vertex, BEST]
+
+
+@func
+def near_row(data: Any, state: Any, k: int) -> Any:
+    offsets, _, _, cells, pending, _, _, bounds = data
+    vertex = pending[k]
+    if cells[vertex, KNOWN] > bounds[LIMIT]:
+        return vertex, 0, 0, vertex
+    return vertex, offsets[vertex], offsets[vertex + 1], NOTHING
+
+
+@func
+def relax_edge(data: Any, state: Any, source: int, edge: int) -> Any:
+    _, targets, weights, cells, _, _, _, bounds = data
+    distance = bits(cells, bitcast(weights.dtype, cells[source, KNOWN]) + weights[edge])
+    vertex, known = targets[edge], cells[targets[edge], KNOWN]
+    if distance >= known or atomic_min(cells, (vertex, BEST), distance) != known:
+        return NOTHING
+    is_pending = bounds[LIMIT] < known < bits(cells, weights.dtype(math.inf))
+    return NOTHING if is_pending else vertex
+
+
+@func
+def make_pending(
+    cells: Any, pending: Any, far: Any, bounds: Any, state: Any, schedule: Any
+) -> None:
+    """`bounds` is in shared memory."""
+    for k in range(*turns(0, state[FAR], schedule)):
+        pending[k] = vertex = far[k]
+        cells[vertex, KNOWN] = best = cells[vertex, BEST]
+        atomic_min(bounds, NEAREST, best)
+
+
+def relax_near(
+    offsets: In[i32],
+    targets: In[i32],
+    weights: In[Any],
+    cells: InOut[Any],
+    pending: In[i32],
+    far: Out[i32],
+    bounds: In[Any],
+    state: InOut[i32],
+    pieces: InOut[i32],
+    is_rest: bool,
+    schedule: Static,
+) -> None:
+    data = offsets, targets, weights, cells, pending, far, None, bounds
+    step = Step(near_row, relax_edge, data, far, FAR)
+    walk(step, state[BEGIN], state[END], pieces, state, is_rest, schedule)
+
+
+def settle_far(
+    cells: InOut[Any],
+    pending: Out[i32],
+    far: In[i32],
+    bounds: InOut[Any],
+    state: In[i32],
+    infinity: Static,
+    schedule: Static,
+) -> None:
+    own = shared(bounds.dtype, NEAREST + 1)
+    if local_id() == 0:
+        own[NEAREST] = infinity
+    barrier()
+    make_pending(cells, pending, far, own, state, schedule)
+    barrier()
+    if local_id() == 0 and own[NEAREST] < infinity:
+        atomic_min(bounds, NEAREST, own[NEAREST])

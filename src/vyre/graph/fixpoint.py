@@ -21,28 +21,26 @@ from vyre.frontend.intrinsics import atomic_or, global_id, local
 from vyre.frontend.source import func
 from vyre.graph.bits import has
 from vyre.graph.checking import as_numbers, vertices
+from vyre.graph.edges import NOTHING, Step, lead, on_all_lanes, on_the_team, sift, walk, walk_twice
 from vyre.graph.frontier import (
+    BEGIN,
     END,
-    PIECES,
     RUNNING,
     STATE_SIZE,
     TAIL,
     UNBOUNDED,
     append,
-    defer_rest,
     flush,
-    own_edges,
     publish,
+    room_for_pieces,
 )
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import degree
-from vyre.graph.schedule import share
+from vyre.graph.schedule import share, turns
 from vyre.ops.common import Static
 from vyre.runtime.device import enters_devices
 
 FULL = u32(0xFFFFFFFF)
-# Each word needs its own list of a row's pieces, so they are longer than in other traversals.
-PIECE_FACTOR = 8
 
 
 @func
@@ -64,7 +62,14 @@ def open_entries(entries: In[i32], inputs: Out[u32]) -> None:
     inputs[entries[global_id(0)], global_id(1)] = FULL
 
 
-@kernel
+@func
+def first_output(data: Any, k: int) -> Any:
+    (gen, kill, inputs, outputs), inverted = data
+    cell = divmod(k, gen.shape[1])
+    outputs[cell] = 0
+    return k if transfer(gen, kill, cell, inputs[cell], inverted) else NOTHING
+
+
 def start(
     gen: In[u32],
     kill: In[u32],
@@ -75,6 +80,16 @@ def start(
     inverted: Static,
     schedule: Static,
 ) -> None:
+    if schedule.is_fine:
+        sift(
+            first_output,
+            ((gen, kill, inputs, outputs), inverted),
+            gen.size,
+            changed,
+            state,
+            schedule,
+        )
+        return
     begin, end = share(0, len(gen), schedule)
     batch, held, words = local(i32, schedule.batch), 0, gen.shape[1]
     for vertex in range(begin, end):
@@ -86,10 +101,10 @@ def start(
 
 
 @func
-def update(sets: Any, changed: Any, active: Any, begin: int, end: int, inverted: Any) -> None:
+def update(sets: Any, changed: Any, active: Any, span: Any, inverted: Any) -> None:
     """Bring the outputs of the changed cells up to date, and make those cells the active ones."""
     gen, kill, inputs, outputs = sets
-    for k in range(begin, end):
+    for k in range(*span):
         active[k], cell = changed[k], divmod(changed[k], gen.shape[1])
         outputs[cell] = transfer(gen, kill, cell, inputs[cell], inverted)
 
@@ -110,9 +125,34 @@ def merge(sets: Any, cell: Any, facts: Any, inverted: Any, alone: Any) -> Any:
 @func
 def has_long_row(offsets: Any, cells: Any, count: int, words: int, schedule: Any) -> bool:
     for k in range(count):
-        if degree(offsets, cells[k] // words) > schedule.piece:
+        if degree(offsets, cells[k] // words) > schedule.narrow:
             return True
     return False
+
+
+@func
+def take_narrow_steps(data: Any, state: Any, schedule: Any) -> None:
+    """Take the narrow steps, then publish the next wide one.
+
+    A CPU updates the changed cells before each step, and a GPU after it.
+    """
+    offsets, targets, sets, changed, active, inverted = data
+    outputs, count, words = sets[3], state[TAIL], sets[0].shape[1]
+    while 0 < count <= schedule.narrow:
+        if schedule.is_fine and has_long_row(offsets, changed, count, words, schedule):
+            break
+        if not schedule.is_fine:
+            update(sets, changed, active, (0, count), inverted)
+        senders, count = count, 0
+        for k in range(senders):
+            vertex, word = divmod(active[k], words)
+            for edge in range(offsets[vertex], offsets[vertex + 1]):
+                if merge(sets, (targets[edge], word), outputs[vertex, word], inverted, True):
+                    changed[count], count = targets[edge] * words + word, count + 1
+        if schedule.is_fine:
+            update(sets, changed, active, (0, count), inverted)
+    publish(state, 0, count)
+    state[RUNNING], state[TAIL] = int(count > 0), 0
 
 
 @kernel
@@ -129,20 +169,9 @@ def steer(
     inverted: Static,
     schedule: Static,
 ) -> None:
-    """Take the narrow steps, then publish the next wide one."""
-    sets, count, words = (gen, kill, inputs, outputs), state[TAIL], gen.shape[1]
-    while 0 < count <= schedule.narrow:
-        if schedule.is_fine and has_long_row(offsets, changed, count, words, schedule):
-            break
-        update(sets, changed, active, 0, count, inverted)
-        senders, count = count, 0
-        for k in range(senders):
-            vertex, word = divmod(active[k], words)
-            for edge in range(offsets[vertex], offsets[vertex + 1]):
-                if merge(sets, (targets[edge], word), outputs[vertex, word], inverted, True):
-                    changed[count], count = targets[edge] * words + word, count + 1
-    publish(state, 0, count)
-    state[RUNNING], state[TAIL] = int(count > 0), 0
+    take_narrow_steps(
+        (offsets, targets, (gen, kill, inputs, outputs), changed, active, inverted), state, schedule
+    )
 
 
 @kernel
@@ -157,16 +186,14 @@ def settle(
     inverted: Static,
     schedule: Static,
 ) -> None:
-    begin, end = share(0, state[END], schedule)
-    update((gen, kill, inputs, outputs), changed, active, begin, end, inverted)
+    span = turns(0, state[TAIL if schedule.is_fine else END], schedule)
+    update((gen, kill, inputs, outputs), changed, active, span, inverted)
 
 
 @kernel
 def send(
     offsets: In[i32],
     targets: In[i32],
-    pieces: InOut[i32],
-    the_rest: Static,
     gen: In[u32],
     kill: In[u32],
     inputs: InOut[u32],
@@ -177,22 +204,74 @@ def send(
     inverted: Static,
     schedule: Static,
 ) -> None:
-    """On a GPU it runs twice: for the first piece of each row, and then for `the_rest`."""
     sets, words = (gen, kill, inputs, outputs), gen.shape[1]
-    begin, end = share(0, state[PIECES if the_rest else END], schedule)
+    begin, end = share(0, state[END], schedule)
     batch, held = local(i32, schedule.batch), 0
     for k in range(begin, end):
-        vertex, word = divmod(pieces[k, 0] if the_rest else active[k], words)
-        first, last = offsets[vertex], offsets[vertex + 1]
-        if the_rest:
-            first, last = pieces[k, 1], pieces[k, 2]
-        elif schedule.is_fine:
-            defer_rest(offsets, vertex, active[k], pieces, state, schedule)
-            first, last = own_edges(offsets, vertex, schedule)
-        for edge in range(first, last):
+        vertex, word = divmod(active[k], words)
+        for edge in range(offsets[vertex], offsets[vertex + 1]):
             if merge(sets, (targets[edge], word), outputs[vertex, word], inverted, False):
                 held = append(targets[edge] * words + word, batch, held, changed, state, TAIL)
     flush(batch, held, changed, state, TAIL)
+
+
+@func
+def active_row(data: Any, state: Any, k: int) -> Any:
+    offsets, _, sets, _, active, _ = data
+    vertex = active[k] // sets[0].shape[1]
+    return active[k], offsets[vertex], offsets[vertex + 1], NOTHING
+
+
+@func
+def send_along(data: Any, state: Any, cell: int, edge: int) -> Any:
+    _, targets, sets, _, _, inverted = data
+    outputs, words = sets[3], sets[0].shape[1]
+    vertex, word = divmod(cell, words)
+    is_new = merge(sets, (targets[edge], word), outputs[vertex, word], inverted, False)
+    return targets[edge] * words + word if is_new else NOTHING
+
+
+@func
+def end_step(data: Any, state: Any, schedule: Any) -> None:
+    _, _, sets, changed, active, inverted = data
+    update(sets, changed, active, turns(0, state[TAIL], schedule), inverted)
+
+
+def narrow_steps(
+    offsets: In[i32],
+    targets: In[i32],
+    gen: In[u32],
+    kill: In[u32],
+    inputs: InOut[u32],
+    outputs: InOut[u32],
+    changed: InOut[i32],
+    active: InOut[i32],
+    state: InOut[i32],
+    inverted: Static,
+    schedule: Static,
+) -> None:
+    data = offsets, targets, (gen, kill, inputs, outputs), changed, active, inverted
+    lead(Step(active_row, send_along, data, changed), take_narrow_steps, end_step, state, schedule)
+
+
+def wide_step(
+    offsets: In[i32],
+    targets: In[i32],
+    gen: In[u32],
+    kill: In[u32],
+    inputs: InOut[u32],
+    outputs: In[u32],
+    changed: InOut[i32],
+    active: In[i32],
+    state: InOut[i32],
+    inverted: Static,
+    pieces: InOut[i32],
+    is_rest: bool,
+    schedule: Static,
+) -> None:
+    data = offsets, targets, (gen, kill, inputs, outputs), changed, active, inverted
+    step = Step(active_row, send_along, data, changed)
+    walk(step, state[BEGIN], state[END], pieces, state, is_rest, schedule)
 
 
 @program
@@ -210,23 +289,31 @@ def solve(
 ) -> None:
     lanes, state = schedule.lanes, zeros(STATE_SIZE, i32)
     changed, active = empty(gen.size, i32), empty(gen.size, i32)
-    spare = gen.shape[1] * (targets.size // schedule.piece) if schedule.is_fine else 0
-    pieces = empty((spare, 3), i32)
-    progress = gen, kill, inputs, outputs, changed, active, state, inverted, schedule
+    progress = gen, kill, inputs, outputs, changed, active, state, inverted
+    if schedule.is_fine:
+        pieces = room_for_pieces(gen.size, gen.shape[1] * targets.size, schedule)
 
-    def wide_step() -> None:
-        settle[lanes](*progress)
-        send[lanes](offsets, targets, pieces, False, *progress)
+    def prepare() -> None:
         if schedule.is_fine:
-            send[lanes](offsets, targets, pieces, True, *progress)
-        steer[1](offsets, targets, *progress)
+            settle[lanes](*progress, schedule)
+            on_the_team(narrow_steps, schedule, offsets, targets, *progress)
+        else:
+            steer[1](offsets, targets, *progress, schedule)
+
+    def step() -> None:
+        if schedule.is_fine:
+            walk_twice(wide_step, schedule, offsets, targets, *progress, pieces)
+        else:
+            settle[lanes](*progress, schedule)
+            send[lanes](offsets, targets, *progress, schedule)
+        prepare()
 
     open_cells[gen.shape](entered, inverted, inputs)
     if inverted:
         open_entries[entries.size, gen.shape[1]](entries, inputs)
-    start[lanes](gen, kill, inputs, outputs, changed, state, inverted, schedule)
-    steer[1](offsets, targets, *progress)
-    while_loop(state, wide_step, max_steps=UNBOUNDED)
+    on_all_lanes(start, schedule, gen, kill, inputs, outputs, changed, state, inverted)
+    prepare()
+    while_loop(state, step, max_steps=UNBOUNDED)
     if inverted:
         inputs[:], outputs[:] = ~inputs, ~outputs
 
@@ -271,10 +358,8 @@ def dataflow(
     entries = vertices(place, "entries", entries, g.num_nodes)
     ahead, behind = g._rows(place, backward), g._rows(place, not backward)
     inputs, outputs = place.empty(shape, u32), place.empty(shape, u32)
-    schedule = g._schedule(place)
-    schedule = schedule._replace(piece=PIECE_FACTOR * schedule.piece)
     with place.device:
         problem = ahead.offsets, ahead.targets, behind.occupied, entries, gen, kill
-        solve(*problem, inputs, outputs, meet == "intersection", schedule)
+        solve(*problem, inputs, outputs, meet == "intersection", g._schedule(place))
     before, after = (outputs, inputs) if backward else (inputs, outputs)
     return place.result(before), place.result(after)

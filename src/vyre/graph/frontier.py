@@ -3,7 +3,8 @@
 A traversal keeps its counters in one small `state` array, so its loop never leaves the device. One
 lane steers, and by itself takes the steps that are too narrow to repay a launch. For a wide step
 it publishes a range of the queue, `cut_rows` turns that into pieces of bounded length, and all
-lanes share the pieces. So neither a deep graph nor a vertex of high degree is slow.
+lanes share the pieces. So neither a deep graph nor a vertex of high degree is slow. A GPU's lanes
+share the published rows in another way, which edges.py has.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from vyre.graph.schedule import Schedule, share
 from vyre.ops.common import Static
 
 # Places in `state`. `vy.while_loop` tests the first. An algorithm's own start at OWN.
-RUNNING, BEGIN, END, TAIL, PIECES, OWN = range(6)
+RUNNING, BEGIN, END, TAIL, PIECES, WALKED, OWN = range(7)
 STATE_SIZE = 16
 # Every loop here ends by itself.
 UNBOUNDED = 1 << 62
@@ -47,11 +48,13 @@ def append(item: int, batch: Any, held: int, queue: Any, state: Any, tail: int) 
 
 @func
 def publish(state: Any, begin: int, end: int) -> None:
-    """Name the range of the queue that `cut_rows` is to take."""
+    """Name the range of the queue whose rows the next step is to take."""
     state[BEGIN], state[END], state[PIECES] = begin, end, 0
 
 
 def room_for_pieces(vertices: Any, edges: Any, schedule: Schedule) -> Any:
+    if schedule.is_fine:  # Only a table with more edges than a piece is cut.
+        return empty((vertices + schedule.group + 2 * (edges // schedule.piece), 3), i32)
     return empty((vertices + edges // schedule.piece, 3), i32)
 
 

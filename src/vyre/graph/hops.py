@@ -8,16 +8,41 @@ from typing import Any
 
 from vyre.api.kernel import kernel
 from vyre.api.program import program
-from vyre.api.temporaries import zeros
+from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_min, global_id
 from vyre.frontend.source import func
-from vyre.graph.breadth_first import search
+from vyre.graph.breadth_first import search_coarsely
+from vyre.graph.breadth_first_gpu import search_finely
+from vyre.graph.edges import NO_ROW, NOTHING, Step, walk, walk_twice
 from vyre.graph.frontier import STATE_SIZE, defer_rest, my_pieces, own_edges, room_for_pieces
 from vyre.graph.graph import Graph
 from vyre.graph.place import Place
 from vyre.graph.queries import Queries
 from vyre.ops.common import Static
+
+# Rows are often sorted, and then a parent among this many first edges rules out all the others.
+GLANCE = 8
+
+
+@program
+def search(
+    offsets: Any,
+    targets: Any,
+    in_offsets: Any,
+    in_sources: Any,
+    enterable: Any,
+    sources: Any,
+    levels: Any,
+    deepest: int,
+    schedule: Static,
+) -> None:
+    """Fill in `levels`, as far as the level `deepest`."""
+    edges = offsets, targets, in_offsets, in_sources
+    if schedule.is_fine:
+        search_finely(edges, sources, levels, deepest, schedule)
+    else:
+        search_coarsely((*edges, enterable), sources, levels, deepest, schedule)
 
 
 @func
@@ -64,11 +89,56 @@ def improve_parents(
             atomic_min(parents, pieces[k, 0], parent)
 
 
+@func
+def propose_parent(data: Any, state: Any, vertex: int) -> Any:
+    in_offsets, sources, levels, proposed, parents = data
+    if levels[vertex] <= 0:
+        parents[vertex] = vertex if levels[vertex] == 0 else -1
+        return NO_ROW
+    first, last = in_offsets[vertex], in_offsets[vertex + 1]
+    rest = first + min(GLANCE, last - first)
+    parents[vertex] = proposed[vertex] = smallest_parent(sources, levels, vertex, first, rest)
+    return vertex, rest, last, NOTHING
+
+
+@func
+def improve_parent(data: Any, state: Any, vertex: int, edge: int) -> Any:
+    _, sources, levels, proposed, parents = data
+    if sources[edge] < proposed[vertex] and levels[sources[edge]] == levels[vertex] - 1:
+        atomic_min(parents, vertex, sources[edge])
+    return NOTHING
+
+
+def find_parents(
+    in_offsets: In[i32],
+    sources: In[i32],
+    levels: In[i32],
+    proposed: InOut[i32],
+    parents: InOut[i32],
+    pieces: InOut[i32],
+    state: InOut[i32],
+    is_rest: bool,
+    schedule: Static,
+) -> None:
+    step = Step(propose_parent, improve_parent, (in_offsets, sources, levels, proposed, parents))
+    walk(step, 0, len(levels), pieces, state, is_rest, schedule)
+
+
 @program
 def choose_parents(
     in_offsets: Any, sources: Any, levels: Any, parents: Any, schedule: Static
 ) -> None:
-    pieces, state = room_for_pieces(0, sources.size, schedule), zeros(STATE_SIZE, i32)
+    state = zeros(STATE_SIZE, i32)
+    if schedule.is_fine:
+        pieces, proposed = (
+            room_for_pieces(levels.size, sources.size, schedule),
+            empty(levels.size, i32),
+        )
+        walk_twice(
+            find_parents, schedule, in_offsets, sources, levels, proposed, parents, pieces, state
+        )
+        return
+    pieces = room_for_pieces(0, sources.size, schedule)
     propose_parents[levels.size](in_offsets, sources, levels, parents, pieces, state, schedule)
     improve_parents[schedule.lanes](sources, levels, parents, pieces, state, schedule)
 
@@ -88,13 +158,13 @@ def bfs(g: Graph, sources: Any, *, parents: bool = False) -> Any:
     a source is its own, and an unreached vertex has -1.
     """
     queries = Queries(g, sources)
-    walk = search_from(g, queries.place)
+    find_levels = search_from(g, queries.place)
     if not parents:
-        return queries.run(walk, [i32])[0]
+        return queries.run(find_levels, [i32])[0]
     into = g._rows(queries.place, backward=True)
 
     def with_parents(starts: Any, levels: Any, tree: Any) -> None:
-        walk(starts, levels)
+        find_levels(starts, levels)
         choose_parents(into.offsets, into.targets, levels, tree, g._schedule(queries.place))
 
     return tuple(queries.run(with_parents, [i32, i32]))

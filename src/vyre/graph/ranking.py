@@ -2,6 +2,7 @@
 
 The edges are also cut into tiles, without regard to rows. A tile that lies within one row is summed
 by a lane of its own, so no lane is held up by a vertex of high degree, and long sums stay accurate.
+A GPU gives a tile or a long row to four neighbouring lanes, one for each running sum.
 """
 
 from __future__ import annotations
@@ -16,17 +17,20 @@ from vyre.api.temporaries import empty, while_loop
 from vyre.api.trace.values import Traced
 from vyre.errors import ArgumentError, Code, brief
 from vyre.frontend.annotations import In, InOut, Out, f32, i32
-from vyre.frontend.intrinsics import global_id
+from vyre.frontend.intrinsics import global_id, group_id, local_id, subgroup_shuffle
 from vyre.frontend.source import func
+from vyre.graph.edges import on_all_lanes
 from vyre.graph.graph import Graph, place_of
-from vyre.graph.rows import row_of
+from vyre.graph.rows import degree, row_of
 from vyre.graph.staging import fill
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ops.common import Static
 from vyre.runtime.device import enters_devices
 
-RUNNING, REMAINING = range(2)
+RUNNING, REMAINING, LONG_ROWS = range(3)
 TILE = 256
+# On a GPU, a row with this many edges is worth four lanes.
+LONG = 16
 # The ranks have converged when none changes by more than this fraction, a few roundings of f32.
 TOLERANCE = 5e-7
 
@@ -66,14 +70,23 @@ def sum_tiles(sources: In[i32], is_inner: In[bool], shares: In[f32], tiles: Out[
 
 
 @func
-def sum_long_row(shares: Any, sources: Any, tiles: Any, begin: int, end: int) -> Any:
-    first, last = (begin - 1) // TILE + 1, end // TILE
-    total = sum_shares(shares, sources, begin, first * TILE)
-    lost = sum_shares(shares, sources, last * TILE, end)
+def inner_tiles(begin: int, end: int) -> tuple[int, int]:
+    return (begin - 1) // TILE + 1, end // TILE
+
+
+@func
+def add_tiles(total: float, lost: float, tiles: Any, first: int, last: int) -> Any:
     for tile in range(first, last):  # Kahan's summation.
         term = tiles[tile] + lost
         total, lost = total + term, term - ((total + term) - total)
     return total + lost
+
+
+@func
+def sum_long_row(shares: Any, sources: Any, tiles: Any, begin: int, end: int) -> Any:
+    first, last = inner_tiles(begin, end)
+    before = sum_shares(shares, sources, begin, first * TILE)
+    return add_tiles(before, sum_shares(shares, sources, last * TILE, end), tiles, first, last)
 
 
 @kernel
@@ -93,6 +106,70 @@ def take(
     else:
         total = sum_long_row(shares, sources, tiles, begin, end)
     ranks[vertex] = base[0] + damping * total
+
+
+@func
+def sum_in_fours(shares: Any, sources: Any, begin: int, end: int) -> Any:
+    """The first of four lanes gets the bits of `sum_shares`, as adding 0 changes none."""
+    own, rest, total = local_id() & 3, end - ((end - begin) & 3), 0.0
+    odd = shares[sources[rest + own]] if own < end - rest else 0.0
+    for edge in range(begin + own, rest, 4):
+        total += shares[sources[edge]]
+    odds = odd, subgroup_shuffle(odd, local_id() + 1), subgroup_shuffle(odd, local_id() + 2)
+    if own == 0:
+        total = total + odds[0] + odds[1] + odds[2]
+    total += subgroup_shuffle(total, local_id() + 1)
+    return total + subgroup_shuffle(total, local_id() + 2)
+
+
+def sum_tiles_in_fours(
+    sources: In[i32], is_inner: In[bool], shares: In[f32], tiles: Out[f32], schedule: Static
+) -> None:
+    for start in range(group_id() * (schedule.group // 4), len(tiles), schedule.lanes // 4):
+        tile = start + (local_id() >> 2)
+        is_wanted = tile < len(tiles) and is_inner[tile]
+        begin, end = (tile * TILE, (tile + 1) * TILE) if is_wanted else (0, 0)
+        total = sum_in_fours(shares, sources, begin, end)
+        if is_wanted and local_id() & 3 == 0:
+            tiles[tile] = total
+
+
+@kernel
+def count_long_rows(in_offsets: In[i32], state: Out[i32]) -> None:
+    """They come first."""
+    row = global_id()
+    is_short = row == len(in_offsets) - 1 or degree(in_offsets, row) < LONG
+    if is_short and (row == 0 or degree(in_offsets, row - 1) >= LONG):
+        state[LONG_ROWS] = row
+
+
+def take_in_fours(
+    in_offsets: In[i32],
+    sources: In[i32],
+    shares: In[f32],
+    tiles: In[f32],
+    base: In[f32],
+    damping: float,
+    ranks: Out[f32],
+    state: In[i32],
+    schedule: Static,
+) -> None:
+    long_rows = state[LONG_ROWS]
+    for start in range(group_id() * (schedule.group // 4), long_rows, schedule.lanes // 4):
+        vertex = start + (local_id() >> 2)
+        begin, end = in_offsets[min(vertex, long_rows)], in_offsets[min(vertex + 1, long_rows)]
+        first, last = inner_tiles(begin, end) if end - begin >= TILE else (0, 0)
+        stop, resume = (first * TILE, last * TILE) if end - begin >= TILE else (end, end)
+        before, after = (
+            sum_in_fours(shares, sources, begin, stop),
+            sum_in_fours(shares, sources, resume, end),
+        )
+        if vertex < long_rows and local_id() & 3 == 0:
+            ranks[vertex] = base[0] + damping * add_tiles(before, after, tiles, first, last)
+    # The last lanes had the least to do, so they start.
+    for k in range(schedule.lanes - 1 - global_id(), len(ranks) - long_rows, schedule.lanes):
+        row = in_offsets[long_rows + k], in_offsets[long_rows + k + 1]
+        ranks[long_rows + k] = base[0] + damping * sum_shares(shares, sources, *row)
 
 
 @kernel
@@ -137,8 +214,9 @@ def iterate(
     teleport: float,
     iterations: int,
     until_still: Static,
+    schedule: Static,
 ) -> None:
-    count, state, is_moving = result.size, empty(2, i32), empty(1, bool)
+    count, state, is_moving = result.size, empty(3, i32), empty(1, bool)
     ranks, dangling, new = (empty(count, f32) for _ in range(3))
     shares = empty(count + far.size, f32)
     tiles, is_inner = empty(sources.size // TILE, f32), empty(sources.size // TILE, bool)
@@ -146,17 +224,24 @@ def iterate(
     def step() -> None:
         give[count](out_degrees, ranks, shares, dangling)
         fill[far.size](far, shares)
-        sum_tiles[tiles.size](sources, is_inner, shares, tiles)
+        if schedule.is_fine:
+            on_all_lanes(sum_tiles_in_fours, schedule, sources, is_inner, shares, tiles)
+        else:
+            sum_tiles[tiles.size](sources, is_inner, shares, tiles)
         base = (teleport + damping * dangling.sum()) / count
-        take[count](
-            in_offsets, sources, shares, tiles, base, damping, new if until_still else ranks
-        )
+        taken = in_offsets, sources, shares, tiles, base, damping, new if until_still else ranks
+        if schedule.is_fine:
+            on_all_lanes(take_in_fours, schedule, *taken, state)
+        else:
+            take[count](*taken)
         if until_still:
             is_moving[:] = (abs(new - ranks) - TOLERANCE * new).max() > 0
             ranks[:] = new
         count_down[1](is_moving, state)
 
     find_inner_tiles[tiles.size](in_offsets, is_inner)
+    if schedule.is_fine:
+        count_long_rows[count + 1](in_offsets, state)
     set_count[1](damping, teleport, iterations, until_still, count, state)
     ranks[:], is_moving[:] = 1 / count, True
     while_loop(state, step, max_steps=MAX_ELEMENTS)
@@ -187,5 +272,7 @@ def pagerank(g: Graph, damping: float = 0.85, iterations: int | None = None) -> 
         edges, most = g._by_degree(place), 0 if iterations is None else iterations
         damping = damping if isinstance(damping, Traced) else float(damping)
         with place.device:
-            iterate(*edges, ranks, damping, 1 - damping, most, iterations is None)
+            iterate(
+                *edges, ranks, damping, 1 - damping, most, iterations is None, g._schedule(place)
+            )
     return place.result(ranks)

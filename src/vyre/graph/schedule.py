@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
@@ -12,14 +12,16 @@ from vyre.runtime.backend import Capabilities
 class Schedule(NamedTuple):
     lanes: int  # The grid of a kernel that shares out a list, however long the list is.
     grain: int  # The fewest items that are worth a lane.
-    piece: int  # The most edges of one row that a lane takes at a time.
+    piece: int  # The most edges that a lane takes at a time, or a workgroup if there are any.
     narrow: int  # A step with no more work than this is quicker on one lane, without a launch.
     batch: int  # A lane appends this many vertices at a time, so lanes seldom meet at a queue.
     cached: int  # Reading at random is quick among the values of this many vertices.
     bucket_bits: int  # Building sorts this many bits of a vertex's number in its first pass.
     launch: int  # Launching a step costs as much as following this many edges.
-    team: int = 0  # The size of a workgroup that is quicker than launches, if there is one.
-    is_fine: bool = False  # Lanes are many and slow: none may take a long row, or many rows.
+    run: int = 256  # How many edges a lane copies after it has searched for their row.
+    group: int = 0  # The size of the workgroups that share edges: see edges.py.
+    team: int = 0  # The size of the one workgroup that is quicker than launches.
+    is_fine: bool = False  # Lanes are many and slow, so they work in those workgroups.
 
 
 _CPU = Schedule(
@@ -33,26 +35,30 @@ _CPU = Schedule(
     launch=1 << 14,
 )
 _GPU = Schedule(
-    1 << 16,
+    3 << 16,
     grain=1,
-    piece=16,
-    narrow=16,
+    piece=1024,
+    narrow=4,
     batch=8,
     cached=1 << 31,
     bucket_bits=13,
     launch=1 << 18,
+    run=4,
+    group=256,
     team=1024,
     is_fine=True,
 )
 # For work that cannot fill a GPU, and for an interpreter, which runs lanes faster than loops.
 _SMALL = Schedule(64, grain=1, piece=8, narrow=8, batch=8, cached=32, bucket_bits=4, launch=8)
 _FILLS_A_GPU = 1 << 13
+_SHARED_BYTES_A_LANE = 20
 
 
 def choose(capabilities: Capabilities, size: int) -> Schedule:
     """The schedule for about `size` vertices and edges."""
     if capabilities.is_gpu and size >= _FILLS_A_GPU:
-        return _GPU._replace(team=min(_GPU.team, capabilities.max_workgroup))
+        room = min(capabilities.max_workgroup, capabilities.shared_bytes // _SHARED_BYTES_A_LANE)
+        return _GPU._replace(team=min(_GPU.team, 1 << room.bit_length() - 1))
     return _SMALL if capabilities.is_gpu or capabilities.is_emulated else _CPU
 
 
@@ -65,3 +71,12 @@ def share(begin: int, end: int, schedule: Schedule) -> tuple[int, int]:
         return end, end
     first = begin + global_id() * each
     return first, first + min(each, end - first)
+
+
+@func
+def turns(begin: int, end: int, schedule: Schedule) -> Any:
+    """The arguments of this lane's `range`. On a GPU, neighbouring lanes get neighbouring items."""
+    if schedule.is_fine:
+        return begin + min(global_id(), end - begin), end, schedule.lanes
+    first, last = share(begin, end, schedule)
+    return first, last, 1

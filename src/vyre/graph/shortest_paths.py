@@ -10,7 +10,6 @@ Rounding never reverses the order of two sums, so every order of relaxation ends
 
 from __future__ import annotations
 
-import inspect
 import math
 from typing import Any
 
@@ -24,16 +23,15 @@ from vyre.frontend.annotations import In, InOut, Out, f32, f64, i32, i64
 from vyre.frontend.intrinsics import (
     atomic_add,
     atomic_exchange,
-    barrier,
     bitcast,
     global_id,
+    shared,
 )
 from vyre.frontend.source import func
 from vyre.graph.delta_steps import (
     BEST,
     CREDIT,
     DELTA,
-    EDGES,
     FAR,
     KNOWN,
     LIMIT,
@@ -43,16 +41,22 @@ from vyre.graph.delta_steps import (
     WIDEST,
     bits,
     divide,
+    make_pending,
+    near_row,
     relax,
+    relax_edge,
+    relax_near,
     settle,
+    settle_far,
     unsorted,
 )
+from vyre.graph.edges import Step, copy_counters, lead, on_all_lanes, on_the_team, walk_twice
 from vyre.graph.frontier import (
-    PIECES,
     RUNNING,
     STATE_SIZE,
     TAIL,
     UNBOUNDED,
+    WALKED,
     cut_rows,
     publish,
     room_for_pieces,
@@ -62,7 +66,6 @@ from vyre.graph.heap import drop_top, rise
 from vyre.graph.hops import search_from
 from vyre.graph.queries import Queries
 from vyre.graph.rows import degree
-from vyre.graph.teams import TURNS, as_team
 from vyre.ops.common import Static
 
 SAMPLES = 64
@@ -102,7 +105,7 @@ def start(sources: In[i32], cells: InOut[Any], pending: Out[i32], state: InOut[i
 @func
 def next_delta(real: Any, bounds: Any, state: Any, schedule: Any) -> Any:
     delta, widest = bitcast(real, bounds[DELTA]), bitcast(real, bounds[WIDEST])
-    repaid = state[EDGES] // PAYOFF - schedule.launch
+    repaid = state[WALKED] // PAYOFF - schedule.launch
     if repaid < state[TAIL]:
         delta *= 2
     elif repaid // 2 > state[TAIL]:
@@ -110,22 +113,13 @@ def next_delta(real: Any, bounds: Any, state: Any, schedule: Any) -> Any:
     return min(max(delta, widest * NARROWEST), widest)
 
 
-@kernel
-def steer(
-    offsets: In[i32],
-    targets: In[i32],
-    weights: In[Any],
-    cells: InOut[Any],
-    heap: InOut[i32],
-    slots: InOut[i32],
-    bounds: InOut[Any],
-    state: InOut[i32],
-    schedule: Static,
-) -> None:
+@func
+def choose_step(data: Any, state: Any, schedule: Any) -> None:
     """Run Dijkstra's algorithm for as long as that is the better way, then prepare a wide step."""
+    offsets, targets, weights, cells, heap, _, slots, bounds = data
     size, few = state[FAR], max(schedule.narrow // HEAP_COST, 4)
     real, nearest = weights.dtype, bounds[NEAREST]
-    credit = state[CREDIT] - (state[TAIL] // 4 + state[EDGES] // 4) // ALLOWANCE - 1
+    credit = state[CREDIT] - (state[TAIL] // 4 + state[WALKED] // 4) // ALLOWANCE - 1
     if 0 < size <= few or (size and credit < 0):
         for k in range(size):
             rise(heap, slots, cells, k, heap[k])
@@ -148,45 +142,49 @@ def steer(
     bounds[LIMIT] = max(bounds[LIMIT], bits(bounds, bitcast(real, nearest) + delta))
     bounds[NEAREST], bounds[DELTA] = bits(bounds, real(math.inf)), bits(bounds, delta)
     state[UNSORTED], state[SWEPT] = 0 if state[SWEPT] else min(unsorted(state), len(cells)), 0
-    publish(state, 0, 0)
+    publish(state, 0, size if schedule.is_fine else 0)
     state[RUNNING], state[TAIL], state[FAR] = int(size > 0), size, 0
-    state[EDGES], state[CREDIT] = 0, credit
+    state[WALKED], state[CREDIT] = 0, credit
 
 
-# The kernels of a step, as helpers for a team.
-_relax, _settle, _steer, _divide, _cut_rows = (
-    func(inspect.unwrap(phase)) for phase in (relax, settle, steer, divide, cut_rows)
-)
+@kernel
+def steer(
+    offsets: In[i32],
+    targets: In[i32],
+    weights: In[Any],
+    cells: InOut[Any],
+    heap: InOut[i32],
+    slots: InOut[i32],
+    bounds: InOut[Any],
+    state: InOut[i32],
+    schedule: Static,
+) -> None:
+    choose_step((offsets, targets, weights, cells, heap, None, slots, bounds), state, schedule)
 
 
-def step_together(
+@func
+def end_step(data: Any, state: Any, schedule: Any) -> None:
+    _, _, _, cells, pending, far, _, bounds = data
+    make_pending(cells, pending, far, bounds, state, schedule)
+
+
+def narrow_steps(
     offsets: In[i32],
     targets: In[i32],
     weights: In[Any],
     cells: InOut[Any],
     pending: InOut[i32],
-    near: InOut[i32],
     far: InOut[i32],
-    slots: InOut[i32],
-    pieces: InOut[i32],
     bounds: InOut[Any],
     state: InOut[i32],
+    slots: InOut[i32],
     schedule: Static,
-    infinity: Static,
 ) -> None:
-    """The same steps on one workgroup, for as long as they are too small to repay launches."""
-    while state[RUNNING] and max(state[PIECES], state[TAIL] // 2) <= TURNS * schedule.lanes:
-        _relax(targets, weights, pieces, cells, far, bounds, state, schedule, infinity)
-        barrier()
-        _settle(far, cells, pending, bounds, state, schedule, infinity)
-        barrier()
-        if global_id() == 0:
-            _steer(offsets, targets, weights, cells, pending, slots, bounds, state, schedule)
-        barrier()
-        _divide(pending, cells, near, far, bounds, state, schedule, infinity)
-        barrier()
-        _cut_rows(offsets, near, state, pieces, schedule)
-        barrier()
+    own = shared(bounds.dtype, 4)
+    data = offsets, targets, weights, cells, pending, far, slots, own
+    copy_counters(bounds, own)
+    lead(Step(near_row, relax_edge, data, far, FAR), choose_step, end_step, state, schedule)
+    copy_counters(own, bounds)
 
 
 @kernel
@@ -204,19 +202,23 @@ def search(
     pending, near, far = (empty(count, i32) for _ in range(3))
     slots, pieces = zeros(count, i32), room_for_pieces(count, targets.size, schedule)
     control = bounds, state, schedule
+    progress = offsets, targets, weights, cells, pending, far, bounds, state
 
     def prepare() -> None:
-        steer[1](offsets, targets, weights, cells, pending, slots, *control)
-        divide[lanes](pending, cells, near, far, *control, infinity)
-        cut_rows[lanes](offsets, near, state, pieces, schedule)
-        if schedule.team:
-            arrays = offsets, targets, weights, cells, pending, near, far, slots, pieces
-            together = schedule._replace(lanes=schedule.team)
-            as_team(step_together, schedule.team)(*arrays, bounds, state, together, infinity)
+        if schedule.is_fine:
+            on_the_team(narrow_steps, schedule, *progress, slots)
+        else:
+            steer[1](offsets, targets, weights, cells, pending, slots, *control)
+            divide[lanes](pending, cells, near, far, *control, infinity)
+            cut_rows[lanes](offsets, near, state, pieces, schedule)
 
     def wide_step() -> None:
-        relax[lanes](targets, weights, pieces, cells, far, *control, infinity)
-        settle[lanes](far, cells, pending, *control, infinity)
+        if schedule.is_fine:
+            walk_twice(relax_near, schedule, *progress, pieces)
+            on_all_lanes(settle_far, schedule, cells, pending, far, bounds, state, infinity)
+        else:
+            relax[lanes](targets, weights, pieces, cells, far, *control, infinity)
+            settle[lanes](far, cells, pending, *control, infinity)
         prepare()
 
     cells[:] = infinity

@@ -5,7 +5,7 @@ a count, so listing them reads only the blocks that are not empty, and clears th
 query. A sparse frontier therefore costs its edges, and one step for each block of vertices.
 
 A frontier is pushed, from a queue. If it has so many edges that most vertices will soon find one
-of them, it becomes a set instead, and each vertex pulls until its first hit.
+of them, a CPU makes it a set instead, and each vertex pulls until its first hit.
 """
 
 from __future__ import annotations
@@ -22,27 +22,26 @@ from vyre.api.program import program
 from vyre.api.trace.values import Traced
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
-from vyre.frontend.intrinsics import atomic_add, ctz, global_id, local, popcount
+from vyre.frontend.intrinsics import atomic_add, atomic_or, ctz, global_id, local, popcount
 from vyre.frontend.source import func
 from vyre.graph.bits import bit, claim, has, words_for
 from vyre.graph.checking import as_numbers, vertices
+from vyre.graph.edges import NOTHING, Step, on_all_lanes, queued_row, sift, walk, walk_twice
 from vyre.graph.frontier import (
     OWN,
     STATE_SIZE,
     TAIL,
     append,
     cut_rows,
-    defer_rest,
     flush,
     my_pieces,
-    own_edges,
     publish,
     room_for_pieces,
 )
 from vyre.graph.graph import MAX_KINDS, Graph, place_of
 from vyre.graph.place import Place, on_host
 from vyre.graph.rows import degree
-from vyre.graph.schedule import share
+from vyre.graph.schedule import share, turns
 from vyre.ops.common import Static, runs
 from vyre.ops.scans import cumsum
 from vyre.runtime.array import Array, Memory
@@ -91,7 +90,12 @@ def any_member(sources: Any, kinds: Any, mask: Any, members: Any, first: int, la
     return False
 
 
-@kernel
+@func
+def first_time(data: Any, k: int) -> Any:
+    frontier, members = data
+    return frontier[k] if frontier[k] != NO_VERTEX and claim(members, frontier[k]) else NOTHING
+
+
 def enlist(
     frontier: In[i32],
     offsets: In[i32],
@@ -100,12 +104,15 @@ def enlist(
     state: InOut[i32],
     schedule: Static,
 ) -> None:
-    """Queue each vertex of the frontier once, and count their edges."""
+    """Queue each vertex of the frontier once. A CPU also counts their edges."""
+    if schedule.is_fine:
+        sift(first_time, (frontier, members), len(frontier), queue, state, schedule)
+        return
     begin, end = share(0, len(frontier), schedule)
     if begin < end:
         batch, held, edges = local(i32, schedule.batch), 0, 0
         for k in range(begin, end):
-            if frontier[k] != NO_VERTEX and claim(members, frontier[k]):
+            if first_time((frontier, members), k) != NOTHING:
                 edges += degree(offsets, frontier[k])
                 held = append(frontier[k], batch, held, queue, state, TAIL)
         flush(batch, held, queue, state, TAIL)
@@ -131,7 +138,7 @@ def push(
     schedule: Static,
 ) -> None:
     begin, end = my_pieces(state, schedule)
-    for k in range(begin, begin if state[PULLING] else end):
+    for k in range(begin, end):
         for edge in range(pieces[k, 1], pieces[k, 2]):
             if is_allowed(kinds, edge, mask):
                 add(targets[edge], found, counts)
@@ -160,48 +167,35 @@ def pull(
         atomic_add(counts, word // BLOCK_WORDS, int(popcount(hits)))
 
 
-@kernel
-def pull_finely(
-    in_offsets: In[i32],
-    sources: In[i32],
+@func
+def add_target(data: Any, state: Any, source: int, edge: int) -> Any:
+    _, targets, _, kinds, mask, found, counts = data
+    vertex = targets[edge]
+    if is_allowed(kinds, edge, mask) and not atomic_or(found, vertex >> 5, 0) & bit(vertex):
+        add(vertex, found, counts)
+    return NOTHING
+
+
+def push_edges(
+    offsets: In[i32],
+    targets: In[i32],
+    queue: In[i32],
     kinds: In[u8],
     mask: u32,
-    members: In[u32],
     found: InOut[u32],
     counts: InOut[i32],
+    pieces: InOut[i32],
     state: InOut[i32],
-    pieces: Out[i32],
+    is_rest: bool,
     schedule: Static,
 ) -> None:
-    for vertex in range(global_id(), len(in_offsets) - 1 if state[PULLING] else 0, schedule.lanes):
-        if any_member(sources, kinds, mask, members, *own_edges(in_offsets, vertex, schedule)):
-            add(vertex, found, counts)
-        else:
-            defer_rest(in_offsets, vertex, vertex, pieces, state, schedule)
-
-
-@kernel
-def pull_pieces(
-    sources: In[i32],
-    kinds: In[u8],
-    mask: u32,
-    members: In[u32],
-    found: InOut[u32],
-    counts: InOut[i32],
-    state: In[i32],
-    pieces: In[i32],
-    schedule: Static,
-) -> None:
-    begin, end = my_pieces(state, schedule)
-    for k in range(begin, end if state[PULLING] else begin):
-        if any_member(sources, kinds, mask, members, pieces[k, 1], pieces[k, 2]):
-            add(pieces[k, 0], found, counts)
+    step = Step(queued_row, add_target, (offsets, targets, queue, kinds, mask, found, counts))
+    walk(step, 0, state[TAIL], pieces, state, is_rest, schedule)
 
 
 @kernel
 def dismiss(queue: In[i32], members: Out[u32], state: In[i32], schedule: Static) -> None:
-    begin, end = share(0, state[TAIL], schedule)
-    for k in range(begin, end):
+    for k in range(*turns(0, state[TAIL], schedule)):
         members[queue[k] >> 5] = 0
 
 
@@ -224,15 +218,14 @@ def mark(
 ) -> Any:
     """Returns the running total of `counts`."""
     lanes, pieces = schedule.lanes, room_for_pieces(queue.size, targets.size, schedule)
-    steer[1](pull_above, state)
-    cut_rows[lanes](offsets, queue, state, pieces, schedule)
-    push[lanes](targets, kinds, mask, pieces, found, counts, state, schedule)
-    pulled = in_sources, in_kinds, mask, members, found, counts, state
     if schedule.is_fine:
-        pull_finely[lanes](in_offsets, *pulled, pieces, schedule)
-        pull_pieces[lanes](*pulled, pieces, schedule)
+        data = offsets, targets, queue, kinds, mask, found, counts
+        walk_twice(push_edges, schedule, *data, pieces, state)
     else:
-        pull[lanes](in_offsets, *pulled, schedule)
+        steer[1](pull_above, state)
+        cut_rows[lanes](offsets, queue, state, pieces, schedule)
+        push[lanes](targets, kinds, mask, pieces, found, counts, state, schedule)
+        pull[lanes](in_offsets, in_sources, in_kinds, mask, members, found, counts, state, schedule)
     dismiss[lanes](queue, members, state, schedule)
     state[:] = 0
     return cumsum(counts, dtype=i32)
@@ -283,14 +276,12 @@ def _nothing(g: Graph, place: Place) -> Any:
 
 def _find(g: Graph, place: Place, frontier: Any, marks: Marks, backward: bool, mask: int) -> Any:
     """Mark the successors, and return the running total of each block's."""
-    ahead, behind = g._rows(place, backward), g._rows(place, not backward)
+    ahead, schedule = g._rows(place, backward), g._schedule(place)
+    behind = ahead if schedule.is_fine else g._rows(place, not backward)
     pull_above = (len(g._out.targets) + g.num_nodes) // PULL_ADVANTAGE
     edges = ahead.offsets, ahead.targets, ahead.kinds, behind.offsets, behind.targets, behind.kinds
     # Outside `mark`, which would be fitted anew to each length of frontier.
-    schedule = g._schedule(place)
-    enlist[schedule.lanes](
-        frontier, ahead.offsets, marks.members, marks.queue, marks.state, schedule
-    )
+    on_all_lanes(enlist, schedule, frontier, ahead.offsets, marks.members, marks.queue, marks.state)
     return mark(*edges, *marks, mask, pull_above, schedule)
 
 

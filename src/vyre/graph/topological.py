@@ -10,7 +10,20 @@ from vyre.api.temporaries import empty, while_loop, zeros
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, local
+from vyre.frontend.source import func
+from vyre.graph.edges import (
+    NOTHING,
+    Step,
+    lead,
+    on_all_lanes,
+    on_the_team,
+    queued_row,
+    sift,
+    walk,
+    walk_twice,
+)
 from vyre.graph.frontier import (
+    BEGIN,
     END,
     OWN,
     RUNNING,
@@ -27,14 +40,20 @@ from vyre.graph.frontier import (
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.place import on_host
 from vyre.graph.rows import degree
-from vyre.graph.schedule import share
 from vyre.ops.common import Static
 from vyre.runtime.device import enters_devices
 
 DEPTH, ON_CYCLE = range(OWN, OWN + 2)
 
 
-@kernel
+@func
+def count_waiting(data: Any, vertex: int) -> Any:
+    in_offsets, waiting, levels = data
+    waiting[vertex] = count = degree(in_offsets, vertex)
+    levels[vertex] = -1 if count else 0
+    return NOTHING if count else vertex
+
+
 def start(
     in_offsets: In[i32],
     waiting: Out[i32],
@@ -43,27 +62,13 @@ def start(
     state: InOut[i32],
     schedule: Static,
 ) -> None:
-    begin, end = share(0, len(levels), schedule)
-    batch, held = local(i32, schedule.batch), 0
-    for vertex in range(begin, end):
-        waiting[vertex] = count = degree(in_offsets, vertex)
-        levels[vertex] = -1 if count else 0
-        if not count:
-            held = append(vertex, batch, held, queue, state, TAIL)
-    flush(batch, held, queue, state, TAIL)
+    sift(count_waiting, (in_offsets, waiting, levels), len(levels), queue, state, schedule)
 
 
-@kernel
-def steer(
-    offsets: In[i32],
-    targets: In[i32],
-    waiting: InOut[i32],
-    levels: Out[i32],
-    queue: InOut[i32],
-    state: InOut[i32],
-    schedule: Static,
-) -> None:
+@func
+def walk_narrow_levels(data: Any, state: Any, schedule: Any) -> None:
     """Walk the narrow levels, then publish the next wide one."""
+    offsets, targets, queue, waiting, levels = data
     head, tail, depth = state[END], state[TAIL], state[DEPTH] + 1
     while 0 < tail - head <= schedule.narrow:
         edges, end = 0, tail
@@ -81,6 +86,19 @@ def steer(
         head, depth = end, depth + 1
     publish(state, head, tail)
     state[RUNNING], state[TAIL], state[DEPTH] = int(head < tail), tail, depth
+
+
+@kernel
+def steer(
+    offsets: In[i32],
+    targets: In[i32],
+    queue: InOut[i32],
+    waiting: InOut[i32],
+    levels: Out[i32],
+    state: InOut[i32],
+    schedule: Static,
+) -> None:
+    walk_narrow_levels((offsets, targets, queue, waiting, levels), state, schedule)
 
 
 @kernel
@@ -103,6 +121,44 @@ def release(
                     levels[vertex] = depth
                     held = append(vertex, batch, held, queue, state, TAIL)
         flush(batch, held, queue, state, TAIL)
+
+
+@func
+def arrive(data: Any, state: Any, source: int, edge: int) -> Any:
+    _, targets, _, waiting, levels = data
+    vertex = targets[edge]
+    if atomic_add(waiting, vertex, -1) != 1:
+        return NOTHING
+    levels[vertex] = state[DEPTH]
+    return vertex
+
+
+def narrow_levels(
+    offsets: In[i32],
+    targets: In[i32],
+    queue: InOut[i32],
+    waiting: InOut[i32],
+    levels: Out[i32],
+    state: InOut[i32],
+    schedule: Static,
+) -> None:
+    step = Step(queued_row, arrive, (offsets, targets, queue, waiting, levels), queue)
+    lead(step, walk_narrow_levels, None, state, schedule)
+
+
+def wide_level(
+    offsets: In[i32],
+    targets: In[i32],
+    queue: InOut[i32],
+    waiting: InOut[i32],
+    levels: Out[i32],
+    state: InOut[i32],
+    pieces: InOut[i32],
+    is_rest: bool,
+    schedule: Static,
+) -> None:
+    step = Step(queued_row, arrive, (offsets, targets, queue, waiting, levels), queue)
+    walk(step, state[BEGIN], state[END], pieces, state, is_rest, schedule)
 
 
 @kernel
@@ -131,16 +187,25 @@ def peel(
     lanes, state = schedule.lanes, zeros(STATE_SIZE, i32)
     waiting, queue = empty(levels.size, i32), empty(levels.size, i32)
     pieces = room_for_pieces(levels.size, targets.size, schedule)
-    progress = waiting, levels, queue, state, schedule
+    progress = offsets, targets, queue, waiting, levels, state
 
-    def wide_level() -> None:
-        cut_rows[lanes](offsets, queue, state, pieces, schedule)
-        release[lanes](targets, pieces, *progress)
-        steer[1](offsets, targets, *progress)
+    def prepare() -> None:
+        if schedule.is_fine:
+            on_the_team(narrow_levels, schedule, *progress)
+        else:
+            steer[1](*progress, schedule)
 
-    start[lanes](in_offsets, *progress)
-    steer[1](offsets, targets, *progress)
-    while_loop(state, wide_level, max_steps=UNBOUNDED)
+    def level() -> None:
+        if schedule.is_fine:
+            walk_twice(wide_level, schedule, *progress, pieces)
+        else:
+            cut_rows[lanes](offsets, queue, state, pieces, schedule)
+            release[lanes](targets, pieces, waiting, levels, queue, state, schedule)
+        prepare()
+
+    on_all_lanes(start, schedule, in_offsets, waiting, levels, queue, state)
+    prepare()
+    while_loop(state, level, max_steps=UNBOUNDED)
     find_cycle[1](in_offsets, in_sources, levels, waiting, state)
     return state[ON_CYCLE]
 
