@@ -12,6 +12,7 @@ from vyre.api.scripting import Bound
 from vyre.api.signatures import Call, cell_guards
 from vyre.api.tracer import tracing
 from vyre.errors import ArgumentError, Code, CompileError, brief, printable
+from vyre.float_mode import in_default_mode
 from vyre.planner import explain
 from vyre.planner.facts import Sizes
 from vyre.planner.partition import Partition
@@ -72,6 +73,7 @@ class Artifact:
         guards = [guard for function in functions for guard in cell_guards(function)]
         return Checked(self._runner, call, self._bind(call), guards, range(len(args)))
 
+    @in_default_mode
     def _run(self, call: Call, out: Any = None) -> Any:
         return self._runner.run(call, out, self._bind(call))
 
@@ -91,6 +93,7 @@ class Artifact:
                 Code.BAD_TRACE, "a program cannot call an artifact", fix, tracer.here()
             )
 
+    @in_default_mode
     def _call(self, args: Sequence[Any]) -> Call:
         self._refuse_tracing()
         return Call(self._runner.graph, args)
@@ -112,6 +115,7 @@ class Artifact:
 
         return Submitted(run)
 
+    @in_default_mode
     def map(self, batch: Iterable[Sequence[Any]]) -> list[Any]:
         """The result for each tuple of arguments, in order. All are checked before any runs."""
         calls = list(map(self._call, each_call(batch)))
@@ -133,6 +137,7 @@ class Artifact:
 
         container.write(container.file_name(path), self._to_bytes())
 
+    @in_default_mode
     def _to_bytes(self) -> bytes:
         from vyre.api.saving import to_bytes
         from vyre.planner.storage import Planned
@@ -157,6 +162,7 @@ class Artifact:
         lines = optimiser.lines() if optimiser else ["Optimiser: off"]
         return "\n".join([told, *map(printable, lines)])
 
+    @in_default_mode
     def _explain(self, describe: Callable[[Plan, Partition, Sequence[Item]], T]) -> T:
         partition = self._runner.partition(self._example)
         return describe(self._plan, partition, self._runner.stages(partition))

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 from vyre.api.kernel import Kernel
 from vyre.errors import Code, CompileError, Error, Location, nearest
+from vyre.float_mode import in_default_mode
 from vyre.forks import new_lock
 from vyre.ir.limits import too_deep
 
@@ -21,6 +22,7 @@ _running: list[str] = []
 _lock = new_lock()
 
 
+@in_default_mode
 def from_source(text: str) -> Kernel:
     """Run `text` as Python, and return the last kernel that it defines.
 

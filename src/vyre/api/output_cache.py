@@ -13,6 +13,7 @@ import numpy as np
 
 from vyre.api.signatures import Call
 from vyre.errors import ArgumentError, Code, brief
+from vyre.float_mode import in_default_mode
 from vyre.forks import new_lock
 from vyre.guards import fingerprint
 from vyre.ir import ops
@@ -83,6 +84,7 @@ class OutputCache:
         with self._lock:
             return CacheInfo(self._hits, self._misses, len(self._entries), self._bytes)
 
+    @in_default_mode
     def __call__(self, *args: Any) -> Any:
         call = self._check(args)
         if call.resident:

@@ -21,6 +21,7 @@ from vyre.api.trace.expressions import as_scalar
 from vyre.api.trace.values import Symbol, TracedArray
 from vyre.api.tracer import Kind, Tracer, tracing
 from vyre.errors import ArgumentError, Code, CompileError, brief
+from vyre.float_mode import in_default_mode
 from vyre.frontend.annotations import Spec, interpret
 from vyre.frontend.source import Source
 from vyre.guards import Guard, fingerprint, refreshed
@@ -216,6 +217,7 @@ def program(function: Callable[..., Any]) -> Program:
     return Program(Source(function, sys._getframe(1).f_locals, runs=True))
 
 
+@in_default_mode
 def compile(
     program: Program,
     /,

@@ -14,6 +14,7 @@ import numpy as np
 from vyre.api.runner import Runner
 from vyre.api.scripting import Bound
 from vyre.api.signatures import Call, checked_number, describe_constant
+from vyre.float_mode import in_default_mode
 from vyre.guards import Guard, Lookup, fingerprint, refreshed
 from vyre.ir.types import ScalarType
 from vyre.runtime.array import Array
@@ -40,6 +41,7 @@ class Repeats:
     def __init__(self) -> None:
         self._known: Lru[Hashable, _Known] = Lru(64)
 
+    @in_default_mode
     def run(
         self, args: Sequence[Any], keywords: dict[str, Any], out: Any, check: Callable[..., Checked]
     ) -> Any:

@@ -11,6 +11,7 @@ from vyre.api.optimising import Helpers, Optimiser
 from vyre.api.runner import Runner
 from vyre.api.targets import MachineCode
 from vyre.errors import ArtifactError, Code, Error
+from vyre.float_mode import in_default_mode
 from vyre.planner import storage
 from vyre.planner.records import Invalid, Record, entry, need, within
 from vyre.planner.stages import all_stages
@@ -42,6 +43,7 @@ def to_bytes(planned: Planned, code: MachineCode, optimiser: Optimiser | None) -
     return container.pack(FORMAT, [text.encode(), *pieces])
 
 
+@in_default_mode
 def from_bytes(
     data: bytes, name: str, trust_native: bool = False, helpers: Helpers | None = None
 ) -> Artifact:

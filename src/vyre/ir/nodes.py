@@ -14,6 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from vyre.errors import Location
+from vyre.float_mode import in_default_mode
 from vyre.ir import ops
 from vyre.ir.ops import OpCode
 from vyre.ir.types import BOOL, ArrayType, ScalarType, Type
@@ -52,6 +53,12 @@ class Value:
         return self.op if self.op is not None and self.op.code in codes else None
 
 
+@in_default_mode
+def _rounded(type: ScalarType, value: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(type.dtype.type(value))
+
+
 class Const(Value):
     """A constant operand, which belongs to no region. Equal bits make equal constants."""
 
@@ -61,8 +68,7 @@ class Const(Value):
         super().__init__(type)
         self.value: Any
         if type.is_float:
-            with np.errstate(over="ignore"):
-                self.value = float(type.dtype.type(value))
+            self.value = _rounded(type, value)
         else:
             self.value = bool(value) if type is BOOL else type.wrap(int(value))
         # Python's text for a NaN omits the sign, which copysign can read.

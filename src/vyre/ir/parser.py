@@ -8,6 +8,7 @@ import re
 from typing import Any, cast
 
 from vyre.errors import Location
+from vyre.float_mode import in_default_mode
 from vyre.ir import ops
 from vyre.ir.builder import invalid
 from vyre.ir.limits import MAX_NESTING, MAX_OPERATIONS, too_deep, too_many_operations
@@ -22,6 +23,7 @@ _ARRAY = rf"(in|out|inout|shared|local)<({_SCALAR});({_SIZE}(?:x{_SIZE})*)>"
 _OPERAND = rf"\s*(?:%(\w+)|({_SCALAR})\(([^)]{{1,40}})\))"
 
 
+@in_default_mode
 def parse(text: str) -> Kernel:
     """The verified kernel that `text` describes."""
     if not isinstance(text, str):

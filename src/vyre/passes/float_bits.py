@@ -110,7 +110,7 @@ def _wide_to_f32(a: Formula) -> Formula:
 
 def _resize(number: Formula, type: ScalarType) -> Formula:
     """Between f32 and f64. A subnormal f32 is a count of its smallest step."""
-    a, step = _Float(number), float(np.finfo(np.float32).smallest_subnormal)
+    a, step = _Float(number), 2.0**-149
     if type is F64:
         small = (a.size.to(F64) * step).bits()
     else:

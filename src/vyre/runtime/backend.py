@@ -166,6 +166,14 @@ class Backend(ABC):
     def free(self, buffer: Buffer) -> None:
         """Steps that are already submitted may still use it. The collector may call this."""
 
+    def forget(self, buffer: Buffer) -> None:
+        """Optionally, note that a buffer is back in the pool, so that its contents mean nothing."""
+        return None
+
+    def lend(self, buffer: Buffer) -> None:
+        """Optionally, note that another library may write to a buffer from now on."""
+        return None
+
     @abstractmethod
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         """Submit steps, possibly none. A fault may be raised here, or by a later `wait`."""

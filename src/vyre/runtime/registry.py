@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vyre.errors import Code, DeviceError, brief, nearest
+from vyre.float_mode import in_default_mode
 from vyre.guards import Guard, Lookup
 from vyre.runtime.backend import Backend, Capabilities, Executable
 from vyre.runtime.device import Device, entered
@@ -89,6 +90,7 @@ def backend_class(kind: str) -> type[Backend]:
     return found
 
 
+@in_default_mode
 def count_of(kind: str) -> int:
     backend = backend_class(kind)
     with _opening(kind):
@@ -97,6 +99,7 @@ def count_of(kind: str) -> int:
     raise DeviceError(Code.NO_DEVICE, f"no {kind} device was found", "use another device.")
 
 
+@in_default_mode
 def _open(kind: str, index: int) -> Backend:
     with _opening(kind):
         backend = backend_class(kind)(index)

@@ -10,6 +10,7 @@ import numpy as np
 
 from vyre.devices.reference.interpreter import Batch
 from vyre.devices.reference.memory import Memory
+from vyre.float_mode import in_default_mode
 from vyre.ir import ops
 from vyre.ir.printer import to_text
 from vyre.ir.types import ArrayType
@@ -34,6 +35,7 @@ class _Interpreted(HostExecutable):
         group = kernel.workgroup or 1
         self.lanes = max(min(_BATCH_LANES, _BATCH_BYTES // (lane_bytes + 1)) // group, 1) * group
 
+    @in_default_mode
     def launch(self, grid: tuple[int, ...], args: Sequence[Any]) -> None:
         bound = [
             Memory(as_numpy(value), param) if isinstance(param.type, ArrayType) else value

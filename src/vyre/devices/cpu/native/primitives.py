@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from vyre.devices.cpu.target import host
+
 
 def _primitive(*instructions: str) -> Callable[..., int]:
     """LLVM instructions. {a}, {b} and {c} are the arguments, and {0}, {1}... earlier results."""
@@ -28,6 +30,23 @@ swap = _primitive(_POINTER, "atomicrmw xchg ptr {0}, i64 {b} seq_cst")
 stack = _primitive("alloca i8, i64 {a}, align 16", "ptrtoint ptr {0} to i64")
 # The result of a C function that returns an int.
 as_int = _primitive("trunc i64 {a} to i32", "sext i32 {0} to i64")
+
+if host().is_x86:
+    # The low six bits of MXCSR only record the exceptions that have happened.
+    DEFAULT_MODE, MODE_BITS = 0x1F80, ~0x3F
+    float_mode = _primitive(
+        "alloca i32",
+        "call void @llvm.x86.sse.stmxcsr(ptr {0})",
+        "load i32, ptr {0}",
+        "zext i32 {1} to i64",
+    )
+    set_float_mode = _primitive(
+        "alloca i64", "store i64 {a}, ptr {0}", "call void @llvm.x86.sse.ldmxcsr(ptr {0})"
+    )
+else:
+    DEFAULT_MODE, MODE_BITS = 0, ~0
+    float_mode = _primitive("call i64 @llvm.aarch64.get.fpcr()")
+    set_float_mode = _primitive("call void @llvm.aarch64.set.fpcr(i64 {a})")
 
 
 class _C:

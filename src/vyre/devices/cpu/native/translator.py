@@ -156,11 +156,11 @@ class _Function:
                 results: list[str] = []
                 for template in instructions:
                     text = template.format(*results, **dict(zip("abc", args, strict=False)))
-                    if text.startswith("store"):
+                    if text.startswith(("store", "call void")):
                         code.do(text)
                     else:
                         results.append(code(text))
-                return results[-1]
+                return results[-1] if results else "0"
             case _:
                 target = f"@vyre_{self.constant(callee).__name__}"
         return code(f"call i64 {target}({', '.join(f'i64 {arg}' for arg in args)})")
