@@ -22,7 +22,8 @@ enum Kind : char { LOAD, STORE, SHARED, ROUND };
 
 // Traffic in counting.py has the same fields.
 struct {
-  Word launches, requests, bytes, sectors, ideal_sectors, loaded, stored, waves, ideal_waves;
+  Word launches, broadcasts, requests, bytes, sectors, ideal_sectors, loaded, stored;
+  Word waves, ideal_waves;
 } totals;
 
 // A kernel's library is linked without the C++ library.
@@ -159,10 +160,16 @@ void count_request(const Word *addresses, int lanes, int bytes, Kind kind) {
     return;
   }
   const Word used = pieces(addresses, lanes, bytes, 1, [](Word) {});
-  totals.requests++, totals.bytes += used, totals.ideal_sectors += (used + SECTOR - 1) / SECTOR;
-  totals.sectors += pieces(addresses, lanes, bytes, SECTOR, [=](Word sector) {
+  const Word sectors = pieces(addresses, lanes, bytes, SECTOR, [=](Word sector) {
     (kind == LOAD ? loaded : stored).add(sector);
   });
+  // Idle warps read the fault record and a few counters, and would hide what the busy ones do.
+  if (kind == LOAD && lanes > 1 && used == bytes) {
+    totals.broadcasts++;
+    return;
+  }
+  totals.requests++, totals.bytes += used;
+  totals.sectors += sectors, totals.ideal_sectors += (used + SECTOR - 1) / SECTOR;
 }
 
 void replay(Log *warp, int lanes) {

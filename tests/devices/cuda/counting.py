@@ -19,6 +19,7 @@ class Traffic(NamedTuple):
     """The totals of counter.cpp. A request is one access to global memory by one warp."""
 
     launches: int
+    broadcasts: int  # Loads of one address by several lanes, which the next four leave out.
     requests: int
     bytes: int  # The distinct bytes of each request.
     sectors: int

@@ -83,30 +83,30 @@ def sort(gpu):
     return lambda: vy.ops.sort(keys), keys.nbytes, keys.nbytes
 
 
-def _graph(gpu, weighted=False):
-    """Like a social network's, its degrees are skewed."""
-    nodes, edges, random = 1 << 12, 1 << 16, np.random.default_rng(0)
-    ends = random.permutation(nodes)[(nodes * random.random((2, edges)) ** 3).astype(int)]
-    weights = random.random(edges, np.float32) if weighted else None
-    with vy.device("cpu"):
-        graph = vy.graph.Graph.from_edges(*ends, weights, nodes, directed=False)
-    return graph.to(gpu), ends[0]
-
-
-def _row_bytes(graph):
-    return 4 * graph.num_nodes + 8 * graph.num_edges
-
-
 def bfs(gpu):
-    graph, vertices = _graph(gpu)
-    source = gpu.array(vertices[:1].astype(np.int32))
-    return lambda: vy.graph.bfs(graph, source), _row_bytes(graph), 4 * graph.num_nodes
+    """Degrees are skewed, as in a social network, so there are narrow levels and wide ones."""
+    nodes, edges, random = N // 16, N // 2, np.random.default_rng(0)
+    ends = random.permutation(nodes)[(nodes * random.random((2, edges)) ** 3).astype(int)]
+    with vy.device("cpu"):  # So that building compiles nothing for the GPU.
+        graph = vy.graph.Graph.from_edges(*ends, num_nodes=nodes, directed=False)
+    graph, source = graph.to(gpu), gpu.zeros(1, np.int32)
+    return lambda: vy.graph.bfs(graph, source), 4 * nodes + 8 * edges, 4 * nodes
 
 
-def scan(gpu):
-    random = np.random.default_rng(0)
-    letters = random.integers(ord("a"), ord("z") + 1, 4 * N + 100 * 12, np.uint8)
-    text, words = gpu.array(letters[: 4 * N]), letters[4 * N :].reshape(-1, 12)
-    scanner = vy.Scanner([word.tobytes() for word in words])
-    scanner.scan(text[:1024])
+def _letters(seed, shape):
+    return np.random.default_rng(seed).integers(ord("a"), ord("z") + 1, shape, np.uint8)
+
+
+def _scan(gpu, patterns):
+    """Nothing matches, so the filter does all the work."""
+    scanner, text = vy.Scanner(patterns), gpu.array(_letters(0, 4 * N))
+    scanner.scan(text[:1024])  # This sends the tables.
     return lambda: scanner.scan(text), text.nbytes, 0
+
+
+def scan_literals(gpu):
+    return _scan(gpu, [word.tobytes() for word in _letters(1, (100, 12))])
+
+
+def scan_classes(gpu):
+    return _scan(gpu, [r"[0-9]{3}-[0-9]{4}"])

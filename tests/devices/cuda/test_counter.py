@@ -17,12 +17,13 @@ SHAPES = {
     "keep = x[i];": (1, 4, 4),
     "keep = x[i + 1];": (1, 5, 4),
     "keep = x[8 * i];": (1, 32, 4),
-    "keep = x[0];": (1, 1, 1),
+    "keep = x[0];": (0, 0, 0),  # A broadcast.
+    "if (i == 0) keep = x[0];": (1, 1, 1),
     "x[i] = __ldg(x + 32 + i) + __ldg(x + 64 + i);": (3, 12, 12),
     "((char *)x)[i] = 1;": (1, 1, 1),
     "const Four v = ((Four *)x)[i]; ((Four *)x)[32 + i] = v;": (2, 32, 32),
     "keep = atomicMax(x + 2 * i, 1u);": (1, 8, 4),
-    "keep = PEEK(unsigned, x); x[32 + i] = 0;": (2, 5, 5),
+    "keep = PEEK(unsigned, x + i); x[32 + i] = 0;": (2, 8, 8),
     "if (i % 2) keep = x[i]; else x[32 + i] = 0;": (2, 8, 4),
     # Each lane loads once, but in one of four rounds.
     "for (unsigned k = 0; k < p.four; k++) if (i % 4 == k) keep += x[i];": (4, 16, 4),
@@ -64,6 +65,11 @@ def test_lanes_share_a_request_only_where_they_run_together(text):
 def test_lanes_take_turns_at_a_bank(text):
     found = traffic(text)
     assert (found.waves, found.ideal_waves, found.requests) == (SHARED[text], 1, 0)
+
+
+def test_a_broadcast_moves_its_sector():
+    found = traffic("keep = x[0];")
+    assert (found.broadcasts, found.loaded) == (1, 32)
 
 
 def test_an_atomic_is_one_store():
