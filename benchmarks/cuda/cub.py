@@ -14,6 +14,7 @@ import numpy as np
 
 import vyre as vy
 from benchmarks.cuda.sides import Side
+from vyre.runtime.cache import folder
 
 _SOURCE = Path(__file__).with_name("cub.cu")
 _TYPES = {"float32": "float", "int32": "int", "uint32": "unsigned"}
@@ -28,8 +29,9 @@ def command(algorithm: str, dtype: str, arch: str) -> list[str]:
 def _function(algorithm: str, dtype: str) -> Any:
     words = command(algorithm, dtype, vy.device("cuda").backend.gpu.arch)
     digest = hashlib.sha256(repr(words).encode() + _SOURCE.read_bytes()).hexdigest()[:16]
-    library = Path(os.environ["VYRE_CACHE_DIR"], f"cub-{digest}.so")
+    library = folder() / f"cub-{digest}.so"
     if not library.exists():
+        library.parent.mkdir(parents=True, exist_ok=True)
         draft = library.with_suffix(f".{os.getpid()}")
         subprocess.run([*words, "-o", draft], check=True)
         draft.replace(library)
