@@ -8,6 +8,7 @@ import linecache
 import re
 import sys
 import warnings
+import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache, update_wrapper
 from types import FunctionType
@@ -15,6 +16,7 @@ from typing import Any
 
 from vyre.errors import Code, CompileError, Location, brief, nearest
 from vyre.forks import new_lock
+from vyre.frontend import edits
 from vyre.ir.limits import too_deep
 
 _parsing = new_lock()  # Two threads in `catch_warnings` would leave every warning ignored.
@@ -34,8 +36,15 @@ def _definitions(text: str) -> dict[tuple[int, str], ast.FunctionDef]:
     return found
 
 
+# By the id of a code object, the lines that it is known to have been compiled from.
+_confirmed: dict[int, list[str]] = {}
+
+
 class Source:
-    """The text is taken at decoration, so that editing the file later cannot change a kernel."""
+    """The text is taken at decoration, so that editing the file later cannot change a kernel.
+
+    A factory may decorate long after the import, so the text is also compared with the loaded code.
+    """
 
     def __init__(
         self, function: object, caller_locals: Mapping[str, Any], runs: bool = False
@@ -51,8 +60,11 @@ class Source:
         self.name = function.__name__
         self.file = function.__code__.co_filename
         self.is_library = str(function.__module__).startswith("vyre.frontend.mathlib")
-        linecache.checkcache(self.file)
-        self.lines = linecache.getlines(self.file, function.__globals__)
+        self.lines, self.may_be_edited = _confirmed.get(id(function.__code__), []), False
+        if not self.lines:
+            linecache.checkcache(self.file)
+            self.lines = linecache.getlines(self.file, function.__globals__)
+            self.may_be_edited = edits.may_be_edited(function)
         # A postponed annotation may name a local of the enclosing function that no cell holds.
         written = " ".join([a for a in function.__annotations__.values() if isinstance(a, str)])
         self.annotation_scope = {
@@ -72,15 +84,18 @@ class Source:
             set(re.findall(r"\w+", " ".join(written))) & self.function.__globals__.keys()
         )
         scope = {name: self.function.__globals__[name] for name in names} | self.annotation_scope
-        kept = "function", "name", "file", "is_library", "lines"
+        kept = "function", "name", "file", "is_library", "lines", "may_be_edited"
         return {name: getattr(self, name) for name in kept} | {"annotation_scope": scope}
 
     @cached_property
     def tree(self) -> ast.FunctionDef:
         code = self.function.__code__
         place = Location(self.file, code.co_firstlineno)
+        text = "".join(self.lines)
         try:
-            return _definitions("".join(self.lines))[code.co_firstlineno, code.co_name]
+            if self.may_be_edited:
+                self._confirm(text)
+            return _definitions(text)[code.co_firstlineno, code.co_name]
         except (RecursionError, MemoryError):
             raise too_deep().at(place) from None
         except (SyntaxError, KeyError):
@@ -90,6 +105,19 @@ class Source:
                 "define it in a file or a notebook, or pass its text to vy.from_source.",
                 place,
             ) from None
+
+    def _confirm(self, text: str) -> None:
+        code = self.function.__code__
+        with _parsing, warnings.catch_warnings(action="ignore"):
+            is_loaded = edits.compiles_to(text, code)
+        if not is_loaded:
+            message = f"the file of {self.name} has been edited since Python loaded it"
+            fix = "reload its module, or restart Python."
+            raise CompileError(
+                Code.NO_SOURCE, message, fix, Location(self.file, code.co_firstlineno)
+            )
+        if _confirmed.setdefault(id(code), self.lines) is self.lines:
+            weakref.finalize(code, _confirmed.pop, id(code), None).atexit = False
 
     @cached_property
     def local_names(self) -> frozenset[str]:

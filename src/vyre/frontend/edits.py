@@ -1,0 +1,60 @@
+"""Tell whether a file still holds the text that Python compiled a function from."""
+
+from __future__ import annotations
+
+import dis
+import linecache
+import math
+import sys
+import time
+from functools import lru_cache
+from importlib.machinery import SourceFileLoader
+from types import CodeType, FunctionType
+
+_IMPORTED = time.time()
+
+
+def may_be_edited(function: FunctionType) -> bool:
+    """Call it once linecache has the lines. Those of a notebook or an archive have no time."""
+    entry = linecache.cache.get(function.__code__.co_filename, ())
+    if len(entry) < 2 or entry[1] is None:
+        return False
+    # Import hooks, such as pytest's, change code, so a difference alone shows nothing.
+    is_plain = type(function.__globals__.get("__loader__")) is SourceFileLoader
+    return is_plain or _IMPORTED < entry[1] <= time.time()
+
+
+@lru_cache(maxsize=16)
+def _compiled(text: str) -> dict[tuple[int, str], CodeType]:
+    """The functions of a file, by first line and name."""
+    try:
+        found = [compile(text, "", "exec", dont_inherit=True)]
+    except (SyntaxError, ValueError):
+        return {}
+    for code in found:
+        found += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+    return {(code.co_firstlineno, code.co_name): code for code in found[1:]}
+
+
+def compiles_to(text: str, loaded: CodeType) -> bool:
+    return _is_same(_compiled(text).get((loaded.co_firstlineno, loaded.co_name)), loaded)
+
+
+def _is_same(a: object, b: object) -> bool:
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, CodeType) and isinstance(b, CodeType):
+        return a == b or _is_same(_meaning(a), _meaning(b))
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    if isinstance(a, float) and isinstance(b, float):
+        # Python reads and folds literals in the floating-point mode of the thread that imports.
+        is_close = math.isclose(a, b, rel_tol=1e-15, abs_tol=sys.float_info.min)
+        return is_close or (a != a and b != b)
+    return a == b
+
+
+def _meaning(code: CodeType) -> tuple[object, ...]:
+    """Without the positions, which a new comment moves."""
+    steps = [(i.opname, i.argval) for i in dis.get_instructions(code) if i.opname != "NOP"]
+    return code.co_varnames, code.co_argcount, code.co_kwonlyargcount, *steps
