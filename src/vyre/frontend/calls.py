@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
 from vyre.errors import Code, CompileError, a_or_an
-from vyre.frontend import advice, conversions, numeric, parallel
+from vyre.frontend import advice, conversions, methods, numeric, parallel
 from vyre.frontend.annotations import ArraySpec, ConstSpec, interpret
 from vyre.frontend.constants import as_literal
 from vyre.frontend.context import Context
@@ -24,6 +24,9 @@ from vyre.frontend.values import (
     Static,
     Term,
     Tuple,
+    cannot_use,
+    check_tuple_class,
+    defined_by,
     describe,
     from_python,
     number,
@@ -96,6 +99,10 @@ def _is_named_tuple(target: object) -> bool:
 def _named_tuple(
     ctx: Context, named: Any, args: Sequence[Term], keywords: Mapping[str, Term]
 ) -> Term:
+    check_tuple_class(named)
+    for name in ("__new__", "__init__"):
+        if defined_by(named, name) is not None:
+            raise cannot_use(named, name)
     given = bind(named.__name__, inspect.signature(named), args, keywords).arguments
     try:
         hints = get_type_hints(named)
@@ -137,6 +144,8 @@ def call(ctx: Context, callee: Term, args: Sequence[Term], keywords: Mapping[str
         return _conversion(ctx, target, args[0])
     if _is_named_tuple(target):
         return _named_tuple(ctx, target, args, keywords)
+    if (result := methods.call(ctx, callee, "__call__", args, keywords)) is not None:
+        return result
     name = describe(callee)
     if inspect.isroutine(target) and (lowering := _LOWERINGS.get(target)):
         bind(name, _signature(lowering), [ctx, *args], keywords)

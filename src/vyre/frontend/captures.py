@@ -50,6 +50,11 @@ class Captures:
             raise CompileError(Code.UNKNOWN_NAME, f"{name} is not defined", fix)
         return value
 
+    def watch(self, owner: type, name: str) -> None:
+        """A user's class may gain, lose or change a method."""
+        if not owner.__module__.startswith("vyre."):
+            self._read(Lookup.ATTRIBUTE, owner, name)
+
     def attribute(self, holder: object, name: str) -> Any:
         if isinstance(holder, ModuleType) and holder.__name__ in _FIXED_MODULES:
             value = getattr(holder, name, ABSENT)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from vyre.errors import Code, CompileError
+from vyre.frontend import methods
 from vyre.frontend.context import Context
-from vyre.frontend.conversions import convert, fits, meet, promote, roomy_type
+from vyre.frontend.conversions import convert, fits, meet, promote, roomy_type, truth
 from vyre.frontend.values import Literal, Number, Scalar, Static, Term, Tuple, describe, number
 from vyre.ir import ops
 from vyre.ir.nodes import FALSE, TRUE, Const, Value
@@ -35,23 +36,50 @@ _CODES: dict[type[ast.cmpop], ops.OpCode] = {
     ast.Gt: ops.LT,
     ast.GtE: ops.LE,
 }
+# Each comparison's method, and that of the other side.
+_METHODS: dict[type[ast.cmpop], tuple[str, str]] = {
+    ast.Eq: ("__eq__", "__eq__"),
+    ast.NotEq: ("__ne__", "__ne__"),
+    ast.Lt: ("__lt__", "__gt__"),
+    ast.LtE: ("__le__", "__ge__"),
+    ast.Gt: ("__gt__", "__lt__"),
+    ast.GtE: ("__ge__", "__le__"),
+}
 
 Truth = Literal | Scalar
 
 
-def compare(ctx: Context, kind: type[ast.cmpop], left: Term, right: Term) -> Truth:
+def compare(ctx: Context, kind: type[ast.cmpop], left: Term, right: Term) -> Term:
+    if kind in _METHODS and (result := methods.binary(ctx, *_METHODS[kind], left, right)):
+        return result
     if kind in (ast.In, ast.NotIn):
+        if result := methods.call(ctx, right, "__contains__", [left]):
+            return _negated(ctx, result) if kind is ast.NotIn else truth(ctx, result)
         if not isinstance(right, Tuple):
             message = f"`in` needs a tuple, not {describe(right)}"
             raise CompileError(Code.WRONG_TYPE, message, "search it with a loop.")
         code = ops.EQ if kind is ast.In else ops.NE
-        tests = [_compare(ctx, code, left, item) for item in right.items]
+        tests = [_compare_items(ctx, code, left, item) for item in right.items]
         return _combine(ctx, tests, every=kind is ast.NotIn)
     if kind in (ast.Is, ast.IsNot) and not any(isinstance(t, Static) for t in (left, right)):
         raise CompileError(Code.WRONG_TYPE, "`is` compares only types and None", "use == or !=.")
     if kind in (ast.Gt, ast.GtE):
         left, right = right, left
     return _compare(ctx, _CODES[kind], left, right)
+
+
+def _negated(ctx: Context, term: Term) -> Truth:
+    holds = truth(ctx, term)
+    if isinstance(holds, Literal):
+        return Literal(not holds.value)
+    return Scalar(ctx.emit(ops.NOT, holds.value))
+
+
+def _compare_items(ctx: Context, code: ops.OpCode, left: Term, right: Term) -> Truth:
+    """A tuple asks only whether its items are equal, also for != and `not in`."""
+    if result := methods.binary(ctx, "__eq__", "__eq__", left, right):
+        return truth(ctx, result) if code is ops.EQ else _negated(ctx, result)
+    return _compare(ctx, code, left, right)
 
 
 def _combine(ctx: Context, tests: list[Truth], every: bool) -> Truth:
@@ -74,7 +102,9 @@ def _compare(ctx: Context, code: ops.OpCode, left: Term, right: Term) -> Truth:
             if len(left.items) != len(right.items):
                 return Literal(code is ops.NE)
             pairs = zip(left.items, right.items, strict=True)
-            return _combine(ctx, [_compare(ctx, code, *pair) for pair in pairs], code is ops.EQ)
+            return _combine(
+                ctx, [_compare_items(ctx, code, *pair) for pair in pairs], code is ops.EQ
+            )
     a, b = number(left), number(right)
     if isinstance(a, Literal) and isinstance(b, Literal):
         return Literal(_PYTHON[code](a.value, b.value))

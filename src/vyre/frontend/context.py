@@ -32,6 +32,7 @@ class Unit:
     captures: Captures = field(default_factory=Captures)
     specialisations: dict[object, Specialisation] = field(default_factory=dict)
     calls: list[Source] = field(default_factory=list)
+    methods: dict[object, Helper] = field(default_factory=dict)
     operations: int = 0
 
 

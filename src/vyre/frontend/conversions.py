@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from vyre.errors import Code, CompileError, brief
+from vyre.frontend import methods
 from vyre.frontend.context import Context
 from vyre.frontend.source import Helper
 from vyre.frontend.values import (
@@ -231,7 +232,8 @@ def origins(terms: Sequence[Term], type: ScalarType) -> frozenset[Site]:
 
 def truth(ctx: Context, term: Term) -> Literal | Scalar:
     if isinstance(term, Tuple):
-        return Literal(bool(term.items))
+        own = methods.call(ctx, term, "__bool__") or methods.call(ctx, term, "__len__")
+        return truth(ctx, own) if own else Literal(bool(term.items))
     if isinstance(term, Static) and isinstance(term.object, NoneType | str | Helper):
         return Literal(bool(term.object))
     term = number(term)

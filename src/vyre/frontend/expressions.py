@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from vyre.errors import Code, CompileError, Error
-from vyre.frontend import calls, indexing, operators
+from vyre.frontend import calls, indexing, methods, operators
 from vyre.frontend.comparisons import compare
 from vyre.frontend.constants import constant_integer
 from vyre.frontend.conversions import truth
@@ -83,11 +83,13 @@ class Expressions(Variables):
             case ast.Name(name):
                 return from_python(self.unit.captures.name(self.source, name))
             case ast.Attribute(base, name):
-                return indexing.attribute(self, self.evaluate(base), name)
+                return self._attribute(self.evaluate(base), name)
             case ast.Subscript(base, ast.Slice() as part):
                 return self._slice(self.evaluate(base), part)
             case ast.Subscript(base, index):
-                return indexing.subscript(self, self.evaluate(base), self.evaluate(index))
+                holder, key = self.evaluate(base), self.evaluate(index)
+                own = methods.call(self, holder, "__getitem__", [key])
+                return own or indexing.subscript(self, holder, key)
             case ast.Tuple(items):
                 return Tuple(tuple(self.spread(items)))
             case ast.BinOp():
@@ -104,15 +106,36 @@ class Expressions(Variables):
                 arms = partial(self.evaluate, then), partial(self.evaluate, otherwise)
                 return self._either(self.condition(test), *arms)
             case ast.Call(callee, args, keywords) if all(keyword.arg for keyword in keywords):
-                target = self.evaluate(callee)
-                is_print = isinstance(target, Static) and target.object is print
-                terms = self.spread(args, self._printed if is_print else self.evaluate)
-                named = {str(keyword.arg): self.evaluate(keyword.value) for keyword in keywords}
-                return calls.call(self, target, terms, named)
+                return self._call(callee, args, keywords)
             case ast.NamedExpr(target, value):
                 self.assign(target.id, self.evaluate(value), target)
                 return self.read(target.id)
         raise unsupported(node)
+
+    def _attribute(self, holder: Term, name: str) -> Term:
+        if methods.is_property(self, holder, name) and (own := methods.call(self, holder, name)):
+            return own
+        methods.refuse(self, holder, name)
+        return indexing.attribute(self, holder, name)
+
+    def _call(
+        self, callee: ast.expr, args: Sequence[ast.expr], keywords: Sequence[ast.keyword]
+    ) -> Term:
+        method = None
+        if isinstance(callee, ast.Attribute):
+            target, name = self.evaluate(callee.value), callee.attr
+            if methods.defined(self, target, name) and not methods.is_property(self, target, name):
+                method = name
+            else:
+                with self.at(callee):
+                    target = self._attribute(target, name)
+        else:
+            target = self.evaluate(callee)
+        is_print = isinstance(target, Static) and target.object is print
+        terms = self.spread(args, self._printed if is_print else self.evaluate)
+        named = {str(keyword.arg): self.evaluate(keyword.value) for keyword in keywords}
+        own = methods.call(self, target, method, terms, named) if method else None
+        return own or calls.call(self, target, terms, named)
 
     def condition(self, node: ast.expr) -> Literal | Scalar:
         """The truth of an expression, for which the sides of `and` and `or` need no one type."""
@@ -142,7 +165,9 @@ class Expressions(Variables):
         if len(kinds) == 1:
             return holds
         rest = partial(self._chain, right, kinds[1:], operands[1:])
-        return self._either(holds, rest, partial(Literal, False))
+        # A NamedTuple's own comparison may give something else than a bool.
+        otherwise = Literal(False) if describe(holds) == "bool" else holds
+        return self._either(truth(self, holds), rest, partial(_identity, otherwise))
 
     def _binary(self, node: ast.BinOp) -> Term:
         # A long sum leans to the left; following it with a loop spares Python's stack.
@@ -178,6 +203,7 @@ class Expressions(Variables):
     def _slice(self, base: Term, part: ast.Slice) -> Term:
         if not isinstance(base, Tuple):
             raise unsupported(part)
+        methods.refuse(self, base, "__getitem__")
         start, stop, step = (
             constant_integer(self.evaluate(bound), "a slice's bound") if bound else None
             for bound in (part.lower, part.upper, part.step)

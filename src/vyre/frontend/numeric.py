@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from vyre.errors import Code, CompileError
-from vyre.frontend import conversions, indexing, intrinsics, operators
+from vyre.frontend import conversions, indexing, intrinsics, methods, operators
 from vyre.frontend.context import Context
 from vyre.frontend.conversions import common_type, float_for, origins, promote, typed
 from vyre.frontend.operators import needs_integers, numeric, on_literals
@@ -106,7 +106,7 @@ def _round(ctx: Context, number: Term, ndigits: Term | None = None) -> Term:
 
 
 def _absolute(ctx: Context, x: Term, /) -> Term:
-    if folded := on_literals(abs, [x]):
+    if folded := methods.call(ctx, x, "__abs__") or on_literals(abs, [x]):
         return folded
     scalar = typed(ctx, x)
     return Scalar(ctx.emit(ops.ABS, ctx.cast(scalar.value, numeric(scalar.type))), scalar.origins)
@@ -136,6 +136,9 @@ def _as_float(value: float) -> float:
 
 
 def _divmod(ctx: Context, a: Term, b: Term, /) -> Term:
+    if result := methods.binary(ctx, "__divmod__", "__rdivmod__", a, b):
+        return result
+    a, b = number(a), number(b)
     return Tuple(tuple(operators.binary(ctx, kind, a, b) for kind in (ast.FloorDiv, ast.Mod)))
 
 
@@ -145,7 +148,7 @@ def _pow(ctx: Context, base: Term, exp: Term) -> Term:
 
 def _length(ctx: Context, x: Term, /) -> Term:
     if isinstance(x, Tuple):
-        return Literal(len(x.items))
+        return methods.call(ctx, x, "__len__") or Literal(len(x.items))
     return indexing.shape(ctx, indexing.accessible(x))[0]
 
 

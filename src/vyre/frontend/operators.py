@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from vyre.errors import Code, CompileError
-from vyre.frontend import conversions
+from vyre.frontend import conversions, methods
 from vyre.frontend.context import Context
 from vyre.frontend.conversions import common_type, float_for, origins, promote
 from vyre.frontend.values import Literal, Number, Scalar, Term, Tuple, number
@@ -38,6 +38,10 @@ _OPERATORS: dict[type[ast.operator], _Operator] = {
     ast.BitAnd: _Operator("combine", operator.and_, ops.AND),
     ast.BitOr: _Operator("combine", operator.or_, ops.OR),
     ast.BitXor: _Operator("combine", operator.xor, ops.XOR),
+}
+_METHODS: dict[type[ast.AST], str] = {
+    **{kind: each.python.__name__.rstrip("_") for kind, each in _OPERATORS.items()},
+    **{ast.MatMult: "matmul", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
 }
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
 
@@ -76,6 +80,11 @@ def _grows_without_bound(kind: type[ast.operator], a: Number, b: Number) -> bool
 def binary(
     ctx: Context, kind: type[ast.operator], left: Term, right: Term, nodes: Sequence[ast.AST] = ()
 ) -> Term:
+    if isinstance(left, Tuple) or isinstance(right, Tuple):
+        name = _METHODS[kind]
+        methods.refuse(ctx, left, f"__i{name}__")  # `a += b` comes here too.
+        if result := methods.binary(ctx, f"__{name}__", f"__r{name}__", left, right):
+            return result
     if kind is ast.Add and isinstance(left, Tuple) and isinstance(right, Tuple):
         return Tuple(left.items + right.items)
     if kind not in _OPERATORS:
@@ -151,6 +160,8 @@ def _shift(ctx: Context, code: ops.OpCode, a: Number, count: Number) -> Scalar:
 
 
 def unary(ctx: Context, kind: type[ast.unaryop], operand: Term) -> Term:
+    if kind is not ast.Not and (result := methods.call(ctx, operand, f"__{_METHODS[kind]}__")):
+        return result
     term = conversions.truth(ctx, operand) if kind is ast.Not else number(operand)
     if kind is ast.Invert and common_type(ctx, [term], "invert") is BOOL:
         fix = "write `not x` for its opposite, or ~i32(x) for Python's result."

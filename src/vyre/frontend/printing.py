@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from vyre.errors import Code, CompileError
-from vyre.frontend import conversions
+from vyre.frontend import conversions, methods
 from vyre.frontend.context import Context
 from vyre.frontend.values import NONE, Literal, Static, Term, Tuple
 from vyre.ir import ops
@@ -38,6 +38,7 @@ def lower_print(
                 _check_format(constant, spec)
                 texts[-1] += format(constant, spec)
             case Tuple():
+                methods.refuse(ctx, term, "__format__", "__str__", "__repr__")
                 _check_format((), spec)
                 texts[-1] += f"{term.named.__name__}(" if term.named else "("
                 for k, item in enumerate(term.items):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -94,6 +95,39 @@ Term: TypeAlias = Literal | Choice | Scalar | Array | Tuple | Static | Conflict
 
 NONE = Static(None)
 
+_HARMLESS = "__new__ __init__ __repr__ __str__ __hash__ __reduce__ __getnewargs__".split()
+_OTHER_OPERATORS = ["__bool__", "__iadd__", "__radd__"]
+
+
+def defined_by(kind: type, name: str) -> object:
+    """What a subclass of tuple has under `name`, unless tuple or namedtuple gave it that."""
+    for owner in kind.__mro__:
+        if name in vars(owner) and owner not in (tuple, object):
+            found = vars(owner)[name]
+            module = getattr(getattr(found, "__func__", found), "__module__", None) or ""
+            is_field = name in vars(owner).get("_fields", ())
+            is_generated = is_field or module == "collections" or module.startswith("namedtuple_")
+            return None if is_generated else found
+    return None
+
+
+def cannot_use(kind: type, name: str) -> CompileError:
+    message = f"{kind.__name__} defines {name}, which a kernel cannot use here"
+    fix = "write what it does with the fields, or in a @vy.func."
+    return CompileError(Code.UNSUPPORTED_SYNTAX, message, fix)
+
+
+def check_tuple_class(kind: type) -> None:
+    """A kernel holds a tuple as its items, so nothing may change how those are found."""
+    if hasattr(kind, "_fields"):
+        names = ["__iter__", "__getattribute__", *kind._fields]
+        changed = [name for name in names if defined_by(kind, name) is not None]
+    else:  # The class itself is not kept, so none of its operators could be.
+        names = [name for name in dir(tuple) if name not in _HARMLESS] + _OTHER_OPERATORS
+        changed = [name for name in names if isinstance(defined_by(kind, name), FunctionType)]
+    if changed:
+        raise cannot_use(kind, changed[0])
+
 
 def from_python(value: object) -> Term:
     if isinstance(value, np.generic) and value.dtype in BY_DTYPE:
@@ -102,6 +136,8 @@ def from_python(value: object) -> Term:
         if isinstance(value, kind):
             return Literal(kind(value))
     if isinstance(value, tuple):
+        if type(value) is not tuple:
+            check_tuple_class(type(value))
         named = type(value) if hasattr(value, "_fields") else None
         return Tuple(tuple(map(from_python, value)), named)
     if isinstance(value, np.ndarray | list | dict | set | bytearray):
