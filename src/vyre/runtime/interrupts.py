@@ -13,7 +13,13 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from vyre.runtime.headroom import has_room
+
 T = TypeVar("T")
+
+# A thread's stack, and the heap that glibc reserves for it. Without that heap each of its
+# allocations takes a whole page, and one that cannot even start leaves `Thread.start` waiting.
+_THREAD_BYTES = 256 << 20
 
 # Raises if the work of this context is to stop.
 stop_check: ContextVar[Callable[[], None]] = ContextVar("vyre.stop_check")
@@ -35,7 +41,7 @@ def uncaught_interrupt() -> KeyboardInterrupt | None:
 
 def interruptibly(function: Callable[..., T], *args: Any) -> T:
     """Call a function that releases the GIL. After Ctrl-C it runs on, and its result is dropped."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() or not has_room(_THREAD_BYTES):
         return function(*args)
     results: list[T] = []
     errors: list[BaseException] = []

@@ -21,6 +21,7 @@ from vyre.float_mode import in_default_mode
 from vyre.guards import Guard, Lookup
 from vyre.runtime.backend import Backend, Capabilities, Executable
 from vyre.runtime.device import Device, entered
+from vyre.runtime.headroom import need_room_to_compile
 from vyre.runtime.support import check_support
 from vyre.runtime.variant import Variant
 
@@ -200,6 +201,7 @@ def compile_for(target: Device, variant: Variant) -> Executable:
         target.capabilities,
         lambda: [(other.name, other.capabilities) for other in devices()],
     )
+    need_room_to_compile()
     return target.backend.compile(variant)
 
 

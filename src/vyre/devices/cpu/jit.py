@@ -14,8 +14,11 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from vyre.devices.cpu.target import Target, host
+from vyre.runtime.headroom import need_room_to_compile
 
 VERSION = f"llvmlite {llvmlite.__version__}, LLVM {llvm.llvm_version_info}"
+# LLVM's memory, for each character of IR.
+_BYTES_PER_CHARACTER = 150
 
 # A fork waits for LLVM to be idle, or the child would inherit its locks held.
 lock = threading.RLock()
@@ -81,6 +84,7 @@ def _padded_jumps() -> Iterator[None]:
 
 
 def object_code(text: str, target: Target, effort: int = 2) -> bytes:
+    need_room_to_compile(_BYTES_PER_CHARACTER * len(text))
     with (
         lock,
         _prepared(text, machine := _machine(target, effort)) as module,
@@ -90,6 +94,7 @@ def object_code(text: str, target: Target, effort: int = 2) -> bytes:
 
 
 def assembly(text: str, target: Target) -> str:
+    need_room_to_compile(_BYTES_PER_CHARACTER * len(text))
     with lock, _prepared(text, machine := _machine(target, 2)) as module:
         return str(machine.emit_assembly(module))
 
@@ -102,6 +107,7 @@ class Loaded:
     """Machine code that stays in memory for as long as this object lives."""
 
     def __init__(self, code: bytes, *exports: str) -> None:
+        need_room_to_compile()
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in exports:
             library.export_symbol(name)
