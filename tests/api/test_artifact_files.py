@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+import runpy
 import signal
 import struct
 import subprocess
@@ -266,3 +267,31 @@ def test_saving_follows_a_link_and_keeps_the_mode(artifact, path):
     artifact.save(os.fsencode(link))
     assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o640)
     assert vy.load(path).plan == artifact.plan
+
+
+def test_a_file_holds_no_folder_and_keeps_files_of_one_name_apart(tmp_path, path):
+    text = "import vyre as vy\n@vy.func\ndef at(x, k):\n    return x[k]\n"
+    helpers = []
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        folder.mkdir()
+        (folder / "reading.py").write_text(text)
+        helpers.append(runpy.run_path(str(folder / "reading.py"))["at"])
+    first, second = helpers
+
+    @vy.kernel
+    def pick(x: vy.In, out: vy.Out):
+        out[0] = first(x, 0) + second(x, 3)
+
+    @vy.program
+    def picked(x):
+        pick[1](vy.ops.cumsum(x), out := vy.empty(1, x.dtype))
+        return out
+
+    vy.compile(picked, np.ones(4, np.int64), targets=["cpu"]).save(path)
+    for folder in (tmp_path, os.path.dirname(__file__), os.path.dirname(vy.__file__)):
+        assert os.fsencode(folder) not in path.read_bytes()
+    loaded = vy.load(path, trust_native=True)
+    assert loaded(np.ones(4, np.int64)) == 5
+    with pytest.raises(vy.KernelFault) as caught:
+        loaded(np.ones(3, np.int64))
+    assert (caught.value.file, caught.value.line) == ("reading.py (2)", 4)

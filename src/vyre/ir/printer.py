@@ -10,13 +10,13 @@ from vyre.ir import ops
 from vyre.ir.nodes import Const, Function, Kernel, Op, Region, Value
 
 
-def _place(location: Location) -> str:
+def place_text(location: Location) -> str:
     return f" @ {json.dumps([location.file, location.line])}"
 
 
 def to_text(kernel: Kernel) -> str:
     """The text of `kernel` and of the functions that it calls."""
-    return to_placed_text(kernel, _place)
+    return to_placed_text(kernel, place_text)
 
 
 def to_placed_text(kernel: Kernel, place: Callable[[Location], str]) -> str:

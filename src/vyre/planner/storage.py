@@ -7,6 +7,7 @@ A field that a reader does not know is ignored, which is how a release adds an o
 
 from __future__ import annotations
 
+import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from vyre.errors import Location
 from vyre.ir.limits import MAX_NESTING
 from vyre.ir.nodes import Kernel, Op
 from vyre.ir.parser import parse
-from vyre.ir.printer import to_text
+from vyre.ir.printer import place_text, to_placed_text
 from vyre.ir.types import SCALAR_TYPES, ScalarType
 from vyre.planner.facts import Sizes
 from vyre.planner.graph import (
@@ -112,10 +113,22 @@ class _Kernels:
     def __init__(self) -> None:
         self.numbers: dict[tuple[str, tuple[tuple[int, int], ...]], int] = {}
         self._seen: dict[Kernel, int] = {}
+        self._files: dict[str, str] = {}
+
+    def file(self, path: str) -> str:
+        """A name without folders, which would tell of the machine. No two files get the same."""
+        if path not in self._files:
+            name = base = os.path.basename(path)
+            count = 1
+            while name in self._files.values():
+                name = f"{base} ({(count := count + 1)})"
+            self._files[path] = name
+        return self._files[path]
 
     def number(self, kernel: Kernel) -> int:
         if kernel not in self._seen:
-            key = to_text(kernel), tuple((place.column, place.end) for _, place in _located(kernel))
+            text = to_placed_text(kernel, lambda p: place_text(p._replace(file=self.file(p.file))))
+            key = text, tuple((place.column, place.end) for _, place in _located(kernel))
             self._seen[kernel] = self.numbers.setdefault(key, len(self.numbers))
         return self._seen[kernel]
 
@@ -123,7 +136,8 @@ class _Kernels:
 def _write_node(node: Node, kernels: _Kernels) -> dict[str, Any]:
     place = node.location
     record: dict[str, Any] = {
-        "place": place and {"file": place.file, "line": place.line, "columns": place[2:4]}
+        "place": place
+        and {"file": kernels.file(place.file), "line": place.line, "columns": place[2:4]}
     }
     if isinstance(node, Loop):
         body = [_write_node(inner, kernels) for inner in node.body]
