@@ -121,9 +121,17 @@ def test_an_adapter_that_cuts_loops_short_is_refused_with_a_fix(webgpu, monkeypa
     assert caught.value.code == "VY0601" and adapter.is_refused()
 
 
-@pytest.mark.parametrize("wrong", ["bitcast<f32>(bitcast<u32>(a * b) & ~1u)", "min(a * b, 3.4e38)"])
-def test_an_adapter_that_rounds_otherwise_is_refused(webgpu, monkeypatch, wrong):
-    monkeypatch.setattr(probe, "ROUNDING", probe.ROUNDING.replace("a * b", wrong))
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("= product;", "= product & ~1u;"),
+        ("= product;", "= select(product, 0x7f7fffffu, product == INFINITE);"),
+        ("sizes > vec2u(INFINITE)", "vec2(false)"),
+    ],
+    ids=["it truncates", "it has no infinity", "it folds the test for NaN"],
+)
+def test_an_adapter_that_rounds_otherwise_is_refused(webgpu, monkeypatch, right, wrong):
+    monkeypatch.setattr(probe, "ROUNDING", probe.ROUNDING.replace(right, wrong))
     with pytest.raises(vy.DeviceError, match="does not round f32"):
         probe.examine(adapters.adapters()[0].open()[0], "it")
 

@@ -30,6 +30,8 @@ EXPECTED = {
     "x + 0.0": lambda x, y, z: x + 0,
     "x - x": lambda x, y, z: x - x,
     "f32(x != x)": lambda x, y, z: np.isnan(x).astype("f4"),
+    "f32(math.isnan(x * y - z))": lambda x, y, z: np.isnan(x * y - z).astype("f4"),
+    "f32(math.isinf(x + y))": lambda x, y, z: np.isinf(x + y).astype("f4"),
     "x + math.inf": lambda x, y, z: x + np.inf,
 }
 

@@ -1,13 +1,15 @@
 """IEEE 754 arithmetic in WGSL, which promises much less.
 
-A driver may reassociate, fuse or split operations, flush subnormal numbers to zero, and be a few
-units off in a quotient or a root. So a float travels as its bits, and each operation is a function:
+A driver may reassociate, fuse or split operations, flush subnormal numbers to zero, be a few units
+off in a quotient or a root, and assume that no float is infinite or NaN, as Metal's fast math does.
+So a float travels as its bits, and each operation is a function:
 
 - A sum, product or fused multiply-add of f32 uses the hardware, and starts again with integers if
-  a subnormal number may be involved. The branch also hides one operation from the next.
+  a subnormal number may be involved. Its operands and its result pass through zeros that the
+  compiler cannot know, so that it can neither fold a test of their bits nor join two operations.
 - A quotient or root of f32 takes the hardware's as an estimate, and corrects it with integers.
-- The operands of f64 pass through zeros that the compiler cannot know. So do those of any fused
-  multiply-add: Mesa splits one, and may not join it again if a product of its factors is used
+- The operands and results of f64 pass through such zeros too. Each operand of a fused multiply-add
+  has its own: Mesa splits one, and may not join it again if a product of its factors is used
   elsewhere, or if it has constants.
 - Under `fast_math`, the hardware's answer stands.
 """
@@ -22,7 +24,11 @@ const INFINITE = 0x7f800000u;
 const NO_NUMBER = 0x7fc00000u;
 const NORMAL = 0x800000u;"""
 
-_F32 = {
+F32_FUNCTIONS = {
+    "hidden_float": """
+fn hidden_float(a: u32) -> f32 { return bitcast<f32>(a ^ p[1].w); }""",
+    "hidden_bits": """
+fn hidden_bits(a: f32) -> u32 { return bitcast<u32>(a) ^ p[1].y; }""",
     "Parts": """
 // 24 digits that start with a one, unless they are zero, and their biased exponent.
 struct Parts { digits: u32, power: i32 }""",
@@ -67,7 +73,7 @@ fn magnified(a: u32) -> f32 {
 }""",
     "f32_add": """
 fn f32_add(a: u32, b: u32) -> u32 {
-  var sum = bitcast<u32>(bitcast<f32>(a) + bitcast<f32>(b));
+  var sum = hidden_bits(hidden_float(a) + hidden_float(b));
   // From 2**-100 up, a sum absorbs any subnormal term. Below, its terms are small or opposite.
   if ((sum & INFINITE) < 27u * NORMAL) {
     let large = bitcast<u32>(magnified(a) + magnified(b));
@@ -82,7 +88,7 @@ fn f32_add(a: u32, b: u32) -> u32 {
 fn f32_sub(a: u32, b: u32) -> u32 { return f32_add(a, b ^ SIGN); }""",
     "f32_mul": """
 fn f32_mul(a: u32, b: u32) -> u32 {
-  var product = bitcast<u32>(bitcast<f32>(a) * bitcast<f32>(b));
+  var product = hidden_bits(hidden_float(a) * hidden_float(b));
   if (!is_ordinary(product)) {
     let x = parts(a);
     let y = parts(b);
@@ -169,13 +175,21 @@ fn f32_sqrt(a: u32) -> u32 {
 _FUSED = """
 fn f32_fma(a: u32, b: u32, c: u32) -> u32 {
   let x = bitcast<vec3f>(vec3u(a, b, c) ^ p[1].yzw);
-  var result = bitcast<u32>(fma(x.x, x.y, x.z));
+  var result = hidden_bits(fma(x.x, x.y, x.z));
   let least = min(min((a << 1u) - 1u, (b << 1u) - 1u), (c << 1u) - 1u);  // Zero wraps.
   if (!is_ordinary(result) | (least < 2u * NORMAL - 1u)) { result = integer_fma(a, b, c); }
   return result;
 }"""
 _UNFUSED = """
 fn f32_fma(a: u32, b: u32, c: u32) -> u32 { return integer_fma(a, b, c); }"""
+
+_HIDDEN = " ^ (u64(p[1].y) << 32u)"
+_CONVERSIONS = {
+    "widened": f"""
+fn widened(a: u32) -> u64 {{ return bitcast<u64>(f64(hidden_float(a))){_HIDDEN}; }}""",
+    "narrowed": f"""
+fn narrowed(a: u64) -> u32 {{ return hidden_bits(f32(bitcast<f64>(a{_HIDDEN}))); }}""",
+}
 
 # Each operation as WGSL spells it, and how many operands it has.
 NATIVE = {
@@ -190,25 +204,25 @@ NATIVE = {
 }
 
 
-def _native(name: str, operation: str, bits: int, operand: str) -> tuple[str, str]:
+def _native(name: str, operation: str, bits: int, operand: str, after: str = "") -> tuple[str, str]:
     """`operand` is the bits of parameter `a{k}`. A function's parameter is never a constant, so
     this also keeps WGSL from refusing an infinity. Only `fma` uses the first `zero`."""
     spelling, count = NATIVE[operation]
     params = ", ".join(f"a{k}: u{bits}" for k in range(count))
     operands = [operand.format(k=k, zero=f"p[1][{4 - count + k}]") for k in range(count)]
     result = spelling.format(*(f"bitcast<f{bits}>({text})" for text in operands))
-    return name, f"fn {name}({params}) -> u{bits} {{ return bitcast<u{bits}>({result}); }}"
+    body = f"return bitcast<u{bits}>({result}){after};"
+    return name, f"fn {name}({params}) -> u{bits} {{ {body} }}"
 
 
 def functions(features: Features) -> dict[str, str]:
     """By name. Each may call those before it."""
-    found = {**_F32, "f32_fma": _FUSED if features.fused_fma else _UNFUSED}
-    found["widened"] = "fn widened(a: u32) -> u64 { return bitcast<u64>(f64(bitcast<f32>(a))); }"
-    found["narrowed"] = "fn narrowed(a: u64) -> u32 { return bitcast<u32>(f32(bitcast<f64>(a))); }"
+    found = {**F32_FUNCTIONS, "f32_fma": _FUSED if features.fused_fma else _UNFUSED}
+    found |= _CONVERSIONS
     for operation in NATIVE:
         found.update(
             [
-                _native(f"f64_{operation}", operation, 64, "a{k} ^ (u64({zero}) << 32u)"),
+                _native(f"f64_{operation}", operation, 64, "a{k} ^ (u64({zero}) << 32u)", _HIDDEN),
                 *(
                     _native(f"fast_f{bits}_{operation}", operation, bits, "a{k}")
                     for bits in (32, 64)

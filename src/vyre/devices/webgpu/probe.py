@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vyre.devices.clike.helpers import needed_by
 from vyre.devices.webgpu import abi, floats
 from vyre.errors import Code, DeviceError
 from vyre.ir import ops
@@ -30,12 +32,19 @@ data[2] = bitcast<u32>(fma(bitcast<f32>(data[2]), bitcast<f32>(data[3]), bitcast
 """
 _FACTOR, _ADDEND, _FUSED = np.array([1 + 2**-12, -1 - 2**-11, 2**-24], np.float32).view(np.uint32)
 
-# Vulkan lets a driver round toward zero, and have no infinity. A row becomes a sum and a product.
+# Vulkan lets a driver round toward zero, and have no infinity, and fast math folds tests for one. A
+# row becomes a sum and a product, made as a kernel's are, and what it takes those to be.
 ROUNDING = """
-let a = data[2u * id.x];
-let b = data[2u * id.x + 1u];
-data[2u * id.x] = a + b;
-data[2u * id.x + 1u] = a * b;
+let at = 4u * id.x;
+p[1] = vec4u(data[at + 3u]);
+let sum = f32_add(data[at], data[at + 1u]);
+let product = f32_mul(data[at], data[at + 1u]);
+let sizes = vec2u(sum, product) & vec2u(~SIGN);
+let kinds = vec2u(sizes >= vec2u(INFINITE)) + vec2u(sizes > vec2u(INFINITE));
+data[at] = sum;
+data[at + 1u] = product;
+data[at + 2u] = kinds.x;
+data[at + 3u] = kinds.y;
 """
 
 _F64_OPERATIONS = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.SQRT, ops.FMA
@@ -84,11 +93,21 @@ def _passes(check: Callable[[], bool]) -> bool:
 
 
 def _rounds_to_nearest(device: Any) -> bool:
-    rows = np.random.default_rng(0).normal(size=(_GROUP, 2)).astype(np.float32)
-    rows[:3] = (3e38, 3e38), (np.inf, -1), (np.nan, 1)
-    found = _run(device, ROUNDING, rows, "f32", _GROUP).reshape(rows.shape)
+    rows = np.zeros((_GROUP, 4), np.float32)
+    rows[:, :2] = np.random.default_rng(0).normal(size=(_GROUP, 2))
+    edges = 0, -0.0, 1e-45, 2e-38, -1, 3e38, np.inf, -np.inf, np.nan
+    rows[: len(edges) ** 2, :2] = list(itertools.product(edges, edges))
+    found = _run(device, ROUNDING, rows, invocations=_GROUP).reshape(rows.shape).T
     with np.errstate(all="ignore"):
-        return np.array_equal(found.T, [rows.sum(1), rows.prod(1)], equal_nan=True)
+        want = np.array([rows[:, 0] + rows[:, 1], rows[:, 0] * rows[:, 1]])
+    kinds = np.isinf(want) + 2 * np.isnan(want)
+    return bool(_agrees(found[:2], want).all() and (found[2:].view(np.uint32) == kinds).all())
+
+
+def _agrees(found: NDArray[Any], want: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where the bits are equal, or both are NaN."""
+    is_same = (found == want) & (np.signbit(found) == np.signbit(want))
+    return np.asarray(is_same | (np.isnan(found) & np.isnan(want)))
 
 
 def has_subgroups_of(device: Any, size: int) -> bool:
@@ -115,15 +134,18 @@ def wrong_in_f64(device: Any) -> list[str]:
             expected.append(code.evaluate(F64, *operands[:count]))
     table = np.concatenate([operands, np.zeros_like(expected)])
     found = _run(device, "\n".join(lines), table, "f64", _F64_SAMPLES).reshape(table.shape)[3:]
-    want = np.array(expected)
-    agrees = (found.view(np.uint64) == want.view(np.uint64)) | (np.isnan(found) & np.isnan(want))
+    agrees = _agrees(found, np.array(expected))
     return [code.name for code, row in zip(_F64_OPERATIONS, agrees, strict=True) if not row.all()]
 
 
 def _run(
     device: Any, body: str, data: NDArray[Any], type: str = "u32", invocations: int = 1
 ) -> NDArray[Any]:
+    helpers = "\n".join(needed_by(body, floats.F32_FUNCTIONS))
     source = f"""
+    {floats.CONSTANTS}
+    var<private> p: array<vec4u, 2>;
+    {helpers}
     @group(0) @binding(0) var<storage, read_write> data: array<{type}>;
     @compute @workgroup_size({min(invocations, _GROUP)})
     fn main(@builtin(global_invocation_id) id: vec3u) {{ {body} }}"""
