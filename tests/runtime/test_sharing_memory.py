@@ -175,7 +175,7 @@ def test_an_export_orders_the_consumer_and_later_launches_are_waited_for(sharing
     array.free()
     assert sharing.backend.calls == [("precede", 5)]
     capsules.clear()
-    assert sharing.backend.calls == [("precede", 5), "quiesce"]
+    assert sharing.backend.calls == [("precede", 5), "quiesce", "quiesce"]
 
 
 def test_an_export_raises_a_pending_fault(sharing):

@@ -16,6 +16,7 @@ from vyre.errors import ArgumentError, Code, Error, LimitError, brief
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const
 from vyre.ir.types import BOOL, BY_DTYPE, ScalarType
+from vyre.runtime import pytorch
 from vyre.runtime.views import Outline
 
 HostArray: TypeAlias = NDArray[Any]
@@ -97,6 +98,17 @@ def refuse_masked(name: str, value: Any, kind: type[Error], code: Code) -> None:
         raise kind(code, message, f"pass {name}.filled() or {name}.compressed().")
 
 
+def unshareable(name: str, reason: Exception) -> ArgumentError:
+    message = f"cannot share the memory of {name}: {reason}"
+    fix = "pass a plain array of bools, integers or floats; detach a tensor that has gradients."
+    return ArgumentError(Code.ARGUMENT_TYPE, message, fix)
+
+
+def read_only(name: str) -> ArgumentError:
+    message = f"{name} is written, and its buffer is read-only"
+    return ArgumentError(Code.READ_ONLY, message, "pass a writable array or a bytearray.")
+
+
 def host_view(name: str, value: Any) -> HostArray:
     if type(value) in (np.ndarray, Outline):
         return cast(HostArray, value)
@@ -104,10 +116,14 @@ def host_view(name: str, value: Any) -> HostArray:
     try:
         if isinstance(value, np.ndarray):
             return np.asarray(value)
+        if pytorch.is_tensor(value) and value.is_cpu:
+            return np.asarray(pytorch.view(value))
         if hasattr(value, "__dlpack__"):
             return np.from_dlpack(value)
         return np.asarray(memoryview(value))
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        if pytorch.is_tensor(value):
+            raise unshareable(name, error) from None
         message = f"{name} must be an array, not {type(value).__name__}"
         failure = ArgumentError(Code.ARGUMENT_TYPE, message, "pass a NumPy array or a buffer.")
         if not isinstance(error, TypeError):
@@ -142,8 +158,7 @@ def checked_array(name: str, value: Any, element: ScalarType | None, written: bo
         message = f"{name} is written, and some of its elements share memory"
         raise ArgumentError(Code.OVERLAP, message, f"pass {name}.copy().")
     if written and not array.flags.writeable:
-        message = f"{name} is written, and its buffer is read-only"
-        raise ArgumentError(Code.READ_ONLY, message, "pass a writable array or a bytearray.")
+        raise read_only(name)
     return array
 
 

@@ -38,6 +38,7 @@ class Array:
     """An array on a device. Make one with the device's `array`, `empty` or `zeros`."""
 
     __slots__ = ("__weakref__", "_device", "_kind", "_layout", "_lent", "_memory")
+    _lent: interop.Loan  # Set once a consumer has taken the CUDA array interface.
 
     def __init__(self, device: Device, memory: Memory, span: Span) -> None:
         self._device = device
@@ -150,16 +151,14 @@ class Array:
         if dl_device is not None and dl_device != self.__dlpack_device__():
             raise BufferError(f"an array on {self._device.name} can move only to the host")
         source = self._device.array(self) if copy else self
-        return interop.to_dlpack(self._device, *source._borrow(), stream, max_version, bool(copy))
+        return interop.to_dlpack(source, stream, max_version, bool(copy))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         shared = self._device.backend.interop
         if shared is None or shared.dlpack_device[0] != interop.DLPACK_CUDA:
             raise AttributeError("__cuda_array_interface__")
-        # The consumer holds only this object, so it must keep the memory even after `free`.
-        self._lent, span = self._borrow()
-        return interop.to_cuda_interface(self._device, self._lent, span)
+        return interop.to_cuda_interface(self)
 
     def _borrow(self, name: str = "the array") -> tuple[Block, Span]:
         """The memory, which stays valid while the caller holds the block."""
@@ -167,9 +166,12 @@ class Array:
         if block is None:
             fix = "call .free() only after its last use."
             raise ArgumentError(Code.FREED, f"{name} has been freed", fix)
-        return block, Span(block.buffer, *self._layout[1:])
+        # A NamedTuple's own constructor is three times as slow.
+        _, offset, dtype, shape, strides = self._layout
+        return block, tuple.__new__(Span, (block.buffer, offset, dtype, shape, strides))
 
     def _outline(self, name: str) -> Outline:
+        self._device._refuse_if_lost()
         block, span = self._borrow(name)
         shared = self._device.backend.interop
         made_up = _MADE_UP_BASE + block.number * _MADE_UP_RANGE

@@ -115,7 +115,7 @@ class Interop(Protocol):
         return None
 
     def quiesce(self) -> None:
-        """Wait for the work of every library, before memory that was shared is freed."""
+        """Make later steps wait for the work so far of every library. The collector calls this."""
         return None
 
 
@@ -129,6 +129,8 @@ class Backend(ABC):
 
     capabilities: Capabilities
     interop: Interop | None = None
+    # Why it has failed for good. Asking for the device by name then makes a new backend.
+    lost: DeviceError | None = None
 
     @abstractmethod
     def __init__(self, index: int) -> None: ...
@@ -177,6 +179,10 @@ class Backend(ABC):
     @abstractmethod
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         """Submit steps, possibly none. A fault may be raised here, or by a later `wait`."""
+
+    def drain(self) -> None:
+        """At exit, wait for the launches that nothing has waited for, and raise their fault."""
+        return None
 
     def settings(self) -> list[Guard]:
         """What a shortcut depends on besides its kernel."""

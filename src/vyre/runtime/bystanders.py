@@ -7,12 +7,10 @@ first thread to wait heard of it, the others would read old data and see no erro
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
 from threading import Thread, current_thread
 from weakref import WeakKeyDictionary
 
 from vyre.errors import Error
-from vyre.runtime.steps import Launch, Run, Step
 
 
 class Bystanders:
@@ -22,12 +20,9 @@ class Bystanders:
         self._waiting: set[Thread] = set()
         self._owed: WeakKeyDictionary[Thread, Error] = WeakKeyDictionary()
 
-    def note(self, steps: Sequence[Step]) -> None:
-        """This thread has submitted the steps."""
-        for step in steps:
-            if type(step) is Launch or type(step) is Run:
-                self._waiting.add(current_thread())
-                return
+    def note(self) -> None:
+        """This thread has submitted a launch."""
+        self._waiting.add(current_thread())
 
     def after_wait(self, fault: Error | None) -> Error | None:
         """What this thread must raise, given the fault that its wait has found."""
@@ -36,5 +31,5 @@ class Bystanders:
             for thread in waiting - {current_thread()}:
                 self._owed[thread] = told = copy.deepcopy(fault)
                 told.notes.append("Another thread met this; later launches wrote nothing")
-        owed = self._owed.pop(current_thread(), None)
+        owed = self._owed.pop(current_thread(), None) if self._owed else None
         return fault or owed

@@ -14,8 +14,9 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from vyre.errors import ArgumentError, Code, LimitError, brief
+from vyre.errors import ArgumentError, Code, DeviceError, LimitError, brief
 from vyre.ir.limits import MAX_ELEMENTS
+from vyre.runtime import shutdown
 from vyre.runtime.arguments import HostArray, checked_element
 from vyre.runtime.array import Array, Memory
 from vyre.runtime.backend import Backend, Capabilities, Executable
@@ -76,6 +77,7 @@ class Device:
         self._launches = ctypes.c_int64()  # A shortcut counts here, from native code.
         self._counts = {"uploads": 0, "downloads": 0, "uploaded_bytes": 0, "downloaded_bytes": 0}
         self._builtins: dict[Variant, Executable] = {}
+        shutdown.backends.add(backend)
 
     def __repr__(self) -> str:
         return f"<vyre device {self.name}>"
@@ -98,11 +100,8 @@ class Device:
 
     def empty(self, shape: int | Iterable[int], dtype: Any = np.float32) -> Array:
         """An array whose elements are whatever the memory held."""
-        sizes, type = _checked_shape(shape), checked_element(dtype).dtype
-        block = self._pool.take(math.prod(sizes) * type.itemsize)
-        return Array(
-            self, Memory(block), Span(None, 0, type, sizes, dense_strides(sizes, type.itemsize))
-        )
+        nbytes, span = _dense(_sizes(shape), checked_element(dtype).dtype)
+        return Array(self, Memory(self._pool.take(nbytes)), span)
 
     def zeros(self, shape: int | Iterable[int], dtype: Any = np.float32) -> Array:
         array = self.empty(shape, dtype)
@@ -144,6 +143,10 @@ class Device:
     def synchronize(self) -> None:
         """Wait for the work so far, and raise any fault that it had."""
         self._submit((), wait=True)
+
+    def _refuse_if_lost(self) -> None:
+        if lost := self.backend.lost:
+            raise DeviceError(lost.code, lost.message, lost.fix)
 
     def _builtin(self, variant: Variant) -> Executable:
         if variant not in self._builtins:
@@ -195,15 +198,25 @@ def _records(items: Any, form: str) -> list[Any]:
     return records
 
 
-def _checked_shape(shape: Any) -> tuple[int, ...]:
+def _sizes(shape: Any) -> tuple[int, ...]:
     try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+        is_several = type(shape) is tuple or (type(shape) is not int and np.iterable(shape))
+        return tuple(map(operator.index, shape if is_several else [shape]))
     except TypeError:
-        sizes = (-1,)
-    if min(sizes, default=0) < 0 or len(sizes) > 32:
-        fix = "give an integer that is not negative, or a tuple of them."
-        raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(shape)} is not a shape", fix)
-    if max((*sizes, math.prod(sizes))) > MAX_ELEMENTS:
+        raise _not_a_shape(shape) from None
+
+
+def _not_a_shape(shape: object) -> ArgumentError:
+    fix = "give an integer that is not negative, or a tuple of them."
+    return ArgumentError(Code.ARGUMENT_TYPE, f"{brief(shape)} is not a shape", fix)
+
+
+@lru_cache(1024)
+def _dense(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, Span]:
+    """The bytes and the layout of a new array."""
+    if min(shape, default=0) < 0 or len(shape) > 32:
+        raise _not_a_shape(shape)
+    if max((*shape, count := math.prod(shape))) > MAX_ELEMENTS:
         message = f"an array of shape {brief(shape)} has more than {MAX_ELEMENTS:,} elements"
         raise LimitError(Code.TOO_MANY_ELEMENTS, message, "split it into several arrays.")
-    return sizes
+    return count * dtype.itemsize, Span(None, 0, dtype, shape, dense_strides(shape, dtype.itemsize))

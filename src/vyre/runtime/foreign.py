@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from vyre.errors import ArgumentError, Code, Error
-from vyre.runtime import interop, registry
+from vyre.runtime import interop, pytorch, registry
+from vyre.runtime.arguments import unshareable
 from vyre.runtime.array import Array, Memory
 from vyre.runtime.device import Device
 
@@ -22,9 +23,7 @@ def as_resident(name: str, value: Any) -> Array | None:
     except Error:
         raise
     except (BufferError, RuntimeError, TypeError, ValueError, KeyError) as error:
-        message = f"cannot share the memory of {name}: {error}"
-        fix = "pass a plain array of bools, integers or floats; detach a tensor that has gradients."
-        raise ArgumentError(Code.ARGUMENT_TYPE, message, fix) from None
+        raise unshareable(name, error) from None
     if found is None:
         return None
     device, foreign = found
@@ -33,6 +32,12 @@ def as_resident(name: str, value: Any) -> Array | None:
 
 
 def _locate(name: str, value: Any) -> tuple[Device, interop.Foreign] | None:
+    if pytorch.is_tensor(value) and pytorch.is_on_cuda(value):
+        view, index = pytorch.view(value), value.get_device()
+        for device in registry.with_dlpack_type(interop.DLPACK_CUDA):
+            if (shared := interop.sharing(device)).dlpack_device[1] == index:
+                shared.follow(pytorch.current_stream(index))
+                return device, interop.Foreign(view.span, True, view)
     if hasattr(value, "__dlpack_device__"):
         type, index = map(int, value.__dlpack_device__())
         if type in _HOST_TYPES:

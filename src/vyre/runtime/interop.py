@@ -6,11 +6,14 @@ NumPy makes the capsules, so that no deleter of ours has to run while Python is 
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from vyre.errors import Code, UnsupportedError
+from vyre.errors import Code, DeviceError, UnsupportedError
+from vyre.runtime import pytorch
 from vyre.runtime.arguments import HostArray
 from vyre.runtime.backend import Interop
 from vyre.runtime.pool import Block
@@ -18,6 +21,7 @@ from vyre.runtime.steps import Span
 from vyre.runtime.views import dense_strides, interface, is_dense, outline
 
 if TYPE_CHECKING:
+    from vyre.runtime.array import Array
     from vyre.runtime.device import Device
 
 HOST = 1, 0
@@ -94,27 +98,76 @@ def sharing(device: Device) -> Interop:
     return device.backend.interop
 
 
-def to_dlpack(
-    device: Device, block: Block, span: Span, stream: int | None, version: Any, is_copy: bool
-) -> object:
-    shared = sharing(device)
+class Loan:
+    """While it lives, another library may use the block, so vyre waits for each launch on it."""
+
+    def __init__(self, block: Block, shared: Interop) -> None:
+        self._shared = shared
+        block.exported += 1
+        self._block = block
+
+    def __del__(self) -> None:
+        # The borrower's work may still be queued. A finaliser has no one to tell of a lost device.
+        with suppress(DeviceError):
+            if block := getattr(self, "_block", None):
+                self._shared.quiesce()
+                block.exported -= 1
+
+
+def _refuse_backwards(span: Span, may_reach_pytorch: Callable[[], bool]) -> None:
+    if min(span.strides, default=0) < 0 and may_reach_pytorch():
+        message = "PyTorch cannot take a view that runs backwards, and may abort if given one"
+        fix = "export the copy view.device.array(view), or use another library's from_dlpack."
+        raise CannotShare(Code.UNSUPPORTED, message, fix)
+
+
+def to_dlpack(array: Array, stream: int | None, version: Any, is_copy: bool) -> object:
+    (block, span), shared = array._borrow(), sharing(array.device)
+    # A capsule that has no version may be on its way to anyone.
+    _refuse_backwards(span, pytorch.is_importing if version else pytorch.is_loaded)
+    loan = Loan(block, shared)
     # Another library's use is a readback too, so a fault must not get past it.
-    device.synchronize()
+    array.device.synchronize()
     if stream != _NO_SYNCHRONISATION:
         shared.precede(stream)
-    block.exported = True
-    made = capsule(outline(span, shared.address(block.buffer), keep=block), version, is_copy)
+    view = outline(span, shared.address(block.buffer), array._memory.writable, keep=loan)
+    made = capsule(view, version, is_copy)
     tensor, _ = _opened(made)
     tensor.device_type, tensor.device_id = shared.dlpack_device
     return made
 
 
-def to_cuda_interface(device: Device, block: Block, span: Span) -> dict[str, Any]:
-    device.synchronize()
-    block.exported = True
-    described = interface(span, sharing(device).address(block.buffer))
-    if not all(span.shape):
-        described["data"] = 0, False
+class _AddressKey(str):
+    """The key "data" of a CUDA array interface, which notices being looked up, even from C.
+
+    A consumer drops the dict and holds only the array, so the array then has to hold the loan. But
+    `hasattr` looks at no key, and its loan ends with the dict.
+    """
+
+    array: Array
+    loan: Loan
+
+    def __eq__(self, other: object) -> bool:
+        if is_equal := str.__eq__(self, other):
+            self.array._lent = self.loan
+        return is_equal
+
+    __hash__ = str.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.array._lent = self.loan
+        return str, ("data",)
+
+
+def to_cuda_interface(array: Array) -> dict[str, Any]:
+    (block, span), shared = array._borrow(), sharing(array.device)
+    _refuse_backwards(span, pytorch.is_loaded)
+    key = _AddressKey("data")
+    key.array, key.loan = array, getattr(array, "_lent", None) or Loan(block, shared)
+    array.device.synchronize()
+    described = interface(span, shared.address(block.buffer), array._memory.writable)
+    address, is_read_only = described.pop("data")
+    described[key] = address if all(span.shape) else 0, is_read_only
     return described | {"strides": None if is_dense(span) else span.strides, "stream": None}
 
 
@@ -151,6 +204,9 @@ def from_dlpack(value: Any, shared: Interop) -> Foreign:
     if tensor.strides:
         strides = tuple(stride * dtype.itemsize for stride in tensor.strides[: tensor.ndim])
     span = Span(None, tensor.data + tensor.byte_offset, dtype, shape, strides)
+    if _capsule_name(given) == b"dltensor":  # It has no flags, so only this can permit a write.
+        described = getattr(value, "__cuda_array_interface__", None)
+        return Foreign(span, described is not None and not described["data"][1], given)
     return Foreign(span, not flags & _READ_ONLY, given)
 
 

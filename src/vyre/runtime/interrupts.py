@@ -39,6 +39,11 @@ def uncaught_interrupt() -> KeyboardInterrupt | None:
     return error if isinstance(error, KeyboardInterrupt) else None
 
 
+def is_ending_by_signal() -> bool:
+    """For an exit handler: whether Ctrl-C has ended the program. A prompt outlives it."""
+    return uncaught_interrupt() is not None and not hasattr(sys, "ps1")
+
+
 def interruptibly(function: Callable[..., T], *args: Any) -> T:
     """Call a function that releases the GIL. After Ctrl-C it runs on, and its result is dropped."""
     if threading.current_thread() is not threading.main_thread() or not has_room(_THREAD_BYTES):
@@ -70,7 +75,6 @@ def interruptibly(function: Callable[..., T], *args: Any) -> T:
 @atexit.register
 def _finish() -> None:
     """An exit destroys the library's state under such a call, unless it is an exit by SIGINT."""
-    is_by_signal = uncaught_interrupt() and not hasattr(sys, "ps1")  # A prompt outlives Ctrl-C.
-    for thread in () if is_by_signal else list(_busy):
+    for thread in () if is_ending_by_signal() else list(_busy):
         if thread.is_alive():
             thread.join()

@@ -29,7 +29,10 @@ def _rounded(nbytes: int) -> int:
 
 
 class Block:
-    """A buffer that is in use for as long as this object lives. `owner` keeps foreign memory."""
+    """A buffer that is in use for as long as this object lives. `owner` keeps foreign memory.
+
+    `exported` counts those outside vyre who may be using it, such as its owner.
+    """
 
     __slots__ = ("buffer", "exported", "nbytes", "number", "owner", "pool")
 
@@ -39,7 +42,7 @@ class Block:
         self.buffer = buffer
         self.nbytes = nbytes
         self.owner = owner
-        self.exported = False
+        self.exported = int(pool is None)
         self.number = pool.unused_number() if pool else 0
         self.pool = pool
 
@@ -55,6 +58,7 @@ class Pool:
         # By size and ticket, oldest first. Only `list(self._idle)` may iterate over it: any other
         # way lets the collector or another thread change it halfway.
         self._idle: dict[tuple[int, int], Buffer] = {}
+        self._most_idle_bytes = 0  # It rises first and falls last, so it is never too low.
         self._tickets = itertools.count()
         self._numbers = itertools.count()
         self._spare_numbers: list[int] = []
@@ -76,6 +80,7 @@ class Pool:
             size = -(-max(nbytes, 1) // _SMALLEST) * _SMALLEST  # It will never be reused.
         for key in reversed(list(self._idle)):
             if key[0] == size and (buffer := self._idle.pop(key, _TAKEN)) is not _TAKEN:
+                self._most_idle_bytes -= size
                 return Block(buffer, size, self)
         try:
             buffer = self.backend.allocate(size)
@@ -99,13 +104,15 @@ class Pool:
         self._spare_numbers.append(block.number)
         # A lost device has been reported by then, and a finaliser has no one to tell.
         with suppress(DeviceError):
-            if block.exported and self.backend.interop:
+            if block.exported and self.backend.interop:  # The collector found its loans with it.
                 self.backend.interop.quiesce()
             if block.nbytes > limit:
                 self.backend.free(block.buffer)
             else:
+                self._most_idle_bytes += block.nbytes
                 self._idle[block.nbytes, ticket] = block.buffer
-                self.trim(limit)
+                if self._most_idle_bytes > limit or len(self._idle) > _MAX_IDLE:
+                    self.trim(limit)
 
     def trim(self, limit: int) -> None:
         """Free the oldest buffers until at most `limit` bytes are idle."""
@@ -116,4 +123,6 @@ class Pool:
                 break
             count, total = count - 1, total - key[0]
             with suppress(KeyError):
-                self.backend.free(self._idle.pop(key))
+                buffer = self._idle.pop(key)
+                self._most_idle_bytes -= key[0]
+                self.backend.free(buffer)

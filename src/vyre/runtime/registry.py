@@ -123,19 +123,22 @@ def device(name: str | Device | None = None) -> Device:
         return _best()
     if isinstance(name, Device):
         return name
-    if isinstance(name, str) and name in _opened:
-        return _opened[name]
+    if isinstance(name, str) and (known := _opened.get(name)) and not known.backend.lost:
+        return known
     parts = re.fullmatch(r"([^:]*)(?::([0-9]{1,6}))?", name) if isinstance(name, str) else None
     if parts is None:
         fix = 'write a name such as "cpu", "cuda" or "cuda:1".'
         raise DeviceError(Code.NO_DEVICE, f"there is no device {brief(name)}", fix)
     kind, index = parts[1], int(parts[2] or 0)
     name = f"{kind}:{index}" if index else kind
-    if name not in _opened:
+    known = _opened.get(name)
+    if known is None or known.backend.lost:
         if index >= (count := count_of(kind)):
             message = f"there is no device {name}; {kind} has {count}"
             raise DeviceError(Code.NO_DEVICE, message, f"use an index below {count}.")
-        _opened.setdefault(name, Device(name, _open(kind, index)))
+        opened = Device(name, _open(kind, index))
+        if _opened.setdefault(name, opened) is known:  # Unless another thread has replaced it.
+            _opened[name] = opened
     return _opened[name]
 
 
@@ -175,7 +178,8 @@ def devices() -> list[Device]:
 
 def with_dlpack_type(type: int) -> Iterator[Device]:
     """The devices of this kind of memory. After the last, raises why any other is unusable."""
-    known = [found for found in list(_opened.values()) if found.backend.dlpack_type == type]
+    opened = list(_opened.values())
+    known = [d for d in opened if d.backend.dlpack_type == type and not d.backend.lost]
     yield from known
     failures = []
     for kind in _kinds():
@@ -220,7 +224,10 @@ def current() -> tuple[Device, list[Guard]]:
     if stack := entered.get(()):
         return stack[-1], guards
     try:
-        return device(default_name()), guards
+        named = device(default_name())
     except DeviceError as error:
         error.notes.append("The name comes from VYRE_DEVICE")
         raise
+    if named.capabilities.is_gpu:
+        guards.append(Guard.take(Lookup.ATTRIBUTE, named.backend, "lost"))
+    return named, guards

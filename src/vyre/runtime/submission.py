@@ -11,7 +11,8 @@ import numpy as np
 
 from vyre.errors import ArgumentError, Code
 from vyre.ir.types import BY_DTYPE, ArrayType
-from vyre.runtime.arguments import HostArray, host_view, identity, overlap
+from vyre.runtime import pytorch
+from vyre.runtime.arguments import HostArray, host_view, identity, overlap, read_only
 from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable
 from vyre.runtime.copying import copy_variant
@@ -53,18 +54,24 @@ class Submission:
         self.written: dict[object, HostArray] = {}
         self.afterwards: list[Callable[[], object]] = []
 
-    def borrow(self, array: Any, name: str = "the array") -> Span:
+    def borrow(self, array: Any, name: str = "the array", written: bool = False) -> Span:
         if not isinstance(array, Array):
             message = f"expected a resident array, not {type(array).__name__}"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "make one with the device's .array().")
-        if array.device is not self.device:
+        if array._device is not self.device:
+            array._device._refuse_if_lost()
+            self.device._refuse_if_lost()
             message = f"{name} is on {array.device.name}, not on {self.device.name}"
             fix = f"copy it there, with vy.device({self.device.name!r}).array(x.numpy())."
             raise ArgumentError(Code.WRONG_DEVICE, message, fix)
         block, span = array._borrow(name)
         self.blocks.append(block)
-        # Another library that has this memory knows nothing of our queue.
-        self.waits |= block.exported or block.pool is None
+        if block.exported:
+            self.waits = True  # Another library that has this memory knows nothing of our queue.
+            if written:
+                if not array._memory.writable:
+                    raise read_only(name)
+                pytorch.note_write(block.owner)
         return span
 
     def scratch(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Span:
@@ -102,7 +109,7 @@ class Submission:
         return host
 
     def overwrite(self, array: Array, source: Any) -> None:
-        target = self.borrow(array)
+        target = self.borrow(array, written=True)
         source = as_source(source)
         given = self.borrow(source, "the source") if isinstance(source, Array) else source
         if (given.shape, given.dtype) != (target.shape, target.dtype):
@@ -123,8 +130,10 @@ class Submission:
         A written array `keeps` the elements that are not written, so it is uploaded too.
         """
         if isinstance(array, Array):
-            return self.borrow(array, name)
+            return self.borrow(array, name, written)
         self.waits = True
+        if written and array.base is not None:
+            pytorch.note_write(array)
         if self.device.capabilities.shares_host_memory:
             return array
         key = identity(array)
@@ -154,13 +163,16 @@ class Submission:
         self.steps.append(Launch(executable, grid, values))
 
     def run(self) -> None:
+        if not (self.written or self.afterwards):
+            if self.steps or self.waits:
+                self.device._submit(self.steps, self.waits)
+            return
         copies = [
             (host, self.download(self.staged[key][1], np.asarray(host, order="C")))
             for key, host in self.written.items()
         ]
         try:
-            if self.steps or self.waits:
-                self.device._submit(self.steps, self.waits)
+            self.device._submit(self.steps, self.waits)
         finally:  # What was written before a fault comes back too, whatever the array's layout.
             for host, dense in copies:
                 if not host.flags.c_contiguous:

@@ -23,11 +23,14 @@ SOURCES = Path(__file__).with_name("libcuda")
 MODEL = "vyre stand-in"
 # These name the folders, which subprocesses share, of this run's kernels and of the built driver.
 FOLDER, KEPT = simulate.FOLDER, "VYRE_TEST_DRIVER"
-LIVE = "contexts,streams,events,modules,graphs,executable graphs,allocations,pinned bytes".split(
-    ","
+LIVE = (
+    *"contexts streams events modules graphs pools allocations".split(),
+    "executable graphs",
+    "pinned bytes",
 )
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS, LAUNCH_TIMEOUT, NOT_SUPPORTED, UNKNOWN = 2, 700, 702, 801, 999
+DEVICE_UNAVAILABLE = 46
 
 _library = None
 

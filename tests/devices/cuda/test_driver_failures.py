@@ -2,11 +2,13 @@
 
 import gc
 import itertools
+import os
+from functools import partial
 
 import numpy as np
 import pytest
 from devices.cuda import stand_in
-from devices.cuda.samples import adding, held_when_idle, numbers, scale
+from devices.cuda.samples import adding, copy, held_when_idle, numbers, scale
 from devices.cuda.stand_in import isolated
 
 import vyre as vy
@@ -37,7 +39,7 @@ def test_running_out_of_memory_leaves_the_device_usable(name):
 def test_a_failure_while_opening_is_undone_and_can_be_retried():
     device = vy.device("cuda")
     calls = "cuDevicePrimaryCtxRetain cuStreamCreate cuMemAlloc cuMemHostAlloc cuMemsetD8Async"
-    for name in calls.split():
+    for name in [*calls.split(), "cuEventCreate", "cuMemPoolCreate"]:
         stand_in.fail(name, stand_in.OUT_OF_MEMORY)
         with pytest.raises(vy.DeviceError, match=name) as caught:
             device.synchronize()
@@ -66,10 +68,10 @@ def test_whichever_call_fails_nothing_is_leaked_and_the_next_run_is_right(name):
     gc.freeze()  # Or collecting would take most of the time.
     idle = held_when_idle(device)
     calls = """cuCtxGetCurrent cuMemsetD8Async cuMemcpyHtoDAsync cuMemcpyDtoHAsync cuModuleLoadData
-        cuModuleGetFunction cuLaunchKernel cuStreamSynchronize cuEventCreate cuEventRecord
+        cuModuleGetFunction cuLaunchKernel cuStreamQuery cuEventCreate cuEventRecord
         cuEventElapsedTime cuGraphCreate cuGraphAddKernelNode cuGraphInstantiateWithFlags
         cuGraphExecKernelNodeSetParams cuGraphLaunch""".split()
-    for call in [*calls, "cuMemAllocAsync" if name == "cuda" else "cuMemAlloc"]:
+    for call in [*calls, "cuMemAllocFromPoolAsync" if name == "cuda" else "cuMemAlloc"]:
         for after in itertools.count():
             refusals = stand_in.count("refusals")
             stand_in.fail(call, stand_in.UNKNOWN, after)
@@ -99,7 +101,7 @@ def test_a_free_that_fails_is_done_later():
 @isolated
 def test_a_failed_download_does_not_write_its_target_later():
     device, host = vy.device("cuda"), numbers(4)
-    stand_in.fail("cuStreamSynchronize", stand_in.UNKNOWN)
+    stand_in.fail("cuStreamQuery", stand_in.UNKNOWN)
     with pytest.raises(vy.DeviceError), device:
         scale[4](host, 2, 1)
     device.synchronize()
@@ -145,9 +147,39 @@ def test_a_lost_device_is_given_back_and_refuses_everything(status, noticed_by, 
 
 
 @isolated
+@pytest.mark.parametrize("recovers", [True, False])
+def test_a_lost_device_is_opened_again_if_the_driver_allows_it(recovers):
+    stand_in.configure("recovers", recovers)
+    os.environ["VYRE_DEVICE"] = "cuda"
+    double, lost = vy.program(lambda x: 2 * x), vy.device("cuda")
+    old = lost.array(numbers(4))
+    for _ in range(2):
+        scale[4](old, 1, 0)
+        assert double(numbers(2)).tolist() == [0, 2]
+    stand_in.lose(0, stand_in.ILLEGAL_ADDRESS)
+    with pytest.raises(vy.DeviceError, match="its arrays are lost"):
+        lost.synchronize()
+    if not recovers:
+        for _ in range(2):
+            with pytest.raises(vy.DeviceError, match=r"cannot be opened again.*\nFix: restart"):
+                vy.device("cuda").zeros(4)
+            stand_in.fail("cuDevicePrimaryCtxRetain", stand_in.DEVICE_UNAVAILABLE)
+        assert not any(stand_in.live().values())
+        return
+    assert double(numbers(2)).tolist() == [0, 2]
+    new = vy.device("cuda").array(numbers(4))
+    for use in old.numpy, partial(copy[4], old, new), partial(new.copy_from, old), lost.synchronize:
+        with pytest.raises(vy.DeviceError, match="its arrays are lost"):
+            use()
+    old.free()
+    scale[4](new, 2, 1)
+    assert new.numpy().tolist() == [1, 3, 5, 7]
+
+
+@isolated
 def test_arrays_that_outlive_the_interpreter_go_quietly():
     device = Device("cuda", CudaBackend(0))
-    kept = [device.zeros(device.capabilities.pool_bytes, vy.i8) for _ in range(3)]
+    kept = [device.empty(device.capabilities.pool_bytes, vy.i8) for _ in range(3)]
     kept += [kept[0].__dlpack__(), add := adding(1), device.array(numbers(2)), kept]
     add[2](kept[-2])
     np.kept = kept

@@ -1,5 +1,11 @@
 """Sharing memory with another library, whose work is on streams of its own."""
 
+import ctypes
+import pickle
+import sys
+from operator import itemgetter
+from types import SimpleNamespace
+
 import pytest
 from devices.cuda import stand_in
 from devices.cuda.samples import Described, Library, copy, numbers, scale
@@ -16,20 +22,22 @@ ONES = 0x01010101
 class Tensor:
     """A DLPack producer, which makes the consumer's stream wait for its own."""
 
-    def __init__(self, library, address, n):
-        self.library = library
+    def __init__(self, library, address, n, is_versioned=True):
+        self.library, self.is_versioned = library, is_versioned
         self.span = Span(None, address, numbers(0).dtype, (n,), (4,))
 
     def __dlpack_device__(self):
         return 2, self.library.index
 
-    def __dlpack__(self, *, stream):
+    def __dlpack__(self, *, stream, max_version=None):
         library = self.library
         event = library.call("cuEventCreate", 2)
         library.call("cuEventRecord", event, library.stream)
         library.call("cuStreamWaitEvent", library.cuda.CUstream(stream), event, 0)
         library.call("cuEventDestroy", event)
-        capsule = outline(self.span, 0).__dlpack__()
+        capsule = interop.capsule(
+            outline(self.span, 0), max_version if self.is_versioned else None, False
+        )
         tensor, _ = interop._opened(capsule)
         tensor.device_type, tensor.device_id = self.__dlpack_device__()
         return capsule
@@ -110,4 +118,98 @@ def test_memory_is_used_on_the_gpu_that_holds_it_whichever_stream_wrote_it():
         writer.call("cuMemsetD8Async", address, 1, 12, writer.stream)
         copy[3](Described(address, 3, int(writer.stream)), out)
         assert out.numpy().tolist() == [ONES] * 3
-    assert stand_in.count("events") == 1  # The staging ring's.
+
+
+def test_a_capsule_without_flags_is_written_only_if_the_producer_says_so_otherwise(cuda):
+    library, out = Library(), cuda.empty(3, vy.i32)
+    theirs = Tensor(library, address := library.filled(3, 1), 3, is_versioned=False)
+    copy[3](theirs, out)
+    assert out.numpy().tolist() == [ONES] * 3
+    for described in None, {"data": (address, True)}:
+        theirs.__cuda_array_interface__ = described
+        with pytest.raises(vy.ArgumentError, match="a is written, and its buffer is read-only"):
+            scale[3](theirs, 1, 5)
+    theirs.__cuda_array_interface__ = {"data": (address, False)}
+    scale[3](theirs, 1, 5)
+    assert library.read(address, 3) == [ONES + 5] * 3
+
+
+def test_a_view_of_read_only_memory_stays_read_only(cuda):
+    library, own = Library(), cuda.array(numbers(3))
+    theirs = Tensor(library, address := library.filled(3, 1), 3, is_versioned=False)
+    view = vy.program(lambda x: x)(theirs)
+    assert view.__cuda_array_interface__["data"] == (address, True)
+    assert interop._opened(capsule := view.__dlpack__(max_version=(1, 0)))[1] == 1, capsule
+    with pytest.raises(BufferError):
+        view.__dlpack__()
+    scale[3](own, 1, 0)  # The next is then like a launch that has been checked.
+    for write in lambda: scale[3](view, 1, 0), lambda: view.copy_from(own):
+        with pytest.raises(vy.ArgumentError, match="read-only"):
+            write()
+
+
+def _from_c(described):
+    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return get(("PyDict_GetItemString", ctypes.pythonapi))(described, b"data")
+
+
+@isolated
+def test_launches_wait_only_while_a_consumer_may_have_the_memory():
+    device = vy.device("cuda")
+
+    def is_waited_for(array):
+        device.synchronize()
+        before = stand_in.count("kernels run")
+        scale[3](array, 1, 1)
+        return stand_in.count("kernels run") > before
+
+    a = device.array(numbers(3))
+    assert hasattr(a, "__cuda_array_interface__") and a.__cuda_array_interface__["shape"] == (3,)
+    assert not is_waited_for(a)
+    for export in a.__dlpack__, lambda: a.__cuda_array_interface__:
+        held = export()
+        assert is_waited_for(a)
+        del held
+        assert not is_waited_for(a)
+    for consume in itemgetter("data"), _from_c, pickle.dumps, lambda d: {**d}.get("data"):
+        view = a[:]
+        assert consume(view.__cuda_array_interface__)
+        assert is_waited_for(a)
+        del view
+        assert not is_waited_for(a)
+
+
+@isolated
+def test_the_end_of_an_export_orders_the_streams_and_the_host_does_not_wait():
+    library, a = Library(), vy.device("cuda").array(numbers(3))
+    capsule = a.__dlpack__(stream=int(library.stream))
+    library.call("cuMemsetD8Async", interop._opened(capsule)[0].data, 1, 12, library.stream)
+    waits = stand_in.count("waits")
+    del capsule
+    scale[3](a, 1, 5)
+    assert stand_in.count("waits") == waits
+    assert a.numpy().tolist() == [ONES + 5] * 3
+
+
+@isolated
+def test_a_tensor_is_used_on_its_own_gpu_after_that_gpus_current_stream():
+    library = Library(1)
+    address, written = library.filled(3, 1), []
+
+    class OnSecondGpu:
+        """The parts of a torch.Tensor that are read. It has no DLPack, which would be refused."""
+
+        is_cuda, requires_grad, dtype, shape = True, False, "torch.int32", (3,)
+        is_neg = is_conj = staticmethod(lambda: False)
+        get_device, data_ptr = staticmethod(lambda: 1), staticmethod(lambda: address)
+        stride, detach = staticmethod(lambda: (1,)), lambda self: self
+
+    streams = {1: SimpleNamespace(cuda_stream=int(library.stream))}
+    sys.modules["torch"] = SimpleNamespace(
+        Tensor=OnSecondGpu,
+        version=SimpleNamespace(hip=None),
+        cuda=SimpleNamespace(current_stream=streams.get),
+        autograd=SimpleNamespace(graph=SimpleNamespace(increment_version=written.append)),
+    )
+    scale[3](tensor := OnSecondGpu(), 1, 5)
+    assert library.read(address, 3) == [ONES + 5] * 3 and written == [tensor]

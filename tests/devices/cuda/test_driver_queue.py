@@ -11,10 +11,11 @@ from devices.cuda.samples import Library, adding, copy, numbers, scale
 from devices.cuda.stand_in import isolated
 
 import vyre as vy
-from vyre.devices.cuda import queue, staging
+from vyre.devices.cuda import queue, staging, transfers, waits
 from vyre.devices.cuda.driver import call
 
 RING = staging.CHUNKS * staging.CHUNK_BYTES
+LARGE = transfers.MIN_BYTES
 
 
 def test_a_fault_is_raised_once_by_the_next_wait(cuda):
@@ -40,7 +41,7 @@ def test_a_fault_names_the_line_of_a_kernel_that_has_been_dropped(cuda):
     assert (caught.value.line, caught.value.location.text.strip()) == (4, "a[i] += 1")
 
 
-@pytest.mark.parametrize("nbytes", [1, staging.CHUNK_BYTES, RING - 1, 2 * RING + 12_345])
+@pytest.mark.parametrize("nbytes", [1, LARGE - 1, LARGE, 3 * LARGE + 1, 2 * RING + 12_345])
 def test_copies_of_any_size_arrive_whole(cuda, nbytes):
     host = np.random.default_rng(nbytes).integers(0, 256, nbytes, np.uint8)
     assert np.array_equal(cuda.array(host).numpy(), host)
@@ -116,8 +117,52 @@ def test_pinned_memory_is_bounded_and_grows_only_when_needed():
     for _ in range(20):
         device.array(np.zeros(1 << 20, np.uint8)).numpy()
     assert stand_in.count("pinned bytes") < staging.CHUNK_BYTES + 4096
-    device.array(np.zeros(3 * RING, np.uint8)).numpy()
+    device.run(read=[device.array(np.zeros(LARGE - 1, np.uint8)) for _ in range(20)])
     assert RING <= stand_in.count("pinned bytes") < RING + 4096
+    transfers._threads = lambda: transfers.MAX_THREADS
+    host = np.random.default_rng(0).integers(0, 256, 3 * RING + 1, np.uint8)
+    for _ in range(2):
+        assert np.array_equal(device.array(host).numpy(), host)
+    lanes = 2 * transfers.MAX_THREADS * transfers.PIECE_BYTES
+    assert RING + lanes <= stand_in.count("pinned bytes") < RING + lanes + 4096
+    assert stand_in.count("pageable copies") == 0
+
+
+@isolated
+@pytest.mark.parametrize("call", ["cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"])
+def test_a_failure_in_any_thread_fails_a_large_copy(call):
+    transfers._threads = lambda: 4
+    host = np.random.default_rng(0).integers(0, 256, 2 * LARGE, np.uint8)
+    device = vy.device("cuda")
+    for after in range(8):
+        stand_in.fail(call, stand_in.UNKNOWN, after)
+        with pytest.raises(vy.DeviceError, match=call):
+            device.array(host).numpy()
+        assert np.array_equal(device.array(host).numpy(), host)
+
+
+@isolated
+def test_large_arrays_are_mapped_once_and_a_bounded_amount_stays_mapped():
+    stand_in.configure("capacity", capacity := 256 << 20)
+    device = vy.device("cuda")
+    held = device.empty(capacity // 2, vy.u8)
+    for size in 60, 60, 41, 59:
+        device.empty(size << 20, vy.u8).free()
+        device.synchronize()
+    assert (stand_in.count("mappings"), device.stats.allocations) == (2, 5)
+    held.free()
+    device.synchronize()
+    assert stand_in.count("mapped bytes") == capacity // 4
+
+
+@isolated
+def test_the_host_runs_only_so_far_ahead_of_the_device():
+    a, launches = vy.device("cuda").zeros(1, vy.i32), 10 * waits.WINDOW
+    for _ in range(launches):
+        scale[1](a, 1, 1)
+    pending = launches - stand_in.count("kernels run")
+    assert 2 * waits.WINDOW < pending <= (waits.WINDOWS + 1) * waits.WINDOW
+    assert a.numpy().tolist() == [launches]
 
 
 @isolated
@@ -128,8 +173,8 @@ def test_memory_may_be_freed_under_queued_steps():
         big[:3].copy_from(numbers(3))
         copy[3](big, out)
         big.free()
-        assert stand_in.count(allocator) == 1
         assert out.numpy().tolist() == [0, 1, 2]
+        assert stand_in.count(allocator) == 1
     assert stand_in.count("refusals") == 0
 
 
@@ -139,7 +184,7 @@ def test_the_collector_may_free_memory_in_the_middle_of_any_call():
         a, backend = device.array(numbers(4)), device.backend
         scale[4](a, 1, 0)
         held = stand_in.count("allocations")
-        buffers = [backend.allocate(16) for _ in range(3000)]
+        buffers = [backend.allocate(16) for _ in range(6000)]
 
         def free_one(frame, event, argument, backend=backend, buffers=buffers):
             if "cuda" in frame.f_code.co_filename:
@@ -150,7 +195,7 @@ def test_the_collector_may_free_memory_in_the_middle_of_any_call():
         scale[4](a, 2, 0)
         found = a.numpy()
         sys.setprofile(None)
-        assert found.tolist() == [0, 2, 4, 6] and len(buffers) < 2950
+        assert found.tolist() == [0, 2, 4, 6] and len(buffers) < 5950
         while buffers:
             backend.free(buffers.pop())
         device.synchronize()
@@ -207,3 +252,4 @@ def test_the_largest_grids_are_within_the_limits_of_a_launch():
     for grid in grids:
         idle[grid](a)  # Nothing waits, so the stand-in checks these and never runs them.
     assert stand_in.count("cuLaunchKernel") == len(grids)
+    stand_in.lose(0, stand_in.LAUNCH_TIMEOUT)  # Or the exit would wait for them.

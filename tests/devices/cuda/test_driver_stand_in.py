@@ -33,7 +33,7 @@ def test_it_defers_work_and_checks_contexts_and_pointers():
     with refused("INVALID_VALUE"):
         library.call("cuMemsetD8Async", address + 1, 0, 16, library.stream)
     with refused("NOT_SUPPORTED"):
-        other.call("cuMemAllocAsync", 16, other.stream)
+        other.call("cuMemFreeAsync", address, other.stream)
     library.call("cuMemsetD8Async", address, 0, 16, library.stream)
     library.call("cuMemFree", address)
     with refused("ILLEGAL_ADDRESS"):
@@ -69,7 +69,7 @@ def test_it_checks_conditions_and_their_graphs(mistake):
     device = vy.device("cuda")
     flag, queue = device.zeros(1, vy.i32), device.backend._queue
     with queue.entered():
-        control, graph = loops.Control(queue.context, queue._record), Graph(queue.context)
+        control, graph = loops.Control(queue.context, queue._record.address), Graph(queue.context)
         with refused("INVALID_VALUE"), graph.building() as chain:
             chain.new_condition()  # It has no node.
         with graph.building() as chain:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections import deque
+from typing import Any
 
 from vyre.devices.cuda import driver
 from vyre.devices.cuda.context import Context
+from vyre.devices.cuda.waits import Waits
 from vyre.errors import Code, DeviceError
 
 # A narrow atomic updates the whole aligned word around its element.
 _WORD = 4
+# Mapping memory takes longer than a kernel takes to fill it, so up to this part of the GPU's stays
+# mapped while unused. The driver takes it back for any library of this process, but for no other.
+SPARE_FRACTION = 0.25
 
 
 class Borrowed(int):
@@ -17,19 +22,36 @@ class Borrowed(int):
 
 
 class Allocator:
-    """Any thread may add to `freed` at any moment. The methods need the lock and the context."""
+    """Any thread may add to `freed` at any moment. The methods need the lock and the context.
 
-    def __init__(self, context: Context) -> None:
+    It has a memory pool of its own, since the settings of the default pool are everyone's.
+    """
+
+    def __init__(self, context: Context, waits: Waits) -> None:
         self._context = context
+        self._waits = waits
         self.freed: deque[int] = deque()
+        self._sizes: dict[int, int] = {}
+        self._used = 0
+        self._may_shrink = False
+        self._pool: Any = None
+        if context.gpu.has_pools:
+            cuda = context.cuda
+            properties = cuda.CUmemPoolProps()
+            properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+            properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+            properties.location.id = context.gpu.ordinal
+            self._pool = context.pool = driver.call("cuMemPoolCreate", properties)
 
     def allocate(self, nbytes: int) -> int:
         nbytes += -nbytes % _WORD
         self.release()
         address = self._try(nbytes)
-        if address is None and self._context.gpu.has_pools:
+        if address is None and self._pool is not None:
             # The driver may not reuse what the stream has yet to free.
-            driver.call("cuStreamSynchronize", self._context.stream)
+            self._waits.for_stream()
+            self.shrink()
+            driver.call("cuMemPoolTrimTo", self._pool, 0)
             address = self._try(nbytes)
         if address is None:
             _, free, total = self._context.cuda.cuMemGetInfo()
@@ -40,22 +62,47 @@ class Allocator:
 
     def _try(self, nbytes: int) -> int | None:
         try:
-            if self._context.gpu.has_pools:
-                return int(driver.call("cuMemAllocAsync", nbytes, self._context.stream))
-            return int(driver.call("cuMemAlloc", nbytes))
+            if self._pool is None:
+                return int(driver.call("cuMemAlloc", nbytes))
+            self._expect(self._used + nbytes)
+            stream = self._context.stream
+            address = int(driver.call("cuMemAllocFromPoolAsync", nbytes, self._pool, stream))
         except DeviceError as error:
             if error.code != Code.OUT_OF_MEMORY:
                 raise
+            self._may_shrink = self._pool is not None
             return None
+        self._sizes[address] = nbytes
+        self._used += nbytes
+        return address
 
-    def release(self) -> None:
+    def _expect(self, used: int) -> None:
+        """The pool's release threshold counts the memory that is in use too."""
+        cuda = self._context.cuda
+        kept = cuda.cuuint64_t(used + int(SPARE_FRACTION * self._context.gpu.memory_bytes))
+        key = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        driver.call("cuMemPoolSetAttribute", self._pool, key, kept)
+
+    def release(self, may_wait: bool = True) -> None:
         """Hand `freed` to the driver, after the steps so far."""
-        stream = self._context.stream
-        if self.freed and not self._context.gpu.has_pools:
-            driver.call("cuStreamSynchronize", stream)  # cuMemFree does not promise to wait.
+        if not self.freed:
+            return
+        if self._pool is None:  # cuMemFree may wait, and does not promise to.
+            if may_wait:
+                self._waits.for_stream()
+            elif self._waits.is_busy():
+                return
         for _ in range(len(self.freed)):  # Finalisers may add more meanwhile.
-            if self._context.gpu.has_pools:
-                driver.call("cuMemFreeAsync", self.freed[0], stream)
-            else:
+            if self._pool is None:
                 driver.call("cuMemFree", self.freed[0])
-            self.freed.popleft()
+            else:
+                driver.call("cuMemFreeAsync", self.freed[0], self._context.stream)
+                self._may_shrink = True
+            self._used -= self._sizes.pop(self.freed.popleft(), 0)
+
+    def shrink(self) -> None:
+        """The stream has been waited for. A pool gives memory back only in a synchronising call."""
+        if self._may_shrink:
+            self._expect(self._used)
+            driver.call("cuStreamSynchronize", self._context.stream)
+            self._may_shrink = False

@@ -61,6 +61,10 @@ class CudaBackend(Backend):
     def precompile(cls, variant: Variant, architecture: str) -> tuple[str, bytes]:
         return binary.entry(variant, architecture)
 
+    @property
+    def lost(self) -> DeviceError | None:  # type: ignore[override]
+        return self._queue.context.lost
+
     def compile(self, variant: Variant) -> Executable:
         return self._queue.load(variant, binary.compile_variant(variant, self.gpu.arch))
 
@@ -72,6 +76,9 @@ class CudaBackend(Backend):
 
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         return self._queue.run(steps, timed)
+
+    def drain(self) -> None:
+        self._queue.drain()
 
 
 BACKEND = CudaBackend

@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from vyre.devices.cuda import driver
 from vyre.devices.cuda.hardware import Gpu
-from vyre.errors import DeviceError
+from vyre.errors import Code, DeviceError
 
 
 class Context:
@@ -28,27 +28,34 @@ class Context:
         self.handle: Any = None
         self.stream: Any = None
         self._address = 0
+        self.pool: Any = None  # It belongs to the GPU, so it would outlive the context.
         _contexts.add(self)
 
     @contextmanager
     def opening(self) -> Iterator[ExitStack]:
         """Open it, under the lock. If the block fails, its callbacks run and it is closed again."""
-        self.handle = driver.call("cuDevicePrimaryCtxRetain", self.gpu.handle)
-        self._address = int(self.handle)
         try:
-            with self.current(), ExitStack() as undo:
-                flags = self.cuda.CUstream_flags.CU_STREAM_NON_BLOCKING
-                self.stream = driver.call("cuStreamCreate", flags)
+            self.handle = driver.call("cuDevicePrimaryCtxRetain", self.gpu.handle)
+            self._address = int(self.handle)
+            with self.current(may_release=False), ExitStack() as undo:
+                self.stream = self.new_stream()
                 undo.callback(driver.attempt, "cuStreamDestroy", self.stream)
                 yield undo
                 undo.pop_all()
-        except BaseException:
+        except BaseException as error:
             self._release()
+            is_failure = isinstance(error, DeviceError) and error.code == Code.DEVICE_FAILED
+            if is_failure and (self.gpu.ordinal in _failed or isinstance(error, driver.DeviceLost)):
+                message = f"{self.gpu.model} has failed in this process, and cannot be opened again"
+                raise DeviceError(Code.DEVICE_FAILED, message, driver.RESTART) from error
             raise
 
     def _release(self) -> None:
         if self.handle is not None:
             self.handle = None
+            if (pool := self.pool) is not None:
+                self.pool = None
+                driver.attempt("cuMemPoolDestroy", pool)
             driver.attempt("cuDevicePrimaryCtxRelease", self.gpu.handle)
 
     def refuse(self) -> NoReturn:
@@ -70,8 +77,11 @@ class Context:
         return False
 
     @contextmanager
-    def current(self) -> Iterator[None]:
-        """Make driver calls in the context, and then give the thread back the one that it had."""
+    def current(self, may_release: bool = True) -> Iterator[None]:
+        """Make driver calls in the context, and then give the thread back the one that it had.
+
+        Only the lock's holder `may_release` a lost context, as its pinned memory goes with it.
+        """
         if self.lost:
             self.refuse()
         pushed = False
@@ -79,7 +89,9 @@ class Context:
             pushed = self.bind()
             yield
         except driver.DeviceLost as error:
-            self.lose(error)
+            if may_release:
+                self.lose(error)
+            raise
         finally:
             if pushed:
                 self.cuda.cuCtxPopCurrent()
@@ -89,8 +101,12 @@ class Context:
         if not self.lost:
             # Without the traceback, which would keep the arrays of the failed call alive.
             self.lost = DeviceError(error.code, error.message, error.fix)
+            _failed.add(self.gpu.ordinal)
             self._release()
         self.refuse()
+
+    def new_stream(self) -> Any:
+        return driver.call("cuStreamCreate", self.cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)
 
     def event(self, timed: bool = False) -> Any:
         flags = self.cuda.CUevent_flags
@@ -100,6 +116,7 @@ class Context:
 
 
 _contexts: WeakSet[Context] = WeakSet()
+_failed: set[int] = set()  # The GPUs that have been lost, for which a driver may give any excuse.
 
 
 def _after_fork() -> None:

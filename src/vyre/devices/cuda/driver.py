@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from functools import cache
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from vyre.errors import Code, DeviceError, install_extra
+from vyre.runtime.steps import HostBytes
 
 MAKE_ROOM = "free some arrays, stop other work on the GPU, or work on the data in parts."
 _OTHERWISE = 'or use the "cpu" device.'
 _NO_GPU = f"check that nvidia-smi lists one that CUDA_VISIBLE_DEVICES allows, {_OTHERWISE}"
-_RESTART = "restart the process. If it happens again, look at the GPU with nvidia-smi -q."
+RESTART = "restart the process. If it happens again, look at the GPU with nvidia-smi -q."
+_REOPEN = "open it again with vy.device, or restart the process"
 
 # These may set aside a kernel's local memory, for all the threads that the GPU can hold at once.
 _RESERVE_LOCALS = "cuLaunchKernel", "cuGraphInstantiate", "cuGraphLaunch"
@@ -27,7 +32,7 @@ _STICKY = frozenset(
 )
 _FIXES = {
     "OUT_OF_MEMORY": MAKE_ROOM,
-    "LAUNCH_TIMEOUT": "restart the process, and shorten the kernel: a display GPU limits its time.",
+    "LAUNCH_TIMEOUT": f"{_REOPEN}, and shorten the kernel: a display GPU limits its time.",
     "LAUNCH_OUT_OF_RESOURCES": "use a smaller workgroup, or smaller vy.local arrays.",
     "DEVICE_UNAVAILABLE": "stop the process that has the GPU to itself, or choose another GPU.",
     "SYSTEM_DRIVER_MISMATCH": "restart the machine, so that the driver's parts are of one version.",
@@ -38,7 +43,7 @@ _started_by: int | None = None
 
 
 class DeviceLost(DeviceError):
-    """Nothing more can be done on a device in this process."""
+    """Nothing more can be done in a context."""
 
 
 class NotSupported(DeviceError):
@@ -63,14 +68,14 @@ def failure(call: str, status: Any) -> DeviceError:
     name, said = reason(status), f"{call} gave {status.name}"
     if name in _STICKY:
         message = f"the GPU has failed, and its arrays are lost: {said}"
-        return DeviceLost(Code.DEVICE_FAILED, message, _FIXES.get(name, _RESTART))
+        return DeviceLost(Code.DEVICE_FAILED, message, _FIXES.get(name, f"{_REOPEN}."))
     if name == "OUT_OF_MEMORY":
         fix = _SHRINK_LOCALS if call in _RESERVE_LOCALS else MAKE_ROOM
         return DeviceError(Code.OUT_OF_MEMORY, f"CUDA is out of memory: {said}", fix)
     if name == "NOT_SUPPORTED":
         fix = f"install a newer NVIDIA driver, {_OTHERWISE}"
         return NotSupported(Code.DEVICE_FAILED, f"the driver lacks a feature: {said}", fix)
-    return DeviceError(Code.DEVICE_FAILED, f"the driver failed: {said}", _FIXES.get(name, _RESTART))
+    return DeviceError(Code.DEVICE_FAILED, f"the driver failed: {said}", _FIXES.get(name, RESTART))
 
 
 def _version(number: int) -> str:
@@ -125,3 +130,9 @@ def call(name: str, *args: Any) -> Any:
 def attempt(name: str, *args: Any) -> None:
     """A call that cleans up, whose failure would only hide an earlier one or be reported later."""
     getattr(_initialised(), name)(*args)
+
+
+def pinned(nbytes: int) -> tuple[int, HostBytes]:
+    """The address of new pinned memory, and a view of it."""
+    address = int(call("cuMemHostAlloc", nbytes, 0))
+    return address, np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))

@@ -21,6 +21,7 @@ class CudaInterop:
         self._queue = queue
         self._context = queue.context
         self._is_finalizing = sys.is_finalizing  # Globals may be gone by the time it is true.
+        self._event: Any = None
         self.dlpack_device = DLPACK_CUDA, queue.context.gpu.ordinal
 
     @property
@@ -46,31 +47,39 @@ class CudaInterop:
     def precede(self, stream: int | None) -> None:
         if stream is not None and (not isinstance(stream, int) or not 0 <= stream < 1 << 64):
             raise BufferError("a CUDA stream is given as the integer value of its handle")
-        with self._queue.entered():
-            self._order(self._context.stream, self._context.cuda.CUstream(stream or _LEGACY))
+        self._queue.locked(self._order, None, self._context.cuda.CUstream(stream or _LEGACY))
 
     def follow(self, stream: int) -> None:
         if not isinstance(stream, int) or not 0 < stream < 1 << 64:
             raise BufferError("its stream is not the handle of a CUDA stream")
-        with self._queue.entered():
-            self._order(self._context.cuda.CUstream(stream), self._context.stream)
+        self._queue.locked(self._order, self._context.cuda.CUstream(stream), None)
 
     def _order(self, first: Any, second: Any) -> None:
-        event = self._context.event()
-        try:
-            (status,) = self._context.cuda.cuEventRecord(event, first)
-            if driver.reason(status) == "INVALID_HANDLE":
-                # Only a stream of our own context can record our event, so the host has to wait.
-                driver.call("cuStreamSynchronize", first)
-            elif status:
-                raise driver.failure("cuEventRecord", status)
-            else:
-                driver.call("cuStreamWaitEvent", second, event, 0)
-        finally:
-            driver.attempt("cuEventDestroy", event)
+        """None stands for our own stream, which may not have been made until now."""
+        context = self._context
+        if self._event is None:
+            self._event = context.event()
+        (status,) = context.cuda.cuEventRecord(
+            self._event, context.stream if first is None else first
+        )
+        if not status:
+            waiter = context.stream if second is None else second
+            driver.call("cuStreamWaitEvent", waiter, self._event, 0)
+        elif driver.reason(status) == "INVALID_HANDLE":
+            # Only a stream of our own context can record our event, so the host has to wait.
+            self._queue.waits.for_stream(first)
+        else:
+            raise driver.failure("cuEventRecord", status)
 
     def quiesce(self) -> None:
-        """A finaliser calls this, so it does without the lock."""
-        if not self._is_finalizing():
-            with self._context.current():
-                driver.call("cuCtxSynchronize")
+        """A finaliser calls this, so it does without the lock, and the host does not wait."""
+        context = self._context
+        if self._is_finalizing():
+            return
+        with context.current(may_release=False):
+            event = context.event()
+            try:
+                driver.call("cuCtxRecordEvent", context.handle, event)
+                driver.call("cuStreamWaitEvent", context.stream, event, 0)
+            finally:
+                driver.attempt("cuEventDestroy", event)

@@ -8,22 +8,23 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
 
 from vyre.devices.cuda import driver
-from vyre.devices.cuda.abi import FAULT_BYTES
 from vyre.devices.cuda.allocator import Allocator
 from vyre.devices.cuda.binary import Binary
 from vyre.devices.cuda.context import Context
 from vyre.devices.cuda.events import Stopwatch
 from vyre.devices.cuda.hardware import Gpu
 from vyre.devices.cuda.modules import CudaExecutable, Modules
+from vyre.devices.cuda.record import Record, is_stopped
 from vyre.devices.cuda.replays import MAX_NODES, Replays
 from vyre.devices.cuda.scripts import Scripts
-from vyre.devices.cuda.staging import Staging, pinned
-from vyre.errors import Error
+from vyre.devices.cuda.staging import Staging
+from vyre.devices.cuda.waits import WINDOW, Waits
+from vyre.errors import Code, DeviceError, Error
 from vyre.runtime.backend import Event
 from vyre.runtime.bystanders import Bystanders
 from vyre.runtime.host import Finished
@@ -33,6 +34,15 @@ from vyre.runtime.variant import Variant
 
 # How many dead modules, or dead graphs, may pile up in a program that never waits.
 MAX_RETIRED = 32
+# How long an exit waits for a daemon thread that is itself waiting for the device.
+_LOCK_SECONDS = 0.5
+
+T = TypeVar("T")
+
+
+def _stopped() -> DeviceError:
+    message = "Ctrl-C stopped the work on the GPU, and the arrays that it writes are part done"
+    return DeviceError(Code.STOPPED, message, "fill them again, and repeat the launches.")
 
 
 class Queue:
@@ -40,14 +50,13 @@ class Queue:
 
     def __init__(self, gpu: Gpu) -> None:
         self.context = Context(gpu)
-        self._allocator = Allocator(self.context)
-        self._staging = Staging(self.context)
         self._modules = Modules(gpu.arch)
         self._replays = Replays(self.context)
-        self._scripts = Scripts(self.context)
         self._bystanders = Bystanders()
         self._launch_kernel = self.context.cuda.cuLaunchKernel
-        self._record = 0  # The fault record's address, once the context is open.
+        self._is_open = False
+        self._queued = 0  # The steps since the last wait.
+        self._may_have_faulted = False  # Whether the record may hold what no wait has raised.
         self._is_finalizing = sys.is_finalizing  # Globals may be gone by the time it is true.
 
     @contextmanager
@@ -55,32 +64,56 @@ class Queue:
         """Hold the lock, with the context current. The first use opens it."""
         context = self.context
         with context.lock:
-            if not (self._record or context.lost):
+            if not (self._is_open or context.lost):
                 self._open()
             with context.current():
                 yield
 
+    def locked(self, work: Callable[..., T], *args: Any) -> T:
+        """Call `work` as if in `entered`, without the cost of its generators."""
+        context = self.context
+        with context.lock:
+            if context.lost:
+                context.refuse()
+            if not self._is_open:
+                self._open()
+            pushed = False
+            try:
+                pushed = context.bind()
+                return work(*args)
+            except driver.DeviceLost as error:
+                context.lose(error)
+            finally:
+                if pushed:
+                    context.cuda.cuCtxPopCurrent()
+
     def _open(self) -> None:
-        with self.context.opening() as undo:
-            record = int(driver.call("cuMemAlloc", FAULT_BYTES))
-            undo.callback(driver.attempt, "cuMemFree", record)
-            self._report_address, self._report = pinned(FAULT_BYTES)
-            undo.callback(driver.attempt, "cuMemFreeHost", self._report_address)
-            driver.call("cuMemsetD8Async", record, 0, FAULT_BYTES, self.context.stream)
-        self._record = record
+        context = self.context
+        with context.opening() as undo:
+            self._record = Record(context, undo)
+            self.waits = Waits(context, self._record, self._warn_bystanders, undo)
+            self._allocator = Allocator(context, self.waits)
+            self._scripts = Scripts(context, self.waits)
+            self._staging = Staging(context, self.waits)
+        self._is_open = True
+
+    def _warn_bystanders(self) -> None:
+        """This thread has the exception that stops the work."""
+        self._may_have_faulted = True
+        self._bystanders.after_wait(_stopped())
 
     def load(self, variant: Variant, compiled: Binary) -> CudaExecutable:
         with self.entered():
-            if len(self._modules.retired) >= MAX_RETIRED:
+            # Loading a module may wait for running kernels, where Ctrl-C would not be heard.
+            if self._may_have_faulted or len(self._modules.retired) >= MAX_RETIRED:
                 self._tidy()
-            return self._modules.load(variant, compiled, self._record)
+            return self._modules.load(variant, compiled, self._record.address)
 
     def allocate(self, nbytes: int) -> int:
-        with self.entered():
-            return self._allocator.allocate(nbytes)
+        return self.locked(lambda: self._allocator.allocate(nbytes))
 
     def free(self, address: int) -> None:
-        """Never waits for the lock. If it is held, the next allocation or wait does the rest."""
+        """Never waits. What it cannot do at once, the next allocation or wait does."""
         context = self.context
         if context.lost or self._is_finalizing():
             return
@@ -88,50 +121,49 @@ class Queue:
         if context.lock.acquire(blocking=False):
             try:
                 with context.current():
-                    self._allocator.release()
+                    self._allocator.release(may_wait=False)
             finally:
                 context.lock.release()
 
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
-        if len(steps) != 1 or timed or type(step := steps[0]) is not Launch:
-            return self._run_all(steps, timed) if steps else self
-        # `entered`, without the cost of its generators. A loaded kernel means an open context.
-        context = self.context
-        with context.lock:
-            if context.lost:
-                context.refuse()
-            pushed = False
-            try:
-                pushed = context.bind()
-                self._bystanders.note(steps)
-                self._launch(step)
-            except driver.DeviceLost as error:
-                context.lose(error)
-            finally:
-                if pushed:
-                    context.cuda.cuCtxPopCurrent()
+        kind = type(steps[0]) if len(steps) == 1 and not timed else None
+        if kind is not Launch and kind is not Run:
+            return self.locked(self._run_all, steps, timed) if steps else self
+        self.locked(self._step, steps[0])
         return self
 
     def wait(self) -> None:
-        with self.entered():
-            self._finish()
+        self.locked(self._finish)
+
+    def drain(self) -> None:
+        if self._may_have_faulted and self.context.lock.acquire(timeout=_LOCK_SECONDS):
+            self.context.lock.release()
+            self.wait()
 
     def seconds(self) -> Sequence[float]:
         return ()
 
     def _run_all(self, steps: Sequence[Step], timed: bool) -> Event:
-        with self.entered():
-            self._bystanders.note(steps)
-            try:
-                if timed:
-                    return self._run_timed(steps)
-                self._enqueue(steps)
-                if not any(type(step) is Download for step in steps):
-                    return self
-                self._finish()
-                return Finished()
-            finally:
-                self._staging.abandon()
+        try:
+            if timed:
+                return self._run_timed(steps)
+            self._enqueue(steps)
+            if Download not in map(type, steps):
+                return self
+            self._finish()
+            return Finished()
+        except BaseException:
+            self._staging.abandon()
+            raise
+
+    def _admit(self, is_launch: bool) -> None:
+        """Before a step goes onto the stream."""
+        self._queued += 1
+        if not self._queued % WINDOW:
+            self.waits.keep_up()
+        if is_launch:
+            self._may_have_faulted = True
+            self._bystanders.note()
 
     def _run_timed(self, steps: Sequence[Step]) -> Event:
         with Stopwatch(self.context) as stopwatch:
@@ -145,11 +177,15 @@ class Queue:
     def _enqueue(self, steps: Sequence[Any]) -> None:
         for kind, group in itertools.groupby(steps, type):
             while part := list(itertools.islice(group, MAX_NODES)):
-                if not (kind is Launch and self._replays.replay(part)):
-                    for step in part:
-                        self._step(step)
+                if kind is Launch and len(part) > 1:
+                    self._admit(is_launch=True)
+                    if self._replays.replay(part):
+                        continue
+                for step in part:
+                    self._step(step)
 
     def _step(self, step: Step) -> None:
+        self._admit(type(step) is Launch or type(step) is Run)
         match step:
             case Launch():
                 self._launch(step)
@@ -168,7 +204,7 @@ class Queue:
         if self._scripts.retired >= MAX_RETIRED:
             self._tidy()
         try:
-            self._scripts.launch(run, self._record)
+            self._scripts.launch(run, self._record.address)
         except driver.NotSupported:  # Without conditional nodes, the host has to test each flag.
             self._enqueue(unrolled([run], self._run_and_wait))
 
@@ -188,11 +224,16 @@ class Queue:
 
     def _settle(self) -> Error | None:
         """The one synchronisation. Returns the fault that the record holds."""
-        stream = self.context.stream
-        driver.call("cuMemcpyDtoHAsync", self._report_address, self._record, FAULT_BYTES, stream)
-        driver.call("cuStreamSynchronize", stream)
+        if self._may_have_faulted:
+            self._record.request()
+        self.waits.for_stream()
+        self._queued = 0
+        self._allocator.shrink()
         self._staging.deliver()
-        record = self._report.tobytes()
+        if not self._may_have_faulted or not any((record := self._record.contents())[:4]):
+            return None
+        if is_stopped(record):  # A second Ctrl-C kept the first from clearing it.
+            return _stopped()
         return self._scripts.fault(record) or self._modules.fault(record)
 
     def _tidy(self) -> None:
@@ -206,7 +247,8 @@ class Queue:
         self._allocator.release()
         fault = self._settle()
         if fault:
-            driver.call("cuMemsetD8Async", self._record, 0, FAULT_BYTES, self.context.stream)
+            self._record.clear()
+        self._may_have_faulted = False
         self._unload_retired()
         if error := self._bystanders.after_wait(fault):
             raise error

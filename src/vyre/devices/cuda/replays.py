@@ -55,9 +55,7 @@ class Replays:
         self._built: OrderedDict[tuple[int, ...], _Sequence] = OrderedDict()  # Oldest use first.
 
     def replay(self, launches: Sequence[Launch]) -> bool:
-        """Queue the launches and return True, unless they are too few or not yet repeated."""
-        if len(launches) < 2:
-            return False
+        """Queue the launches and return True, unless they are not yet repeated."""
         key = tuple(cast(CudaExecutable, launch.executable).tag for launch in launches)
         if sequence := self._built.get(key):
             self._built.move_to_end(key)

@@ -18,6 +18,7 @@ from typing import Any
 from vyre.devices.cuda import abi, loops
 from vyre.devices.cuda.context import Context
 from vyre.devices.cuda.graphs import Call, Chain, Graph, packed
+from vyre.devices.cuda.waits import Waits
 from vyre.errors import LimitError
 from vyre.runtime.scripts import endless, filled
 from vyre.runtime.steps import Launch, Repeat, Run, Script, Slot, Span
@@ -71,8 +72,9 @@ class _Prepared:
 class Scripts:
     """Its methods need the lock and the context."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, waits: Waits) -> None:
         self._context = context
+        self._waits = waits
         self._control: loops.Control | None = None
         self._numbers = itertools.count()
         self._loops: dict[int, Repeat] = {}
@@ -125,6 +127,7 @@ class Scripts:
         self, prepared: _Prepared, slots: Sequence[Any], record: int
     ) -> tuple[Graph, list[Any]]:
         if prepared.loops and not self._control:
+            self._waits.for_stream()  # Or loading its module might, and not hear Ctrl-C.
             self._control = loops.Control(self._context, record)
         graph = Graph(self._context)
         with graph.building() as chain:

@@ -2,18 +2,17 @@
 
 The device can reach only pinned memory without blocking the host. Copies take consecutive pieces
 of the ring, and wait only when they catch up with a chunk that the device may still be using.
+A large copy goes round the ring, to the threads of transfers.py.
 """
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from vyre.devices.cuda import driver
+from vyre.devices.cuda import driver, transfers
 from vyre.devices.cuda.context import Context
+from vyre.devices.cuda.waits import Waits
 from vyre.runtime.steps import HostBytes
 
 CHUNK_BYTES = 8 << 20
@@ -21,17 +20,11 @@ CHUNKS = 4
 _ALIGNMENT = 64
 
 
-def pinned(nbytes: int) -> tuple[int, HostBytes]:
-    """The address of new pinned memory, and a view of it."""
-    address = int(driver.call("cuMemHostAlloc", nbytes, 0))
-    return address, np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))
-
-
 class _Chunk:
     def __init__(self, context: Context) -> None:
         self.event: Any = context.event()  # Follows the last copy, once the chunk is full.
         try:
-            self.address, self.view = pinned(CHUNK_BYTES)
+            self.address, self.view = driver.pinned(CHUNK_BYTES)
         except BaseException:
             driver.attempt("cuEventDestroy", self.event)
             raise
@@ -49,17 +42,28 @@ class _Chunk:
 class Staging:
     """Its methods need the lock and the context."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, waits: Waits) -> None:
         self._context = context
+        self._waits = waits
+        self._transfers = transfers.Transfers(context)
         self._ring: list[_Chunk] = []  # The chunk that is being filled is last.
 
     def upload(self, address: int, source: HostBytes) -> None:
+        if len(source) >= transfers.MIN_BYTES:
+            self._waits.for_stream()
+            self._transfers.upload(address, source)
+            return
         for start, _, host, piece in self._pieces(len(source)):
             piece[:] = source[start : start + len(piece)]
             driver.call("cuMemcpyHtoDAsync", address + start, host, len(piece), self._stream)
 
     def download(self, address: int, target: HostBytes) -> None:
         """`target` is filled by the time that `deliver` returns."""
+        if len(target) >= transfers.MIN_BYTES:
+            self._waits.for_stream()
+            self.deliver()
+            self._transfers.download(address, target)
+            return
         for start, chunk, host, piece in self._pieces(len(target)):
             driver.call("cuMemcpyDtoHAsync", host, address + start, len(piece), self._stream)
             chunk.arrivals.append((target[start : start + len(piece)], piece))
@@ -97,6 +101,6 @@ class Staging:
             ring.append(_Chunk(self._context))
             return
         if ring[0].used:
-            driver.call("cuEventSynchronize", ring[0].event)
+            self._waits.for_event(ring[0].event)
             ring[0].deliver()
         ring[:] = [*ring[1:], ring[0]]

@@ -83,5 +83,8 @@ class WebGpuBackend(Backend):
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         return self._queue.run(steps, timed)
 
+    def drain(self) -> None:
+        self._queue.drain()
+
 
 BACKEND = WebGpuBackend

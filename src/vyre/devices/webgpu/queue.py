@@ -5,13 +5,11 @@ A wait holds the lock, so a call that reads back gets the fault of its own steps
 
 from __future__ import annotations
 
-import atexit
 import itertools
 import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,6 +27,7 @@ from vyre.errors import Code, DeviceError, Error, KernelFault
 from vyre.runtime.backend import Event
 from vyre.runtime.bystanders import Bystanders
 from vyre.runtime.host import Finished
+from vyre.runtime.interrupts import heed
 from vyre.runtime.scripts import endless
 from vyre.runtime.steps import Download, Fill, Launch, Run, Step, Upload
 from vyre.runtime.variant import Variant
@@ -71,7 +70,6 @@ class Queue:
         self._bystanders = Bystanders()
         self._tags = itertools.count(1)
         immortalise(self)
-        atexit.register(self._drain)
 
     def _locked(self, work: Callable[..., T], *args: Any) -> T:
         if forked:
@@ -126,7 +124,8 @@ class Queue:
         return self._locked(self._run_timed if timed else self._run, steps)
 
     def _run(self, steps: Sequence[Step]) -> Event:
-        self._bystanders.note(steps)
+        if not {Launch, Run}.isdisjoint(map(type, steps)):
+            self._bystanders.note()
         if len(steps) == 1 and type(step := steps[0]) is Launch:
             self._launcher.issue(prepare(step))
         elif self._run_all(steps):
@@ -201,6 +200,7 @@ class Queue:
                     break
                 if count == stage.repeat.max_steps:
                     return endless(stage.repeat)
+                heed()
                 if error := self._follow(stage.body):
                     return error
         return None
@@ -227,8 +227,7 @@ class Queue:
         if error := self._bystanders.after_wait(fault):
             raise error
 
-    def _drain(self) -> None:
+    def drain(self) -> None:
         """A driver may crash if the process ends under a shader. But Ctrl-C means not to wait."""
         if self._commands.submissions and not (self._reader.is_waiting or self._is_busy):
-            with suppress(Error):
-                self.wait()
+            self.wait()

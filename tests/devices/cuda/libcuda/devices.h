@@ -61,6 +61,7 @@ inline void cuDevicePrimaryCtxRelease(int ordinal) {
   require(device->retained, INVALID_CONTEXT);
   --numbers["contexts"];
   if (--device->retained) return;
+  if (numbers["recovers"]) device->sticky = SUCCESS;
   for (auto [handle, object] : decltype(objects)(objects))
     if (object->device == device) destroy<Object>(handle);
   for (auto [address, allocation] : decltype(heap.live)(heap.live))

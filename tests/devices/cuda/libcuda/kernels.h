@@ -1,6 +1,8 @@
 // The calls that load and launch kernels.
 #pragma once
 
+#include <optional>
+
 #include "cubin.h"
 #include "state.h"
 
@@ -88,7 +90,11 @@ class Launch {
       if (heap.has_allocated(word)) access.open(word, 0, loaded->device);
     void *params[] = {(void *)words.data()};
     running_on = loaded->device;
-    loaded->image->run(given.grid, given.block, params);
+    {
+      std::optional<Unlocked> unlocked;
+      if (is_background) unlocked.emplace();
+      loaded->image->run(given.grid, given.block, params);
+    }
     require(!running_on->sticky, running_on->sticky);
     ++numbers["kernels run"];
   }

@@ -1,8 +1,6 @@
 // A stand-in for libcuda.so.1. cuda-bindings finds every call through cuGetProcAddress_v2.
 // A call that is not listed here is not found, so nothing succeeds without being modelled.
 
-#include <mutex>
-
 #include "devices.h"
 #include "graphs.h"
 #include "kernels.h"
@@ -18,7 +16,6 @@ struct Failure {
   Status status;
 };
 
-std::mutex lock;
 std::map<std::string, Failure> failures;
 
 void enter(const char *name, Needs needs) {
@@ -45,7 +42,7 @@ struct Entry<body> {
       enter(name, needs);
       body(args...);
     } catch (Status status) {
-      ++numbers["refusals"];
+      numbers["refusals"] += status != NOT_READY;
       return status;
     }
     return SUCCESS;
@@ -75,18 +72,24 @@ const std::map<std::pair<std::string, int>, void *> calls = {
     CALL(cuCtxSetCurrent, 4000, INIT),
     CALL(cuCtxPushCurrent, 4000, INIT),
     CALL(cuCtxPopCurrent, 4000, INIT),
-    CALL(cuCtxSynchronize, 2000, CONTEXT),
+    CALL(cuCtxRecordEvent, 12050, CONTEXT),
     CALL(cuStreamCreate, 2000, CONTEXT),
     CALL(cuStreamDestroy, 4000, CONTEXT),
     CALL(cuStreamSynchronize, 2000, CONTEXT),
+    CALL(cuStreamQuery, 2000, CONTEXT),
     CALL(cuStreamWaitEvent, 3020, CONTEXT),
     CALL(cuEventCreate, 2000, CONTEXT),
     CALL(cuEventDestroy, 4000, CONTEXT),
     CALL(cuEventRecord, 2000, CONTEXT),
+    CALL(cuEventQuery, 2000, CONTEXT),
     CALL(cuEventSynchronize, 2000, CONTEXT),
     CALL(cuEventElapsedTime, 12080, CONTEXT),
     CALL(cuMemAlloc, 3020, CONTEXT),
-    CALL(cuMemAllocAsync, 11020, CONTEXT),
+    CALL(cuMemPoolCreate, 11020, CONTEXT),
+    CALL(cuMemPoolDestroy, 11020, INIT),
+    CALL(cuMemPoolSetAttribute, 11020, CONTEXT),
+    CALL(cuMemPoolTrimTo, 11020, CONTEXT),
+    CALL(cuMemAllocFromPoolAsync, 11020, CONTEXT),
     CALL(cuMemFree, 3020, CONTEXT),
     CALL(cuMemFreeAsync, 11020, CONTEXT),
     CALL(cuMemGetInfo, 3020, CONTEXT),

@@ -4,12 +4,45 @@
 #include "state.h"
 
 inline void cuMemAlloc(Address *address, size_t size) {
-  *address = heap.allocate(size, current(), false);
+  *address = heap.allocate(size, current(), nullptr);
 }
 
-inline void cuMemAllocAsync(Address *address, size_t size, Handle stream) {
-  require(own_stream(stream)->device->has_pools, NOT_SUPPORTED);
-  *address = heap.allocate(size, current(), true);
+// The start of CUmemPoolProps.
+struct PoolProps {
+  int type, handle_types, location_type, ordinal;
+};
+
+inline void cuMemPoolCreate(Handle *handle, const PoolProps *props) {
+  constexpr int PINNED = 1, ON_DEVICE = 1;
+  require(props->type == PINNED && props->location_type == ON_DEVICE, INVALID_VALUE);
+  require(props->ordinal == current()->ordinal, INVALID_VALUE);
+  require(current()->has_pools, NOT_SUPPORTED);
+  pools[*handle = 16 * (++numbers["handles"] + 256)] = std::make_shared<Pool>(Pool{current()});
+  ++numbers["pools"];
+}
+
+inline std::shared_ptr<Pool> pool_at(Handle handle) {
+  require(pools.count(handle), INVALID_VALUE);
+  return pools[handle];
+}
+
+inline void cuMemPoolDestroy(Handle handle) {
+  pool_at(handle)->trim_to(0);
+  pools.erase(handle);
+  --numbers["pools"];
+}
+
+inline void cuMemPoolSetAttribute(Handle pool, int attribute, const uint64_t *value) {
+  constexpr int RELEASE_THRESHOLD = 4;
+  require(attribute == RELEASE_THRESHOLD, NOT_SUPPORTED);
+  pool_at(pool)->threshold = *value;
+}
+
+inline void cuMemPoolTrimTo(Handle pool, size_t size) { pool_at(pool)->trim_to(size); }
+
+inline void cuMemAllocFromPoolAsync(Address *address, size_t size, Handle pool, Handle stream) {
+  require(own_stream(stream)->device == pool_at(pool)->device, INVALID_VALUE);
+  *address = heap.allocate(size, current(), pool_at(pool));
 }
 
 inline Allocation &freeable(Address address) {

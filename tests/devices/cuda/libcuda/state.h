@@ -1,10 +1,12 @@
 // The objects of a CUDA driver, on the host.
 //
 // Work on a stream runs only when something waits for it, so a missing wait gives a wrong result.
+// With the setting "background", a query starts that work on another thread, and does not wait.
 // What the real driver leaves undefined, such as running on freed memory, loses the device.
 #pragma once
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -13,6 +15,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -46,6 +49,15 @@ inline void require(bool holds, Status otherwise) {
 // What tests can read and change, by name: counts of calls and of live objects, and settings.
 inline std::map<std::string, long long> numbers = {
     {"version", 13000}, {"devices", 2}, {"capacity", 4LL << 30}, {"oldest major", 8}};
+
+inline std::mutex lock;
+inline thread_local bool is_background;
+
+// Lets other threads call the driver for as long as it lives.
+struct Unlocked {
+  Unlocked() { lock.unlock(); }
+  ~Unlocked() { lock.lock(); }
+};
 
 // A device stands for its primary context too.
 struct Device {
@@ -105,7 +117,8 @@ void destroy(Handle handle) {
 
 struct Stream : Object {
   std::deque<std::function<void()>> work;
-  uint64_t queued = 0, started = 0;
+  uint64_t queued = 0, started = 0, finished = 0;
+  bool has_thread = false;
 
   void push(std::function<void()> step) {
     work.push_back(std::move(step));
@@ -113,7 +126,12 @@ struct Stream : Object {
   }
 
   void run_to(uint64_t position) {
-    while (started < position) {
+    while (finished < position) {
+      if (started > finished) {  // Another thread is in a kernel.
+        Unlocked unlocked;
+        usleep(1000);
+        continue;
+      }
       auto step = std::move(work.front());
       work.pop_front();
       ++started;
@@ -122,6 +140,7 @@ struct Stream : Object {
       } catch (Status status) {
         device->sticky = status;
       }
+      ++finished;
     }
   }
 
@@ -148,15 +167,29 @@ inline std::shared_ptr<Stream> own_stream(Handle handle) {
 
 struct Event : Object {
   bool timed = false;
-  std::shared_ptr<Stream> stream;
-  uint64_t position = 0;
+  std::vector<std::pair<std::shared_ptr<Stream>, uint64_t>> places;  // Streams, and how far.
   std::shared_ptr<double> milliseconds;
 };
+
+// Freed memory stays mapped until a synchronising call finds the pool above its threshold.
+struct Pool {
+  Device *device;
+  uint64_t threshold = 0, used = 0, mapped = 0;
+
+  void trim_to(uint64_t size) {
+    uint64_t kept = std::max(used, std::min(size, mapped));
+    numbers["mapped bytes"] -= mapped - kept;
+    mapped = kept;
+  }
+};
+
+inline std::map<Handle, std::shared_ptr<Pool>> pools;
 
 struct Allocation {
   size_t size;
   Device *device;
-  bool pooled;
+  std::shared_ptr<Pool> pool;
+  int opened = 0;
   bool given_up = false;  // Its free is on a stream, and has not run.
 };
 
@@ -184,7 +217,7 @@ struct Heap {
     return address + size <= entry.first + entry.second.size ? &entry : nullptr;
   }
 
-  Address allocate(size_t size, Device *device, bool pooled) {
+  Address allocate(size_t size, Device *device, std::shared_ptr<Pool> pool) {
     require(size > 0, INVALID_VALUE);
     require(size <= size_t(std::max(numbers["capacity"] - device->used, 0LL)), OUT_OF_MEMORY);
     require(next + size + 2 * GAP < base + RESERVED, OUT_OF_MEMORY);
@@ -193,7 +226,12 @@ struct Heap {
     mprotect((void *)address, size, PROT_READ | PROT_WRITE);
     memset((void *)address, 0xCD, std::min<size_t>(size, 16 << 20));
     mprotect((void *)address, size, PROT_NONE);
-    live[address] = {size, device, pooled};
+    live[address] = {size, device, pool};
+    if (pool && (pool->used += size) > pool->mapped) {
+      numbers["mapped bytes"] += pool->used - pool->mapped;
+      pool->mapped = pool->used;
+      ++numbers["mappings"];
+    }
     sizes[address] = size;
     device->used += size;
     ++numbers["allocations"];
@@ -204,6 +242,7 @@ struct Heap {
     Allocation &allocation = live.at(address);
     mmap((void *)address, allocation.size, PROT_NONE, MAPPING | MAP_FIXED, -1, 0);
     allocation.device->used -= allocation.size;
+    if (allocation.pool) allocation.pool->used -= allocation.size;
     --numbers["allocations"];
     live.erase(address);
   }
@@ -220,12 +259,14 @@ class Access {
     Heap::Entry *entry = heap.holding(address, size);
     require(entry && entry->second.device == device, ILLEGAL_ADDRESS);
     mprotect((void *)entry->first, entry->second.size, PROT_READ | PROT_WRITE);
+    ++entry->second.opened;
     opened.push_back(entry);
     return (void *)address;
   }
 
   ~Access() {
-    for (Heap::Entry *entry : opened) mprotect((void *)entry->first, entry->second.size, PROT_NONE);
+    for (Heap::Entry *entry : opened)
+      if (!--entry->second.opened) mprotect((void *)entry->first, entry->second.size, PROT_NONE);
   }
 };
 

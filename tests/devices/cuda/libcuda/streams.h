@@ -2,6 +2,8 @@
 #pragma once
 
 #include <chrono>
+#include <thread>
+#include <utility>
 
 #include "state.h"
 
@@ -20,15 +22,32 @@ inline void cuStreamDestroy(Handle handle) {
 inline void cuStreamSynchronize(Handle handle) {
   auto stream = any_stream(handle);
   stream->wait_for(stream->queued);
+  for (auto &[_, pool] : pools) pool->trim_to(pool->threshold);
 }
 
-inline void cuCtxSynchronize() {
-  Device *device = current();
-  ++numbers["waits"];
-  for (auto &[handle, object] : objects)
-    if (auto *stream = dynamic_cast<Stream *>(object.get()); stream && stream->device == device)
-      stream->run_to(stream->queued);
-  current();
+inline void query(std::shared_ptr<Stream> stream, uint64_t position) {
+  if (stream->finished >= position) return;
+  if (!numbers["background"]) return stream->wait_for(position);
+  if (!std::exchange(stream->has_thread, true)) {
+    std::thread([stream] {
+      std::lock_guard guard(lock);
+      is_background = true;
+      while (stream->finished < stream->queued) stream->run_to(stream->queued);
+      stream->has_thread = false;
+    }).detach();
+  }
+  throw NOT_READY;
+}
+
+inline void cuStreamQuery(Handle handle) { query(any_stream(handle), any_stream(handle)->queued); }
+
+inline void cuCtxRecordEvent(Device *context, Handle handle) {
+  auto event = find<Event>(handle);
+  require(event->device == context, INVALID_HANDLE);
+  event->places.clear();
+  for (auto &[_, object] : objects)
+    if (auto stream = std::dynamic_pointer_cast<Stream>(object); stream && stream->device == context)
+      event->places.emplace_back(stream, stream->queued);
 }
 
 inline void cuEventCreate(Handle *event, unsigned flags) {
@@ -39,33 +58,36 @@ inline void cuEventCreate(Handle *event, unsigned flags) {
 
 inline void cuEventDestroy(Handle event) { destroy<Event>(event); }
 
-inline void cuEventRecord(Handle handle, Handle stream) {
+inline void cuEventRecord(Handle handle, Handle stream_handle) {
   auto event = find<Event>(handle);
-  require(any_stream(stream)->device == event->device, INVALID_HANDLE);
-  event->stream = any_stream(stream);
-  event->stream->push([stamp = event->milliseconds = std::make_shared<double>()] {
+  auto stream = any_stream(stream_handle);
+  require(stream->device == event->device, INVALID_HANDLE);
+  stream->push([stamp = event->milliseconds = std::make_shared<double>()] {
     auto now = std::chrono::steady_clock::now().time_since_epoch();
     *stamp = std::chrono::duration<double, std::milli>(now).count();
   });
-  event->position = event->stream->queued;
+  event->places = {{stream, stream->queued}};
 }
 
 inline void cuEventSynchronize(Handle handle) {
-  if (auto event = find<Event>(handle); event->stream) event->stream->wait_for(event->position);
+  for (auto [stream, position] : std::vector(find<Event>(handle)->places)) stream->wait_for(position);
+}
+
+inline void cuEventQuery(Handle handle) {
+  for (auto [stream, position] : std::vector(find<Event>(handle)->places)) query(stream, position);
 }
 
 inline void cuStreamWaitEvent(Handle stream, Handle handle, unsigned flags) {
   require(flags == 0, INVALID_VALUE);
-  auto event = find<Event>(handle);
-  any_stream(stream)->push([other = event->stream, position = event->position] {
-    if (other) other->run_to(position);
+  any_stream(stream)->push([places = find<Event>(handle)->places] {
+    for (auto [other, position] : places) other->run_to(position);
   });
 }
 
 inline void cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
   for (auto event : {find<Event>(start), find<Event>(end)}) {
-    require(event->timed && event->stream, INVALID_HANDLE);
-    require(event->stream->started >= event->position, NOT_READY);
+    require(event->timed && event->milliseconds, INVALID_HANDLE);
+    for (auto [stream, position] : event->places) require(stream->finished >= position, NOT_READY);
   }
   *milliseconds = *find<Event>(end)->milliseconds - *find<Event>(start)->milliseconds;
 }
