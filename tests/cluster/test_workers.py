@@ -80,14 +80,19 @@ def tasks_done(client):
     return client.run(lambda dask_worker: dask_worker.state.executed_count)
 
 
-def seats_of(client):
+def seats_of(client, name="gpu", visible=None):
     """Which of several GPUs each worker would take."""
 
-    def seat():
-        with patch.object(worker, "own_device", lambda name, seat: seat()):
-            return worker._device(get_worker(), "gpu")
+    def seat(gpus):
+        with (
+            patch.object(worker, "own_device", lambda name, seat: seat()),
+            patch.object(worker, "_devices", {}),
+            patch.dict(os.environ, {"CUDA_VISIBLE_DEVICES": gpus}),
+        ):
+            return worker._device(get_worker(), name)
 
-    return {a: client.submit(seat, workers=a, pure=False).result() for a in client.nthreads()}
+    pairs = zip(client.nthreads(), visible or ["0,1"] * 2, strict=True)
+    return {a: client.submit(seat, gpus, workers=a, pure=False).result() for a, gpus in pairs}
 
 
 @contextmanager
@@ -100,6 +105,21 @@ def other_version(client, address):
         yield
     finally:
         client.run(set_version, vy.__version__, workers=[address])
+
+
+@pytest.mark.parametrize(
+    ("name", "visible", "wanted"),
+    [
+        ("cuda", ["0,1", "1,0"], [0, 0]),
+        ("cuda", ["2,3", "2,3"], [0, 1]),
+        ("webgpu", ["0,1", "1,0"], [0, 1]),
+    ],
+)
+def test_workers_that_see_the_gpus_in_other_orders_take_their_first(
+    client, artifact, name, visible, wanted
+):
+    client.gather(vy.cluster.map(client, artifact, [(X, 1)]))
+    assert sorted(seats_of(client, name, visible).values()) == wanted
 
 
 def test_results_come_in_order_and_arguments_may_be_futures(client, artifact):

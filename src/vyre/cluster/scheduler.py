@@ -18,16 +18,20 @@ class Steward(SchedulerPlugin):
 
     async def start(self, scheduler: Any) -> None:
         self._workers = scheduler.workers
-        self._seats: dict[str, tuple[str, int]] = {}
+        self._seats: dict[tuple[str, str | None], tuple[object, int]] = {}
         scheduler.handlers["vyre_seat"] = self.seat
 
-    def seat(self, worker: str) -> int:
-        """The lowest number that no other worker on its machine has, so a GPU set free is next."""
-        self._seats = {other: seat for other, seat in self._seats.items() if other in self._workers}
-        if worker not in self._seats:
-            host, taken = self._workers[worker].host, set(self._seats.values())
-            self._seats[worker] = next((host, k) for k in count() if (host, k) not in taken)
-        return self._seats[worker][1]
+    def seat(self, worker: str, numbering: str | None) -> int:
+        """The lowest number that no neighbour has, so a GPU set free is next.
+
+        Its neighbours are the workers on its machine that number the GPUs as it does.
+        """
+        self._seats = {key: seat for key, seat in self._seats.items() if key[0] in self._workers}
+        if (worker, numbering) not in self._seats:
+            group, taken = (self._workers[worker].host, numbering), set(self._seats.values())
+            seat = next((group, k) for k in count() if (group, k) not in taken)
+            self._seats[worker, numbering] = seat
+        return self._seats[worker, numbering][1]
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         """Take back what the client sent, even if it was killed."""

@@ -83,12 +83,17 @@ _devices: dict[tuple[str, str], Device] = {}
 
 
 def _device(worker: Any, asked: str | None) -> Device:
-    def seat() -> int:
-        return int(sync(worker.loop, worker.scheduler.vyre_seat, worker=worker.address))
+    name = asked or registry.default_name()
 
-    key = worker.address, asked or registry.default_name()
-    if key not in _devices:
-        _devices[key] = own_device(key[1], seat)
+    def seat() -> int:
+        # dask-cuda gives each worker another order, with its own GPU first.
+        numbering = os.environ.get("CUDA_VISIBLE_DEVICES") if name == "cuda" else None
+        ask = worker.scheduler.vyre_seat
+        return int(sync(worker.loop, ask, worker=worker.address, numbering=numbering))
+
+    key = worker.address, name
+    if key not in _devices or _devices[key].backend.lost:
+        _devices[key] = own_device(name, seat)
     return _devices[key]
 
 
