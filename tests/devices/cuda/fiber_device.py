@@ -51,7 +51,7 @@ class FiberBackend(HostBackend):
     def __init__(self, folder, flags):
         self.capabilities = Capabilities(
             "generated CUDA C, on the host",
-            missing_operations=abi.MISSING_OPERATIONS,
+            missing_operations=frozenset(["print"]),  # The driver formats it.
             shared_bytes=abi.SHARED_BYTES,
             shares_host_memory=True,
             is_emulated=True,

@@ -82,7 +82,7 @@ def test_listing_the_devices_makes_no_context():
     assert names == ["cuda", "cuda:1", "cpu", "reference"]
     has = vy.device("cuda:1").capabilities
     assert has.description == "vyre stand-in 1, sm_90, with 4 GiB"
-    assert has.is_gpu and has.shared_bytes == 48 << 10 and "print" in has.missing_operations
+    assert has.is_gpu and has.shared_bytes == 48 << 10 and not has.missing_operations
     assert not any(stand_in.live().values())
 
 

@@ -1,5 +1,6 @@
 """Ctrl-C stops the work on a GPU, and an exit neither hangs on it nor hides its fault."""
 
+import functools
 import signal
 import textwrap
 import threading
@@ -14,6 +15,7 @@ from devices.cuda.samples import adding, numbers, scale
 import vyre as vy
 from vyre import InOut, i32
 from vyre.devices.cuda import staging, transfers
+from vyre.runtime.interrupts import stop_check
 
 # More threads than any GPU holds at once.
 CROWD = 1 << 20
@@ -46,15 +48,18 @@ def gpu(cuda):
 
 
 @contextmanager
-def interrupted():
-    """Ctrl-C arrives while the block is held up."""
-    timer = threading.Timer(0.3, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        try:
+def interrupted(is_own_wait=True):
+    """Ctrl-C arrives once this thread has waited a while, for the GPU or else for anything."""
+    timer = threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    token = stop_check.set(start := functools.cache(timer.start))
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            if not is_own_wait:
+                start()
             yield
-        finally:
-            timer.cancel()
+    finally:
+        timer.cancel()
+        stop_check.reset(token)
 
 
 def assert_usable(device):
@@ -106,12 +111,25 @@ def test_it_stops_a_while_loop(gpu):
     assert_usable(gpu)
 
 
+def test_what_a_stopped_kernel_has_printed_is_shown(gpu, capsys):
+    @vy.kernel
+    def chatter(a: InOut[i32]):
+        print("waiting for", a[1])
+        while vy.atomic_add(a, 0, 0) != a[1]:
+            pass
+
+    chatter[1](gpu.zeros(2, i32))
+    with interrupted():
+        chatter[1](gpu.array(numbers(2)))
+    assert capsys.readouterr().out == "waiting for 0\nwaiting for 1\n"
+
+
 def test_it_stops_a_submitted_call(gpu):
     flag = np.zeros(1, i32)
     compiled = vy.compile(endless, flag)
     compiled(flag)
     future = compiled.submit(flag + 1)
-    with interrupted():
+    with interrupted(is_own_wait=False):
         future.result()
     with pytest.raises(CancelledError):
         future.result(timeout=60)

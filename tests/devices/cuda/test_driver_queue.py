@@ -88,17 +88,11 @@ def test_a_profile_has_the_device_time_of_each_step(cuda):
     assert all(entry.device_time > 0 for entry in profile.entries)
 
 
-def test_print_is_refused_with_the_devices_that_have_it(cuda):
-    show = vy.from_source("@vy.kernel\ndef show(n: i32):\n    print(n)\n")
-    with pytest.raises(vy.UnsupportedError, match="cuda does not support print") as caught:
-        show[1](3)
-    assert caught.value.line == 3 and "cpu" in caught.value.fix
-
-
 @isolated
 def test_launches_do_not_wait_and_a_run_waits_once():
     device = vy.device("cuda")
     a, b = device.array(numbers(4)), device.zeros(4, vy.i32)
+    copy.inspect(2, a, b)  # Loading a kernel waits for the launches before it.
     for _ in range(3):
         scale[4](a, 1, 1)
     assert (stand_in.count("waits"), stand_in.count("kernels run")) == (0, 0)

@@ -9,7 +9,7 @@ driver will know the executable again. `arguments` holds each scalar's value, an
 address, sizes and strides in bytes. Addresses and strides are multiples of the element's size.
 
 The fault record is FAULT_BYTES of device memory, and starts as zeros. The first fault claims it.
-Until the driver zeroes it again, later launches write nothing.
+Until the driver zeroes it again, later launches write nothing. printing.py has what follows it.
 """
 
 from __future__ import annotations
@@ -21,12 +21,10 @@ from typing import NamedTuple
 
 from vyre.devices.clike.sites import Site
 from vyre.errors import KernelFault
-from vyre.ir import ops
 from vyre.ir.types import SCALAR_TYPES, ArrayType, Type
 from vyre.runtime.variant import Variant
 
 ENTRY = "vyre_kernel"
-MISSING_OPERATIONS = frozenset({ops.PRINT.name})
 SHARED_BYTES = 48 << 10
 # From this architecture on, barriers and warp intrinsics do not wait for threads that have left.
 OLDEST_ARCH = 70

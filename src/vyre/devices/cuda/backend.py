@@ -28,7 +28,6 @@ class CudaBackend(Backend):
         self.interop = CudaInterop(self._queue)
         self.capabilities = Capabilities(
             f"{gpu.model}, {gpu.arch}, with {gpu.memory_bytes / 2**30:.0f} GiB",
-            missing_operations=abi.MISSING_OPERATIONS,
             shared_bytes=min(abi.SHARED_BYTES, gpu.shared_bytes),
             max_workgroup=min(MAX_WORKGROUP, gpu.max_threads),
             # Other libraries cannot reclaim what we keep.

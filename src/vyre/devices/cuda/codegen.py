@@ -10,11 +10,12 @@ from vyre.devices.clike.emitter import Emitter
 from vyre.devices.clike.sites import Site
 from vyre.devices.cuda import abi, prelude
 from vyre.devices.cuda.dialect import Cuda
+from vyre.devices.cuda.printing import Formats
 from vyre.devices.cuda.registers import launch_bounds, register_loops
 from vyre.devices.cuda.stopping import add_stops
 from vyre.devices.cuda.tuning import contract_fast_math, gather_checks
 from vyre.devices.cuda.widening import widen
-from vyre.errors import Code, LimitError, UnsupportedError
+from vyre.errors import Code, LimitError
 from vyre.ir.nodes import Kernel
 from vyre.passes.batching import LONG, batch_loops
 from vyre.passes.bytewise import unpack_bytewise
@@ -51,7 +52,7 @@ def generate(variant: Variant) -> Generated:
     widened = widen(gather_checks(batched), dense)
     kernel = add_stops(merge_range_tests(widened.kernel))
 
-    dialect = Cuda(widened._replace(kernel=kernel), dense)
+    dialect = Cuda(widened._replace(kernel=kernel), dense, Formats(variant.inlined))
     out = Emitter(kernel, dialect)
     bounds = f"__launch_bounds__({', '.join(map(str, launch_bounds(kernel)))})"
     with out.block(f'extern "C" __global__ void {bounds} {abi.ENTRY}(const Parameters p)'):
@@ -67,10 +68,6 @@ def generate(variant: Variant) -> Generated:
 
 def _refuse_impossible(kernel: Kernel, parameter_bytes: int) -> None:
     """Compiling for a named architecture involves no device that would have refused already."""
-    for op in kernel.body.walk():
-        if op.code.name in abi.MISSING_OPERATIONS:
-            message, fix = f"cuda does not support {op.code}", "run it on cpu, or do without."
-            raise UnsupportedError(Code.UNSUPPORTED, message, fix, op.location)
     if parameter_bytes > abi.MAX_PARAMETER_BYTES:
         raise LimitError(
             Code.TOO_MUCH_MEMORY,

@@ -9,6 +9,7 @@ from vyre.devices.clike.waiting import POLL_PERIOD
 from vyre.devices.cuda import abi, arithmetic, stopping
 from vyre.devices.cuda.checks import Checks
 from vyre.devices.cuda.memory import Memory
+from vyre.devices.cuda.printing import Formats
 from vyre.devices.cuda.registers import register_loops
 from vyre.devices.cuda.widening import Widened
 from vyre.ir import ops
@@ -24,7 +25,8 @@ class Cuda:
 
     uses_else = True
 
-    def __init__(self, widened: Widened, dense: set[Value]) -> None:
+    def __init__(self, widened: Widened, dense: set[Value], formats: Formats) -> None:
+        self._formats = formats
         self._widened = widened
         self._kernel = kernel = widened.kernel
         self._memory = Memory(kernel, dense)
@@ -58,6 +60,7 @@ class Cuda:
                 out.define(param, f"p.arg{k}")
         if self._widened.share:
             self._share_out(out, *self._widened.share)
+        self._formats.declare(out)
         self._memory.declare_arguments(out)
         self._memory.declare_shared(out)
 
@@ -132,7 +135,10 @@ class Cuda:
                 self.checks.write(out, op, self._give_up)
             case Effect.CONTROL:
                 self._stop(out, op)
+            case Effect.OUTPUT:
+                self._formats.write(out, op)
             case Effect.COLLECTIVE if op.code is ops.BARRIER:
+                self._formats.count_barrier(out)
                 counted = f"if (__syncthreads_count(1) != {self._kernel.workgroup}) return;"
                 out.line(counted if op.attr == stopping.COUNTED else "__syncthreads();")
             case Effect.COLLECTIVE:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 from vyre.devices.clike.sites import Site
 from vyre.devices.cuda import abi, binary, driver
 from vyre.devices.cuda.parameters import Parameters
+from vyre.devices.cuda.printing import Formats
 from vyre.errors import KernelFault
 from vyre.runtime.backend import Executable
 from vyre.runtime.listing import Listing
+from vyre.runtime.steps import Launch
 from vyre.runtime.variant import Variant
 
 
@@ -33,12 +36,17 @@ class CudaExecutable(Executable):
         self.arch = arch
         self.function = function
         self.parameters = parameters
+        self.formats = Formats(variant.inlined) or None
 
     def __del__(self) -> None:
         self._retired.append(self.tag)
 
     def listing(self) -> Listing:
         return binary.listing(self.variant, self.arch)
+
+
+def prints(launches: Iterable[Launch]) -> bool:
+    return any(cast(CudaExecutable, launch.executable).formats for launch in launches)
 
 
 def load_function(cubin: bytes) -> tuple[Any, Any]:

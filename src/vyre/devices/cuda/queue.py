@@ -10,6 +10,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar, assert_never
 
 from vyre.devices.cuda import driver
@@ -18,7 +19,8 @@ from vyre.devices.cuda.binary import Binary
 from vyre.devices.cuda.context import Context
 from vyre.devices.cuda.events import Stopwatch
 from vyre.devices.cuda.hardware import Gpu
-from vyre.devices.cuda.modules import CudaExecutable, Modules
+from vyre.devices.cuda.modules import CudaExecutable, Modules, prints
+from vyre.devices.cuda.output import Output
 from vyre.devices.cuda.record import Record, is_stopped
 from vyre.devices.cuda.replays import MAX_NODES, Replays
 from vyre.devices.cuda.scripts import Scripts
@@ -95,6 +97,7 @@ class Queue:
             self._allocator = Allocator(context, self.waits)
             self._scripts = Scripts(context, self.waits)
             self._staging = Staging(context, self.waits)
+            self._output = Output(context, self._record.address, self._staging, self.waits)
         self._is_open = True
 
     def _warn_bystanders(self) -> None:
@@ -177,7 +180,7 @@ class Queue:
     def _enqueue(self, steps: Sequence[Any]) -> None:
         for kind, group in itertools.groupby(steps, type):
             while part := list(itertools.islice(group, MAX_NODES)):
-                if kind is Launch and len(part) > 1:
+                if kind is Launch and len(part) > 1 and not prints(part):
                     self._admit(is_launch=True)
                     if self._replays.replay(part):
                         continue
@@ -203,17 +206,18 @@ class Queue:
     def _run_script(self, run: Run) -> None:
         if self._scripts.retired >= MAX_RETIRED:
             self._tidy()
-        try:
-            self._scripts.launch(run, self._record.address)
-        except driver.NotSupported:  # Without conditional nodes, the host has to test each flag.
+        if not self._scripts.launch(run, self._record.address):
             self._enqueue(unrolled([run], self._run_and_wait))
 
     def _run_and_wait(self, steps: Sequence[Step]) -> None:
         self._enqueue(steps)
         self._finish()
 
-    def _launch(self, step: Launch) -> None:
+    def _launch(self, step: Launch, is_watched: bool = False) -> None:
         executable: CudaExecutable = step.executable  # type: ignore[assignment]
+        if executable.formats is not None and not is_watched:
+            self._output.collect(executable.formats, partial(self._launch, step, is_watched=True))
+            return
         parameters, stream = executable.parameters, self.context.stream
         gx, gy, gz, bx, by, bz = parameters.hold(step.grid, step.args)
         (status,) = self._launch_kernel(

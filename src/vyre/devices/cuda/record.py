@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from vyre.devices.cuda import driver
 from vyre.devices.cuda.abi import FAULT_BYTES
 from vyre.devices.cuda.context import Context
+from vyre.devices.cuda.printing import WORD
 
 # In the first word, in place of a site's number.
 _STOPPED = b"\xff" * 4
@@ -21,7 +22,7 @@ class Record:
 
     def __init__(self, context: Context, undo: ExitStack) -> None:
         self._context = context
-        self.address = int(driver.call("cuMemAlloc", FAULT_BYTES))
+        self.address = int(driver.call("cuMemAlloc", FAULT_BYTES + WORD))  # See printing.py.
         undo.callback(driver.attempt, "cuMemFree", self.address)
         self._copy_address, self._copy = driver.pinned(FAULT_BYTES + len(_STOPPED))
         self._copy[FAULT_BYTES:] = list(_STOPPED)  # The source of the copy that stops kernels.

@@ -15,9 +15,10 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from vyre.devices.cuda import abi, loops
+from vyre.devices.cuda import abi, driver, loops
 from vyre.devices.cuda.context import Context
 from vyre.devices.cuda.graphs import Call, Chain, Graph, packed
+from vyre.devices.cuda.modules import prints
 from vyre.devices.cuda.waits import Waits
 from vyre.errors import LimitError
 from vyre.runtime.scripts import endless, filled
@@ -54,6 +55,7 @@ class _Prepared:
 
     def __init__(self, script: Script, numbers: Iterator[int]) -> None:
         self.steps = script.steps
+        self.prints = prints(step for step in _walk(script.steps) if isinstance(step, Launch))
         self.uses = [_slots_of(step) for step in script.steps]
         self.looped: set[int] = set().union(
             *(_slots_of(step) for step in script.steps if isinstance(step, Repeat))
@@ -86,17 +88,25 @@ class Scripts:
     def retired(self) -> int:
         return len(self._replaced) + len(self._dead)
 
-    def launch(self, run: Run, record: int) -> None:
+    def launch(self, run: Run, record: int) -> bool:
+        """Queue it and return True, unless the host has to come between its steps."""
         script, slots = run
         if not script.steps:
-            return
+            return True
         prepared: _Prepared = script.prepared or self._prepare(script)
+        if prepared.prints:
+            return False
         key = prepared.pack(*[s.buffer + s.offset if type(s) is Span else s for s in slots])
         graphs = prepared.graphs
         found = graphs.pop(key, None)
-        found = found or self._updated(prepared, key, slots) or self._built(prepared, slots, record)
+        try:
+            found = found or self._updated(prepared, key, slots)
+            found = found or self._built(prepared, slots, record)
+        except driver.NotSupported:  # It has no conditional nodes.
+            return False
         graphs[key] = found
         found[0].launch()
+        return True
 
     def _prepare(self, script: Script) -> _Prepared:
         prepared = _Prepared(script, self._numbers)

@@ -36,6 +36,7 @@ class Waits:
         self._context = context
         self._record = record
         self._stopping = stopping
+        self.has_stopped = False  # Whether the work had left when the last wait was interrupted.
         self._marks: deque[Any] = deque()
         for _ in range(WINDOWS):
             self._marks.append(context.event())
@@ -73,7 +74,8 @@ class Waits:
         return bool(self._context.cuda.cuStreamQuery(self._context.stream)[0] == self._not_ready)
 
     def _stop(self) -> None:
-        if not self.is_busy():
+        self.has_stopped = not self.is_busy()
+        if self.has_stopped:
             return
         self._stopping()
         deadline = monotonic() + _STOP_SECONDS
@@ -81,7 +83,8 @@ class Waits:
             while True:  # The stream may have had yet to clear the record of an earlier fault.
                 self._record.stop()
                 sleep(_NAP_SECONDS)
-                if not self.is_busy() or monotonic() > deadline:
+                self.has_stopped = not self.is_busy()
+                if self.has_stopped or monotonic() > deadline:
                     break
         finally:
             self._record.clear()

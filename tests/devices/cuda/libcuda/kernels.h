@@ -88,6 +88,11 @@ class Launch {
     Access access;
     for (uint64_t word : words)
       if (heap.has_allocated(word)) access.open(word, 0, loaded->device);
+    // The first is the fault record, whose last word may lead to the buffer that kernels print to.
+    if (Heap::Entry *record = heap.holding(words[0], 8)) {
+      Address output = *(Address *)(record->first + record->second.size - 8);
+      if (heap.holding(output, 8)) access.open(output, 0, loaded->device);
+    }
     void *params[] = {(void *)words.data()};
     running_on = loaded->device;
     {
