@@ -182,6 +182,7 @@ def test_a_call_is_one_graph_launch_and_one_wait_and_copies_only_its_ends():
 
     names = "cuGraphLaunch waits cuLaunchKernel cuMemcpyHtoDAsync cuMemcpyDtoHAsync".split()
     with vy.device("cuda:1"):
+        halve(np.float32([0, 0]))  # The first loop of all waits, to load the kernel that steers it.
         for steps in (1, 5, 100):
             before = counted(*names)
             assert halve(np.float32([2.0**steps, 0])).tolist() == [1, 0]
@@ -206,7 +207,7 @@ def test_graphs_are_reused_then_updated_outside_loops_and_rebuilt_otherwise():
         assert [cost(1, k) for k in range(many)] == [(0, 0)] * many
     assert stand_in.count("calls") - calls == 2 * many  # Find the context, and launch.
     assert (cost(1, 100), cost(2, 100)) == ((0, 1), (1, 0))
-    assert stand_in.count("waits") == 0
+    assert stand_in.count("waits") == 1  # To load the kernel that steers loops.
     for amount in range(3 * queue.MAX_RETIRED):
         cost(amount, 0)
         assert stand_in.count("graphs") <= many + queue.MAX_RETIRED
