@@ -36,10 +36,10 @@ def test_searches_push_and_pull_hubs(cuda):
 
 def test_a_level_that_the_team_has_begun_is_not_pulled(cuda):
     """Vertices that it has found would pass for the level's own, and `far` would be too near."""
-    hub, leaves, near, far = 40, np.arange(100, 900), 50, 51
-    sources = np.arange(hub + 1)
-    src, dst = np.r_[0, near, leaves * 0 + hub], np.r_[near, far, leaves]
-    searching.check_bfs(900, src, dst, True, sources)
+    sources, near, far, leaves = np.arange(96), 96, 97, np.arange(100, 900)
+    for hub in 0, 48, 95:  # In any order of the queue, the team meets one of them late.
+        src, dst = np.r_[sources, near, leaves * 0 + hub], np.r_[sources * 0 + near, far, leaves]
+        searching.check_bfs(900, src, dst, True, sources)
 
 
 def test_a_pull_finds_a_parent_at_the_end_of_a_long_row(cuda):
