@@ -236,3 +236,27 @@ def test_any_other_overlap_with_a_written_argument_is_refused(device):
         assert refused(copy[4], source, target).message.startswith("source and target overlap")
     assert refused(copy[4], a[:4], as_strided(a[4:], (4,), (0,))).code == "VY0305"
     assert (a == before).all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "annotation", "advice"),
+    [
+        ("complex128", "In", "x.real and x.imag"),
+        ("complex64", "In[f32]", "x.real and x.imag"),
+        ("datetime64[ns]", "In", "x.view(np.int64)"),
+        ("timedelta64[s]", "In[f32]", "x.view(np.int64)"),
+        ("i4,f8", "In", "x['f0']"),
+        ("float16", "In", "x.astype(np.float32)"),
+        (">i8", "In", "x.astype(np.int64)"),
+        ("float32", "In[f64]", "x.astype(np.float64)"),
+        ("float64", "In[f32]", "declare the parameter with f64"),
+        ("int64", "In[f64]", "declare the parameter with i64"),
+        ("float32", "Out[f64]", "the results would go to a converted copy"),
+    ],
+)
+def test_the_fix_for_a_wrong_dtype_loses_nothing(dtype, annotation, advice):
+    kernel = vy.from_source(f"@vy.kernel\ndef idle(x: {annotation}):\n    pass")
+    with pytest.raises(vy.ArgumentError) as caught:
+        kernel[1](np.zeros(1, dtype))
+    assert advice in caught.value.fix
+    assert ("astype" in advice) == ("astype" in caught.value.fix)

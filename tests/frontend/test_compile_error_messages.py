@@ -95,6 +95,11 @@ MISTAKES = r"""
 0107 | v = np.zeros(3) | use vy.local(T, n)
 0107 | v = np.clip(n, 0, 1) | write min(max(x, low), high)
 0107 | v = np.random.rand() | use vy.random_f32(seed, counter)
+0107 | v = np.random.randn() | compute it from vy.random_f32
+0107 | v = np.random.gamma(2.0) | compute it from vy.random_f32
+0107 | v = np.remainder(x[i], 2) | write x % y
+0107 | v = np.isclose(x[i], 2) | atol + rtol * abs(b)
+0107 | v = np.ones(2) | fill it
 0107 | v = np.median(x) | call only @vy.func helpers
 0107 | v = m(i) | index it, as in m[i, j]
 0107 | v = x.shape() | remove the parentheses
@@ -108,7 +113,7 @@ MISTAKES = r"""
 0107 | v = max(n, 1, key=abs) | unexpected keyword argument 'key'
 0107 | v = min(1) | min needs two numbers
 0107 | v = float() | converts exactly one number
-0107 | v = round(x[i], 2) | scale it yourself
+0107 | v = round(x[i], 2) | can differ from Python's
 0107 | v = ord(n) | one constant character
 0107 | v = math.dist((1, 2), THREE) | two tuples of one length
 0107 | v = vy.local(f32, 0) | must be positive
@@ -224,7 +229,7 @@ def test_the_caret_spans_the_operation():
         "here:3: cannot add i32 and u32 [VY0203]\n"
         "    total = offset + counts[i]\n"
         "            ^^^^^^^^^^^^^^^^^^\n"
-        "Fix: convert one side, as in u32(offset) or i64(counts[i])."
+        "Fix: convert one side, as in i64(counts[i]), or u32(offset) if its value fits."
     )
 
 
@@ -255,7 +260,7 @@ def test_an_error_in_a_helper_names_the_call():
         "    y[0] = value\n"
         "    ^^^^^^^^^^^^\n"
         "In put, called at here:2\n"
-        "Fix: convert it, as in i32(value)."
+        "Fix: use a type that holds it, or accept the loss with i32(value)."
     )
 
 

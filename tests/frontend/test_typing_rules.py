@@ -173,7 +173,7 @@ def test_a_store_is_allowed_only_if_it_is_exact(target):
                 continue
             with pytest.raises(vy.CompileError) as caught:
                 copy[1](x, y)
-        assert caught.value.fix == f"convert it, as in {target}(x[0])."
+        assert caught.value.fix.endswith(f"accept the loss with {target}(x[0]).")
 
 
 @pytest.mark.parametrize(("dtype", "literal"), [(u8, 256), (u8, -1), (i32, 0.5), (f32, 2**24 + 1)])

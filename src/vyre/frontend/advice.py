@@ -5,17 +5,23 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable
 
+import numpy as np
+
 from vyre.frontend.values import Array, Static, Term, subscripted
 
 _LOOP = "write a loop: `for k in range(start, stop, step):`."
 _LOCAL = "use vy.local(T, n), a zeroed array of the invocation's own."
 _RANDOM = "use vy.random_f32(seed, counter), with another counter for each number."
+_DRAWN = "compute it from vy.random_f32(seed, counter), which is uniform in [0, 1)."
 
 # By the name that a function has in Python, NumPy or Numba.
 _FIXES = {
     **dict.fromkeys(("range", "enumerate", "reversed", "zip", "sum", "any", "all", "dot"), _LOOP),
-    **dict.fromkeys(("zeros", "empty", "ones", "full", "zeros_like", "empty_like"), _LOCAL),
-    **dict.fromkeys(("random", "rand", "randn", "randint", "uniform", "normal"), _RANDOM),
+    **dict.fromkeys(("zeros", "empty", "zeros_like", "empty_like"), _LOCAL),
+    **dict.fromkeys(("ones", "full"), "use vy.local(T, n), which is zeroed, and fill it."),
+    **dict.fromkeys(("random", "rand"), _RANDOM),
+    "remainder": "write x % y; math.remainder rounds the quotient to the nearest instead.",
+    "isclose": "write abs(a - b) <= atol + rtol * abs(b); math.isclose has other tolerances.",
     "prange": "the kernel is the loop's body: take i = vy.global_id(), and launch kernel[n](...).",
     "grid": "use vy.global_id(), or vy.global_id(axis) for each axis.",
     "syncthreads": "use vy.barrier(), with @vy.kernel(workgroup=n).",
@@ -24,6 +30,7 @@ _FIXES = {
     "where": "write `a if condition else b`.",
 }
 _OUR_NAMES = {"minimum": "min", "maximum": "max", "absolute": "abs", "power": "pow"}
+_SAME_MEANING = ("numpy", "numba", "scipy", "torch", "jax")
 _LIBRARIES = ("builtins", "numpy", "numba", "random", "vyre")
 
 
@@ -39,10 +46,15 @@ def instead_of(callee: Term, name: str, callable_ones: Iterable[object]) -> str:
         return f"declare {name} with @vy.func."
     if name in _FIXES:
         return _FIXES[name]
+    owner = type(getattr(target, "__self__", None)).__module__
+    if "random" in f"{owner}.{getattr(target, '__module__', '')}".split("."):
+        return _DRAWN  # Some distributions, such as gamma and power, are named like functions.
     if str(getattr(target, "__qualname__", "")).startswith("atomic."):
         name = f"atomic_{name.rstrip('_')}"
     name = _OUR_NAMES.get(name, name.replace("arc", "a"))
-    for function in callable_ones:
+    # Another library's function of the same name, such as cmath's sqrt, may be another function.
+    is_alike = library in _SAME_MEANING or isinstance(target, np.ufunc)
+    for function in callable_ones if is_alike else ():
         if getattr(function, "__name__", "") == name:
             module = {"builtins": "", "math": "math."}.get(function.__module__, "vy.")
             return f"use {module}{name} instead."

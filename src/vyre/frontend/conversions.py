@@ -78,7 +78,7 @@ def does_not_fit(term: Untyped, type: ScalarType) -> CompileError:
     unfit = (o for o in term.options if not _fits(o, type))
     value = brief(next(unfit, min(term.options, key=lambda o: abs(o) or math.inf)))
     roomy = starting_type(term)
-    fix = f"give it a type that holds it, as in {roomy}({value}), or convert it with {type}(...)."
+    fix = f"give it a type that holds it, as in {roomy}({value})."
     if not fits(term, roomy):
         fix = "use a smaller number."
     return CompileError(Code.LITERAL_RANGE, f"{value} does not fit {type}", fix)
@@ -129,7 +129,7 @@ def integer(ctx: Context, term: Term, what: str) -> Value:
     if not isinstance(term, Scalar):
         term = Scalar(promote(ctx, term, roomy_type(term)))
     if term.type.is_float:
-        fix = "convert it, as in i32(x), or divide with // instead of /."
+        fix = "divide with // instead of /, or drop the fraction with i64(x)."
         raise CompileError(Code.WRONG_TYPE, f"{what} must be an integer, not {term.type}", fix)
     return ctx.cast(term.value, I32) if term.type is BOOL else term.value
 
@@ -160,7 +160,7 @@ def lossless(
         error = CompileError(
             Code.LOSSY_STORE,
             f"cannot store {describe(term)} in {place} without losing information",
-            f"convert it, as in {type}({quote(node)}).",
+            f"use a type that holds it, or accept the loss with {type}({quote(node)}).",
         )
         if not try_unsigned(ctx, [term], type, error):
             raise error
@@ -193,12 +193,11 @@ def mixed_integers(
 ) -> CompileError:
     left, right = (*nodes, None, None)[:2]
     first, second = types
-    other = I64 if I64.holds(second) and I64.holds(first) else first
-    return CompileError(
-        Code.MIXED_INTEGERS,
-        f"cannot {verb} {first} and {second}",
-        f"convert one side, as in {second}({quote(left)}) or {other}({quote(right)}).",
-    )
+    as_second = f"{second}({quote(left)})"
+    fix = f"convert a side whose value fits, as in {as_second} or {first}({quote(right)})."
+    if I64.holds(first) and I64.holds(second):
+        fix = f"convert one side, as in i64({quote(right)}), or {as_second} if its value fits."
+    return CompileError(Code.MIXED_INTEGERS, f"cannot {verb} {first} and {second}", fix)
 
 
 def common_type(

@@ -42,7 +42,7 @@ _INSTEAD: dict[type[ast.AST], tuple[str, str]] = {
     ast.DictComp: ("a comprehension", "write a for loop."),
     ast.ClassDef: ("class", "define a NamedTuple outside the kernel."),
     ast.Delete: ("del", "remove it."),
-    ast.Try: ("try", 'test the operands first, or use checks="quiet".'),
+    ast.Try: ("try", "test the operands first, with if."),
     ast.AnnAssign: ("an annotation on this target", "annotate only variables."),
     ast.Call: ("** in a call", "write each argument out."),
     ast.JoinedStr: ("an f-string outside print", "pass it directly to print."),

@@ -79,7 +79,7 @@ def _join_numbers(ctx: Context, a: Number, b: Number, what: str) -> Term:
             raise CompileError(
                 Code.CONFLICTING_TYPES,
                 f"{what} is {a.type} on one path and {b.type} on another",
-                f"convert one of them, as in {a.type}(...) or {b.type}(...).",
+                f"convert one whose value fits, as in {a.type}(...) or {b.type}(...).",
             )
         type = unsigned.type
     else:

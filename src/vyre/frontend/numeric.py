@@ -100,7 +100,7 @@ def _to_whole(code: ops.OpCode, python: Callable[[float], int], ctx: Context, x:
 
 def _round(ctx: Context, number: Term, ndigits: Term | None = None) -> Term:
     if ndigits is not None:
-        fix = "scale it yourself, as in round(x * 100.0) / 100.0."
+        fix = "use round(x * 100.0) / 100.0, which is NumPy's way and can differ from Python's."
         raise CompileError(Code.BAD_CALL, "round takes no number of digits in a kernel", fix)
     return _to_whole(ops.ROUND, round, ctx, number)
 
@@ -186,7 +186,7 @@ def _bitcast(ctx: Context, dtype: Term, x: Term) -> Term:
     value = typed(ctx, term).value
     if value.scalar.bits != type.bits or type is BOOL:
         message = f"cannot bitcast {value.scalar} to {type}"
-        fix = f"bitcast between numbers of one size, or convert with {type}(...)."
+        fix = f"bitcast between numbers of one size; {type}(...) converts the value, not the bits."
         raise CompileError(Code.WRONG_TYPE, message, fix)
     return Scalar(ctx.emit(ops.BITCAST, value, type=type))
 

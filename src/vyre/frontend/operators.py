@@ -52,7 +52,7 @@ def numeric(type: ScalarType) -> ScalarType:
 
 
 def needs_integers(what: str, type: ScalarType) -> CompileError:
-    fix = "convert the value with i32(x), or take its bits with vy.bitcast."
+    fix = "drop the fraction with i64(x), or take its bits with vy.bitcast."
     return CompileError(Code.WRONG_TYPE, f"{what} needs integers, not {type}", fix)
 
 
@@ -132,7 +132,7 @@ def _power(ctx: Context, base: Value, exponent: Value) -> Value:
         return _library(ctx, "integer_power", base, exponent)
     if known < 0:
         message = "cannot raise an integer to a negative power"
-        raise CompileError(Code.WRONG_TYPE, message, "convert the base, as in f32(x).")
+        raise CompileError(Code.WRONG_TYPE, message, "convert the base, as in f64(x).")
     if known == 0:
         return Const(type, 1)
     result = base

@@ -144,7 +144,7 @@ def from_python(value: object) -> Term:
         raise CompileError(
             Code.BAD_CAPTURE,
             f"a kernel cannot capture {a_or_an(type(value).__name__)}, whose contents may change",
-            "pass it as an array argument, or make it a tuple.",
+            "pass its numbers as an array argument, or put them in a tuple.",
         )
     return Static(scalar_type(value) or value)
 

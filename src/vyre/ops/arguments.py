@@ -75,7 +75,11 @@ def flat(value: Any, name: str) -> Any:
 def integers(a: Any, name: str) -> Any:
     if a.dtype.kind == "f":
         message = f"{name} must hold integers, not {a.element}"
-        refuse(Code.ARGUMENT_TYPE, message, "convert it, as with .astype(vy.i32).")
+        refuse(
+            Code.ARGUMENT_TYPE,
+            message,
+            "if they are whole numbers, convert it with .astype(vy.i64).",
+        )
     return a
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vyre.errors import ArgumentError, Code, Error, LimitError, brief
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const
-from vyre.ir.types import BOOL, BY_DTYPE, ScalarType
+from vyre.ir.types import BOOL, BY_DTYPE, F32, ScalarType
 from vyre.runtime import pytorch
 from vyre.runtime.views import Outline
 
@@ -95,7 +95,8 @@ def checked_element(dtype: Any) -> ScalarType:
 def refuse_masked(name: str, value: Any, kind: type[Error], code: Code) -> None:
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         message = f"{name} is a masked array, and its mask would be ignored"
-        raise kind(code, message, f"pass {name}.filled() or {name}.compressed().")
+        fix = f"pass {name}.compressed() to leave the masked elements out, or pass the mask too."
+        raise kind(code, message, fix)
 
 
 def unshareable(name: str, reason: Exception) -> ArgumentError:
@@ -136,17 +137,15 @@ def checked_array(name: str, value: Any, element: ScalarType | None, written: bo
     array = host_view(name, value)
     found = BY_DTYPE.get(array.dtype)
     if found is None or element not in (None, found):
-        wanted = element.dtype.name if element else "float32"
         if array.dtype.isnative:
             message = (
                 f"{name} must hold {element or 'bools, integers or floats'}, not {array.dtype}"
             )
         else:
             message = f"{name} has the wrong byte order for this machine ({array.dtype.str})"
-            wanted = element.dtype.name if element else array.dtype.name
-        fix = f"make it with dtype=np.{wanted}, or convert it with {name}.astype(np.{wanted})."
-        if not isinstance(value, np.ndarray) and array.dtype == np.uint8:
-            fix = f"view the bytes with np.frombuffer({name}, np.{wanted})."
+        fix = conversion_fix(name, array.dtype, element, written)
+        if element and not isinstance(value, np.ndarray) and array.dtype == np.uint8:
+            fix = f"view the bytes with np.frombuffer({name}, np.{element.dtype.name})."
         raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
     if array.ndim == 0:
         message = f"{name} must be an array with at least one axis"
@@ -156,10 +155,39 @@ def checked_array(name: str, value: Any, element: ScalarType | None, written: bo
         raise LimitError(Code.TOO_MANY_ELEMENTS, message, "launch the kernel on slices of it.")
     if written and _overlaps_itself(array):
         message = f"{name} is written, and some of its elements share memory"
-        raise ArgumentError(Code.OVERLAP, message, f"pass {name}.copy().")
+        raise ArgumentError(
+            Code.OVERLAP, message, f"pass a copy of {name}, and read the results from it."
+        )
     if written and not array.flags.writeable:
         raise read_only(name)
     return array
+
+
+def conversion_fix(
+    name: str, dtype: np.dtype[Any], wanted: ScalarType | None, written: bool = False
+) -> str:
+    """How to pass an array of another dtype, and lose nothing of it."""
+    if dtype.kind == "c":
+        return f"pass {name}.real and {name}.imag as two arrays."
+    if dtype.kind in "mM":
+        unit = np.datetime_data(dtype)[0]
+        return (
+            f"pass {name}.view(np.int64) as i64. It counts in the unit {unit!r}, "
+            "and NaT is the least i64."
+        )
+    if dtype.names:
+        return f"pass each field as an array of its own, as in {name}[{dtype.names[0]!r}]."
+    if dtype.kind not in "biuf":
+        return "make an array of numbers from it, in a type that holds them all."
+    own = BY_DTYPE.get(dtype.newbyteorder("=")) or (F32 if dtype.itemsize == 2 else None)
+    if own is None:
+        return f"round it with {name}.astype(np.float64), if the precision of f64 is enough."
+    if wanted and not wanted.holds(own):
+        return f"declare the parameter with {own}, since {wanted} cannot hold every {own}."
+    new = (wanted or own).dtype.name
+    if written:
+        return f"make it with dtype=np.{new}; the results would go to a converted copy."
+    return f"make it with dtype=np.{new}, or convert it with {name}.astype(np.{new})."
 
 
 def _overlaps_itself(array: HostArray) -> bool:
@@ -205,6 +233,6 @@ def find_aliases(
             raise ArgumentError(
                 Code.OVERLAP,
                 f"{names[first]} and {names[second]} overlap in memory, and one is written",
-                "pass the very same view for both, or a copy of one.",
+                "pass the very same view for both, or a copy of the one that is only read.",
             )
     return aliases

@@ -59,8 +59,9 @@ def _kernel(
     except Error as error:
         if error.location is None and error.code in (Code.LOSSY_STORE, Code.MIXED_INTEGERS):
             # Only an i64 holds both kinds of integer, as far as anything does.
-            type = into if into and error.code == Code.LOSSY_STORE else I64
-            error.fix = f"convert it, as in x.astype({type})."
+            error.fix = f"convert it, as in x.astype({I64}), if its values fit."
+            if into and error.code == Code.LOSSY_STORE:
+                error.fix = f"use a type that holds it, or accept the loss with x.astype({into})."
         error.at(tracer.here())
         raise
     return tracer.remember(key, kernel, guards)
@@ -119,7 +120,7 @@ def as_scalar(tracer: Tracer, name: str, value: Any, type: ScalarType) -> Any:
     if isinstance(tracer.own(value), TracedArray):
         if value.ndim or not (type.is_float or type.holds(value.element)):
             what = "an array" if value.ndim else value.element
-            fix = f"pass one element, and convert it with .astype({type})."
+            fix = f"pass one element, of a type that {type} holds, or widen the parameter."
             message = f"{name} must be {type}, not {what}"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, fix, tracer.here())
         return convert(tracer, value, type)

@@ -87,7 +87,10 @@ class Traced:
         return other // self, other % self
 
     def __matmul__(self, other: Any) -> NoReturn:
-        self.refuse("@ is not available inside a program", "write (a * b).sum(), or a kernel.")
+        self.refuse(
+            "@ is not available inside a program",
+            "write a kernel for a product of matrices; for two vectors, (a * b).sum() will do.",
+        )
 
     __rmatmul__ = __matmul__
 
@@ -111,7 +114,8 @@ class Traced:
     __int__ = __float__ = __complex__ = __trunc__ = __index__
 
     def __round__(self, digits: Any = None) -> NoReturn:
-        self.refuse("round() needs a number now", "write np.rint(x).")
+        fix = "write np.rint(x)." if digits is None else "round the result after the call."
+        self.refuse("round() needs a number now", fix)
 
     def __format__(self, spec: str) -> str:
         if spec:
@@ -121,7 +125,7 @@ class Traced:
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
         self.refuse(
             "NumPy cannot read a value inside a program",
-            "convert with x.astype(f32), compute with vy.ops or a kernel, or return the value.",
+            "convert with x.astype(dtype), compute with vy.ops or a kernel, or return the value.",
         )
 
     def __getattr__(self, name: str) -> Any:

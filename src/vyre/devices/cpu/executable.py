@@ -149,7 +149,9 @@ class Compiled(HostExecutable):
         if isinstance(array, np.ndarray) and not array.flags.aligned:
             name = self.variant.inlined.params[position].name
             message = f"{name} is updated atomically, and is not aligned"
-            raise ArgumentError(Code.ARGUMENT_TYPE, message, f"pass {name}.copy().")
+            raise ArgumentError(
+                Code.ARGUMENT_TYPE, message, f"pass a copy of {name}, and read the results from it."
+            )
 
     def shortcut(
         self,
