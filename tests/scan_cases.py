@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from scanner.exact_cases import expected
+from scanner.exact_cases import ATOMS, expected, random_patterns
 
 from vyre.cli.main import main
 from vyre.scanner.filter import work
@@ -46,8 +46,18 @@ def records(output):
     return [json.loads(line) for line in output.split("\n")[:-1]]
 
 
+def random_byte_patterns(rng, count):
+    """RE2 has neither Unicode words nor stray bytes, but it has what (?-u) means."""
+    atoms = [atom for atom in ATOMS if atom.isascii()]
+    return [f"(?-u){p}" for p in random_patterns(rng, count, atoms) if isinstance(p, str)]
+
+
+def _for_re2(pattern):
+    return f"(?m){pattern[5:]}".encode() if pattern.startswith("(?-u)") else f"(?m){pattern}"
+
+
 def expected_records(patterns, path, text):
-    found = expected([f"(?m){pattern}" for pattern in patterns], text)
+    found = expected(list(map(_for_re2, patterns)), text)
     result, line, at = [], 1, 0
     for pattern, start, end in sorted(found, key=lambda match: (match[1], match[0])):
         line, at = line + text.count(b"\n", at, start), start

@@ -3,8 +3,8 @@ import random
 from pathlib import Path
 
 import pytest
-from scan_cases import expected_records, records, small_blocks, with_e
-from scanner.exact_cases import random_patterns, random_text
+from scan_cases import expected_records, random_byte_patterns, records, small_blocks, with_e
+from scanner.exact_cases import random_text
 
 from vyre.cli.scan import describing
 from vyre.scanner import trail
@@ -98,7 +98,7 @@ def test_random_patterns_give_re2s_matches_across_blocks_and_batches(scan, monke
     for name, size in {"_ROWS": 100, "_TEXT": 64, "_WINDOW": 300}.items():
         monkeypatch.setattr(describing, name, size)
     rng = random.Random(seed)
-    patterns = [p for p in random_patterns(rng, 4) if isinstance(p, str)] + ["(?s)K.{200}", "ab"]
+    patterns = [*random_byte_patterns(rng, 4), "(?-u)(?s)K.{200}", "ab", "é+"]
     texts = {"big": random_text(rng, 15_000), "empty": b"", "small": random_text(rng, 400)}
     for name, text in texts.items():
         Path(name).write_bytes(text)
@@ -118,5 +118,8 @@ def test_a_very_long_match_is_printed_whole_with_those_that_waited_for_it(scan, 
 
 def test_prose_gives_re2s_matches(scan, data):
     path, patterns = data / "text" / "sherlock.txt", [r"\bthe\s+\w+", "^Holmes"]
-    wanted = expected_records(patterns, str(path), path.read_bytes())
-    assert records(scan("--json", *with_e(patterns), path)[1]) == wanted
+    text = path.read_text("utf-8").encode("ascii", "ignore")
+    Path("f").write_bytes(text)
+    assert records(scan("--json", *with_e(patterns), "f")[1]) == expected_records(
+        patterns, "f", text
+    )

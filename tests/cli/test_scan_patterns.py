@@ -31,14 +31,25 @@ def test_a_pattern_file_may_be_saved_in_many_ways(scan, content):
 
 @pytest.mark.parametrize(
     ("encoding", "line", "byte"),
-    [("utf-16", 1, "ff"), ("utf-16-le", 1, "00"), ("utf-16-be", 1, "00"), ("cp1252", 3, "e9")],
+    [("utf-16-le", 1, "00"), ("utf-16-be", 1, "00"), ("cp1252", 3, "e9")],
 )
-def test_another_encoding_is_refused_with_its_line(scan, encoding, line, byte):
+def test_another_encoding_without_a_mark_is_refused_with_its_line(scan, encoding, line, byte):
     Path("p").write_bytes("tea\r\n\r\ncafé\r\n".encode(encoding))
     status, output, errors = scan("-f", "p", "f")
     assert (status, output) == (2, "")
-    assert errors.startswith(f"vyre: p:{line}: a pattern file must be UTF-8")
+    assert errors.startswith(f"vyre: p:{line}: this pattern file must be UTF-8")
     assert f"0x{byte} [VY1021]" in errors
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_pattern_file_is_read_in_the_encoding_that_its_mark_names(scan, encoding):
+    content = "\ufeffcafé\r\nte+a\r\n".encode(encoding)
+    Path("p").write_bytes(content)
+    assert scan("-f", "p", "f") == (0, BOTH, "")
+    Path("p").write_bytes(content + b"x")
+    assert scan("-f", "p", "f")[2].startswith(
+        f"vyre: p:3: this pattern file must be {encoding.upper()}"
+    )
 
 
 def test_spaces_at_an_edge_count_and_are_pointed_out(scan):

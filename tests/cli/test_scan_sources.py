@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from scan_cases import expected_records, records, small_blocks, start, with_e
-from scanner.exact_cases import random_patterns, random_text
+from scan_cases import expected_records, random_byte_patterns, records, small_blocks, start, with_e
+from scanner.exact_cases import random_text
 
 from vyre.cli.scan import live, progress, sources
 
@@ -118,8 +118,8 @@ def test_a_slow_pipe_is_answered_line_by_line_and_ctrl_c_is_quiet():
 @pytest.mark.parametrize("seed", range(6))
 def test_pauses_in_a_pipe_change_no_match(scan, monkeypatch, seed):
     rng = random.Random(seed)
-    patterns = [p for p in random_patterns(rng, 3) if isinstance(p, str)]
-    patterns += ["ab", r"a\nb", r"K\s*", r"(?i)ss[^K]{0,90}K", "b$"]
+    patterns = random_byte_patterns(rng, 3)
+    patterns += ["ab", r"a\nb", r"K\s*", r"(?-u)(?i)ss[^K]{0,90}K", "b$"]
     text = random_text(rng, 3000) + b"a" * 9000 + random_text(rng, 500) + b"K\n" * (seed % 2)
     chunks = iter(text.splitlines(keepends=True) if seed < 2 else [text])
     rest = b""

@@ -8,8 +8,8 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-from scan_cases import expected_records, records, small_blocks, with_e
-from scanner.exact_cases import random_patterns, random_text
+from scan_cases import expected_records, random_byte_patterns, records, small_blocks, with_e
+from scanner.exact_cases import random_text
 
 from vyre.cli.scan import ranges, remote, tasks
 from vyre.cli.scan.tasks import Sizes
@@ -59,10 +59,10 @@ def check(scan, workers):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_patterns_give_re2s_matches_wherever_a_file_is_cut(check, monkeypatch, seed):
     rng = random.Random(seed)
-    sizes = SMALL._replace(range=rng.randint(300, 900), lead=rng.choice([1, 2, 50]))
+    sizes = SMALL._replace(range=rng.randint(300, 900), lead=rng.choice([4, 5, 50]))
     monkeypatch.setattr(remote, "SIZES", sizes)
-    patterns = [p for p in random_patterns(rng, 4) if isinstance(p, str)]
-    check([*patterns, "aa", r"\b\w+\s+\w"], random_text(rng, 5000))
+    patterns = random_byte_patterns(rng, 4)
+    check([*patterns, "aa", r"(?-u)\b\w+\s+\w"], random_text(rng, 5000))
 
 
 @pytest.mark.parametrize(
@@ -109,6 +109,15 @@ def test_a_mixed_folder_prints_what_one_machine_does(scan, workers, options):
     for k, size in enumerate([10, 0, 5000, 300, 300, 0, 20, 2, 2, 2, 2, 601, 1000]):
         Path(f"d/{k:02}").write_bytes((b"one\ntwo " * size)[:size])
     arguments = options, r"o\s+o|e$", "d", "missing", os.devnull, "d/02", "d/02"
+    assert scan("--scheduler=x", *arguments) == scan(*arguments)
+    assert workers.done["scanned"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("options", ["-n", "--raw"])
+def test_characters_and_marks_are_read_as_on_one_machine(scan, workers, encoding, options):
+    Path("f").write_bytes(("мир \U0001d400b é€ key\n" * 200).encode(encoding))
+    arguments = "--json", options, *with_e([r"\b\w+\b", r"\W."]), "f"
     assert scan("--scheduler=x", *arguments) == scan(*arguments)
     assert workers.done["scanned"]
 

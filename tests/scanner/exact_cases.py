@@ -109,7 +109,7 @@ def random_patterns(rng, count, atoms=ATOMS, depth=4):
         try:
             parse(pattern, 0)
         except InputError as error:
-            assert error.code == "VY1006"
+            assert error.code in ("VY1006", "VY1009")
         else:
             patterns.append(pattern)
     return patterns

@@ -278,8 +278,12 @@ def test_a_damaged_or_senseless_file_is_refused(tmp_path):
         [options, table, b"(" + texts[1:]],
     ]
     cases = [(whole[:-1], "VY0803"), (whole[:-1] + b"!", "VY0804")]
-    cases += [(container.pack(container.Format("scanner", 2), []), "VY0805")]
-    cases += [(container.pack(saving.FORMAT, parts), "VY0807") for parts in senseless]
+    cases += [(container.pack(container.Format("scanner", 3), []), "VY0805")]
+    cases += [
+        (container.pack(container.Format("scanner", 1), parts), "VY0807") for parts in senseless
+    ]
+    unknown = b'{"dialect": "perl", "literal": false, "ignore_case": true}'
+    cases += [(container.pack(saving.FORMAT, [unknown, table, texts]), "VY0807")]
     for content, code in cases:
         (tmp_path / "bad.vyre").write_bytes(content)
         with pytest.raises(vy.ArtifactError, match=code):

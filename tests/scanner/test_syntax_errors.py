@@ -153,6 +153,8 @@ def test_random_text_is_a_pattern_exactly_if_re2_says_so_and_means_the_same():
         try:
             parse(pattern, 0)
         except InputError as error:
+            if error.code == "VY1009":
+                continue
             if error.code != "VY1006":
                 assert 0 <= error.position < len(pattern)
                 with pytest.raises(re2.error):

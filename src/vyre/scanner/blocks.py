@@ -33,9 +33,12 @@ class Block(NamedTuple):
         return bool(self.bounds[self.bounds.searchsorted(self.stop)] != self.stop)
 
     def head(self, size: int, margin: int) -> Block:
-        """The first `size` bytes as a block of their own, whose text has no gaps."""
+        """The first `size` bytes as a block of their own, whose text has no gaps.
+
+        The margin ends with its piece, so that no character seems to go on in the next one.
+        """
         stop = min(size, self.stop)
-        end = min(stop + margin, len(self.text))
+        end = min(stop + margin, int(self.bounds[self.bounds.searchsorted(stop)]))
         text = self.text[:end]
         if not isinstance(text, Array):
             text = np.ascontiguousarray(text)

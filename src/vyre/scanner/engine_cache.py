@@ -6,7 +6,6 @@ from __future__ import annotations
 import io
 import pickle
 import sys
-from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from vyre.runtime import cache
 from vyre.scanner.engine import Engine
-from vyre.scanner.patterns import classify, literal_in
+from vyre.scanner.patterns import Written, classify, literal_in
 
 _MIN_EXPRESSIONS = 16
 _MAX_CHARACTERS = 1 << 19  # The cache would refuse the tables of many more.
@@ -31,7 +30,7 @@ def _pickled(engine: Engine) -> bytes:
     return file.getvalue()
 
 
-def _is_worth_keeping(patterns: Sequence[str | bytes]) -> bool:
+def _is_worth_keeping(patterns: Written) -> bool:
     expressions = (pattern for pattern in patterns if literal_in(pattern)[0] is None)
     return (
         sum(map(len, patterns)) <= _MAX_CHARACTERS
@@ -39,7 +38,7 @@ def _is_worth_keeping(patterns: Sequence[str | bytes]) -> bool:
     )
 
 
-def engine_for(patterns: Sequence[str | bytes], are_literal: bool, ignore_case: bool) -> Engine:
+def engine_for(patterns: Written, are_literal: bool, ignore_case: bool) -> Engine:
     def build() -> Engine:
         return Engine(classify(patterns, are_literal, ignore_case))
 
@@ -47,7 +46,8 @@ def engine_for(patterns: Sequence[str | bytes], are_literal: bool, ignore_case: 
         return build()
     # A subclass's own repr need not tell its values apart.
     texts = [str.__repr__(p) if isinstance(p, str) else bytes.__repr__(p) for p in patterns]
-    key = f"scanner {sys.version} {np.__version__} {ignore_case} {' '.join(texts)}"
+    options = f"{patterns.dialect.value} {ignore_case}"
+    key = f"scanner {sys.version} {np.__version__} {options} {' '.join(texts)}"
     # The cache holds machine code too, so it is already trusted as much as a pickle must be.
     engine: Engine = pickle.loads(cache.fetch(key, lambda: _pickled(build())))
     return engine

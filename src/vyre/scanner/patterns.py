@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from vyre.errors import ArgumentError, Code, InputError, brief
 from vyre.scanner.filter.literals import Literal
 from vyre.scanner.syntax import literal_tree, parse, plain_literal
+from vyre.scanner.syntax.dialects import Dialect
 from vyre.scanner.syntax.parser import MAX_LENGTH
 from vyre.scanner.tree import Node
 
 MAX_PATTERNS = 4_000_000
 MAX_TOTAL_LENGTH = 50_000_000
 MAX_TOTAL_SIZE = 10_000_000
+
+
+@dataclass(frozen=True)
+class Written:
+    """Patterns as they were given, with the dialect that they are written in."""
+
+    texts: tuple[str | bytes, ...]
+    dialect: Dialect
+
+    def __iter__(self) -> Iterator[str | bytes]:
+        return iter(self.texts)
 
 
 class Patterns(NamedTuple):
@@ -28,7 +42,7 @@ def _check_limit(what: str, size: int, limit: int) -> None:
         raise InputError(Code.PATTERN_SET_LIMIT, message, "share it among several scanners.")
 
 
-def checked(patterns: Any) -> tuple[str | bytes, ...]:
+def checked(patterns: Any) -> Written:
     if isinstance(patterns, str | bytes | bytearray) or not isinstance(patterns, Iterable):
         message = f"patterns must be a list, not {brief(patterns)}"
         raise ArgumentError(Code.ARGUMENT_TYPE, message, "put it in a list: Scanner([pattern]).")
@@ -39,7 +53,7 @@ def checked(patterns: Any) -> tuple[str | bytes, ...]:
             message = f"pattern {number} must be str or bytes, not {brief(pattern)}"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "pass the pattern's text.")
     _check_limit("characters", sum(map(len, listed)), MAX_TOTAL_LENGTH)
-    return listed
+    return Written(listed, patterns.dialect if isinstance(patterns, Written) else Dialect.STRICT)
 
 
 def _is_sound(text: str | bytes) -> bool:
@@ -59,14 +73,15 @@ def literal_in(pattern: str | bytes) -> tuple[str | bytes | None, bool]:
     return plain_literal(pattern[4:] if has_flag else pattern), has_flag
 
 
-def classify(patterns: Iterable[str | bytes], are_literal: bool, ignore_case: bool) -> Patterns:
+def classify(patterns: Written, are_literal: bool, ignore_case: bool) -> Patterns:
     found, states = Patterns([], {}), 0
+    read = literal_tree if are_literal else partial(parse, dialect=patterns.dialect)
     for number, pattern in enumerate(patterns):
         text, has_flag = (pattern, False) if are_literal else literal_in(pattern)
         if text is not None and _is_sound(pattern):
             found.literals.append(Literal(number, text, ignore_case or has_flag))
         else:
-            tree = (literal_tree if are_literal else parse)(pattern, number, ignore_case)
+            tree = read(pattern, number, ignore_case)
             found.trees[number], states = tree, states + tree.size
             _check_limit(f"states by pattern {number}", states, MAX_TOTAL_SIZE)
     return found

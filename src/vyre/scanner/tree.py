@@ -19,6 +19,14 @@ class Boundary(IntEnum):
     LINE_END = 3
     WORD = 4
     NOT_WORD = 5
+    WORD_START = 6
+    WORD_END = 7
+    AFTER_NO_WORD = 8
+    BEFORE_NO_WORD = 9
+    # The next byte is past ASCII, and is in a word character, in another, or in none.
+    AT_LETTER = 10
+    AT_SIGN = 11
+    AT_STRAY = 12
 
 
 class _Measured:
@@ -43,6 +51,7 @@ class Bytes(_Measured):
 @dataclass(eq=False)
 class Anchor(_Measured):
     kind: Boundary
+    is_unicode: bool = False  # Whether words have letters past ASCII.
 
     def __post_init__(self) -> None:
         self.shortest = self.longest = self.alphabet = 0

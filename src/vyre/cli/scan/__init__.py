@@ -9,7 +9,8 @@ from functools import partial
 
 _USAGE = """%(prog)s [OPTION]... PATTERN [PATH]...
        %(prog)s [OPTION]... [-e PATTERN]... [-f FILE]... [PATH]..."""
-_EPILOG = """Patterns have RE2's syntax. A PATH is a file, a folder, or - for standard input.
+_EPILOG = """Patterns have RE2's syntax, with Unicode's \\w, \\d, \\s and \\b.
+A PATH is a file, a folder, or - for standard input.
 The status is 0 if something matched, 1 if nothing did, and 2 after an error.
 grep's -r, -n, -o, -H, -a and -E are accepted: they ask for what is always done."""
 _FLAGS = {
@@ -27,12 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(parse=partial(_parse, parser))
     add = parser.add_argument
     add("-e", "--regexp", metavar="PATTERN", help="a pattern; repeat it for several")
-    add("-f", "--file", help="a UTF-8 file with a pattern on each line; - is standard input")
+    add("-f", "--file", help="a text file with a pattern on each line; - is standard input")
     for letter, (name, about) in _FLAGS.items():
         add(f"-{letter}", f"--{name}", action="store_true", help=about)
     for letter in _IMPLIED:
         add(f"-{letter}", action="store_true", help=argparse.SUPPRESS)
     add("--json", action="store_true", help="print a JSON object on each line")
+    add("--raw", action="store_true", help="scan the bytes of files with a byte-order mark too")
     when = ["auto", "always", "never"]
     add("--color", choices=when, default="auto", help="auto means on a terminal only")
     add("--device", metavar="NAME", help="where to run; see vyre devices")
@@ -43,7 +45,7 @@ def _parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Na
     """As grep does. argparse refuses `-e -----BEGIN`, and an option between two paths."""
     import getopt
 
-    long = "help", "regexp=", "file=", "json", "color=", "device=", "scheduler="
+    long = "help", "regexp=", "file=", "json", "raw", "color=", "device=", "scheduler="
     words = ["--color=auto" if word == "--color" else word for word in words]
     try:
         pairs, paths = getopt.gnu_getopt(

@@ -25,7 +25,7 @@ def scan(options: argparse.Namespace) -> int:
         if is_alone and options.device is not None:  # Otherwise it names the workers' device.
             stack.enter_context(registry.device(options.device))
         scanner = patterns.compile(options.given, options.fixed_strings, options.ignore_case)
-        files = sources.find(options.paths)
+        files = sources.find(options.paths, options.raw)
         if is_alone:
             events = local.scan(scanner, files, want)
         else:

@@ -56,7 +56,7 @@ def _blocks(source: Source, size: int, margin: int) -> Iterator[Block]:
             if wait is not None and wait <= 0:
                 end = text.rfind(b"\n", 0, filled) + 1
                 yield take(_Lines, end, end)
-            elif select.select([source], [], [], wait)[0]:
+            elif source.is_ready or select.select([source], [], [], wait)[0]:
                 if not (count := source.readinto(memoryview(text)[filled:])):
                     break
                 if deadline is None and text.find(b"\n", filled, filled + count) >= 0:

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vyre.cli.messages import complain
+from vyre.cli.scan import marks
 from vyre.errors import Code, InputError, Location, brief, printable
-from vyre.scanner.patterns import MAX_PATTERNS, MAX_TOTAL_LENGTH
+from vyre.scanner.patterns import MAX_PATTERNS, MAX_TOTAL_LENGTH, Written
 from vyre.scanner.scanner import Scanner
-from vyre.scanner.syntax import parse, plain_literal
 from vyre.scanner.syntax.cursor import PatternError
+from vyre.scanner.syntax.dialects import Dialect
 
 _MAX_FILE_BYTES = 4 * MAX_TOTAL_LENGTH + 2 * MAX_PATTERNS
 _BYTE_ORDER_MARK = "\ufeff"
-_BY_LINE = "(?m)"
 
 
 class _Origin(NamedTuple):
@@ -41,18 +41,20 @@ def _contents(path: str, name: str) -> bytes:
 
 
 def _decoded(data: bytes, name: str) -> str:
+    encoding, data = marks.split(data)
     try:
-        # A NUL is valid UTF-8, but text that has one is nearly always UTF-16.
-        text = data.partition(b"\0")[0].decode()
-        at = data.find(b"\0")
+        text, byte = data.decode(encoding or "utf-8"), None
     except UnicodeDecodeError as error:
-        at = error.start
-    if at >= 0:
+        text, byte = data[: error.start].decode(error.encoding), data[error.start]
+    if "\0" in text:  # It is valid, but nearly always comes of UTF-16 without its mark.
+        text, byte = text.partition("\0")[0], 0
+    if byte is not None:
+        wanted = (encoding or "utf-8").upper()
         raise InputError(
             Code.PATTERNS_NOT_UTF8,
-            f"a pattern file must be UTF-8 text, and this line has the byte 0x{data[at]:02x}",
-            r"save it as UTF-8, not UTF-16 or a code page. Write a NUL in a pattern as \x00.",
-            Location(name, len(data[: at + 1].splitlines())),
+            f"this pattern file must be {wanted} text, and this line has the byte 0x{byte:02x}",
+            r"save it as UTF-8. Write a NUL in a pattern as \x00.",
+            Location(name, len(f"{text}.".encode().splitlines())),
         )
     return text
 
@@ -81,14 +83,6 @@ def _typed(text: str) -> list[str | bytes]:
     return patterns
 
 
-def _by_line(pattern: str | bytes) -> str | bytes:
-    """With ^ and $ at the edges of each line, as in grep."""
-    if isinstance(pattern, bytes):
-        return _BY_LINE.encode() + pattern
-    has_anchor = ("^" in pattern or "$" in pattern) and plain_literal(pattern) is None
-    return _BY_LINE + pattern if has_anchor else pattern
-
-
 def _placed(error: PatternError, pattern: str | bytes, origin: _Origin) -> InputError:
     placed = InputError(error.code, f"the pattern {brief(pattern)}: {error.problem}", error.fix)
     placed.notes = error.notes
@@ -110,13 +104,7 @@ def compile(given: Sequence[tuple[bool, str]], literal: bool, ignore_case: bool)
         message = f"there are no patterns in {', '.join(repr(origin.file) for origin in origins)}"
         raise InputError(Code.NO_PATTERNS, message, "put a pattern on each line.")
     try:
-        return Scanner(patterns if literal else map(_by_line, patterns), literal, ignore_case)
+        return Scanner(Written(tuple(patterns), Dialect.GREP), literal, ignore_case)
     except PatternError as error:
-        found, pattern = error, patterns[error.pattern]
-    try:
-        if not literal:  # Again, so that the error shows it as it was written.
-            parse(pattern, found.pattern, ignore_case)
-    except PatternError as error:
-        found = error
-    origin = origins[bisect_right([origin.first for origin in origins], found.pattern) - 1]
-    raise _placed(found, pattern, origin)
+        origin = origins[bisect_right([origin.first for origin in origins], error.pattern) - 1]
+        raise _placed(error, patterns[error.pattern], origin) from None

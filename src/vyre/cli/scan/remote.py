@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 from itertools import chain, count, groupby
 from typing import NamedTuple
 
-from vyre.cli.scan import local, ranges, tasks
+from vyre.cli.scan import local, marks, ranges, tasks
 from vyre.cli.scan.events import End, Event, Want
 from vyre.cli.scan.ranges import FILE_START, Border, Shift
 from vyre.cli.scan.sources import Source
@@ -42,7 +42,16 @@ def _shared(source: Source) -> File | None:
         size = os.stat(path).st_size
     except OSError:
         return None
-    return File(path, size) if size else None
+    return File(path, size, source.is_raw) if size else None
+
+
+def _can_be_cut(file: File) -> bool:
+    """After a byte-order mark, places in the file are not those in its text."""
+    try:
+        with open(file.path, "rb") as opened:
+            return file.is_raw or marks.split(opened.read(marks.LONGEST))[0] is None
+    except OSError:
+        return False
 
 
 def _batch(pieces: list[_Piece], want: Want) -> Job[list[_Piece]]:
@@ -59,7 +68,7 @@ def _jobs(sources: Iterable[Source], want: Want) -> Iterator[Job[list[_Piece]]]:
         if pieces and (filled + size > SIZES.batch or len(pieces) == SIZES.files):
             yield _batch(pieces, want)
             pieces, filled = [], 0
-        if file and size > max(SIZES.range, SIZES.batch):
+        if file and size > max(SIZES.range, SIZES.batch) and _can_be_cut(file):
             for start in range(0, size, SIZES.range):
                 stop = start + SIZES.range if start + SIZES.range < size else None
                 piece = _Piece(source, file, start)
@@ -124,7 +133,8 @@ def _stitch(
                 continue
             if own is None:
                 first, true = anchor
-                reader = Source(source.name, source.path, start=max(first - SIZES.lead, 0))
+                early = max(first - SIZES.lead, 0)
+                reader = Source(source.name, source.path, start=early, is_raw=True)
                 own = ranges.scan(scanner, reader, count(first, SIZES.range), want)
                 stack.enter_context(closing(own))
                 for skipped in range(first, start + 1, SIZES.range):

@@ -7,9 +7,11 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
+from vyre.cli.scan import marks
 from vyre.errors import Code, InputError
 from vyre.scanner.files import unreadable
 
@@ -26,7 +28,15 @@ class Source:
     error: InputError | None = None  # Why it is not to be read at all.
     start: int = 0
     is_wanted: bool = True  # Once this is false, the file seems to end.
+    is_raw: bool = False  # Whether a byte-order mark is just more bytes.
     _descriptor: int | None = field(default=None, init=False)
+    _has_begun: bool = field(default=False, init=False)
+    _recoder: marks.Recoder | None = field(default=None, init=False)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a read would return at once, even though the file has nothing new."""
+        return self._recoder is not None and self._recoder.is_ready
 
     def fileno(self) -> int:
         if self._descriptor is None and self.path is None:
@@ -44,13 +54,23 @@ class Source:
         count = 0
         try:
             if self.is_wanted and not self.error:
-                count = os.readv(self.fileno(), [target])
+                count = self._read(target)
         finally:
             if not count:
                 self.close()
         return count
 
+    def _read(self, target: memoryview) -> int:
+        if self._recoder is None:
+            count = os.readv(descriptor := self.fileno(), [target])
+            is_head, self._has_begun = not (self._has_begun or self.start or self.is_raw), True
+            if not (is_head and count and marks.may_begin(target[:count])):
+                return count
+            self._recoder = marks.Recoder(bytes(target[:count]), partial(os.read, descriptor))
+        return self._recoder.readinto(target)
+
     def close(self) -> None:
+        self._recoder, self._has_begun = None, False
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
@@ -112,8 +132,10 @@ def _named(path: str, output: os.stat_result | None) -> Iterable[Source]:
     return [Source(name, encoded, is_live=not stat.S_ISREG(status.st_mode))]
 
 
-def find(paths: Iterable[str | None]) -> Iterator[Source]:
+def find(paths: Iterable[str | None], is_raw: bool = False) -> Iterator[Source]:
     """In the order of the output. None stands for the current folder."""
     output = _output_file()
     for path in paths:
-        yield from _walk(b".", len("./"), output) if path is None else _named(path, output)
+        for source in _walk(b".", len("./"), output) if path is None else _named(path, output):
+            source.is_raw = is_raw
+            yield source

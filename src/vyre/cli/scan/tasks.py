@@ -27,7 +27,7 @@ class Sizes(NamedTuple):
     files: int = 1000  # In a batch.
     # With its lead and a little more, a range fills whole blocks.
     range: int = (64 << 20) - 2 * _LEAD
-    lead: int = _LEAD  # How early a range's scan starts.
+    lead: int = _LEAD  # How early a range's scan starts: at least a whole character.
     overrun: int = 32 << 20  # How far past its end a worker follows an undecided match.
     result: int = 128 << 20
 
@@ -35,6 +35,7 @@ class Sizes(NamedTuple):
 class File(NamedTuple):
     path: bytes  # Absolute.
     size: int
+    is_raw: bool
 
 
 class Result(NamedTuple):
@@ -65,7 +66,11 @@ def _held(event: Event) -> tuple[Event, int]:
 
 def scan_files(scanner: Scanner, files: Sequence[File], want: Want, sizes: Sizes) -> list[Result]:
     results = [Result(mismatch=mismatch(file)) for file in files]
-    numbers = {Source("", f.path): k for k, f in enumerate(files) if not results[k].mismatch}
+    numbers = {
+        Source("", file.path, is_raw=file.is_raw): k
+        for k, file in enumerate(files)
+        if not results[k].mismatch
+    }
     kept: list[Event] = []
     room = sizes.result
     with closing(local.scan(scanner, numbers, want)) as events:
@@ -85,7 +90,7 @@ def scan_range(
     """The last range has no `stop`, and goes to the end of the file, wherever that now is."""
     if problem := mismatch(file):
         return [Result(mismatch=problem)]
-    source = Source("", file.path, start=max(start - sizes.lead, 0))
+    source = Source("", file.path, start=max(start - sizes.lead, 0), is_raw=True)
     length = (stop or file.size) - start
     kept: list[Event] = [Tally(0, length)]
     entry, room, unread = None, sizes.result, sizes.lead + length + sizes.overrun

@@ -14,6 +14,7 @@ plain bytes.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from struct import Struct
 from typing import NamedTuple
 
@@ -30,23 +31,44 @@ from vyre.scanner.tree import (
 )
 
 TEST, NEXT, OTHER = range(3)
-# What lies on one side of a position.
-PLAIN, WORD, NEWLINE, EDGE = range(4)
-ALWAYS, ACCEPT = ~0xFFFF, ~0
+# What lies on one side of a position. A LETTER is a byte of a word character past ASCII, and a
+# STRAY is part of no character. No anchor looks back for one, so a mask has 5 times 6 bits.
+PLAIN, WORD, NEWLINE, EDGE, LETTER, STRAY = range(6)
+KINDS = STRAY + 1
+ALWAYS, ACCEPT = ~((1 << STRAY * KINDS) - 1), ~0
 
 
 def _where(holds: Callable[[int, int], bool]) -> int:
-    return ~sum(holds(*divmod(bit, 4)) << bit for bit in range(16))
+    return ~sum(holds(*divmod(bit, KINDS)) << bit for bit in range(STRAY * KINDS))
 
 
-ANCHOR_TESTS = {
-    Boundary.TEXT_START: _where(lambda before, after: before == EDGE),
-    Boundary.TEXT_END: _where(lambda before, after: after == EDGE),
-    Boundary.LINE_START: _where(lambda before, after: before in (EDGE, NEWLINE)),
-    Boundary.LINE_END: _where(lambda before, after: after in (EDGE, NEWLINE)),
-    Boundary.WORD: _where(lambda before, after: (before == WORD) != (after == WORD)),
-    Boundary.NOT_WORD: _where(lambda before, after: (before == WORD) == (after == WORD)),
+_ON_KINDS: dict[Boundary, Callable[[int, int], bool]] = {
+    Boundary.TEXT_START: lambda before, after: before == EDGE,
+    Boundary.TEXT_END: lambda before, after: after == EDGE,
+    Boundary.LINE_START: lambda before, after: before in (EDGE, NEWLINE),
+    Boundary.LINE_END: lambda before, after: after in (EDGE, NEWLINE),
+    Boundary.AT_LETTER: lambda before, after: after == LETTER,
+    Boundary.AT_SIGN: lambda before, after: after == PLAIN,
+    Boundary.AT_STRAY: lambda before, after: after == STRAY,
 }
+# These are told whether a word lies on each side.
+ON_WORDS: dict[Boundary, Callable[[bool, bool], bool]] = {
+    Boundary.WORD: lambda before, after: before != after,
+    Boundary.NOT_WORD: lambda before, after: before == after,
+    Boundary.WORD_START: lambda before, after: after and not before,
+    Boundary.WORD_END: lambda before, after: before and not after,
+    Boundary.AFTER_NO_WORD: lambda before, after: not before,
+    Boundary.BEFORE_NO_WORD: lambda before, after: not after,
+}
+
+
+@cache
+def anchor_test(kind: Boundary, is_unicode: bool = False) -> int:
+    if kind in _ON_KINDS:
+        return _where(_ON_KINDS[kind])
+    words = (WORD, LETTER) if is_unicode else (WORD,)
+    return _where(lambda before, after: ON_WORDS[kind](before in words, after in words))
+
 
 _STATE = Struct("3i")
 _state = _STATE.pack
@@ -103,8 +125,8 @@ class Writer:
         match node:
             case Bytes(members):
                 return _state(self.set_number(members), 1, 0)
-            case Anchor(kind):
-                return _state(ANCHOR_TESTS[kind], 1, 0)
+            case Anchor(kind, is_unicode):
+                return _state(anchor_test(kind, is_unicode), 1, 0)
             case Sequence():
                 return b"".join(parts)
             case Repeat():

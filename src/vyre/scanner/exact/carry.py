@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.scanner.exact.pike import END
 from vyre.scanner.exact.shares import Columns
+from vyre.scanner.exact.symbols import END
 
 _NEVER = 2**63 - 1
 

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 from vyre.frontend.annotations import i32, u32
 from vyre.frontend.intrinsics import unpack
 from vyre.frontend.source import func
+from vyre.scanner.exact.automaton import PLAIN
 from vyre.scanner.exact.cache import MOVE
 from vyre.scanner.exact.memory import Memory, start_of
-from vyre.scanner.exact.tables import UNBOUNDED
+from vyre.scanner.exact.symbols import Piece, column_shift, decode
+from vyre.scanner.exact.tables import DECODES, UNBOUNDED, Tables
 
 GLIDE = 256  # The most bytes that one call of `glide` takes; a power of two.
 _SHORT_RUN = 16
@@ -25,19 +27,36 @@ class Scratch(NamedTuple):
 
 @func
 def glide(
-    text: Any, memory: Memory, scratch: Scratch, half: int, cursor: tuple[int, int, int], stop: int
-) -> tuple[int, int, int]:
+    tables: Tables,
+    pattern: int,
+    piece: Piece,
+    memory: Memory,
+    scratch: Scratch,
+    half: int,
+    cursor: tuple[int, int, int],
+    stop: int,
+) -> tuple[int, int, int, int]:
     """Move a cursor of (state, oldest group, position) along plain steps, as far as `stop`.
+    If a byte past ASCII stops it, the fourth result is that byte's kind.
 
     The ring is brought up to date afterwards. A store to it in the loop would have an address that
     depends on the state, and processors that do not let loads pass such stores take twice as long.
     """
     state, oldest, begin = cursor
-    position = begin
+    text, position = piece.text, begin
+    kind, shift, decoded = PLAIN, 0, 0  # They hold up to the end of the latest character.
     while position < stop:
-        entry = memory.words[state + (half + i32(scratch.classes[text[position]]))]
+        column = half + i32(scratch.classes[text[position]])
+        entry = memory.words[state + column]
         if entry <= 0:
-            break
+            if text[position] < 0x80 or not tables.patterns[pattern, DECODES]:
+                break
+            if position >= decoded:
+                kind, decoded = decode(tables, pattern, piece, position)
+                shift = column_shift(tables, pattern, kind)
+            entry = memory.words[state + column + shift]
+            if entry <= 0:
+                break
         state, move = entry, memory.words[entry + MOVE]
         oldest += move >> 16
         scratch.seeds[position & GLIDE - 1] = oldest + (move & 0xFFFF)
@@ -50,7 +69,7 @@ def glide(
         if scratch.seeds[back & GLIDE - 1] < group:
             group = scratch.seeds[back & GLIDE - 1]
             memory.words[start_of(memory, group)] = back
-    return state, oldest, position
+    return state, oldest, position, kind
 
 
 @func

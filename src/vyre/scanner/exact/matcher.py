@@ -9,8 +9,8 @@ import numpy as np
 from vyre.runtime.device import Device
 from vyre.scanner.exact import shares, tables
 from vyre.scanner.exact.carry import Carry, no_rows
-from vyre.scanner.exact.pike import END
 from vyre.scanner.exact.shares import Block, Columns
+from vyre.scanner.exact.symbols import END, LOOKS_BEHIND, remembered
 from vyre.scanner.exact.workspace import Schedule, Workspace, choose
 from vyre.scanner.filter.work import Resident
 from vyre.scanner.tree import Node
@@ -40,6 +40,7 @@ class Matcher:
         Piece k of the block is `text[bounds[k]:bounds[k + 1]]`. `windows` are (pattern, low, high),
         in any order, and cover every position at which a pattern matches. With a `carry`, the first
         piece continues the previous block's last, and offsets into earlier blocks count backwards.
+        If the last piece `goes_on`, the rest of `text` is its next bytes.
         """
         bounds = np.ascontiguousarray(bounds, np.int32)
         begin, end = int(bounds[0]), int(bounds[-1])
@@ -55,10 +56,9 @@ class Matcher:
         found = carry.advance(found, alive, begin, end)
         if not goes_on:
             return found, None
-        if end > bounds[-2]:
-            carry.byte_before = int(text[end - 1])
-        elif len(bounds) > 2:
-            carry.byte_before = END
+        latest = text[max(end - LOOKS_BEHIND, int(bounds[-2])) : end]
+        earlier = END if len(bounds) > 2 else carry.byte_before
+        carry.byte_before = remembered(earlier, np.asarray(latest).tobytes())
         return found, carry
 
     def _workspace(self, device: Device) -> Workspace:

@@ -6,13 +6,15 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from vyre.frontend.source import func
+from vyre.scanner.exact.automaton import KINDS
+from vyre.scanner.exact.tables import MOST_CLASSES
 
 # A worker's first words: how much of its cache is used; the stamp of the latest step; and the
 # current pattern's state with no threads, after each kind of byte.
 USED, STAMP, IDLE = range(3)
-_FIRST_WORDS = IDLE + 4
+_FIRST_WORDS = IDLE + KINDS
 # What a state takes besides its threads and groups: a header, and two columns for each class.
-_LARGEST_OVERHEAD = 16 + 2 * 257
+_LARGEST_OVERHEAD = 16 + 2 * (MOST_CLASSES + 1)
 
 
 def layout(states: int, cache: int) -> list[int]:

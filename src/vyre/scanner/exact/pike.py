@@ -17,41 +17,21 @@ whatever text would take it to a match takes the other there first. So `a{10000}
 
 from __future__ import annotations
 
-from typing import Any
-
 from vyre.frontend.source import func
-from vyre.scanner.exact.automaton import ACCEPT, EDGE, NEWLINE, NEXT, OTHER, PLAIN, TEST, WORD
+from vyre.scanner.exact.automaton import ACCEPT, KINDS, NEXT, OTHER, TEST
 from vyre.scanner.exact.memory import STAMP, Memory, clear
-from vyre.scanner.exact.tables import COPIES, COPIES_END, ENTRY, LOOKS_BACK, PERIOD, Tables
+from vyre.scanner.exact.symbols import holds, looking_back
+from vyre.scanner.exact.tables import COPIES, COPIES_END, ENTRY, PERIOD, Tables
 
 PATTERN, BEFORE, MATCHED, THREADS = range(4)
 NO_MATCH = -1
 SEEDED = 1 << 30  # The origin of a new group.
-END = 256  # Stands for a byte at the end of a text.
 _LAST_STAMP = 1 << 30
 
 
 @func
-def kind_of(byte: int) -> int:
-    is_word = 97 <= byte | 32 <= 122 or 48 <= byte <= 57 or byte == 95
-    return WORD if is_word else NEWLINE if byte == 10 else EDGE if byte == END else PLAIN
-
-
-@func
-def kind_before(tables: Tables, pattern: int, byte: int) -> int:
-    """Kinds that the pattern cannot tell apart count as one, which makes for fewer states."""
-    kind = kind_of(byte)
-    return kind if tables.patterns[pattern, LOOKS_BACK] >> kind & 1 else PLAIN
-
-
-@func
-def holds(sets: Any, number: int, byte: int) -> bool:
-    return byte != END and bool(sets[number, byte >> 5] >> (byte & 31) & 1)
-
-
-@func
 def step(
-    tables: Tables, memory: Memory, key: int, key_end: int, byte: int, is_seeding: bool
+    tables: Tables, memory: Memory, key: int, key_end: int, byte: int, kind: int, is_seeding: bool
 ) -> int:
     """Draft the key that follows another at `byte`, and return where the draft ends."""
     words, draft = memory.words, memory.draft
@@ -62,7 +42,7 @@ def step(
     words[memory.first + STAMP] = stamp + 1
 
     pattern = words[key + PATTERN]
-    neighbours = 4 * words[key + BEFORE] + kind_of(byte)
+    neighbours = KINDS * words[key + BEFORE] + kind
     entry = tables.patterns[pattern, ENTRY]
     copies, copies_end = tables.patterns[pattern, COPIES], tables.patterns[pattern, COPIES_END]
     period, leader = tables.patterns[pattern, PERIOD], -1
@@ -107,6 +87,6 @@ def step(
                 following = words[top]
             state = following
     words[draft + PATTERN] = pattern
-    words[draft + BEFORE] = kind_before(tables, pattern, byte)
+    words[draft + BEFORE] = looking_back(tables, pattern, kind)
     words[draft + MATCHED] = matched
     return end

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from vyre.frontend.source import func
 from vyre.scanner.blocks import piece_at
-from vyre.scanner.exact.pike import holds
+from vyre.scanner.exact.symbols import holds
 from vyre.scanner.exact.tables import ALPHABET, LONGEST, UNBOUNDED, Tables
 
 Columns: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
@@ -36,7 +36,7 @@ class Block(NamedTuple):
     windows: Any  # (2, windows), in order of pattern and position, with no overlaps.
     shares: Any
     carried: Any  # (2, threads): the start and the state of each thread from the last block.
-    byte_before: int  # Of the first piece.
+    byte_before: int  # Of the first piece, as `symbols.remembered` gives it.
     goes_on: bool  # Whether the last piece continues in another block.
 
 

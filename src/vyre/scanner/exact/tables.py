@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from vyre.scanner.exact.automaton import (
     ALWAYS,
-    ANCHOR_TESTS,
     EDGE,
+    LETTER,
     NEWLINE,
     NEXT,
+    ON_WORDS,
     OTHER,
     TEST,
     WORD,
     Writer,
+    anchor_test,
 )
+from vyre.scanner.syntax import unicode
 from vyre.scanner.tree import WORD_BYTES, Boundary, Node, Repeat, Sequence, span
 
 UNBOUNDED = 2**31 - 1
@@ -27,20 +30,31 @@ UNBOUNDED = 2**31 - 1
 # that a match can hold; the length of its longest match; a bit for each kind of byte that its
 # anchors tell from a plain one, when it lies before them; and the three numbers of `_last_count`.
 ENTRY, CLASS_MAP, CLASS_COUNT, ALPHABET, LONGEST, LOOKS_BACK, COPIES, COPIES_END, PERIOD = range(9)
+# Then what it needs to know of the character that holds a byte past ASCII. If anything, such bytes
+# have the last WIDE classes to themselves. Their columns in the cache stay empty, so that ASCII
+# pays nothing, and three more rounds of columns serve them: for a sign, a letter and a stray byte.
+DECODES, WIDE = range(9, 11)
+NOTHING, FORM, WORDS = range(3)
+WORD_ROWS = 0x1100  # The last sets have a bit for each code point, if a pattern needs the WORDS.
+MOST_CLASSES = 256 + 3 * 128
 
 _BITS = bytes.maketrans(b"01", b"\0\1")
-# For each anchor: the bytes that it treats apart, and the kinds that it looks back for.
+_NEWLINE, _PAST_ASCII = span(10, 10), span(0x80, 0xFF)
+# For each anchor: the bytes that it treats apart, the kinds that it looks back for, and DECODES.
 _NEEDS = {
-    ANCHOR_TESTS[Boundary.TEXT_START]: (0, 1 << EDGE),
-    ANCHOR_TESTS[Boundary.LINE_START]: (span(10, 10), 1 << EDGE | 1 << NEWLINE),
-    ANCHOR_TESTS[Boundary.LINE_END]: (span(10, 10), 0),
-    ANCHOR_TESTS[Boundary.WORD]: (WORD_BYTES, 1 << WORD),
-    ANCHOR_TESTS[Boundary.NOT_WORD]: (WORD_BYTES, 1 << WORD),
+    anchor_test(Boundary.TEXT_START): (0, 1 << EDGE, NOTHING),
+    anchor_test(Boundary.LINE_START): (_NEWLINE, 1 << EDGE | 1 << NEWLINE, NOTHING),
+    anchor_test(Boundary.LINE_END): (_NEWLINE, 0, NOTHING),
+    anchor_test(Boundary.AT_LETTER): (0, 0, WORDS),
+    anchor_test(Boundary.AT_SIGN): (0, 0, WORDS),
+    anchor_test(Boundary.AT_STRAY): (0, 0, FORM),
+    **{anchor_test(kind): (WORD_BYTES, 1 << WORD, NOTHING) for kind in ON_WORDS},
+    **{anchor_test(kind, True): (WORD_BYTES, 1 << WORD | 1 << LETTER, WORDS) for kind in ON_WORDS},
 }
 
 
 class Tables(NamedTuple):
-    patterns: Any  # i32 (patterns, 9)
+    patterns: Any  # i32 (patterns, 11)
     states: Any  # i32 (states, 3), as automaton.py describes
     sets: Any  # u32 (sets, 8), with a bit for each byte
     classes: Any  # u8 (maps, 256): a pattern cannot tell bytes with the same number apart
@@ -55,24 +69,36 @@ def build(trees: list[Node]) -> Tables:
     rows, entry = [], 0
     for tree, code, alphabet in zip(trees, codes, alphabets, strict=True):
         tests = memoryview(code).cast("i")[TEST::3]
-        distinguished, looks_back = set(), 0
+        distinguished, looks_back, decodes = set(), 0, NOTHING
         for test in set(tests):
-            members, kinds = (sets[test], 0) if test >= 0 else _NEEDS.get(test, (0, 0))
+            members, kinds, needs = (sets[test], 0, 0) if test >= 0 else _NEEDS.get(test, (0, 0, 0))
             distinguished.add(members)
-            looks_back |= kinds
-        classes, count = _classes(frozenset(distinguished))
+            looks_back, decodes = looks_back | kinds, max(decodes, needs)
+        classes, count = _classes(frozenset(distinguished | {_PAST_ASCII if decodes else 0}))
+        wide = len(set(classes[0x80:])) if decodes else 0
         longest = UNBOUNDED if tree.longest is None else tree.longest
-        row = entry, maps.setdefault(classes, len(maps)), count, alphabet, longest, looks_back
-        rows.append(row + _last_count(writer, tree, len(tests)))
+        row = entry, maps.setdefault(classes, len(maps)), count + 3 * wide, alphabet, longest
+        rows.append((*row, looks_back, *_last_count(writer, tree, len(tests)), decodes, wide))
         entry += len(tests)
     states = _joined(codes, np.int32, 3)
     _shorten_jumps(states)
+    bits = [members.to_bytes(32, "little") for members in sets]
+    if any(row[DECODES] == WORDS for row in rows):
+        bits.append(_word_bits())
     return Tables(
-        np.array(rows, np.int32).reshape(-1, PERIOD + 1),
+        np.array(rows, np.int32).reshape(-1, WIDE + 1),
         states,
-        _joined((members.to_bytes(32, "little") for members in sets), np.uint32, 8),
+        _joined(bits, np.uint32, 8),
         _joined(maps, np.uint8, 256),
     )
+
+
+@cache
+def _word_bits() -> bytes:
+    is_word = np.zeros(WORD_ROWS << 8, bool)
+    for low, high in unicode.word():
+        is_word[low : high + 1] = True
+    return np.packbits(is_word, bitorder="little").tobytes()
 
 
 def _last_count(writer: Writer, tree: Node, states: int) -> tuple[int, int, int]:

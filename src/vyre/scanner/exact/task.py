@@ -24,17 +24,7 @@ from vyre.scanner.exact.cache import (
 )
 from vyre.scanner.exact.cruising import GLIDE, Scratch, forget_runs, glide, skip
 from vyre.scanner.exact.memory import IDLE, Memory, start_of
-from vyre.scanner.exact.pike import (
-    BEFORE,
-    END,
-    MATCHED,
-    NO_MATCH,
-    PATTERN,
-    SEEDED,
-    THREADS,
-    kind_before,
-    step,
-)
+from vyre.scanner.exact.pike import BEFORE, MATCHED, NO_MATCH, PATTERN, SEEDED, THREADS, step
 from vyre.scanner.exact.shares import (
     CARRIED,
     CARRIED_END,
@@ -45,6 +35,7 @@ from vyre.scanner.exact.shares import (
     WINDOWS_END,
     Block,
 )
+from vyre.scanner.exact.symbols import END, Piece, column_shift, kind_before, kind_of
 from vyre.scanner.exact.tables import CLASS_COUNT, UNBOUNDED, Tables
 
 NO_ROOM = -2  # In place of a number of matches.
@@ -94,11 +85,12 @@ def _enter(
 
 
 @func
-def _learn(worker: Worker, width: int, state: int, column: int, byte: int) -> int:
-    """Take a step that the cache lacks, and return the state after it."""
+def _learn(worker: Worker, width: int, state: int, column: int, byte: int, kind: int) -> int:
+    """Take a step that the cache lacks, and return the state after it. `kind` is `glide`'s."""
     tables, memory, scratch = worker
     words, is_seeding = memory.words, column >= width
-    draft_end = step(tables, memory, words[state + KEY], state + KEY_END, byte, is_seeding)
+    kind = kind if byte >> 7 == 1 else kind_of(byte)
+    draft_end = step(tables, memory, words[state + KEY], state + KEY_END, byte, kind, is_seeding)
     following, can_link = _settle(worker, draft_end, width)
     if can_link:
         glides = is_plain(memory, following) and (is_seeding or has_threads(memory, following))
@@ -144,6 +136,13 @@ def _save(memory: Memory, state: int, oldest: int, output: Output) -> int:
 
 
 @func
+def _piece(block: Block, number: int) -> Piece:
+    goes_on = block.goes_on and number == len(block.bounds) - 2
+    end = len(block.text) if goes_on else block.bounds[number + 1]
+    return Piece(block.text, block.bounds[number], end, block.byte_before if number == 0 else END)
+
+
+@func
 def run(
     worker: Worker, block: Block, share: int, position: int, end: int, output: Output
 ) -> tuple[int, int]:
@@ -175,10 +174,7 @@ def run(
                 position = max(position, low)
                 if position >= bounds[piece + 1]:
                     piece = piece_at(bounds, position)
-            byte = block.byte_before if piece == 0 else END
-            if position > bounds[piece]:
-                byte = int(text[position - 1])
-            before = kind_before(tables, pattern, byte)
+            before = kind_before(tables, pattern, _piece(block, piece), position)
             state = words[memory.first + IDLE + before]
             if state == 0 or is_resuming:
                 state, oldest = _enter(worker, pattern, before, block.carried, threads, width), 0
@@ -190,16 +186,21 @@ def run(
         half, stop = width if is_seeding else 0, min(high if is_seeding else low, bounds[piece + 1])
         if is_at_end and block.goes_on and piece == len(bounds) - 2:
             break
+        here = _piece(block, piece)
         while state != 0 and (position < stop or is_at_end):
             near, cursor = min(stop, position + GLIDE), (state, oldest, position)
-            state, oldest, position = glide(text, memory, scratch, half, cursor, near)
+            state, oldest, position, kind = glide(
+                tables, pattern, here, memory, scratch, half, cursor, near
+            )
             if position == near and not is_at_end:
                 continue
 
             byte = END if is_at_end else int(text[position])
             column = half + (width - 1 if is_at_end else int(scratch.classes[byte]))
+            if byte >> 7 == 1:
+                column += column_shift(tables, pattern, kind)
             known = abs(words[state + column])
-            state = known if known else _learn(worker, width, state, column, byte)
+            state = known if known else _learn(worker, width, state, column, byte, kind)
             is_over = is_at_end or not (is_seeding or has_threads(memory, state))
             if not is_over and is_steady(memory, state):
                 position = skip(text, memory, scratch, half, state, position + 1, stop) - 1

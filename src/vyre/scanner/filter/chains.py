@@ -6,8 +6,8 @@ rarest part and to test the text around that.
 
 from __future__ import annotations
 
-from functools import lru_cache
-from itertools import chain
+from functools import cache, lru_cache
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from vyre.scanner.tree import (
@@ -22,7 +22,7 @@ from vyre.scanner.tree import (
     span,
 )
 
-ANY = span(0, 255)
+ANY, _PAST_ASCII = span(0, 255), span(0x80, 0xFF)
 _MAX_ITEMS = 128  # What lies past these is taken to be anything.
 _MAX_COPIES = 4
 _MAX_BLENDED = 8
@@ -79,6 +79,35 @@ def alternatives(item: Node) -> list[Node]:
     return []
 
 
+def by_width(items: list[Node]) -> tuple[list[Node], list[Node]] | None:
+    """Share out the matches, if the first items have choices between ASCII and other bytes.
+
+    One row of items keeps to ASCII there. The other matches a start of each match that does not.
+    """
+    firsts = 0
+
+    @cache
+    def narrow(node: Node) -> Node:
+        nonlocal firsts
+        match node:
+            case Choice((Bytes(members) as first, *others)) if not members & _PAST_ASCII and all(
+                other.shortest and not other.alphabet & ~_PAST_ASCII for other in others
+            ):
+                for other in others:
+                    firsts |= next(s.members for s in chain_of(items_of(other)).steps if s.low)
+                return first
+            case Choice(parts) | Sequence(parts):
+                return type(node)(tuple(map(narrow, parts)))
+            case Repeat(item, low, high, greedy):
+                return Repeat(narrow(item), low, high, greedy)
+        return node
+
+    head = Sequence(tuple(takewhile(lambda item: item.longest is not None, items)))
+    in_ascii = items_of(narrow(head), *items[len(head.items) :])
+    front = Repeat(Bytes(head.alphabet), 0, head.longest, True)
+    return (in_ascii, [front, Bytes(firsts)]) if firsts else None
+
+
 @lru_cache(maxsize=4096)
 def _steps(item: Node) -> tuple[Step, ...]:
     if item.longest == 0:
@@ -124,7 +153,7 @@ def _adjacent(node: Node, inner: int, side: int) -> int:
             return 1 << ord("\n")
         case Anchor(Boundary.WORD) if not inner & ~WORD_BYTES:
             return ANY & ~WORD_BYTES
-        case Anchor(Boundary.WORD) if not inner & WORD_BYTES:
+        case Anchor(Boundary.WORD, False) if not inner & WORD_BYTES:
             return WORD_BYTES
     return ANY
 

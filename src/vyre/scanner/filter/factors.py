@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from vyre.scanner.filter import rarity
 from vyre.scanner.filter.atoms import CASE_BIT, Atom, Probe
-from vyre.scanner.filter.chains import Chain, Step, alternatives, chain_of, items_of
+from vyre.scanner.filter.chains import Chain, Step, alternatives, by_width, chain_of, items_of
 from vyre.scanner.filter.guards import Guard, guard_of
 from vyre.scanner.filter.planes import MAX_OFFSET, choose_probes
 from vyre.scanner.tree import Bytes, Node, span
@@ -35,6 +35,7 @@ _PRINTED = span(32, 126) | _BREAKS
 _MATCHER_COST = 3.0
 _ENTRY_COST = 1e-3
 _GOOD_ENOUGH = 0.015
+_SPLITTING_COST = 0.5
 
 
 class Factor(NamedTuple):
@@ -208,11 +209,24 @@ def _atoms(pattern: int, option: _Option, probed: _Option) -> list[Atom]:
     return [Atom(pattern, value, care, ahead, behind, (), wide) for value, care in halves]
 
 
+def _options(whole: list[Node], common: set[bytes]) -> list[_Option]:
+    def search(items: list[Node]) -> list[_Option]:
+        return _search(items, _best_option(items, common), common, _MAX_CHAINS, 0)
+
+    options = search(whole)
+    # A class whose characters differ in length breaks a run. The matches in ASCII then get atoms
+    # of their own, and any byte that begins a longer character calls the matcher for the rest.
+    if _cost(options) > 4 * _SPLITTING_COST and (halves := by_width(whole)):
+        narrow, wide = map(search, halves)
+        if 4 * (_cost(narrow) + _SPLITTING_COST) < _cost(options):
+            return narrow + wide
+    return options
+
+
 def _factor(tree: Node, pattern: int, common: set[bytes]) -> Factor:
-    items = items_of(tree)
     atoms: list[Atom] = []
     fronts: list[list[Step]] = []
-    for option in _search(items, _best_option(items, common), common, _MAX_CHAINS, 0):
+    for option in _options(items_of(tree), common):
         probed = _as_probes(option.run, option.start) if option.length else option
         atoms += _atoms(pattern, option, probed)
         fronts += [[*o.run.chain.lead, *o.run.before(o.start)] for o in (option, probed)]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from vyre.errors import Code, InputError, brief, printable
+from vyre.scanner.syntax.dialects import Dialect
 
 _SHOWN = 30  # The characters on each side of a mistake that its message shows.
 
 
 class Cursor:
-    def __init__(self, pattern: str | bytes, number: int) -> None:
+    def __init__(self, pattern: str | bytes, number: int, dialect: Dialect) -> None:
         self.pattern = pattern
         self.number = number
-        self.utf8 = isinstance(pattern, str)
+        self.dialect = dialect
         self.text = pattern if isinstance(pattern, str) else pattern.decode("latin-1")
         self.at = 0
         self.last_posix_end = self.text.rfind(":]")
@@ -66,8 +67,15 @@ class Cursor:
         ]
         return error
 
+    def refuse_ambiguous(self, start: int, other: str, fix: str) -> None:
+        """For syntax that RE2 reads as plain text, and whose `other` meaning the user may want."""
+        if self.dialect is not Dialect.RE2:
+            problem = f"{self.since(start)} is plain text to RE2, but {other}"
+            raise self.error(Code.AMBIGUOUS_PATTERN, start, problem, fix)
+
     def _shown(self, text: str) -> str:
-        return printable(text if self.utf8 else text.encode("ascii", "backslashreplace").decode())
+        is_str = isinstance(self.pattern, str)
+        return printable(text if is_str else text.encode("ascii", "backslashreplace").decode())
 
 
 class PatternError(InputError):

@@ -2,7 +2,8 @@
 
 Python's own tables change with its version and have no scripts. `elementpath` keeps the categories
 of each version, and `fonttools` has the scripts. Both are pure Python, so they install anywhere
-without a compiler. Patterns in ASCII never load them.
+without a compiler. They take long to load, so patterns in ASCII never do, and the sets for `\\w`
+and `\\d` are kept in the disk cache.
 """
 
 from __future__ import annotations
@@ -14,7 +15,16 @@ from itertools import pairwise, permutations
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.scanner.syntax.characters import LAST, Characters, complement, union, within
+from vyre.runtime.cache import fetch
+from vyre.scanner.syntax.characters import (
+    ANY,
+    LAST,
+    Characters,
+    complement,
+    difference,
+    union,
+    within,
+)
 
 VERSION = "15.1.0"
 # Every general category but Cn, the unassigned.
@@ -23,6 +33,15 @@ _CATEGORIES = """
 """.split()
 _CASED_END = 0x20000  # Only the first two planes have cased letters.
 _BEYOND_ASCII = {"k": 0x212A, "s": 0x17F}  # The Kelvin sign and the long s.
+# The two joiners, and the letters in circles and squares, which count as alphabetic.
+_ALSO_IN_WORDS = (
+    (0x200C, 0x200D),
+    (0x24B6, 0x24E9),
+    (0x1F130, 0x1F149),
+    (0x1F150, 0x1F169),
+    (0x1F170, 0x1F189),
+)
+_OTHER_SPACES = 0x20, 0x85, 0xA0, 0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000
 
 
 @cache
@@ -66,6 +85,31 @@ def _scripts() -> dict[str, Characters]:
     return {name: runs for name, runs in known.items() if runs}
 
 
+def _kept(*categories: str) -> Characters:
+    def build() -> bytes:
+        runs = union(run for name in categories for run in _categories()[name])
+        return np.array(runs, "<i4").tobytes()
+
+    ends = np.frombuffer(fetch(f"unicode {VERSION} {categories}", build), "<i4").tolist()
+    return tuple(zip(ends[::2], ends[1::2], strict=True))
+
+
+@cache
+def word() -> Characters:
+    """As Unicode's Technical Standard 18 defines them, and ripgrep has them."""
+    return union([*_kept("L", "M", "Nd", "Nl", "Pc"), *_ALSO_IN_WORDS])
+
+
+@cache
+def digit() -> Characters:
+    return _kept("Nd")
+
+
+@cache
+def space() -> Characters:
+    return union([(9, 13), (0x2000, 0x200A), *((code, code) for code in _OTHER_SPACES)])
+
+
 def names() -> list[str]:
     return ["Any", *_categories(), *_scripts()]
 
@@ -73,7 +117,7 @@ def names() -> list[str]:
 def named(name: str) -> Characters | None:
     """The category or script of that name, if there is one."""
     if name == "Any":
-        return ((0, LAST),)
+        return ANY
     return _categories().get(name) or _scripts().get(name)
 
 
@@ -86,6 +130,14 @@ def _cases() -> tuple[list[int], NDArray[np.int64]]:
             alike.setdefault(chr(code).casefold(), []).append(code)
     pairs = sorted(pair for codes in alike.values() if codes[1:] for pair in permutations(codes, 2))
     return [first for first, _ in pairs], np.array([second for _, second in pairs])
+
+
+def has_wide_letter(characters: Characters) -> bool:
+    """Whether the set names a word character past ASCII, other than as a case of one in ASCII."""
+    if not characters or not 0x80 <= characters[-1][1] <= LAST:
+        return False
+    wide = difference(characters, fold(within(characters, 0, 0x7F), True))
+    return bool(wide) and difference(wide, word()) != wide
 
 
 @lru_cache(maxsize=4096)
