@@ -17,6 +17,7 @@ from vyre.api.definitions import Definition, IrDefinition, PythonDefinition
 from vyre.api.shortcuts import Entry, Shortcut
 from vyre.api.trace.current import tracing
 from vyre.errors import ArgumentError, Code, CompileError, LimitError, brief
+from vyre.float_mode import in_default_mode
 from vyre.frontend.source import Source
 from vyre.guards import Guard, Lookup, refreshed
 from vyre.ir.limits import MAX_WORKGROUP
@@ -69,12 +70,14 @@ class Kernel:
         fix = f"give the number of invocations, as in {self.__name__}[n](...)."
         raise ArgumentError(Code.BAD_GRID, f"{self.__name__} was called without a grid", fix)
 
+    @in_default_mode
     def inspect(self, grid: int | tuple[int, ...], /, *args: Any, **keywords: Any) -> Listing:
         """What `self[grid](*args)` would run: its IR, its assembly, and how it accesses memory."""
         rank = len(checked_grid(grid, self._definition.workgroup))
         binding = Binding(self._definition, args, keywords)
         return self._compile(rank, binding).executable.listing()
 
+    @in_default_mode
     def _launch(self, grid: object, /, *args: Any, **keywords: Any) -> None:
         if tracer := tracing.get(None):
             tracer.launch(self._definition, grid, args, keywords)

@@ -12,6 +12,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from vyre.float_mode import is_default_mode
 from vyre.guards import ABSENT, Guard, Lookup
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BOOL, F32, ArrayType
@@ -50,6 +51,7 @@ _NAMES = {
     "Array": Array,
     "Launch": Launch,
     "Span": Span,
+    "is_default_mode": is_default_mode,
     "new": tuple.__new__,  # A NamedTuple's own constructor is three times as slow.
 }
 
@@ -148,6 +150,8 @@ class _ResidentEntry:
     def _scalar_tests(self) -> Iterator[str]:
         for position, constant in self._shortcut.constants.items():
             yield f"c{position} is {self._name(constant)}"
+        if any(param.type is F32 for param in self._kernel.params):
+            yield "is_default_mode()"  # The backend rounds such an argument.
         for k, param in enumerate(self._kernel.params):
             if isinstance(type := param.type, ArrayType):
                 continue

@@ -15,6 +15,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 import numpy as np
 
 from vyre.errors import ArgumentError, Code, DeviceError, LimitError, brief
+from vyre.float_mode import in_default_mode
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.runtime import shutdown
 from vyre.runtime.arguments import HostArray, checked_element
@@ -49,6 +50,7 @@ def enters_devices(function: Callable[P, R]) -> Callable[P, R]:
     """
 
     @wraps(function)
+    @in_default_mode
     def contained(*args: P.args, **keywords: P.kwargs) -> R:
         return copy_context().run(function, *args, **keywords)
 
@@ -116,6 +118,7 @@ class Device:
         array.copy_from(source)
         return array
 
+    @in_default_mode
     def run(
         self,
         launches: Iterable[tuple[Any, Any, Sequence[Any]]] = (),
