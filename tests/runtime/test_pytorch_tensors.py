@@ -31,6 +31,7 @@ WRITES = {
     "view": lambda saved: increment[2](saved[::2]),
     "program": add_one,
     "out": lambda saved: plus_one(floats(4), out=saved),
+    "strided out": lambda saved: plus_one(floats(2), out=saved[::2]),
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from vyre.api.signatures import Call
 from vyre.errors import ArgumentError, Code
 from vyre.planner.graph import Graph, Result, leaves
+from vyre.runtime import pytorch
 from vyre.runtime.arguments import HostArray, host_view, overlap
 from vyre.runtime.array import Array
 from vyre.runtime.foreign import as_resident
@@ -101,6 +102,7 @@ class Outputs:
                 target.copy_from(source)
             else:
                 host = source.numpy() if isinstance(source, Array) else source
+                pytorch.note_write(target)
                 np.copyto(target, host_view("the result", host))
 
     def _build(self, result: Result, values: Mapping[int, Any], given: Iterator[Any]) -> Any:
