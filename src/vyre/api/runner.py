@@ -13,6 +13,7 @@ import numpy as np
 from vyre.api import results
 from vyre.api.scripting import Bound, Layout
 from vyre.api.signatures import Call
+from vyre.ir.nodes import Kernel
 from vyre.planner import terms
 from vyre.planner.facts import Facts, Sizes
 from vyre.planner.fusion import Fused, Recipe, fuse
@@ -23,11 +24,11 @@ from vyre.planner.problem import Problem
 from vyre.planner.search import find_plan
 from vyre.planner.stages import Item, Staging
 from vyre.runtime import registry
-from vyre.runtime.arguments import checked_scalar
+from vyre.runtime.arguments import HostArray, checked_scalar
 from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
 from vyre.runtime.lru import Lru
-from vyre.runtime.steps import Run
+from vyre.runtime.steps import Fill, Run, Span
 from vyre.runtime.submission import Submission
 from vyre.runtime.variant import Variant
 
@@ -39,8 +40,18 @@ _MAX_CHOICES = 8
 _TIMED_RUNS = 3
 
 
+def _clear(work: Submission, dense: Span | HostArray) -> None:
+    if isinstance(dense, np.ndarray):
+        dense.fill(0)
+    elif nbytes := math.prod(dense.shape) * dense.dtype.itemsize:
+        work.steps.append(Fill(dense.buffer, dense.offset, nbytes, 0))
+
+
 class Runner:
-    """`choices` are the plans known so far. With no `budget`, nothing is fused."""
+    """`choices` are the plans known so far. With no `budget`, nothing is fused.
+
+    The graph of a stranger `is_foreign`, and must not see what its new arrays' memory held before.
+    """
 
     def __init__(
         self,
@@ -48,7 +59,9 @@ class Runner:
         budget: Budget | None,
         choices: Sequence[Choice] = (),
         optimiser: Optimiser | None = None,
+        is_foreign: bool = False,
     ) -> None:
+        self._is_foreign = is_foreign
         self.optimiser = optimiser
         helpers = optimiser.helpers if optimiser else None
         self._find_detours = helpers.find_detours if helpers else None
@@ -98,7 +111,14 @@ class Runner:
 
     def _bind(self, call: Call, partition: Partition) -> Bound:
         compile = partial(self._compile, call.device)
-        return Bound(partition.problem.facts, self.stages(partition), call.strides, compile)
+        capabilities, optimiser = call.device.capabilities, self.optimiser
+
+        def as_run(kernel: Kernel) -> Kernel:
+            return optimiser.for_device(kernel, (), capabilities) if optimiser else kernel
+
+        needs_blanks = self._is_foreign or capabilities.finds_unwritten
+        facts, items = partition.problem.facts, self.stages(partition)
+        return Bound(facts, items, call.strides, compile, as_run if needs_blanks else None)
 
     def _for_aliases(self, call: Call) -> Runner:
         """A view that is passed twice is one array, so it has a graph of its own."""
@@ -106,7 +126,7 @@ class Runner:
             return self
         if (runner := self._aliased.get(aliases)) is None:
             graph = self.graph.with_aliases(call.aliases)
-            runner = Runner(graph, self.budget, self.choices, self.optimiser)
+            runner = Runner(graph, self.budget, self.choices, self.optimiser, self._is_foreign)
             self._aliased.put(aliases, runner)
         return runner
 
@@ -135,7 +155,17 @@ class Runner:
             work.place(array, "the result", written=True, keeps=False) for array in outputs.made
         ]
         slots += [work.scratch((nbytes,), _BYTE) for nbytes in bound.memory.buffers]
+        downloads = []
+        for slot in bound.blank:
+            if self._is_foreign:
+                _clear(work, slots[slot])
+            elif isinstance(host := slots[slot], np.ndarray) and out is None:
+                # The device can tell what has been written only in memory of its own.
+                slots[slot] = work.scratch(host.shape, host.dtype)
+                downloads.append((slots[slot], host))
         work.steps.append(Run(bound.script, slots + scalars))
+        for span, host in downloads:
+            work.download(span, host)
         work.waits |= not call.resident
         work.run()
         return outputs.finish(values)

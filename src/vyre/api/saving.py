@@ -57,7 +57,7 @@ def from_bytes(
         graph, budget, plan, example = planned
         modest = budget and replace(budget, work=min(budget.work, _MAX_REPLANNING_WORK))
         optimiser = Optimiser(helpers) if document.has("optimised") else None
-        runner = Runner(graph, modest, [plan.choice], optimiser)
+        runner = Runner(graph, modest, [plan.choice], optimiser, is_foreign=not trust_native)
         # The first call needs these kernels, and nonsense is better found now than then.
         stages = all_stages(runner.stages(runner.partition(example)))
         if optimiser:

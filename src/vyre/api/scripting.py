@@ -10,7 +10,7 @@ from vyre.ir.types import ScalarType
 from vyre.planner import stages, terms
 from vyre.planner.facts import Facts
 from vyre.planner.graph import leaves
-from vyre.planner.memory import plan_memory
+from vyre.planner.memory import filled_first, plan_memory
 from vyre.planner.stages import Late, Stage, View
 from vyre.runtime.arguments import checked_scalar
 from vyre.runtime.backend import Executable
@@ -22,7 +22,11 @@ Layout = tuple[Kernel, frozenset[int], tuple[tuple[int, int], ...]]
 
 
 class Bound:
-    """The slots hold the array arguments, the results, the temporaries' buffers, then scalars."""
+    """The slots hold the array arguments, the results, the temporaries' buffers, then scalars.
+
+    Given `as_run`, the kernel that `compile` takes for a stage's, `blank` has the slots that may
+    be read before they are written.
+    """
 
     def __init__(
         self,
@@ -30,16 +34,20 @@ class Bound:
         items: Sequence[stages.Item],
         strides: Mapping[int, tuple[int, ...]],
         compile: Callable[[Layout], Executable],
+        as_run: Callable[[Kernel], Kernel] | None = None,
     ) -> None:
         self.graph = graph = facts.graph
         self._strides = strides
         self._compile = compile
-        self.memory = plan_memory(graph, items)
+        filled = filled_first(items, as_run) if as_run else None
+        self.memory = plan_memory(graph, items, filled)
         self.shapes = facts.shapes
         lasting = [*graph.arguments.values(), *graph.outputs]
         self._slots = {array: slot for slot, array in enumerate(lasting)}
         self._slots |= {array: len(lasting) + home for array, home in self.memory.homes.items()}
         self._array_slots = len(lasting) + len(self.memory.buffers)
+        made = [] if filled is None else [*graph.outputs, *self.memory.homes]
+        self.blank = sorted({self._slots[array] for array in made if array not in (filled or ())})
         # Each scalar that changes from call to call: its term and type, and who receives it.
         self.late: dict[tuple[int, ScalarType], tuple[Slot, str]] = {}
         steps = list(self._steps(items))

@@ -60,7 +60,7 @@ def _merged(kernel: Kernel, firsts: tuple[int, ...]) -> Kernel:
 
 
 @lru_cache(maxsize=4096)
-def _is_safe(kernel: Kernel, grid: Shape, args: tuple[Any, ...]) -> bool:
+def is_safe(kernel: Kernel, grid: Shape, args: tuple[Any, ...]) -> bool:
     known = footprint(kernel)
     if not all(grid) or (
         not known.has_other_checks
@@ -182,7 +182,7 @@ class Facts:
     def _is_safe(self, node: Step) -> bool:
         params = node.kernel.params
         if not isinstance(node, Launch):
-            return _is_safe(
+            return is_safe(
                 node.kernel,
                 (1,),
                 tuple((1,) if isinstance(p.type, ArrayType) else None for p in params),
@@ -200,7 +200,7 @@ class Facts:
             seen.setdefault(arg, k) if isinstance(param.type, ArrayType) else k
             for k, (param, arg) in enumerate(zip(params, node.args, strict=True))
         )
-        return _is_safe(_merged(node.kernel, firsts), self.grids[node], args)
+        return is_safe(_merged(node.kernel, firsts), self.grids[node], args)
 
     def is_dense(self, array: int) -> bool:
         return self.graph.tensors[array].argument not in self.sizes.scattered

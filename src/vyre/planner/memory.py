@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from vyre.analysis.footprint import footprint, own_element
+from vyre.ir.nodes import Kernel
+from vyre.ir.types import ArrayType
+from vyre.planner.facts import is_safe
 from vyre.planner.graph import Graph
-from vyre.planner.stages import Item, Repeat, View
+from vyre.planner.stages import Item, Repeat, Stage, View
 
 
 class MemoryPlan(NamedTuple):
@@ -16,7 +20,50 @@ class MemoryPlan(NamedTuple):
     unshared_bytes: int
 
 
-def plan_memory(graph: Graph, items: Sequence[Item]) -> MemoryPlan:
+def filled_first(items: Sequence[Item], as_run: Callable[[Kernel], Kernel]) -> set[int]:
+    """The arrays whose first use certainly writes every element, and reads none.
+
+    `as_run` gives the kernel that runs in place of a stage's own, which a file may have supplied.
+    """
+    seen: set[int] = set()
+    filled: set[int] = set()
+
+    def scan(items: Sequence[Item], is_certain: bool) -> None:
+        for item in items:
+            if isinstance(item, Repeat):
+                seen.add(item.flag.array)
+                scan(item.body, False)
+                continue
+            views = {k: arg for k, arg in enumerate(item.args) if isinstance(arg, View)}
+            arrays = {view.array for view in views.values()}
+            if is_certain and all(item.grid) and len(arrays) == len(views):
+                stage = item._replace(kernel=as_run(item.kernel))
+                filled.update({v.array for k, v in views.items() if _fills(stage, k)} - seen)
+            seen.update(arrays)
+
+    scan(items, True)
+    return filled
+
+
+def _fills(stage: Stage, position: int) -> bool:
+    touches = [t for t in footprint(stage.kernel).touches if t.position == position]
+    own = own_element(len(stage.grid))
+    if stage.args[position].shape != stage.grid or any(t.reads for t in touches):
+        return False
+    if not any(t.certain and t.place == own for t in touches):
+        return False
+    # On a GPU, later steps may run after a fault has stopped this one halfway.
+    known = (
+        arg.shape if isinstance(param.type, ArrayType) else arg if type(arg) is int else None
+        for param, arg in zip(stage.kernel.params, stage.args, strict=True)
+    )
+    return is_safe(stage.kernel, stage.grid, tuple(known))
+
+
+def plan_memory(
+    graph: Graph, items: Sequence[Item], may_follow: Collection[int] | None = None
+) -> MemoryPlan:
+    """If `may_follow` is given, only those arrays take over a buffer that another has used."""
     first: dict[int, int] = {}
     last: dict[int, int] = {}
     sizes: dict[int, int] = {}
@@ -53,13 +100,15 @@ def plan_memory(graph: Graph, items: Sequence[Item]) -> MemoryPlan:
     for array in sorted(first, key=lambda array: (first[array], -sizes[array], array)):
         while busy and busy[0][0] < first[array]:
             idle.append(heapq.heappop(busy)[1])
-        if not idle:
+        candidates = idle if may_follow is None or array in may_follow else []
+        if not candidates:
             idle.append(len(buffers))
             buffers.append(0)
+            candidates = idle[-1:]
         # The smallest that is large enough, or else the largest, which grows.
         need = sizes[array]
         homes[array] = home = min(
-            idle, key=lambda k: (buffers[k] < need, abs(buffers[k] - need), k)
+            candidates, key=lambda k: (buffers[k] < need, abs(buffers[k] - need), k)
         )
         idle.remove(home)
         buffers[home] = max(buffers[home], need)

@@ -47,6 +47,8 @@ class Capabilities:
     # Whether a workgroup that has started keeps running while others wait for it. The library
     # then also counts on 48 KiB of shared memory, workgroups of 512 and atomics of 64 bits.
     keeps_running: bool = False
+    # Whether reading an element that nothing has written is a fault.
+    finds_unwritten: bool = False
 
 
 class Executable(ABC):

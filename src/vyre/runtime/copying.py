@@ -10,6 +10,8 @@ from vyre.ir.nodes import Kernel, Value
 from vyre.ir.types import ArrayType, ScalarType
 from vyre.runtime.variant import Variant
 
+COPY = "[copy]"
+
 
 @cache
 def copy_variant(element: ScalarType, rank: int) -> Variant:
@@ -24,4 +26,4 @@ def copy_variant(element: ScalarType, rank: int) -> Variant:
         rest = builder.emit(ops.FLOORDIV, rest, size)
     indices = [rest, *reversed(indices)]
     builder.do(ops.STORE, target, *indices, builder.emit(ops.LOAD, source, *indices))
-    return Variant(Kernel("[copy]", builder.body), frozenset(), {})
+    return Variant(Kernel(COPY, builder.body), frozenset(), {})

@@ -126,6 +126,7 @@ def to_dlpack(array: Array, stream: int | None, version: Any, is_copy: bool) -> 
     # A capsule that has no version may be on its way to anyone.
     _refuse_backwards(span, pytorch.is_importing if version else pytorch.is_loaded)
     loan = Loan(block, shared)
+    array.device.backend.lend(block.buffer)
     # Another library's use is a readback too, so a fault must not get past it.
     array.device.synchronize()
     if stream != _NO_SYNCHRONISATION:

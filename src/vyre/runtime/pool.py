@@ -109,6 +109,7 @@ class Pool:
             if block.nbytes > limit:
                 self.backend.free(block.buffer)
             else:
+                self.backend.forget(block.buffer)
                 self._most_idle_bytes += block.nbytes
                 self._idle[block.nbytes, ticket] = block.buffer
                 if self._most_idle_bytes > limit or len(self._idle) > _MAX_IDLE:

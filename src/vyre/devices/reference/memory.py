@@ -1,4 +1,4 @@
-"""Loads, stores and atomics on one array, watched for races."""
+"""Loads, stores and atomics on one array, watched for races and for unwritten elements."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vyre.devices.reference.races import Actors, Kind, Shadow
+from vyre.errors import Code, KernelFault
 from vyre.ir import ops
 from vyre.ir.evaluate import Lanes, bits
 from vyre.ir.nodes import Op, Value
@@ -16,10 +17,16 @@ Index = tuple[Lanes, ...]
 
 
 class Memory:
-    """A shared or local array has an extra first axis, and `owners` gives each lane's row."""
+    """A shared or local array has an extra first axis, and `owners` gives each lane's row.
 
-    def __init__(self, data: Lanes, value: Value, owners: Lanes | None = None) -> None:
+    `written` is like `data`, and has all bits set for the elements that hold something.
+    """
+
+    def __init__(
+        self, data: Lanes, value: Value, owners: Lanes | None = None, written: Lanes | None = None
+    ) -> None:
         self.data = data
+        self.written = written
         self.value = value
         self.owners = owners
         hidden_axes = int(owners is not None)
@@ -32,6 +39,13 @@ class Memory:
         return bits(values) != 0 if self.value.array.element is BOOL else values
 
     def _watch(self, kind: Kind, op: Op, index: Index, actors: Actors) -> None:
+        if self.written is not None and kind is not Kind.WRITE:
+            if (blank := ~self.written[index] != 0).any():
+                element = ", ".join(str(axis[blank.argmax()]) for axis in index)
+                name = self.value.name or "an array"
+                message = f"{name}[{element}] is read, and nothing has written it"
+                fix = "write every element first, or make the array with zeros, not empty."
+                raise KernelFault(Code.UNWRITTEN, message, fix, op.location)
         if self.shadow:
             cells = np.ravel_multi_index(index, self.data.shape)
             for other in Kind:
@@ -49,6 +63,8 @@ class Memory:
         return np.stack(parts, axis=1).view(dtype.newbyteorder("<")).astype(dtype).ravel()
 
     def store(self, op: Op, index: Index, actors: Actors, values: Lanes) -> None:
+        if self.written is not None:
+            self.written[index] = np.iinfo(self.written.dtype).max
         if not self.shadow:
             self.data[index] = values
             return
