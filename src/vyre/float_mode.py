@@ -24,9 +24,8 @@ R = TypeVar("R")
 
 # The least subnormal, then a quarter and three quarters of the gap above 1. Literals would not do,
 # since Python reads them in the mode of the thread that imports this.
-_TINY, _QUARTER, _THREE_QUARTERS = struct.unpack(
-    "3d", struct.pack("3Q", 1, 0x3C9 << 52, 0x3CA8 << 48)
-)
+_PROBES: tuple[float, ...] = struct.unpack("3d", struct.pack("3Q", 1, 0x3C9 << 52, 0x3CA8 << 48))
+_TINY, _QUARTER, _THREE_QUARTERS = _PROBES
 _FENV_BYTES = 64  # More than a fenv_t takes on any system.
 
 

@@ -82,7 +82,7 @@ def test_a_loaded_artifact_runs_optimised_kernels_at_any_size(saved, device, mon
     for x in X, X[:3]:
         assert np.array_equal(loaded(x), x // 3600 % 24)
     (text,) = {vy.ir.to_text(v.kernel) for v in seen if v.kernel.name == "hours"}
-    assert "i32(60)" not in text and __file__ in text
+    assert "i32(60)" not in text and "test_optimised_artifacts.py" in text
     loaded.save(again := saved.with_name("again.vyre"))
     assert again.read_bytes() == saved.read_bytes()
 

@@ -21,6 +21,7 @@ from vyre.egraph.rules import Rule, checked_rules, rule_book
 from vyre.egraph.saturation import Limits, Saturation
 from vyre.egraph.terms import Node
 from vyre.errors import ArgumentError, Code, brief
+from vyre.float_mode import in_default_mode
 from vyre.runtime import container, registry
 from vyre.runtime.device import Device
 
@@ -31,6 +32,7 @@ def _alone(method: Method) -> Method:
     """Calls from several threads take turns, as even those that only ask may move the rows."""
 
     @functools.wraps(method)
+    @in_default_mode
     def locked(self: EGraph, *args: Any, **options: Any) -> Any:
         with self._lock:
             return method(self, *args, **options)
@@ -165,6 +167,7 @@ class EGraph:
         return classes
 
     @classmethod
+    @in_default_mode
     def from_json(cls, path: container.FilePath, device: str | Device | None = None) -> EGraph:
         """Read an egraph-serialize file. Its classes stay as they are until the first rebuild."""
         entries, roots = serialized.read(container.file_name(path))

@@ -83,8 +83,8 @@ def binary(
     if isinstance(left, Tuple) or isinstance(right, Tuple):
         name = _METHODS[kind]
         methods.refuse(ctx, left, f"__i{name}__")  # `a += b` comes here too.
-        if result := methods.binary(ctx, f"__{name}__", f"__r{name}__", left, right):
-            return result
+        if own := methods.binary(ctx, f"__{name}__", f"__r{name}__", left, right):
+            return own
     if kind is ast.Add and isinstance(left, Tuple) and isinstance(right, Tuple):
         return Tuple(left.items + right.items)
     if kind not in _OPERATORS:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from vyre.errors import ArgumentError, Code, InputError, UnsupportedError, brief, install_extra
+from vyre.float_mode import in_default_mode
 from vyre.graph.graph import Graph
 from vyre.graph.reading.edges import Edges
 from vyre.graph.reading.options import Options
@@ -25,6 +26,7 @@ _OTHER_FORMAT = re.compile(
 )
 
 
+@in_default_mode
 def read(
     path: str | os.PathLike[str],
     directed: bool | None = None,
