@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -41,7 +42,33 @@ def as_dict(output):
 
 def test_levels_use_the_files_own_labels(command, write):
     expected = "vertex,level\n10,-1\n20,0\n30,1\n"
-    assert command("bfs", write("10 20\n20 30\n"), "--source", 20) == (0, expected, "")
+    assert command("bfs", write("10 20\n20 30\n"), "--source", 20)[:2] == (0, expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "how"),
+    [
+        (
+            ROADS,
+            "an edge list from line 2, with commas between source 'from', target 'to', "
+            "weight 'km'; vertices: 5; directed, weighted edges: 3",
+        ),
+        (
+            "% sym\n1 2\n",
+            "an edge list from line 2, with spaces between source column 0, target column 1; "
+            "direction on line 1; vertices: 2; undirected, unweighted edges: 1",
+        ),
+        ("p sp 3 1\na 1 2 5\n", "DIMACS; vertices: 3; directed, weighted edges: 1"),
+    ],
+)
+def test_one_line_says_how_the_file_was_read(command, write, text, how):
+    path = write(text)
+    assert command("components", path)[2] == f"vyre: read {path} as {how}\n"
+
+
+def test_whole_distances_are_exact_up_to_the_bound(command, write):
+    output = command("sssp", write(f"1 2 {2**53 - 2}\n2 3 1\n4 1 9\n"), "-s", 1)[1]
+    assert as_dict(output)["3"] == f"{2**53 - 1}.0"
 
 
 def test_direction_device_and_several_sources(command, write):
@@ -86,11 +113,11 @@ def test_labels_cannot_drive_a_terminal_or_a_spreadsheet(command, write):
     _, output, note = command("components", path)
     assert list(as_dict(output)) == ["-5", "'=1+1", "'@x", "a\\x1b[2J", 'é, "q"']
     assert as_dict(output)["a\\x1b[2J"] == "'=1+1"
-    assert note.count("\n") == 1 and "'=1+1'" in note and "--json" in note
+    assert note.count("\n") == 2 and "'=1+1'" in note and "--json" in note
     _, output, note = command("components", path, "--json")
     labels = [record["vertex"] for record in json.loads(output)]
     assert labels == ["-5", "=1+1", "@x", "a\x1b[2J", 'é, "q"']
-    assert "\x1b" not in output and not note
+    assert "\x1b" not in output and "altered" not in note
 
 
 @pytest.mark.parametrize(
@@ -106,18 +133,21 @@ def test_labels_cannot_drive_a_terminal_or_a_spreadsheet(command, write):
         (ROADS, ["components", "--columns", "from,too"], "did you mean to?"),
         (ROADS, ["pagerank", "--damping", "7"], "damping"),
         ("1 2 -3\n", ["sssp", "-s", "1"], "-3"),
+        ("source,target,timestamp\n1,2,9\n", ["sssp", "-s", "1"], "--columns 0,1,2"),
+        (f"1 2 {2**53 + 1}\n", ["sssp", "-s", "1"], "too large for exact"),
+        (f"1 2 {2**53 - 1}\n2 3 2\n", ["sssp", "-s", "1"], "distance to 3 is too large"),
         ("1 2\n2 3\n4\n", ["pagerank"], "g.csv:3:"),
     ],
 )
 def test_a_mistake_is_one_message(command, write, text, arguments, said):
     status, out, err = command(*arguments, write(text))
     assert (status, out) == (2, "") and said in err
-    assert sum(line.startswith("vyre") for line in err.splitlines()) == 1
+    assert len(re.findall(r"^vyre(?!: read )", err, re.M)) == 1
 
 
 def test_a_warning_is_one_line(command, write):
     status, _, err = command("components", write("a b,a\xa0b\n"))
-    assert (status, err.count("\n")) == (0, 1) and err.startswith("vyre: 'a b' and 'a\\xa0b' look")
+    assert (status, err.count("\n")) == (0, 2) and "\nvyre: 'a b' and 'a\\xa0b' look" in err
 
 
 def test_help(command):
@@ -132,7 +162,7 @@ def test_a_closed_pipe_ends_quietly(write):
     with open(writer, "wb") as pipe:
         arguments = [sys.executable, "-m", "vyre", "graph", "components", write(ROADS)]
         done = subprocess.run(arguments, stdout=pipe, stderr=subprocess.PIPE)
-    assert (done.returncode, done.stderr) == (141, b"")
+    assert done.returncode == 141 and re.fullmatch(rb"vyre: read .*\n", done.stderr)
 
 
 @pytest.mark.parametrize(("kind", "source"), [("directed", 1), ("undirected", 2)])

@@ -65,6 +65,17 @@ def test_what_scipy_writes_is_read_back(tmp_path, symmetry, sign):
     assert sorted(listed(tmp_path / "m.mtx", directed=True)) == expected
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i4", "u4", "u8", "f4"])
+def test_scipy_may_write_any_real_type(tmp_path, dtype):
+    scipy.io.mmwrite(tmp_path / "m.mtx", scipy.sparse.coo_array(np.array([[0, 7], [9, 0]], dtype)))
+    assert listed(tmp_path / "m.mtx") == [(1, 2, 7), (2, 1, 9)]
+
+
+def test_dimacs_may_count_or_list_each_edge_twice(tmp_path):
+    assert edges_of(tmp_path, "p edge 3 4\ne 1 2\ne 2 3\n") == [(1, 2), (2, 3)]
+    assert edges_of(tmp_path, "p edge 2 1\ne 1 2\ne 2 1\n") == [(1, 2), (2, 1)]
+
+
 @pytest.mark.parametrize(
     ("content", "line", "said"),
     [
@@ -74,18 +85,20 @@ def test_what_scipy_writes_is_read_back(tmp_path, symmetry, sign):
         (REAL + "% nothing\n", None, "cut short"),
         (REAL + "2 2 1\n1 2\n", 3, "ROW COLUMN NUMBER"),
         (REAL + "2 2 1\n1 2 1,5\n", 3, "decimals take a point"),
-        (REAL + "2 2 1\n1 2.5 3\n", 3, "ROW COLUMN NUMBER"),
-        (REAL + "2 2 1\n1 2 1e999\n", 3, "too large"),
+        (REAL + "2 2 1\n1 2.5 3\n", 3, "'2.5' is not a number"),
+        (REAL + "2 2 1\n1 2 1e999\n", 3, "not a finite"),
         (REAL + "2 2 2\n1 2 3\n% c\n0 1 3\n", 5, "from 1 to 2"),
         (REAL + f"2 2 2\n1 2 3\n1 {10**30} 3\n", 4, "from 1 to 2"),
         (REAL + "2 3 0\n", 2, "2 by 3"),
         (REAL + "2 2\n", 2, "ROWS COLUMNS ENTRIES"),
         ("Title\n" + REAL + "2 2 0\n", 1, "--skip 1"),
-        (BANNER + "pattern general\n2 2 1\n1 2 7\n", 3, "'pattern'"),
+        (BANNER + "pattern general\n2 2 1\n1 2 7\n", 3, "'ROW COLUMN'"),
         (BANNER + "integer general\n2 2 1\n1 2 1.5\n", 3, "INTEGER"),
         (BANNER + "complex general\n2 2 0\n", 1, "complex"),
         ("%%MatrixMarket matrix array real general\n1 1\n0\n", 1, "dense"),
         ("c x\np sp 2 2\na 1 2 3\n", 2, "cut short: it declares 2 edges but has 1"),
+        ("p edge 3 4\ne 1 2\ne 2 1\n", 1, "cut short"),
+        ("p edge 3 1\ne 1 2\ne 2 3\n", 1, "declares 1 edges but has 2"),
         ("p sp 2 2\na 1 2 3\na 2 1\n", 3, "a SOURCE TARGET WEIGHT"),
         ("p sp 2 2\na 1 2 3\ne 2 1 3\n", 3, "a SOURCE TARGET WEIGHT"),
         ("p sp 2 1\nx 1 2 3\n", 2, "a SOURCE TARGET WEIGHT"),

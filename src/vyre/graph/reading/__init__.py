@@ -1,7 +1,7 @@
 """Read edge lists, Matrix Market and DIMACS files.
 
-A file gives the graph that its author meant, or an error that names the line. Nothing that could be
-an edge is dropped, and nothing that could be a header is read as an edge, without evidence.
+What a file states is honoured, and what has one reading is accepted. Anything else is an error that
+names the line, and the option that settles it.
 """
 
 from vyre.graph.reading.formats import read

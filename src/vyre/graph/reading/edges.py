@@ -2,59 +2,62 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.errors import Code, InputError, LimitError, Location
+from vyre.errors import Code, InputError, Location
+from vyre.graph.graph import Graph
 
-# A declared vertex costs memory even if no edge mentions it, so a tiny file could ask for it all.
-MAX_DECLARED_VERTICES = 1 << 28
-MAX_DECLARED_EDGES = 2**31 - 1
+EXACT = 2**53  # Distances are f64s, which hold every whole number below this.
 
 
 class Edges(NamedTuple):
-    """`src` and `dst` hold positions in `labels`."""
+    """`src` and `dst` hold positions in `labels`. Weights that are written whole are integers."""
 
     src: NDArray[Any]
     dst: NDArray[Any]
-    weights: NDArray[np.float64] | None
+    weights: NDArray[Any] | None
     labels: NDArray[Any]
     directed: bool
+    how: str  # The file was read.
+    no_lengths: InputError | None = None  # Only shortest paths need weights, so only they raise it.
 
-    def as_asked(self, directed: bool | None) -> Edges:
-        """An undirected edge becomes two directed ones, unless it is a self-loop."""
-        if directed is None or directed == self.directed:
-            return self
-        if not directed:
-            return self._replace(directed=False)
-        back = self.src != self.dst
-        src = np.concatenate([self.src, self.dst[back]])
-        dst = np.concatenate([self.dst, self.src[back]])
+    def with_reverses(self, which: NDArray[np.bool_] | bool = True) -> Edges:
+        """Those undirected edges become two directed ones, unless they are self-loops."""
+        back = (self.src != self.dst) & which
+        src, dst = np.append(self.src, self.dst[back]), np.append(self.dst, self.src[back])
         weights = None if self.weights is None else np.append(self.weights, self.weights[back])
-        return Edges(src, dst, weights, self.labels, True)
+        return self._replace(src=src, dst=dst, weights=weights, directed=True)
+
+    def graph(self) -> Graph:
+        kind = _WithoutLengths if self.no_lengths else Graph
+        g = kind.from_edges(*self[:3], len(self.labels), self.directed, labels=self.labels)
+        if isinstance(g, _WithoutLengths) and self.no_lengths:
+            g.reason = self.no_lengths
+        return g
 
 
-def check_declared(vertices: int, edges: int, place: Location) -> None:
-    for count, limit, noun in (
-        (vertices, MAX_DECLARED_VERTICES, "vertices"),
-        (edges, MAX_DECLARED_EDGES, "edges"),
-    ):
-        if count > limit:
-            raise LimitError(
-                Code.FILE_LIMIT,
-                f"the file declares {count:,} {noun}, and the limit is {limit:,}",
-                "correct this line, or split the graph.",
-                place,
-            )
+class _WithoutLengths(Graph):
+    """Raises its `reason` when `sssp` asks whether the lengths are usable."""
+
+    reason: InputError
+
+    @property
+    def _unusable_length(self) -> tuple[int, float] | None:
+        raise copy.copy(self.reason)
+
+    @_unusable_length.setter
+    def _unusable_length(self, found: tuple[int, float] | None) -> None:
+        """There are no weights to find fault with."""
 
 
 def miscount(declared: int, found: int, noun: str, place: Location) -> InputError:
+    problem = f"declares {declared:,} {noun} but has {found:,}"
+    fix = "correct the count on this line, or remove the extra lines."
     if found < declared:
-        problem = f"the file is cut short: it declares {declared:,} {noun} but has {found:,}"
+        problem = f"is cut short: it {problem}"
         fix = "copy or download it again; if lines were removed on purpose, correct this line."
-    else:
-        problem = f"the file declares {declared:,} {noun} but has {found:,}"
-        fix = "correct the count on this line, or remove the extra lines."
-    return InputError(Code.WRONG_COUNT, problem, fix, place)
+    return InputError(Code.WRONG_COUNT, f"the file {problem}", fix, place)

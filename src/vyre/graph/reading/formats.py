@@ -6,8 +6,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from vyre.errors import ArgumentError, Code, InputError, UnsupportedError, brief, install_extra
 from vyre.float_mode import in_default_mode
@@ -15,13 +14,9 @@ from vyre.graph.graph import Graph
 from vyre.graph.reading.edges import Edges
 from vyre.graph.reading.options import Options
 
-if TYPE_CHECKING:
-    from vyre.graph.reading.text import Lines
-
-_MATRIX_MARKET = re.compile(r"^\W*%\s*MatrixMarket\b", re.IGNORECASE | re.MULTILINE)
-_DIMACS = re.compile(r"p\s+[A-Za-z]+\s+\d+\s+\d+\s*$")
 _OTHER_FORMAT = re.compile(
-    r"<\?xml|<graphml|<gexf|\*vertices\s|graph\s*\[|(?:strict\s+)?(?:di)?graph\b[^{,;]*\{|[\[{]\s*(?:[\[{\"]|$)",
+    r"<\?xml|<graphml|<gexf|\*vertices\s|graph\s*\[|(?:strict\s+)?(?:di)?graph\b[^{,;]*\{"
+    r'|[\[{]\s*(?:[\[{"]|$)',
     re.IGNORECASE,
 )
 
@@ -40,8 +35,8 @@ def read(
 ) -> Graph:
     """The graph in an edge list, a Matrix Market file or a DIMACS file, which may be gzipped.
 
-    `directed=None` follows the file; an edge list is directed. `skip` passes over that many lines.
-    The other options are for edge lists, and are needed only when an error asks for one:
+    `directed=None` follows the file, and is true if the file does not say. `skip` passes over that
+    many lines. The other options are for edge lists, and are needed only when an error asks:
 
     - `header`: whether the first row names the columns.
     - `separator`: one character; a space stands for any run of spaces and tabs.
@@ -50,62 +45,44 @@ def read(
     - `comments`: the characters that start a comment; `""` if there are no comments.
     """
     options = Options(directed, header, skip, separator, columns, decimal, comments)
-    edges = read_edges(path, options)
-    return Graph.from_edges(
-        edges.src, edges.dst, edges.weights, len(edges.labels), edges.directed, labels=edges.labels
-    )
+    return read_edges(path, options).graph()
 
 
 def read_edges(path: str | os.PathLike[str], options: Options) -> Edges:
     if not isinstance(path, str | bytes | os.PathLike):
-        raise ArgumentError(
-            Code.ARGUMENT_TYPE, f"{brief(path)} is not a path", "give a file's name."
-        )
-    name = os.fsdecode(path)
-    with _needing_the_extra():
-        from vyre.graph.reading import text
+        problem = f"{brief(path)} is not a path"
+        raise ArgumentError(Code.ARGUMENT_TYPE, problem, "give a file's name.")
     try:
-        with open(name, "rb") as file:
-            with contextlib.closing(text.blocks(name, file, options.skip)) as blocks:
-                return _read_blocks(name, blocks, options)
+        edges = _read(os.fsdecode(path), options)
+    except ModuleNotFoundError as error:
+        problem = f"reading this file needs {str(error.name).split('.')[0]}, which is not installed"
+        raise UnsupportedError(Code.MISSING_READER, problem, install_extra("graph")) from None
     except OSError as error:
-        problem = f"cannot read {name}: {error.strerror or error}"
+        problem = f"cannot read {os.fsdecode(path)}: {error.strerror or error}"
         fix = "name a file, and check its path and permissions."
         raise InputError(Code.UNREADABLE_FILE, problem, fix) from None
+    if options.directed is None or options.directed == edges.directed:
+        return edges
+    return edges.with_reverses() if options.directed else edges._replace(directed=False)
 
 
-def _read_blocks(name: str, blocks: Iterator[Lines], options: Options) -> Edges:
-    from vyre.graph.reading.dimacs import read_dimacs
-    from vyre.graph.reading.edge_list import read_edge_list
+def _read(name: str, options: Options) -> Edges:
+    from vyre.graph.reading import counted, edge_list, text  # They need the extra.
 
-    top = next(blocks, None)
-    if top is None:
-        return read_edge_list(name, blocks, options)
-    blocks, top = itertools.chain([top], blocks), top.trimmed()
-    start = top.where(top.matching(r"^(?:[^c]|c\S)"))[:20].text.to_pylist()
-    if any(map(_MATRIX_MARKET.match, start)) or _has_suffix(name, ".mtx"):
-        with _needing_the_extra():
-            from vyre.graph.reading.matrix_market import read_matrix_market
-        return read_matrix_market(name, blocks, options)
-    if any(map(_DIMACS.match, start)) or _has_suffix(name, ".gr", ".dimacs"):
-        return read_dimacs(name, blocks, options)
-    if top and options.header is None and _OTHER_FORMAT.match(top.line(0)):
-        problem = "this is not an edge list, a Matrix Market file or a DIMACS file"
-        raise top.error(0, Code.NOT_A_GRAPH, problem, "export the graph as an edge list or CSV.")
-    return read_edge_list(name, blocks, options)
-
-
-def _has_suffix(name: str, *suffixes: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith(suffixes)
-
-
-@contextlib.contextmanager
-def _needing_the_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(
-            Code.MISSING_READER,
-            f"reading this file needs {str(error.name).partition('.')[0]}, which is not installed",
-            install_extra("graph"),
-        ) from None
+    with (
+        open(name, "rb") as file,
+        contextlib.closing(text.blocks(name, file, options.skip)) as rest,
+    ):
+        if (top := next(rest, None)) is None:
+            raise edge_list.no_edges(name)
+        blocks, top = itertools.chain([top], rest), top.trimmed()
+        start = top.where(top.matching(r"^(?:[^c]|c\S)"))[:20]
+        plain = name.lower().removesuffix(".gz")
+        if start.matching(r"(?i)^\W*%\s*MatrixMarket\b").true_count or plain.endswith(".mtx"):
+            return counted.read_matrix_market(name, blocks)
+        if start.matching(f"^{counted.PROBLEM}$").true_count or plain.endswith((".gr", ".dimacs")):
+            return counted.read_dimacs(name, blocks)
+        if top and options.header is None and _OTHER_FORMAT.match(top.line(0)):
+            problem = "this is not an edge list, a Matrix Market file or a DIMACS file"
+            raise top.error(0, Code.NOT_A_GRAPH, problem, "export it as an edge list or CSV.")
+        return edge_list.read_edge_list(name, blocks, options)

@@ -1,122 +1,227 @@
-"""Which columns of an edge list hold the source, the target and the weight."""
+"""Find the separator, the header and the columns of an edge list from its first lines."""
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vyre.errors import Code, brief, nearest
-from vyre.graph.reading import header
-from vyre.graph.reading.fields import SPACE, Table
-from vyre.graph.reading.options import MAX_COLUMNS, option
-from vyre.graph.reading.text import Lines, first
+from vyre.errors import Code, InputError, brief, nearest
+from vyre.graph.reading.options import CHOOSE, MAX_COLUMNS, option
+from vyre.graph.reading.text import BLANKS, QUOTED, SPACE, Lines
 
-_SEPARATORS = {SPACE: "spaces", "\t": "tabs", ",": "commas", ";": "semicolons"}
-CHOOSE = (
-    f"choose the source, target and any weight, by name or counting from 0, as in "
-    f"{option('columns', (0, 1))}"
+Row = list[str]
+
+_MAX_TITLES = 10
+_NOUNS = "(?:node|vertex|id|name|label|index|idx|n|airport|city|station|user|page|ip|code)*"
+_PAIRS = {
+    "source|src|origin|orig": "target|tgt|trg|dst|dest|destination|sink",
+    "from": "to",
+    "sender": "receiver|recipient",
+    "parent": "child",
+    "caller": "callee",
+    "follower": "followee|followed",
+    "(?:node|vertex|id)[1a]": "(?:node|vertex|id)[2b]",
+    "u": "v",
+}
+# These often mean something else, so they count only in a header that has none of the pairs.
+_LOOSE = (
+    "|".join([*_PAIRS, "start|subject|head|tail"]),
+    "|".join([*_PAIRS.values(), "end|object|head|tail"]),
 )
+_MAY_MEASURE = r"(?!.*\b(?:id|code|type|date|timestamp|ts|t|epoch|unix|at|start|end|lat|lon)\b).*"
+# Names of a weight, the surest first. The last kind may be any word of a name, as in travel_time.
+_WEIGHTS = (
+    "(?:edge )?weights?",
+    "(?:edge )?(?:w|wt|cost|distance|dist|length)",
+    _MAY_MEASURE + r"\b(?:weight|cost|dist|distance|len|length|val|value|count|amount|score"
+    "|rating|capacity|strength|price|fare|toll|duration|travel|delay|latency|km|mi|mile|m"
+    r"|(?:kilo)?met(?:er|re)|hour|minute|min|second|sec|ms|freq|frequency|flow)s?\b.*",
+)
+_INDEX = "|id|index|key|edge|edge id|unnamed 0"
+_NUMBER = r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*"
+_WHOLE = r"[-+]?\d+(?:[.,]0*)?"
+_QUANTITY = rf"{_NUMBER}|(?:\W*|\w{{1,3}} )\d[\d.,:' ]*(?:[^\d.,:' ]\D*)?"  # Also $5 and 5 km.
+_YEAR = r"(?:19|20)\d\d"
+_TIME = r"\d{4}-\d\d-\d\d.*|\d\d?/\d\d?/\d{2,4}.*|\d\d?:\d\d(?::\d\d)?|1\d{9}(?:\d{3}|\.\d+)?"
+# Lines that blanks divide although they hold a mark: a decimal comma, or tabs among spaces.
+_SPACED = r"(?:[^\s,;|]+ +){2}[-+]?\d+,\d+$|\d+ +\d+\s|\d+\t\d+ +[\d.]+$"
+_ALIGNED = r"\S+\t\t+\S+(?:\t+\S+)?$|\d+ +\d+[^\t]*$"
 
 
 class Layout(NamedTuple):
-    columns: list[int]
+    columns: list[int]  # The source, the target and any weight.
     width: int  # No row may have more fields.
+    names: Row  # Empty if there is no header.
+    no_lengths: InputError | None = None
 
-    def check(self, table: Table, is_first: bool) -> None:
-        row = first((table.widths <= max(self.columns)) | (table.widths > self.width))
-        if row is None:
-            return
-        found = int(table.widths[row])
-        between = _SEPARATORS.get(table.separator, repr(table.separator))
-        if found > self.width:
-            problem = f"the line has {found} fields between {between}, not {self.width}"
-            fix = f"quote any field that contains {between}, or {CHOOSE}"
-        elif found > max(self.columns[:2]):
-            problem = "the edge has no weight"
-            fix = f"give it one, or leave the weights out: {CHOOSE}"
+
+def is_number(field: str) -> bool:
+    return bool(re.fullmatch(_NUMBER, field[:100]))
+
+
+def find_separator(sample: list[str]) -> str:
+    """The mark that divides most lines, if one divides half of them; otherwise spaces."""
+    lines = [re.sub(QUOTED, "q", line).strip(BLANKS) for line in sample]
+    lines = [re.sub(r"\t?([;,])\t", r"\1", line) for line in lines]
+    # Semicolons come before commas because they are used where the comma is the decimal mark.
+    divided = {mark: sum(mark in line for line in lines) for mark in "\t;,|"}
+    best = max(divided, key=divided.__getitem__)
+    words = [line.split() for line in lines]
+    is_spaced = (
+        2 * divided[best] < len(lines)
+        or (len(set(map(len, words))) == 1 and best not in lines[0] and is_header(words[0]))
+        or 2 * sum(bool(re.match(_SPACED, line)) for line in lines) > len(lines)
+        or (best == "\t" and any(re.match(_ALIGNED, line) for line in lines))
+    )
+    return SPACE if is_spaced else best
+
+
+def named(pattern: str, names: Row) -> list[int]:
+    """The columns whose names match, as words in lower case with one space between them."""
+    words = (re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", n[:100])) for n in names)
+    return [k for k, name in enumerate(words) if re.fullmatch(pattern, " ".join(name).lower())]
+
+
+def named_ends(names: Row) -> list[tuple[int, int]]:
+    """Each pair of columns that could be the source and the target, going by their names."""
+
+    def find(words: str) -> list[tuple[int, str, str]]:
+        pattern = re.compile(f"({_NOUNS})({words})({_NOUNS})")
+        matches = (pattern.fullmatch(re.sub(r"[\W_]", "", name[:40].lower())) for name in names)
+        return [(k, match[2], match[1] + match[3]) for k, match in enumerate(matches) if match]
+
+    for kinds in _PAIRS.items(), [_LOOSE]:
+        pairs = [p for s, t in kinds for p in itertools.product(find(s), find(t)) if p[0] != p[1]]
+        found: dict[object, tuple[int, int]] = {}
+        for s, t in [(s, t) for s, t in pairs if s[2] == t[2]] or pairs:
+            # A pair of ids and a pair of names describe the same edges.
+            thing = re.sub("id|name|label|code|index", "", s[2]) if s[2] == t[2] else (s, t)
+            found.setdefault((frozenset([s[1], t[1]]), thing), (s[0], t[0]))
+        if found:
+            return list(found.values())
+    return []
+
+
+def is_header(row: Row) -> bool:
+    """Whether it names the ends, as more than just `u` and `v`, which may as well be vertices."""
+    return len("".join(row)) > 2 and bool(named_ends(row))
+
+
+def count_headings(rows: list[Row]) -> int:
+    """The rows above the first edge: any titles, then names of the ends or words above numbers."""
+    filled = [[field for field in row if field] for row in rows]
+    numbered = [all(map(is_number, row[:2])) for row in filled]
+    worded = itertools.takewhile(lambda row: not is_number(row[0]), filled[: _MAX_TITLES + 1])
+    for k in reversed(range(len(list(worded)))):
+        row, below = rows[k], rows[k + 1 :]
+        above_numbers = bool(below) and all(numbered[k + 1 :])
+        follows_titles = all(len(title) != len(filled[k]) for title in filled[:k])
+        if is_header(row) and not any(map(is_number, row)) and (follows_titles or above_numbers):
+            return k + 1
+        if above_numbers and not any(map(is_number, filled[k][:2])):
+            is_heading = not (len(row) == len(below[0]) > 2 and is_number(row[-1]))
+        elif len(row) > 2 and not row[0]:  # pandas leaves its row numbers unnamed.
+            is_heading = bool(below) and all(is_number(r[0]) for r in below)
         else:
-            problem = f"the line has {found} field{'s' * (found > 1)} between {between}: no edge"
-            fix = (
-                f"give it a source and a target, or name the separator: {option('separator', ';')}"
+            is_heading = any(
+                re.match(r"(?i)(?!(n/?a|nan|null|none|nil|inf|infinity)$)[^\W\d]", name)
+                and 2 * sum(len(r) == len(row) and is_number(r[c]) for r in below) > len(below)
+                for c, name in enumerate(row[2:], 2)
             )
-        if is_first and row == 0:
-            fix += f"; if it is a title, pass {option('skip', int(table.lines.numbers[0]))}"
-        raise table.lines.error(row, Code.BAD_ROW, problem, fix + ".")
+        if is_heading and follows_titles and not any(map(is_header, rows[k - 1 : k])):
+            return k + 1
+    return 0
 
 
 def find_layout(
-    names: list[str] | None,
-    rows: list[list[str]],
-    stated: Sequence[int | str] | None,
-    heading: Table,
+    names: Row, rows: list[Row], stated: Sequence[int | str] | None, top: Lines, separator: str
 ) -> Layout:
-    """`rows` are the first edges. `heading` starts at the header, or else at the first of them."""
-    top = heading.lines
-    if stated is not None:
-        columns = [_position(column, names, top) for column in stated]
-        if len(set(columns)) < len(columns):
-            raise top.error(0, Code.BAD_COLUMNS, "a column is chosen twice", CHOOSE + ".")
-        return Layout(columns, MAX_COLUMNS)
-    layout = _guess(names, rows, heading)
-    if len(layout.columns) == 3 and not (names and header.names_endpoints(names)):
-        src, dst, weight = ([row[k] for row in rows if k < len(row)] for k in layout.columns)
-        has_fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", field) for field in src)
-        if has_fractions and all(map(str.isdigit, dst + weight)):
-            problem = "the first column has fractions, as if it held the weights"
-            raise top.error(0, Code.BAD_COLUMNS, problem, CHOOSE + ".")
-    return layout
+    """`rows` are the first edges. `top` starts at the header, or else at the first of them."""
 
+    def ask(problem: str) -> InputError:
+        return top.error(0, Code.BAD_COLUMNS, problem, CHOOSE + ".")
 
-def _guess(names: list[str] | None, rows: list[list[str]], heading: Table) -> Layout:
-    top, separator = heading.lines, heading.separator
+    def values(k: int) -> Row:
+        return [row[k] for row in rows if k < len(row) and row[k]]
+
+    def are(pattern: str, k: int) -> bool:
+        return all(re.fullmatch(pattern, value[:100]) for value in values(k) or [""])
+
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda w: (w > 1, widths[w], -w))
-    margin = min(next((k for k, field in enumerate(row) if field), 0) for row in rows)
-    # Between spaces, a name of two words would shift the names after it.
-    if names and (len(names) == width or (separator != SPACE and header.names_endpoints(names))):
-        if layout := _by_names(names, rows, margin, top):
-            return layout
-    if width - margin > 3:
-        problem = f"there are {width} columns, and no header says which hold the edges"
-        raise top.error(0, Code.BAD_COLUMNS, problem, CHOOSE + ".")
-    width = max(width, margin + 2)
-    return Layout(list(range(margin, width)), width)
+    if 2 <= len(names) == width - 1 and (not stated or str in map(type, stated)):
+        # R and pandas give the column of row names no heading. R quotes it, and pandas indents.
+        is_key = len(set(values(0))) == len(rows)
+        is_indented = re.match(r" \S" if not named_ends(names) else " ", top.line(0))
+        if (is_key and top.line(0)[0] == top.line(1)[0] == '"') or (
+            is_indented and separator == SPACE and top.line(1)[0] != " "
+        ):
+            names = ["", *names]
+        elif named_ends(names) and (is_key or separator != SPACE or width > 3):
+            raise ask(f"the header has {len(names)} names, but the rows have {width} fields")
+    if stated:
+        columns = [_position(column, names, top) for column in stated]
+        if len(set(columns)) < len(columns):
+            raise ask("a column is chosen twice")
+        return Layout(columns, MAX_COLUMNS, names)
+
+    pairs = named_ends(names)
+    if len(names) != width and (separator == SPACE or not pairs):
+        names, pairs = [], []  # It is a title, or a name of two words has shifted the others.
+    blank = named("|unnamed 0", names[:1])
+    used = [k for k in range(len(names) or width) if k not in blank]
+    used = list(itertools.dropwhile(lambda k: not values(k), used))
+    if len(pairs) > 1:
+        choices = ", or ".join(f"{brief(names[s])} and {brief(names[t])}" for s, t in pairs[:3])
+        raise ask(f"the source and the target could be {choices}")
+    if not pairs and len(used) > 3:
+        raise ask(f"there are {width} columns, and no header says which hold the edges")
+    ends = list(pairs[0]) if pairs else used[:2] if len(used) > 1 else [0, 1]
+    rest = sorted(set(used) - {*ends, *named(_INDEX, names)})
+    if not names:
+        if rest and are(_NUMBER, ends[0]) and not are(_WHOLE, ends[0]):
+            if are(r"\d+", ends[1]) and are(r"\d+", rest[0]):
+                raise ask("the first column has fractions, as if it held the weights")
+        if rest and are(_TIME, rest[0]):
+            return Layout(ends, width, [], _which_weight([str(rest[0])], ends, rest[0], top))
+        return Layout(ends + rest, max(width, 2), [])
+
+    weights = next(filter(None, ([k for k in named(w, names) if k in rest] for w in _WEIGHTS)), [])
+    period = [k for k in named("from|to|start|end", names) if are(f"{_TIME}|{_YEAR}", k)]
+    if len(rest) > 1 and set(ends) <= set(period):
+        raise ask(f"{brief(names[ends[0]])} and {brief(names[ends[1]])} hold times")
+    if not pairs and len(used) == 3:
+        # The first two are the ends only if the third is a measure or another kind of value.
+        a, b, c = ([are(kind, k) for kind in (_WHOLE, _NUMBER, _TIME, _YEAR)] for k in used)
+        is_odd = set(ends) & set(named("|".join([_INDEX, *_WEIGHTS[:2]]), names))
+        if is_odd or not (weights or a == b != c or used[2] not in named(_MAY_MEASURE, names)):
+            raise ask("the header does not say which columns are the source and the target")
+    width = max(len(names), 2)
+    maybe = weights or [k for k in rest if any(re.fullmatch(_QUANTITY, v[:100]) for v in values(k))]
+    numeric = [k for k in maybe if any(map(is_number, values(k)))]
+    # Under an unknown name, whole numbers are as likely to be years, codes or times as lengths.
+    for k in numeric if len(numeric) == 1 else ():
+        if weights or (k in named(_MAY_MEASURE, names) and not are(rf"{_WHOLE}|{_TIME}", k)):
+            return Layout([*ends, k], width, names)
+    doubt = _which_weight([brief(names[k]) for k in maybe], ends, maybe[0], top) if maybe else None
+    return Layout(ends, width, names, doubt)
 
 
-def _by_names(names: list[str], rows: list[list[str]], margin: int, top: Lines) -> Layout | None:
-    sources, targets = header.find(header.SOURCE, names), header.find(header.TARGET, names)
-    pairs = [(s, t) for s in sources for t in targets if s != t]
-    longest = max(map(len, rows))
-    if not pairs and len(names) - margin <= 2:
-        return None
-    starts_oddly = _is_index(names[margin]) or "weight" in "".join(names[: margin + 2]).lower()
-    if not pairs and (len(names) - margin > 3 or starts_oddly):
-        problem = "the header does not say which columns are the source and the target"
-        raise top.error(0, Code.BAD_COLUMNS, problem, CHOOSE + ".")
-    ends = list(pairs[0]) if pairs else [margin, margin + 1]
-    rest = [k for k, name in enumerate(names) if k not in ends and not _is_index(name)]
-    weights = [k for k in header.find(header.WEIGHT, names) if k in rest]
-    weights = [k for k in weights if "weight" in names[k].lower()] or weights
-    numeric = [k for k in rest if any(k < len(r) and header.is_numeric(r[k]) for r in rows)]
-    if len(weights or numeric) > 1:
-        choices = " or ".join(brief(names[k]) for k in (weights or numeric)[:4])
-        raise top.error(0, Code.BAD_COLUMNS, f"the weight could be {choices}", CHOOSE + ".")
-    if len(names) == 2 and min(map(len, rows)) == longest == 3:
-        problem = "the header has 2 names, but the rows have 3 fields"
-        raise top.error(0, Code.BAD_COLUMNS, problem, CHOOSE + ".")
-    return Layout(ends + (weights or numeric), max(len(names), 2))
+def _which_weight(choices: Row, ends: list[int], column: int, top: Lines) -> InputError:
+    problem = f"shortest paths need lengths, which may be in column {' or '.join(choices[:4])}"
+    fix = (
+        f"choose a column of plain numbers, as in {option('columns', (*ends, column))}, or count "
+        f"edges with {option('columns', tuple(ends))}."
+    )
+    return top.error(0, Code.BAD_COLUMNS, problem, fix)
 
 
-def _is_index(name: str) -> bool:
-    return header.plain(name) in ("", "id", "index", "edgeid", "key", "unnamed0")
-
-
-def _position(column: int | str, names: list[str] | None, top: Lines) -> int:
+def _position(column: int | str, names: Row, top: Lines) -> int:
     if not isinstance(column, str):
         return int(column)
-    names = names or []
     if names.count(column) != 1:
         problem = f"{'several columns are' if column in names else 'no column is'} named"
         fix = nearest(column, set(names) - {column}, CHOOSE + ".")

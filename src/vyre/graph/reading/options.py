@@ -62,3 +62,8 @@ def option(name: str, value: bool | int | str | tuple[int, ...]) -> str:
     else:
         flag = f"--{name} {value!r}"
     return f"{name}={value!r} ({flag})"
+
+
+CHOOSE = "choose the source, target and any weight, by name or counting from 0, as in " + option(
+    "columns", (0, 1)
+)

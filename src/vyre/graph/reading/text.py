@@ -1,4 +1,4 @@
-"""A file, gzipped or not, as blocks of numbered lines. Only one block is in memory at a time."""
+"""A file, gzipped or not, as blocks of numbered lines, and those lines cut into fields."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import gzip
 import io
 import zlib
 from collections.abc import Generator
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vyre.errors import Code, InputError, LimitError, Location
+from vyre.graph.reading.options import MAX_COLUMNS
 
 BLOCK = 1 << 20  # Characters.
 MAX_LINE = 1 << 20
@@ -23,8 +24,8 @@ MAX_EXPANSION, FREE_EXPANSION = 200, 16 << 20
 
 # With no-break spaces, and the byte-order marks that joining files leaves behind.
 BLANKS = " \t\xa0\u202f\ufeff\x1a"
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-FAILED_CELL = r"#(?:N/A|DIV/0!|REF!|VALUE!|NUM!|NULL!|NAME\?)"  # A spreadsheet's.
+SPACE = " "  # As a separator, any run of blanks.
+QUOTED = r'"(?:[^"]|"")*"'
 
 
 @dataclass(frozen=True)
@@ -47,18 +48,10 @@ class Lines:
             return self
         return Lines(self.file, self.text.filter(keep), self.numbers[as_numpy(keep)], self.origin)
 
-    def followed_by(self, more: Lines) -> Lines:
-        text = pa.concat_arrays([self.text, more.text])
-        origin = joined(text).to_pybytes().decode()
-        return Lines(self.file, text, np.append(self.numbers, more.numbers), origin)
-
-    def rewritten(self, text: pa.StringArray) -> Lines:
-        return Lines(self.file, text, self.numbers, self.origin)
-
     def trimmed(self, characters: str = BLANKS) -> Lines:
         """Without `characters` at either end, and without the lines that have nothing else."""
         text = trim(self.text, "".join(c for c in characters if c in self.origin))
-        return self.rewritten(text).where(pc.not_equal(text, ""))
+        return replace(self, text=text).where(pc.not_equal(text, ""))
 
     def matching(self, pattern: str) -> pa.BooleanArray:
         return pc.match_substring_regex(self.text, pattern)
@@ -90,10 +83,6 @@ def trim(text: pa.StringArray, characters: str) -> pa.StringArray:
     if not characters:
         return text
     return (pc.ascii_trim if characters.isascii() else pc.utf8_trim)(text, characters)
-
-
-def joined(text: pa.StringArray) -> pa.Buffer:
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), "\n")[0].as_buffer()
 
 
 class _Counted:
@@ -158,3 +147,79 @@ def _split(name: str, text: str, number: int) -> Lines:
         problem = f"the line is longer than {MAX_LINE:,} bytes"
         raise LimitError(Code.FILE_LIMIT, problem, "put one edge on each line.", lines.place(row))
     return lines
+
+
+class Table(NamedTuple):
+    """Rows that are not blank. A row's width leaves out the empty fields at its end."""
+
+    lines: Lines
+    fields: pa.StringArray
+    starts: NDArray[Any]
+    widths: NDArray[Any]
+
+    def column(self, k: int) -> pa.StringArray:
+        """It is empty where a row ends early."""
+        if k < self.widths.min():
+            return self.fields.take(self.starts + k)
+        return self.fields.take(pa.array(self.starts + k, mask=self.widths <= k)).fill_null("")
+
+    def rows(self) -> list[list[str]]:
+        spans = zip(self.starts, self.starts + self.widths, strict=True)
+        return [self.fields[start:end].to_pylist() for start, end in spans]
+
+
+def split(lines: Lines, separator: str) -> Table:
+    """Blanks around a field are dropped, unless they are inside its quotes."""
+    blanks = "".join(c for c in BLANKS if c in lines.origin)
+    text, has_quotes = lines.text, '"' in lines.origin
+    if separator == SPACE:
+        text = trim(text, blanks)
+        if has_quotes and (blanks.strip(SPACE) or "  " in lines.origin):
+            text = pc.replace_substring_regex(text, f"({QUOTED}|[^{BLANKS}]+)[{BLANKS}]*", r"\1 ")
+        elif blanks.strip(" \t"):
+            text = pc.replace_substring_regex(text, f"[{BLANKS}]", SPACE)
+    is_spaced = separator == SPACE and not has_quotes
+    pieces = pc.ascii_split_whitespace(text) if is_spaced else pc.split_pattern(text, separator)
+    fields, offsets = pieces.values, as_numpy(pieces.offsets)
+    if has_quotes:
+        fields, offsets = _unquoted(fields, offsets, separator, blanks, lines)
+    elif separator != SPACE:
+        fields = trim(fields, blanks.replace(separator, ""))
+    starts, ends, sizes = offsets[:-1], offsets[1:], as_numpy(pc.binary_length(fields))
+    if not sizes[ends - 1].all():
+        ends = np.maximum.accumulate(np.arange(1, len(sizes) + 1) * (sizes > 0))[ends - 1]
+    if (row := first(ends - starts > MAX_COLUMNS)) is not None:
+        problem = f"the line has more than {MAX_COLUMNS:,} fields"
+        raise LimitError(Code.FILE_LIMIT, problem, "put one edge on each line.", lines.place(row))
+    keep = ends > starts
+    return Table(lines.where(pa.array(keep)), fields, starts[keep], (ends - starts)[keep])
+
+
+def _unquoted(
+    pieces: pa.StringArray, offsets: NDArray[Any], separator: str, blanks: str, lines: Lines
+) -> tuple[pa.StringArray, NDArray[Any]]:
+    """Join the pieces of fields that have the separator in quotes, and take the quotes off."""
+    odd = as_numpy(pc.count_substring(pieces, '"')) % 2 == 1
+    if odd.any():
+        # A quote within a piece can close a field but not open one, as in: 12" single.
+        opens = odd & as_numpy(pc.starts_with(trim(pieces, blanks), '"'))
+        count = np.cumsum(opens)
+        is_last = (count - np.maximum.accumulate(count * (odd & ~opens))) % 2 == 0
+        is_last[offsets[1:] - 1] = True
+        bounds = np.append(0, np.flatnonzero(is_last) + 1)
+        pieces = pc.binary_join(pa.ListArray.from_arrays(bounds, pieces), separator)
+        offsets = np.searchsorted(bounds, offsets)
+    fields = trim(pieces, blanks)
+    quoted = pc.starts_with(fields, '"')
+    inner = pc.binary_slice(fields.view(pa.binary()), 1, -1).view(pa.string())
+    is_closed = pc.match_substring_regex(fields, f"^{QUOTED}$")
+    if (bad := first(pc.and_not(quoted, is_closed))) is not None:
+        raise lines.error(
+            int(np.searchsorted(offsets, bad, "right")) - 1,
+            Code.BAD_ROW,
+            "a quoted field does not end at a separator on this line",
+            'close the quote, keep the row on one line, and write a quote within quotes as "".',
+        )
+    if '""' in lines.origin:
+        inner = pc.replace_substring(inner, '""', '"')
+    return pc.if_else(quoted, inner, fields), offsets
