@@ -51,6 +51,10 @@ class Capabilities:
     finds_unwritten: bool = False
 
 
+class DeviceLost(DeviceError):
+    """Within a backend: it has failed for good. Users get a plain DeviceError."""
+
+
 class Executable(ABC):
     """A variant, compiled. It must stay usable for as long as a queued step refers to it."""
 

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from vyre.errors import Code, DeviceError
 from vyre.runtime.headroom import has_room
 
 T = TypeVar("T")
@@ -31,6 +32,12 @@ def heed() -> None:
     """A kernel or a loop that runs for long calls this several times a second."""
     if check := stop_check.get(None):
         check()
+
+
+def reentered(device: str) -> DeviceError:
+    message = f"a signal handler or finaliser used {device} in the middle of another call"
+    fix = "set a flag there, and use the device once that call has returned."
+    return DeviceError(Code.DEVICE_FAILED, message, fix)
 
 
 def uncaught_interrupt() -> KeyboardInterrupt | None:

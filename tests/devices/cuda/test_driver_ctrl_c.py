@@ -149,6 +149,24 @@ def test_another_thread_whose_launch_was_stopped_is_told_once(gpu):
         assert other.submit(theirs.numpy).result().tolist() == [0, 1]
 
 
+def test_a_signal_handler_that_uses_the_gpu_during_a_wait_is_refused(gpu):
+    a = gpu.zeros(2, i32)
+
+    def handler(number, frame):
+        with pytest.raises(vy.DeviceError, match="in the middle of another call"):
+            a.numpy()
+        raise KeyboardInterrupt
+
+    spin[1](a)
+    before = signal.signal(signal.SIGINT, handler)
+    try:
+        with interrupted():
+            gpu.synchronize()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert_usable(gpu)
+
+
 def run_to_exit(script):
     start = """
         import signal, vyre as vy

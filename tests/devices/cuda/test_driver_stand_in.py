@@ -68,7 +68,7 @@ def test_a_kernel_on_freed_memory_loses_the_device():
 def test_it_checks_conditions_and_their_graphs(mistake):
     device = vy.device("cuda")
     flag, queue = device.zeros(1, vy.i32), device.backend._queue
-    with queue.entered():
+    with queue.context.current():
         control, graph = loops.Control(queue.context, queue._record.address), Graph(queue.context)
         with refused("INVALID_VALUE"), graph.building() as chain:
             chain.new_condition()  # It has no node.

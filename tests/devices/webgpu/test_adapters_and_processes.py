@@ -40,6 +40,22 @@ def python(*arguments):
     return done.stdout
 
 
+def test_a_lost_device_refuses_its_arrays_and_is_opened_again(webgpu):
+    script = """
+    from vyre.devices.webgpu import adapters, native
+    x.numpy()
+    native.direct.wgpuDeviceDestroy(native.handle(adapters.adapters()[0].open()[0]))
+    for use in (x.numpy, lambda: spin[1](x, 1), lambda: vy.device("webgpu").array(x)):
+        try:
+            use()
+        except vy.DeviceError as error:
+            print(error.code, "its arrays are lost" in error.message)
+    spin[1](new := vy.device("webgpu").zeros(2, np.uint32), 3)
+    print(new.numpy())
+    """
+    assert python("-c", PRELUDE + textwrap.dedent(script)) == "VY0604 True\n" * 3 + "[5 1]\n"
+
+
 def test_a_forked_child_gets_an_error_and_both_processes_end(webgpu):
     script = """
     if os.fork() == 0:

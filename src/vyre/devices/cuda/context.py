@@ -12,18 +12,20 @@ from weakref import WeakSet
 from vyre.devices.cuda import driver
 from vyre.devices.cuda.hardware import Gpu
 from vyre.errors import Code, DeviceError
+from vyre.runtime.backend import DeviceLost
 
 
 class Context:
     """The lock guards the stream and everything that belongs to it.
 
-    It is not reentrant, so that a finaliser that interrupts its holder cannot take it.
+    It is reentrant so that a signal handler or a finaliser on its holder's thread can be refused,
+    where it would otherwise wait for ever.
     """
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.cuda = driver.load()
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.lost: DeviceError | None = None
         self.handle: Any = None
         self.stream: Any = None
@@ -37,7 +39,7 @@ class Context:
         try:
             self.handle = driver.call("cuDevicePrimaryCtxRetain", self.gpu.handle)
             self._address = int(self.handle)
-            with self.current(may_release=False), ExitStack() as undo:
+            with self.current(), ExitStack() as undo:
                 self.stream = self.new_stream()
                 undo.callback(driver.attempt, "cuStreamDestroy", self.stream)
                 yield undo
@@ -45,7 +47,7 @@ class Context:
         except BaseException as error:
             self._release()
             is_failure = isinstance(error, DeviceError) and error.code == Code.DEVICE_FAILED
-            if is_failure and (self.gpu.ordinal in _failed or isinstance(error, driver.DeviceLost)):
+            if is_failure and (self.gpu.ordinal in _failed or isinstance(error, DeviceLost)):
                 message = f"{self.gpu.model} has failed in this process, and cannot be opened again"
                 raise DeviceError(Code.DEVICE_FAILED, message, driver.RESTART) from error
             raise
@@ -77,27 +79,23 @@ class Context:
         return False
 
     @contextmanager
-    def current(self, may_release: bool = True) -> Iterator[None]:
-        """Make driver calls in the context, and then give the thread back the one that it had.
-
-        Only the lock's holder `may_release` a lost context, as its pinned memory goes with it.
-        """
+    def current(self) -> Iterator[None]:
+        """Make driver calls in the context, and then give the thread back the one that it had."""
         if self.lost:
             self.refuse()
         pushed = False
         try:
             pushed = self.bind()
             yield
-        except driver.DeviceLost as error:
-            if may_release:
-                self.lose(error)
-            raise
         finally:
             if pushed:
                 self.cuda.cuCtxPopCurrent()
 
     def lose(self, error: DeviceError) -> NoReturn:
-        """No call can free anything now, but the driver does once no library holds the context."""
+        """No call can free anything now, but the driver does once no library holds the context.
+
+        Its pinned memory goes with it, so this needs the lock.
+        """
         if not self.lost:
             # Without the traceback, which would keep the arrays of the failed call alive.
             self.lost = DeviceError(error.code, error.message, error.fix)
@@ -122,7 +120,7 @@ _failed: set[int] = set()  # The GPUs that have been lost, for which a driver ma
 def _after_fork() -> None:
     for context in _contexts:
         context.lost = driver.forked()
-        context.lock = threading.Lock()  # The thread that held it does not exist here.
+        context.lock = threading.RLock()  # The thread that held it does not exist here.
 
 
 if hasattr(os, "register_at_fork"):

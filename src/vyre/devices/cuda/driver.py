@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from vyre.errors import Code, DeviceError, install_extra
+from vyre.runtime.backend import DeviceLost
 from vyre.runtime.steps import HostBytes
 
 MAKE_ROOM = "free some arrays, stop other work on the GPU, or work on the data in parts."
@@ -40,10 +41,6 @@ _FIXES = {
 }
 
 _started_by: int | None = None
-
-
-class DeviceLost(DeviceError):
-    """Nothing more can be done in a context."""
 
 
 class NotSupported(DeviceError):

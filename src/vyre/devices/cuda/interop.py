@@ -26,8 +26,7 @@ class CudaInterop:
 
     @property
     def stream(self) -> int:
-        with self._queue.entered():
-            return int(self._context.stream)
+        return self._queue.locked(lambda: int(self._context.stream))
 
     def address(self, buffer: Buffer) -> int:
         return int(buffer)
@@ -36,12 +35,14 @@ class CudaInterop:
         return Borrowed(address)
 
     def owns(self, address: int) -> bool:
+        return self._queue.locked(self._owns, address)
+
+    def _owns(self, address: int) -> bool:
         cuda = self._context.cuda
-        with self._queue.entered():
-            key = cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-            status, ordinal = cuda.cuPointerGetAttribute(key, address)
-            if status and driver.reason(status) not in _UNKNOWN_POINTER:
-                raise driver.failure("cuPointerGetAttribute", status)
+        key = cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        status, ordinal = cuda.cuPointerGetAttribute(key, address)
+        if status and driver.reason(status) not in _UNKNOWN_POINTER:
+            raise driver.failure("cuPointerGetAttribute", status)
         return not status and ordinal == self._context.gpu.ordinal
 
     def precede(self, stream: int | None) -> None:
@@ -76,7 +77,7 @@ class CudaInterop:
         context = self._context
         if self._is_finalizing():
             return
-        with context.current(may_release=False):
+        with context.current():
             event = context.event()
             try:
                 driver.call("cuCtxRecordEvent", context.handle, event)

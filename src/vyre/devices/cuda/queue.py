@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar, assert_never
 
@@ -27,9 +26,10 @@ from vyre.devices.cuda.scripts import Scripts
 from vyre.devices.cuda.staging import Staging
 from vyre.devices.cuda.waits import WINDOW, Waits
 from vyre.errors import Code, DeviceError, Error
-from vyre.runtime.backend import Event
+from vyre.runtime.backend import DeviceLost, Event
 from vyre.runtime.bystanders import Bystanders
 from vyre.runtime.host import Finished
+from vyre.runtime.interrupts import reentered
 from vyre.runtime.scripts import unrolled
 from vyre.runtime.steps import Download, Fill, Launch, Run, Step, Upload
 from vyre.runtime.variant import Variant
@@ -56,36 +56,30 @@ class Queue:
         self._replays = Replays(self.context)
         self._bystanders = Bystanders()
         self._launch_kernel = self.context.cuda.cuLaunchKernel
-        self._is_open = False
+        self._is_open = self._is_busy = False
         self._queued = 0  # The steps since the last wait.
         self._may_have_faulted = False  # Whether the record may hold what no wait has raised.
         self._is_finalizing = sys.is_finalizing  # Globals may be gone by the time it is true.
 
-    @contextmanager
-    def entered(self) -> Iterator[None]:
-        """Hold the lock, with the context current. The first use opens it."""
-        context = self.context
-        with context.lock:
-            if not (self._is_open or context.lost):
-                self._open()
-            with context.current():
-                yield
-
     def locked(self, work: Callable[..., T], *args: Any) -> T:
-        """Call `work` as if in `entered`, without the cost of its generators."""
+        """Call `work` under the lock, with the context current. The first use opens it."""
         context = self.context
         with context.lock:
             if context.lost:
                 context.refuse()
-            if not self._is_open:
-                self._open()
+            if self._is_busy:
+                raise reentered("cuda")
             pushed = False
             try:
+                self._is_busy = True
+                if not self._is_open:
+                    self._open()
                 pushed = context.bind()
                 return work(*args)
-            except driver.DeviceLost as error:
+            except DeviceLost as error:
                 context.lose(error)
             finally:
+                self._is_busy = False
                 if pushed:
                     context.cuda.cuCtxPopCurrent()
 
@@ -106,11 +100,13 @@ class Queue:
         self._bystanders.after_wait(_stopped())
 
     def load(self, variant: Variant, compiled: Binary) -> CudaExecutable:
-        with self.entered():
-            # Loading a module may wait for running kernels, where Ctrl-C would not be heard.
-            if self._may_have_faulted or len(self._modules.retired) >= MAX_RETIRED:
-                self._tidy()
-            return self._modules.load(variant, compiled, self._record.address)
+        return self.locked(self._load, variant, compiled)
+
+    def _load(self, variant: Variant, compiled: Binary) -> CudaExecutable:
+        # Loading a module may wait for running kernels, where Ctrl-C would not be heard.
+        if self._may_have_faulted or len(self._modules.retired) >= MAX_RETIRED:
+            self._tidy()
+        return self._modules.load(variant, compiled, self._record.address)
 
     def allocate(self, nbytes: int) -> int:
         return self.locked(lambda: self._allocator.allocate(nbytes))
@@ -123,8 +119,8 @@ class Queue:
         self._allocator.freed.append(address)
         if context.lock.acquire(blocking=False):
             try:
-                with context.current():
-                    self._allocator.release(may_wait=False)
+                if not self._is_busy:
+                    self.locked(partial(self._allocator.release, may_wait=False))
             finally:
                 context.lock.release()
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from queue import SimpleQueue
@@ -155,7 +155,7 @@ _jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
 _helpers: list[threading.Thread] = []
 
 
-def _hand_out(jobs: list[Callable[[], None]]) -> None:
+def _hand_out(jobs: Sequence[Callable[[], None]]) -> None:
     """Not by a ThreadPoolExecutor, which takes no work once Python has begun to exit."""
     with suppress(RuntimeError):  # The process may have no more threads, and a copy needs none.
         while len(_helpers) < len(jobs):

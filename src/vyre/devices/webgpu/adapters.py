@@ -68,6 +68,10 @@ class Adapter:
             raise DeviceError(Code.NO_DEVICE, found.message, found.fix)
         return device, found
 
+    def forget(self) -> None:
+        """Its device is lost, so the next `open` asks for another."""
+        self._opened = None
+
     def is_refused(self) -> bool:
         try:
             self.open()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from vyre.devices.webgpu.adapters import adapters
 from vyre.devices.webgpu.executable import FLAG_BYTES, Target
+from vyre.errors import DeviceError
 from vyre.ir import ops
 from vyre.ir.limits import MAX_WORKGROUP
 from vyre.ir.types import SCALAR_TYPES
@@ -64,12 +65,16 @@ class WebGpuBackend(Backend):
             is_gpu=True,
             is_emulated=adapter.is_software,
         )
-        self._queue = Queue(device, target, array_bytes)
+        self._queue = Queue(device, target, array_bytes, adapter.forget)
         self.run = self._queue.run  # type: ignore[method-assign]  # One call fewer for a launch.
 
     @classmethod
     def count(cls) -> int:
         return len(adapters())
+
+    @property
+    def lost(self) -> DeviceError | None:  # type: ignore[override]
+        return self._queue.lost
 
     def compile(self, variant: Variant) -> Executable:
         return self._queue.load(variant)

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 from vyre.devices.webgpu.commands import Commands
 from vyre.devices.webgpu.native import NULL, checked, direct, ffi, handle
-from vyre.errors import Code, DeviceError
+from vyre.errors import Code
+from vyre.runtime.backend import DeviceLost
 from vyre.runtime.steps import HostBytes
+
+REOPEN = "open it again with vy.device; if it happens again, use less memory and shorter kernels."
 
 # Downloads that fit share one buffer, which is kept.
 _STAGING_BYTES = 4 << 20
@@ -100,5 +103,5 @@ class Reader:
             raise self._interruptions.pop()
         if self._statuses.pop(ticket) != direct.WGPUMapAsyncStatus_Success:
             message = "webgpu could not read its results back, as happens when a GPU is lost"
-            raise DeviceError(Code.DEVICE_FAILED, message, "restart the process.")
+            raise DeviceLost(Code.DEVICE_FAILED, message, REOPEN)
         return ffi.cast("char *", direct.wgpuBufferGetConstMappedRange(buffer, 0, length))

@@ -18,16 +18,16 @@ import wgpu
 from vyre.devices.webgpu import abi, scripts
 from vyre.devices.webgpu.adapters import forked, immortalise, refuse_if_forked
 from vyre.devices.webgpu.commands import Commands
-from vyre.devices.webgpu.downloads import Reader
+from vyre.devices.webgpu.downloads import REOPEN, Reader
 from vyre.devices.webgpu.executable import Target, WebGpuExecutable
 from vyre.devices.webgpu.launches import Dispatch, Launcher, prepare
 from vyre.devices.webgpu.resources import Resources
 from vyre.devices.webgpu.uploads import Writer
 from vyre.errors import Code, DeviceError, Error, KernelFault
-from vyre.runtime.backend import Event
+from vyre.runtime.backend import DeviceLost, Event
 from vyre.runtime.bystanders import Bystanders
 from vyre.runtime.host import Finished
-from vyre.runtime.interrupts import heed
+from vyre.runtime.interrupts import heed, reentered
 from vyre.runtime.scripts import endless
 from vyre.runtime.steps import Download, Fill, Launch, Run, Step, Upload
 from vyre.runtime.variant import Variant
@@ -47,16 +47,21 @@ def _failure(error: Exception) -> DeviceError:
     if isinstance(error, wgpu.GPUOutOfMemoryError) or "not enough memory" in detail.lower():
         fix = "free some arrays, or work on the data in parts."
         return DeviceError(Code.OUT_OF_MEMORY, f"webgpu is out of memory: {detail}", fix)
-    fix = "update the GPU's driver, or use another device."
     if "is lost" in detail:
-        fix = "restart the process; if it happens again, use less memory and shorter kernels."
+        message = f"the GPU has failed, and its arrays are lost: {detail}"
+        return DeviceLost(Code.DEVICE_FAILED, message, REOPEN)
+    fix = "update the GPU's driver, or use another device."
     return DeviceError(Code.DEVICE_FAILED, f"webgpu failed: {detail}", fix)
 
 
 class Queue:
     """It is also the Event of the steps that it does not wait for."""
 
-    def __init__(self, device: Any, target: Target, max_buffer_bytes: int) -> None:
+    def __init__(
+        self, device: Any, target: Target, max_buffer_bytes: int, on_loss: Callable[[], None]
+    ) -> None:
+        self.lost: DeviceError | None = None
+        self._on_loss = on_loss
         self._target = target
         # A signal handler or a finaliser runs on the thread that holds it, and must not wait.
         self._lock = threading.RLock()
@@ -75,19 +80,24 @@ class Queue:
         if forked:
             refuse_if_forked()
         with self._lock:
+            if lost := self.lost:
+                raise DeviceError(lost.code, lost.message, lost.fix)
             if self._is_busy:
-                message = "a signal handler or finaliser used webgpu in the middle of another call"
-                fix = "set a flag there, and use the device once that call has returned."
-                raise DeviceError(Code.DEVICE_FAILED, message, fix)
+                raise reentered("webgpu")
             try:
                 self._is_busy = True
                 return work(*args)
             except BaseException as error:
                 self._commands.discard()
                 self._reader.discard()
-                if isinstance(error, wgpu.GPUError):
-                    raise _failure(error) from error
-                raise
+                failure = _failure(error) if isinstance(error, wgpu.GPUError) else error
+                if isinstance(failure, DeviceLost):
+                    self._on_loss()
+                    self.lost = DeviceError(failure.code, failure.message, failure.fix)
+                    failure = DeviceError(failure.code, failure.message, failure.fix)
+                if failure is error:
+                    raise
+                raise failure from error
             finally:
                 self._is_busy = False
 
