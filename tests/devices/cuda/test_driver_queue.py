@@ -244,6 +244,8 @@ def test_the_largest_grids_are_within_the_limits_of_a_launch():
     a = vy.device("cuda").empty(1, vy.i32)
     grids = 2**31 - 1, (2**31 - 1, 1), (1, 2**31 - 1), (2**15 - 1, 2**16, 1), (2**25 - 1, 64)
     for grid in grids:
+        idle.inspect(grid, a)  # Loading a kernel would wait for the launches before it.
+    for grid in grids:
         idle[grid](a)  # Nothing waits, so the stand-in checks these and never runs them.
     assert stand_in.count("cuLaunchKernel") == len(grids)
     stand_in.lose(0, stand_in.LAUNCH_TIMEOUT)  # Or the exit would wait for them.
