@@ -243,3 +243,10 @@ def test_stored_tables_are_not_shared_between_dialects():
 
 def test_a_unicode_word_class_is_small():
     assert parse(r"(?u)[\w.-]{10000}\W{10000}", 0).size < 1_000_000
+
+
+def test_a_long_list_of_alternatives_may_have_a_word_class_in_each():
+    patterns, text = ["|".join(rf"k{k}=\w+" for k in range(400))], "k399=é k400=a".encode()
+    assert as_command(patterns).scan(text).tolist() == [(0, 0, 7)]
+    with pytest.raises(vy.InputError, match="250,000 ranges"):
+        as_command(["".join(rf"(?:\w|\x{{{0xE000 + k:X}}})" for k in range(400))])

@@ -216,9 +216,9 @@ def _options(whole: list[Node], common: set[bytes]) -> list[_Option]:
     options = search(whole)
     # A class whose characters differ in length breaks a run. The matches in ASCII then get atoms
     # of their own, and any byte that begins a longer character calls the matcher for the rest.
-    if _cost(options) > 4 * _SPLITTING_COST and (halves := by_width(whole)):
+    if _cost(options) > 8 * _SPLITTING_COST and (halves := by_width(whole)):
         narrow, wide = map(search, halves)
-        if 4 * (_cost(narrow) + _SPLITTING_COST) < _cost(options):
+        if 2 * (_cost(narrow) + _SPLITTING_COST) < _cost(options):
             return narrow + wide
     return options
 

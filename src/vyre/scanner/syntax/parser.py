@@ -27,6 +27,7 @@ MAX_RANGES = 250_000
 # A level of nesting is a repeat of a choice of sequences; a class adds its own few levels.
 _MAX_DEPTH = 3 * MAX_NESTING + 14
 _MOST_DIGITS = 100
+_REPEAT_DISCOUNT = 32
 
 _SPECIAL = frozenset("\\.+*?()|[{^$")
 _SIGNS: dict[str, tuple[int, int | None]] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
@@ -97,6 +98,7 @@ class _Parser:
         self.group = _Group(0, frozenset(flags))
         self.outer: list[_Group] = []
         self.ranges = 0  # Of all the classes so far.
+        self.counted: set[Characters] = set()
         self.last_repeat = (-1, -1)  # Where the latest repeat's sign starts and ends.
         self.has_unicode = "u" in flags  # Anywhere so far.
         self.nested: int | None = None  # Where a class had a bracket that a later ] could close.
@@ -194,12 +196,18 @@ class _Parser:
         self._add([classes.single(character, mode) for character in text])
 
     def _add_class(self, characters: Characters, start: int) -> None:
-        self.ranges += len(characters)
+        self._count_ranges(characters, start)
+        self._add([characters])
+
+    def _count_ranges(self, characters: Characters, start: int) -> None:
+        # A long list of alternatives may have a \w in each, and only the first takes much work.
+        is_known = self.has_unicode and characters in self.counted
+        self.counted.add(characters)
+        self.ranges += len(characters) // (_REPEAT_DISCOUNT if is_known else 1)
         if self.ranges > MAX_RANGES:
             problem = f"its classes have more than {MAX_RANGES:,} ranges of characters"
             fix = r"write a class once with a count, as in \pL{9}, or split the pattern."
             raise self.cursor.error(Code.PATTERN_LIMIT, start, problem, fix)
-        self._add([characters])
 
     def _escape(self) -> None:
         cursor, items, start = self.cursor, self.group.items, self.cursor.at
@@ -356,7 +364,10 @@ class _Parser:
         merged: list[Node | Characters] = []
         for is_set, run in groupby(self.group.alternatives, lambda item: isinstance(item, tuple)):
             if is_set:
-                merged.append(union(p for item in run if isinstance(item, tuple) for p in item))
+                joined = union(p for item in run if isinstance(item, tuple) for p in item)
+                if self.has_unicode:
+                    self._count_ranges(joined, self.group.start)
+                merged.append(joined)
             else:
                 merged += run
         if len(merged) == 1 and isinstance(merged[0], tuple):
