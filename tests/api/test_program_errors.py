@@ -67,7 +67,7 @@ def assigned(x, key, value):
         (lambda x: square[x.size / 2](x, x), "//"),
         (lambda x: square[x.sum()](x, x), "x.size"),
         (lambda x: square[x.size](x), "square[grid](x, out)"),
-        (lambda x: square[x.size](x.astype(vy.f64), x), "astype(f32)"),
+        (lambda x: square[x.size](x.astype(vy.f64), x), "declare the parameter with f64"),
         (lambda x: scale[x.size](x, x, x), "one element"),
         (lambda x: vy.ops.reduce(by_position, x, 0), "only its arguments"),
         (lambda x: vy.while_loop(True, print, max_steps=1), "vy.zeros"),

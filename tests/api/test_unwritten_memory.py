@@ -138,3 +138,11 @@ def test_a_stored_optimised_kernel_that_leaves_its_result_alone(device, tmp_path
     loaded = vy.load(path)
     leave_old_data(device)
     assert not loaded(device.array(x)).numpy().any()
+
+
+def test_a_result_that_is_written_in_full_is_not_zeroed_first(tmp_path, monkeypatch):
+    x = np.ones(N, np.int32)
+    vy.compile(simplified, x).save(tmp_path / "simplified.vyre")
+    cleared = []
+    monkeypatch.setattr("vyre.api.runner._clear", lambda work, array: cleared.append(array))
+    assert vy.load(tmp_path / "simplified.vyre")(x).tolist() == [15] * N and not cleared

@@ -22,7 +22,7 @@ from vyre.ir.nodes import Const, Kernel, Region, Value
 from vyre.ir.rewriter import Rewriter
 from vyre.ir.types import I32, I64, ArrayType, ScalarType
 from vyre.planner.graph import Launch
-from vyre.runtime.arguments import checked_grid
+from vyre.runtime.arguments import checked_grid, conversion_fix
 from vyre.runtime.variant import Variant
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _form(tracer: Tracer, name: str, spec: Spec, value: Any) -> Any:
     array = tracer.array(value, name)
     if spec.element not in (None, array.element):
         message = f"{name} must hold {spec.element}, not {array.element}"
-        fix = f"convert it with .astype({spec.element})."
+        fix = conversion_fix(name, array.dtype, spec.element, spec.access != "in")
         raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
     return _Shaped(array.dtype, max(array.ndim, 1))
 
