@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 
+import vyre as vy
 from benchmarks.probes import seconds
 from benchmarks.suite import Run
 from vyre.devices.cuda.driver import call, load
@@ -28,12 +29,18 @@ def _allocate(size: int, stack: ExitStack) -> int:
 
 def host_seconds(work: Callable[[], object], run: Run) -> float:
     """The best time of a call, until the GPU has finished."""
+    # The peers all use the default stream.
+    streams = [load().CUstream(each) for each in (0, vy.device("cuda").backend.interop.stream)]
+
+    def wait() -> None:
+        for stream in streams:
+            call("cuStreamSynchronize", stream)
 
     def finish() -> None:
         work()
-        call("cuCtxSynchronize")
+        wait()
 
-    call("cuCtxSynchronize")
+    wait()
     times: list[float] = []
     for _ in run.repeats(_RUNS):
         if len(times) < 2 or sum(times) < _ENOUGH_SECONDS:
