@@ -86,6 +86,7 @@ class PythonDefinition:
         # With a warm cache, the library's kernels need none of the front end.
         from vyre.frontend.context import Unit
         from vyre.frontend.lower import lower_kernel
+        from vyre.passes.updates import settle_updates
 
         arguments: dict[str, Term] = {}
         for (name, spec), value in zip(self.specs.items(), args, strict=True):
@@ -99,7 +100,7 @@ class PythonDefinition:
         unit = Unit(grid_rank, self.workgroup, self.fast_math)
         body = lower_kernel(unit, self.source, arguments)
         kernel = Kernel(self.name, body, grid_rank, self.workgroup, self.checks)
-        return kernel, list(unit.captures.guards.values())
+        return settle_updates(kernel), list(unit.captures.guards.values())
 
 
 class IrDefinition:

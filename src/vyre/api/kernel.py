@@ -12,6 +12,7 @@ from types import MethodType
 from typing import Any, Literal, NoReturn, overload
 
 from vyre import ir
+from vyre.analysis.single_axes import check_axes
 from vyre.api.binding import Binding
 from vyre.api.definitions import Definition, IrDefinition, PythonDefinition
 from vyre.api.shortcuts import Entry, Shortcut
@@ -85,6 +86,7 @@ class Kernel:
         sizes = checked_grid(grid, self._definition.workgroup)
         binding = Binding(self._definition, args, keywords)
         compiled = self._compile(len(sizes), binding)
+        check_axes(compiled.executable.variant.single_axes, sizes, self.__name__)
         self._remember(binding, compiled)
         work = Submission(binding.device)
         work.launch(compiled.executable, sizes, binding.values)
@@ -94,7 +96,9 @@ class Kernel:
         """Add a launch to a longer submission."""
         sizes = checked_grid(grid, self._definition.workgroup)
         binding = Binding(self._definition, args, {}, work.device)
-        work.launch(self._compile(len(sizes), binding).executable, sizes, binding.values)
+        executable = self._compile(len(sizes), binding).executable
+        check_axes(executable.variant.single_axes, sizes, self.__name__)
+        work.launch(executable, sizes, binding.values)
 
     def _compile(self, grid_rank: int, binding: Binding) -> _Compiled:
         key = binding.device, grid_rank, binding.key

@@ -143,6 +143,7 @@ class _ResidentEntry:
         yield f"len(sizes := grid if type(grid) is tuple else (grid,)) == {len(sizes)}"
         for axis, size in enumerate(sizes):
             yield f"type({size} := sizes[{axis}]) is int and {size} > 0"
+        yield from (f"{sizes[axis]} == 1" for axis in self._shortcut.executable.variant.single_axes)
         yield f"{' * '.join(sizes)} <= {MAX_ELEMENTS}"
         if self._kernel.workgroup:
             yield f"{sizes[-1]} % {self._kernel.workgroup} == 0"

@@ -179,8 +179,11 @@ class Statements(Expressions):
         array, indices = self._place(target, read=True)
         with self.at(target):
             old = Scalar(self.emit(ops.LOAD, array, *indices))
+        load = self.current.ops[-1]
         new = operators.binary(self, type(node.op), old, self.evaluate(node.value), operands)
         self._store(target, array, indices, new, node.value)
+        if array.array.space != "local":
+            load.attr = self.current.ops[-1].attr = ops.UPDATE
 
     def _if(self, node: ast.If) -> None:
         chain = [node]

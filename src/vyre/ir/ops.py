@@ -123,6 +123,9 @@ UNPACK = _op("unpack", Effect.READ, rules.unpack)
 STORE = _op("store", Effect.WRITE, rules.store)
 ATOMIC = _op("atomic", Effect.WRITE, rules.atomic)  # The attribute names the update.
 ATOMIC_CAS = _op("atomic_cas", Effect.WRITE, rules.compare_and_swap)  # Compares bits.
+# The front end gives this attribute to the load and the store of `a[j] += v`, until
+# passes/updates.py has settled whether they must be atomic. The verifier refuses it.
+UPDATE = "update"
 
 # Collectives. A subgroup is reduced by halves: lane k with lane k + 16, then k + 8, and so on.
 BARRIER = _op("barrier", Effect.COLLECTIVE, fixed())

@@ -54,7 +54,8 @@ def _slot(x: Any, bins: int) -> Any:
 def _count_apart(x: In[Any], bins: int, run: int, tables: InOut[i32]) -> None:
     table = global_id() * (bins + _PADDING)
     for k in range(*own_run(len(x), run)):
-        tables[table + _slot(x[k], bins)] += 1
+        cell = table + _slot(x[k], bins)
+        tables[cell] = tables[cell] + 1  # The table is its own, which `+=` could not know.
 
 
 @kernel(workgroup=_GROUP)

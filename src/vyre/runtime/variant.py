@@ -9,9 +9,10 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from vyre.analysis.collectives import check_collectives
+from vyre.analysis.single_axes import single_axes
 from vyre.errors import Location
 from vyre.ir.limits import check_size
-from vyre.ir.nodes import Kernel
+from vyre.ir.nodes import Kernel, Op
 from vyre.ir.printer import to_placed_text
 from vyre.passes.aliases import merge_aliases
 from vyre.passes.inline import inline_calls
@@ -53,6 +54,10 @@ class Variant:
     def locations(self) -> dict[Location, int]:
         """Compiled code names source lines by these numbers, so a kernel can move in its file."""
         return _locations(self.inlined)
+
+    @cached_property
+    def single_axes(self) -> dict[int, Op | None]:
+        return single_axes(self.inlined)
 
     @cached_property
     def digest(self) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from vyre.analysis.single_axes import check_axes, single_axes, why_single
 from vyre.api.binding import checked_constant, in_order
 from vyre.api.definitions import Definition
 from vyre.api.trace import expressions, scalars
@@ -46,10 +47,29 @@ def launch(
         forms = [_form(tracer, name, spec, value) for (name, spec), value in given]
         kernel = _lowered(tracer, definition, len(parts), forms)
         passed = [(name, value) for (name, spec), value in given if not isinstance(spec, ConstSpec)]
-        _record(tracer, kernel, tracer.sizes(grid, "a grid"), passed)
+        sizes = tracer.sizes(grid, "a grid")
+        _check_axes(tracer, kernel, parts)
+        _record(tracer, kernel, sizes, passed)
     except Error as error:
         error.at(tracer.here())
         raise
+
+
+def _check_axes(tracer: Tracer, kernel: Kernel, grid: Sequence[Any]) -> None:
+    single = single_axes(kernel)
+    check_axes(single, [1 if isinstance(size, Traced) else size for size in grid], kernel.name)
+    for axis in (axis for axis in single if isinstance(grid[axis], Traced)):
+        check = _axis_check("; ".join(why_single(single, axis, kernel.name)), tracer.here())
+        _record(tracer, check, (tracer.term("constant", 1),), [("a grid", grid[axis])])
+
+
+@lru_cache(maxsize=256)
+def _axis_check(message: str, place: Location | None) -> Kernel:
+    """For a size that is not known until the program is called."""
+    builder = Builder(size := Value(I64, "size"))
+    builder.location = place
+    builder.do(ops.ASSERT, builder.emit(ops.LE, size, Const(I64, 1)), attr=message)
+    return Kernel("check_grid", builder.body)
 
 
 def _form(tracer: Tracer, name: str, spec: Spec, value: Any) -> Any:

@@ -68,6 +68,7 @@ def native_entry(
         "FALLBACK": id(fallback),
         "LAUNCHES": ctypes.addressof(launches),
         "GRID_RANK": kernel.grid_rank,
+        "SINGLE_AXES": sum(1 << axis for axis in variant.single_axes),
         "WORKGROUP": kernel.workgroup or 0,
         "WORDS": word_count,
         "GUARDS": len(guards),

@@ -56,6 +56,8 @@ def read_grid(shortcut: int, grid: int, words: int) -> int:
         word = words + 8 * (GRID_WORDS - rank + axis)
         if not read_integer(shortcut, size, 0, word) or load(word) < 1 or load(word) > MAX_ELEMENTS:
             return 0
+        if load(word) > 1 and load(shortcut + Shortcut.SINGLE_AXES) >> axis & 1:
+            return 0
         total *= load(word)
         if total > MAX_ELEMENTS:
             return 0

@@ -95,6 +95,7 @@ class Shortcut(Record):
     TUPLE = auto()
     NDARRAY = auto()
     GRID_RANK = auto()
+    SINGLE_AXES = auto()  # A bit for each axis whose size must be 1.
     WORKGROUP = auto()
     WORDS = auto()
     GUARDS = auto()

@@ -1,0 +1,120 @@
+"""Make `a[j] += v` atomic, unless the element is provably the invocation's own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from vyre.analysis.effects import written_arrays
+from vyre.analysis.ownership import Ownership
+from vyre.ir import ops
+from vyre.ir.limits import check_size
+from vyre.ir.nodes import Const, Kernel, Op, Region, Value
+from vyre.passes.formulas import FormulaRewriter
+from vyre.passes.inline import inline_calls
+
+_DIRECT = ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR
+
+
+def _has_updates(region: Region, seen: set[Region]) -> bool:
+    seen.add(region)
+    return any(
+        (op.code is ops.STORE and op.attr == ops.UPDATE)
+        or (op.code is ops.CALL and op.attr.body not in seen and _has_updates(op.attr.body, seen))
+        for op in region.walk()
+    )
+
+
+def _is_update(op: Op, code: ops.OpCode) -> bool:
+    return op.code is code and op.attr == ops.UPDATE
+
+
+def _contended(kernel: Kernel) -> set[Op]:
+    """The stores of the updates that may meet another invocation's, or one of its atomics."""
+    groups: defaultdict[Hashable, list[Op]] = defaultdict(list)
+    for op in kernel.body.walk():
+        if _is_update(op, ops.STORE) or op.code in (ops.ATOMIC, ops.ATOMIC_CAS):
+            # Arguments of one type may turn out to be the same array.
+            type = op.args[0].array
+            groups[(type.element, type.rank) if type.is_argument else op.args[0]].append(op)
+    ownership = Ownership(kernel)
+    return {op for group in groups.values() if not ownership.is_owned(group) for op in group}
+
+
+def _updates(region: Region) -> Iterator[list[Op]]:
+    """For each update: its load, what lies between, and its store."""
+    starts = []
+    for position, op in enumerate(region.ops):
+        if _is_update(op, ops.LOAD):
+            starts.append(position)
+        elif _is_update(op, ops.STORE):
+            yield region.ops[starts.pop() : position + 1]
+
+
+def _computed_from(value: Value, operations: Sequence[Op]) -> list[Op]:
+    known, found = {value}, []
+    for op in operations:
+        if not known.isdisjoint(Region((), [op]).free_values()):
+            found.append(op)
+            known.update(op.results)
+    return found
+
+
+class _Settler(FormulaRewriter):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__()
+        self._contended = _contended(kernel)
+        # For a store that becomes atomic, its load and the steps from there to the new value.
+        self._steps: dict[Op, list[Op]] = {}
+        self._moved: set[Op] = set()
+
+    def splice(self, region: Region) -> list[Value]:
+        for load, *between, store in _updates(region):
+            # If the right side writes the array, Python's order matters, and no atomic has it.
+            written = written_arrays(inner for op in between for inner in op.walk())
+            if store in self._contended and store.args[0] not in written:
+                self._steps[store] = [load, *_computed_from(load.result, between)]
+                self._moved.update(self._steps[store])
+        return super().splice(region)
+
+    def visit(self, op: Op) -> None:
+        if op not in self._moved:
+            super().visit(op)
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op in self._steps:
+            self._atomically(op, *self._steps[op])
+            return ()
+        results = super().rewrite(op)
+        if _is_update(op, ops.LOAD) or _is_update(op, ops.STORE):
+            self.current.ops[-1].attr = None
+        return results
+
+    def _atomically(self, store: Op, load: Op, *steps: Op) -> None:
+        place, type = self.all(load.args), load.result.scalar
+        if len(steps) == 1 and steps[0].code in _DIRECT and steps[0].result is store.stored[0]:
+            code, change = steps[0].code, self[steps[0].args[1]]
+            if code is ops.SUB:
+                code, change = ops.ADD, self.emit(ops.NEG, change)
+            self.emit(ops.ATOMIC, *place, change, attr=code.name)
+            return
+        zero = Const(type, 0)
+        first = self.emit(ops.ATOMIC_CAS, *place, zero, zero)  # A plain load would race.
+        with self.inside(Region((Value(type),))) as retry:
+            self.bind(load.results, retry.params)
+            for step in steps:
+                super().visit(step)
+            self.location = store.location
+            seen = self.emit(ops.ATOMIC_CAS, *place, retry.params[0], self[store.stored[0]])
+            is_done = self.formula(seen).bits().equals(self.formula(retry.params[0]).bits())
+            self.append(ops.EXIT, [is_done.value, seen])
+            retry.yields = (seen,)
+        self.loop([first], retry)
+
+
+def settle_updates(kernel: Kernel) -> Kernel:
+    if not _has_updates(kernel.body, set()):
+        return kernel
+    check_size(kernel.body)
+    kernel = inline_calls(kernel)
+    return _Settler(kernel).run(kernel)
