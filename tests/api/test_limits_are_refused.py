@@ -27,7 +27,7 @@ def test_an_array_has_at_most_2_to_the_31_minus_1_elements(device):
 def test_the_largest_grid_and_array_are_accepted(host_device):
     """A simulated GPU would start every invocation, and be sent every byte."""
     with pytest.raises(AssertionError):
-        kernel("", "assert False")[2**31 - 1]()
+        kernel("", "assert vy.global_id() < 0")[2**31 - 1]()
     out = np.zeros(1, i32)
     kernel("x: In, out: Out", "out[0] = x.size")[1](np.broadcast_to(u8(1), 2**31 - 1), out)
     assert out[0] == 2**31 - 1

@@ -212,7 +212,8 @@ def number_rows(rows: InOut[i32], places: In[i32], ids: int, stamp: int, run: in
     for row in range(begin, end):
         if rows[row, OP] != DEAD:
             for column in (LEFT, RIGHT, CLASS):
-                rows[row, column] += places[rows[row, SLOT]] if rows[row, column] >= ids else 0
+                old = rows[row, column]
+                rows[row, column] = old + (places[rows[row, SLOT]] if old >= ids else 0)
             rows[row, PRICE], rows[row, STAMP], rows[row, SLOT] = UNPRICED, stamp, UNPLACED
 
 

@@ -212,7 +212,7 @@ def pull(
             if any_seen(sources, seen, in_offsets[vertex], in_offsets[vertex + 1]):
                 found |= bit(vertex)
             unseen &= unseen - 1
-        claimed[word] |= found
+        claimed[word] = claimed[word] | found
         count += int(popcount(found))
     if count:
         slot, edges, depth = atomic_add(state, TAIL, count), 0, state[DEPTH]

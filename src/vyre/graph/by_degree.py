@@ -81,7 +81,8 @@ def move_rows(
         # A loop of its own, so that more of the reads above wait together.
         for edge in range(begin, stop if cached < len(order) else begin):
             is_near = abs(sources[edge + shift] - order[row]) < cached // 4
-            to_sources[edge] ^= -int((to_sources[edge] >= cached) & (not is_near))
+            source = to_sources[edge]
+            to_sources[edge] = source ^ -int((source >= cached) & (not is_near))
         begin, row = stop, row + 1
 
 

@@ -106,7 +106,8 @@ def sort_buckets(
     for k in range(first if bucket else 0, last):
         offsets[k] = 0
     for edge in range(begin, end):
-        offsets[first + low_bits[edge]] += 1
+        own = first + low_bits[edge]
+        offsets[own] = offsets[own] + 1
     total = begin
     for k in range(first, last):
         offsets[k], total = total, total + offsets[k]

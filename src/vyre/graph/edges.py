@@ -210,7 +210,7 @@ def walk_as_team(step: Any, table: Any, state: Any, schedule: Any) -> bool:
                 state[BEGIN] = start
             return False
         if local_id() == 0:
-            state[WALKED] += edges
+            state[WALKED] = state[WALKED] + edges
         keep(item, step.queue, state, step.tail, 0)
         for position in range(local_id(), edges, size):
             keep(visit_at(position, step, table, state, schedule), step.queue, state, step.tail, 0)

@@ -79,7 +79,7 @@ def walk_narrow_levels(data: Any, state: Any, schedule: Any) -> None:
         for k in range(head, end):
             for edge in range(offsets[queue[k]], offsets[queue[k] + 1]):
                 vertex = targets[edge]
-                waiting[vertex] -= 1
+                waiting[vertex] = waiting[vertex] - 1
                 if waiting[vertex] == 0:
                     levels[vertex], queue[tail] = depth, vertex
                     tail += 1

@@ -15,6 +15,7 @@ _MAX_BYTES, _ALL_REGISTERS = 512, 1 << 16
 _MAX_TRIPS, _MAX_OPERATIONS = 128, 12_000
 # With this many registers in arrays, a kernel is taken to need only so many others.
 _MANY, _OTHERS = 32, 40
+_LARGE_BLOCK = 512
 
 
 def _is_short(op: Op) -> bool:
@@ -66,9 +67,12 @@ def register_loops(kernel: Kernel) -> set[Op]:
 def launch_bounds(kernel: Kernel) -> tuple[int, ...]:
     """The threads of a block, and perhaps how many blocks a multiprocessor must have room for.
 
-    Left alone, the compiler may take two registers too many, and so halve that number.
+    Left alone, the compiler may take two registers too many, and so halve that number. Or it may
+    spill, in order to fit two of the largest blocks.
     """
     threads = kernel.workgroup or abi.BLOCK_THREADS
     held = sum(array.array.nbytes for array in _arrays(kernel)) // 4
     blocks = _ALL_REGISTERS // (threads * (held + _OTHERS))
-    return (threads, min(blocks, 16)) if held >= _MANY and blocks > 1 else (threads,)
+    if held >= _MANY and blocks > 1:
+        return threads, min(blocks, 16)
+    return (threads, 1) if threads > _LARGE_BLOCK else (threads,)

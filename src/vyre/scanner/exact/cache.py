@@ -58,7 +58,7 @@ def intern(memory: Memory, draft_end: int, columns: int) -> tuple[int, bool]:
         forget_idle_states(memory)
         words[memory.first + USED] = 0
     key = memory.cache + words[memory.first + USED]
-    words[memory.first + USED] += needed
+    words[memory.first + USED] = words[memory.first + USED] + needed
     state = key + length - KEY_END
     clear(memory, state, state + columns)
     for k in range(length):
