@@ -19,7 +19,10 @@ _Source = int | None
 
 
 def axes_read(kernel: Kernel) -> set[int]:
+    """With one axis an atomic counts too, since invocations can take numbers from a counter."""
     every = range(kernel.grid_rank)
+    if kernel.grid_rank == 1 and kernel.uses(ops.ATOMIC, ops.ATOMIC_CAS):
+        return {0}
     told = {ops.GROUP_ID: every, ops.LOCAL_ID: every[-1:]}
     return {
         axis

@@ -40,8 +40,8 @@ TILE = "tile, lane = vy.shared(i32, 4), vy.local_id()\n"
 @pytest.mark.parametrize(
     ("body", "options"),
     [
-        ("x[0] = i", ""),
-        ("x[0] += 1", ""),
+        ("x[i // 2] = i", ""),
+        ("x[i // 2] = x[i // 2] + 1", ""),
         ("x[i] = 1\nv = x[i + 1]", ""),
         ("if i == 0: x[0] = 5\nif i == 1: x[0] = 6", ""),
         ("vy.atomic_add(x, 0, 1)\nv = x[0]", ""),
