@@ -74,7 +74,8 @@ class Stream:
             return
         from vyre.scanner.uploading import uploaded
 
-        with closing(uploaded(self._device, text, self.block_size, self.margin)) as blocks:
+        blocks = uploaded(self._device, text, self.block_size, self.margin)
+        with closing(blocks):
             yield from self.scan(blocks)
 
     def scan(self, blocks: Iterable[Block]) -> Iterator[Progress]:
