@@ -57,6 +57,27 @@ def test_updates_of_shared_memory_are_not_lost(device):
     assert out.tolist() == [sum(range(0, 64, 2)), sum(range(1, 64, 2))] * 64
 
 
+def test_a_workgroup_that_reads_no_id_loses_no_update(host_device):
+    @vy.kernel(workgroup=32)
+    def main(out: InOut[i32]):
+        count = vy.shared(i32, 1)
+        count[0] += 1
+        vy.barrier()
+        out[0] += count[0]
+
+    main[64](out := np.zeros(1, np.int32))
+    assert out[0] == 64 * 32
+
+
+def test_quiet_indices_that_wrap_to_one_element_lose_no_update(host_device):
+    @vy.kernel(checks="quiet")
+    def main(out: InOut[i32]):
+        out[vy.global_id() * 2**15] += 1
+
+    main[2**17 + 1](out := np.zeros(1, np.int32))
+    assert out[0] == 2
+
+
 def test_a_right_side_that_writes_the_array_keeps_pythons_order(host_device):
     @vy.func
     def overwrite(a):
@@ -103,6 +124,7 @@ IN_WORKGROUPS = {
     "for k in range(t, 64, 32):\n    s[k] += 1": True,
     "if t == 0:\n    a[vy.group_id()] += s[0]": True,
     "for k in range(t, 64, 16):\n    s[k] += 1": False,
+    "for p in range(t, 64, 32):\n for q in range(t, 64, 32):\n  s[2 * t + p - q] += 1": False,
     "a[t] += 1": False,
     "a[vy.group_id()] += 1": False,
 }
@@ -170,7 +192,14 @@ def test_different_values_for_one_element_are_refused(statement):
 
 
 @pytest.mark.parametrize(
-    "statement", ["out[0] = x[1]", "if i == 1: out[0] = i", "out[x[i]] = 1 - i"]
+    "statement",
+    [
+        "out[0] = x[1]",
+        "if i == 1: out[0] = i",
+        "out[x[i]] = 1 - i",
+        "a, b = (i, 1) if x[1] else (-i, 2); out[0] = b",
+        "a = b = 0\n    for k in range(x[1]): a, b = a + i, b + 1\n    out[0] = b",
+    ],
 )
 def test_stores_that_need_not_race_are_allowed(statement):
     racing(statement)[2](np.int32([0, 1]), out := np.zeros(2, np.int32))

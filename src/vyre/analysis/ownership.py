@@ -23,8 +23,7 @@ Sum: TypeAlias = dict[Value, int]
 
 _LOCAL, _GROUP = "local", "group"
 _MAX_TERMS = 16
-# In a sum, the number 1, and any multiple of the workgroup's size.
-_ONE, _TURNS = Value(I32), Value(I32)
+_ONE = Value(I32)  # In a sum, the number 1.
 
 
 class _Way(NamedTuple):
@@ -59,6 +58,7 @@ class Ownership:
         self._ids: dict[Value, int | str] = {}
         self._sums: dict[Value, Sum] = {}
         self._stops: dict[Value, Value] = {}  # Of the indices that rise from 0 or more.
+        self._turns: set[Value] = set()  # In a sum, each is some multiple of the workgroup's size.
         self._ways: dict[Op, list[_Way]] = {}
         self._follow(kernel.body, [])
 
@@ -77,7 +77,7 @@ class Ownership:
         if _GROUP in apart and has_lanes_apart:
             return True
         # An axis that the kernel does not read has one invocation.
-        return axes_read(kernel) <= apart
+        return axes_read(kernel) <= apart and (kernel.workgroup is None or has_lanes_apart)
 
     def _follow(self, region: Region, pins: list[_Way]) -> None:
         for op in region.ops:
@@ -138,7 +138,8 @@ class Ownership:
         # Steps of a whole workgroup never take one lane's index to another's.
         is_lane = self._ids.get(self._same.get(start, start)) == _LOCAL
         if is_lane and step.value % (self._kernel.workgroup or 1) == 0:
-            self._sums[index] = {self._same[start]: 1, _TURNS: 1}
+            self._turns.add(index)
+            self._sums[index] = {self._same[start]: 1, index: 1}
 
     def _pins(self, condition: Value, truth: bool) -> Iterator[_Way]:
         pending = [(condition, truth)]
@@ -161,14 +162,15 @@ class Ownership:
         total = dict(self._sum(index))
         low = high = total.pop(_ONE, 0)
         fixed = frozenset((v, total.pop(v)) for v in list(total) if self._is_uniform(v))
-        turns = total.pop(_TURNS, 0)
+        turns = {total.pop(value) for value in self._turns.intersection(total)}
         ids = [value for value in total if value in self._ids]
         if len(ids) != 1:
             return None if turns else self._rows((axis, fixed, low), total)
         factor = total.pop(ids[0])
-        if turns and (turns != factor or self._ids[ids[0]] != _LOCAL):
+        if turns and (turns != {factor} or self._ids[ids[0]] != _LOCAL):
             return None
-        if abs(factor) >> 16:  # Its multiples would soon wrap.
+        # Before two products can wrap to one index, another is negative, which is a fault.
+        if abs(factor) >> 16 or (factor % 4 == 0 and self._kernel.checks == "quiet"):
             return None
         for value, own in total.items():
             ends = [own * end for end in self._ranges[value]]

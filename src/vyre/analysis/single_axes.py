@@ -45,14 +45,16 @@ class _Sources:
             if op.code is ops.GLOBAL_ID:
                 found = {op.attr}
             elif op.is_loop or op.code.effect in (Effect.WRITE, Effect.ALLOCATE):
-                found.add(None)
+                found = {None}
+            if op.is_loop:
+                self._found |= dict.fromkeys(op.carried, found)
             if op.code is ops.FOR:
                 self._found[op.body.params[0]] = self.of(op.args[:3])
             for inner in op.regions:
-                self._found |= dict.fromkeys(op.carried if op.is_loop else (), found)
                 self._follow(inner)
-                found = found | self.of(inner.yields)
-            self._found |= dict.fromkeys(op.results, found)
+            for k, result in enumerate(op.results):
+                arms = op.regions if op.code is ops.IF else ()
+                self._found[result] = found | self.of(arm.yields[k] for arm in arms)
 
 
 def _certain_stores(region: Region) -> Iterator[Op]:

@@ -38,6 +38,8 @@ def check_support(
         able = [other for other, theirs in others() if not _first_lack(kernel, operations, theirs)]
         fix = f"run it on {' or '.join(able)}, or do without." if able else "do without it."
         what, location = lack
+        if what.startswith("atomic"):
+            fix += " If it is a[j] += v, and no other invocation has a[j], write a[j] = a[j] + v."
         raise UnsupportedError(Code.UNSUPPORTED, f"{name} does not support {what}", fix, location)
     if error := _past_limit(kernel, operations, name, has):
         raise error

@@ -103,6 +103,19 @@ def test_a_batched_loop_keeps_its_order_whatever_its_bounds(cuda, dtype):
         hash_rows[70](a, *whole, 200, out)
 
 
+def test_lanes_do_not_load_rows_that_their_neighbours_have_written(cuda):
+    @vy.kernel
+    def doubled(a: InOut[f32], out: Out[f32]):
+        i, total = vy.global_id(), 0.0
+        for k in range(a.shape[1]):
+            a[i, k] *= 2
+        for k in range(a.shape[1]):
+            total += a[i, k]
+        out[i] = total
+
+    assert "__shfl" not in source_of(doubled, 1, np.zeros((1, 1), "f4"), np.zeros(1, "f4"))
+
+
 @vy.kernel
 def running(x: In[i32], start: i32, stop: i32, out: Out[i32]):
     total = 0

@@ -44,11 +44,11 @@ def generate(variant: Variant) -> Generated:
     layout = abi.fields([param.type for param in variant.inlined.params])
     _refuse_impossible(variant.inlined, abi.parameters(layout).size)
     dense = {variant.inlined.params[k] for k in variant.contiguous}
-    # `unpack` reads whole words, which might race with a store to their other bytes.
+    # `unpack` reads whole words, and lanes load each other's rows. Either might race with a store.
     constant = dense - written_arrays(variant.inlined.body.walk())
     plain = unpack_bytewise(optimise(variant.inlined, _PASSES), constant.__contains__)
     plain = contract_fast_math(plain)
-    batched = batch_loops(plain, dense, register_loops(plain))
+    batched = batch_loops(plain, constant, register_loops(plain))
     widened = widen(gather_checks(batched), dense)
     kernel = add_stops(merge_range_tests(widened.kernel))
 
