@@ -198,7 +198,9 @@ class _Batcher(FormulaRewriter):
 
 
 def batch_loops(kernel: Kernel, dense: set[Value], kept: set[Op]) -> Kernel:
-    """`kernel` is optimised. Its `dense` arrays are only read and have no gaps, and `kept` loops stay.
+    """`kernel` is optimised. Its `dense` arrays are only read, and their rows have no gaps.
+
+    The loops in `kept` stay as they are.
 
     The result may have subgroup calls without a workgroup. They count on what CUDA does: 32
     neighbouring ids form a subgroup, and a lane that has left the kernel casts no vote.
