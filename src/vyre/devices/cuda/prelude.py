@@ -32,7 +32,7 @@ template <class T, int N> struct alignas(sizeof(T) * N) Wide { T at[N]; };""",
 template <class T> INLINE T unpack(const u8 *first) {
   const u32 skip = (u32)(u64)first % sizeof(T);
   const T *word = (const T *)(first - skip);
-  const T low = __ldg(word), high = skip ? __ldg(word + 1) : 0;
+  const T low = __ldg(word), high = __ldg(word + (skip != 0));
   return (T)(low >> 8 * skip | (T)(high << 1) << (8 * (sizeof(T) - skip) - 1));
 }""",
     "as_bits": """
