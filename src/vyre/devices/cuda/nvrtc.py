@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+import signal
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -86,3 +88,6 @@ def compile_source(source: str, arch: str) -> Compiled:
         return Compiled(_output(program, "CUBIN"), _text(program, "PTX"))
     finally:
         _library().nvrtcDestroyProgram(program)
+        # NVRTC 13.0 leaves these signals restarting system calls, so no wait would hear Ctrl-C.
+        for number in (signal.SIGINT, signal.SIGTERM) if os.name == "posix" else ():
+            signal.siginterrupt(number, True)
