@@ -98,3 +98,12 @@ def test_a_scan_that_fails_leaves_no_thread_behind(cuda, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         vy.Scanner(["needle"]).scan(bytes(5000))
     assert not [thread for thread in threading.enumerate() if "vyre upload" in thread.name]
+
+
+def test_a_long_text_is_scanned_even_when_no_thread_can_copy_it(cuda, monkeypatch):
+    def refuse(*args):
+        raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+
+    use_blocks(monkeypatch, 1000)
+    monkeypatch.setattr("concurrent.futures.ThreadPoolExecutor.submit", refuse)
+    assert vy.Scanner(["needle"]).scan(bytes(2500) + b"needle").tolist() == [(0, 2500, 2506)]

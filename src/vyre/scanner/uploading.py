@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 
 import numpy as np
 
@@ -24,8 +25,12 @@ def uploaded(
 
     with ThreadPoolExecutor(1, "vyre upload") as copier:
         block = copy(0)
+        following: Callable[[], Block]
         for offset in range(size, len(text), size):
-            following = copier.submit(copy_context().run, copy, offset)
+            try:
+                following = copier.submit(copy_context().run, copy, offset).result
+            except RuntimeError:  # An executor takes no work once the main thread has ended.
+                following = partial(copy, offset)
             yield block
-            block = following.result()
+            block = following()
         yield block
