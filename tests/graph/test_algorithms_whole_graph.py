@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graph.algorithm_cases import arcs, assert_same, cases, cpu, random_edges  # noqa: F401
 from scipy import sparse
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, linalg
 
 import vyre as vy
 from vyre.graph import (
@@ -136,6 +136,29 @@ def test_pagerank_stops_once_the_ranks_are_still():
     assert 0 < sum("take" in entry.name for entry in p.entries) <= 2
 
 
+def test_a_few_slow_ranks_do_not_hold_up_the_rest():
+    n = 60_000
+    # The ranks of a separate path of three swing to and fro, and take 85 steps to come to rest.
+    src, dst = np.c_[random_edges(n - 3, 8), [[n - 3, n - 2], [n - 2, n - 1]]].astype(np.int32)
+    src, dst = np.r_[src, dst], np.r_[dst, src]
+    with vy.profile() as p:
+        found = pagerank(Graph.from_edges(src, dst))
+    assert 0 < sum("take" in entry.name for entry in p.entries) < 70
+    degrees = np.bincount(src)
+    m = sparse.csr_array((0.85 / degrees[src], (dst, src)))
+    expected = linalg.bicgstab(sparse.eye_array(n) - m, np.ones(n), rtol=1e-12)[0]
+    expected /= expected.sum()
+    assert abs(found - expected).sum() < 1e-6
+    np.testing.assert_allclose(found, expected, 1e-4)
+
+
+def test_a_small_part_of_a_large_graph_converges_too():
+    n = 1_000_000  # Every other vertex is isolated, so the changes soon add up to very little.
+    found = pagerank(Graph.from_edges(np.arange(50), np.arange(1, 51), num_nodes=n))
+    expected = np.cumsum(0.85 ** np.arange(51))
+    np.testing.assert_allclose(found[:51] / found[-1], expected, 6e-3)
+
+
 def test_a_million_equal_shares_add_up_accurately():
     n, damping = 1_000_001, 0.85
     leaves = np.arange(1, n)
@@ -150,6 +173,14 @@ def test_ranks_have_the_same_bits_on_every_device(device, monkeypatch):
     monkeypatch.setenv("VYRE_NUM_THREADS", "1")
     with vy.device("cpu"):
         assert_same(found, pagerank(Graph.from_edges(src, dst), iterations=3))
+
+
+@pytest.mark.parametrize("device", ["reference", "cuda"], indirect=True)
+def test_other_devices_stop_at_the_same_step(device):
+    g = Graph.from_edges(*random_edges(20, 2, skew=2))
+    found = pagerank(g, 0.05)
+    with vy.device("cpu"):
+        assert_same(found, pagerank(g, 0.05))
 
 
 @pytest.mark.parametrize(

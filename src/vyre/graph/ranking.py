@@ -31,8 +31,11 @@ RUNNING, REMAINING, LONG_ROWS = range(3)
 TILE = 256
 # On a GPU, a row with this many edges is worth four lanes.
 LONG = 16
-# The ranks have converged when none changes by more than this fraction, a few roundings of f32.
+# The ranks have converged when their changes add up to no more than a few roundings of f32.
 TOLERANCE = 5e-7
+# A small part of a graph hardly shows in that sum, so each rank's own error is limited too: to the
+# fraction of it that makes `NEGLIGIBLE` for an average rank, up to `LOOSEST`.
+NEGLIGIBLE, LOOSEST = 5e-9, 5e-3
 
 
 @func
@@ -177,6 +180,7 @@ def set_count(
     damping: float,
     teleport: float,
     iterations: int,
+    fraction: float,
     until_still: Static,
     count: int,
     state: Out[i32],
@@ -186,7 +190,7 @@ def set_count(
     if until_still:
         assert teleport > 0, "with damping=1 the ranks may never settle"
         # The total error shrinks by `damping` each time, and no rank is below teleport / count.
-        allowed = TOLERANCE / 2 * teleport / count
+        allowed = min(TOLERANCE, fraction * teleport / count) / 2
         iterations = int(min(math.log(allowed) / math.log1p(-teleport), 2e9)) + 1
     state[RUNNING] = state[REMAINING] = iterations
 
@@ -213,6 +217,7 @@ def iterate(
     damping: float,
     teleport: float,
     iterations: int,
+    error: float,
     until_still: Static,
     schedule: Static,
 ) -> None:
@@ -220,6 +225,8 @@ def iterate(
     ranks, dangling, new = (empty(count, f32) for _ in range(3))
     shares = empty(count + far.size, f32)
     tiles, is_inner = empty(sources.size // TILE, f32), empty(sources.size // TILE, bool)
+    # The steps to come may change a rank by 1 / teleport times as much as the last did.
+    fraction = TOLERANCE + error * teleport
 
     def step() -> None:
         give[count](out_degrees, ranks, shares, dangling)
@@ -235,14 +242,15 @@ def iterate(
         else:
             take[count](*taken)
         if until_still:
-            is_moving[:] = (abs(new - ranks) - TOLERANCE * new).max() > 0
+            change = abs(new - ranks)
+            is_moving[:] = (change + (change > fraction * new)).sum() > TOLERANCE
             ranks[:] = new
         count_down[1](is_moving, state)
 
     find_inner_tiles[tiles.size](in_offsets, is_inner)
     if schedule.is_fine:
         count_long_rows[count + 1](in_offsets, state)
-    set_count[1](damping, teleport, iterations, until_still, count, state)
+    set_count[1](damping, teleport, iterations, fraction, until_still, count, state)
     ranks[:], is_moving[:] = 1 / count, True
     while_loop(state, step, max_steps=MAX_ELEMENTS)
     restore_order[count](numbers, ranks, result)
@@ -253,7 +261,7 @@ def pagerank(g: Graph, damping: float = 0.85, iterations: int | None = None) -> 
     """Each vertex's rank, as f32. The ranks start equal, and add up to 1.
 
     A vertex shares its rank equally among its edges, whatever their weights, or among all vertices
-    if it has no edge. Without `iterations`, it goes on until the ranks stop changing.
+    if it has no edge. Without `iterations`, it goes on until the ranks have converged.
     """
     place = place_of(g)
     # A program's own numbers are checked as it runs.
@@ -271,8 +279,7 @@ def pagerank(g: Graph, damping: float = 0.85, iterations: int | None = None) -> 
     if g.num_nodes:
         edges, most = g._by_degree(place), 0 if iterations is None else iterations
         damping = damping if isinstance(damping, Traced) else float(damping)
+        stopping = most, min(NEGLIGIBLE * g.num_nodes, LOOSEST), iterations is None
         with place.device:
-            iterate(
-                *edges, ranks, damping, 1 - damping, most, iterations is None, g._schedule(place)
-            )
+            iterate(*edges, ranks, damping, 1 - damping, *stopping, g._schedule(place))
     return place.result(ranks)
