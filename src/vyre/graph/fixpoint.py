@@ -15,11 +15,12 @@ from typing import Any
 from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop, zeros
+from vyre.api.trace.values import Traced
 from vyre.errors import ArgumentError, Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import atomic_or, global_id, local
 from vyre.frontend.source import func
-from vyre.graph.bits import has
+from vyre.graph.bits import has, words_for
 from vyre.graph.checking import as_numbers, vertices
 from vyre.graph.edges import NOTHING, Step, lead, on_all_lanes, on_the_team, sift, walk, walk_twice
 from vyre.graph.frontier import (
@@ -35,6 +36,8 @@ from vyre.graph.frontier import (
     room_for_pieces,
 )
 from vyre.graph.graph import Graph, place_of
+from vyre.graph.hops import search_from
+from vyre.graph.place import Place
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share, turns
 from vyre.ops.common import Static
@@ -319,6 +322,38 @@ def solve(
 
 
 @kernel
+def enter_dead(entries: In[i32], occupied: In[u32], entered: Out[u32]) -> None:
+    entered[global_id()] = FULL if len(entries) else occupied[global_id()]
+
+
+@kernel
+def spare_dead(entries: In[i32], levels: In[i32], kill: In[u32], live_kill: Out[u32]) -> None:
+    cell = global_id(0), global_id(1)
+    live_kill[cell] = 0 if len(entries) and levels[cell[0]] < 0 else kill[cell]
+
+
+@kernel
+def apply_transfer(gen: In[u32], kill: In[u32], inputs: In[u32], outputs: Out[u32]) -> None:
+    cell = global_id(0), global_id(1)
+    outputs[cell] = transfer(gen, kill, cell, inputs[cell], False)
+
+
+def _without_dead(
+    g: Graph, place: Place, backward: bool, entries: Any, occupied: Any, kill: Any
+) -> tuple[Any, Any]:
+    """The `entered` and `kill` under which no fact is missing where `entries` do not reach.
+
+    A program's entries may turn out to be empty, and then nothing is dead.
+    """
+    levels, entered = place.empty(g.num_nodes, i32), place.empty(words_for(g.num_nodes), u32)
+    live_kill = place.empty(kill.shape, u32)
+    search_from(g, place, backward)(entries, levels)
+    enter_dead[entered.size](entries, occupied, entered)
+    spare_dead[kill.shape](entries, levels, kill, live_kill)
+    return entered, live_kill
+
+
+@kernel
 def check_shapes(gen: In[u32], kill: In[u32], num_nodes: int) -> None:
     assert gen.shape == kill.shape and len(gen) == num_nodes, "gen and kill need a row a vertex"
 
@@ -332,9 +367,10 @@ def dataflow(
     `gen`, `kill` and the results are u32, with a row for each vertex: fact k is bit k % 32 of word
     k // 32. Going forward, `after = gen | (before & ~kill)`, and `before` is the `meet`, "union" or
     "intersection", of the predecessors' `after`. Going `backward`, before and after change places,
-    as do predecessors and successors. The empty set flows into each of `entries`, and into each
-    vertex that nothing else flows into. A union gives the least solution, and an intersection the
-    greatest.
+    as do predecessors and successors. A union gives the least solution, and an intersection the
+    greatest. The empty set flows into each of `entries`, or if there are none, into each vertex
+    that nothing else flows into. A vertex that `entries` do not reach has no part in any
+    intersection.
     """
     if not (isinstance(meet, str) and meet in ("union", "intersection")):
         fix = 'use "union" or "intersection".'
@@ -355,11 +391,19 @@ def dataflow(
         gen, kill = place.hold(gen), place.hold(kill)
         shape = g.num_nodes, gen.shape[1]
         check_shapes[1](gen, kill, g.num_nodes)
+    inverted = meet == "intersection"
+    may_have_dead = inverted and g.num_nodes and (isinstance(entries, Traced) or entries.size)
     entries = vertices(place, "entries", entries, g.num_nodes)
     ahead, behind = g._rows(place, backward), g._rows(place, not backward)
     inputs, outputs = place.empty(shape, u32), place.empty(shape, u32)
     with place.device:
-        problem = ahead.offsets, ahead.targets, behind.occupied, entries, gen, kill
-        solve(*problem, inputs, outputs, meet == "intersection", g._schedule(place))
+        entered, live_kill = behind.occupied, kill
+        if may_have_dead:
+            gen, kill = place.hold(gen), place.hold(kill)
+            entered, live_kill = _without_dead(g, place, backward, entries, entered, kill)
+        problem = ahead.offsets, ahead.targets, entered, entries, gen, live_kill
+        solve(*problem, inputs, outputs, inverted, g._schedule(place))
+        if may_have_dead:
+            apply_transfer[shape](gen, kill, inputs, outputs)
     before, after = (outputs, inputs) if backward else (inputs, outputs)
     return place.result(before), place.result(after)

@@ -143,9 +143,9 @@ def choose_parents(
     improve_parents[schedule.lanes](sources, levels, parents, pieces, state, schedule)
 
 
-def search_from(g: Graph, place: Place) -> Callable[[Any, Any], None]:
+def search_from(g: Graph, place: Place, backward: bool = False) -> Callable[[Any, Any], None]:
     """A function that takes checked sources, and fills in an array of levels."""
-    out, into = g._rows(place), g._rows(place, backward=True)
+    out, into = g._rows(place, backward), g._rows(place, not backward)
     edges = out.offsets, out.targets, into.offsets, into.targets, into.occupied
     return partial(search, *edges, deepest=g.num_nodes, schedule=g._schedule(place))
 
