@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from graph.algorithm_cases import also_fine, cases, cpu, random_edges, rows  # noqa: F401
 from scipy import sparse
+from scipy.sparse import csgraph
 
 import vyre as vy
 from vyre.graph import Graph, bfs, sssp
@@ -115,6 +116,25 @@ def test_a_scipy_matrix_gives_an_edge_for_each_stored_entry(form):
     m = sparse.coo_array(([0.0, 2.0], ([0, 1], [1, 2])), shape=(4, 4)).asformat(form)
     assert sssp(Graph.from_scipy(m), 0).tolist() == [0, 0, 2, np.inf]
     assert sssp(Graph.from_scipy(m, directed=False), 2).tolist() == [2, 2, 0, np.inf]
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_entries_at_one_place_are_added_up_as_scipy_does(directed):
+    data, columns, starts = np.array([1.0, 2, 3, -1, 5, 2, -2]), [1, 1, 0, 2, 2, 1, 1], [0, 2, 5, 7]
+    for m in (
+        sparse.coo_array((data, ([0, 0, 1, 1, 1, 2, 2], columns)), shape=(3, 3)),
+        sparse.coo_matrix((data[:3].astype("u1"), ([0, 0, 1], [1, 1, 0])), shape=(3, 3)),
+        sparse.csr_array((data, columns, starts), shape=(3, 3)),
+        sparse.csc_array((data, columns, starts), shape=(3, 3)),
+        sparse.bsr_array((data[:5, None, None], columns[:5], [0, 2, 5, 5]), shape=(3, 3)),
+    ):
+        before = m.data.copy()
+        found = sssp(Graph.from_scipy(m, directed), [[0], [1], [2]])
+        np.testing.assert_array_equal(m.data, before)
+        assert found[0, 1] == 3
+        m = m.copy()
+        m.sum_duplicates()
+        np.testing.assert_array_equal(found, csgraph.dijkstra(m.tocsr(), directed))
 
 
 @pytest.mark.parametrize("m", [np.eye(2), sparse.coo_array((2, 3))], ids=["dense", "oblong"])

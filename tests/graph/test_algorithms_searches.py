@@ -108,6 +108,60 @@ def test_f64_weights_keep_their_precision():
     assert sssp(g, 0)[2] == 1 + 2**-41
 
 
+def path(weights):
+    return Graph.from_edges(np.arange(len(weights)), np.arange(len(weights)) + 1, weights)
+
+
+@pytest.mark.parametrize(("dtype", "weight"), [("u2", 60_001), ("i2", 30_001), ("u4", 2**32 - 1)])
+def test_integer_weights_give_exact_distances(dtype, weight):
+    g = path(np.full(1000, weight, dtype))
+    assert sssp(g, 0).tolist() == [k * weight for k in range(1001)]
+    assert sssp(g, [[999], [0], [998]])[:, -1].tolist() == [weight, 1000 * weight, 2 * weight]
+
+
+@pytest.mark.parametrize("name", ["cpu", "webgpu"])
+def test_small_integer_weights_need_no_f64_while_distances_fit_f32(name, request):
+    device = request.getfixturevalue(name) if name == "webgpu" else vy.device(name)
+    g = path(np.array([65_535] * 256 + [255, 2], np.uint16)).to(device)
+    found = sssp(g, 1)
+    assert (found.dtype, found[-1]) == (np.float32, 2**24 + 1 - 65_535)
+    if "f64" in device.capabilities.types:
+        assert sssp(g, 0).tolist()[-2:] == [2**24 - 1, 2**24 + 1]
+    else:
+        with pytest.raises(vy.UnsupportedError, match="f64"):
+            sssp(g, 0)
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [
+        np.array([1, 2**53 + 1]),
+        np.array([2**53 - 1, 2]),
+        np.array([1, 2**53 + 1], object),
+        [1, 2**63 + 1],
+        (1, 10**30),
+    ],
+    ids=str,
+)
+def test_a_whole_distance_that_f64_would_round_is_refused(weights):
+    g = Graph.from_edges([0, 1], [1, 2], weights, labels=list("abc")).to("cpu")
+    with pytest.raises(vy.InputError, match=r"distance to 'c' is too large to be exact .VY0902"):
+        sssp(g, 0)
+    assert sssp(g, 2).tolist() == [np.inf, np.inf, 0]
+
+
+def test_only_integers_on_a_shortest_path_have_to_be_exact():
+    assert sssp(Graph.from_edges([0, 0], [1, 1], [2**62, 2**53 - 1]), 0)[1] == 2**53 - 1
+    assert sssp(path([1.0, 10**30]), 0)[2] == 1e30
+
+
+def test_in_a_program_a_rounded_whole_distance_is_a_fault():
+    g, search = path(np.full(1000, 60_001, np.uint16)), vy.program(lambda g, s: sssp(g, s))
+    assert search(g, 900)[-1] == 6_000_100
+    with pytest.raises(vy.KernelFault, match="too large to be exact"):
+        search(g, 0)
+
+
 def test_without_weights_every_edge_has_length_one():
     found = sssp(Graph.from_edges([0, 1], [1, 2], num_nodes=4), 0)
     assert_same(found, np.array([0, 1, 2, np.inf], np.float32))

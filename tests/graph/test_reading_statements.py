@@ -94,6 +94,12 @@ def test_a_whole_weight_is_exact_or_refused(tmp_path, form):
             sssp(g, 0)
 
 
+def test_a_whole_distance_is_exact_or_refused(tmp_path):
+    g = read(saved(tmp_path, f"a b {2**53 - 1}\nb c 2\n"))
+    with pytest.raises(vy.InputError, match="distance to 'c' is too large"):
+        sssp(g, 0)
+
+
 def test_a_long_path_of_small_whole_weights_is_exact(tmp_path):
     path = saved(tmp_path, "".join(f"{k} {k + 1} 60001\n" for k in range(1000)))
     assert sssp(read(path), 0)[-1] == 60_001_000

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import math
 import re
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -77,8 +76,8 @@ def _columns(text: str) -> list[int | str]:
 def run(options: argparse.Namespace) -> int:
     # Opening the device first reports a wrong name before a long read.
     with contextlib.nullcontext() if options.device is None else vy.device(options.device):
-        g, are_whole = _read(options)
-        values = _solve(g, are_whole, options)
+        g = _read(options)
+        values = _solve(g, options)
     columns = {"vertex": g.labels, _ALGORITHMS[options.algorithm][1]: values}
     if options.json:
         write_json(columns, absent={"level": -1})
@@ -87,8 +86,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _read(options: argparse.Namespace) -> tuple[Graph, bool]:
-    """The graph, and whether its weights are integers."""
+def _read(options: argparse.Namespace) -> Graph:
     from vyre.graph.reading.formats import read_edges
     from vyre.graph.reading.options import Options
 
@@ -101,10 +99,10 @@ def _read(options: argparse.Namespace) -> tuple[Graph, bool]:
     complain(printable(f"vyre: read {options.file} as {edges.how}; {counts}"))
     for warning in caught or ():
         complain(printable(f"vyre: {warning.message}"))
-    return edges.graph(), edges.weights is not None and edges.weights.dtype.kind == "i"
+    return edges.graph()
 
 
-def _solve(g: Graph, are_whole: bool, options: argparse.Namespace) -> Any:
+def _solve(g: Graph, options: argparse.Namespace) -> Any:
     if options.algorithm == "components":
         return g.labels[vy.graph.connected_components(g)]
     if options.algorithm == "pagerank":
@@ -112,24 +110,7 @@ def _solve(g: Graph, are_whole: bool, options: argparse.Namespace) -> Any:
     sources = [_vertex(g, label, options.file) for label in options.source]
     if options.algorithm == "bfs":
         return vy.graph.bfs(g, sources)
-    return _distances(g, sources, are_whole, options.file)
-
-
-def _distances(g: Graph, sources: list[int], are_whole: bool, file: str) -> Any:
-    from vyre.graph.reading.edges import EXACT
-
-    try:
-        distances = vy.graph.sssp(g, sources)
-    except InputError as error:
-        if error.location is None:
-            error.notes.append(f"The edges of {file} are counted from 0.")
-        raise
-    # Rounding keeps the order of sums, so one that comes out below the bound was never rounded.
-    if are_whole and len(far := g.labels[(distances >= EXACT) & (distances < math.inf)]):
-        problem = f"the distance to {brief(far[:1].tolist()[0])} is too large to be exact"
-        fix = "keep distances below 2**53, or write a weight as 1.0 to allow rounding."
-        raise InputError(Code.BAD_WEIGHT, problem, fix)
-    return distances
+    return vy.graph.sssp(g, sources)
 
 
 def _vertex(g: Graph, label: str, file: str) -> int:

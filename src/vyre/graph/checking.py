@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -157,10 +158,22 @@ def highest_id(place: Place, name: str, ids: Any, limit: int, what: str = "verte
     return highest
 
 
-def first_unusable_length(place: Place, weights: Any) -> tuple[int, float] | None:
-    """The position and value of the first weight that is negative or NaN."""
+def are_integers(values: Any, array: Any) -> bool:
+    """`array` is `as_numbers` of `values`, which makes floats of integers that fit no one type."""
+    if array.dtype.kind != "f":
+        return True
+    can_look = isinstance(array, np.ndarray) and isinstance(values, Iterable)
+    return can_look and all(isinstance(value, numbers.Integral) for value in values)
+
+
+def unusable_length(place: Place, weights: Any) -> InputError | None:
+    """The error for the first weight that is negative or NaN."""
     position, _ = _survey(place, weights, 0, False)
-    return None if position is None else (position, _value_at(weights, position))
+    if position is None:
+        return None
+    value = _value_at(weights, position)
+    message = f"weights[{position}] is {value}, which cannot be the length of an edge"
+    return InputError(Code.BAD_WEIGHT, message, "use weights of 0 or more; bfs ignores them.")
 
 
 @enters_devices

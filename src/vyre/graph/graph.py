@@ -35,7 +35,8 @@ class Graph:
     _num_edges: int
     _directed: bool
     _labels: Any
-    _unusable_length: tuple[int, float] | None
+    _has_whole_weights: bool  # They were given as integers, though the rows hold floats.
+    _no_lengths: InputError | None  # Only shortest paths need weights, so only they raise it.
 
     def __init__(self) -> None:
         fix = "use Graph.from_edges, Graph.from_scipy or vy.graph.read."
@@ -83,6 +84,7 @@ class Graph:
             else _column("kinds", kinds, Code.BAD_GRAPH, len(src)),
         ]
         graph, place = cls.__new__(cls), Place(None, *given)
+        graph._has_whole_weights = checking.are_integers(weights, given[2])
         graph._labels = None if labels is None else _checked_labels(labels)
         num_nodes = _stated_size(num_nodes, graph._labels)
         edges = src, dst, weights, kinds = tuple(map(place.hold, given))
@@ -92,7 +94,7 @@ class Graph:
             checking.highest_id(place, "dst", dst, limit),
         )
         checking.highest_id(place, "kinds", kinds, MAX_KINDS, "kind")
-        graph._unusable_length = checking.first_unusable_length(place, weights)
+        graph._no_lengths = checking.unusable_length(place, weights)
         graph._num_edges, graph._directed = len(src), bool(directed)
         size = highest + 1 if num_nodes is None else num_nodes
         rows = build(place, size, edges, np.promote_types(weights.dtype, "f4"), not directed)
@@ -103,7 +105,8 @@ class Graph:
     def from_scipy(cls, m: Any, directed: bool = True) -> Graph:
         """The graph with an edge for each stored entry of a square sparse matrix, zeros too.
 
-        In an undirected graph, each mirrored pair of a symmetric matrix's entries is one edge.
+        Entries at one place are added up, as SciPy does. In an undirected graph, each mirrored pair
+        of a symmetric matrix's entries is one edge.
         """
         if not hasattr(m, "tocoo"):
             message = f"expected a SciPy sparse matrix, not {type(m).__name__}"
@@ -112,6 +115,8 @@ class Graph:
             message = f"a graph's matrix must be square, not of shape {m.shape}"
             raise InputError(Code.BAD_GRAPH, message, "give it a row and a column for each vertex.")
         entries = m.tocoo(copy=False)
+        if (summed := entries.tocsr()).nnz < entries.nnz:  # Otherwise the edges keep their order.
+            entries = summed.tocoo(copy=False)
         src, dst, weights = entries.row, entries.col, entries.data
         if m.format == "bsr":  # Its zeros only fill out the blocks.
             src, dst, weights = (column[entries.data != 0] for column in (src, dst, weights))

@@ -10,6 +10,7 @@ Rounding never reverses the order of two sums, so every order of relaxation ends
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -18,7 +19,7 @@ import numpy as np
 from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop, zeros
-from vyre.errors import Code, InputError
+from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, f32, f64, i32, i64
 from vyre.frontend.intrinsics import (
     atomic_add,
@@ -28,6 +29,7 @@ from vyre.frontend.intrinsics import (
     shared,
 )
 from vyre.frontend.source import func
+from vyre.graph.checking import as_type
 from vyre.graph.delta_steps import (
     BEST,
     CREDIT,
@@ -51,6 +53,7 @@ from vyre.graph.delta_steps import (
     unsorted,
 )
 from vyre.graph.edges import Step, copy_counters, lead, on_all_lanes, on_the_team, walk_twice
+from vyre.graph.exactness import exact_below, first_in_doubt
 from vyre.graph.frontier import (
     RUNNING,
     STATE_SIZE,
@@ -78,7 +81,6 @@ PAYOFF = 2
 ALLOWANCE = 16
 # A vertex costs the heap as much as this many edges cost a plain walk.
 HEAP_COST = 128
-_EXACT_IN_F32 = 1 << 24
 
 
 @kernel
@@ -235,30 +237,47 @@ def count_hops(levels: In[i32], distances: Out[Any]) -> None:
     distances[global_id()] = distances.dtype(level) if level >= 0 else math.inf
 
 
+def _by_weight(g: Graph, queries: Queries, dtype: Any) -> Any:
+    place = queries.place
+    in_doubt: list[int] = []
+    out = g._rows(place)
+    weights = as_type(place, out.weights, dtype)
+
+    def measure(starts: Any, distances: Any) -> None:
+        if in_doubt:
+            return
+        search(out.offsets, out.targets, weights, starts, distances, g._schedule(place))
+        if g._has_whole_weights and (vertex := first_in_doubt(place, distances)) is not None:
+            in_doubt.append(vertex)
+
+    (distances,) = queries.run(measure, [dtype])
+    if not in_doubt:
+        return distances
+    if dtype == f32:  # It goes first, since some devices have no f64.
+        return _by_weight(g, queries, f64)
+    message = f"the distance to {brief(g.labels[in_doubt].tolist()[0])} is too large to be exact"
+    fix = "keep distances below 2**53, or allow rounding with float weights, such as 1.0 in a file."
+    raise InputError(Code.BAD_WEIGHT, message, fix)
+
+
 def sssp(g: Graph, sources: Any) -> Any:
     """Each vertex's distance from the nearest source, or `inf` if it is not reached.
 
-    Distances have the type of the weights. Without weights, every edge has length 1. `sources` is
-    a vertex or several. With two axes, each row is a search and has a row of results.
+    Float weights give distances of their type. Integers give exact distances, as floats, or an
+    error. Without weights, every edge has length 1. `sources` is a vertex or several. With two
+    axes, each row is a search and has a row of results.
     """
     queries = Queries(g, sources)
-    if g._unusable_length:
-        position, value = g._unusable_length
-        message = f"weights[{position}] is {value}, which cannot be the length of an edge"
-        raise InputError(Code.BAD_WEIGHT, message, "use weights of 0 or more; bfs ignores them.")
-    place = queries.place
-    out = g._rows(place)
-
-    def by_weight(starts: Any, distances: Any) -> None:
-        search(out.offsets, out.targets, out.weights, starts, distances, g._schedule(place))
-
+    if g._no_lengths:
+        raise copy.copy(g._no_lengths)
     if len(g._out.weights):
-        return queries.run(by_weight, [out.weights.dtype])[0]
+        return _by_weight(g, queries, g._out.weights.dtype)
+    place = queries.place
     walk, levels = search_from(g, place), place.empty(g.num_nodes, i32)
 
     def by_hops(starts: Any, distances: Any) -> None:
         walk(starts, levels)
         count_hops[g.num_nodes](levels, distances)
 
-    exact = f32 if min(g.num_nodes, g.num_edges) <= _EXACT_IN_F32 else f64
-    return queries.run(by_hops, [np.promote_types(out.weights.dtype, exact)])[0]
+    exact = f32 if min(g.num_nodes, g.num_edges) <= exact_below(f32) else f64
+    return queries.run(by_hops, [np.promote_types(g._out.weights.dtype, exact)])[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ from numpy.typing import NDArray
 
 from vyre.errors import Code, InputError, Location
 from vyre.graph.graph import Graph
-
-EXACT = 2**53  # Distances are f64s, which hold every whole number below this.
 
 
 class Edges(NamedTuple):
@@ -33,25 +30,11 @@ class Edges(NamedTuple):
         return self._replace(src=src, dst=dst, weights=weights, directed=True)
 
     def graph(self) -> Graph:
-        kind = _WithoutLengths if self.no_lengths else Graph
-        g = kind.from_edges(*self[:3], len(self.labels), self.directed, labels=self.labels)
-        if isinstance(g, _WithoutLengths) and self.no_lengths:
-            g.reason = self.no_lengths
+        g = Graph.from_edges(*self[:3], len(self.labels), self.directed, labels=self.labels)
+        if g._no_lengths:
+            g._no_lengths.notes.append("The edges of the file are counted from 0.")
+        g._no_lengths = self.no_lengths or g._no_lengths
         return g
-
-
-class _WithoutLengths(Graph):
-    """Raises its `reason` when `sssp` asks whether the lengths are usable."""
-
-    reason: InputError
-
-    @property
-    def _unusable_length(self) -> tuple[int, float] | None:
-        raise copy.copy(self.reason)
-
-    @_unusable_length.setter
-    def _unusable_length(self, found: tuple[int, float] | None) -> None:
-        """There are no weights to find fault with."""
 
 
 def miscount(declared: int, found: int, noun: str, place: Location) -> InputError:

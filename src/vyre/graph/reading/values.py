@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vyre.errors import Code, InputError, brief
-from vyre.graph.reading.edges import EXACT
+from vyre.graph.exactness import exact_below
 from vyre.graph.reading.options import CHOOSE, option
 from vyre.graph.reading.text import BLANKS, Lines, as_numpy, first, trim
 
 FAILED_CELL = r"#(?:N/A|DIV/0!|REF!|VALUE!|NUM!|NULL!|NAME\?)"  # A spreadsheet's.
+_EXACT = exact_below(np.float64)
 # Fields that would quietly add, split or merge vertices.
 _NEVER = {
     r"\s*": ("a vertex is missing", "fill it in, or remove the line."),
@@ -159,7 +160,7 @@ class Weights:
         self._blocks.append(values)
         if not self.are_whole or pc.ascii_is_decimal(pc.ascii_ltrim(text, "+-")).false_count:
             self.are_whole, self.inexact = False, None
-        elif not self.inexact and (row := first(np.abs(values) >= EXACT)) is not None:
+        elif not self.inexact and (row := first(np.abs(values) >= _EXACT)) is not None:
             problem = f"the weight {brief(column[row].as_py())} is too large for exact distances"
             fix = "keep whole weights below 2**53, or write one as 1.0 to allow rounding."
             self.inexact = lines.error(row, Code.BAD_WEIGHT, problem, fix)
