@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graph.algorithm_cases import arcs, assert_same, cases, cpu, random_edges  # noqa: F401
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 
 import vyre as vy
 from vyre.graph import (
@@ -139,14 +139,16 @@ def test_pagerank_stops_once_the_ranks_are_still():
 def test_a_few_slow_ranks_do_not_hold_up_the_rest():
     n = 60_000
     # The ranks of a separate path of three swing to and fro, and take 85 steps to come to rest.
-    src, dst = np.c_[random_edges(n - 3, 8), [[n - 3, n - 2], [n - 2, n - 1]]].astype(np.int32)
+    src, dst = np.c_[random_edges(n - 3, 4), [[n - 3, n - 2], [n - 2, n - 1]]].astype(np.int32)
     src, dst = np.r_[src, dst], np.r_[dst, src]
     with vy.profile() as p:
         found = pagerank(Graph.from_edges(src, dst))
     assert 0 < sum("take" in entry.name for entry in p.entries) < 70
     degrees = np.bincount(src)
     m = sparse.csr_array((0.85 / degrees[src], (dst, src)))
-    expected = linalg.bicgstab(sparse.eye_array(n) - m, np.ones(n), rtol=1e-12)[0]
+    expected = np.ones(n)
+    for _ in range(120):
+        expected = 1 + m @ expected
     expected /= expected.sum()
     assert abs(found - expected).sum() < 1e-6
     np.testing.assert_allclose(found, expected, 1e-4)
