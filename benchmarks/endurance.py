@@ -134,7 +134,7 @@ def _spin(flag: InOut[i32]):
 
 @vy.kernel(workgroup=64)
 def _spin_together(flag: In[i32]):
-    while flag[0]:
+    while flag[0] * (vy.group_id() + 1):
         vy.barrier()
 
 

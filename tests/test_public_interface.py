@@ -30,7 +30,7 @@ PRIVATE = {
     "ArrayType": "is_argument nbytes rank",
     "Executable": "shortcut",
     "Backend": "settings",
-    "Variant": "aliases digest kernel locations",
+    "Variant": "aliases digest kernel locations single_axes",
     "Script": "launches prepared",
 }
 

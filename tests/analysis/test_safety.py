@@ -3,7 +3,7 @@ import pytest
 from kernel_text import kernel
 
 import vyre as vy
-from vyre.planner.facts import _is_safe
+from vyre.planner.facts import is_safe
 from vyre.runtime.variant import Variant
 
 SIZES = [(grid, size, k) for grid in (1, 4, 5) for size in (0, 4, 5) for k in (-1, 0, 2, 5)]
@@ -45,6 +45,6 @@ def test_a_launch_that_is_called_safe_never_faults(body):
     )
     lowered, _ = main._definition.lower(1, [np.ones(1, np.int32), 0, np.ones(1, np.int32)])
     inlined = Variant(lowered, frozenset(), {}).inlined
-    safe = [(g, n, k) for g, n, k in SIZES if _is_safe(inlined, (g,), ((n,), k, (g,)))]
+    safe = [(g, n, k) for g, n, k in SIZES if is_safe(inlined, (g,), ((n,), k, (g,)))]
     assert [sizes for sizes in safe if faults(main, *sizes)] == []
     assert safe or "break" in body or "<<" in body

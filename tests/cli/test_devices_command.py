@@ -5,7 +5,6 @@ import sys
 import tomllib
 from importlib.metadata import EntryPoint
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -42,7 +41,7 @@ def machine(monkeypatch):
         max_workgroup=256,
     )
     findings = [
-        registry.Finding("chip", Device("chip", SimpleNamespace(capabilities=has))),
+        registry.Finding("chip", Device("chip", type("Chip", (), {"capabilities": has})())),
         registry.Finding("absent", vy.DeviceError("VY0601", "it has no driver", "install one.")),
     ]
     monkeypatch.setattr(registry, "survey", lambda: findings)

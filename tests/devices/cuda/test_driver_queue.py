@@ -240,12 +240,16 @@ def test_each_gpu_has_its_own_arrays_and_faults():
 
 @isolated
 def test_the_largest_grids_are_within_the_limits_of_a_launch():
-    idle = vy.from_source("@vy.kernel\ndef idle(a: In[i32]):\n    pass\n")
+    def idle(grid):
+        ids = (f"vy.global_id({axis})" for axis in range(np.size(grid)))
+        return vy.from_source(f"@vy.kernel\ndef idle(a: In[i32]):\n    ids = {', '.join(ids)}\n")
+
     a = vy.device("cuda").empty(1, vy.i32)
     grids = 2**31 - 1, (2**31 - 1, 1), (1, 2**31 - 1), (2**15 - 1, 2**16, 1), (2**25 - 1, 64)
-    for grid in grids:
-        idle.inspect(grid, a)  # Loading a kernel would wait for the launches before it.
-    for grid in grids:
-        idle[grid](a)  # Nothing waits, so the stand-in checks these and never runs them.
+    kernels = {grid: idle(grid) for grid in grids}
+    for grid, kernel in kernels.items():
+        kernel.inspect(grid, a)  # Loading a kernel would wait for the launches before it.
+    for grid, kernel in kernels.items():
+        kernel[grid](a)  # Nothing waits, so the stand-in checks these and never runs them.
     assert stand_in.count("cuLaunchKernel") == len(grids)
     stand_in.lose(0, stand_in.LAUNCH_TIMEOUT)  # Or the exit would wait for them.

@@ -50,7 +50,7 @@ def test_only_a_kernel_with_subgroups_pays_for_their_shared_memory(reporting, mo
         kernel("out: InOut[i32]", body, options="workgroup=256")[256](out)
 
     with device:
-        run("0")
+        run("vy.local_id() * 0")
         with pytest.raises(vy.LimitError, match=r"(?s)17168 bytes of shared.*subgroup"):
             run("vy.subgroup_sum(vy.local_id())")
 
