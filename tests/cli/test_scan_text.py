@@ -43,9 +43,34 @@ def test_a_file_that_only_begins_like_a_mark_keeps_its_bytes(scan, content):
     assert found["match"].encode(errors="surrogateescape") == content
 
 
-def test_damaged_utf16_is_still_searched(scan):
-    Path("f").write_bytes("\ufeffa=\ud800;".encode("utf-16-le", "surrogatepass") + b"x")
-    assert scan("a=.;.", "f")[1] == "f:1:1:a=\ufffd;\ufffd\n"
+@pytest.mark.parametrize(
+    "content",
+    [
+        *("\ufefflog\n".encode(encoding) + b"key=AKIA3\n" for encoding in ENCODINGS[1:]),
+        "\ufefflog\n".encode("utf-16-le") + b"key=AKIA33\n",
+        b"\xff\xfe\x00\x00\x01\x02 key=AKIA4\n",
+    ],
+)
+def test_a_match_that_a_mark_hides_is_not_passed_in_silence(scan, content):
+    Path("f").write_bytes(content)
+    Path("g").write_text("key=AKIA5")
+    status, output, errors = scan(r"key=AKIA\d", "g", "f", "g")
+    assert (status, output) == (2, "g:1:1:key=AKIA5\n" * 2) and "--raw" in errors
+    assert scan("--raw", r"key=AKIA\d", "f")[0] == 0
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS[1:])
+def test_the_bytes_of_ordinary_wide_text_are_no_match(scan, encoding):
+    Path("f").write_bytes("\ufeffab \u0430\n".encode(encoding))  # The last letter has a byte "0".
+    assert scan(r"a.b|\d|\x00", "f") == (1, "", "")
+
+
+def test_the_anchors_of_grep_are_refused(scan):
+    for pattern in r"\`key", r"a|\`key", r"key\'":
+        status, _, errors = scan(pattern, os.devnull)
+        assert status == 2 and "an anchor to grep" in errors
+    Path("f").write_text("'a|`")
+    assert scan(r"\'a\|[\`]", "f") == (0, "f:1:1:'a|`\n", "")
 
 
 def test_a_mark_alone_is_an_empty_text_unless_the_bytes_are_asked_for(scan):

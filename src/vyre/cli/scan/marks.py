@@ -5,6 +5,8 @@ from __future__ import annotations
 import codecs
 from collections.abc import Callable
 
+from vyre.errors import Code, InputError
+
 # UTF-32's mark begins with UTF-16's, so it comes first.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -30,6 +32,11 @@ def split(data: bytes) -> tuple[str | None, bytes]:
     return None, data
 
 
+def not_text(name: str, reason: str) -> InputError:
+    message = f"{name!r} has the byte-order mark of UTF-16 or UTF-32, but {reason}"
+    return InputError(Code.UNREADABLE_TEXT, message, "pass --raw to scan its bytes.")
+
+
 class Recoder:
     """It reads on from the `head` of a file. `read` gives up to so many more of its bytes."""
 
@@ -40,8 +47,10 @@ class Recoder:
             head += self._more()
         encoding, rest = split(head)
         self._decoder = None  # UTF-8 needs none, and so keeps its stray bytes.
+        self.wide_mark = 0  # The length of the mark, if it is that of UTF-16 or UTF-32.
         if encoding not in (None, "utf-8"):
-            self._decoder = codecs.getincrementaldecoder(str(encoding))("replace")
+            self._decoder = codecs.getincrementaldecoder(str(encoding))()
+            self.wide_mark = len(head) - len(rest)
         self._ready = self._recoded(rest)
 
     @property

@@ -12,6 +12,7 @@ from vyre.cli.scan import marks
 from vyre.errors import Code, InputError, Location, brief, printable
 from vyre.scanner.patterns import MAX_PATTERNS, MAX_TOTAL_LENGTH, Written
 from vyre.scanner.scanner import Scanner
+from vyre.scanner.syntax import parse
 from vyre.scanner.syntax.cursor import PatternError
 from vyre.scanner.syntax.dialects import Dialect
 
@@ -104,6 +105,11 @@ def compile(given: Sequence[tuple[bool, str]], literal: bool, ignore_case: bool)
         message = f"there are no patterns in {', '.join(repr(origin.file) for origin in origins)}"
         raise InputError(Code.NO_PATTERNS, message, "put a pattern on each line.")
     try:
+        for number, pattern in enumerate([] if literal else patterns):
+            # The scanner takes escaped punctuation for text unparsed, and grep's anchors look so.
+            data = pattern.encode() if isinstance(pattern, str) else pattern
+            if b"\\`" in data or data.endswith(b"\\'"):
+                parse(pattern, number, ignore_case, Dialect.GREP)
         return Scanner(Written(tuple(patterns), Dialect.GREP), literal, ignore_case)
     except PatternError as error:
         origin = origins[bisect_right([origin.first for origin in origins], error.pattern) - 1]

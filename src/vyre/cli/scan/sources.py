@@ -29,6 +29,7 @@ class Source:
     start: int = 0
     is_wanted: bool = True  # Once this is false, the file seems to end.
     is_raw: bool = False  # Whether a byte-order mark is just more bytes.
+    wide_mark: int = field(default=0, init=False)  # See `Recoder`. It is known after a read.
     _descriptor: int | None = field(default=None, init=False)
     _has_begun: bool = field(default=False, init=False)
     _recoder: marks.Recoder | None = field(default=None, init=False)
@@ -55,6 +56,8 @@ class Source:
         try:
             if self.is_wanted and not self.error:
                 count = self._read(target)
+        except UnicodeDecodeError as error:
+            self.error = marks.not_text(self.name, f"is not such text ({error.reason})")
         finally:
             if not count:
                 self.close()
@@ -67,6 +70,7 @@ class Source:
             if not (is_head and count and marks.may_begin(target[:count])):
                 return count
             self._recoder = marks.Recoder(bytes(target[:count]), partial(os.read, descriptor))
+            self.wide_mark = self._recoder.wide_mark
         return self._recoder.readinto(target)
 
     def close(self) -> None:

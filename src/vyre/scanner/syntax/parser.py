@@ -232,6 +232,10 @@ class _Parser:
             self._add_class(characters, start)
         else:
             self._add_text(chr(code := classes.character(cursor, self.mode)))
+            written = cursor.text[start : cursor.at]
+            if self.is_grep and (written == r"\`" or (written == r"\'" and not cursor.peek())):
+                fix = f"write ^ or $ for an end of a line, or {written[1]} alone to match it."
+                cursor.refuse_ambiguous(start, "an anchor to grep", fix)
             if cursor.at == start + 3 and cursor.text[start + 1] in "1234567":
                 fix = rf"write \x{code:02X} for that character; back-references are not supported."
                 cursor.refuse_ambiguous(start, "a back-reference in other dialects", fix)
