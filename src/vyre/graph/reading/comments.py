@@ -18,11 +18,18 @@ from vyre.graph.reading.values import FAILED_CELL
 _KEPT = 200
 # A lone mark in the first cell is a name, or heads a column of row numbers.
 _NOT_A_COMMENT = rf'^[{BLANKS}]*(?:{FAILED_CELL}|[#%][,;][\pL\pN"])'
-# As KONECT writes it, or as in "Undirected graph", "The graph is undirected" and "directed: no".
-_DIRECTION = re.compile(
-    r"(?i)%\s*(a?sym|bip)(?: +\w+)?\s*$|\W*(?:(?:this|the|an?|is|are|graph|network|edges|type"
-    r"|simple|weighted|unweighted)\W+)*(un)?directed\b(\W+(?:false|no|0)\W*$)?"
+_KONECT = re.compile(r"(?i)%\s*(a?sym|bip)(?: +\w+)?\s*$")
+_WORDS = r"(?:this|the|an?|is|are|graph|network|edges|type|simple|weighted|unweighted)"
+_DIRECTED = r"(?P<negated>un-?|non[- ]?|not )?directed"
+# As in "directed=False weighted=True", and as in "The graph is undirected".
+_SETTING = re.compile(
+    rf"(?:\W*|.*[,;] *|.*[:=] *\w+ +)\W*(?:is_?)?{_DIRECTED}(?: graph(?!: \d))?['\"]?\s*[:= ]\s*"
+    r"(?:true|yes|1|(?P<denied>false|no|0))\s*(?:[,;()}].*|\.?|\s\w+\s*[:=].*)"
 )
+_PHRASE = re.compile(
+    rf"\W*(?:{_WORDS}\W+)*{_DIRECTED}(?:\W+{_WORDS})*(?:[\s.]*|(?<!directed)\s*[:(,].*)"
+)
+_DOUBTFUL = re.compile(r"(?:un|non|\bnot\b.*|n't.*)\W?directed|directed\W*(?:[:=?]|false|no\b)")
 
 
 class Comments:
@@ -71,27 +78,48 @@ class Comments:
                     raise lines.error(row, Code.AMBIGUOUS_FILE, problem, fix)
 
 
-def as_stated(edges: Edges, preface: list[Location], directed: bool | None) -> Edges:
-    """Follow the comments and titles above the first edge. The first to give a direction counts."""
+def as_stated(
+    edges: Edges, preface: list[Location], directed: bool | None, by_column: bool | None
+) -> Edges:
+    """Follow the lines above the first edge. `by_column` is whether a column says "directed"."""
     for place in preface:
         # SNAP counts an undirected edge once even if it is listed twice, so more is no error.
         count = re.match(r"#\s*Nodes:\s*\d+\s+Edges:\s*(\d+)", place.text)
         if count and len(edges.src) < int(count[1]):
             raise miscount(int(count[1]), len(edges.src), "edges", place)
-    for place in preface:
-        if said := _DIRECTION.match(place.text):
-            if said[1] == "bip" and np.isin(edges.src, edges.dst).any():
-                problem = "the graph is bipartite, and its two sides use the same names"
-                fix = f"name them apart; if they are one set, pass {option('skip', place.line)}."
-                raise InputError(Code.AMBIGUOUS_FILE, problem, fix, place)
-            if said[1] in ("sym", "bip") or bool(said[2]) != bool(said[3]):
-                return edges._replace(
-                    directed=False, how=f"{edges.how}; direction on line {place.line}"
-                )
-            return edges
-    for place in preface:
-        if directed is None and edges.directed and "undirected" in place.text.lower():
-            fix = "pass directed=False (--undirected) or directed=True (--directed)."
-            problem = "this line may say that the graph is undirected"
+        konect = _KONECT.match(place.text)
+        if konect and konect[1].lower() == "bip" and np.isin(edges.src, edges.dst).any():
+            problem = "the graph is bipartite, and its two sides use the same names"
+            fix = f"name them apart; if they are one set, pass {option('skip', place.line)}."
             raise InputError(Code.AMBIGUOUS_FILE, problem, fix, place)
-    return edges
+    said = [(place, _says_directed(place.text.lower())) for place in preface]
+    stated = {says: place for place, says in reversed(said) if says is not None}
+    unclear = [place for place, says in said if says is None and "directed" in place.text.lower()]
+    if len({*stated, by_column} - {None}) > 1:
+        place = stated.get(False) or stated[True]
+        problem = "another line or a column disagrees with this line about the direction"
+    elif False in stated and (directed is not None or not unclear):
+        how = f"{edges.how}; direction on line {stated[False].line}"
+        return edges._replace(directed=False, how=how)
+    else:
+        doubts = [p for p in unclear if False in stated or _DOUBTFUL.search(p.text.lower())]
+        if not doubts or True in stated or not edges.directed:
+            return edges
+        place, problem = doubts[0], "this line leaves in doubt whether the graph is directed"
+    if directed is not None:
+        return edges
+    fix = "pass directed=False (--undirected) or directed=True (--directed)."
+    raise InputError(Code.AMBIGUOUS_FILE, problem, fix, place)
+
+
+def _says_directed(line: str) -> bool | None:
+    """None unless the line gives a direction, and has only one reading."""
+    if konect := _KONECT.match(line):
+        return konect[1] == "asym"
+    line = re.sub(r"^\W*(?:un)?directed(?: graph)? converted to ", "", line)
+    said = line.count("directed") == 1 and (_SETTING.fullmatch(line) or _PHRASE.fullmatch(line))
+    return bool(said["negated"]) == bool(said.groupdict().get("denied")) if said else None
+
+
+def says_unweighted(preface: list[Location]) -> bool:
+    return any(re.search(r"(?i)\bunweighted\b|weighted\W+false", place.text) for place in preface)

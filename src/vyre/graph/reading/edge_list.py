@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from vyre.errors import Code, InputError, brief
+from vyre.errors import Code, InputError, Location, brief
 from vyre.graph.reading import layout
-from vyre.graph.reading.comments import Comments, as_stated
+from vyre.graph.reading.comments import Comments, as_stated, says_unweighted
 from vyre.graph.reading.edges import Edges
 from vyre.graph.reading.layout import Layout, Row, is_header, is_number, named, named_ends
 from vyre.graph.reading.options import CHOOSE, Options, option
@@ -24,8 +25,15 @@ SAMPLE = 200  # The lines from which the layout is found.
 
 _SEPARATORS = {SPACE: "spaces", "\t": "tabs", ",": "commas", ";": "semicolons"}
 _ATTRIBUTES = r"[\s,;|]\{(?:'.*)?\}\s*$"  # NetworkX's.
-_VALUE = r"(?:np\.\w+\()?'?(?P<value>[-+]?[\d.][^\s,)'}]*)"
-_UNDIRECTED = {"(?:edge )?type|direction": "undirected", "(?:is )?directed": "false|no|0"}
+_VALUE = r"(?:np\.\w+\(|Decimal\()?'?(?P<value>[-+]?[\d.][^\s,)'}]*)'?\)?[,}](?:\s|$|})"
+_MAY_BE_LENGTH = r"\{.*: (?:'?[^\w']?\d|-?inf|nan|[\w.]*[(\[])"
+_YES, _NO = "true|t|yes|y|1", "false|f|no|n|0"
+# By a column's name, its values for an undirected edge and for a directed one.
+_DIRECTIONS = {
+    "(?:edge )?type|direction": ("undirected", "directed"),
+    "(?:is )?directed": (_NO, _YES),
+    "(?:is )?undirected": (_YES, _NO),
+}
 
 
 def no_edges(name: str) -> InputError:
@@ -36,7 +44,9 @@ def no_edges(name: str) -> InputError:
 
 def read_edge_list(name: str, blocks: Iterator[Lines], options: Options) -> Edges:
     comments = Comments(options.comments)
-    separator, keys, tables = _tables(name, map(comments.remove, blocks), comments, options)
+    unread: list[Location] = []
+    blocks = map(comments.remove, blocks)
+    separator, keys, tables = _tables(name, blocks, comments, options, unread)
     top = next(tables)
     rows, lines = top.rows(), top.lines
     is_known = options.header is not None or keys is not None
@@ -53,9 +63,19 @@ def read_edge_list(name: str, blocks: Iterator[Lines], options: Options) -> Edge
     last, start = max(headings - 1, 0), lines.numbers[headings]
     names = rows[last] if headings else names
     found = layout.find_layout(names, rows[headings:], options.columns, lines[last:], separator)
+    titles = [lines.place(k) for k in range(headings) if not is_header(rows[k])]
+    preface = [place for place in comments.first + titles if place.line < start]
+    if len(found.columns) == 3 and not (options.columns or names) and says_unweighted(preface):
+        found = layout.without_weight(found, lines[last:])
 
     body = Table(lines[headings:], top.fields, top.starts[headings:], top.widths[headings:])
-    edges = _collect(itertools.chain([body], tables), found, separator, options)
+    edges, by_column = _collect(itertools.chain([body], tables), found, separator, options)
+    is_sure = options.columns or "weight" in [names[k] for k in found.columns if k < len(names)]
+    if unread and not (is_sure or edges.no_lengths):
+        problem = "shortest paths need lengths, which may be in an attribute that was not read"
+        fix = f"give every edge a plain number named 'weight', or {CHOOSE} to count edges."
+        doubt = InputError(Code.BAD_COLUMNS, problem, fix, unread[0])
+        edges = edges._replace(weights=None, no_lengths=doubt)
     if edges.labels.dtype.kind != "i":
         comments.check_none_is_an_edge(separator, len(rows[-1]))
     if not is_known and (reason := _doubt(rows[: last + 1], bool(headings), found, edges)):
@@ -64,22 +84,23 @@ def read_edge_list(name: str, blocks: Iterator[Lines], options: Options) -> Edge
             f"or {option('skip', int(lines.numbers[last]))} for a title or counts."
         )
         raise lines.error(last, Code.AMBIGUOUS_FILE, f"this line may not be an edge: {reason}", fix)
-    titles = [lines.place(k) for k in range(headings) if not is_header(rows[k])]
-    preface = [place for place in comments.first + titles if place.line < start]
     edges = edges._replace(how=f"an edge list from line {start}, {edges.how}")
-    return as_stated(edges, preface, options.directed)
+    return as_stated(edges, preface, options.directed, by_column)
 
 
 def _tables(
-    name: str, blocks: Iterator[Lines], comments: Comments, options: Options
+    name: str, blocks: Iterator[Lines], comments: Comments, options: Options, unread: list[Location]
 ) -> tuple[str, Row | None, Iterator[Table]]:
-    """The separator, the names of NetworkX's attributes if any, and the rows, sample first."""
+    """The separator, the names of NetworkX's attributes if any, and the rows, sample first.
+
+    `unread` gets the first line with another attribute that could be a length.
+    """
     (sample, blocks), separator, keys = _sample(name, blocks), options.separator, None
     if hint := re.fullmatch(r"sep=([\t,;|])[\t,;]*", sample.line(0)):  # Excel's.
         sample, separator = sample[1:], separator or hint[1]
     bare = comments.remove_trailing(sample, None)
     if not options.header and not bare.matching(_ATTRIBUTES).false_count:
-        keys = list(dict(re.findall(rf"'(\w+)': {_VALUE}", sample.origin)))[:20]
+        keys = list(dict(re.findall(rf"[{{ ]'([^'\n]+)': {_VALUE}", sample.origin)))[:20]
     texts = [t[:2000] for t in pc.replace_substring_regex(bare.text, _ATTRIBUTES, "").to_pylist()]
     separator = separator or layout.find_separator(texts)
     if texts and re.match(rf"\s*[(\[{{<][^)\]}}>]*[{separator}].*[)\]}}>]|\d+: \d", texts[-1]):
@@ -91,8 +112,13 @@ def _tables(
         if keys is not None:  # A weight that first comes after the sample is a field too many.
             parts = [pc.replace_substring_regex(lines.text, _ATTRIBUTES, "")]
             for key in dict.fromkeys([*keys, "weight"]):
-                value = pc.struct_field(pc.extract_regex(lines.text, f"'{key}': {_VALUE}"), 0)
-                parts.append(value.fill_null("None" if key in keys else ""))
+                value = pc.extract_regex(lines.text, f"'{re.escape(key)}': {_VALUE}")
+                parts.append(pc.struct_field(value, 0).fill_null("None" if key in keys else ""))
+            others = pc.replace_substring_regex(
+                lines.text, f"'({'|'.join(map(re.escape, keys))})':", ""
+            )
+            row = None if unread else first(pc.match_substring_regex(others, _MAY_BE_LENGTH))
+            unread.extend([] if row is None else [lines.place(row)])
             lines = replace(lines, text=pc.binary_join_element_wise(*parts, separator))
         return split(lines, separator)
 
@@ -115,12 +141,17 @@ def _sample(name: str, blocks: Iterator[Lines]) -> tuple[Lines, Iterator[Lines]]
     return sample, itertools.chain([rest], blocks)
 
 
-def _collect(tables: Iterator[Table], found: Layout, separator: str, options: Options) -> Edges:
+def _collect(
+    tables: Iterator[Table], found: Layout, separator: str, options: Options
+) -> tuple[Edges, bool | None]:
+    """The edges, and whether a column says that they are directed, if one says either."""
     names, columns, between = found.names, found.columns, _SEPARATORS.get(separator, separator)
     fix = f"correct it, or {CHOOSE}; if the first line is a header, pass {option('header', True)}."
     vertices, weights = Vertices(), Weights(options.decimal, "," if separator == ";" else ".", fix)
-    kinds = {k: f"(?i)^({v})$" for name, v in _UNDIRECTED.items() for k in named(name, names)}
-    kinds, undirected = {k: v for k, v in kinds.items() if k not in columns}, []
+    kinds = {
+        k: v for name, v in _DIRECTIONS.items() for k in named(name, names) if k not in columns
+    }
+    said: list[NDArray[np.bool_]] = []
     heads = [names[k] for k in columns[:2] if k < len(names) and not is_number(names[k])]
     for count, table in enumerate(table for table in tables if table.lines):
         _check_widths(table, found, between, count == 0 and not names)
@@ -130,17 +161,23 @@ def _collect(tables: Iterator[Table], found: Layout, separator: str, options: Op
         vertices.add(src, dst, table.lines)
         if weight:
             weights.add(weight[0], table.lines)
-        said = [as_numpy(pc.match_substring_regex(table.column(k), v)) for k, v in kinds.items()]
-        undirected += [np.any(said, axis=0)] if said else []
+        each = [[_holds(table, k, values) for values in pair] for k, pair in kinds.items()]
+        said += [np.any(each, axis=0)] if each else []
     shown = [brief(names[k]) if k < len(names) and names[k] else f"column {k}" for k in columns]
     roles = map(" ".join, zip(("source", "target", "weight"), shown, strict=False))
     (src, dst, labels), how = vertices.finish(), f"with {between} between {', '.join(roles)}"
     no_lengths = found.no_lengths or weights.inexact
     edges = Edges(src, dst, weights.finish(), labels, True, how, no_lengths)
-    if options.directed is False or not any(map(np.any, undirected)):
-        return edges
-    both = np.concatenate(undirected)
-    return edges._replace(directed=False) if both.all() else edges.with_reverses(both)
+    if options.directed is False or not any(map(np.any, said)):
+        return edges, None
+    both = np.concatenate(said, axis=1)[0]
+    if both.all():
+        return edges._replace(directed=False), False
+    return edges.with_reverses(both), True
+
+
+def _holds(table: Table, column: int, values: str) -> NDArray[np.bool_]:
+    return as_numpy(pc.match_substring_regex(table.column(column), f"(?i)^({values})$"))
 
 
 def _refuse_repeat(is_header_again: pa.BooleanArray, lines: Lines) -> None:

@@ -15,7 +15,8 @@ from vyre.graph.reading.text import BLANKS, QUOTED, SPACE, Lines
 Row = list[str]
 
 _MAX_TITLES = 10
-_NOUNS = "(?:node|vertex|id|name|label|index|idx|n|airport|city|station|user|page|ip|code)*"
+_THINGS = "airport", "city", "station", "user", "page", "(?<!rec)ip"
+_NOUNS = f"(?:node|vertex|id|name|label|index|idx|n|code|{'|'.join(_THINGS)})*"
 _PAIRS = {
     "source|src|origin|orig": "target|tgt|trg|dst|dest|destination|sink",
     "from": "to",
@@ -45,7 +46,15 @@ _NUMBER = r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*"
 _WHOLE = r"[-+]?\d+(?:[.,]0*)?"
 _QUANTITY = rf"{_NUMBER}|(?:\W*|\w{{1,3}} )\d[\d.,:' ]*(?:[^\d.,:' ]\D*)?"  # Also $5 and 5 km.
 _YEAR = r"(?:19|20)\d\d"
-_TIME = r"\d{4}-\d\d-\d\d.*|\d\d?/\d\d?/\d{2,4}.*|\d\d?:\d\d(?::\d\d)?|1\d{9}(?:\d{3}|\.\d+)?"
+_TIME = (
+    r"\d{4}-\d\d-\d\d.*|\d\d?/\d\d?/\d{2,4}.*|\d\d?:\d\d(?::\d\d)?"
+    rf"|{_YEAR}(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\d\d){{0,3}}(?:\.0*)?"
+    # Unix times from 1973 on, in seconds down to nanoseconds.
+    r"|(?:[1-9]|1\d)\d{8}(?:\d{3}){0,3}(?:\.\d+)?|1\.\d+[eE]\+?(?:0?9|12|15|18)"
+)
+# Headers that only count their columns, or name the parts of a matrix.
+_PLAIN_ENDS = r"a b|i j|p q|x y|rows? col(?:umn)?s?|([a-z]*)[01] \1[12]"
+_PLAIN_THIRD = r"[a-su-z]|data|(?:v|x|col|column)[23]"
 # Lines that blanks divide although they hold a mark: a decimal comma, or tabs among spaces.
 _SPACED = r"(?:[^\s,;|]+ +){2}[-+]?\d+,\d+$|\d+ +\d+\s|\d+\t\d+ +[\d.]+$"
 _ALIGNED = r"\S+\t\t+\S+(?:\t+\S+)?$|\d+ +\d+[^\t]*$"
@@ -142,7 +151,8 @@ def find_layout(
     """`rows` are the first edges. `top` starts at the header, or else at the first of them."""
 
     def ask(problem: str) -> InputError:
-        return top.error(0, Code.BAD_COLUMNS, problem, CHOOSE + ".")
+        weighted = f", or {option('columns', (0, 1, 2))} with a weight" * (width > 2)
+        return top.error(0, Code.BAD_COLUMNS, problem, f"{CHOOSE}{weighted}.")
 
     def values(k: int) -> Row:
         return [row[k] for row in rows if k < len(row) and row[k]]
@@ -160,7 +170,7 @@ def find_layout(
             is_indented and separator == SPACE and top.line(1)[0] != " "
         ):
             names = ["", *names]
-        elif named_ends(names) and (is_key or separator != SPACE or width > 3):
+        elif is_key or (named_ends(names) and (separator != SPACE or width > 3)):
             raise ask(f"the header has {len(names)} names, but the rows have {width} fields")
     if stated:
         columns = [_position(column, names, top) for column in stated]
@@ -181,19 +191,27 @@ def find_layout(
         raise ask(f"there are {width} columns, and no header says which hold the edges")
     ends = list(pairs[0]) if pairs else used[:2] if len(used) > 1 else [0, 1]
     rest = sorted(set(used) - {*ends, *named(_INDEX, names)})
-    if not names:
+    is_plain = not pairs and bool(named(_PLAIN_ENDS, [" ".join(names[k] for k in ends if names)]))
+    if not names or (
+        is_plain and rest and rest[0] in named(_PLAIN_THIRD, names) and are(_NUMBER, rest[0])
+    ):
+        if rest and are(_WHOLE, ends[0]) and are(r"\W*[^\W\d].*", ends[1]) and are(_WHOLE, rest[0]):
+            raise ask("the second column has words between numbers, as if it named the relation")
         if rest and are(_NUMBER, ends[0]) and not are(_WHOLE, ends[0]):
             if are(r"\d+", ends[1]) and are(r"\d+", rest[0]):
                 raise ask("the first column has fractions, as if it held the weights")
-        if rest and are(_TIME, rest[0]):
-            return Layout(ends, width, [], _which_weight([str(rest[0])], ends, rest[0], top))
-        return Layout(ends + rest, max(width, 2), [])
+        found = Layout(ends + rest, max(width, 2), names)
+        return without_weight(found, top) if rest and are(_TIME, rest[0]) else found
 
     weights = next(filter(None, ([k for k in named(w, names) if k in rest] for w in _WEIGHTS)), [])
     period = [k for k in named("from|to|start|end", names) if are(f"{_TIME}|{_YEAR}", k)]
     if len(rest) > 1 and set(ends) <= set(period):
         raise ask(f"{brief(names[ends[0]])} and {brief(names[ends[1]])} hold times")
-    if not pairs and len(used) == 3:
+    # In source,user,target_user the first column may say where the row came from.
+    is_uneven = any(len(set(named(f".*{thing}.*", names)) & set(ends)) == 1 for thing in _THINGS)
+    if pairs and is_uneven and any(k not in weights and not are(_TIME, k) for k in rest):
+        raise ask(f"{brief(names[ends[0]])} and {brief(names[ends[1]])} may not be a pair")
+    if not (pairs or is_plain) and len(used) == 3:
         # The first two are the ends only if the third is a measure or another kind of value.
         a, b, c = ([are(kind, k) for kind in (_WHOLE, _NUMBER, _TIME, _YEAR)] for k in used)
         is_odd = set(ends) & set(named("|".join([_INDEX, *_WEIGHTS[:2]]), names))
@@ -208,6 +226,12 @@ def find_layout(
             return Layout([*ends, k], width, names)
     doubt = _which_weight([brief(names[k]) for k in maybe], ends, maybe[0], top) if maybe else None
     return Layout(ends, width, names, doubt)
+
+
+def without_weight(found: Layout, top: Lines) -> Layout:
+    """The third column is in doubt, so shortest paths ask."""
+    *ends, k = found.columns
+    return found._replace(columns=ends, no_lengths=_which_weight([str(k)], ends, k, top))
 
 
 def _which_weight(choices: Row, ends: list[int], column: int, top: Lines) -> InputError:
