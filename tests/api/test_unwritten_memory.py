@@ -146,3 +146,17 @@ def test_a_result_that_is_written_in_full_is_not_zeroed_first(tmp_path, monkeypa
     cleared = []
     monkeypatch.setattr("vyre.api.runner._clear", lambda work, array: cleared.append(array))
     assert vy.load(tmp_path / "simplified.vyre")(x).tolist() == [15] * N and not cleared
+
+
+def test_the_reference_gives_zeros_for_what_is_returned_unwritten(reference):
+    @vy.program
+    def half(x):
+        number[x.size // 2](result := vy.empty_like(x))
+        return result
+
+    x, expected = np.ones(N, np.int32), [*range(1, N // 2 + 1), *[0] * (N // 2)]
+    for argument, out in (x, None), (reference.array(x), None), (x, np.ones(2 * N, np.int32)[::2]):
+        leave_old_data(reference)
+        assert np.asarray(half(argument, out=out)).tolist() == expected
+    leave_old_data(reference)
+    assert not reference.empty(N, vy.i32).numpy().any()

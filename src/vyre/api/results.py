@@ -17,7 +17,10 @@ from vyre.runtime.foreign import as_resident
 
 
 class Outputs:
-    """`made` has the array that the program writes for each of the graph's outputs."""
+    """`made` has the array that the program writes for each of the graph's outputs.
+
+    `new` has the outputs whose arrays are not the caller's.
+    """
 
     def __init__(
         self, call: Call, graph: Graph, shapes: Sequence[tuple[int, ...]], out: Any
@@ -32,9 +35,9 @@ class Outputs:
         if out is not None:
             self._accept(list(out) if isinstance(out, tuple | list) else [out])
         make = call.device.empty if call.resident else np.empty
-        for number in graph.outputs:
-            if number not in self.arrays:
-                self.arrays[number] = make(shapes[number], graph.tensors[number].element.dtype)
+        self.new = [number for number in graph.outputs if number not in self.arrays]
+        for number in self.new:
+            self.arrays[number] = make(shapes[number], graph.tensors[number].element.dtype)
         self.made = [self.arrays[number] for number in graph.outputs]
 
     def _accept(self, given: list[Any]) -> None:

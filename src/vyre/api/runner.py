@@ -159,7 +159,9 @@ class Runner:
         for slot in bound.blank:
             if self._is_foreign:
                 _clear(work, slots[slot])
-            elif isinstance(host := slots[slot], np.ndarray) and out is None:
+            elif isinstance(host := slots[slot], np.ndarray) and (
+                graph.outputs[slot - len(graph.arguments)] in outputs.new
+            ):
                 # The device can tell what has been written only in memory of its own.
                 slots[slot] = work.scratch(host.shape, host.dtype)
                 downloads.append((slots[slot], host))

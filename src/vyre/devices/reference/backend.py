@@ -88,6 +88,7 @@ class ReferenceBackend(HostBackend):
         return buffer
 
     def forget(self, buffer: Buffer) -> None:
+        buffer.fill(0)  # A copy to the host is not checked, and must not show another array's data.
         buffer.written = np.zeros(len(buffer), np.uint8)
 
     def lend(self, buffer: Buffer) -> None:
