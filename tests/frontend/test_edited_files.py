@@ -20,14 +20,33 @@ def make():
 """
 
 
-@pytest.fixture
-def factory(tmp_path):
-    path = tmp_path / "factory.py"
-    path.write_text(FACTORY)
+METHODS = """
+from typing import NamedTuple
+import vyre as vy
+
+class Pair(NamedTuple):
+    x: float
+
+    def __add__(self, other):
+        return self.x * other.x
+
+@vy.kernel
+def fill(out: vy.Out[vy.f32]):
+    out[0] = Pair(2.0) + Pair(3.0)
+"""
+
+
+def loaded(path, text):
+    path.write_text(text)
     os.utime(path, (1e9, 1e9))
     spec = importlib.util.spec_from_file_location("factory", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    return module.make, path
+    return module
+
+
+@pytest.fixture
+def factory(tmp_path):
+    return loaded(path := tmp_path / "factory.py", FACTORY).make, path
 
 
 def result(kernel):
@@ -61,3 +80,17 @@ def test_edits_that_leave_the_function_alone_do_no_harm(factory):
     make, path = factory
     path.write_text(FACTORY.replace("        out[0]", "        # Why.\n        out[0]") + "x = 1\n")
     assert result(make()) == 2.5
+
+
+def test_the_sign_of_a_zero_is_an_edit(tmp_path):
+    module = loaded(path := tmp_path / "factory.py", FACTORY.replace("1.5", "0.0"))
+    path.write_text(FACTORY.replace("1.5", "-0.0"))
+    with pytest.raises(vy.CompileError, match="edited since Python loaded it"):
+        result(module.make())
+
+
+@pytest.mark.parametrize(("old", "new"), [("class", "# Why.\nclass"), (" * ", "  -  ")])
+def test_a_method_beside_its_kernel_keeps_the_loaded_code(tmp_path, old, new):
+    module = loaded(path := tmp_path / "methods.py", METHODS)
+    path.write_text(METHODS.replace(old, new))
+    assert result(module.fill) == 6

@@ -50,7 +50,7 @@ def _is_same(a: object, b: object) -> bool:
     if isinstance(a, float) and isinstance(b, float):
         # Python reads and folds literals in the floating-point mode of the thread that imports.
         is_close = math.isclose(a, b, rel_tol=1e-15, abs_tol=sys.float_info.min)
-        return is_close or (a != a and b != b)
+        return (is_close and math.copysign(1, a) == math.copysign(1, b)) or (a != a and b != b)
     return a == b
 
 

@@ -46,7 +46,9 @@ def call(
     found = found.fget if isinstance(found, property) else found
     if isinstance(found, FunctionType) and found.__name__ != "<lambda>":
         if found not in ctx.unit.methods:
-            ctx.unit.methods[found] = Helper(Source(found, {term.named.__name__: term.named}))
+            source = Source(found, {term.named.__name__: term.named})
+            source.recall(ctx.source)  # A method is not decorated, so its text is read late.
+            ctx.unit.methods[found] = Helper(source)
         found = ctx.unit.methods[found]
     if not isinstance(found, Helper):
         raise cannot_use(term.named, name)

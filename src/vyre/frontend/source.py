@@ -71,6 +71,13 @@ class Source:
             name: value for name, value in caller_locals.items() if written and name in written
         }
 
+    def recall(self, earlier: Source) -> None:
+        """Take the text that the file had for `earlier`, if this function was compiled from it."""
+        if earlier.file == self.file and earlier.lines != self.lines:
+            with _parsing, warnings.catch_warnings(action="ignore"):
+                if edits.compiles_to("".join(earlier.lines), self.function.__code__):
+                    self.lines = earlier.lines
+
     def importable_name(self, decorated: object) -> str | None:
         """The name by which another process can find what the decorator made, if there is one."""
         module = self.function.__module__
