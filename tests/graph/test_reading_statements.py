@@ -32,7 +32,7 @@ from vyre.graph import bfs, read, sssp
         ("# Directed by Spielberg", True),
         ("Undirected graph", False),
         ("Undirected graph\nfrom to", False),
-        ("# Directed graph\n# It is undirected, with each edge saved twice", True),
+        ("# Directed Node Graph\n# It is undirected, with each edge saved twice", True),
         ("% symbols and their uses", True),
     ],
 )

@@ -19,7 +19,7 @@ _KEPT = 200
 # A lone mark in the first cell is a name, or heads a column of row numbers.
 _NOT_A_COMMENT = rf'^[{BLANKS}]*(?:{FAILED_CELL}|[#%][,;][\pL\pN"])'
 _KONECT = re.compile(r"(?i)%\s*(a?sym|bip)(?: +\w+)?\s*$")
-_WORDS = r"(?:this|the|an?|is|are|graph|network|edges|type|simple|weighted|unweighted)"
+_WORDS = r"(?:this|the|an?|is|are|graph|network|node|edges|type|simple|weighted|unweighted)"
 _DIRECTED = r"(?P<negated>un-?|non[- ]?|not )?directed"
 # As in "directed=False weighted=True", and as in "The graph is undirected".
 _SETTING = re.compile(
