@@ -45,6 +45,12 @@ def run_block(matcher, text, bounds, windows, carry=None, goes_on=False):
     return list(zip(*(column.tolist() for column in found), strict=True)), carry
 
 
+def updated(found, rows):
+    """A block's matches replace their patterns' earlier ones that start no sooner."""
+    firsts = {pattern: start for pattern, start, _ in reversed(rows)}
+    return [row for row in found if row[1] < firsts.get(row[0], np.inf)] + rows
+
+
 def stream(matcher, count, text, cuts=()):
     """The matches of `count` patterns, with a block between each two cuts."""
     found, carry = [], None
@@ -53,7 +59,7 @@ def stream(matcher, count, text, cuts=()):
         size, goes_on = end - begin, k < len(cuts)
         windows = everywhere(count, 0, size)
         rows, carry = run_block(matcher, text[begin:end], [0, size], windows, carry, goes_on)
-        found += [(pattern, begin + start, begin + stop) for pattern, start, stop in rows]
+        found = updated(found, [(p, begin + start, begin + stop) for p, start, stop in rows])
     return sorted(found)
 
 

@@ -16,6 +16,7 @@ from scanner.exact_cases import (
     random_text,
     run_block,
     stream,
+    updated,
 )
 
 import vyre as vy
@@ -79,7 +80,7 @@ def test_streams_may_end_and_begin_inside_a_block(seed):
         windows = numbers[near], lows[near].clip(begin, end), highs[near].clip(begin, end)
         rows, carry = run_block(matcher, text, [begin, *inside, end], windows, carry, goes_on)
         assert rows == sorted(rows)
-        found += rows
+        found = updated(found, rows)
     assert sorted(found) == in_pieces(patterns, text, [0, *files, len(text)])
 
 

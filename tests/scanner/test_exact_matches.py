@@ -110,14 +110,14 @@ def test_a_match_may_start_more_than_four_gibibytes_back():
     assert run_block(matcher, b"END.", [0, 4], nothing, carry) == ([(0, -(5 << 30) - 9, 3)], None)
 
 
-def test_matches_are_held_only_while_a_preferred_thread_could_replace_them():
+def test_matches_are_undecided_only_while_a_preferred_thread_could_replace_them():
     matcher, window = matcher_for(["a.*b|a"]), everywhere(1, 0, 3)
     found, carry = run_block(matcher, b"a\na", [0, 3], window, goes_on=True)
     assert (found, carry.undecided) == ([(0, 0, 1)], 1)
     found, carry = run_block(matcher, b"aa.", [0, 3], window, carry, goes_on=True)
-    assert (found, carry.undecided) == ([], 4)
+    assert (found, carry.undecided) == ([(0, -1, 0), (0, 0, 1), (0, 1, 2)], 4)
     found, carry = run_block(matcher, b".\n.", [0, 3], window, carry, goes_on=True)
-    assert (found, carry.undecided) == ([(0, -4, -3), (0, -3, -2), (0, -2, -1)], 0)
+    assert (found, carry.undecided) == ([], 0)
 
 
 def test_a_million_candidates_on_one_line_take_one_pass():

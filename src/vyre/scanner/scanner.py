@@ -19,7 +19,8 @@ from vyre.scanner import blocks, files, saving
 from vyre.scanner.engine_cache import engine_for
 from vyre.scanner.filter import work
 from vyre.scanner.patterns import checked
-from vyre.scanner.stream import NO_MATCHES, Progress, Stream, structured
+from vyre.scanner.stream import Progress, Stream, structured
+from vyre.scanner.waiting import NO_MATCHES
 
 
 def _flag(name: str, value: Any) -> bool:

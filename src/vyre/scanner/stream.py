@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,11 +17,11 @@ from vyre.scanner.filter import overlaps
 from vyre.scanner.filter.literals import Literals, Occurrences
 from vyre.scanner.filter.sieves import Crowded
 from vyre.scanner.filter.work import Schedule, Work
+from vyre.scanner.waiting import NO_MATCHES, Waiting, in_order
 
 if TYPE_CHECKING:
     from vyre.scanner.exact import Carry
 
-NO_MATCHES = np.empty((0, 3), np.int64)
 _MATCH = np.dtype([("pattern", np.int64), ("start", np.int64), ("end", np.int64)])
 
 
@@ -38,14 +38,12 @@ def structured(matches: HostArray) -> HostArray:
     return matches.reshape(-1).view(_MATCH)
 
 
-def in_order(parts: Sequence[HostArray]) -> HostArray:
-    """Merge sets of matches, by start and then by pattern."""
-    matches = np.concatenate(parts)
-    if len(matches) == 0:
-        return matches
-    pattern, start = matches[:, 0], matches[:, 1] - matches[:, 1].min()
-    # A stable sort is quick on runs that are in order already.
-    return matches.take(np.argsort(start * (pattern.max() + 1) + pattern, kind="stable"), 0)
+class _Pause(Block):
+    """None of a block's bytes. It comes before the block, with matches that had to wait."""
+
+    @property
+    def goes_on(self) -> bool:
+        return True
 
 
 class Stream:
@@ -64,8 +62,7 @@ class Stream:
         self._hits = 0  # Of the latest block.
         self._carry: Carry | None = None
         self._overhanging: dict[Literals, HostArray] = {}  # They began in earlier blocks.
-        self._waiting: list[HostArray] = []  # Matches that an undecided one may precede.
-        self._settled = 0
+        self._waiting = Waiting()
 
     def scan_whole(self, text: Any) -> Iterator[Progress]:
         is_there = isinstance(text, Array) or self._device.capabilities.shares_host_memory
@@ -79,6 +76,10 @@ class Stream:
             yield from self.scan(blocks)
 
     def scan(self, blocks: Iterable[Block]) -> Iterator[Progress]:
+        with closing(self._waiting):
+            yield from self._scan(blocks)
+
+    def _scan(self, blocks: Iterable[Block]) -> Iterator[Progress]:
         for rest in blocks:
             while True:
                 block = rest.head(self._size, self.margin)
@@ -89,7 +90,7 @@ class Stream:
                     continue
                 if self._hits < self._schedule.hits // 4:
                     self._size = min(2 * self._size, self._largest)
-                yield self._release(block, found)
+                yield from self._release(block, found)
                 if block.stop == rest.stop:
                     break
                 rest = rest.after(block.stop)
@@ -132,7 +133,7 @@ class Stream:
             if first_literal:
                 hits, of_expressions = hits.split(first_literal, engine.plain.longest > 0)
                 windows = engine.windows.around(work, of_expressions, block.stop, block.goes_on)
-                expressions.append(self._exact(work, block, windows))
+                expressions.append(self._exact(work, block, windows, rows))
             literals.append((engine.plain, engine.plain.occurrences(work, hits, block.stop)))
         kept = [self._without_overlaps(*each, block.stop) for each in literals]
         found = kept[0] if len(kept) == 1 else in_order([NO_MATCHES, *kept])
@@ -151,25 +152,23 @@ class Stream:
         return np.delete(found, risky[losers - len(earlier)], 0) if len(losers) else found
 
     def _exact(
-        self, work: Work, block: Block, windows: tuple[HostArray, HostArray, HostArray]
+        self, work: Work, block: Block, windows: tuple[HostArray, HostArray, HostArray], rows: int
     ) -> HostArray:
         bounds = np.append(block.bounds[block.bounds < block.stop], block.stop)
         (pattern, start, end), self._carry = self._engine.matcher.matches(
-            self._device, work.text, bounds, windows, self._carry, block.goes_on
+            self._device, work.text, bounds, windows, self._carry, block.goes_on, rows
         )
+        self._hits += len(pattern)
         return in_order([np.stack([self._engine.expressions[pattern], start, end], 1)])
 
-    def _release(self, block: Block, found: list[HostArray]) -> Progress:
+    def _release(self, block: Block, found: list[HostArray]) -> Iterator[Progress]:
         for part in found if block.offset else ():
             part[:, 1] += block.offset
             part[:, 2] += block.offset
-        self._waiting += found
         end = block.offset + block.stop
+        if found:
+            self._waiting.add(found[0] if len(found) == 1 else in_order(found), block.offset, end)
+        pause = _Pause(block.text, block.bounds, 0, block.offset)
         settled = end - (self._carry.undecided if self._carry else 0)
-        if settled <= self._settled or not self._waiting:
-            self._settled = max(settled, self._settled)
-            return Progress(block, NO_MATCHES, self._settled)
-        matches = self._waiting[0] if len(self._waiting) == 1 else in_order(self._waiting)
-        count = matches[:, 1].searchsorted(settled)
-        self._waiting, self._settled = [matches[count:]] if count < len(matches) else [], settled
-        return Progress(block, matches[:count], settled)
+        for matches, is_last in self._waiting.take(settled):
+            yield Progress(block if is_last else pause, matches, self._waiting.settled)

@@ -23,8 +23,9 @@ from vyre.runtime.arguments import HostArray
 from vyre.scanner import files
 from vyre.scanner.files import Part
 from vyre.scanner.scanner import Scanner, new_stream
-from vyre.scanner.stream import NO_MATCHES, structured
+from vyre.scanner.stream import structured
 from vyre.scanner.trail import Trail
+from vyre.scanner.waiting import NO_MATCHES
 
 
 class Border(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from vyre.scanner.exact.carry import Carry, no_rows
 from vyre.scanner.exact.shares import Block, Columns
 from vyre.scanner.exact.symbols import END, LOOKS_BEHIND, remembered
 from vyre.scanner.exact.workspace import Schedule, Workspace, choose
+from vyre.scanner.filter.sieves import Crowded
 from vyre.scanner.filter.work import Resident
 from vyre.scanner.tree import Node
 
@@ -34,13 +36,16 @@ class Matcher:
         windows: Columns,
         carry: Carry | None = None,
         goes_on: bool = False,
+        most: int = sys.maxsize,
     ) -> tuple[Columns, Carry | None]:
-        """The final matches as (pattern, start, end), in that order, and the next block's carry.
+        """The matches as (pattern, start, end), in that order, and the next block's carry.
 
         Piece k of the block is `text[bounds[k]:bounds[k + 1]]`. `windows` are (pattern, low, high),
         in any order, and cover every position at which a pattern matches. With a `carry`, the first
         piece continues the previous block's last, and offsets into earlier blocks count backwards.
-        If the last piece `goes_on`, the rest of `text` is its next bytes.
+        A match that starts there replaces its pattern's earlier ones from that start on. If the
+        last piece `goes_on`, the rest of `text` is its next bytes. With more than `most` matches,
+        it raises `Crowded` and leaves the carry as it was.
         """
         bounds = np.ascontiguousarray(bounds, np.int32)
         begin, end = int(bounds[0]), int(bounds[-1])
@@ -50,10 +55,13 @@ class Matcher:
             space = self._workspace(device)
             planned = shares.plan(windows, carry.patterns, begin, end, space.schedule.grain)
             block = Block(text, bounds, *planned, carry.threads(), carry.byte_before, goes_on)
-            found, alive = space.run(block)
+            result = space.run(block, most)
             # After an interruption, the workspace is dropped: its caches may be half written.
             self._spare.setdefault(device, []).append(space)
-        found = carry.advance(found, alive, begin, end)
+            if result is None:
+                raise Crowded
+            found, alive = result
+        carry.advance(found, alive, begin, end)
         if not goes_on:
             return found, None
         latest = text[max(end - LOOKS_BEHIND, int(bounds[-2])) : end]

@@ -62,15 +62,17 @@ class Workspace:
         self._pairs: Any = ()
 
     @enters_devices
-    def run(self, block: Block) -> tuple[Columns, Columns]:
+    def run(self, block: Block, most: int) -> tuple[Columns, Columns] | None:
         """(pattern, start, end) of the block's matches, and (pattern, start, state) of its threads.
 
         Shares for which there is no room wait for another launch. If a single task needs more than
-        a worker has, fewer workers get more each.
+        a worker has, fewer workers get more each. With over `most` matches, there is no result.
         """
         results = np.full((len(block.shares), 3), NOT_RUN, np.int32)
         waiting = np.arange(len(results), dtype=np.int32)
-        batches = []
+        batches, total = [], 0
+        # A task has at most a match for each byte, and a thread for each state.
+        enough = 2 * (min(int(block.bounds[-1] - block.bounds[0]), most) + self._words_each)
         with self.device:
             while len(waiting):
                 launch = machine.run_tasks[self._staff(len(waiting))]
@@ -78,10 +80,11 @@ class Workspace:
                 launch(*self._tables, *block, *space, waiting[:1].copy(), results)
                 counts = results[waiting, MATCHES]
                 done, waiting = waiting[counts >= 0], waiting[counts < 0]
+                total += int(counts[counts >= 0].sum())
+                if total > most or (NO_ROOM in counts and self._room_each >= enough):
+                    return None
                 batches.append(self._collect(done, results[done]))
                 if NO_ROOM in counts:
-                    # A task has at most a match for each byte, and a thread for each state.
-                    enough = 2 * (int(block.bounds[-1] - block.bounds[0]) + self._words_each)
                     self._room_each = min(self._room_each * _GROWTH, enough)
         owners = block.shares[:, OWNER]
         found, alive = zip(*batches, strict=True)
