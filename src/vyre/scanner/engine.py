@@ -51,6 +51,8 @@ class Engine:
             self.windows = Windows(chosen)
             atoms += [atom for factor in chosen for atom in factor.atoms]
         self.sieves = Sieves(atoms) if atoms else None
-        self.folded_sieves = Sieves(self.caseless.take_atoms()) if caseless else None
+        folded = self.caseless.take_atoms()
+        self.folded_sieves = Sieves(folded) if folded else None
         # Gram sieves need a bit of scratch memory for each byte of text. The rest need whole bytes.
-        self.is_light = not (trees or caseless or (self.sieves and self.sieves.has_planes))
+        has_planes = self.plain.has_planes or (self.sieves and self.sieves.has_planes)
+        self.is_light = not (trees or caseless or has_planes)

@@ -15,7 +15,7 @@ from vyre.scanner.blocks import Block, whole
 from vyre.scanner.engine import Engine
 from vyre.scanner.filter import overlaps
 from vyre.scanner.filter.literals import Literals, Occurrences
-from vyre.scanner.filter.sieves import Crowded
+from vyre.scanner.filter.sieves import NO_HITS, Crowded
 from vyre.scanner.filter.work import Schedule, Work
 from vyre.scanner.waiting import NO_MATCHES, Waiting, in_order
 
@@ -120,18 +120,25 @@ class Stream:
         rows = self._room(len(block.text))
         literals: list[tuple[Literals, Occurrences]] = []
         expressions, self._hits = [], 0
-        if engine.folded_sieves:
-            folded = engine.folding.apply(work)
-            hits = engine.folded_sieves.find(folded.work, rows)
+        if engine.caseless.longest:
+            folded, sieves = engine.folding.apply(work), engine.folded_sieves
+            hits = sieves.find(folded.work, rows) if sieves else NO_HITS
+            numbers, _, ends = self._overhanging.get(engine.caseless, NO_MATCHES).T
+            ends, stop = folded.positions(ends), int(folded.positions(np.array(block.stop)))
+            hits = engine.caseless.with_repetitive(folded.work, hits, rows, numbers, ends)
             self._hits += len(hits)
-            own = engine.caseless.occurrences(folded.work, hits, folded.position(block.stop))
+            own = engine.caseless.occurrences(folded.work, hits, stop)
             own.rows[:, 1:] = folded.original(own.rows[:, 1:])
             literals.append((engine.caseless, own))
-        if engine.sieves:
-            hits = engine.sieves.find(work, rows)
-            self._hits += len(hits)
+        if engine.plain.longest or first_literal:
+            hits = engine.sieves.find(work, rows) if engine.sieves else NO_HITS
+            of_expressions = NO_HITS
             if first_literal:
                 hits, of_expressions = hits.split(first_literal, engine.plain.longest > 0)
+            numbers, _, ends = self._overhanging.get(engine.plain, NO_MATCHES).T
+            hits = engine.plain.with_repetitive(work, hits, rows, numbers, ends)
+            self._hits += len(hits) + len(of_expressions)
+            if first_literal:
                 windows = engine.windows.around(work, of_expressions, block.stop, block.goes_on)
                 expressions.append(self._exact(work, block, windows, rows))
             literals.append((engine.plain, engine.plain.occurrences(work, hits, block.stop)))

@@ -35,7 +35,7 @@ def _not_replaced(matches: HostArray, late: HostArray) -> HostArray:
         return matches
     low, high = matches[0, 1], matches[-1, 1] + 1
     edges = np.sort((late[:, 1:].clip(low, high) + late[:, :1] * (high - low)).ravel())
-    # A pattern's late matches are disjoint, so a start within one has passed an odd number of edges.
+    # A pattern's late matches are disjoint, so a start in one is past an odd number of edges.
     passed = edges.searchsorted(matches[:, 1] + matches[:, 0] * (high - low), "right")
     return matches.compress(passed & 1 == 0, 0)
 

@@ -161,8 +161,8 @@ class Folded(NamedTuple):
     def original(self, positions: HostArray) -> HostArray:
         return _mapped(positions, *self.changes.T[::-1])
 
-    def position(self, original: int) -> int:
-        return int(_mapped(np.array(original), *self.changes.T))
+    def positions(self, original: HostArray) -> HostArray:
+        return _mapped(original, *self.changes.T)
 
 
 def _mapped(positions: HostArray, sources: HostArray, targets: HostArray) -> HostArray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from vyre.scanner.filter.atoms import CASE_BIT, Atom
 from vyre.scanner.filter.sieves import Hits
 from vyre.scanner.filter.work import Resident, Work
 
-_HEAD = 64  # The bytes of a repetitive literal that the sieves look for.
+if TYPE_CHECKING:
+    from vyre.scanner.filter.repetitive import Repetitive
+
+_EDGE = 16  # A literal is repetitive if so many of its first or last bytes recur within it.
 _CARE = bytes(255 - CASE_BIT * bytes([byte]).isalpha() for byte in range(256))
 
 
@@ -38,6 +41,10 @@ def _atom(pattern: int, text: str | bytes, ignores_case: bool) -> Atom:
     return Atom(pattern, value, b"\xff" * len(value))
 
 
+def _is_repetitive(value: bytes) -> bool:
+    return value.find(value[:_EDGE], 1) > 0 or value.find(value[-_EDGE:]) < len(value) - _EDGE
+
+
 class Literals:
     """Some of `count` patterns. In a sieve, a literal's number is raised by `offset`."""
 
@@ -51,22 +58,36 @@ class Literals:
         self._may_overlap = np.zeros(count, bool)
         self._may_overlap[numbers] = [overlaps.may_overlap_itself(atom.value) for atom in atoms]
         self._tables = Resident([self._lengths, self._may_overlap])
-        whole = {}
-        for k in np.flatnonzero(self._may_overlap[numbers]).tolist():
-            pattern, value, care, *_ = atoms[k]
-            if len(value) > 2 * _HEAD and value.find(value[:_HEAD], 1) > 0:
-                whole[numbers[k]], atoms[k] = atoms[k], Atom(pattern, value[:_HEAD], care[:_HEAD])
-        self._repetitive = None
-        if whole:
-            from vyre.scanner.filter.repetitive import Repetitive
+        self._repetitive: list[Repetitive] = []
+        groups: dict[bool, list[Atom]] = {}
+        long = np.flatnonzero(self._lengths[numbers] > _EDGE).tolist()
+        apart = {k for k in long if _is_repetitive(atoms[k].value)}
+        for k in sorted(apart):
+            groups.setdefault(literals[k].ignores_case, []).append(atoms[k])
+        for ignores_case, group in groups.items():
+            from vyre.scanner.filter import repetitive
 
-            self._repetitive = Repetitive(whole, count)
-        self._atoms = atoms
+            self._repetitive.append(repetitive.Repetitive(group, _EDGE, ignores_case))
+        self.has_planes = any(each.sieves.has_planes for each in self._repetitive)
+        self._atoms = [atom for k, atom in enumerate(atoms) if k not in apart]
 
     def take_atoms(self) -> list[Atom]:
         """Only the sieves' builder needs them, and they are large."""
         atoms, self._atoms = self._atoms, []
         return atoms
+
+    def with_repetitive(
+        self, work: Work, hits: Hits, rows: int, numbers: HostArray, ends: HostArray
+    ) -> Hits:
+        """Add the literals that have no atom. Some `numbers` have matches from earlier blocks,
+        which last until their `ends`."""
+        if not self._repetitive:
+            return hits
+        taken = np.zeros(self._offset + len(self._lengths), np.int32)
+        taken[self._offset + numbers] = ends
+        found = [each.find(work, rows, taken) for each in self._repetitive]
+        parts = [part for part in (hits, *found) if len(part)] or [hits]
+        return Hits(np.concatenate([p.rows() for p in parts]).ravel()) if parts[1:] else parts[0]
 
     def occurrences(self, work: Work, hits: Hits, stop: int) -> Occurrences:
         """`stop` is where the block's margin begins."""
@@ -85,7 +106,4 @@ class Literals:
             found[:, 1] = starts = keys >> 32
             found[:, 2] = starts + self._lengths[numbers]
             is_risky = self._may_overlap[numbers]
-        if self._repetitive:
-            mistaken = self._repetitive.mistaken(work, found)
-            found, is_risky = np.delete(found, mistaken, 0), np.delete(is_risky, mistaken)
         return Occurrences(found, is_risky)

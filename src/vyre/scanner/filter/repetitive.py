@@ -1,81 +1,166 @@
-"""Long literals whose start recurs within them, such as a row of ten thousand dashes.
+"""Literals whose start or end recurs within them, such as rules of dashes and padded signatures.
 
-Comparing one in full at each candidate could read the same text thousands of times. The sieves
-therefore look for its head alone, and the Z algorithm checks the rest in linear time.
+A sieve could compare each of them at every byte of a text that repeats in the same way. So it only
+picks the stretches that have one of their heads. Aho and Corasick's automaton reads those
+backwards, and tells the longest literal that starts at each place. The others there are its
+prefixes, and each is looked at only once its previous match has ended.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, Out, i32, u8
-from vyre.frontend.intrinsics import global_id
+from vyre.frontend.annotations import In, InOut, i32, u8
+from vyre.frontend.source import func
+from vyre.ops.common import own_run, runs
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.blocks import piece_at
-from vyre.scanner.filter.atoms import Atom
+from vyre.scanner.filter import trie
+from vyre.scanner.filter.atoms import FULL, Atom, finish, report
 from vyre.scanner.filter.overlaps import by_pattern
+from vyre.scanner.filter.sieves import NO_HITS, Crowded, Hits, Sieves, reported
+from vyre.scanner.filter.trie import BRANCHES, FALLBACK, LONGEST, NEXT_BYTE
 from vyre.scanner.filter.work import Resident, Work
 
+_STRETCH = 256
+_PATTERN, _LENGTH, _PREFIX = range(3)  # A literal's row. Its longest prefix is another row, or -1.
 
-def _common_prefixes(value: bytes) -> list[int]:
-    """How many bytes each suffix shares with the start of the whole."""
-    shared, low, high = [len(value)] * len(value), 0, 0
-    for k in range(1, len(value)):
-        count = min(shared[k - low], high - k) if k < high else 0
-        while k + count < len(value) and value[count] == value[k + count]:
-            count += 1
-        shared[k] = count
-        if k + count > high:
-            low, high = k, k + count
-    return shared
+
+@func
+def _step(nodes: Any, branches: Any, node: int, byte: int) -> int:
+    while nodes[node, NEXT_BYTE] != byte:
+        low, high = nodes[node, BRANCHES], nodes[node + 1, BRANCHES]
+        while low < high:
+            middle = (low + high) >> 1
+            if branches[middle, 0] == byte:
+                return int(branches[middle, 1])
+            low, high = (middle + 1, high) if branches[middle, 0] < byte else (low, middle)
+        if node == 0:
+            return 0
+        node = int(nodes[node, FALLBACK])
+    return node + 1
 
 
 @kernel
-def _verify(
+def _find_longest(
     text: In[u8],
     bounds: In[i32],
+    nodes: In[i32],
+    branches: In[i32],
     spelling: In[u8],
-    prefixes: In[i32],
-    found: In[i32],
-    is_there: Out[bool],
+    stretches: In[i32],
+    size: int,
+    reach: int,
+    run: int,
+    batch: int,
+    hits: InOut[i32],
 ) -> None:
-    """Rows have a literal's place in the tables, a start and an end. The first of each tangle walks
-    them all, and knows that the text from `low` to `high` is a prefix of the literal."""
-    k = first = global_id()
-    place, low, high = found[k, 0], 0, 0
-    if k > 0 and found[k - 1, 0] == place and found[k - 1, 2] > found[k, 1]:
-        return
-    while k == first or (k < len(found) and found[k, 0] == place and found[k - 1, 2] > found[k, 1]):
-        start, end = found[k, 1], found[k, 2]
-        if start >= high or prefixes[place + start - low] >= high - start:
-            low, high = start, max(start, high)
-            limit = min(end, bounds[piece_at(bounds, start) + 1])
-            while high < limit:
-                at = place + high - low
-                if (text[high] ^ spelling[at, 0]) & spelling[at, 1] != 0:
-                    break
-                high += 1
-            is_there[k] = high == end
-        k += 1
+    """A hit is a literal's row, and a range of starts at which it is the longest."""
+    row, node, at = 0, 0, len(text)
+    for k in range(*own_run(len(stretches), run)):  # They fall, so a lane can often just read on.
+        low = int(stretches[k])
+        high = min(low + size, len(text))
+        if at > high + reach:
+            node, at = 0, high + reach
+        piece = piece_at(bounds, at - 1)
+        literal, last, steady = -1, 0, -1
+        while at > low and row != FULL:
+            while at <= bounds[piece]:
+                node, piece, steady = 0, piece - 1, -1
+            node = 0 if at == bounds[piece + 1] else node
+            at -= 1
+            byte = int(text[at])
+            if byte != steady:
+                following = _step(nodes, branches, node, int(spelling[byte]))
+                node, steady = following, byte if following == node else -1
+            if at < high and nodes[node, LONGEST] != literal:
+                if literal >= 0:
+                    row = report(hits, row, batch, literal, at + 1, last)
+                literal, last = int(nodes[node, LONGEST]), at
+        if literal >= 0:
+            row = report(hits, row, batch, literal, low, last)
+    finish(hits, row, batch)
+
+
+@kernel
+def _choose(
+    literals: In[i32],
+    found: In[i32],
+    families: In[i32],
+    run: int,
+    batch: int,
+    free: InOut[i32],
+    soonest: InOut[i32],
+    hits: InOut[i32],
+) -> None:
+    """A family has one shortest prefix, and one lane walks its rows of `found`. A literal is `free`
+    from the end of its last match, and neither it nor a prefix is free before its `soonest`."""
+    first, end = own_run(len(families) - 1, run)
+    row = 0
+    for k in range(families[first], families[end]):
+        longest, start = found[k, 0], int(found[k, 1])
+        while (start := max(start, int(soonest[longest]))) <= found[k, 2] and row != FULL:
+            literal, wake = longest, start + literals[longest, _LENGTH]
+            while literal >= 0 and soonest[literal] <= start:
+                if free[literal] <= start:
+                    row = report(hits, row, batch, literals[literal, _PATTERN], start, start)
+                    free[literal] = start + literals[literal, _LENGTH]
+                literal, wake = literals[literal, _PREFIX], min(wake, free[literal])
+            soonest[longest] = min(wake, soonest[literal]) if literal >= 0 else wake
+    finish(hits, row, batch)
 
 
 class Repetitive:
-    def __init__(self, atoms: dict[int, Atom], count: int) -> None:
-        """`atoms` holds the whole literals, by their numbers among `count` patterns."""
-        values, cares = [a.value for a in atoms.values()], [a.care for a in atoms.values()]
-        self._places = np.full(count, -1)
-        self._places[list(atoms)] = np.cumsum([0, *map(len, values)])[:-1]
-        spelling = np.stack(
-            [np.frombuffer(b"".join(part), np.uint8) for part in (values, cares)], 1
-        )
-        prefixes = np.concatenate([_common_prefixes(value) for value in values], dtype=np.int32)
-        self._tables = Resident([spelling, prefixes])
+    def __init__(self, atoms: list[Atom], head: int, ignores_case: bool) -> None:
+        """The sieve looks for the first `head` bytes of each."""
+        heads = {Atom(0, atom.value[:head], atom.care[:head]): None for atom in atoms}
+        self.sieves = Sieves(list(heads))
+        atoms = sorted(atoms, key=lambda atom: atom.value)
+        values = [atom.value for atom in atoms]
+        prefixes, self._families = trie.prefixes(values)
+        rows = [[atom.pattern for atom in atoms], list(map(len, values)), prefixes]
+        literals = np.stack(rows, 1, dtype=np.int32)
+        self._patterns, self._reach = literals[:, _PATTERN], max(rows[_LENGTH]) - 1
+        spelling = bytes(range(256)).lower() if ignores_case else bytes(range(256))
+        automaton = trie.build([value[::-1] for value in values])
+        self._tables = Resident([literals, *automaton, np.frombuffer(spelling, np.uint8).copy()])
 
-    def mistaken(self, work: Work, found: HostArray) -> HostArray:
-        """Which rows of (pattern, start, end), in order of their starts, are not matches."""
-        doubtful = np.flatnonzero(self._places[found[:, 0]] >= 0)
-        order, rows = by_pattern(found.take(doubtful, 0))
-        rows[:, 0], is_there = self._places[rows[:, 0]], np.zeros(len(rows), bool)
-        _verify[len(rows)](work.text, work.bounds, *self._tables.on(work.device), rows, is_there)
-        return doubtful[order[~is_there]]
+    def find(self, work: Work, rows: int, taken: HostArray) -> Hits:
+        """The block's matches, if they fit in so many `rows`. For each pattern, `taken` is where
+        its match from an earlier block ends."""
+        literals, *automaton = self._tables.on(work.device)
+        lanes, batch = work.schedule.lanes, work.schedule.batch
+        size = max(_STRETCH, self._reach)
+        if not len(stretches := self._stretches(work, rows, size)):
+            return NO_HITS
+        run = runs(len(stretches), lanes)
+        work.clear_hits(rows)
+        _find_longest[runs(len(stretches), run)](
+            work.text, work.bounds, *automaton, stretches, size, self._reach, run, batch, work.hits
+        )
+        if not len(hits := reported(work, rows)):
+            return hits
+        found = hits.rows()
+        found = found.take(np.argsort(found[:, 1], kind="stable"), 0)
+        order, families = by_pattern(self._families[found[:, :1]])
+        firsts = np.flatnonzero(np.diff(families[:, 0], prepend=-1, append=-1)).astype(np.int32)
+        run, free = runs(len(firsts) - 1, lanes), taken[self._patterns]
+        state = free, np.zeros_like(free)
+        work.clear_hits(rows)
+        _choose[runs(len(firsts) - 1, run)](
+            literals, found.take(order, 0), firsts, run, batch, *state, work.hits
+        )
+        return reported(work, rows)
+
+    def _stretches(self, work: Work, rows: int, size: int) -> HostArray:
+        """Where those that may hold a start begin, from the last to the first."""
+        has_head = np.zeros(runs(len(work.text), size), bool)
+        try:
+            heads = self.sieves.find(work, min(rows, 4096 + len(work.text) // 64))
+            has_head[heads.rows()[:, 1] // size] = True
+        except Crowded:  # Reading everything is quicker than listing so many.
+            has_head[:] = True
+        return (np.flatnonzero(has_head)[::-1] * size).astype(np.int32)

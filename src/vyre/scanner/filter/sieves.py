@@ -32,17 +32,29 @@ class Hits:
     def split(self, pattern: int, has_later: bool) -> tuple[Hits, Hits]:
         """Those of the patterns from this one on, if there are such patterns, and the others."""
         if not has_later:
-            return _NO_HITS, self
+            return NO_HITS, self
         rows = self.rows()
         is_later = rows[:, 0] >= pattern
         return Hits(rows.compress(is_later, 0).ravel()), Hits(rows.compress(~is_later, 0).ravel())
 
 
-_NO_HITS = Hits(np.empty(0, np.int32))
+NO_HITS = Hits(np.empty(0, np.int32))
 
 
 class Crowded(Exception):
     """A block has more hits than there is room for."""
+
+
+def reported(work: Work, rows: int) -> Hits:
+    """What kernels have reported since `work.clear_hits(rows)`."""
+    count = int(work.hits[0])
+    if count > rows:
+        raise Crowded
+    hits = Hits(work.hits[1 : 3 * count + 1]) if count else NO_HITS
+    if work.schedule.batch == 1:
+        return hits
+    found = hits.rows()  # Lanes have left the ends of their batches unused.
+    return Hits(found.compress(found[:, 0] >= 0, 0).ravel())
 
 
 def _plane_costs(strings: list[Atom], lengths: Any, rarities: Any) -> HostArray:
@@ -104,11 +116,4 @@ class Sieves:
         work.clear_hits(rows)
         for sieve in sieves:
             sieve.run(work, records, guards)
-        count = int(work.hits[0])
-        if count > rows:
-            raise Crowded
-        hits = Hits(work.hits[1 : 3 * count + 1]) if count else _NO_HITS
-        if work.schedule.batch == 1:
-            return hits
-        found = hits.rows()  # Lanes have left the ends of their batches unused.
-        return Hits(found.compress(found[:, 0] >= 0, 0).ravel())
+        return reported(work, rows)

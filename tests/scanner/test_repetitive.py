@@ -1,0 +1,85 @@
+"""Literals that repeat themselves cost work in step with the text and the matches."""
+
+import io
+import random
+
+import pytest
+from scanner.filter_cases import by_re2, use_blocks
+
+import vyre as vy
+from vyre.scanner.filter import repetitive, sieves
+
+RULED = [b"-" * 80 + b"%d" % k + b"-" * 80 for k in range(100)]
+PADDED = [bytes(200 + k) + bytes([1 + k, 7]) + bytes(300) for k in range(100)]
+
+
+def by_find(literals, text):
+    rows = []
+    for number, literal in enumerate(literals):
+        end = 0
+        while (start := text.find(literal, end)) >= 0:
+            rows.append((number, start, end := start + len(literal)))
+    return sorted(rows, key=lambda row: (row[1], row[0]))
+
+
+@pytest.mark.parametrize(
+    ("literals", "filler"),
+    [
+        (RULED, b"-" * 200 + b"\n"),
+        (RULED[:1], b"-"),
+        (PADDED, b"\0"),
+        ([b"\0" * 20 + b"%d" % k for k in range(100)], b"\0"),
+        ([b"=-" * 90 + b"%d" % k + b"=-" * 90 for k in range(100)], b"=-"),
+        ([b"-" * size for size in range(1000, 1100)], b"-"),
+    ],
+    ids=["rules", "one rule", "zeros", "short", "pairs", "nested"],
+)
+def test_work_follows_the_matches(monkeypatch, literals, filler):
+    """Kernels report into `Work.hits`, whose first word counts the rows that they asked for."""
+    padding = filler * (50_000 // len(filler))
+    text, asked = padding + literals[0] + literals[-1] + padding, []
+    use_blocks(monkeypatch, 1 << 20, batch=1)
+    reported = sieves.reported
+
+    def counted(work, rows):
+        asked.append(int(work.hits[0]))
+        return reported(work, rows)
+
+    for module in (sieves, repetitive):
+        monkeypatch.setattr(module, "reported", counted)
+    scanner, wanted = vy.Scanner(literals, True), by_find(literals, text)
+    assert scanner.scan(text).tolist() == wanted
+    assert scanner._engine.sieves is None  # Nothing compares them one by one.
+    assert sum(asked) < len(text) // 8 + 2 * len(wanted)
+
+
+def tangles(rng, units):
+    """Literals, and a text of them, made of long repeats that are seldom broken."""
+
+    def repeat():
+        return rng.choice(units) * rng.choice([1, 17, 18, 20, 35])
+
+    literals = ["".join(repeat() for _ in range(rng.randint(1, 3))) for _ in range(25)]
+    parts = [rng.choice([repeat(), rng.choice(literals), "." * 300]) for _ in range(60)]
+    return literals + literals[:2], "".join(parts).encode()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_blocks_files_and_cases_change_no_match(monkeypatch, seed):
+    rng = random.Random(seed)
+    use_blocks(monkeypatch, rng.choice([97, 700, 1 << 20]), lanes=rng.choice([1, 256]))
+    units = ["a", "A", "ab", "aab", *(["k", "\u212a", "é", "É"] if seed % 2 else [])]
+    literals, text = tangles(rng, units)
+    patterns = [rng.choice(["", "(?i)"]) + literal for literal in literals] + ["b+a"] * (seed % 3)
+    cuts = sorted(rng.choices(range(len(text)), k=2))
+    texts = [text[: cuts[0]], text[cuts[0] : cuts[1]], text[cuts[1] :]]
+    found = vy.Scanner(patterns).scan_files(map(io.BytesIO, texts))
+    assert [matches.tolist() for _, matches in found] == [by_re2(patterns, t) for t in texts]
+
+
+def test_every_device_finds_the_same(device, monkeypatch):
+    literals = [b"-" * 17, b"-" * 17 + b"x", b"-" * 30, b"x" + b"-" * 20, b"-" * 18 + b"y-"]
+    text = b"-" * 100 + b"x" + b"-" * 250 + b"y" + b"-" * 40
+    use_blocks(monkeypatch, 300)
+    with device:
+        assert vy.Scanner(literals, True).scan(text).tolist() == by_find(literals, text)
