@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scanner.exact_cases import everywhere, random_cuts, run_block
+from scanner.exact_cases import everywhere, random_cuts, run_block, updated
 from scanner.filter_cases import by_re2, use_blocks
 
 import vyre as vy
@@ -100,7 +100,7 @@ def test_words_and_strays_are_the_same_on_every_device(device):
     matcher = Matcher([parse(patterns[0], 0, dialect=Dialect.GREP)])
     first, carry = run_block(matcher, text, [0, 5], everywhere(1, 0, 5), None, True)
     rest, _ = run_block(matcher, text, [5, len(text)], everywhere(1, 5, len(text)), carry)
-    assert first + rest == by_python(patterns, text)
+    assert updated(first, rest) == by_python(patterns, text)
 
 
 def test_a_row_of_classes_is_found_among_ascii_and_among_longer_characters():
