@@ -75,11 +75,3 @@ def test_blocks_files_and_cases_change_no_match(monkeypatch, seed):
     texts = [text[: cuts[0]], text[cuts[0] : cuts[1]], text[cuts[1] :]]
     found = vy.Scanner(patterns).scan_files(map(io.BytesIO, texts))
     assert [matches.tolist() for _, matches in found] == [by_re2(patterns, t) for t in texts]
-
-
-def test_every_device_finds_the_same(device, monkeypatch):
-    literals = [b"-" * 17, b"-" * 17 + b"x", b"-" * 30, b"x" + b"-" * 20, b"-" * 18 + b"y-"]
-    text = b"-" * 100 + b"x" + b"-" * 250 + b"y" + b"-" * 40
-    use_blocks(monkeypatch, 300)
-    with device:
-        assert vy.Scanner(literals, True).scan(text).tolist() == by_find(literals, text)

@@ -77,10 +77,13 @@ def test_every_kernel_on_every_device(device, monkeypatch):
     rng = random.Random(5)
     use_blocks(monkeypatch, 500)
     use_shape(monkeypatch, 3, 2)
-    text = b"-" * 300 + random_text(rng, 120, SAMPLES) + " ÉA ta\u017fk secret_abab".encode()
+    text = (
+        b"-" * 300 + b"y-" + random_text(rng, 120, SAMPLES) + " ÉA ta\u017fk secret_abab".encode()
+    )
     patterns = [
         *["abab", "0x", "-" * 140, "(?i)éa", "(?i)task", r"\b\d{3}", r"(?m)^\w", r"\w*secret_[ab]"],
         *(f"https://{letter}" for letter in "abcKkTs0"),
+        *["-" * 30, "-" * 17 + "x", "-" * 17 + "y-"],
     ]
     scanner, parts = vy.Scanner(patterns), [text[:450], text[450:]]
     assert scanner.scan(device.array(bytearray(text))).tolist() == by_re2(patterns, text)
