@@ -271,9 +271,13 @@ def test_a_killed_worker_loses_nothing_and_its_successor_takes_work(
     wanted, processes, seats = scan(*PATTERNS, "d"), client.run(os.getpid), seats_of(client)
     victim = client.who_has(futures)[futures[0].key][0]
 
+    def running(dask_scheduler):
+        return {state.address for state in dask_scheduler.running}
+
     def kill():
         os.kill(processes[victim], signal.SIGKILL)
-        until(lambda: client.nthreads().keys() - processes.keys())
+        # A worker is listed while it is still loading its plug-ins, and gets no task until then.
+        until(lambda: client.run_on_scheduler(running) - processes.keys())
 
     at_step(monkeypatch, 3, kill)
     assert scan_there(*PATTERNS, "d") == wanted and wanted[1].count("\n") > 1000
