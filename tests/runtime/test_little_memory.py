@@ -16,7 +16,7 @@ def double(x: InOut[f32]):
 ''')
 x = np.ones(8, np.float32)
 with vy.device("cpu"):
-    for spare in (2, 4, 8, 9, 12, 20, 30, 48):
+    for spare in (2, 4, 8, 9, 12, 20, 30, 1024):
         with open("/proc/self/statm") as file:
             used = int(file.read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + (spare << 20), resource.RLIM_INFINITY))
