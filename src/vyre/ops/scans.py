@@ -57,21 +57,20 @@ def _scan_level(op: Static, totals: In[Any], running: Out[Any], above: Out[Any])
     above[global_id()] = _scan_from(op, totals[start], totals, running, start, end)
 
 
-@func
-def _carry(op: Any, low: Any, middle: Any, top: Any) -> Any:
-    run = global_id()
+@kernel
+def _carry_on(op: Static, low: In[Any], middle: In[Any], top: In[Any], carries: Out[Any]) -> None:
+    """What each run hands to the next. Inside `_scan_runs`, this would slow a CPU's loop."""
+    run = global_id() + 1
     running = low[last_before(run, 0)], middle[last_before(run, 1)], top[last_before(run, 2)]
-    return carry_of(op, run, running)
+    carries[global_id()] = carry_of(op, run, running)
 
 
 @kernel
-def _scan_runs(
-    op: Static, a: In[Any], low: In[Any], middle: In[Any], top: In[Any], result: Out[Any]
-) -> None:
+def _scan_runs(op: Static, a: In[Any], carries: In[Any], result: Out[Any]) -> None:
     start, end = own_run(len(a), RUN)
     first = result.dtype(a[start])
     if start > 0:
-        first = op(_carry(op, low, middle, top), first)
+        first = op(carries[global_id() - 1], first)
     _scan_from(op, first, a, result, start, end)
 
 
@@ -108,12 +107,9 @@ def _fold_squares(op: Static, a: In[Any], totals: Out[Any]) -> None:
 
 
 @kernel(workgroup=_SIDE)
-def _scan_squares(
-    op: Static, a: In[Any], low: In[Any], middle: In[Any], top: In[Any], result: Out[Any]
-) -> None:
-    square, run, total = shared(result.dtype, (_SIDE, _SIDE + 1)), global_id(), result.dtype(0)
-    if 0 < run < len(low):
-        total = _carry(op, low, middle, top)
+def _scan_squares(op: Static, a: In[Any], carries: In[Any], result: Out[Any]) -> None:
+    square, run = shared(result.dtype, (_SIDE, _SIDE + 1)), global_id()
+    total = carries[min(max(run - 1, 0), len(carries) - 1)]
     start = group_id() * _SIDE * RUN
     left = len(a) - start
     for column in range(0, min(left, RUN), _SIDE):
@@ -145,7 +141,9 @@ def scan(op: Helper, a: Any, dtype: Any) -> Any:
         above = empty(runs(totals.size, RUN), dtype)
         _scan_level[above.size](op, totals, levels[-1], above)
         totals = above
-    _over_runs(_scan_runs, _scan_squares, levels[0].size)(op, a, *levels, result)
+    carries = empty(levels[0].size, dtype)
+    _carry_on[carries.size](op, *levels, carries)
+    _over_runs(_scan_runs, _scan_squares, carries.size)(op, a, carries, result)
     return result
 
 
