@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from scan_cases import records, small_blocks, start
 
-from vyre.cli.scan import marks
+from vyre.cli.scan import marks, sources
 
 ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 TEXT = "key=1\r\né \U0001f600 key=2\r\n"
@@ -57,6 +57,28 @@ def test_a_match_that_a_mark_hides_is_not_passed_in_silence(scan, content):
     status, output, errors = scan(r"key=AKIA\d", "g", "f", "g")
     assert (status, output) == (2, "g:1:1:key=AKIA5\n" * 2) and "--raw" in errors
     assert scan("--raw", r"key=AKIA\d", "f")[0] == 0
+
+
+@pytest.mark.parametrize("is_pipe", [False, True])
+@pytest.mark.parametrize("in_memory", [1, 1000])
+def test_appended_ascii_is_noticed_in_what_cannot_be_opened_again(
+    scan, monkeypatch, is_pipe, in_memory
+):
+    monkeypatch.setattr(sources, "_COPY_IN_MEMORY", in_memory)
+    content = "\ufefflog\r\n".encode("utf-16-le") + b"key=AKIA33\r\n"
+    Path("f").write_bytes(content)
+    for pattern, wanted in (r"key=AKIA\d", 2), ("^key", 2), (r"(?s)key.*\n", 2), ("other", 1):
+        reader, writer = os.pipe()
+        os.write(writer, content)
+        os.close(writer)
+        with open(reader) as pipe, open("f") as file, open(os.dup(0)) as before:
+            os.dup2((pipe if is_pipe else file).fileno(), 0)
+            try:
+                status, _, errors = scan(pattern, "-")
+            finally:
+                os.dup2(before.fileno(), 0)
+        assert status == scan(pattern, "f")[0] == wanted
+        assert ("--raw" in errors) == (wanted == 2)
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS[1:])

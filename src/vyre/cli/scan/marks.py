@@ -38,10 +38,15 @@ def not_text(name: str, reason: str) -> InputError:
 
 
 class Recoder:
-    """It reads on from the `head` of a file. `read` gives up to so many more of its bytes."""
+    """It reads on from the `head` of a file. `read` gives up to so many more of its bytes.
 
-    def __init__(self, head: bytes, read: Callable[[int], bytes]) -> None:
-        self._read, self._has_ended = read, False
+    `keep` is given all the bytes that are decoded.
+    """
+
+    def __init__(
+        self, head: bytes, read: Callable[[int], bytes], keep: Callable[[bytes], None]
+    ) -> None:
+        self._read, self._keep, self._has_ended = read, keep, False
         # A pipe may deliver a mark in parts.
         while not self._has_ended and any(m.startswith(head) and m != head for m in _MARKS):
             head += self._more()
@@ -72,5 +77,6 @@ class Recoder:
 
     def _recoded(self, data: bytes) -> memoryview:
         if self._decoder:
+            self._keep(data)
             data = self._decoder.decode(data, self._has_ended).encode()
         return memoryview(data)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from vyre.cli.scan import marks
@@ -16,6 +17,7 @@ from vyre.errors import Code, InputError
 from vyre.scanner.files import unreadable
 
 STANDARD_INPUT = "(standard input)"
+_COPY_IN_MEMORY = 64 << 20
 
 
 @dataclass(eq=False, slots=True)
@@ -29,7 +31,9 @@ class Source:
     start: int = 0
     is_wanted: bool = True  # Once this is false, the file seems to end.
     is_raw: bool = False  # Whether a byte-order mark is just more bytes.
-    wide_mark: int = field(default=0, init=False)  # See `Recoder`. It is known after a read.
+    has_matched: bool = field(default=False, init=False)
+    _wide_mark: int = field(default=0, init=False)  # See `Recoder`.
+    _copy: SpooledTemporaryFile[bytes] | None = field(default=None, init=False)
     _descriptor: int | None = field(default=None, init=False)
     _has_begun: bool = field(default=False, init=False)
     _recoder: marks.Recoder | None = field(default=None, init=False)
@@ -69,9 +73,24 @@ class Source:
             is_head, self._has_begun = not (self._has_begun or self.start or self.is_raw), True
             if not (is_head and count and marks.may_begin(target[:count])):
                 return count
-            self._recoder = marks.Recoder(bytes(target[:count]), partial(os.read, descriptor))
-            self.wide_mark = self._recoder.wide_mark
+            read = partial(os.read, descriptor)
+            self._recoder = marks.Recoder(bytes(target[:count]), read, self._keep)
+            self._wide_mark = self._recoder.wide_mark
         return self._recoder.readinto(target)
+
+    def _keep(self, undecoded: bytes) -> None:
+        """What cannot be opened again is copied, for as long as it may need a second reading."""
+        if (self.is_live or self.path is None) and not self.has_matched:
+            self._copy = self._copy or SpooledTemporaryFile(_COPY_IN_MEMORY)  # noqa: SIM115
+            self._copy.write(undecoded)
+
+    def undecoded(self) -> Source | SpooledTemporaryFile[bytes] | None:
+        """The bytes after the mark of UTF-16 or UTF-32, if it had one, for the caller to close."""
+        if copy := self._copy:
+            self._copy = None
+            copy.seek(0)
+            return copy
+        return Source(self.name, self.path, start=self._wide_mark) if self._wide_mark else None
 
     def close(self) -> None:
         self._recoder, self._has_begun = None, False
