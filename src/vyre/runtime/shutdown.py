@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import sys
 import time
 from contextlib import suppress
@@ -15,6 +16,7 @@ from vyre.runtime.backend import Backend
 
 # Nothing will read the results, so only the chance of a fault is worth any wait.
 GRACE_SECONDS = 3.0
+_FAILED = 1  # As after an uncaught exception.
 
 backends: WeakSet[Backend] = WeakSet()
 
@@ -42,7 +44,18 @@ def _finish() -> None:
             if not is_interrupted:
                 _say("stopped the GPU's work, which was still running at exit")
         except Error as error:
+            _fail_at_last()
             _say(f"nothing waited for a launch that failed:\n{error}")
+
+
+def _fail_at_last() -> None:
+    """Python has chosen its status by now, and `os._exit` would skip handlers and buffers.
+
+    So C's `exit` is called again once Python has finished. It carries on with the handlers that
+    remain, flushes C's streams, and ends with the newer status.
+    """
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc.exit, ctypes.c_void_p(_FAILED), None)
 
 
 def _say(text: str) -> None:

@@ -198,6 +198,15 @@ def test_an_exit_after_it_does_not_wait_for_the_kernel(is_caught):
 @pytest.mark.parametrize("name", ["cuda", "webgpu"])
 def test_a_fault_that_nothing_waited_for_is_reported_at_exit(request, name):
     request.getfixturevalue(name)
-    done = run_to_exit(f"scale[5](vy.device({name!r}).zeros(4, vy.i32), 1, 0)")
+    done = run_to_exit(f"""
+        import atexit, ctypes
+        atexit.unregister(vy.runtime.shutdown._finish)
+        atexit.register(print, "from a later handler")
+        atexit.register(vy.runtime.shutdown._finish)
+        ctypes.CDLL(None).puts(b"from C")
+        scale[5](vy.device({name!r}).zeros(4, vy.i32), 1, 0)
+        """)
+    assert done.returncode == 1
+    assert sorted(done.stdout.splitlines()) == ["from C", "from a later handler"]
     assert done.stderr.count("vyre: nothing waited for a launch that failed") == 1
     assert "samples.py" in done.stderr and "index 4 is out of range for a" in done.stderr
