@@ -81,7 +81,7 @@ class Source:
     def _keep(self, undecoded: bytes) -> None:
         """What cannot be opened again is copied, for as long as it may need a second reading."""
         if (self.is_live or self.path is None) and not self.has_matched:
-            self._copy = self._copy or SpooledTemporaryFile(_COPY_IN_MEMORY)  # noqa: SIM115
+            self._copy = self._copy or SpooledTemporaryFile(_COPY_IN_MEMORY)
             self._copy.write(undecoded)
 
     def undecoded(self) -> Source | SpooledTemporaryFile[bytes] | None:
