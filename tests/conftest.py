@@ -13,7 +13,7 @@ import vyre as vy
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # SwiftShader is slow to compile their kernels, so they run on webgpu only with --devices.
 SLOW_ON_WEBGPU = "tests/frontend/test_mathlib", "tests/egraph/", "tests/scanner/test_exact"
-NEEDS_64_BITS = r"webgpu does not support (atomic_\w+ on [iu]64|(\w+ on )?f64)"
+NEEDS_64_BITS = r"webgpu does not support atomic_\w+ on [iuf]64"
 
 
 def pytest_configure():
@@ -150,7 +150,7 @@ def _fail_if_skipped_in_ci(report):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """A test of f64, or of 64-bit atomics, has to be refused by an adapter that lacks them."""
+    """A test of 64-bit atomics has to be refused by an adapter that lacks them."""
     try:
         return (yield)
     except vy.UnsupportedError as error:

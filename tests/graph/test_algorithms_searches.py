@@ -120,16 +120,12 @@ def test_integer_weights_give_exact_distances(dtype, weight):
 
 
 @pytest.mark.parametrize("name", ["cpu", "webgpu"])
-def test_small_integer_weights_need_no_f64_while_distances_fit_f32(name, request):
+def test_small_integer_weights_give_f32_while_distances_fit_it(name, request):
     device = request.getfixturevalue(name) if name == "webgpu" else vy.device(name)
     g = path(np.array([65_535] * 256 + [255, 2], np.uint16)).to(device)
     found = sssp(g, 1)
     assert (found.dtype, found[-1]) == (np.float32, 2**24 + 1 - 65_535)
-    if "f64" in device.capabilities.types:
-        assert sssp(g, 0).tolist()[-2:] == [2**24 - 1, 2**24 + 1]
-    else:
-        with pytest.raises(vy.UnsupportedError, match="f64"):
-            sssp(g, 0)
+    assert sssp(g, 0).tolist()[-2:] == [2**24 - 1, 2**24 + 1]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from functools import partial
 from itertools import product
 
+import doubles
 import numpy as np
 import pytest
 from kernel_text import kernel
@@ -14,6 +15,7 @@ from vyre.conform.case import edge_values, random_values
 from vyre.ir import ops
 from vyre.ir.types import SCALAR_TYPES
 from vyre.passes.float_bits import lower_floats_to_bits
+from vyre.passes.inline import inline_calls
 from vyre.passes.narrow_integers import widen_narrow_integers
 from vyre.passes.pipeline import optimise
 from vyre.passes.subgroups import lower_subgroups
@@ -34,7 +36,7 @@ def get(T, words, i):
 def put(out, row, i, number):
     x = number
     if x.dtype.kind == "f":
-        bits = u64(vy.bitcast(u32 if x.dtype == f32 else u64, x)) if x == x else u64(1)
+        bits = u64(vy.bitcast(u32 if x.dtype == f32 else u64, x)) if x == x else ~u64(0)
     else:
         bits = u64(x)
     out[row, i, 0], out[row, i, 1] = u32(bits), u32(bits >> 32)
@@ -44,6 +46,7 @@ ANY += [f"{name}(a)" for name in NUMBERS]
 FLOAT = ["math.floor(a)", "math.ceil(a)", "math.trunc(a)", "round(a)", "a * b"]
 INTEGER = [f"a {operator} b" for operator in "+ - * // % << >> & | ^".split()] + ["~a", "a >> 3"]
 INTEGER += ["vy.mulhi(a, b)", "vy.rotl(a, b)", "vy.popcount(a)", "vy.clz(a)", "vy.ctz(a)"]
+TO_WORDS = optimise, lower_floats_to_bits, widen_narrow_integers, split_wide_integers, inline_calls
 
 
 def types_in(lowered):
@@ -75,11 +78,21 @@ def test_arithmetic_in_words_gives_the_same_bits(name):
     body += [f"put(out, {row}, i, {text})" for row, text in enumerate(texts)]
     main = kernel("x: In, y: In, out: Out", "\n".join(body), WORDS, 'checks="quiet"')
     arguments = words[:, 0], words[:, 1], np.zeros((len(texts), len(pairs), 2), "u4")
-    passes = optimise, lower_floats_to_bits, widen_narrow_integers, split_wide_integers
-    lowered = agree(main, len(pairs), arguments, passes)
-    assert not types_in(lowered) & {"i8", "u8", "i16", "u16", "i64"}
+    lowered = agree(main, len(pairs), arguments, TO_WORDS)
+    assert not types_in(lowered) & {"i8", "u8", "i16", "u16", "i64", "u64", "f64"}
     on_floats = {op.code for op in lowered.body.walk() if op.args and op.args[-1].type is ir.F32}
     assert on_floats <= {ops.ADD, ops.MUL, ops.CAST, ops.BITCAST, ops.SELECT}
+
+
+def test_f64_in_words_has_numpys_bits():
+    body = ["i = vy.global_id()", "x, y, z = get(f64, a, i), get(f64, b, i), get(f64, c, i)"]
+    body += [f"put(out, {row}, i, {text})" for row, text in enumerate(doubles.EXPECTED)]
+    main = kernel("a: In, b: In, c: In, out: Out", "\n".join(body), WORDS)
+    arguments = doubles.operands(50_000)
+    out = np.zeros((len(doubles.EXPECTED), arguments.shape[1], 2), "u4")
+    with reference_after(TO_WORDS):
+        main[out.shape[1]](*arguments.view("u4").reshape(3, -1, 2), out)
+    doubles.assert_as_numpy(arguments, out.view("f8")[..., 0])
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def _any_traced(values: Any) -> bool:
 
 
 def _traced_array(value: Any) -> Any:
-    """A number keeps its kind, so a bool is refused, and an integer needs no f64."""
+    """A number keeps its kind, so a bool is refused, and an integer stays exact."""
     if isinstance(value, TracedArray):
         return value
     return value.astype(value.type.dtype if value.type else np.dtype(value.kind))
@@ -104,7 +104,7 @@ def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)
         fix = "reshape it." if array.ndim else "give an array, not a single value."
         raise InputError(code, f"{name} must have {wanted}, not {array.ndim}", fix)
     if code is Code.BAD_VERTEX and isinstance(array, np.ndarray) and not array.size:
-        return np.empty(array.shape, i32)  # NumPy makes [] f64, which some devices lack.
+        return np.empty(array.shape, i32)  # NumPy makes [] f64.
     if array.dtype in BY_DTYPE:
         return array
     if array.dtype.kind in "iuf" and array.dtype.itemsize <= 8:

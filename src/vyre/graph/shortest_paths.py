@@ -253,7 +253,7 @@ def _by_weight(g: Graph, queries: Queries, dtype: Any) -> Any:
     (distances,) = queries.run(measure, [dtype])
     if not in_doubt:
         return distances
-    if dtype == f32:  # It goes first, since some devices have no f64.
+    if dtype == f32:
         return _by_weight(g, queries, f64)
     message = f"the distance to {brief(g.labels[in_doubt].tolist()[0])} is too large to be exact"
     fix = "keep distances below 2**53, or allow rounding with float weights, such as 1.0 in a file."

@@ -1,8 +1,8 @@
 """Compare, round and convert floats with integer operations on their bits.
 
 A shader compiler may assume that there is no NaN, drop the sign of a zero, or take a subnormal
-number for zero. It can do none of that to an integer. What is left of the floats is arithmetic, and
-casts whose operand and result are normal numbers or zero.
+number for zero. It can do none of that to an integer. What is left of the floats is arithmetic,
+casts from small integers to f32, and the casts that passes/soft_floats.py has.
 """
 
 from __future__ import annotations
@@ -89,14 +89,13 @@ def _to_integer(a: _Float, type: ScalarType) -> Formula:
     return below.where(a.is_negative(), size.where(fits, type.max)).unless(a.is_nan(), 0).to(type)
 
 
-def _from_integer(a: Formula, type: ScalarType) -> Formula:
+def _to_f32(a: Formula) -> Formula:
     """Each term is exact, so there is one rounding, which a device's own cast may not keep to."""
-    if a.type.bits == 64 and type is F32:
+    if a.type.bits == 64:
         return _wide_to_f32(a)
-    half = a.type.bits // 2
-    high = (a >> half).to(I32 if a.type.is_signed else U32).to(type)
-    low = (a & (1 << half) - 1).to(U32).to(type)
-    return high.apply(ops.MUL, 2.0**half, fast=True).apply(ops.ADD, low, fast=True)
+    high = (a >> 16).to(F32)
+    low = (a & 0xFFFF).to(U32).to(F32)
+    return high.apply(ops.MUL, 2.0**16, fast=True).apply(ops.ADD, low, fast=True)
 
 
 def _wide_to_f32(a: Formula) -> Formula:
@@ -104,21 +103,8 @@ def _wide_to_f32(a: Formula) -> Formula:
     dropped = 32 - (size >> 32).to(U32).apply(ops.CLZ)
     kept = size >> dropped.to(U64)
     sticky = (kept << dropped.to(U64)).differs(size).to(U32)
-    bits = _from_integer(kept.to(U32) | sticky, F32).bits() + (dropped << 23)
+    bits = _to_f32(kept.to(U32) | sticky).bits() + (dropped << 23)
     return (bits | (a < 0).to(U32) << 31).bitcast(F32)
-
-
-def _resize(number: Formula, type: ScalarType) -> Formula:
-    """Between f32 and f64. A subnormal f32 is a count of its smallest step."""
-    a, step = _Float(number), 2.0**-149
-    if type is F64:
-        small = (a.size.to(F64) * step).bits()
-    else:
-        count = _round(ops.ROUND, _Float(a.size.bitcast(F64) * (1 / step)))
-        small = _to_integer(_Float(count.bitcast(F64)), U32)
-    small |= a.is_negative().to(small.type) << type.bits - 1
-    is_small = a.is_below(float(np.finfo(np.float32).tiny))
-    return small.where(is_small, number.to(type).bits()).bitcast(type)
 
 
 class _Lowerer(FormulaRewriter):
@@ -142,21 +128,21 @@ class _Lowerer(FormulaRewriter):
             return _choose(code, *map(_Float, operands)).bitcast(type)
         if code in _ROUNDINGS:
             return _round(code, _Float(operands[0])).bitcast(type)
-        if code in (ops.NEG, ops.ABS) and op.attr != "fast":
+        if code in (ops.NEG, ops.ABS) and (op.attr != "fast" or type is F64):
             a = _Float(operands[0])
             return (a.size if code is ops.ABS else a.bits ^ a.sign_bit).bitcast(type)
         return None
 
     def _convert(self, op: Op, a: Formula, type: ScalarType) -> Formula | None:
         if a.type.is_float and type.is_float:
-            return a if a.type is type else _resize(a, type)
+            return None
         if a.type.is_float:
             return _Float(a).size.differs(0) if type is BOOL else _to_integer(_Float(a), type)
-        if not type.is_float:
+        if type is not F32:
             return None
-        if self._ranges[op.args[0]].within(max(type.min, I32.min), min(type.max, I32.max)):
-            return a.to(I32).to(type)
-        return _from_integer(a, type)
+        return (
+            a.to(I32).to(F32) if self._ranges[op.args[0]].within(F32.min, F32.max) else _to_f32(a)
+        )
 
 
 def lower_floats_to_bits(kernel: Kernel) -> Kernel:

@@ -11,6 +11,7 @@ from vyre.ir import ops
 from vyre.ir.nodes import Const, Region, Value
 from vyre.ir.types import I32, U32, U64
 from vyre.passes.formulas import Formula
+from vyre.passes.routines import Words, routine
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Pair:
     @property
     def values(self) -> tuple[Value, Value]:
         return self.low.value, self.high.value
+
+    @property
+    def words(self) -> Words:
+        return self.low, self.high
 
     @property
     def zero(self) -> Pair:
@@ -85,14 +90,19 @@ def product(a: Formula, b: Formula) -> Pair:
     return Pair(a * b, a.apply(ops.MULHI, b))
 
 
-def high_product(a: Pair, b: Pair) -> Pair:
-    first = product(a.high, b.low) + Pair.of(a.low.apply(ops.MULHI, b.low))
+def full_product(a: Pair, b: Pair) -> tuple[Pair, Pair]:
+    """The low half and the high half."""
+    lows = product(a.low, b.low)
+    first = product(a.high, b.low) + Pair.of(lows.high)
     second = product(a.low, b.high) + Pair.of(first.low)
-    return product(a.high, b.high) + Pair.of(first.high) + Pair.of(second.high)
+    high = product(a.high, b.high) + Pair.of(first.high) + Pair.of(second.high)
+    return Pair(lows.low, second.low), high
 
 
-def divide(a: Pair, b: Pair) -> tuple[Pair, Pair]:
-    """The quotient and the remainder, which mean nothing if `b` is zero."""
+@routine
+def u64_divmod(dividend: Words, divisor: Words) -> Words:
+    """The quotient and the remainder, which mean nothing if the divisor is zero."""
+    a, b = Pair(*dividend), Pair(*divisor)
     builder = a.low.builder
 
     def pairs(values: tuple[Value, ...]) -> tuple[Pair, Pair]:
@@ -114,4 +124,4 @@ def divide(a: Pair, b: Pair) -> tuple[Pair, Pair]:
     with builder.inside(Region()) as long:
         bounds = Const(I32, 0), Const(I32, 64), Const(I32, 1)
         long.yields = builder.for_(*bounds, [*a.values, *a.zero.values], step)
-    return pairs(builder.if_(is_short.value, short, long))
+    return [Formula(builder, value) for value in builder.if_(is_short.value, short, long)]

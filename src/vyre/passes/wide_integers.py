@@ -1,4 +1,4 @@
-"""Compute 64-bit integers, and carry f64, as pairs of 32-bit words."""
+"""Compute 64-bit integers and f64 as pairs of 32-bit words."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Value
 from vyre.ir.ops import OpCode
-from vyre.ir.types import BOOL, F64, I32, I64, U32, U64, ScalarType
-from vyre.passes import pairs
+from vyre.ir.types import BOOL, F32, F64, I32, I64, U32, U64, ScalarType
+from vyre.passes import pairs, soft_floats
 from vyre.passes.formulas import Formula
 from vyre.passes.pairs import Pair
 from vyre.passes.retyping import Retyper
@@ -72,28 +72,33 @@ class _Splitter(Retyper):
         source, type = op.args[0], op.result.scalar
         if op.code is ops.SELECT:
             return self.pair(op.args[1]).where(self.formula(self[source]), self.pair(op.args[2]))
-        if op.code is ops.BITCAST:
+        if op.code is ops.BITCAST or (op.code is ops.CAST and source.type is type):
             return self.pair(source)
-        if source.scalar.is_float or type.is_float:
-            return self._real(op)
         if op.code is ops.CAST:
             return self._convert(source, type)
+        if type is F64:
+            return Pair(*soft_floats.ARITHMETIC[op.code](*(self.pair(a).words for a in op.args)))
         return self._integer(op.code, self.pair(source), self.pair(op.args[-1]), source.scalar)
 
-    def _real(self, op: Op) -> Pair | Formula:
-        """The device does the arithmetic of f64, on numbers that are joined just for that."""
-        assert not {I64, U64} & {op.args[0].type, op.result.type}
-        first, *others = (
-            self.pair(arg).joined().bitcast(F64) if arg.type is F64 else self.formula(self[arg])
-            for arg in op.args
-        )
-        result = first.apply(op.code, *others, type=op.result.scalar, fast=op.attr == "fast")
-        return Pair.of(result.bits()) if result.type is F64 else result
-
     def _convert(self, source: Value, type: ScalarType) -> Pair | Formula:
+        if source.type is F64:
+            assert type is F32, "comparing and rounding have been lowered already"
+            return soft_floats.f32_from_f64(self.pair(source).words)[0].bitcast(F32)
+        if source.type is F32:
+            return Pair(*soft_floats.f64_from_f32([self.formula(self[source]).bits()]))
+        if type is F64:
+            return self._to_f64(source)
+        a = self._extended(source)
+        return a if type.bits == 64 else ~a.is_zero() if type is BOOL else a.low.to(type)
+
+    def _to_f64(self, source: Value) -> Pair:
+        a = self._extended(source)
+        sign, size = (a.high, _magnitude(a)) if self.ranges[source].low < 0 else (a.zero.high, a)
+        return Pair(*soft_floats.f64_from_integer([sign], size.words))
+
+    def _extended(self, source: Value) -> Pair:
         if source.scalar.bits == 64:
-            a = self.pair(source)
-            return a if type.bits == 64 else ~a.is_zero() if type is BOOL else a.low.to(type)
+            return self.pair(source)
         short = self.formula(self[source])
         high = short.to(I32) >> 31 if short.type.is_signed else self.constant(U32, 0)
         return Pair(short.to(U32), high.to(U32))
@@ -109,9 +114,9 @@ class _Splitter(Retyper):
                 return a * b
             case ops.MULHI if is_signed:
                 excess = b.where(a.is_negative(), a.zero) + a.where(b.is_negative(), a.zero)
-                return pairs.high_product(a, b) - excess
+                return pairs.full_product(a, b)[1] - excess
             case ops.MULHI:
-                return pairs.high_product(a, b)
+                return pairs.full_product(a, b)[1]
             case ops.FLOORDIV | ops.MOD:
                 results = self._divide_signed(a, b) if is_signed else self._divide(a, b)
                 return a.zero.where(b.is_zero(), results[code is ops.MOD])
@@ -143,7 +148,8 @@ class _Splitter(Retyper):
 
     def _divide(self, a: Pair, b: Pair) -> tuple[Pair, Pair]:
         if not self._has_u64:
-            return pairs.divide(a, b)
+            words = pairs.u64_divmod(a.words, b.words)
+            return Pair(*words[:2]), Pair(*words[2:])
         quotient = Pair.of(a.joined().apply(ops.FLOORDIV, b.joined()))
         return quotient, a - quotient * b
 
@@ -158,8 +164,8 @@ class _Splitter(Retyper):
 
 
 def split_wide_integers(kernel: Kernel, has_u64: bool = False) -> Kernel:
-    """Only arithmetic and control flow may use them, and none may convert to or from a float.
+    """Only arithmetic and control flow may use them, after passes/float_bits.py.
 
-    A u64 remains only where it joins the words of an f64 or, if the device `has_u64`, to divide.
+    Long formulas become calls. A u64 remains only to divide, if the device `has_u64`.
     """
     return _Splitter(has_u64).run(uncount_wide_loops(kernel))

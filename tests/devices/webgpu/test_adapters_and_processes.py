@@ -154,12 +154,11 @@ def test_an_adapter_that_rounds_otherwise_is_refused(webgpu, monkeypatch, right,
 
 def test_a_feature_that_does_not_compile_is_left_out(webgpu, monkeypatch):
     native = adapters.adapters()[0].open()[0]
-    monkeypatch.setattr(native, "_features", {"shader-int64", "shader-f64", "subgroup"})
+    monkeypatch.setattr(native, "_features", {"shader-int64", "subgroup"})
     monkeypatch.setattr(probe, "_NVIDIA", native.adapter.info["vendor_id"])
-    for name in ("wrong_in_f64", "has_subgroups_of"):
-        monkeypatch.setattr(probe, name, lambda *args: native.create_shader_module(code="?"))
+    monkeypatch.setattr(probe, "has_subgroups_of", lambda *_: native.create_shader_module(code="?"))
     features = probe.examine(native, "it")
-    assert (features.u64, features.f64, features.subgroups) == (True, False, False)
+    assert (features.u64, features.subgroups) == (True, False)
 
 
 def test_adapters_are_listed_once_each_with_the_best_first(webgpu, monkeypatch):

@@ -1,14 +1,11 @@
 """WGSL lets a driver flush, fuse, reassociate and approximate. None of that may show."""
 
-import re
-
+import doubles
 import numpy as np
-import pytest
 from kernel_text import kernel
 
 import vyre as vy
 from vyre.conform.case import edge_values
-from vyre.devices.webgpu import floats
 from vyre.ir.evaluate import fused_multiply_add as fma
 from vyre.ir.types import F32
 
@@ -75,11 +72,6 @@ def test_a_driver_cannot_see_the_operands_of_the_hardwares_fma(webgpu, monkeypat
     main, a = kernel("a: InOut", "a[0] = vy.fma(a[0], a[1], 2.0) + a[0] * a[1]"), np.float32([3, 5])
     main[1](a)
     assert a[0] == 32 and "vec3u(a, b, c) ^ p[1].yzw" in main.inspect(1, a).source
-    functions = floats.functions(fused.features)
-    product, multiply_add = (
-        re.findall(r"p\[1]\[\d]", functions[f]) for f in ("f64_mul", "f64_fma")
-    )
-    assert len(product) == 2 and set(multiply_add[:2]) - set(product)
 
 
 def test_the_math_library_has_the_bits_of_the_cpu(webgpu):
@@ -99,12 +91,19 @@ def test_fast_math_is_the_hardwares_own_arithmetic(webgpu):
     assert "rounded" not in main.inspect(1, x).source
 
 
-def test_f64_is_exact_or_refused(webgpu):
-    x, y, z = arrays = np.random.default_rng(3).normal(0, 1, (3, 999)) * [[1], [1], [1e-310]]
-    texts = ["(x + y) - x", "x * y + x", "x / y", "z * x"]
-    if "f64" in webgpu.capabilities.types:
-        np.testing.assert_array_equal(run(texts, arrays), [(x + y) - x, x * y + x, x / y, z * x])
-    else:
-        with pytest.raises(vy.UnsupportedError, match=r"(?s)on f64.*run it on .*cpu"):
-            run(texts, arrays)
-        np.testing.assert_array_equal(webgpu.array(arrays)[:, ::-2].numpy(), arrays[:, ::-2])
+def test_f64_has_the_bits_of_ieee_754_even_under_fast_math(webgpu):
+    arguments = doubles.operands(COUNT, seed=1)
+    out = np.zeros((len(doubles.EXPECTED), arguments.shape[1]))
+    doubles.formulas(doubles.EXPECTED, "fast_math=True")[out.shape[1]](arguments, out)
+    doubles.assert_as_numpy(arguments, out)
+
+
+def test_the_f64_math_library_has_the_bits_of_the_cpu_and_one_copy_of_each_routine(webgpu):
+    arguments = doubles.operands(4096)[:, :4096]
+    main, (found, want) = doubles.formulas(["math.exp(x)"]), np.zeros((2, 1, 4096))
+    main[4096](arguments, found)
+    source = main.inspect(4096, arguments, found).source
+    assert source.count("fn f64_fma(") == 1 and source.count("= f64_fma(") > 10
+    with vy.device("cpu"):
+        main[4096](arguments, want)
+    np.testing.assert_array_equal(found, want)

@@ -47,7 +47,6 @@ class Features(NamedTuple):
 
     fused_fma: bool = False
     u64: bool = False
-    f64: bool = False
     subgroups: bool = False
     # The size of workgroup that suits it, for a kernel that has none.
     group_size: int = 256

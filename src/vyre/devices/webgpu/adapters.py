@@ -15,7 +15,7 @@ from vyre.errors import Code, DeviceError, install_extra
 _KINDS = "DiscreteGPU", "IntegratedGPU", "Unknown", "CPU"
 # A GPU is listed once for each interface that reaches it. OpenGL's compute shaders fall short.
 _INTERFACES = "Vulkan", "Metal", "D3D12"
-_OPTIONAL = "shader-int64", "shader-f64", "subgroup"
+_OPTIONAL = "shader-int64", "subgroup"
 
 # Not empty in a child of the process that started wgpu, where it would wait for lost threads.
 forked: list[bool] = []

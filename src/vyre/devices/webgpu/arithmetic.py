@@ -12,7 +12,7 @@ from vyre.devices.clike.emitter import Operand
 from vyre.ir import ops
 from vyre.ir.nodes import Const
 from vyre.ir.ops import OpCode
-from vyre.ir.types import BOOL, F64, I32, U32, ScalarType
+from vyre.ir.types import BOOL, I32, U32, ScalarType
 
 _INFIX = {
     **{ops.ADD: "+", ops.SUB: "-", ops.MUL: "*", ops.AND: "&", ops.OR: "|", ops.XOR: "^"},
@@ -88,8 +88,6 @@ def compute(code: OpCode, type: ScalarType, args: Sequence[Operand], exact: bool
     if code is ops.SELECT:
         return f"select({b}, {args[1]}, {a})"
     if code is ops.CAST and type.is_float:
-        if a.type.is_float:
-            return f"{'widened' if type is F64 else 'narrowed'}({a})"
         return f"bitcast<{type.unsigned}>({type}({a}))"
     if code in (ops.CAST, ops.BITCAST):
         return _as(held_as(type), a)

@@ -52,7 +52,6 @@ class WebGpuBackend(Backend):
         widest = "max-compute-invocations-per-workgroup", "max-compute-workgroup-size-x"
         self.capabilities = Capabilities(
             adapter.name,
-            types=frozenset(SCALAR_TYPES).difference(() if features.f64 else ["f64"]),
             atomic_types=frozenset(name for name, type in SCALAR_TYPES.items() if type.bits < 64),
             missing_operations=frozenset({ops.PRINT.name}),
             shared_bytes=target.shared_bytes - _PADDING_BYTES - FLAG_BYTES,

@@ -12,19 +12,14 @@ from vyre.devices.webgpu import abi, arithmetic, faults, floats
 from vyre.devices.webgpu.dialect import Wgsl
 from vyre.ir.nodes import Kernel
 from vyre.ir.types import ArrayType
-from vyre.passes.dead_code import remove_dead_code
 from vyre.passes.float_bits import lower_floats_to_bits
-from vyre.passes.fold import fold
 from vyre.passes.narrow_integers import widen_narrow_integers
 from vyre.passes.pipeline import optimise
-from vyre.passes.subexpressions import share_subexpressions
+from vyre.passes.routines import TIDY
 from vyre.passes.subgroups import lower_subgroups
 from vyre.passes.wide_integers import split_wide_integers
 from vyre.passes.words import address_words
 from vyre.runtime.variant import Variant
-
-# The last fold matters: WGSL refuses arithmetic on constants that overflows.
-_TIDY = fold, share_subexpressions, remove_dead_code, fold
 
 
 class Shader(NamedTuple):
@@ -40,7 +35,7 @@ def _legalise(kernel: Kernel, contiguous: frozenset[int], features: abi.Features
     kernel = lower_floats_to_bits(kernel)
     kernel = widen_narrow_integers(kernel)
     kernel = split_wide_integers(kernel, features.u64)
-    return optimise(kernel, _TIDY)
+    return optimise(kernel, TIDY)
 
 
 def generate(variant: Variant, features: abi.Features, slots: abi.Slots) -> Shader:
@@ -56,7 +51,7 @@ def generate(variant: Variant, features: abi.Features, slots: abi.Slots) -> Shad
     dialect = Wgsl(kernel, bound, signature.group_size, may_wait=bool(waiting_loops(optimised)))
     out = Emitter(kernel, dialect)
     dialect.functions(out)
-    body = "\n".join(out.lines)
+    body = "\n".join(dialect.routines() + out.lines)
 
     helpers = arithmetic.FUNCTIONS | (arithmetic.WIDE_FUNCTIONS if features.u64 else {})
     parts = [

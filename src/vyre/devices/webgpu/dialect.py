@@ -9,13 +9,17 @@ from vyre.devices.webgpu import abi, arithmetic
 from vyre.devices.webgpu.faults import Precautions
 from vyre.devices.webgpu.memory import Memory
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Kernel, Op, Value
+from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect, OpCode
 from vyre.ir.types import ScalarType
 
 
 def _word(position: int) -> str:
     return f"p[{position // 4}][{position % 4}]"
+
+
+def _words_type(count: int) -> str:
+    return f"vec{count}u" if count > 1 else "u32"
 
 
 _TOTAL, _WIDTH, _MIDDLE, _ACROSS = (
@@ -60,6 +64,22 @@ class Wgsl:
             out.line(f"invocation(at.y * {_ACROSS} + at.x, lane);")
             out.line("report();")
 
+    def routines(self) -> list[str]:
+        """The lines of the functions that the kernel calls. They take and give words."""
+        calls = (op.attr for op in self._kernel.body.walk() if op.code is ops.CALL)
+        lines = []
+        for function in dict.fromkeys(calls):
+            body, out = function.body, Emitter(Kernel(function.name, function.body), self)
+            params = ", ".join(f"a{k}: u32" for k in range(len(body.params)))
+            type = _words_type(len(body.yields))
+            with out.block(f"fn {function.name}({params}) -> {type}"):
+                for k, param in enumerate(body.params):
+                    out.define(param, f"a{k}")
+                out.region(Region((), body.ops))
+                out.line(f"return {type}({', '.join(out[word].text for word in body.yields)});")
+            lines += out.lines
+        return lines
+
     def _prologue(self, out: Emitter) -> None:
         out.line(f"let id = group * {self._size}u + lane;")
         operations = self._kernel.body.walk()
@@ -99,8 +119,16 @@ class Wgsl:
             case Effect.CHECK:
                 failed, *detail = (out[arg].text for arg in op.args)
                 out.line(f"fail_if({failed}, {op.attr}u, {', '.join(detail)});")
+            case Effect.CONTROL:
+                self._call(out, op)
             case _:
                 self._collective(out, op)
+
+    def _call(self, out: Emitter, op: Op) -> None:
+        words = out.fresh()
+        out.line(f"let {words} = {op.attr.name}({', '.join(out[arg].text for arg in op.args)});")
+        for k, result in enumerate(op.results):
+            out.define(result, f"{words}[{k}]" if len(op.results) > 1 else words)
 
     def _position(self, op: Op) -> str:
         if op.code is not ops.GLOBAL_ID:

@@ -8,10 +8,9 @@ So a float travels as its bits, and each operation is a function:
   a subnormal number may be involved. Its operands and its result pass through zeros that the
   compiler cannot know, so that it can neither fold a test of their bits nor join two operations.
 - A quotient or root of f32 takes the hardware's as an estimate, and corrects it with integers.
-- The operands and results of f64 pass through such zeros too. Each operand of a fused multiply-add
-  has its own: Mesa splits one, and may not join it again if a product of its factors is used
-  elsewhere, or if it has constants.
 - Under `fast_math`, the hardware's answer stands.
+
+All of this is about f32. No adapter's own f64 is used: see passes/soft_floats.py.
 """
 
 from __future__ import annotations
@@ -183,16 +182,8 @@ fn f32_fma(a: u32, b: u32, c: u32) -> u32 {
 _UNFUSED = """
 fn f32_fma(a: u32, b: u32, c: u32) -> u32 { return integer_fma(a, b, c); }"""
 
-_HIDDEN = " ^ (u64(p[1].y) << 32u)"
-_CONVERSIONS = {
-    "widened": f"""
-fn widened(a: u32) -> u64 {{ return bitcast<u64>(f64(hidden_float(a))){_HIDDEN}; }}""",
-    "narrowed": f"""
-fn narrowed(a: u64) -> u32 {{ return hidden_bits(f32(bitcast<f64>(a{_HIDDEN}))); }}""",
-}
-
 # Each operation as WGSL spells it, and how many operands it has.
-NATIVE = {
+_NATIVE = {
     "add": ("{} + {}", 2),
     "sub": ("{} - {}", 2),
     "mul": ("{} * {}", 2),
@@ -204,29 +195,14 @@ NATIVE = {
 }
 
 
-def _native(name: str, operation: str, bits: int, operand: str, after: str = "") -> tuple[str, str]:
-    """`operand` is the bits of parameter `a{k}`. A function's parameter is never a constant, so
-    this also keeps WGSL from refusing an infinity. Only `fma` uses the first `zero`."""
-    spelling, count = NATIVE[operation]
-    params = ", ".join(f"a{k}: u{bits}" for k in range(count))
-    operands = [operand.format(k=k, zero=f"p[1][{4 - count + k}]") for k in range(count)]
-    result = spelling.format(*(f"bitcast<f{bits}>({text})" for text in operands))
-    body = f"return bitcast<u{bits}>({result}){after};"
-    return name, f"fn {name}({params}) -> u{bits} {{ {body} }}"
+def _fast(name: str, spelling: str, count: int) -> str:
+    """A function's parameter is never a constant, so this keeps WGSL from refusing an infinity."""
+    params = ", ".join(f"a{k}: u32" for k in range(count))
+    result = spelling.format(*(f"bitcast<f32>(a{k})" for k in range(count)))
+    return f"fn fast_f32_{name}({params}) -> u32 {{ return bitcast<u32>({result}); }}"
 
 
 def functions(features: Features) -> dict[str, str]:
     """By name. Each may call those before it."""
-    found = {**F32_FUNCTIONS, "f32_fma": _FUSED if features.fused_fma else _UNFUSED}
-    found |= _CONVERSIONS
-    for operation in NATIVE:
-        found.update(
-            [
-                _native(f"f64_{operation}", operation, 64, "a{k} ^ (u64({zero}) << 32u)", _HIDDEN),
-                *(
-                    _native(f"fast_f{bits}_{operation}", operation, bits, "a{k}")
-                    for bits in (32, 64)
-                ),
-            ]
-        )
-    return found
+    fast = {f"fast_f32_{name}": _fast(name, *form) for name, form in _NATIVE.items()}
+    return {**F32_FUNCTIONS, "f32_fma": _FUSED if features.fused_fma else _UNFUSED, **fast}

@@ -13,7 +13,6 @@ from vyre.devices.clike.helpers import needed_by
 from vyre.devices.webgpu import abi, floats
 from vyre.errors import Code, DeviceError
 from vyre.ir import ops
-from vyre.ir.types import F64
 
 GET_A_DRIVER = (
     "install your GPU's Vulkan driver, or set VK_DRIVER_FILES to the .json file of a sound "
@@ -47,8 +46,6 @@ data[at + 2u] = kinds.x;
 data[at + 3u] = kinds.y;
 """
 
-_F64_OPERATIONS = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.SQRT, ops.FMA
-_F64_SAMPLES = 1024
 _GROUP = 128
 # The size of other makers' subgroups may change from one shader to the next.
 _NVIDIA = 0x10DE
@@ -63,15 +60,9 @@ def examine(device: Any, name: str) -> abi.Features:
     if not _rounds_to_nearest(device):
         message = f"{name}, does not round f32 as IEEE 754 does, so its answers may be wrong"
         raise DeviceError(Code.NO_DEVICE, message, GET_A_DRIVER)
-    has_u64 = "shader-int64" in device.features
     return abi.Features(
         fused_fma=bool(fused == _FUSED),
-        u64=has_u64,
-        f64=(
-            has_u64
-            and "shader-f64" in device.features
-            and _passes(lambda: not wrong_in_f64(device))
-        ),
+        u64="shader-int64" in device.features,
         subgroups=(
             "subgroup" in device.features
             and device.adapter.info["vendor_id"] == _NVIDIA
@@ -118,35 +109,13 @@ def has_subgroups_of(device: Any, size: int) -> bool:
     return np.array_equal(found, (lanes ^ 1) + np.uint32(2**size - 1))
 
 
-def wrong_in_f64(device: Any) -> list[str]:
-    """The operations that differ from IEEE 754's, on edge values and random ones."""
-    info, random = np.finfo(np.float64), np.random.default_rng(0)
-    edges = np.array([0, 1, 3, info.max, info.tiny, info.smallest_subnormal, np.inf, np.nan])
-    shape = 3, _F64_SAMPLES
-    operands = random.normal(size=shape) * 2.0 ** random.integers(-8, 8, shape)
-    operands[:, ::2] = random.choice([*edges, *-edges], (3, _F64_SAMPLES // 2))
-    lines, expected = [], []
-    for row, code in enumerate(_F64_OPERATIONS, 3):
-        spelling, count = floats.NATIVE[code.name]
-        places = [f"data[{k * _F64_SAMPLES}u + id.x]" for k in (*range(count), row)]
-        lines.append(f"{places[-1]} = {spelling.format(*places[:-1])};")
-        with np.errstate(all="ignore"):
-            expected.append(code.evaluate(F64, *operands[:count]))
-    table = np.concatenate([operands, np.zeros_like(expected)])
-    found = _run(device, "\n".join(lines), table, "f64", _F64_SAMPLES).reshape(table.shape)[3:]
-    agrees = _agrees(found, np.array(expected))
-    return [code.name for code, row in zip(_F64_OPERATIONS, agrees, strict=True) if not row.all()]
-
-
-def _run(
-    device: Any, body: str, data: NDArray[Any], type: str = "u32", invocations: int = 1
-) -> NDArray[Any]:
+def _run(device: Any, body: str, data: NDArray[Any], invocations: int = 1) -> NDArray[Any]:
     helpers = "\n".join(needed_by(body, floats.F32_FUNCTIONS))
     source = f"""
     {floats.CONSTANTS}
     var<private> p: array<vec4u, 2>;
     {helpers}
-    @group(0) @binding(0) var<storage, read_write> data: array<{type}>;
+    @group(0) @binding(0) var<storage, read_write> data: array<u32>;
     @compute @workgroup_size({min(invocations, _GROUP)})
     fn main(@builtin(global_invocation_id) id: vec3u) {{ {body} }}"""
     stage = {"module": device.create_shader_module(code=source), "entry_point": "main"}
