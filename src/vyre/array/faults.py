@@ -1,0 +1,70 @@
+"""What a failed `check` raises: a vyre error that is also the exception of NumPy or Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from numpy.linalg import LinAlgError
+
+from vyre.errors import (
+    ArgumentError,
+    AssertionFault,
+    Code,
+    DivisionFault,
+    Error,
+    IndexFault,
+    KernelFault,
+    LimitError,
+    Location,
+)
+
+
+class ShapeError(ArgumentError, ValueError):
+    """Sizes do not suit an operation."""
+
+
+class ValueFault(KernelFault, ValueError):
+    """The elements of an array do not suit an operation."""
+
+
+class MatrixFault(KernelFault, LinAlgError):
+    """A matrix is singular, or is not positive definite."""
+
+
+class RangeFault(KernelFault, OverflowError):
+    """A Python integer does not fit where it must go."""
+
+
+KINDS: dict[str, tuple[type[Error], Code]] = {
+    "index": (IndexFault, Code.INDEX_FAULT),
+    "division": (DivisionFault, Code.DIVISION_FAULT),
+    "assertion": (AssertionFault, Code.ASSERTION_FAULT),
+    "overflow": (RangeFault, Code.ARGUMENT_RANGE),
+    "shape": (ShapeError, Code.BAD_SHAPE),
+    "value": (ValueFault, Code.ARGUMENT_RANGE),
+    "matrix": (MatrixFault, Code.ARGUMENT_RANGE),
+    "steps": (LimitError, Code.TOO_MANY_STEPS),
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The values of a check replace each `{}` of `message` in turn.
+
+    Those of an "index" fault are the index and the length.
+    """
+
+    kind: str
+    message: str
+    fix: str
+
+    def error(self, values: Sequence[int], location: Location | None) -> Error:
+        message = self.message
+        for value in values:
+            message = message.replace("{}", str(value), 1)
+        kind, code = KINDS[self.kind]
+        error = kind(code, message, self.fix, location)
+        if isinstance(error, IndexFault):
+            error.index, error.length = values
+        return error

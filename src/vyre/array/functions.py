@@ -1,0 +1,92 @@
+"""The functions that `map` applies to each element.
+
+Each is an operation of the kernel IR, or a function of the kernels' math library, under the same
+name. All are total, and their operands have one type, apart from the condition of `select`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vyre.ir import ops
+from vyre.ir.types import BOOL, ScalarType
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function:
+    """`kinds` has NumPy's letters for the types that it takes.
+
+    `code` is None for `copy`, and for the math library, which may round unlike `meaning`.
+    """
+
+    name: str
+    arity: int
+    kinds: str
+    meaning: Callable[..., Any]
+    code: ops.OpCode | None = None
+    result: ScalarType | None = None  # If not the operands' type.
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+FUNCTIONS = {"copy": Function("copy", 1, "biuf", np.copy)}
+
+
+def _operations(names: str, arity: int, kinds: str, result: ScalarType | None = None) -> None:
+    for name in names.split():
+        code = ops.OPCODES[name]
+        assert code.meaning is not None
+        FUNCTIONS[name] = Function(name, arity, kinds, code.meaning, code, result)
+
+
+def _math(arity: int, kinds: str = "f", **meanings: Callable[..., Any]) -> None:
+    FUNCTIONS.update((name, Function(name, arity, kinds, f)) for name, f in meanings.items())
+
+
+def _from_python(function: Callable[[float], float]) -> Callable[..., Any]:
+    return lambda x: np.vectorize(function, otypes=[x.dtype])(x)
+
+
+def _integer_power(base: Any, exponent: Any) -> Any:
+    return np.power(base, np.maximum(exponent, 0))
+
+
+_operations("add sub mul", 2, "iuf")
+_operations("neg abs", 1, "iuf")
+_operations("min max", 2, "biuf")
+_operations("div", 2, "f")
+_operations("sqrt floor ceil trunc round", 1, "f")
+_operations("floordiv mod mulhi shl shr", 2, "iu")
+_operations("popcount", 1, "iu")
+_operations("and or xor", 2, "biu")
+_operations("not", 1, "biu")
+_operations("eq ne lt le", 2, "biuf", BOOL)
+_operations("select", 3, "biuf")
+_math(1, exp=np.exp, exp2=np.exp2, expm1=np.expm1, cbrt=np.cbrt)
+_math(1, log=np.log, log2=np.log2, log10=np.log10, log1p=np.log1p)
+_math(1, sin=np.sin, cos=np.cos, tan=np.tan, asin=np.arcsin, acos=np.arccos, atan=np.arctan)
+_math(1, sinh=np.sinh, cosh=np.cosh, tanh=np.tanh)
+_math(1, asinh=np.arcsinh, acosh=np.arccosh, atanh=np.arctanh)
+_math(1, erf=_from_python(math.erf), erfc=_from_python(math.erfc))
+_math(2, atan2=np.arctan2, hypot=np.hypot, pow=np.power)
+_math(2, copysign=np.copysign, nextafter=np.nextafter)
+_math(2, floor_divide=np.floor_divide, floor_mod=np.remainder, fmod=np.fmod)
+_math(2, "iu", integer_power=_integer_power)  # A negative exponent counts as zero.
+
+# What `reduce`, `scan` and `scatter` can combine elements with.
+COMBINERS = frozenset(FUNCTIONS[name] for name in ("add", "mul", "min", "max", "and", "or", "xor"))
+
+
+def neutral(function: Function, element: ScalarType) -> float:
+    """The value that a reduction starts from."""
+    if function.name in ("min", "max"):
+        if element.is_float:
+            return math.inf if function.name == "min" else -math.inf
+        return element.max if function.name == "min" else element.min
+    return {"mul": 1, "and": -1}.get(function.name, 0)
