@@ -11,9 +11,5 @@ def results(device, section, seeds=range(0), match="", size=None):
 
 
 def assert_conforms(device, section, seeds=range(0), match="", size=None):
-    """Only what needs a 64-bit type may be unsupported, and only if the device says so."""
-    has = device.capabilities
     for result in results(device, section, seeds, match, size):
-        assert result.status != "failed", f"{result.name}: {result.detail}\n{result.kernel}"
-        if result.status == "unsupported":
-            assert "64" in result.detail and not has.types == has.atomic_types >= {"f64"}, result
+        assert result.status == "passed", f"{result.name}: {result.detail}\n{result.kernel}"

@@ -1,6 +1,5 @@
 import gc
 import os
-import re
 import signal
 from pathlib import Path
 
@@ -13,7 +12,6 @@ import vyre as vy
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # SwiftShader is slow to compile their kernels, so they run on webgpu only with --devices.
 SLOW_ON_WEBGPU = "tests/frontend/test_mathlib", "tests/egraph/", "tests/scanner/test_exact"
-NEEDS_64_BITS = r"webgpu does not support atomic_\w+ on [iuf]64"
 
 
 def pytest_configure():
@@ -142,21 +140,10 @@ def data():
 def _fail_if_skipped_in_ci(report):
     """A skip would let CI pass without having run the test."""
     in_ci = os.environ.get("CI", "").lower() in ("true", "1")
-    if in_ci and report.skipped and not hasattr(report, "wasxfail"):
+    if in_ci and report.skipped:
         report.outcome = "failed"
         report.longrepr = f"only tests marked gpu may be skipped in CI. {report.longrepr[-1]}"
     return report
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    """A test of 64-bit atomics has to be refused by an adapter that lacks them."""
-    try:
-        return (yield)
-    except vy.UnsupportedError as error:
-        if "device" in item.fixturenames and re.match(NEEDS_64_BITS, error.message):
-            pytest.xfail(error.message)
-        raise
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -148,5 +148,15 @@ def test_a_store_into_words_leaves_the_neighbours_alone_and_does_not_race(name):
     with vy.device("reference"):
         lowered = optimise(ir.parse(main.inspect(9, memory).ir))
         offset, stride = 30 * dtype.itemsize, 2**32 - 3 * dtype.itemsize
-        vy.kernel(address_words(lowered, ()))[9](memory.view("u4"), offset, 9, stride)
+        vy.kernel(address_words(lowered, (), 1))[9](memory.view("u4"), offset, 9, stride)
     np.testing.assert_array_equal(memory, expected)
+
+
+def test_lanes_in_lock_step_take_turns_at_a_64_bit_element():
+    main = kernel("a: InOut", "a[1 + vy.global_id()] = vy.atomic_add(a, 0, 2**32 - 1)")
+    memory, locks = np.zeros(41, "u8"), np.zeros(2, "u4")
+    with vy.device("reference"):
+        lowered = optimise(ir.parse(main.inspect(40, memory).ir))
+        vy.kernel(address_words(lowered, (), len(locks)))[40](memory.view("u4"), 0, 41, 8, locks)
+    assert sorted(memory.tolist()) == [k * (2**32 - 1) for k in range(41)]
+    assert not locks.any()

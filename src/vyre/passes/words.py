@@ -3,7 +3,8 @@
 An array parameter becomes its buffer's words, its offset in bytes, its sizes, and its strides in
 bytes. A 64-bit number becomes its low and high words. Elements of 8 or 16 bits share a word with
 neighbours that other invocations may be writing, so they are stored by atomics. An atomic that
-unsigned words lack is a loop of compare-and-swap.
+unsigned words lack is a loop of compare-and-swap. If any on a 64-bit argument needs a lock, the
+locks are one more parameter, the last: see passes/wide_atomics.py.
 """
 
 from __future__ import annotations
@@ -11,15 +12,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from vyre.ir import ops
-from vyre.ir.nodes import Kernel, Op, Region, Value
+from vyre.ir.nodes import Kernel, Op, Region, Undefined, Value
 from vyre.ir.ops import Effect
 from vyre.ir.types import I32, U32, ArrayType, ScalarType
 from vyre.passes.bytewise import unpack_bytewise
 from vyre.passes.formulas import Formula, FormulaRewriter
 from vyre.passes.pairs import Pair
+from vyre.passes.wide_atomics import Locks, WideCell, needing_locks
+
+_SHARED_LOCK_WORDS = 8
 
 
 class _View(NamedTuple):
@@ -27,6 +32,13 @@ class _View(NamedTuple):
     offset: Formula
     sizes: Sequence[Formula]
     strides: Sequence[Formula]
+
+
+def _changed(op: Op, operands: Sequence[Formula], old: Formula) -> Formula:
+    """What an atomic makes of an element."""
+    if op.code is ops.ATOMIC_CAS:
+        return operands[1].where(old.bits().equals(operands[0].bits()), old)
+    return operands[0] if op.attr == "exchange" else old.apply(ops.OPCODES[op.attr], operands[0])
 
 
 class _Cell:
@@ -86,21 +98,20 @@ class _Cell:
         return self.extract(Formula(builder, builder.loop([first.value], attempt)[0]))
 
     def atomic(self, op: Op, operands: Sequence[Formula]) -> Formula:
-        type, value = self.type, operands[-1]
+        type = self.type
         moves_bits = op.code is ops.ATOMIC_CAS or op.attr == "exchange"
         is_unsigned = type is U32 or (type is I32 and op.attr not in ("min", "max"))
         if type.size == 4 and (moves_bits or is_unsigned) and not self.is_private:
             return self.extract(self.access(op.code, *map(self.placed, operands), attr=op.attr))
-        if op.code is ops.ATOMIC_CAS:
-            return self.update(lambda old: value.where(old.bits().equals(operands[0].bits()), old))
-        return self.update(
-            lambda old: value if moves_bits else old.apply(ops.OPCODES[op.attr], value)
-        )
+        return self.update(partial(_changed, op, operands))
 
 
 class _Addresser(FormulaRewriter):
-    def __init__(self) -> None:
+    def __init__(self, kernel: Kernel) -> None:
         super().__init__()
+        self._locked = needing_locks(kernel)
+        # By whether they are the arguments'.
+        self._locks: dict[bool, Locks] = {}
         self.params: list[Value] = []
         self._views: dict[Value, _View] = {}
 
@@ -122,6 +133,15 @@ class _Addresser(FormulaRewriter):
         if is_contiguous:
             strides[-1] = offset.like(type.element.size)
         self._views[param] = _View(words, offset, sizes, strides)
+
+    def receive_locks(self, lock_words: int) -> None:
+        kinds = {op.args[0].array.is_argument for op in self._locked}
+        if True in kinds:
+            self.params.append(Value(ArrayType(U32, (None,), "inout"), "locks"))
+            self._locks[True] = Locks(self.params[-1], lock_words)
+        if False in kinds:
+            words = self.emit(ops.SHARED, type=ArrayType(U32, (_SHARED_LOCK_WORDS,), "shared"))
+            self._locks[False] = Locks(words, _SHARED_LOCK_WORDS)
 
     def visit(self, op: Op) -> None:
         if op.code.effect is not Effect.ALLOCATE:
@@ -159,14 +179,29 @@ class _Addresser(FormulaRewriter):
         return [found.value]
 
     def _wide(self, op: Op, cells: Sequence[_Cell], stored: Sequence[Formula]) -> Sequence[Value]:
+        type, cell = op.args[0].array.element, WideCell(cells[0].words, cells[0].index)
+
+        def load() -> Formula:
+            return Pair(*(half.access(ops.LOAD) for half in cells)).joined().from_bits(type)
+
+        def store(element: Formula) -> None:
+            for half, word in zip(cells, Pair.of(element.bits()).words, strict=True):
+                half.store(word)
+
         if op.code is ops.LOAD:
-            bits = Pair(*(cell.access(ops.LOAD) for cell in cells)).joined()
-            return [bits.from_bits(op.result.scalar).value]
-        assert op.code is ops.STORE, "two words cannot be updated atomically"
-        halves = Pair.of(stored[0].bits())
-        cells[0].store(halves.low)
-        cells[1].store(halves.high)
-        return ()
+            return [load().value]
+        if op.code is ops.STORE:
+            store(stored[0])
+            return ()
+        if cells[0].is_private:
+            store(_changed(op, stored, old := load()))
+            return [old.value]
+        if op not in self._locked:
+            cell.gather(op.attr, Pair.of(stored[0].bits()))
+            return [Undefined(type)]
+        locks = self._locks[op.args[0].array.is_argument]
+        old = cell.update(locks, lambda bits: _changed(op, stored, bits.from_bits(type)).bits())
+        return [old.from_bits(type).value]
 
     def _unpack(self, words: Value, address: Formula, type: ScalarType) -> Formula:
         """Each word of the result comes from the two that hold its first and last bytes."""
@@ -178,12 +213,13 @@ class _Addresser(FormulaRewriter):
         return (Pair(*parts).joined() if type.size == 8 else parts[0]).from_bits(type)
 
 
-def address_words(kernel: Kernel, contiguous: Collection[int]) -> Kernel:
-    """Checks are explicit already. `contiguous` is as in a Variant. No atomic has 64 bits."""
+def address_words(kernel: Kernel, contiguous: Collection[int], lock_words: int) -> Kernel:
+    """Checks are explicit already. `contiguous` is as in a Variant."""
     packed = {kernel.params[position] for position in contiguous}
     kernel = unpack_bytewise(kernel, lambda array: array in packed or not array.array.is_argument)
-    addresser = _Addresser()
+    addresser = _Addresser(kernel)
     for param in kernel.params:
         addresser.receive(param, param in packed)
+    addresser.receive_locks(lock_words)
     addresser.splice(kernel.body)
     return replace(kernel, body=Region(tuple(addresser.params), addresser.body.ops))

@@ -164,11 +164,6 @@ def test_a_local_array_in_a_loop_starts_as_zeros_each_time(webgpu):
     assert out.tolist() == [1] * 5
 
 
-def test_a_64_bit_atomic_is_refused(webgpu):
-    with pytest.raises(vy.UnsupportedError, match="atomic_add on i64"):
-        kernel("a: InOut", "vy.atomic_add(a, 0, 1)")[1](np.zeros(1, "i8"))
-
-
 @pytest.fixture
 def submissions(monkeypatch):
     """A list that grows with each command buffer."""

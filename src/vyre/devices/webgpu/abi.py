@@ -2,8 +2,8 @@
 
 Binding 0 is a uniform buffer of words: HEADER, then the arguments as passes/words.py lays them out.
 Binding 1 is the fault record. It starts as zeros, the first fault claims it, and until the driver
-zeroes it again later launches write nothing. Each further binding is a slot that holds one whole
-buffer, which serves every array that lies in it.
+zeroes it again later launches write nothing. The locks of 64-bit atomics follow it. Each further
+binding is a slot that holds one whole buffer, which serves every array that lies in it.
 """
 
 from __future__ import annotations
@@ -22,16 +22,19 @@ from vyre.ir.types import ArrayType
 ENTRY = "main"
 FIRST_SLOT = 2
 MAX_GROUPS = 65_535
+LOCK_WORDS = 4096
 
 # The zeros are there because a shader compiler cannot know them.
 HEADER = "tag", "across", "total", "width", "middle", "zero0", "zero1", "zero2"
 
 # Every invocation reads `number`, which is zero until a fault. An atomic would not be cached.
 # `alarm` tells waiting loops of a fault that has yet to be reported.
-RECORD_TYPE = """\
-struct Record {
-  number: u32, tag: u32, low: u32, high: u32, length: u32, claimed: atomic<u32>, alarm: atomic<u32>
-}"""
+RECORD_TYPE = f"""\
+struct Record {{
+  number: u32, tag: u32, low: u32, high: u32, length: u32, claimed: atomic<u32>, alarm: atomic<u32>,
+  @align(256) locks: array<atomic<u32>, {LOCK_WORDS}>
+}}"""
+RECORD_BYTES = 256 + 4 * LOCK_WORDS
 # The check's number, the tag, the index, the length.
 RECORD = struct.Struct("<IIQI8x")
 

@@ -9,7 +9,6 @@ from vyre.devices.webgpu.executable import FLAG_BYTES, Target
 from vyre.errors import DeviceError
 from vyre.ir import ops
 from vyre.ir.limits import MAX_WORKGROUP
-from vyre.ir.types import SCALAR_TYPES
 from vyre.runtime.backend import Backend, Capabilities, Event, Executable
 from vyre.runtime.steps import Buffer, Step
 from vyre.runtime.variant import Variant
@@ -52,7 +51,6 @@ class WebGpuBackend(Backend):
         widest = "max-compute-invocations-per-workgroup", "max-compute-workgroup-size-x"
         self.capabilities = Capabilities(
             adapter.name,
-            atomic_types=frozenset(name for name, type in SCALAR_TYPES.items() if type.bits < 64),
             missing_operations=frozenset({ops.PRINT.name}),
             shared_bytes=target.shared_bytes - _PADDING_BYTES - FLAG_BYTES,
             local_bytes=_LOCAL_BYTES,

@@ -31,7 +31,7 @@ class Shader(NamedTuple):
 def _legalise(kernel: Kernel, contiguous: frozenset[int], features: abi.Features) -> Kernel:
     """Each pass may use what a later one removes."""
     kernel = lower_subgroups(kernel, features.subgroups)
-    kernel = address_words(kernel, contiguous)
+    kernel = address_words(kernel, contiguous, abi.LOCK_WORDS)
     kernel = lower_floats_to_bits(kernel)
     kernel = widen_narrow_integers(kernel)
     kernel = split_wide_integers(kernel, features.u64)
@@ -45,8 +45,9 @@ def generate(variant: Variant, features: abi.Features, slots: abi.Slots) -> Shad
 
     positions = [k for k, p in enumerate(optimised.params) if isinstance(p.type, ArrayType)]
     arrays = [param for param in kernel.params if isinstance(param.type, ArrayType)]
-    words = dict(zip(positions, arrays, strict=True))
-    bound = {words[k]: slot for k, slot in zip(signature.arrays, slots, strict=True)}
+    words = dict(zip(positions, arrays, strict=False))
+    bound = {words[k]: f"slot{slot}" for k, slot in zip(signature.arrays, slots, strict=True)}
+    bound |= dict.fromkeys(arrays[len(positions) :], "record.locks")
     # The loops that legalising adds wait for nobody.
     dialect = Wgsl(kernel, bound, signature.group_size, may_wait=bool(waiting_loops(optimised)))
     out = Emitter(kernel, dialect)

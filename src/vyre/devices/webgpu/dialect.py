@@ -28,18 +28,18 @@ _TOTAL, _WIDTH, _MIDDLE, _ACROSS = (
 
 
 class Wgsl:
-    """`slots` has each array parameter's, and `size` is the workgroup's. `p` is as in abi.py."""
+    """`bound` names each array parameter, and `size` is the workgroup's. `p` is as in abi.py."""
 
     # Each `else`, `&&` or `||` in a loop doubles the time that SwiftShader takes to compile it.
     uses_else = False
 
     def __init__(
-        self, kernel: Kernel, slots: Mapping[Value, int], size: int, may_wait: bool
+        self, kernel: Kernel, bound: Mapping[Value, str], size: int, may_wait: bool
     ) -> None:
         self._kernel = kernel
         self._size = size
         self._care = Precautions(kernel, may_wait)
-        self.memory = Memory(kernel, slots)
+        self.memory = Memory(kernel, bound)
 
     def forever(self, loop: Op) -> str:
         return "loop"

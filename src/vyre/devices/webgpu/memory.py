@@ -15,15 +15,15 @@ from vyre.ir.nodes import Kernel, Op, Value
 class Memory:
     """WGSL makes a whole array atomic or not, so one that has any atomic has only those."""
 
-    def __init__(self, kernel: Kernel, slots: Mapping[Value, int]) -> None:
+    def __init__(self, kernel: Kernel, bound: Mapping[Value, str]) -> None:
         operations = list(kernel.body.walk())
         self._shared = [op.result for op in operations if op.code is ops.SHARED]
-        self._names = {array: f"slot{slot}" for array, slot in slots.items()}
+        self._names = dict(bound)
         self._names |= {array: f"shared{k}" for k, array in enumerate(self._shared)}
         atomics = (op for op in operations if op.code in (ops.ATOMIC, ops.ATOMIC_CAS))
         self._atomic = {self._names[op.args[0]] for op in atomics}
         # Whether a barrier has to order accesses to the buffers too.
-        self.shares_arguments = not written_arrays(operations).isdisjoint(slots)
+        self.shares_arguments = not written_arrays(operations).isdisjoint(bound)
 
     @property
     def shared_bytes(self) -> int:

@@ -44,7 +44,7 @@ class Resources:
         self.max_buffer_bytes = max_buffer_bytes
         self.buffers: dict[int, Any] = {}
         self.parameters = device.create_buffer(size=PARAMETER_BYTES, usage="UNIFORM|COPY_DST")
-        self.record = self._storage(abi.RECORD.size)
+        self.record = self._storage(abi.RECORD_BYTES)
         # By an executable's tag and the buffer of each of its arrays.
         self.bound: dict[tuple[int, ...], Bound] = {}
         # The buffers, and the tags of the executables, that are no longer needed.
