@@ -10,15 +10,21 @@ import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from vyre.errors import Code, DeviceError, brief
 from vyre.guards import Guard
 from vyre.ir.limits import MAX_LOCAL_BYTES, MAX_WORKGROUP
 from vyre.ir.types import SCALAR_TYPES
+from vyre.runtime.instructions import Routine
 from vyre.runtime.listing import Listing
 from vyre.runtime.steps import Buffer, Step
 from vyre.runtime.variant import Variant
+
+if TYPE_CHECKING:
+    from vyre.runtime.pool import Pool
+
+NewResult = Callable[[tuple[int, ...], Any], Any]
 
 
 @dataclass(frozen=True)
@@ -125,6 +131,15 @@ class Interop(Protocol):
         return None
 
 
+class Interpreter(Protocol):
+    def run(self, inputs: Sequence[Any], new: NewResult, launches: ctypes.c_int64) -> list[Any]:
+        """Follow the routine to its end, count its launches, and return its results.
+
+        An input is a number, or what a launch takes for an array. `new(shape, dtype)` makes an
+        array for a result, which is a NumPy array or a resident one.
+        """
+
+
 class Backend(ABC):
     """One device. Its constructor raises DeviceError, with a fix, if the device is unusable."""
 
@@ -185,6 +200,12 @@ class Backend(ABC):
     @abstractmethod
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         """Submit steps, possibly none. A fault may be raised here, or by a later `wait`."""
+
+    def interpreter(
+        self, routine: Routine, executables: Sequence[Executable], pool: Pool
+    ) -> Interpreter | None:
+        """Optionally, a quicker way to follow a routine than to be given its launches as steps."""
+        return None
 
     def drain(self) -> None:
         """At exit, wait for the launches that nothing has waited for, and raise their fault."""

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from vyre.errors import AssertionFault, Code, DivisionFault, IndexFault, KernelFault, Location
 from vyre.ir import ops
+from vyre.runtime.program_faults import from_text
 
 
 def fault(
     code: ops.OpCode, attr: Any, place: Location | None, values: Sequence[Any]
 ) -> KernelFault:
     """The error for a failed check, given its attribute and the values of its operands."""
+    if error_of_program := from_text(attr, place, values):
+        return cast(KernelFault, error_of_program)
     if code is ops.CHECK_DIVISOR:
         fix = 'test the divisor first, or use checks="quiet" to get 0.'
         return DivisionFault(Code.DIVISION_FAULT, "integer division by zero", fix, place)

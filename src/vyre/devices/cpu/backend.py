@@ -8,12 +8,15 @@ from collections.abc import Sequence
 
 from vyre.devices.cpu import binary
 from vyre.devices.cpu.executable import Compiled, thread_count
+from vyre.devices.cpu.routines import NativeInterpreter
 from vyre.devices.cpu.scripts import Table
 from vyre.devices.cpu.target import host
 from vyre.errors import Code, DeviceError, brief
 from vyre.guards import Guard
-from vyre.runtime.backend import Capabilities, Executable
+from vyre.runtime.backend import Capabilities, Executable, Interpreter
 from vyre.runtime.host import HostBackend
+from vyre.runtime.instructions import Routine
+from vyre.runtime.pool import Pool
 from vyre.runtime.registry import setting_guard
 from vyre.runtime.steps import Run, Step
 from vyre.runtime.variant import Variant
@@ -52,6 +55,11 @@ class CpuBackend(HostBackend):
         if script.prepared is None or script.prepared[0] != threads:
             script.prepared = threads, Table(script)
         script.prepared[1].run(step.slots)
+
+    def interpreter(
+        self, routine: Routine, executables: Sequence[Executable], pool: Pool
+    ) -> Interpreter:
+        return NativeInterpreter(routine, executables, pool)
 
     def compile(self, variant: Variant) -> Executable:
         return Compiled(variant, self._width)

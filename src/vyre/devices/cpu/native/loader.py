@@ -36,17 +36,19 @@ def pack(layout: type[Record], fields: Mapping[str, int]) -> list[int]:
 
 
 def _build() -> bytes:
-    from vyre.devices.cpu.native import entry, float_mode, pool, script, translator
+    from vyre.devices.cpu.native import entry, float_mode, pool, routine, script, translator
 
-    return jit.object_code(translator.translate(pool, entry, script, float_mode), host(), effort=0)
+    text = translator.translate(pool, entry, script, routine, float_mode)
+    return jit.object_code(text, host(), effort=0)
 
 
 class Runtime:
     def __init__(self) -> None:
         key = f"runtime {host()} {jit.VERSION} {sys.version}"
-        names = [f"vyre_{name}_in_default_mode" for name in ("run", "run_script", "enter")]
+        entries = "run", "run_script", "run_routine", "enter"
+        names = [f"vyre_{name}_in_default_mode" for name in entries]
         self._code = jit.Loaded(cache.fetch(key, _build), *names)
-        run, run_script, enter = (self._code.addresses[name] for name in names)
+        run, run_script, run_routine, enter = (self._code.addresses[name] for name in names)
         self._libc = ctypes.CDLL(None)
         signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_char_p)
         # run(program, words) raises whatever the launch raises.
@@ -54,6 +56,7 @@ class Runtime:
         word = ctypes.c_int64
         signature = ctypes.PYFUNCTYPE(word, word, word, ctypes.c_char_p, word)
         self.run_script = signature(run_script)
+        self.run_routine = ctypes.PYFUNCTYPE(word, word)(run_routine)
         self._method = _MethodDef(b"launch", enter, _METH_FASTCALL_KEYWORDS)
         self._pool = (ctypes.c_int64 * len(Pool))()
         self._mutex = ctypes.create_string_buffer(_PTHREAD_BYTES)

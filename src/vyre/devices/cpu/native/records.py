@@ -65,6 +65,56 @@ class Item(Record):
     SIZE = auto()
 
 
+class Frame(Record):
+    """One run of a routine. Its registers follow, and each slot's is followed by its capacity."""
+
+    FIRST = auto()  # The instructions, and their end.
+    END = auto()
+    WORDS = auto()  # The most that a launch takes.
+    ATTEND = auto()  # A Python callable that takes the number of an instruction, and performs it.
+    HEED = auto()
+    LAUNCHES = auto()  # The address of a counter.
+    SIZE = auto()
+
+
+class Order(Record):
+    """An instruction. Registers are given by their offsets in the frame, and more may follow."""
+
+    KIND = auto()
+    BYTES = auto()  # With what follows.
+    A = auto()
+    B = auto()
+    C = auto()
+    SIZE = auto()
+
+
+class Do(IntEnum):
+    """The kinds of instruction. For those before JUMP, A becomes the result for B and C."""
+
+    ADD = auto()
+    MUL = auto()
+    MIN = auto()
+    MAX = auto()
+    LT = auto()
+    LE = auto()
+    EQ = auto()
+    FLOORDIV = auto()
+    SUB = auto()
+    MOD = auto()
+    NE = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    SHL = auto()
+    JUMP = auto()  # If A is zero, go B bytes from here.
+    START = auto()  # The program at B, on the words that follow.
+    RESERVE = auto()  # Slot A needs B bytes for each element of the shape that follows.
+    REQUIRE = auto()  # That A is not zero.
+    READ = auto()  # A becomes the first C bytes of slot B.
+    SWAP = auto()
+    # START, RESERVE and REQUIRE have their number in C, and leave what is not routine to Python.
+
+
 class Job(Record):
     """A launch."""
 

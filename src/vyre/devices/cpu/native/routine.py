@@ -1,0 +1,144 @@
+"""Follow all the instructions of a routine in one call."""
+
+from __future__ import annotations
+
+from vyre.devices.cpu.abi import GRID_WORDS
+from vyre.devices.cpu.native.pool import (
+    LARGEST_CHUNK,
+    launch,
+    look_for_signals,
+    release_gil,
+    retake_gil,
+)
+from vyre.devices.cpu.native.primitives import c, fetch_add, load, stack, store
+from vyre.devices.cpu.native.records import Caller, Do, Frame, Order
+from vyre.ir.limits import MAX_ELEMENTS
+
+WORK_OF_A_JUMP = LARGEST_CHUNK // 256
+
+
+def run_routine(frame: int) -> int:
+    """Called with the GIL. Returns 1 if a Python exception is set."""
+    caller = stack(Caller.SIZE)
+    c.memset(caller, 0, Caller.SIZE)
+    words = stack(8 * load(frame + Frame.WORDS))
+    order = load(frame + Frame.FIRST)
+    while order < load(frame + Frame.END) and not load(caller + Caller.RAISED):
+        kind = load(order + Order.KIND)
+        a = frame + load(order + Order.A)
+        step = load(order + Order.BYTES)
+        if kind < Do.JUMP:
+            left = load(frame + load(order + Order.B))
+            store(a, calculate(kind, left, load(frame + load(order + Order.C))))
+        elif kind == Do.JUMP:
+            if not load(a):
+                step = load(order + Order.B)
+                pause(frame, caller)
+        elif kind == Do.START:
+            start(order, frame, words, caller)
+        elif kind == Do.RESERVE:
+            count = elements(order + Order.SIZE, (step - Order.SIZE) // 8, frame)
+            if count < 0 or count * load(order + Order.B) >= load(a + 8):
+                attend(order, frame, caller)
+        elif kind == Do.REQUIRE:
+            if not load(a):
+                attend(order, frame, caller)
+        elif kind == Do.READ:
+            store(a, 0)
+            c.memcpy(a, load(frame + load(order + Order.B)), load(order + Order.C))
+        else:
+            exchange(a, frame + load(order + Order.B))
+            exchange(a + 8, frame + load(order + Order.B) + 8)
+        order += step
+    retake_gil(caller)
+    return load(caller + Caller.RAISED)
+
+
+def calculate(kind: int, a: int, b: int) -> int:
+    if kind == Do.ADD:
+        return a + b
+    if kind == Do.MUL:
+        return a * b
+    if kind == Do.MIN:
+        return min(a, b)
+    if kind == Do.MAX:
+        return max(a, b)
+    if kind == Do.FLOORDIV:
+        return floor_quotient(a, b)
+    if kind == Do.SUB:
+        return a - b
+    if kind == Do.MOD and b:
+        return a - floor_quotient(a, b) * b
+    if kind == Do.AND:
+        return a & b
+    if kind == Do.OR:
+        return a | b
+    if kind == Do.XOR:
+        return (a | b) - (a & b)
+    if kind == Do.SHL and b >= 0 and b < 64:
+        return a << b
+    if (kind == Do.LT and a < b) or (kind == Do.LE and a <= b):
+        return 1
+    if (kind == Do.EQ and a == b) or (kind == Do.NE and a != b):
+        return 1
+    return 0
+
+
+def floor_quotient(a: int, b: int) -> int:
+    """Here `//` is C's, which rounds toward zero and can trap."""
+    if b == 0 or b == -1:
+        return a * b
+    if (a % b < 0 and b > 0) or (a % b > 0 and b < 0):
+        return a // b - 1
+    return a // b
+
+
+def exchange(a: int, b: int) -> None:
+    first = load(a)
+    store(a, load(b))
+    store(b, first)
+
+
+def elements(registers: int, rank: int, frame: int) -> int:
+    """The product of some registers, or -1 if that is no count of elements."""
+    count = 1
+    for k in range(rank):
+        length = load(frame + load(registers + 8 * k))
+        if length < 0 or length > MAX_ELEMENTS:
+            return -1
+        count = min(count * length, MAX_ELEMENTS + 1)
+    if count > MAX_ELEMENTS:
+        return -1
+    return count
+
+
+def start(order: int, frame: int, words: int, caller: int) -> None:
+    count = elements(order + Order.SIZE, GRID_WORDS, frame)
+    if count < 0:
+        attend(order, frame, caller)
+    elif count:
+        for k in range((load(order + Order.BYTES) - Order.SIZE) // 8):
+            store(words + 8 * k, load(frame + load(order + Order.SIZE + 8 * k)))
+        fetch_add(load(frame + Frame.LAUNCHES), 1)
+        launch(load(order + Order.B), words, caller)
+
+
+def attend(order: int, frame: int, caller: int) -> None:
+    retake_gil(caller)
+    number = c.PyLong_FromVoidPtr(load(order + Order.C))
+    result = 0
+    if number:
+        result = c.PyObject_CallOneArg(load(frame + Frame.ATTEND), number)
+    c.Py_DecRef(number)
+    c.Py_DecRef(result)
+    if not result:
+        store(caller + Caller.RAISED, 1)
+
+
+def pause(frame: int, caller: int) -> None:
+    """Many short launches are a long wait too, though none of them polls."""
+    store(caller + Caller.WORK, load(caller + Caller.WORK) + WORK_OF_A_JUMP)
+    if load(caller + Caller.WORK) >= LARGEST_CHUNK:
+        store(caller + Caller.WORK, 0)
+        release_gil(caller)
+        look_for_signals(caller, load(frame + Frame.HEED))

@@ -1,0 +1,439 @@
+"""From values to buffers: turn a program of the array IR into statements.
+
+A region owns the buffers that it makes or carries, and updates only those in place. Before it does,
+any value that is still needed and would read the old contents is stored. An input that is written
+always holds its latest version, so a fault leaves it as NumPy would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+
+from vyre.array import primitives as p
+from vyre.array.nodes import Op, Primitive, Program, Region, Value
+from vyre.array.sizes import Size, Symbol, product, size
+from vyre.array.versions import versions
+from vyre.array.views import unflattened
+from vyre.errors import Location
+from vyre.ir.types import I32, I64
+from vyre.lower.dependence import Ranges
+from vyre.lower.elements import Elements
+from vyre.lower.expressions import (
+    Argument,
+    Buffer,
+    Expr,
+    Load,
+    apply,
+    as_expr,
+    as_size,
+    cast,
+    free_in,
+    length,
+)
+from vyre.lower.fusion import Fusion
+from vyre.lower.overlap import protected
+from vyre.lower.pointwise import Pointwise, pointwise
+from vyre.lower.reductions import Partials, Place
+from vyre.lower.scans import Scan, filter_into
+from vyre.lower.sorting import sort_rows
+from vyre.lower.statements import (
+    Block,
+    Branch,
+    Check,
+    Define,
+    Launch,
+    Loop,
+    Move,
+    Statement,
+    Store,
+    over,
+    repeat,
+)
+
+
+class Clearing(IntEnum):
+    """Which of the arrays that `empty` makes are filled with zeros."""
+
+    NONE = auto()
+    # All but those that go straight to a kernel, for a device that faults on reading a blank.
+    UPDATED = auto()
+    ALL = auto()
+
+
+@dataclass
+class _Context:
+    fusion: Fusion
+    # For each version of an input that is written, the input.
+    inputs: Mapping[Value, Buffer]
+    clearing: Clearing
+    # The buffers whose memory may change hands, which the caller's arrays cannot.
+    moved: set[Buffer] = field(default_factory=set)
+
+
+def bufferize(
+    program: Program, inputs: Mapping[Value, Buffer], fusion: Fusion, clearing: Clearing
+) -> Block:
+    """`inputs` lacks the parameters that are numbers."""
+    elements = Elements()
+    elements.homes.update(inputs)
+    for symbol in (*program.params, *program.dimensions):
+        if symbol not in inputs:
+            is_size = symbol.element is I64
+            known = as_expr(symbol) if is_size else Argument(symbol.element, symbol)
+            elements.known[symbol] = known
+    written = {version: inputs[param] for version, param in versions(program).items()}
+    walker = _Walker(_Context(fusion, written, clearing), elements, set(written.values()), {})
+    walker.name_sizes(program.params)
+    for buffer in inputs.values():
+        buffer.shape = elements.sized(buffer.shape)
+    walker.region(program.body)
+    for position, value in enumerate(program.results):
+        home = elements.homes.get(value)
+        if not (home and home.is_temporary) or home in walker.context.moved:
+            home = walker.copy_of(value)
+        home.result = position
+    return tuple(walker.block)
+
+
+class _Walker:
+    """Lowers one region."""
+
+    def __init__(self, context: _Context, elements: Elements, owned: set[Buffer], ranges: Ranges):
+        self.context, self.elements, self.owned, self.ranges = context, elements, owned, ranges
+        self.block: list[Statement] = []
+        self.location: Location | None = None
+        # The values that a later operation or the yields use, the earliest first.
+        self.live: list[Value] = []
+
+    def region(self, region: Region) -> None:
+        last_use = {v: k for k, op in enumerate(region.ops) for v in op.free_values()}
+        last_use |= dict.fromkeys(region.yields, len(region.ops))
+        self.live = [*sorted(region.free_values(), key=lambda v: v.key), *region.params]
+        self.name_sizes(region.params)
+        for k, op in enumerate(region.ops):
+            self.live = [value for value in self.live if last_use.get(value, -1) > k]
+            self.location = op.location
+            self.needed = [value for value in op.results if value in last_use]
+            if not op.results or op.result in self.context.fusion.stored:
+                _RULES.get(op.primitive, _map)(self, op)
+            self.name_sizes(op.results)
+            self.live += op.results
+
+    def inner(self, owned: Iterable[Buffer], ranges: Ranges) -> _Walker:
+        inner = _Walker(self.context, self.elements.scope(), set(owned), {**self.ranges, **ranges})
+        inner.location = self.location
+        return inner
+
+    def name_sizes(self, values: Iterable[Value]) -> None:
+        for value in values:
+            is_size = value in self.context.fusion.steering and value.element is I64
+            if is_size and value not in self.elements.sizes:
+                element = self.elements.at(value, ())
+                if value in self.context.inputs:  # It may change, and a size must not.
+                    element = Load(self.copy_of(value), ())
+                self.elements.sizes[value] = as_size(element)
+
+    def buffer_for(self, value: Value) -> Buffer:
+        buffer = Buffer(value.element, self.elements.sized(value.shape), value.name)
+        self.owned.add(buffer)
+        return buffer
+
+    def new(self, value: Value) -> Buffer:
+        self.block.append(Define(buffer := self.buffer_for(value)))
+        return buffer
+
+    def filling(self, buffer: Buffer, value: Value) -> Block:
+        def body(place: Place) -> list[Statement]:
+            return [Store(buffer, place, self.elements.at(value, place), self.location)]
+
+        return protected(over(buffer.shape, body), self.ranges)
+
+    def copy_of(self, value: Value) -> Buffer:
+        for leaf in self.elements.leaves(value):
+            if leaf not in self.elements.homes and leaf.op:
+                _scan(self, leaf.op)
+        buffer = self.new(value)
+        self.block += self.filling(buffer, value)
+        return buffer
+
+    def store(self, value: Value) -> Buffer:
+        self.elements.settle(value, home := self.copy_of(value))
+        return home
+
+    def vacate(self, buffer: Buffer, needed: Iterable[Value]) -> None:
+        """Move what would still read `buffer` elsewhere."""
+        for value in needed:
+            if self.elements.reads(value, buffer):
+                self.store(value)
+
+    def is_spare(self, value: Value, needed: Sequence[Value]) -> bool:
+        """Whether its buffer may be overwritten. A scalar's may not, since a size may read it."""
+        home = self.elements.homes.get(value)
+        return bool(home in self.owned and home.is_temporary and value.rank and value not in needed)
+
+    def take(
+        self, old: Value, new: Value, also: Sequence[Value] = (), keeps: bool = True
+    ) -> Buffer:
+        """A buffer for `new`, which holds `old` for now if it `keeps` any of that.
+
+        The values in `also` must survive its being written, as the live ones must.
+        """
+        needed, home = [*self.live, *also], self.elements.homes.get(old)
+        if target := self.context.inputs.get(new) or (self.is_spare(old, needed) and home):
+            self.vacate(target, needed)
+            if keeps and target is not home:
+                self.block += self.filling(target, old)
+            return target
+        is_blank = home is None and old.made_by(p.EMPTY) and not self.clears(new.op)
+        return self.copy_of(old) if keeps and not is_blank else self.new(old)
+
+    def clears(self, writer: Op | None) -> bool:
+        is_launch = writer is not None and writer.primitive is p.LAUNCH
+        return self.context.clearing >= (Clearing.ALL if is_launch else Clearing.UPDATED)
+
+    def hand_over(self, targets: Sequence[Buffer], values: Sequence[Value]) -> None:
+        """Put the values in the targets, as if all at once."""
+        homes, variables = self.elements.homes, {target for target in targets if not target.shape}
+        pending = {t: v for t, v in zip(targets, values, strict=True) if homes.get(v) is not t}
+        moves: list[Statement] = []
+        for target in [target for target in pending if target.shape]:
+            value = pending.pop(target)
+            others = list(pending.values())
+            is_spare = self.is_spare(value, others) and homes[value] not in targets
+            if target.is_temporary and (is_spare or not self.fits(target, value, variables)):
+                moves.append(Move(homes[value] if is_spare else self.copy_of(value), target))
+                self.context.moved.add(target)
+            else:
+                self.vacate(target, others)
+                self.block += self.filling(target, value)
+        copies = {target: Load(self.copy_of(value), ()) for target, value in pending.items()}
+        self.block += [Store(target, (), copy, self.location) for target, copy in copies.items()]
+        self.block += moves
+
+    def fits(self, target: Buffer, value: Value, variables: set[Buffer]) -> bool:
+        """Whether `value` can be computed straight into `target`."""
+        return free_in(target.shape).isdisjoint(variables) and len(self.filling(target, value)) == 1
+
+
+def _map(walker: _Walker, op: Op) -> None:
+    walker.store(op.result)
+
+
+def _empty(walker: _Walker, op: Op) -> None:
+    if walker.context.clearing is Clearing.ALL or not op.result.rank:
+        walker.store(op.result)
+    else:
+        walker.elements.settle(op.result, walker.new(op.result))
+
+
+def _constant(walker: _Walker, op: Op) -> None:
+    buffer = Buffer(op.result.element, op.result.shape, "constant", contents=op.attr)
+    walker.elements.settle(op.result, buffer)
+
+
+def _update(walker: _Walker, op: Op) -> None:
+    (old, new), elements = op.args, walker.elements
+    target = walker.take(old, op.result, keeps=not op.attr.is_identity(old.shape))
+    map = elements.sized(op.attr)
+
+    def body(place: Place) -> list[Statement]:
+        return [Store(target, map.at(place), elements.at(new, place), op.location)]
+
+    walker.block += protected(over(map.shape, body), walker.ranges)
+    elements.settle(op.result, target)
+
+
+def _scatter(walker: _Walker, op: Op) -> None:
+    (old, new, *indices), (combine, is_unique), elements = op.args, op.attr, walker.elements
+    target = walker.take(old, op.result, indices if is_unique else op.args[1:])
+    shape = elements.sized(max((index.shape for index in indices), key=len))
+
+    def body(place: Place) -> list[Statement]:
+        at = tuple(as_size(elements.at(index, place)) for index in indices)
+        value = elements.at(new, place)
+        value = apply(combine.name, Load(target, at), value) if combine else value
+        return [Store(target, at, value, op.location)]
+
+    if is_unique or not shape or not (combine or new.rank):
+        walker.block += protected(over(shape, body), walker.ranges)
+    else:
+        count = length(product(shape))
+        walker.block.append(repeat(count, lambda k: body(tuple(unflattened(shape, k)))))
+    elements.settle(op.result, target)
+
+
+def _scan_of(walker: _Walker, op: Op) -> tuple[Scan, Callable[[Place, Size], Place]]:
+    (x,), (axis,), elements = op.args, op.attr.axes, walker.elements
+    shape = elements.sized(x.shape)
+
+    def place(kept: Place, k: Size) -> Place:
+        return (*kept[:axis], k, *kept[axis:])
+
+    def term(kept: Place, k: Size) -> Expr:
+        return elements.at(x, place(kept, k))
+
+    kept = shape[:axis] + shape[axis + 1 :]
+    return Scan(op.attr.combine.name, x.element, kept, shape[axis], term, op.location), place
+
+
+def _scan(walker: _Walker, op: Op) -> None:
+    (scan, place), target = _scan_of(walker, op), walker.new(op.result)
+    walker.block += scan.into(lambda kept, k: Load(target, place(kept, k)))
+    walker.elements.settle(op.result, target)
+
+
+def _reduce(walker: _Walker, op: Op) -> None:
+    source = walker.context.fusion.streams.get(op)
+    if source is None or source.result in walker.elements.homes:
+        walker.store(op.result)
+        return
+    scan, _ = _scan_of(walker, source)
+    partials = Partials(op.attr.combine.name, op.result.element, (), scan.count)
+
+    def term(k: Size, total: Expr) -> Expr:
+        elements = walker.elements.scope()
+        elements.known[source.result] = total
+        return elements.at(op.args[0], (k,))
+
+    walker.block += scan.reduced(partials, term) + partials.later_passes()
+    target = walker.new(op.result)
+    walker.block.append(Store(target, (), partials.total(()), op.location))
+    walker.elements.settle(op.result, target)
+
+
+def _filter(walker: _Walker, op: Op) -> None:
+    (mask,), elements = op.args, walker.elements
+    elements.settle(op.results[0], found := walker.buffer_for(op.results[0]))
+    walker.name_sizes(op.results[:1])
+    elements.settle(op.results[1], positions := walker.buffer_for(op.results[1]))
+    count = elements.sized(mask.shape[0])
+    walker.block += filter_into(
+        found, positions, count, lambda k: elements.at(mask, (k,)), op.location
+    )
+
+
+def _sort(walker: _Walker, op: Op) -> None:
+    (x,), elements = op.args, walker.elements
+    shape = elements.sized(x.shape)
+    halves = [Buffer(type, (size(2), *shape), "sorting") for type in (x.element, I32)]
+    block, half = sort_rows(shape, lambda place: elements.at(x, place), *halves, op.location)
+    walker.block += block
+    targets = {value: walker.new(value) for value in walker.needed}
+
+    def body(place: Place) -> list[Statement]:
+        sources = dict(zip(op.results, (Load(b, (half, *place)) for b in halves), strict=True))
+        return [Store(b, place, cast(sources[v], v.element)) for v, b in targets.items()]
+
+    walker.block += over(shape, body)
+    for value, target in targets.items():
+        elements.settle(value, target)
+
+
+def _check(walker: _Walker, op: Op) -> None:
+    def body(place: Place) -> list[Statement]:
+        holds, *values = (walker.elements.at(arg, place) for arg in op.args)
+        return [Check(holds, op.attr, tuple(values), op.location)]
+
+    walker.block += over(walker.elements.sized(op.args[0].shape), body)
+
+
+def _launch(walker: _Walker, op: Op) -> None:
+    elements, launch, writes = walker.elements, pointwise(op), op.attr.writes
+    grid, targets = elements.sized(op.attr.grid), dict[int, Buffer]()
+    for k, result in zip(writes, op.results, strict=True):
+        # A map reads its own elements before it writes any.
+        own = launch.own - set(writes) if isinstance(launch, Pointwise) else set()
+        others = [arg for j, arg in enumerate(op.args) if j != k and j not in own]
+        keeps = not isinstance(launch, Pointwise)
+        targets[k] = walker.take(op.args[k], result, others, keeps)
+    if isinstance(launch, Pointwise):
+
+        def body(place: Place) -> list[Statement]:
+            values = (elements.computed(result, place) for result in op.results)
+            return [Store(targets[k], place, next(values), op.location) for k in writes]
+
+        walker.block += protected(over(grid, body), walker.ranges)
+    else:
+        args = (
+            targets.get(k) or (elements.homes[arg] if arg.rank else elements.at(arg, ()))
+            for k, arg in enumerate(op.args)
+        )
+        walker.block.append(Launch(op.attr.kernel, grid, tuple(args), op.location))
+    for k, result in zip(writes, op.results, strict=True):
+        elements.settle(result, targets[k])
+
+
+def _loop(walker: _Walker, op: Op) -> None:
+    (index, *carried), elements, targets = op.body.params, walker.elements, []
+    outside = op.body.free_values()
+    for k, (first, param, result) in enumerate(zip(op.args, carried, op.results, strict=True)):
+        target = walker.take(first, result, [*outside, *op.args[k + 1 :]])
+        if not first.rank and target.is_temporary:
+            elements.sizes[param] = size(Load(target, ()))
+        elif first.rank and param.shape != first.shape:  # Its shape changes with the carried sizes.
+            source, target = target, walker.buffer_for(param)
+            walker.block.append(Move(source, target))
+            walker.context.moved.add(target)
+        targets.append(target)
+    count, counter = elements.sized(op.attr), Symbol()
+    inner = walker.inner(targets, {counter: count})
+    inner.elements.known[index] = as_expr(counter)
+    inner.elements.homes.update(zip(carried, targets, strict=True))
+    inner.region(op.body)
+    inner.hand_over(targets, op.body.yields)
+    condition = Load(targets[0], ()) if op.primitive is p.WHILE else None
+    walker.block.append(Loop(counter, count, tuple(inner.block), condition))
+    for result, target in zip(op.results, targets, strict=True):
+        elements.settle(result, target)
+
+
+def _origin(value: Value, region: Region) -> Value:
+    """The value from outside `region` that this one is a version of, or else its first version."""
+    inside = set(region.walk())
+    while (op := value.op) and op in inside:
+        k = op.results.index(value)
+        if op.primitive in (p.UPDATE, p.SCATTER, p.FOR, p.WHILE):
+            value = op.args[k]
+        elif op.primitive is p.LAUNCH:
+            value = op.args[op.attr.writes[k]]
+        elif op.primitive is p.COND:
+            value = op.body.yields[k]
+        else:
+            break
+    return value
+
+
+def _cond(walker: _Walker, op: Op) -> None:
+    elements, handed, targets = walker.elements, dict[Value, Buffer](), list[Buffer]()
+    for k, result in enumerate(op.results):
+        origins = (_origin(region.yields[k], region) for region in op.regions)
+        free = (v for v in origins if v not in handed and v.type == result.type)
+        is_input = result in walker.context.inputs
+        if origin := next((v for v in free if is_input or walker.is_spare(v, walker.live)), None):
+            handed[origin] = target = walker.take(origin, result)
+        elif free_in(elements.sized(result.shape)).isdisjoint(targets):
+            target = walker.new(result)
+        else:  # Each arm will move an array there.
+            target = walker.buffer_for(result)
+        targets.append(target)
+        if not result.rank and target.is_temporary:
+            elements.sizes[result] = size(Load(target, ()))
+    arms = []
+    for region in op.regions:
+        inner = walker.inner(targets, {})
+        inner.elements.homes.update(handed)
+        inner.region(region)
+        inner.hand_over(targets, region.yields)
+        arms.append(tuple(inner.block))
+    walker.block.append(Branch(elements.at(op.args[0], ()), *arms))
+    for result, target in zip(op.results, targets, strict=True):
+        elements.settle(result, target)
+
+
+_RULES: dict[Primitive, Callable[[_Walker, Op], None]] = {
+    **{p.EMPTY: _empty, p.CONSTANT: _constant, p.UPDATE: _update, p.SCATTER: _scatter},
+    **{p.REDUCE: _reduce, p.SCAN: _scan, p.FILTER: _filter, p.SORT: _sort, p.CHECK: _check},
+    **{p.LAUNCH: _launch, p.FOR: _loop, p.WHILE: _loop, p.COND: _cond},
+}

@@ -1,0 +1,134 @@
+"""A program that is ready to be called, on any device and at any sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from vyre.array.nodes import Program, Value
+from vyre.float_mode import in_default_mode
+from vyre.lower.bufferize import Clearing
+from vyre.lower.pipeline import Layout, Lowered, lower
+from vyre.lower.script import Unsuited
+from vyre.planner.plan import Budget
+from vyre.runtime import registry
+from vyre.runtime.arguments import checked_array, read_only
+from vyre.runtime.array import Array
+from vyre.runtime.device import Device
+from vyre.runtime.profile import recording
+from vyre.runtime.stepping import Stepper
+from vyre.runtime.submission import Submission
+from vyre.runtime.views import is_dense
+
+_DEFAULT = Budget()
+
+
+class _Loaded:
+    """A routine with its kernels compiled for one device."""
+
+    def __init__(self, lowered: Lowered, device: Device) -> None:
+        self.routine = routine = lowered.routine
+        self.executables = [registry.compile_for(device, kernel) for kernel in routine.kernels]
+        self.interpreter = device.backend.interpreter(routine, self.executables, device._pool)
+        self.constants: dict[int, Array] | None = None
+
+
+class Compiled:
+    """With no `budget`, nothing is fused.
+
+    The program of a stranger `is_foreign`, and must not see what its memory held before.
+    """
+
+    def __init__(
+        self, program: Program, budget: Budget | None = _DEFAULT, is_foreign: bool = False
+    ) -> None:
+        self.program, self.budget, self.is_foreign = program, budget, is_foreign
+        self._lowered: dict[Hashable, Lowered] = {}
+        self._loaded: dict[Hashable, _Loaded] = {}
+        # By the device, types and flags of calls that needed nothing but an interpreter.
+        self._quick: dict[Hashable, tuple[Any, list[int]]] = {}
+
+    def __call__(self, inputs: Sequence[Any], device: Device | None = None) -> list[Any]:
+        """The results, as new arrays, which are resident if any input is.
+
+        An input is a NumPy array or scalar, or a resident array. One that is written changes in
+        place, and must share no memory with another.
+        """
+        try:
+            key = device or registry.current()[0], *[(x.dtype, x.ndim, x.flags.num) for x in inputs]
+        except AttributeError:  # A resident array has no flags.
+            key = None
+        if (quick := self._quick.get(key)) is None or recording.get(None):
+            return self._run(inputs, device, key)
+        interpreter, numbers = quick
+        if numbers:
+            inputs = list(inputs)
+            for position in numbers:
+                inputs[position] = inputs[position].item()
+        results: list[Any] = interpreter.run(inputs, np.empty, key[0]._launches)
+        return results
+
+    def lowered(self, inputs: Sequence[Any], device: Device) -> Lowered:
+        """What a call on such inputs would run."""
+        params = self.program.params
+        if len(inputs) != len(params):
+            raise Unsuited.of(self.program.name)
+        layouts = tuple(self._layout(k, x, device) for k, x in enumerate(inputs))
+        clearing = Clearing.UPDATED if device.capabilities.finds_unwritten else Clearing.NONE
+        key = layouts, Clearing.ALL if self.is_foreign else clearing
+        if key not in self._lowered:
+            self._lowered[key] = lower(self.program, layouts, self.budget, key[1])
+        return self._lowered[key]
+
+    def _layout(self, position: int, value: Any, device: Device) -> Layout:
+        param, is_written = self.program.params[position], position in self.program.writes
+        if (value.dtype, value.ndim) != (param.element.dtype, param.rank):
+            raise Unsuited.of(self.program.name)
+        if isinstance(value, Array):
+            value = value._layout
+        elif not (param.rank or is_written):
+            return Layout.NUMBER
+        else:
+            checked_array(_name(param), value.reshape(value.shape or 1), None, is_written)
+            if is_written and not value.flags.writeable:
+                raise read_only(_name(param))
+            if not device.capabilities.shares_host_memory:  # It gets a dense copy.
+                return Layout.DENSE
+        if is_dense(value) or 0 in value.shape:
+            return Layout.DENSE
+        has_gaps = value.shape[-1] > 1 and value.strides[-1] != value.dtype.itemsize
+        return Layout.STRIDED if has_gaps else Layout.DENSE_ROWS
+
+    @in_default_mode
+    def _run(self, inputs: Sequence[Any], device: Device | None, key: Hashable) -> list[Any]:
+        resident = next((x for x in inputs if isinstance(x, Array)), None)
+        device = device or (registry.current()[0] if resident is None else resident.device)
+        lowered = self.lowered(inputs, device)
+        if (loaded := self._loaded.get((device, lowered.routine))) is None:
+            self._loaded[device, lowered.routine] = loaded = _Loaded(lowered, device)
+        routine, work = loaded.routine, Submission(device)
+        numbers = [k for k, (_, rank) in enumerate(routine.inputs) if rank is None]
+        placed = [
+            x.item() if k in numbers else work.place(x, _name(param), k in self.program.writes)
+            for k, (param, x) in enumerate(zip(self.program.params, inputs, strict=True))
+        ]
+        hosted = [x for x in inputs if not isinstance(x, Array)]
+        if loaded.interpreter and not recording.get(None) and all(x.flags.aligned for x in hosted):
+            # A tensor of PyTorch, which is some array's base, must hear of each write.
+            is_plain = all(inputs[k].flags.owndata for k in self.program.writes) if key else False
+            if is_plain and all(x.flags.c_contiguous for x in hosted):
+                self._quick[key] = loaded.interpreter, numbers
+            new: Any = np.empty if resident is None else device.empty
+            return loaded.interpreter.run(placed, new, device._launches)
+        if loaded.constants is None:
+            loaded.constants = {slot: device.array(x) for slot, x in routine.constants.items()}
+        is_resident = resident is not None
+        return Stepper(
+            routine, loaded.executables, work, placed, loaded.constants, is_resident
+        ).run()
+
+
+def _name(param: Value) -> str:
+    return param.name or "an input"

@@ -1,0 +1,135 @@
+"""Which elements statements touch, and proofs that two accesses cannot meet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+from vyre.array.sizes import Call, Size, Symbol, size
+from vyre.lower.expressions import Buffer, Expr, Fold, Invoke, Length, Load, Reduce, free_in
+from vyre.lower.pointwise import may_fault
+from vyre.lower.statements import Check, Grid, Launch, Loop, Statement, Store, Substitution, walk
+
+# For each index, the count that it stays below. It is never negative.
+Ranges: TypeAlias = Mapping[Symbol, Size | None]
+_PROOF_STEPS = 8
+
+
+class Access(NamedTuple):
+    buffer: Buffer
+    indices: tuple[Size, ...] | None  # None if it may touch any element.
+    is_write: bool
+
+
+def accesses(statement: Statement) -> Iterator[Access]:
+    for inner in statement.walk():
+        if isinstance(inner, Store):
+            yield Access(inner.buffer, inner.indices, True)
+        elif isinstance(inner, Launch):
+            whole = (arg for arg in inner.args if isinstance(arg, Buffer))
+            yield from (Access(buffer, None, buffer in inner.targets) for buffer in whole)
+    for expr in statement.expressions:
+        if isinstance(expr, Load):
+            yield Access(expr.buffer, expr.indices, False)
+        elif isinstance(expr, Invoke):
+            yield from (Access(arg, None, False) for arg in expr.operands if type(arg) is Buffer)
+
+
+def ranges_of(statement: Statement) -> dict[Symbol, Size | None]:
+    """Of the indices that the statement binds, at any depth."""
+    found: dict[Symbol, Size | None] = {}
+    for inner in statement.walk():
+        if isinstance(inner, Grid):
+            found.update(zip(inner.axes, inner.shape, strict=True))
+        elif isinstance(inner, Loop):
+            found[inner.index] = inner.count
+    for expr in statement.expressions:
+        if isinstance(expr, Reduce | Fold):
+            found[expr.index] = expr.count if isinstance(expr, Reduce) else expr.stop
+    return found
+
+
+def is_not_negative(value: Size, ranges: Ranges, steps: int = _PROOF_STEPS) -> bool:
+    """Puts the worst case in place of one atom after another, the innermost first."""
+    if value.constant is not None or not steps:
+        return value.constant is not None and value.constant >= 0
+    atom = max(value.atoms, key=lambda atom: (atom in ranges, atom.key))
+    slope, rest = value.split(atom)
+    if slope.constant is None:
+        return False
+    is_rising = slope.constant > 0
+
+    def holds_at(bound: Size) -> bool:
+        return is_not_negative(rest + slope * bound, ranges, steps - 1)
+
+    if isinstance(atom, Length):
+        return holds_at(atom.size)
+    if isinstance(atom, Call):
+        either = any if (atom.function == "max") == is_rising else all
+        return atom.function in ("min", "max") and either(map(holds_at, (atom.left, atom.right)))
+    if atom not in ranges or is_rising:
+        return atom in ranges and holds_at(size(0))
+    count = ranges[atom]
+    return count is not None and holds_at(_when_positive(count) - 1)
+
+
+def _when_positive(count: Size) -> Size:
+    atom = count.atom
+    if isinstance(atom, Call) and atom.function == "max" and 0 in (atom.left, atom.right):
+        return atom.left + atom.right
+    return _when_positive(atom.size) if isinstance(atom, Length) else count
+
+
+class Dependence:
+    """Compares accesses that `statements` make, within the loops of `around`."""
+
+    def __init__(self, statements: Iterable[Statement], around: Ranges) -> None:
+        statements = list(statements)
+        self.inner = {s: n for each in statements for s, n in ranges_of(each).items()}
+        self.changed = frozenset[Buffer]().union(*(each.writes for each in statements))
+        # The second access of a pair has indices of its own.
+        twins = {symbol: Symbol() for symbol in sorted(self.inner, key=lambda s: s.key)}
+        self.twin = Substitution({symbol: size(twin) for symbol, twin in twins.items()})
+        self.ranges = {**around, **self.inner}
+        self.ranges |= {twins[symbol]: self.twin(n) for symbol, n in self.inner.items()}
+
+    def are_apart(self, a: Access, b: Access) -> bool:
+        """Whether they touch different elements, whatever the values of the inner indices."""
+        if a.indices is None or b.indices is None:
+            return False
+        pairs = (p for p in zip(a.indices, b.indices, strict=True) if self._is_steady(p))
+        gaps = (first - self.twin(second) for first, second in pairs)
+        return any(is_not_negative(d - 1, self.ranges) for gap in gaps for d in (gap, -gap))
+
+    def meet_only_at_same(self, a: Access, b: Access, indices: Iterable[Symbol]) -> bool:
+        """Whether they can touch one element only where each of `indices` has one value."""
+        if a.indices is None or b.indices is None:
+            return False
+        shared = [x for x, y in zip(a.indices, b.indices, strict=True) if x == y]
+        return all(any(self._tells(x, index) for x in shared) for index in indices)
+
+    def _tells(self, place: Size, index: Symbol) -> bool:
+        slope, rest = place.split(index)
+        is_fixed = self._is_steady(rest) and free_in(rest).isdisjoint(self.inner)
+        return bool(slope.constant) and is_fixed
+
+    def _is_steady(self, sizes: object) -> bool:
+        return free_in(sizes).isdisjoint(self.changed)
+
+
+def can_fault(*statements: Statement) -> bool:
+    invoked = (expr for each in statements for expr in each.expressions if type(expr) is Invoke)
+    checks = any(isinstance(inner, Check | Launch) for inner in walk(statements))
+    return checks or any(may_fault(expr.kernel, _whole(expr)) for expr in invoked)
+
+
+def _whole(invoke: Invoke) -> list[int]:
+    return [k for k, operand in enumerate(invoke.operands) if isinstance(operand, Buffer)]
+
+
+def writes_input(statement: Statement) -> bool:
+    return any(buffer.input is not None for buffer in statement.writes)
+
+
+def reads_memory(value: Expr | Size) -> bool:
+    return any(isinstance(item, Buffer) for item in free_in(value))

@@ -1,0 +1,161 @@
+"""The expression for one element of a value of the array IR, given where values are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from copy import copy
+from typing import Any
+
+from vyre.array import primitives as p
+from vyre.array.nodes import Const, Op, Primitive, Value, substituted, symbols_of
+from vyre.array.sizes import Size, Symbol, product, size
+from vyre.array.views import unflattened
+from vyre.lower.expressions import (
+    Apply,
+    Buffer,
+    Expr,
+    Fold,
+    Invoke,
+    Load,
+    Number,
+    Reduce,
+    as_expr,
+    as_size,
+    cast,
+    length,
+    number,
+)
+from vyre.lower.pointwise import Pointwise, pointwise
+from vyre.lower.reductions import Place
+
+
+class Elements:
+    """A value that has no home is computed from its operands."""
+
+    def __init__(self) -> None:
+        self.homes: dict[Value, Buffer] = {}
+        # The scalars that do not depend on memory, and the running totals of a scan under way.
+        self.known: dict[Value, Expr] = {}
+        # What each scalar that sizes mention stands for. It never changes.
+        self.sizes: dict[Symbol, Size] = {}
+        self._found: dict[tuple[Value, Place], Expr] = {}
+
+    def scope(self) -> Elements:
+        """A copy, for an inner region."""
+        inner = copy(self)
+        inner.homes, inner.known, inner._found = dict(self.homes), dict(self.known), {}
+        return inner
+
+    def settle(self, value: Value, home: Buffer) -> None:
+        self.homes[value] = home
+        self._found.clear()
+
+    def sized(self, attr: Any) -> Any:
+        """A size, a shape or an index map of the array IR, in terms of expressions."""
+        return substituted(attr, {s: self.sizes[s] for s in symbols_of(attr) if s in self.sizes})
+
+    def at(self, value: Value, place: Place) -> Expr:
+        """A scalar is the same at every place."""
+        if isinstance(value, Const):
+            return Number(value.scalar)
+        place = place if value.rank else ()
+        if value in self.homes:
+            return Load(self.homes[value], place)
+        if value in self.known:
+            return self.known[value]
+        if (value, place) not in self._found:
+            assert value.op is not None
+            self._found[value, place] = self.computed(value, place)
+        return self._found[value, place]
+
+    def computed(self, value: Value, place: Place) -> Expr:
+        assert value.op is not None
+        return _RULES[value.op.primitive](self, value.op, value, place)
+
+    def leaves(self, value: Value) -> list[Value]:
+        """The values that its elements come from, which are stored or are scans."""
+        found, leaves = {value: None}, []
+        queue = [value]
+        for each in queue:
+            if each in self.homes or each.made_by(p.SCAN):
+                leaves.append(each)
+            if each.op and each not in self.homes and each not in self.known:
+                fresh = [arg for arg in dict.fromkeys(_read_by(each.op)) if arg not in found]
+                found.update(dict.fromkeys(fresh))
+                queue += fresh
+        return leaves
+
+    def reads(self, value: Value, buffer: Buffer) -> bool:
+        return any(self.homes.get(leaf) is buffer for leaf in self.leaves(value))
+
+
+def _read_by(op: Op) -> Iterable[Value]:
+    if op.primitive is p.LAUNCH and isinstance(launch := pointwise(op), Pointwise):
+        return (arg for k, arg in enumerate(op.args) if k not in launch.overwritten)
+    return op.args
+
+
+def _empty(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    return number(value.element, 0)
+
+
+def _iota(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    return as_expr(elements.sized(op.attr).at(place)[0])
+
+
+def _map(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    args = tuple([elements.at(arg, place) for arg in op.args])
+    return args[0] if op.attr.name == "copy" else Apply(op.attr.name, value.element, args)
+
+
+def _cast(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    return cast(elements.at(op.args[0], place), value.element)
+
+
+def _view(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    return elements.at(op.args[0], elements.sized(op.attr).at(place))
+
+
+def _gather(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    return elements.at(op.args[0], tuple([as_size(elements.at(i, place)) for i in op.args[1:]]))
+
+
+def _reduce(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    (x,), axes, index = op.args, op.attr.axes, Symbol()
+    lengths = elements.sized(tuple(x.shape[k] for k in axes))
+    kept, folded = iter(place), iter(unflattened(lengths, size(index)))
+    term = elements.at(x, tuple([next(folded if k in axes else kept) for k in range(x.rank)]))
+    return Reduce(op.attr.combine.name, index, product(lengths), term)
+
+
+def _contract(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    (a, b), index = op.args, Symbol()
+    *batch, row, column = place
+    terms: tuple[Expr, ...] = (
+        elements.at(a, (*batch, row, size(index))),
+        elements.at(b, (*batch, size(index), column)),
+    )
+    function, count = "fma", length(elements.sized(a.shape[-1]))
+    if not value.element.is_float:
+        function, terms = "add", (Apply("mul", value.element, terms),)
+    return Fold(function, number(value.element, 0), index, count, 1, (), terms)
+
+
+def _launch(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
+    launch = pointwise(op)
+    assert isinstance(launch, Pointwise)
+
+    def operand(position: int) -> Expr | Buffer | None:
+        if position in launch.whole:
+            return elements.homes[op.args[position]]
+        return None if position in launch.overwritten else elements.at(op.args[position], place)
+
+    operands = tuple(map(operand, range(len(op.args))))
+    output = op.attr.writes[op.results.index(value)]
+    return Invoke(launch.kernel, elements.sized(op.attr.grid), place, operands, output)
+
+
+_RULES: dict[Primitive, Callable[[Elements, Op, Value, Place], Expr]] = {
+    **{p.EMPTY: _empty, p.IOTA: _iota, p.MAP: _map, p.CAST: _cast, p.VIEW: _view},
+    **{p.GATHER: _gather, p.REDUCE: _reduce, p.CONTRACT: _contract, p.LAUNCH: _launch},
+}

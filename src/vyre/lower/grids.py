@@ -1,0 +1,81 @@
+"""Arrange a grid's axes for a launch, which has at most three and runs lanes along the last."""
+
+from __future__ import annotations
+
+from vyre.array.sizes import Call, Size, Symbol, product, size
+from vyre.array.views import flat_index, unflattened
+from vyre.lower.dependence import Access, accesses
+from vyre.lower.expressions import Index, Invoke, Length, free_in, length
+from vyre.lower.statements import Block, Grid, Store, Substitution, with_blocks
+
+_MAX_RANK = 3
+
+
+def arrange_grids(block: Block) -> Block:
+    return tuple(
+        _arranged(s) if isinstance(s, Grid) else with_blocks(s, arrange_grids) for s in block
+    )
+
+
+def _arranged(grid: Grid) -> Grid:
+    if len(grid.axes) < 2:
+        return grid
+    grid = _in_order_of_memory(grid)
+    flat = _merged(grid, len(grid.axes))
+    if _needs_no_division(flat):
+        return flat
+    surplus = len(grid.axes) - _MAX_RANK
+    return _merged(grid, surplus + 1) if surplus > 0 else grid
+
+
+def _in_order_of_memory(grid: Grid) -> Grid:
+    store = next((s for s in grid.body if isinstance(s, Store) and s.indices), None)
+    if store is None:
+        return grid
+    used = [free_in(index) for index in store.indices]
+
+    def depth(pair: tuple[Symbol, Size]) -> int:
+        return max((k for k, symbols in enumerate(used) if pair[0] in symbols), default=-1)
+
+    axes, shape = zip(*sorted(zip(grid.axes, grid.shape, strict=True), key=depth), strict=True)
+    return Grid(axes, shape, grid.body)
+
+
+def _merged(grid: Grid, count: int) -> Grid:
+    """With one axis in place of the first `count`."""
+    axis, shape = Symbol(), grid.shape[:count]
+    places = dict(zip(grid.axes, unflattened(shape, size(axis)), strict=False))
+    lengths = (length(product(shape)), *grid.shape[count:])
+    return Grid((axis, *grid.axes[count:]), lengths, Substitution(places)(grid.body))
+
+
+def divisions(*sizes: Size) -> set[Call]:
+    """Those that are in the sizes themselves, or in the lengths that they mention."""
+    found: set[Call] = set()
+    for atom in (atom for value in sizes for atom in value.atoms):
+        if isinstance(atom, Call):
+            found |= divisions(atom.left, atom.right)
+            found |= {atom} if atom.function == "floordiv" else set()
+        elif isinstance(atom, Length):
+            found |= divisions(atom.size)
+    return found
+
+
+def flat_place(access: Access) -> Size | None:
+    """Its position in C order, if that is where the element is."""
+    if access.indices is None or not access.buffer.is_dense:
+        return None
+    return flat_index(access.buffer.shape, access.indices)
+
+
+def _needs_no_division(grid: Grid) -> bool:
+    places: list[Size] = []
+    for access in accesses(grid):
+        flat = flat_place(access)
+        places += (access.indices or ()) if flat is None else (flat,)
+    for expr in grid.expressions:
+        if isinstance(expr, Invoke):
+            places += expr.ids
+        elif isinstance(expr, Index):
+            places.append(expr.size)
+    return not any(grid.axes[0] in free_in(call) for call in divisions(*places))

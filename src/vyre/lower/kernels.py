@@ -1,0 +1,386 @@
+"""Emit the kernel IR for one grid.
+
+Whatever part of a size the host can compute is a parameter, so a kernel serves all sizes, and
+kernels that differ only in their offsets and lengths are one kernel.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+from vyre.array.functions import FUNCTIONS
+from vyre.array.sizes import Atom, Call, Monomial, Size, Symbol, size
+from vyre.ir import ops
+from vyre.ir.builder import Builder
+from vyre.ir.limits import MAX_ELEMENTS
+from vyre.ir.nodes import Const, Kernel, Region, Value
+from vyre.ir.rewriter import Rewriter
+from vyre.ir.types import I32, I64, ArrayType, ScalarType
+from vyre.lower.dependence import Access, accesses, is_not_negative, ranges_of
+from vyre.lower.expressions import (
+    Apply,
+    Argument,
+    Buffer,
+    Expr,
+    Fold,
+    Index,
+    Invoke,
+    Length,
+    Load,
+    Number,
+    as_expr,
+    free_in,
+)
+from vyre.lower.grids import divisions, flat_place
+from vyre.lower.host import is_on_host
+from vyre.lower.splicing import call_math, splice
+from vyre.lower.statements import Block, Branch, Check, Define, Grid, Launch, Loop, Statement, Store
+from vyre.runtime.program_faults import as_text
+
+_ZERO, _ONE = Const(I32, 0), Const(I32, 1)
+
+
+class Array(NamedTuple):
+    """A buffer as an argument. A flat one, or a scalar, is passed with one axis."""
+
+    buffer: Buffer
+    is_flat: bool = False
+
+
+class Emitted(NamedTuple):
+    kernel: Kernel
+    # An integer is wrapped to its parameter's type.
+    args: tuple[Expr | Array, ...]
+
+
+def emit(grid: Grid, name: str, private: Collection[Buffer], lengths: Collection[Atom]) -> Emitted:
+    """`private` scalars live in registers. `lengths` are known to fit in 32 bits."""
+    emitter = _Emitter(grid, private, lengths)
+    for k, axis in enumerate(grid.axes):
+        emitter.indices[axis] = emitter.emit(ops.GLOBAL_ID, attr=k)
+    emitter.block(grid.body)
+    emitter.body.params = tuple(emitter.parameters.values())
+    # A workgroup of one tells a device that there are no lanes to fill.
+    kernel = Kernel(name, emitter.body, len(grid.axes) or 1, None if grid.axes else 1)
+    return Emitted(kernel, tuple(source for source, _ in emitter.parameters))
+
+
+def emit_launch(launch: Launch, lengths: Collection[Atom]) -> Emitted:
+    """The kernel as it is, unless it must first compute scalars that the host cannot."""
+    kernel, args = launch.kernel, [_for_host(arg) for arg in launch.args]
+    given = {param: arg for param, arg in zip(kernel.params, args, strict=True) if arg}
+    if len(given) == len(args):
+        return Emitted(kernel, tuple(given.values()))
+    emitter, copier = _Emitter(Grid((), (), ()), (), lengths), Rewriter()
+    for param, arg in zip(kernel.params, launch.args, strict=True):
+        if param not in given and isinstance(arg, Expr):
+            copier.bind([param], [emitter.value(arg)])
+    with copier.inside(emitter.body):
+        copier.splice(kernel.body)
+    emitter.body.params = (*given, *emitter.parameters.values())
+    sources = (*given.values(), *(source for source, _ in emitter.parameters))
+    return Emitted(replace(kernel, body=emitter.body), sources)
+
+
+def _for_host(arg: Expr | Buffer) -> Expr | Array | None:
+    if isinstance(arg, Buffer):
+        return Array(arg)
+    if (
+        isinstance(arg, Apply)
+        and arg.function == "cast"
+        and (arg.args[0].type, arg.type) == (I64, I32)
+    ):
+        arg = arg.args[0]
+    return arg if is_on_host(arg) else None
+
+
+class _Emitter(Builder):
+    def __init__(self, grid: Grid, private: Collection[Buffer], lengths: Collection[Atom]) -> None:
+        super().__init__()
+        self.grid, self.private, self.lengths = grid, private, lengths
+        self.ranges = ranges_of(grid)
+        self.parameters: dict[tuple[Expr | Array, ScalarType | None], Value] = {}
+        self.indices: dict[Symbol, Value] = {}
+        self.variables: dict[Buffer, Value] = {}
+        # What has been computed in the enclosing regions, each with the buffers that it read.
+        self.made: ChainMap[Hashable, Value] = ChainMap()
+        self.readers: dict[Buffer, set[Hashable]] = {}
+        touches = list(accesses(grid))
+        whole = {access.buffer for access in touches if access.indices is None}
+        self.flat = {a.buffer for a in touches if self._is_better_flat(a)} - whole
+
+    def _is_better_flat(self, access: Access) -> bool:
+        flat = flat_place(access)
+        if flat is None or access.indices is None or len(access.indices) < 2:
+            return False
+        saved = divisions(*access.indices) - divisions(flat)
+        return not all(map(self.is_from_host, saved))
+
+    # Parameters and memory.
+
+    def is_from_host(self, value: object) -> bool:
+        return free_in(value).isdisjoint(self.ranges) and is_on_host(value)
+
+    def parameter(self, source: Expr, type: ScalarType) -> Value:
+        return self.parameters.setdefault((source, type), Value(type))
+
+    def array(self, buffer: Buffer) -> Value:
+        source = Array(buffer, buffer in self.flat or not buffer.shape)
+        if (source, None) not in self.parameters:
+            is_read, is_written = buffer in self.grid.reads, buffer in self.grid.writes
+            shape = (None,) * (1 if source.is_flat else len(buffer.shape))
+            type = ArrayType(
+                buffer.element, shape, "in" if not is_written else "inout" if is_read else "out"
+            )
+            self.parameters[source, None] = Value(type)
+        return self.parameters[source, None]
+
+    def place(self, buffer: Buffer, indices: tuple[Size, ...]) -> list[Value]:
+        if buffer in self.flat:
+            indices = (flat_place(Access(buffer, indices, False)) or size(0),)
+        return [self.array(buffer), *(self.size(index, I32) for index in indices or (size(0),))]
+
+    def remembered(self, key: Hashable, subject: object, make: Callable[[], Value]) -> Value:
+        if key not in self.made:
+            self.made[key] = make()
+            for buffer in free_in(subject) & self.grid.writes:
+                self.readers.setdefault(buffer, set()).add(key)  # type: ignore[arg-type]
+        return self.made[key]
+
+    def forget(self, buffers: Collection[Buffer]) -> None:
+        for key in (key for buffer in buffers for key in self.readers.pop(buffer, ())):
+            for scope in self.made.maps:
+                scope.pop(key, None)
+
+    @contextmanager
+    def scope(self, *params: Value) -> Iterator[Region]:
+        outer = self.made, self.variables
+        self.made, self.variables = self.made.new_child(), dict(self.variables)
+        with self.inside(Region(params)) as region:
+            yield region
+        self.made, self.variables = outer
+
+    # Sizes. A position is computed modulo 2**32, and only what is divided or compared is exact.
+
+    def size(self, value: Size, type: ScalarType) -> Value:
+        if value.constant is not None:
+            return Const(type, value.constant)
+        if self.is_from_host(value):
+            return self.parameter(as_expr(value), type)
+        return self.remembered((value, type), value, lambda: self._polynomial(value, type))
+
+    def _polynomial(self, value: Size, type: ScalarType) -> Value:
+        factors: dict[Monomial, Size] = {}
+        for monomial, factor in value.ordered:
+            own = tuple(atom for atom in monomial if not self.is_from_host(atom))
+            rest = Size({tuple(atom for atom in monomial if atom not in own): factor})
+            factors[own] = factors.get(own, size(0)) + rest
+        # The term of the innermost index is added last, so that the rest can leave its loop.
+        terms = []
+        for own in sorted(factors, key=self._depth):
+            parts = [self.atom(atom, type) for atom in own]
+            parts += [] if parts and factors[own] == 1 else [self.size(factors[own], type)]
+            terms.append(reduce(lambda a, b: self.emit(ops.MUL, a, b), parts))
+        return reduce(lambda total, term: self.emit(ops.ADD, term, total), terms)
+
+    def _depth(self, monomial: Monomial) -> int:
+        used = free_in(monomial)
+        return max((k for k, index in enumerate(self.indices) if index in used), default=-1)
+
+    def atom(self, atom: Atom, type: ScalarType) -> Value:
+        if isinstance(atom, Length):
+            return self.cast(self.size(atom.size, I32), type)
+        if isinstance(atom, Expr):
+            return self.cast(self.value(atom), type)
+        if isinstance(atom, Symbol):
+            return self.cast(self.indices[atom], type)
+        exact = I32 if type is I32 and self.is_narrow(atom) else I64
+        return self.cast(self.remembered((atom, exact), atom, lambda: self.call(atom, exact)), type)
+
+    def call(self, call: Call, type: ScalarType) -> Value:
+        sides = self.size(call.left, type), self.size(call.right, type)
+        return self.cast(self.emit(call.function, *sides), type)
+
+    def is_narrow(self, atom: Atom) -> bool:
+        if isinstance(atom, Length) or atom in self.lengths:
+            return True
+        if not isinstance(atom, Call):
+            return atom in self.indices and self.indices[atom].type is I32
+        sides = atom.left, atom.right
+        is_small = all(abs(n) <= MAX_ELEMENTS for side in sides for n in side.terms.values())
+        return is_small and all(self.is_narrow(inner) for side in sides for inner in side.atoms)
+
+    # Expressions.
+
+    def value(self, expr: Expr) -> Value:
+        match expr:
+            case Number(constant):
+                return constant
+            case Argument():
+                return self.parameter(expr, expr.type)
+            case Length():
+                return self.atom(expr, I64)
+            case Index(value):
+                return self.size(value, I64)
+            case Load(buffer) if buffer in self.private:
+                return self.variables[buffer]
+            case Invoke():
+                return self.made.get(expr) or self.invoke(expr)
+        return self.remembered(expr, expr, lambda: self.compute(expr))
+
+    def compute(self, expr: Expr) -> Value:
+        match expr:
+            case Load(buffer, indices):
+                return self.emit(ops.LOAD, *self.place(buffer, indices))
+            case Apply("cast", to, (Index(value),)) if to is I32:
+                return self.size(value, I32)
+            case Apply("cast", to, (operand,)):
+                return self.cast(self.value(operand), to)
+            case Apply(function, _, args):
+                return self.apply(function, [self.value(arg) for arg in args])
+        assert isinstance(expr, Fold)
+        return self.fold(expr)
+
+    def apply(self, function: str, args: Sequence[Value]) -> Value:
+        code = ops.FMA if function == "fma" else FUNCTIONS[function].code
+        return self.emit(code, *args) if code else call_math(self, function, args)
+
+    def fold(self, fold: Fold) -> Value:
+        first, stop = self.value(fold.first), self.size(fold.stop, I32)
+        with self.scope(index := Value(I32), total := Value(fold.type)) as body:
+
+            def step() -> tuple[Value, ...]:
+                terms = [self.value(term) for term in fold.terms]
+                args = [*terms, total] if len(terms) > 1 else [total, *terms]
+                return (self.apply(fold.function, args),)
+
+            self.indices[fold.index] = index
+            if fold.below:
+                is_present = self.emit(ops.LT, *(self.size(side, I32) for side in fold.below))
+                with self.scope() as present:
+                    present.yields = step()
+                body.yields = self.if_(is_present, present, Region(yields=(total,)))
+            else:
+                body.yields = step()
+            del self.indices[fold.index]
+        return self.for_(_ZERO, stop, Const(I32, fold.step), [first], body)[0]
+
+    def invoke(self, invoke: Invoke) -> Value:
+        operands = [
+            Const(param.array.element, 0)
+            if operand is None
+            else self.array(operand)
+            if isinstance(operand, Buffer)
+            else self.value(operand)
+            for param, operand in zip(invoke.kernel.params, invoke.operands, strict=True)
+        ]
+        ids = [self.size(id, I32) for id in invoke.ids]
+        grid = [self.size(length, I32) for length in invoke.grid]
+        elements = splice(self, invoke.kernel, operands, ids, grid)
+        for output, element in elements.items():
+            self.remembered(Invoke(*invoke.fields[:-1], output), invoke, lambda: element)  # noqa: B023
+        return elements[invoke.output]
+
+    # Statements.
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            self.statement(statement)
+
+    def statement(self, statement: Statement) -> None:
+        match statement:
+            case Define(buffer):
+                if buffer in self.private:
+                    self.variables[buffer] = Const(buffer.element, 0)
+                self.forget([buffer])
+            case Store(buffer, indices, expr):
+                self.store(buffer, indices, self.value(expr))
+            case Check():
+                self.check(statement)
+            case Branch():
+                self.branch(statement)
+            case Loop():
+                self.loop(statement)
+            case Grid(axes, shape, body):
+                for axis, count in reversed(list(zip(axes, shape, strict=True))):
+                    body = (Loop(axis, size(Length(count)), body),)
+                self.block(body)
+
+    def store(self, buffer: Buffer, indices: tuple[Size, ...], value: Value) -> None:
+        if buffer in self.private:
+            self.variables[buffer] = value
+        else:
+            self.do(ops.STORE, *self.place(buffer, indices), value)
+        self.forget([buffer])
+        if buffer not in free_in(indices):
+            self.remembered(load := Load(buffer, indices), load, lambda: value)
+
+    def check(self, check: Check) -> None:
+        """The one kind of fault that reports numbers is that of an index, so it carries them."""
+        holds, values = self.value(check.holds), [self.value(value) for value in check.values]
+        self.location = check.location
+        if not values:
+            self.do(ops.ASSERT, holds, attr=as_text(check.fault, 0))
+        else:
+            with self.scope() as failed:
+                second = self.emit(ops.MAX, values[-1], Const(I64, 0))
+                second = self.cast(self.emit(ops.MIN, second, Const(I64, MAX_ELEMENTS)), I32)
+                is_negative, arms = self.emit(ops.LT, values[0], Const(I64, 0)), []
+                # A negative index always fails, so a value that is not one goes as its complement.
+                for is_flipped in (False, True):
+                    with self.scope() as arm:
+                        first = self.emit(ops.NOT, values[0]) if is_flipped else values[0]
+                        what = as_text(check.fault, len(values), is_flipped)
+                        self.do(ops.CHECK_INDEX, first, second, attr=(what, 1))
+                    arms.append(arm)
+                self.if_(is_negative, *arms)
+            self.if_(holds, Region(), failed)
+        self.location = None
+
+    def changed_by(self, statement: Statement) -> list[Buffer]:
+        return [buffer for buffer in self.variables if buffer in statement.writes]
+
+    def branch(self, branch: Branch) -> None:
+        condition, changed, arms = self.value(branch.condition), self.changed_by(branch), []
+        for block in (branch.then, branch.otherwise):
+            with self.scope() as arm:
+                self.block(block)
+                arm.yields = tuple(self.variables[buffer] for buffer in changed)
+            arms.append(arm)
+        self.variables.update(zip(changed, self.if_(condition, *arms), strict=True))
+        self.forget(branch.writes)
+
+    def loop(self, loop: Loop) -> None:
+        changed, count = self.changed_by(loop), loop.count
+        type = I32 if count is not None and self.fits(count) else I64
+        stop = Const(I64, I64.max) if count is None else self.size(count, type)
+        initial = [self.variables[buffer] for buffer in changed]
+        self.forget(loop.writes)
+        with self.scope(Value(type), *(Value(buffer.element) for buffer in changed)) as body:
+            self.indices[loop.index], *carried = body.params
+            self.variables.update(zip(changed, carried, strict=True))
+            if loop.condition:
+                self.do(ops.EXIT, self.emit(ops.NOT, self.value(loop.condition)), *carried)
+            self.block(loop.body)
+            body.yields = tuple(self.variables[buffer] for buffer in changed)
+            del self.indices[loop.index]
+        results = self.for_(Const(type, 0), stop, Const(type, 1), initial, body)
+        self.variables.update(zip(changed, results, strict=True))
+        self.forget(loop.writes)
+
+    def fits(self, count: Size) -> bool:
+        """Whether a count is sure to be an i32, given that its narrow atoms are lengths."""
+        if isinstance(count.atom, Length):
+            return True
+        bounds = {
+            a: size(MAX_ELEMENTS + 1)
+            for a in count.atoms
+            if isinstance(a, Symbol) and self.is_narrow(a)
+        }
+        bounds |= {index: size(MAX_ELEMENTS) for index in self.indices if index in bounds}
+        return all(is_not_negative(gap, bounds) for gap in (MAX_ELEMENTS - count, count - I32.min))

@@ -1,0 +1,77 @@
+"""The steps from the array IR to a routine, in order. docs/lowering.md describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from vyre.array.nodes import Program
+from vyre.lower.bufferize import Clearing, bufferize
+from vyre.lower.expressions import Buffer
+from vyre.lower.fusion import Fusion, choose_stored
+from vyre.lower.grids import arrange_grids
+from vyre.lower.parallel import parallelise
+from vyre.lower.schedule import expand_reductions, group_serial, split_reductions
+from vyre.lower.script import write_routine
+from vyre.lower.siblings import contract_temporaries, merge_siblings
+from vyre.lower.slots import define_shared_outside
+from vyre.lower.statements import Block
+from vyre.planner.plan import Budget
+from vyre.runtime.instructions import Routine
+
+
+class Layout(Enum):
+    """How an input arrives."""
+
+    NUMBER = auto()  # A scalar that the host has, and that is not written.
+    DENSE = auto()
+    DENSE_ROWS = auto()
+    STRIDED = auto()
+
+
+class Lowered(NamedTuple):
+    routine: Routine
+    # What it was made from, for explanations.
+    fusion: Fusion
+    block: Block
+
+
+Pass = Callable[[Block], Block]
+
+PASSES: Sequence[Pass] = (
+    parallelise,
+    split_reductions,
+    merge_siblings,
+    contract_temporaries,
+    group_serial,
+    expand_reductions,
+    arrange_grids,
+    define_shared_outside,
+)
+_FUSING = merge_siblings, contract_temporaries
+
+
+def lower(
+    program: Program, layouts: Sequence[Layout], budget: Budget | None, clearing: Clearing
+) -> Lowered:
+    """One routine for all sizes. With no `budget`, every operation is a kernel of its own."""
+    inputs = {
+        param: Buffer(
+            param.element,
+            param.shape,
+            param.name,
+            input=position,
+            is_dense=layout is Layout.DENSE,
+            has_dense_rows=layout is not Layout.STRIDED,
+        )
+        for position, (param, layout) in enumerate(zip(program.params, layouts, strict=True))
+        if layout is not Layout.NUMBER
+    }
+    work = budget.work if budget and budget.candidates > 1 else 0
+    fusion = choose_stored(program, set(program.params) - set(inputs), work)
+    block = bufferize(program, inputs, fusion, clearing)
+    for step in PASSES:
+        if fusion.work < work or step not in _FUSING:
+            block = step(block)
+    return Lowered(write_routine(program, inputs, block), fusion, block)

@@ -1,0 +1,155 @@
+"""Decide what each launch runs.
+
+Afterwards every grid that the host meets is one kernel, and one without axes is a serial kernel:
+a single invocation that runs small statements, loops and branches included. The loops and branches
+that remain are the host's, around launches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import prod
+
+from vyre.array.orders import COLUMNS
+from vyre.array.sizes import Size, Symbol
+from vyre.lower.dependence import ranges_of
+from vyre.lower.expressions import Buffer, Expr, Load, Reduce, free_in, subexpressions
+from vyre.lower.host import is_on_host
+from vyre.lower.reductions import as_loops, as_passes
+from vyre.lower.statements import (
+    Block,
+    Branch,
+    Check,
+    Define,
+    Grid,
+    Launch,
+    Loop,
+    Move,
+    Statement,
+    Store,
+    Substitution,
+    with_blocks,
+)
+
+# So many elements take about as long in one invocation as a launch does.
+_SMALL = 64
+_MAX_SERIAL_EXPRESSIONS = 1500
+
+
+def split_reductions(block: Block) -> Block:
+    """Give a grid to each pass of a reduction, unless it is in a small loop or a wide grid."""
+    result: list[Statement] = []
+    for statement in block:
+        if isinstance(statement, Loop | Branch) and not is_small(statement):
+            result.append(with_blocks(statement, split_reductions))
+        elif isinstance(statement, Grid | Store):
+            result += _split(statement)
+        else:
+            result.append(statement)
+    return tuple(result)
+
+
+def _split(statement: Grid | Store) -> list[Statement]:
+    grid = statement if isinstance(statement, Grid) else Grid((), (), (statement,))
+    if len(grid.body) != 1 or not isinstance(store := grid.body[0], Store):
+        return [statement]
+    first: list[Statement] = []
+    later: list[Statement] = []
+    inner = ranges_of(grid).keys() - set(grid.axes)
+
+    def split(expr: Expr) -> Expr | None:
+        if not isinstance(expr, Reduce) or _is_short(expr.count) or expr.free & inner:
+            return None
+        is_along_rows = _is_along_rows(expr, grid.axes)
+        if free_in(expr.count) & set(grid.axes) or (len(grid.axes) > 1 and not is_along_rows):
+            return None
+        one, rest, total = as_passes(expr, grid.axes, grid.shape, is_along_rows, store.location)
+        first.extend(one)
+        later.extend(rest)
+        return total
+
+    remainder = Substitution({}, split)(statement)
+    return [*first, *later, remainder]
+
+
+def _is_short(count: Size) -> bool:
+    return count.constant is not None and count.constant <= COLUMNS
+
+
+def _is_along_rows(reduce: Reduce, axes: Sequence[Symbol]) -> bool:
+    """Whether its own index is the one that more of its arrays hold in neighbouring elements."""
+    loads = (e for e in subexpressions(reduce.term) if isinstance(e, Load) and e.indices)
+    lasts = [free_in(load.indices[-1]) for load in loads]
+    across = max((sum(axis in last for last in lasts) for axis in axes), default=0)
+    return not across or sum(reduce.index in last for last in lasts) > across + (len(axes) > 1)
+
+
+def is_small(statement: Statement) -> bool:
+    """Whether no step of it is worth a launch of its own."""
+    if len(statement.expressions) > _MAX_SERIAL_EXPRESSIONS:
+        return False
+    for inner in statement.walk():
+        if isinstance(inner, Launch | Move) or (isinstance(inner, Define) and inner.buffer.shape):
+            return False
+        if isinstance(inner, Grid):
+            lengths = [length.constant for length in inner.shape]
+            if None in lengths or prod(n or 0 for n in lengths) > _SMALL:
+                return False
+    # A reduction whose length changes from step to step is a row of a triangle or a sparse matrix.
+    changing = {*ranges_of(statement), *statement.writes}
+    counts = (expr.count for expr in statement.expressions if isinstance(expr, Reduce))
+    return all(
+        count.constant <= _SMALL if count.constant is not None else free_in(count) & changing
+        for count in counts
+    )
+
+
+def group_serial(block: Block) -> Block:
+    """Gather neighbouring small statements into serial kernels."""
+    return tuple(_grouped(block))
+
+
+def _grouped(block: Block) -> Iterator[Statement]:
+    group: list[Statement] = []
+    written: set[Buffer] = set()
+    weight = 0
+
+    def finish() -> Iterator[Statement]:
+        if any(not isinstance(statement, Define) for statement in group):
+            yield Grid((), (), tuple(group))
+        else:
+            yield from group
+        group.clear()
+        written.clear()
+
+    for statement in block:
+        is_idle = all(isinstance(member, Define) for member in group)
+        if isinstance(statement, Check) and is_idle and is_on_host(statement.operands):
+            yield statement
+        elif isinstance(statement, Define) and statement.buffer.shape:
+            if statement.reads & written:
+                yield from finish()
+            yield statement
+        elif isinstance(statement, Store | Check) or is_small(statement):
+            weight = len(statement.expressions) + (0 if is_idle else weight)
+            if weight > _MAX_SERIAL_EXPRESSIONS:
+                yield from finish()
+                weight = len(statement.expressions)
+            group.append(statement)
+            written |= statement.writes
+        else:
+            yield from finish()
+            yield statement if isinstance(statement, Grid) else with_blocks(statement, group_serial)
+    yield from finish()
+
+
+def expand_reductions(block: Block) -> Block:
+    """The reductions that were not split become loops."""
+
+    def expand(expr: Expr) -> Expr | None:
+        if not isinstance(expr, Reduce):
+            return None
+        return as_loops(Reduce(expr.function, expr.index, expr.count, copy(expr.term)))
+
+    copy = Substitution({}, expand)
+    return copy(block)

@@ -1,0 +1,234 @@
+"""Write scheduled statements as the instructions of a routine, with a kernel for each grid."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial, reduce
+from pathlib import PurePath
+
+from vyre.analysis.single_axes import check_axes
+from vyre.array.nodes import Program, Type, Value
+from vyre.array.sizes import Atom
+from vyre.errors import ArgumentError, Code, Error
+from vyre.ir.types import I64
+from vyre.lower.expressions import Buffer, Expr, Invoke, Load, as_size
+from vyre.lower.kernels import Array, Emitted, emit, emit_launch
+from vyre.lower.registers import Registers
+from vyre.lower.slots import assign_slots, private_to
+from vyre.lower.statements import (
+    Block,
+    Branch,
+    Check,
+    Define,
+    Grid,
+    Launch,
+    Loop,
+    Move,
+    Statement,
+    Store,
+)
+from vyre.runtime.arguments import checked_grid
+from vyre.runtime.instructions import (
+    ONE,
+    ZERO,
+    ArrayOperand,
+    Compute,
+    Jump,
+    Reserve,
+    Routine,
+    Start,
+    Swap,
+)
+from vyre.runtime.variant import Variant
+
+
+class Unsuited(ArgumentError):
+    """The program was made for inputs of other types or sizes. Nothing has run."""
+
+    @classmethod
+    def of(cls, name: str, _: object = None) -> Unsuited:
+        message = f"{name} was made for inputs of other types or sizes"
+        return cls(Code.BAD_SHAPE, message, "trace it again for these.")
+
+
+def write_routine(program: Program, inputs: Mapping[Value, Buffer], block: Block) -> Routine:
+    writer = _Writer(program, inputs, block)
+    writer.block(block)
+    return Routine(
+        writer.registers.instructions,
+        list(writer.variants.values()),
+        writer.registers.values,
+        [(param.element, param.rank if param in inputs else None) for param in program.params],
+        {slot: b.contents.array for b, slot in writer.slots.items() if b.contents},
+        len(program.results),
+    )
+
+
+def name_of(grid: Grid) -> str:
+    """For a profile: the users' kernels in it, or else its first line."""
+    invoked = dict.fromkeys(e.kernel.name for e in grid.expressions[::-1] if isinstance(e, Invoke))
+    if names := list(invoked):
+        return "+".join(names[:4] + ["..."] * (len(names) > 4))
+    places = (s.location for s in grid.walk() if isinstance(s, Store | Check) and s.location)
+    place = next(places, None)
+    return f"{PurePath(place.file).name[-200:]}:{place.line}" if place else "totals"
+
+
+def _lengths(program: Program) -> set[Atom]:
+    values = (*program.params, *(value for op in program.body.walk() for value in op.results))
+    return {length.atom for value in values for length in value.shape if length.atom}
+
+
+def _bad_grid(launch: Launch, variant: Variant, grid: Sequence[int]) -> Error:
+    try:
+        check_axes(
+            variant.single_axes,
+            checked_grid(tuple(grid), launch.kernel.workgroup),
+            launch.kernel.name,
+        )
+    except Error as error:
+        return error.at(launch.location)
+    raise AssertionError(grid)
+
+
+class _Writer:
+    def __init__(self, program: Program, inputs: Mapping[Value, Buffer], block: Block) -> None:
+        self.registers = registers = Registers(self.slot_of)
+        self.lengths: Collection[Atom] = _lengths(program)
+        self.variants: dict[Variant | str, Variant] = {}
+        self.slots: dict[Buffer, int] = {}
+        self.given: dict[Buffer, ArrayOperand] = {}
+        for param in program.params:
+            if param not in inputs:
+                registers.symbols[param] = registers.new()
+                continue
+            slot, *rest = range(registers.new(1 + 2 * param.rank), len(registers.values))
+            self.slots[inputs[param]] = slot
+            self.given[inputs[param]] = ArrayOperand(
+                slot, tuple(rest[: param.rank]), tuple(rest[param.rank :])
+            )
+        self.shared = assign_slots(block)
+        self.first_shared = registers.new(2 * len(set(self.shared.values())))
+        self.guard(program, inputs)
+
+    def guard(self, program: Program, inputs: Mapping[Value, Buffer]) -> None:
+        registers, unsuited = self.registers, partial(Unsuited.of, program.name)
+        for symbol, (position, axis) in program.dimensions.items():
+            registers.symbols[symbol] = self.given[inputs[program.params[position]]].shape[axis]
+        scalars = {p: as_size(Load(b, ())) for p, b in inputs.items() if p.type == Type(I64)}
+        for param, buffer in inputs.items():
+            lengths = self.given[buffer].shape
+            for register, length in zip(lengths, param.shape, strict=True):
+                if (expected := registers.of(length.substitute(scalars))) != register:
+                    registers.require(registers.compute("eq", register, expected), unsuited)
+                registers.require_length(register)
+            registers.require_length(self.product(lengths))
+        for size in program.requires:
+            registers.require(
+                registers.compute("le", ZERO, registers.of(size.substitute(scalars))), unsuited
+            )
+
+    def product(self, registers: Sequence[int]) -> int:
+        return reduce(partial(self.registers.compute, "mul"), registers, ONE)
+
+    def slot_of(self, buffer: Buffer) -> int:
+        if buffer in self.shared:
+            return self.first_shared + 2 * self.shared[buffer]
+        if buffer not in self.slots:
+            self.slots[buffer] = self.registers.new(2)
+        return self.slots[buffer]
+
+    def operand(self, array: Array) -> ArrayOperand:
+        buffer, registers = array.buffer, self.registers
+        given, step = self.given.get(buffer), registers.constant(buffer.element.size)
+        if given and not array.is_flat:
+            return given
+        shape = given.shape if given else tuple(map(registers.of, buffer.shape))
+        if array.is_flat:
+            shape = (self.product(shape),)
+        strides = tuple(self.product([step, *shape[:k:-1]]) for k in range(len(shape)))
+        return ArrayOperand(self.slot_of(buffer), shape, strides)
+
+    def variant_of(self, emitted: Emitted) -> int:
+        arrays = ((k, arg) for k, arg in enumerate(emitted.args) if isinstance(arg, Array))
+        rows = frozenset(k for k, array in arrays if array.buffer.has_dense_rows)
+        variant = Variant(emitted.kernel, rows, {})
+        # Kernels that differ only in the lines of their faults must stay apart.
+        key = f"{variant.digest} {emitted.kernel.name} {list(variant.locations)}"
+        self.variants.setdefault(key, variant)
+        return list(self.variants).index(key)
+
+    def start(self, emitted: Emitted, grid: Sequence[int]) -> Start:
+        of = self.registers.of
+        args = (of(arg) if isinstance(arg, Expr) else self.operand(arg) for arg in emitted.args)
+        return Start(self.variant_of(emitted), tuple(grid), tuple(args))
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            self.statement(statement)
+            self.registers.forget(statement.writes)
+
+    def statement(self, statement: Statement) -> None:
+        registers = self.registers
+        match statement:
+            case Define(buffer):
+                shape = tuple(map(registers.of, buffer.shape))
+                registers.add(Reserve(self.slot_of(buffer), buffer.element, shape, buffer.result))
+            case Move(source, target):
+                registers.add(Swap(self.slot_of(source), self.slot_of(target)))
+            case Check(holds, fault, values, location):
+                error = partial(fault.error, location=location)
+                registers.require(registers.of(holds), error, *map(registers.of, values))
+            case Grid(_, shape):
+                emitted = emit(statement, name_of(statement), private_to(statement), self.lengths)
+                registers.add(self.start(emitted, [registers.of(n) for n in shape] or [ONE]))
+            case Launch():
+                self.launch(statement)
+            case Loop():
+                self.loop(statement)
+            case Branch(condition, then, otherwise):
+                holds = registers.of(condition)
+                with registers.inside() as first:
+                    self.block(then)
+                with registers.inside() as second:
+                    self.block(otherwise)
+                first += [Jump(ZERO, len(second) + 1)] * bool(second)
+                registers.add(Jump(holds, len(first) + 1), *first, *second)
+
+    def launch(self, launch: Launch) -> None:
+        registers, grid = self.registers, [self.registers.of(length) for length in launch.grid]
+        start = self.start(emit_launch(launch, self.lengths), grid)
+        variant = list(self.variants.values())[start.kernel]
+        refusal, is_empty = (
+            partial(_bad_grid, launch, variant),
+            registers.compute("eq", self.product(grid), ZERO),
+        )
+        for axis in variant.single_axes:
+            is_single = registers.compute("le", grid[axis], ONE)
+            registers.require(registers.compute("or", is_single, is_empty), refusal, *grid)
+        if launch.kernel.workgroup:
+            rest = registers.compute("mod", grid[-1], registers.constant(launch.kernel.workgroup))
+            registers.require(registers.compute("eq", rest, ZERO), refusal, *grid)
+        registers.add(start)
+
+    def loop(self, loop: Loop) -> None:
+        registers = self.registers
+        count = None if loop.count is None else registers.of(loop.count)
+        registers.forget(loop.writes)
+        with registers.inside() as body:
+            registers.symbols[loop.index] = index = registers.new()
+            exits = []
+            for test in (count, loop.condition):
+                if test is not None:
+                    goes_on = (
+                        registers.compute("lt", index, test)
+                        if isinstance(test, int)
+                        else registers.of(test)
+                    )
+                    exits.append((len(body), goes_on))
+                    registers.add(Jump(goes_on, 0))
+            self.block(loop.body)
+        body += Compute("add", index, index, ONE), Jump(ZERO, -len(body) - 1)
+        for place, goes_on in exits:
+            body[place] = Jump(goes_on, len(body) - place)
+        registers.add(Compute("add", index, ZERO, ZERO), *body)

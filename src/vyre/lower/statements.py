@@ -1,0 +1,272 @@
+"""Statements on buffers: the form of a program between the array IR and its script."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar, cast
+
+from vyre.array.faults import Fault
+from vyre.array.sizes import Shape, Size, Symbol
+from vyre.errors import Location
+from vyre.ir.nodes import Kernel
+from vyre.ir.types import ArrayType
+from vyre.lower.expressions import (
+    Buffer,
+    Expr,
+    Length,
+    Load,
+    as_expr,
+    as_size,
+    free_in,
+    length,
+    subexpressions,
+)
+
+T = TypeVar("T")
+
+
+class Statement:
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        """The expressions and sizes that it computes itself, and buffers that it reads whole."""
+        return ()
+
+    @property
+    def targets(self) -> tuple[Buffer, ...]:
+        """What it writes itself."""
+        return ()
+
+    @property
+    def inner(self) -> Block:
+        return ()
+
+    def walk(self) -> Iterator[Statement]:
+        yield self
+        yield from walk(self.inner)
+
+    @cached_property
+    def expressions(self) -> list[Expr]:
+        """All of them, in inner statements too."""
+        return subexpressions(tuple(statement.operands for statement in self.walk()))
+
+    @cached_property
+    def reads(self) -> frozenset[Buffer]:
+        own = frozenset(item for item in free_in(self.operands) if isinstance(item, Buffer))
+        return own.union(*(statement.reads for statement in self.inner))
+
+    @cached_property
+    def writes(self) -> frozenset[Buffer]:
+        return frozenset(self.targets).union(*(statement.writes for statement in self.inner))
+
+    @property
+    def buffers(self) -> frozenset[Buffer]:
+        return self.reads | self.writes
+
+
+Block: TypeAlias = tuple[Statement, ...]
+
+
+def walk(block: Sequence[Statement]) -> Iterator[Statement]:
+    for statement in block:
+        yield from statement.walk()
+
+
+@dataclass(frozen=True, eq=False)
+class Define(Statement):
+    """The buffer gets memory for its shape as that is now. What it held is lost."""
+
+    buffer: Buffer
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return self.buffer.shape
+
+    @property
+    def targets(self) -> tuple[Buffer, ...]:
+        return (self.buffer,)
+
+
+@dataclass(frozen=True, eq=False)
+class Move(Statement):
+    """The target takes over the source's memory and shape. Both are temporary arrays."""
+
+    source: Buffer
+    target: Buffer
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return (self.source,)
+
+    @property
+    def targets(self) -> tuple[Buffer, ...]:
+        return self.source, self.target
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Statement):
+    buffer: Buffer
+    indices: tuple[Size, ...]
+    value: Expr
+    location: Location | None = None
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return self.indices, self.value
+
+    @property
+    def targets(self) -> tuple[Buffer, ...]:
+        return (self.buffer,)
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Statement):
+    holds: Expr
+    fault: Fault
+    values: tuple[Expr, ...]
+    location: Location | None
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return self.holds, self.values
+
+
+@dataclass(frozen=True, eq=False)
+class Grid(Statement):
+    """Run the body for each position of `shape`, in any order or all at once."""
+
+    axes: tuple[Symbol, ...]
+    shape: Shape
+    body: Block
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return self.shape
+
+    @property
+    def inner(self) -> Block:
+        return self.body
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Statement):
+    """Run the body for each index from 0, while it is below `count` and `condition` holds."""
+
+    index: Symbol
+    count: Size | None
+    body: Block
+    condition: Expr | None = None
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return self.count, self.condition
+
+    @property
+    def inner(self) -> Block:
+        return self.body
+
+
+@dataclass(frozen=True, eq=False)
+class Branch(Statement):
+    condition: Expr
+    then: Block
+    otherwise: Block = ()
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return (self.condition,)
+
+    @property
+    def inner(self) -> Block:
+        return self.then + self.otherwise
+
+
+@dataclass(frozen=True, eq=False)
+class Launch(Statement):
+    """A whole kernel. Each of its scalars is one that the host can compute."""
+
+    kernel: Kernel
+    grid: Shape
+    args: tuple[Expr | Buffer, ...]
+    location: Location | None = None
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return self.grid, self.args
+
+    @property
+    def targets(self) -> tuple[Buffer, ...]:
+        pairs = zip(self.kernel.params, self.args, strict=True)
+        return tuple(
+            arg
+            for param, arg in pairs
+            if isinstance(arg, Buffer) and cast(ArrayType, param.type).space != "in"
+        )
+
+
+def over(shape: Shape, body: Callable[[tuple[Size, ...]], Sequence[Statement]]) -> Block:
+    """The statements that `body` gives for a position, for every position of `shape`."""
+    axes = {k: Symbol() for k, count in enumerate(shape) if count != 1}
+    place = tuple(Size({(axes[k],): 1} if k in axes else {}) for k in range(len(shape)))
+    inner = tuple(body(place))
+    return (Grid(tuple(axes.values()), tuple(shape[k] for k in axes), inner),) if axes else inner
+
+
+def repeat(count: Size, body: Callable[[Size], Sequence[Statement]]) -> Statement:
+    index = Symbol()
+    return Loop(index, count, tuple(body(Size({(index,): 1}))))
+
+
+def variable(first: Expr) -> tuple[Expr, Block]:
+    """A new scalar, and the statements that give it its first value."""
+    buffer = Buffer(first.type)
+    return Load(buffer, ()), (Define(buffer), Store(buffer, (), first))
+
+
+def assign(target: Expr, value: Expr, location: Location | None = None) -> Statement:
+    """Store `value` where `target` loads from."""
+    assert isinstance(target, Load)
+    return Store(target.buffer, target.indices, value, location)
+
+
+def with_blocks(statement: Statement, change: Callable[[Block], Sequence[Statement]]) -> Statement:
+    if isinstance(statement, Branch):
+        then, otherwise = (tuple(change(arm)) for arm in (statement.then, statement.otherwise))
+        return Branch(statement.condition, then, otherwise)
+    if isinstance(statement, Grid | Loop):
+        return replace(statement, body=tuple(change(statement.body)))
+    return statement
+
+
+class Substitution:
+    """Copies statements, expressions and sizes, with sizes in place of some symbols.
+
+    `change` sees each expression, the outermost first, and may give one that replaces it.
+    """
+
+    def __init__(
+        self, sizes: Mapping[Symbol, Size], change: Callable[[Expr], Expr | None] = lambda _: None
+    ) -> None:
+        self.sizes = sizes
+        self.change = change
+        self.copies: dict[Expr, Expr] = {}
+
+    def __call__(self, old: T) -> T:
+        return cast(T, self._copy(old))
+
+    def _copy(self, old: Any) -> Any:
+        if isinstance(old, Expr):
+            if old not in self.copies:
+                self.copies[old] = self.change(old) or self._rebuilt(old)
+            return self.copies[old]
+        if isinstance(old, Size):
+            inner = {s: as_size(self._copy(s)) for s in old.symbols if isinstance(s, Expr)}
+            return old.substitute({**self.sizes, **inner} if inner else self.sizes)
+        if isinstance(old, Statement):
+            return type(old)(*(self._copy(getattr(old, f.name)) for f in fields(cast(Any, old))))
+        return tuple([self._copy(part) for part in old]) if type(old) is tuple else old
+
+    def _rebuilt(self, old: Expr) -> Expr:
+        parts = self._copy(old.fields)
+        return as_expr(length(parts[0])) if isinstance(old, Length) else type(old)(*parts)
