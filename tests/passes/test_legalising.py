@@ -7,7 +7,7 @@ import doubles
 import numpy as np
 import pytest
 from kernel_text import kernel
-from passes.lowered import reference_after
+from passes.lowered import counts, reference_after
 
 import vyre as vy
 from vyre import ir
@@ -18,6 +18,7 @@ from vyre.passes.float_bits import lower_floats_to_bits
 from vyre.passes.inline import inline_calls
 from vyre.passes.narrow_integers import widen_narrow_integers
 from vyre.passes.pipeline import optimise
+from vyre.passes.reroll import reroll_f64
 from vyre.passes.subgroups import lower_subgroups
 from vyre.passes.wide_integers import split_wide_integers
 from vyre.passes.words import address_words
@@ -62,6 +63,7 @@ def agree(main, grid, arguments, passes):
             main[grid](*arguments[:-1], results[-1])
     np.testing.assert_array_equal(results[1], results[0])
     assert results[0].any()
+    np.testing.assert_array_equal(*(np.signbit(found[found == 0]) for found in results))
     return seen[0]
 
 
@@ -93,6 +95,14 @@ def test_f64_in_words_has_numpys_bits():
     with reference_after(TO_WORDS):
         main[out.shape[1]](*arguments.view("u4").reshape(3, -1, 2), out)
     doubles.assert_as_numpy(arguments, out.view("f8")[..., 0])
+
+
+def test_long_runs_of_f64_are_rolled_into_loops_that_give_the_same_bits():
+    texts = ["x * y", "x + y", "x - y", "abs(x * z) - vy.fma(x, -(y - z), y if x < z else z * z)"]
+    main, arguments = doubles.formulas([*texts, "x**y"]), doubles.operands(1000)
+    out = np.zeros((len(texts) + 1, arguments.shape[1]))
+    rolled = agree(main, out.shape[1], (arguments, out), (optimise, reroll_f64))
+    assert counts(rolled)["fma"] == counts(rolled)["for"] < 12
 
 
 @pytest.mark.parametrize(

@@ -100,10 +100,10 @@ def test_f64_has_the_bits_of_ieee_754_even_under_fast_math(webgpu):
 
 def test_the_f64_math_library_has_the_bits_of_the_cpu_and_one_copy_of_each_routine(webgpu):
     arguments = doubles.operands(4096)[:, :4096]
-    main, (found, want) = doubles.formulas(["math.exp(x)"]), np.zeros((2, 1, 4096))
+    main, (found, want) = doubles.formulas(["x**y"]), np.zeros((2, 1, 4096))
     main[4096](arguments, found)
     source = main.inspect(4096, arguments, found).source
-    assert source.count("fn f64_fma(") == 1 and source.count("= f64_fma(") > 10
+    assert source.count("fn f64_fma(") == 1 and 1 < source.count("= f64_fma(") < 12
     with vy.device("cpu"):
         main[4096](arguments, want)
     np.testing.assert_array_equal(found, want)

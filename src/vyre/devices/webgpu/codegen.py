@@ -15,6 +15,7 @@ from vyre.ir.types import ArrayType
 from vyre.passes.float_bits import lower_floats_to_bits
 from vyre.passes.narrow_integers import widen_narrow_integers
 from vyre.passes.pipeline import optimise
+from vyre.passes.reroll import reroll_f64
 from vyre.passes.routines import TIDY
 from vyre.passes.subgroups import lower_subgroups
 from vyre.passes.wide_integers import split_wide_integers
@@ -30,6 +31,7 @@ class Shader(NamedTuple):
 
 def _legalise(kernel: Kernel, contiguous: frozenset[int], features: abi.Features) -> Kernel:
     """Each pass may use what a later one removes."""
+    kernel = reroll_f64(kernel)
     kernel = lower_subgroups(kernel, features.subgroups)
     kernel = address_words(kernel, contiguous, abi.LOCK_WORDS)
     kernel = lower_floats_to_bits(kernel)
