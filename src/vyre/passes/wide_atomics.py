@@ -16,7 +16,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel, Op, Region, Undefined, Value
@@ -50,14 +50,16 @@ def _atomic(kind: str, words: Value, index: Formula, operand: Formula) -> Formul
     return Formula(builder, builder.emit(ops.ATOMIC, words, index.value, operand.value, attr=kind))
 
 
-class Locks(NamedTuple):
+@dataclass(frozen=True)
+class Locks:
     """An array of words that start and end as zeros. `length` is a power of two."""
 
     words: Value
     length: int
 
 
-class WideCell(NamedTuple):
+@dataclass(frozen=True)
+class WideCell:
     """`index` is that of the low word."""
 
     words: Value

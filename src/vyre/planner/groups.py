@@ -16,7 +16,7 @@ from vyre.planner.plan import Reason
 # Within what every device takes, since a plan is made for none in particular.
 MAX_OPERATIONS = 1200
 MAX_ARGUMENT_WORDS = 400
-# WebGPU has 8 KiB, and fusing adds a local element for each temporary that a branch writes.
+# WGSL promises 8 KiB, and fusing adds a local element for each temporary that a branch writes.
 MAX_LOCAL_BYTES = 6 << 10
 # Each recomputed step is built inside its reader, and so adds to its nesting.
 MAX_RECOMPUTED_DEPTH = 16

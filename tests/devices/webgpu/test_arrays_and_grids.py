@@ -152,6 +152,17 @@ def test_padding_cannot_take_shared_memory_past_the_limit(webgpu):
         kernel("out: In[i32]", body, options="workgroup=1")[1](np.zeros(1, i32))
 
 
+def test_a_local_array_holds_2048_doubles(webgpu):
+    body = """
+    own = vy.local(f64, 2048)
+    own[at[0]] = 0.1
+    out[0], out[1] = own[at[1]], own[at[0]]
+    """
+    out = np.ones(2)
+    kernel("at: In, out: Out", body)[1](np.array([2047, 1023], i32), out)
+    assert out.tolist() == [0, 0.1]
+
+
 def test_a_local_array_in_a_loop_starts_as_zeros_each_time(webgpu):
     body = """
     for k in range(len(out)):

@@ -13,8 +13,8 @@ from vyre.runtime.backend import Backend, Capabilities, Event, Executable
 from vyre.runtime.steps import Buffer, Step
 from vyre.runtime.variant import Variant
 
-# What WGSL promises to an invocation.
-_LOCAL_BYTES = 8 << 10
+# WGSL promises an invocation 2,048 words, and wgpu sets no limit. This is as many 64-bit numbers.
+_LOCAL_BYTES = 16 << 10
 # A shader's addresses have 32 bits.
 _MAX_BUFFER_BYTES = 1 << 32
 # SwiftShader pads a buffer, and then cannot allocate one of the size that it advertises.
