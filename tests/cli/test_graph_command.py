@@ -134,7 +134,7 @@ def test_labels_cannot_drive_a_terminal_or_a_spreadsheet(command, write):
         (ROADS, ["pagerank", "--damping", "7"], "damping"),
         ("1 2 -3\n", ["sssp", "-s", "1"], "-3"),
         ("source,target,timestamp\n1,2,9\n", ["sssp", "-s", "1"], "--columns 0,1,2"),
-        (f"1 2 {2**53 + 1}\n", ["sssp", "-s", "1"], "too large for exact"),
+        (f"1 2 {2**53 + 1}\n", ["sssp", "-s", "1"], "distance to 2 is too large"),
         (f"1 2 {2**53 - 1}\n2 3 2\n", ["sssp", "-s", "1"], "distance to 3 is too large"),
         ("1 2\n2 3\n4\n", ["pagerank"], "g.csv:3:"),
     ],

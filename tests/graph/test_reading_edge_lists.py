@@ -12,7 +12,7 @@ WEIGHTED = [(10, 20, 0.5), (20, 30, 2), (30, 10, 0)]
 NAMED = [("New York", "Zürich", 0.5), ("Zürich", 'Joe\'s "Bar", Inc', 2)]
 
 
-@pytest.fixture(params=[8, 1 << 20], ids=["small blocks", "one block"], autouse=True)
+@pytest.fixture(params=[400, 1 << 20], ids=["small blocks", "one block"], autouse=True)
 def block(request, monkeypatch):
     monkeypatch.setattr(text, "BLOCK", request.param)
 
@@ -44,6 +44,7 @@ def block(request, monkeypatch):
         "from,kind,to\n10,road,20\n20,,30\n30,rail,10\n",
         "date,subject,from,to\n2020-01-01,hi,10,20\n2020-01-02,re,20,30\n2020-01-03,x,30,10\n",
         "start,end,source,target\n1,2,10,20\n3,4,20,30\n5,6,30,10\n",
+        "origin_airport,dest,carrier\n10,20,AA\n20,30,AA\n30,10,UA\n",
         "edge,u,v\n0,10,20\n1,20,30\n2,30,10\n",
         "source_id,source_name,target_name,target_id\n10,a,b,20\n20,b,c,30\n30,c,a,10\n",
         "from,to,source\n10,20,wiki\n20,30,book\n30,10,wiki\n",
@@ -62,6 +63,20 @@ def block(request, monkeypatch):
 )
 def test_ways_of_saving_pairs(tmp_path, content):
     assert edges_of(tmp_path, content) == NUMBERED
+
+
+def test_numbers_that_look_like_times_may_be_vertices(tmp_path):
+    content = "from,to,minutes,timestamp\n1555010001,1555010002,3,1700000000\n"
+    assert edges_of(tmp_path, content) == [(1555010001, 1555010002, 3)]
+
+
+def test_a_quoted_field_may_be_long(tmp_path):
+    shape = "LINESTRING (" + "0 0, " * 30_000 + "1 1)"
+    assert edges_of(tmp_path, f'u,v,geometry\n1,2,"{shape}"\n') == [(1, 2)]
+
+
+def test_blanks_within_quotes_belong_to_the_name(tmp_path):
+    assert edges_of(tmp_path, 'from,to\n" a" , a \n"a ","a"\n') == [(" a", "a"), ("a ", "a")]
 
 
 def test_a_name_anywhere_in_the_file_makes_every_vertex_a_name(tmp_path):
@@ -86,6 +101,7 @@ def test_a_name_anywhere_in_the_file_makes_every_vertex_a_name(tmp_path):
         '"from" "to" "weight"\n"1" 10 20 0.5\n"2" 20 30 2\n"3" 30 10 0\n',
         "10 20 {'weight': 0.5}\n20 30 {'year': 1, 'weight': 2}\n30 10 {'weight': np.int64(0)}\n",
         "10,20,{'km': 0.5, 'kind': 'x'}\n20,30,{'km': 2}\n30,10,{'km': 0}\n",
+        "user,friend,n\n10,20,0.5\n20,30,2\n30,10,0\n",
         "a,b,minutes\n10,20,0.5\n20,30,2\n30,10,0\n",
         "My roads in France\nsrc dst w\n10 20 0.5\n20 30 2\n30 10 0\n",
         "Source,Target,Id,Year,Weight,Note\n10,20,1,1,0.5\n20,30,2,1,2,x\n30,10,3,1,0,\n",
@@ -123,6 +139,7 @@ def test_ways_of_saving_names(tmp_path, content):
         [("u", "v"), ("v", "w")],
         [("(a)", "(b)"), ("(b)", '12" single')],
         [("alice", "bob")],
+        [(0, 1), (2, 3)],
         [(1, 1), (1, 1), (1, 2)],
     ],
 )
@@ -195,6 +212,10 @@ def test_names_may_begin_after_many_numbers(tmp_path):
         ("# karate (undirected)\n1 2\n", 1, "--undirected", {"directed": True}, [(1, 2)]),
         ("0.5 1 2\n3 2 1\n", 1, "fractions", {"columns": (1, 2, 0)}, [(1, 2, 0.5), (2, 1, 3)]),
         ("weight,p,q\n5,1,2\n", 1, "--columns", {"columns": (1, 2, 0)}, [(1, 2, 5)]),
+        ("ticket,from,to\n#1,1,2\n2,2,3\n", 2, "''", {"comments": ""}, [(1, 2), (2, 3)]),
+        ("Roads of 2020\n\n" + "al bo 5\n" * 2, 1, "--skip 1", {"skip": 1}, [("al", "bo", 5)] * 2),
+        ("0,1\nann,bo\n", 1, "pandas", {"header": True}, [("ann", "bo")]),
+        ("0,1,2\n10,20,5\n", 1, "pandas", {"header": True}, [(10, 20, 5)]),
         ("1:2\n", 1, "--separator", {"separator": ":"}, [(1, 2)]),
     ],
 )
@@ -236,6 +257,8 @@ def test_doubt_names_the_option_that_settles_it(tmp_path, content, line, said, o
         ("1 2 {}\n" * 240 + "2 3 {'weight': 3}\n", 241, "3 fields"),
         ("from,to\n1,2,3,4\n", 2, "4 fields"),
         ("1,2\n2,inf\n", 2, "'inf'"),
+        ("road from to year\nA1 1 2 9\nA1 2 3 9\nA2  3 9\n", 4, "an empty field"),
+        ('a,b\n"c\nd",e\n', 2, "close the quote"),
         ("1 2;\n2 3;\n", 1, "between semicolons"),
         ("1,2\n2,NA\n", 2, "'NA'"),
         ("1,2.0\n2,3.0\n", 1, "'2.0'"),

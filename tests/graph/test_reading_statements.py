@@ -46,6 +46,7 @@ def test_a_line_above_the_edges_gives_the_direction(tmp_path, top, directed):
     ("name", "one_way", "both_ways"),
     [
         ("Type", "Directed", "Undirected"),
+        ("Type", "Directed", "Mutual"),
         ("directed", "True", "False"),
         ("undirected", "false", "true"),
     ],
@@ -108,7 +109,7 @@ def test_a_whole_weight_is_exact_or_refused(tmp_path, form):
     for weight in 2**53 + 1, 10**30:
         g = read(saved(tmp_path, form.format(weight)))
         assert bfs(g, 0).tolist() == [0, 1]
-        with pytest.raises(vy.InputError, match=f"{weight}' is too large"):
+        with pytest.raises(vy.InputError, match="distance to 2 is too large"):
             sssp(g, 0)
 
 

@@ -18,15 +18,16 @@ class Edges(NamedTuple):
     dst: NDArray[Any]
     weights: NDArray[Any] | None
     labels: NDArray[Any]
-    directed: bool
-    how: str  # The file was read.
+    directed: bool = True
+    how: str = ""  # The file was read.
     no_lengths: InputError | None = None  # Only shortest paths need weights, so only they raise it.
 
-    def with_reverses(self, which: NDArray[np.bool_] | bool = True) -> Edges:
+    def with_reverses(self, which: NDArray[np.bool_] | bool = True, sign: int = 1) -> Edges:
         """Those undirected edges become two directed ones, unless they are self-loops."""
         back = (self.src != self.dst) & which
         src, dst = np.append(self.src, self.dst[back]), np.append(self.dst, self.src[back])
-        weights = None if self.weights is None else np.append(self.weights, self.weights[back])
+        weights = self.weights
+        weights = None if weights is None else np.append(weights, sign * weights[back])
         return self._replace(src=src, dst=dst, weights=weights, directed=True)
 
     def graph(self) -> Graph:

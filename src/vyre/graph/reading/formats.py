@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import gzip
 import itertools
 import os
 import re
+import zlib
 from collections.abc import Sequence
 
 from vyre.errors import ArgumentError, Code, InputError, UnsupportedError, brief, install_extra
@@ -52,13 +54,18 @@ def read_edges(path: str | os.PathLike[str], options: Options) -> Edges:
     if not isinstance(path, str | bytes | os.PathLike):
         problem = f"{brief(path)} is not a path"
         raise ArgumentError(Code.ARGUMENT_TYPE, problem, "give a file's name.")
+    name = os.fsdecode(path)
     try:
-        edges = _read(os.fsdecode(path), options)
+        edges = _read(name, options)
     except ModuleNotFoundError as error:
         problem = f"reading this file needs {str(error.name).split('.')[0]}, which is not installed"
         raise UnsupportedError(Code.MISSING_READER, problem, install_extra("graph")) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        state = "cut short" if isinstance(error, EOFError) else f"damaged ({error})"
+        problem = f"the gzip file {name} is {state}"
+        raise InputError(Code.UNREADABLE_FILE, problem, "copy or download it again.") from None
     except OSError as error:
-        problem = f"cannot read {os.fsdecode(path)}: {error.strerror or error}"
+        problem = f"cannot read {name}: {error.strerror or error}"
         fix = "name a file, and check its path and permissions."
         raise InputError(Code.UNREADABLE_FILE, problem, fix) from None
     if options.directed is None or options.directed == edges.directed:
@@ -69,20 +76,18 @@ def read_edges(path: str | os.PathLike[str], options: Options) -> Edges:
 def _read(name: str, options: Options) -> Edges:
     from vyre.graph.reading import counted, edge_list, text  # They need the extra.
 
-    with (
-        open(name, "rb") as file,
-        contextlib.closing(text.blocks(name, file, options.skip)) as rest,
-    ):
-        if (top := next(rest, None)) is None:
-            raise edge_list.no_edges(name)
-        blocks, top = itertools.chain([top], rest), top.trimmed()
-        start = top.where(top.matching(r"^(?:[^c]|c\S)"))[:20]
-        plain = name.lower().removesuffix(".gz")
-        if start.matching(r"(?i)^\W*%\s*MatrixMarket\b").true_count or plain.endswith(".mtx"):
+    with contextlib.closing(text.blocks(name, options.skip)) as rest:
+        first = list(itertools.islice(filter(None, rest), 1))
+        blocks, start = itertools.chain(first, rest), ""
+        if first:  # DIMACS has comments above its problem line.
+            start = "\n".join(first[0].without(r"^\s*(?:c\s|c?$)")[:20].text.to_pylist())
+        suffix = os.path.splitext(name.lower().removesuffix(".gz"))[1]
+        if suffix == ".mtx" or re.search(r"(?im)^[^\w\n]{0,9}%\s*MatrixMarket\b", start):
             return counted.read_matrix_market(name, blocks)
-        if start.matching(f"^{counted.PROBLEM}$").true_count or plain.endswith((".gr", ".dimacs")):
+        if suffix in (".gr", ".dimacs") or re.search(rf"(?m)^ *{counted.PROBLEM}\s*$", start):
             return counted.read_dimacs(name, blocks)
-        if top and options.header is None and _OTHER_FORMAT.match(top.line(0)):
+        if options.header is None and _OTHER_FORMAT.match(start.lstrip().partition("\n")[0]):
             problem = "this is not an edge list, a Matrix Market file or a DIMACS file"
-            raise top.error(0, Code.NOT_A_GRAPH, problem, "export it as an edge list or CSV.")
-        return edge_list.read_edge_list(name, blocks, options)
+            fix = "export it as an edge list or CSV."
+            raise InputError(Code.NOT_A_GRAPH, problem, fix, first[0].without(r"^\s*$").place(0))
+        return edge_list.EdgeList(options).read(name, blocks)

@@ -1,16 +1,17 @@
-"""What a caller can say about a file, where the file itself leaves doubt."""
+"""What a caller can say about a file, where the file leaves doubt, and errors that ask for it."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NoReturn
 
-from vyre.errors import ArgumentError, Code, brief
+from vyre.errors import ArgumentError, Code, InputError, Location, brief
 
 MAX_COLUMNS = 1000
-_SEPARATORS = " \t,;|:"
+_COLUMNS = "the source, target and any weight, by name or counting from 0"
+CHOOSE = f"choose {_COLUMNS}, as in columns=(0, 1)"
 
 
 @dataclass(frozen=True)
@@ -26,44 +27,39 @@ class Options:
     comments: str | None = None
 
     def __post_init__(self) -> None:
-        for name in "directed", "header":
-            if getattr(self, name) not in (None, True, False):
-                self._refuse(name, "True or False")
-        if not _is_count(self.skip):
-            self._refuse("skip", "a number of lines, such as 1")
-        if self.separator not in (None, *_SEPARATORS):
-            self._refuse("separator", "a space, a tab, or one of , ; | :")
-        if self.decimal not in (None, ".", ","):
-            self._refuse("decimal", "'.' or ','")
-        if not isinstance(self.comments, str | None):
-            self._refuse("comments", "the characters that start a comment, such as '#', or ''")
-        if self.columns is not None and not (
-            isinstance(self.columns, tuple | list)
-            and len(set(map(str, self.columns))) == len(self.columns) in (2, 3)
-            and all(isinstance(c, str) or (_is_count(c) and c < MAX_COLUMNS) for c in self.columns)
+        for name, is_valid, wanted in (
+            ("directed", self.directed in (None, True, False), "True or False"),
+            ("header", self.header in (None, True, False), "True or False"),
+            ("skip", _is_count(self.skip), "a number of lines, such as 1"),
+            ("separator", self.separator in (None, *" \t,;|:"), "a space, a tab or one of , ; | :"),
+            ("decimal", self.decimal in (None, ".", ","), "'.' or ','"),
+            ("comments", isinstance(self.comments, str | None), "characters such as '#', or ''"),
+            ("columns", self.columns is None or _are_columns(self.columns), _COLUMNS),
         ):
-            self._refuse("columns", "the source, target and any weight, by name or counting from 0")
+            if not is_valid:
+                problem = f"{name} cannot be {brief(getattr(self, name))}"
+                raise ArgumentError(Code.ARGUMENT_TYPE, problem, f"give {wanted}.")
 
-    def _refuse(self, name: str, wanted: str) -> NoReturn:
-        problem = f"{name} cannot be {brief(getattr(self, name))}"
-        raise ArgumentError(Code.ARGUMENT_TYPE, problem, f"give {wanted}.")
+
+def _are_columns(value: object) -> bool:
+    return (
+        isinstance(value, tuple | list)
+        and len(set(map(str, value))) == len(value) in (2, 3)
+        and all(isinstance(c, str) or (_is_count(c) and c < MAX_COLUMNS) for c in value)
+    )
 
 
 def _is_count(value: object) -> bool:
     return isinstance(value, Integral) and int(value) >= 0
 
 
-def option(name: str, value: bool | int | str | tuple[int, ...]) -> str:
-    """An option for a message, spelled both for `read` and for the command."""
-    if isinstance(value, bool):
-        flag = f"--{name}" if value else f"--no-{name}"
-    elif isinstance(value, tuple):
-        flag = f"--{name} {','.join(map(str, value))}"
-    else:
-        flag = f"--{name} {value!r}"
-    return f"{name}={value!r} ({flag})"
+def error(place: Location | None, problem: str, fix: str, code: Code = Code.BAD_ROW) -> InputError:
+    """An option in the `fix`, such as `skip=1`, gains the command's spelling after it."""
 
+    def spelled(option: re.Match[str]) -> str:
+        name, value = option[1], re.sub("[() ]", "", option[2])
+        flag = {"True": name, "False": "undirected" if name == "directed" else f"no-{name}"}
+        return f"{option[0]} (--{flag.get(value, f'{name} {value}')})"
 
-CHOOSE = "choose the source, target and any weight, by name or counting from 0, as in " + option(
-    "columns", (0, 1)
-)
+    fix = re.sub(r"(\w+)=(\w+|\(.*?\)|'.?')", spelled, fix)
+    return InputError(code, problem, fix, place)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from typing import Any
 
@@ -10,130 +11,88 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vyre.errors import Code, InputError, brief
-from vyre.graph.exactness import exact_below
-from vyre.graph.reading.options import CHOOSE, option
-from vyre.graph.reading.text import BLANKS, Lines, as_numpy, first, trim
+from vyre.errors import Code, Location, brief
+from vyre.graph.reading.options import CHOOSE, error
+from vyre.graph.reading.text import BLANKS, Lines, matching
 
 FAILED_CELL = r"#(?:N/A|DIV/0!|REF!|VALUE!|NUM!|NULL!|NAME\?)"  # A spreadsheet's.
-_EXACT = exact_below(np.float64)
-# Fields that would quietly add, split or merge vertices.
+_LARGEST = 2.0**62  # A whole weight that is cut down to this is still too large for `sssp`.
+# Names that would quietly add, split or merge vertices: anywhere, or if the others are numbers.
 _NEVER = {
-    r"\s*": ("a vertex is missing", "fill it in, or remove the line."),
-    FAILED_CELL: ("{} is a spreadsheet's error, not a vertex", "correct or remove the line."),
-    "-+>|--|=>|→": ("{} is not a vertex", f"remove the arrows, or {CHOOSE}."),
-    r"\d[.,]\d{1,5}E\+[1-9]\d": (
-        "the vertex {} has been rounded by a spreadsheet, which can merge vertices",
-        "export the file again, with the column formatted as text.",
-    ),
+    r"\s*": "a vertex is missing",
+    FAILED_CELL: "{} is a spreadsheet's error, not a vertex",
+    r"\d[.,]\d{1,5}E\+[1-9]\d": "the vertex {} has been rounded by a spreadsheet",
+    "-+>|--|=>|→": "{} is an arrow, not a vertex",
 }
 _NOT_AMONG_NUMBERS = {
-    r"(?i:n/?a|nan|-?inf|null|none|\\n|total|sum)": (
-        "{} is not a vertex like the others",
-        "correct or remove the line.",
-    ),
+    r"(?i:n/?a|nan|-?inf|null|none|\\n|total|sum)": "{} is not a vertex like the others",
     r"-?(?:\d+\.0*|\d(?:\.\d+)?[eE]\+?\d+|[\x{FF10}-\x{FF19}]+)": (
-        "the vertex {} would differ from the same whole number",
-        "write every vertex in plain digits, with no decimal point or exponent.",
+        "the vertex {} would differ from the same whole number in plain digits"
     ),
 }
-
-
-def _are(text: pa.StringArray, *patterns: str) -> NDArray[np.bool_]:
-    return as_numpy(pc.match_substring_regex(text, f"^(?:{'|'.join(patterns)})$"))
 
 
 class Vertices:
-    """Two fields are one vertex only if their text is the same."""
+    """Two fields are one vertex only if their text is the same, so 7 and 007 differ."""
 
     def __init__(self) -> None:
         self._blocks: list[Any] = []  # In each, the sources and then the targets.
-        self._has_names = self._has_words = False
-        self._doubt: InputError | None = None
+        self._lines: list[NDArray[np.int64]] = []  # Only those with names can be at fault.
 
-    def add(self, src: pa.StringArray, dst: pa.StringArray, lines: Lines) -> None:
-        ends = pa.concat_arrays([src, dst])
-        if not self._has_names and (numbers := _integers(ends)) is not None:
-            self._blocks.append(numbers)
-            return
-        self._blocks.append(coded := ends.dictionary_encode())
-        self._has_names = True
-        if error := _damage(coded, _NEVER, lines):
-            raise error
-        if not self._has_words:
-            self._has_words = not _are(coded.dictionary, r"-?\d+", *_NOT_AMONG_NUMBERS).all()
-            self._doubt = self._doubt or _damage(coded, _NOT_AMONG_NUMBERS, lines)
+    def add(self, rows: Lines, source: int, target: int) -> None:
+        ends, lines = pa.concat_arrays([rows.column(source), rows.column(target)]), rows.numbers
+        with contextlib.suppress(pa.ArrowInvalid):
+            ends[:9].cast(pa.int64())  # A long cast is slow to fail.
+            if (numbers := ends.cast(pa.int64())).cast(pa.string()).equals(ends):
+                ends, lines = np.asarray(numbers), np.broadcast_to(0, len(rows))
+                ends = ends.astype(np.uint32) if 0 <= ends.min() <= ends.max() < 2**32 else ends
+        self._blocks.append(ends)
+        self._lines.append(lines)
 
-    def finish(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[Any]]:
-        """The sources and targets, as positions in the sorted labels; and those labels."""
-        blocks, count = self._blocks, sum(map(len, self._blocks))
-        if self._has_names:
-            labels = self._number_by_hashing(pa.large_string())
-            if self._doubt and not self._has_words and _are(labels, r"-?\d+").any():
-                raise self._doubt
-            _warn_of_lookalikes(labels)
-        elif min(map(np.min, blocks)) >= 0 and (top := int(max(map(np.max, blocks)))) < 2 * count:
-            present = np.zeros(top + 1, bool)
+    def finish(self, file: str) -> tuple[NDArray[np.int32], NDArray[Any]]:
+        """A row of sources and one of targets, as positions in the sorted labels; and those."""
+        blocks, room = self._blocks, 2 * sum(map(len, self._blocks))
+        has_names = not all(isinstance(block, np.ndarray) for block in blocks)
+        if not has_names and all(b.dtype == np.uint32 and b.max() < room for b in blocks):
+            is_used = np.zeros(max(map(np.max, blocks)) + 1, bool)  # It is quicker than hashing.
             for block in blocks:
-                present[block] = True
-            labels, numbers = pa.array(np.flatnonzero(present)), np.cumsum(present, dtype="i4") - 1
-            for k, block in enumerate(blocks):
-                blocks[k] = numbers[block]
+                is_used[block] = True
+            labels, rank = np.flatnonzero(is_used), np.cumsum(is_used, dtype=np.int32) - 1
         else:
-            labels = self._number_by_hashing(pa.int64())
-        src, dst = np.concatenate([block.reshape(2, -1) for block in blocks], axis=1)
-        return src, dst, as_numpy(labels)
-
-    def _number_by_hashing(self, kind: pa.DataType) -> pa.Array:
-        blocks = self._blocks
+            kind = pa.large_string() if has_names else pa.int64()
+            coded = pa.chunked_array([pa.array(b).cast(kind) for b in blocks]).dictionary_encode()
+            order = pc.sort_indices(distinct := coded.chunks[-1].dictionary)
+            labels, rank = distinct.take(order), np.argsort(order).astype(np.int32)
+            blocks[:] = [np.asarray(block.indices) for block in coded.chunks]
         for k, block in enumerate(blocks):
-            if isinstance(block, np.ndarray):
-                blocks[k] = pa.array(block).dictionary_encode()
-        merged = pa.chunked_array([b.dictionary.cast(kind) for b in blocks]).dictionary_encode()
-        distinct = merged.chunk(merged.num_chunks - 1).dictionary
-        order = as_numpy(pc.sort_indices(distinct))
-        rank = np.empty(len(order), np.int32)
-        rank[order] = np.arange(len(order), dtype=np.int32)
-        for k, part in enumerate(merged.chunks):
-            blocks[k] = rank[as_numpy(part.indices)][as_numpy(blocks[k].indices)]
-        return distinct.take(order)
+            blocks[k] = rank[block].reshape(2, -1)
+        ends = np.hstack(blocks)
+        if has_names:
+            self._check(labels, ends, file)
+            _warn_of_lookalikes(labels)
+        return ends, np.asarray(labels)
 
-
-def _integers(ends: pa.StringArray) -> NDArray[Any] | None:
-    """The numbers, if each fits 64 bits and is written the one usual way: 7, but not 007."""
-    if not ends[0].as_py().lstrip("-").isdigit():
-        return None
-    try:
-        parsed = ends.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return None
-    if not parsed.cast(pa.string()).equals(ends):
-        return None
-    numbers = as_numpy(parsed)
-    return numbers.astype(np.int32 if -(2**31) <= numbers.min() <= numbers.max() < 2**31 else int)
-
-
-def _damage(
-    coded: pa.DictionaryArray, kinds: dict[str, tuple[str, str]], lines: Lines
-) -> InputError | None:
-    if not (bad := _are(coded.dictionary, *kinds)).any():
-        return None
-    row, end = np.argwhere(bad[as_numpy(coded.indices)].reshape(2, -1).T)[0].tolist()
-    name = coded[end * len(lines) + row].as_py()
-    problem, fix = next(said for kind, said in kinds.items() if _are(pa.array([name]), kind)[0])
-    return lines.error(row, Code.BAD_ROW, problem.format(brief(name)), fix)
+    def _check(self, names: pa.Array, ends: NDArray[np.int32], file: str) -> None:
+        is_whole = matching(names, r"^-?\d+$")
+        is_odd = matching(names, f"^(?:{'|'.join(_NOT_AMONG_NUMBERS)})$")
+        are_numbers = is_whole.any() and (is_whole | is_odd).all()
+        for pattern, problem in (_NEVER | _NOT_AMONG_NUMBERS if are_numbers else _NEVER).items():
+            if (bad := matching(names, f"^(?:{pattern})$")).any():
+                edge, end = np.argwhere(bad[ends].T)[0]
+                place = Location(file, int(np.concatenate(self._lines)[edge]))
+                fix = f"correct the line, export vertices as text, or {CHOOSE}."
+                raise error(place, problem.format(brief(names[ends[end, edge]].as_py())), fix)
 
 
 def _warn_of_lookalikes(names: pa.Array) -> None:
     """Names that differ only in how an accent or a space is encoded look like one vertex."""
-    if not pc.string_is_ascii(names).false_count:
-        return
-    looks = pc.replace_substring(pc.utf8_normalize(names, "NFD"), "\xa0", " ")
-    codes = as_numpy(looks.dictionary_encode().indices)
-    if (later := first(codes != np.arange(len(codes)))) is not None:
-        pair = " and ".join(ascii(names[k].as_py()[:80]) for k in (int(codes[later]), later))
-        message = f"{pair} look alike, but are two vertices; spell them one way if they are one"
-        warnings.warn(message, UnicodeWarning, stacklevel=1)
+    if pc.string_is_ascii(names).false_count:
+        looks = pc.replace_substring(pc.utf8_normalize(names, "NFD"), "\xa0", " ")
+        codes = np.asarray(looks.dictionary_encode().indices)
+        for later in np.flatnonzero(codes != np.arange(len(codes)))[:1]:
+            pair = " and ".join(ascii(names[k].as_py()[:80]) for k in (codes[later], later))
+            message = f"{pair} look alike, but are two vertices; spell them one way if they are one"
+            warnings.warn(message, UnicodeWarning, stacklevel=1)
 
 
 class Weights:
@@ -142,51 +101,43 @@ class Weights:
     def __init__(self, decimal: str | None, usual: str | None, fix: str) -> None:
         """`usual` is the mark that 1.234 or 1,234 is taken to have; None allows only points."""
         self._decimal, self._usual, self._fix = decimal, usual, fix
-        self._has_groups, self.are_whole = bool(decimal), True
+        self._has_groups, self._are_whole = bool(decimal), True
         self._blocks: list[NDArray[np.float64]] = []
-        self.inexact: InputError | None = None
 
-    def add(self, column: pa.StringArray, lines: Lines) -> None:
-        text = trim(column, BLANKS) if '"' in lines.origin else column
-        text = self._with_points(text, lines) if self._usual else text
+    def add(self, rows: Lines, column: int) -> None:
+        text = given = rows.column(column)
+        text = pc.utf8_trim(text, BLANKS) if '"' in rows.origin else text
+        text = self._with_points(text, rows) if self._usual else text
         try:
-            values = as_numpy(text.cast(pa.float64()))
-            row = first(~np.isfinite(values))
+            self._blocks.append(np.asarray(text.cast(pa.float64())))
+            bad = ~np.isfinite(self._blocks[-1])
         except pa.ArrowInvalid:
-            row = first(~_are(text, r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")) or 0
-        if row is not None:
-            problem = f"the weight {brief(column[row].as_py())} is not a finite number"
-            raise lines.error(row, Code.BAD_ROW, problem, self._fix)
-        self._blocks.append(values)
-        if not self.are_whole or pc.ascii_is_decimal(pc.ascii_ltrim(text, "+-")).false_count:
-            self.are_whole, self.inexact = False, None
-        elif not self.inexact and (row := first(np.abs(values) >= _EXACT)) is not None:
-            problem = f"the weight {brief(column[row].as_py())} is too large for exact distances"
-            fix = "keep whole weights below 2**53, or write one as 1.0 to allow rounding."
-            self.inexact = lines.error(row, Code.BAD_WEIGHT, problem, fix)
+            bad = ~matching(text, r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$")
+        rows.refuse(bad, "the weight {} is not a finite number", self._fix, given)
+        self._are_whole &= not pc.ascii_is_decimal(pc.ascii_ltrim(text, "+-")).false_count
 
     def finish(self) -> NDArray[Any] | None:
-        if not self._blocks or self.inexact:
+        """Integers, which give exact distances, if all are written as such."""
+        if not self._blocks:
             return None
-        kind = np.int64 if self.are_whole else np.float64
-        return np.concatenate(self._blocks, dtype=kind, casting="unsafe")
+        weights = np.concatenate(self._blocks)
+        return weights.clip(-_LARGEST, _LARGEST).astype(np.int64) if self._are_whole else weights
 
-    def _with_points(self, text: pa.StringArray, lines: Lines) -> pa.StringArray:
+    def _with_points(self, text: pa.StringArray, rows: Lines) -> pa.StringArray:
         for mark, other in ".,", ",.":
-            if mark == self._decimal or mark not in lines.origin:
+            if mark == self._decimal or mark not in rows.origin:
                 continue
             if not pc.match_substring(text, mark).true_count:
                 continue
-            marked = _are(text, rf"[-+]?[\d.,]*[{mark}][-+\d.,eE]*")
-            grouped = _are(text, rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{other}]\d*)?")
+            marked = matching(text, rf"^[-+]?[\d.,]*[{mark}][-+\d.,eE]*$")
+            grouped = matching(text, rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d*)?$")
             if self._has_groups:
                 text = pc.if_else(grouped, pc.replace_substring(text, mark, ""), text)
                 marked = marked & ~grouped
             elif not self._decimal and (marked & (~grouped | (mark == self._usual))).any():
                 self._decimal = mark
                 continue
-            if (row := first(marked)) is not None:
-                problem = f"the decimal mark of the weight {brief(text[row].as_py())} is in doubt"
-                fix = f"use one mark: {option('decimal', ',')} or {option('decimal', '.')}."
-                raise lines.error(row, Code.AMBIGUOUS_FILE, problem, fix)
+            fix = "use one mark: decimal=',' or decimal='.'."
+            problem = "the decimal mark of the weight {} is in doubt"
+            rows.refuse(marked, problem, fix, text, Code.AMBIGUOUS_FILE)
         return pc.replace_substring(text, ",", ".") if self._decimal == "," else text
