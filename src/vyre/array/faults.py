@@ -36,6 +36,14 @@ class RangeFault(KernelFault, OverflowError):
     """A Python integer does not fit where it must go."""
 
 
+class NameFault(KernelFault, UnboundLocalError):
+    """A variable was read on a path that had not assigned it."""
+
+
+class RaisedFault(KernelFault, RuntimeError):
+    """The program raised a RuntimeError."""
+
+
 KINDS: dict[str, tuple[type[Error], Code]] = {
     "index": (IndexFault, Code.INDEX_FAULT),
     "division": (DivisionFault, Code.DIVISION_FAULT),
@@ -44,6 +52,8 @@ KINDS: dict[str, tuple[type[Error], Code]] = {
     "shape": (ShapeError, Code.BAD_SHAPE),
     "value": (ValueFault, Code.ARGUMENT_RANGE),
     "matrix": (MatrixFault, Code.ARGUMENT_RANGE),
+    "name": (NameFault, Code.UNASSIGNED),
+    "runtime": (RaisedFault, Code.ASSERTION_FAULT),
     "steps": (LimitError, Code.TOO_MANY_STEPS),
 }
 

@@ -1,0 +1,172 @@
+"""Remove what a program does not need, and work out the parts of indices that ranges settle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from vyre.array import primitives as p
+from vyre.array.facts import Facts
+from vyre.array.nodes import Op, Program, Region, Value, substituted
+from vyre.array.rewriter import Rewriter
+from vyre.array.sizes import Call, Size, Symbol, axis, result, size
+from vyre.array.views import IndexMap
+from vyre.ir.types import I64
+
+
+def simplify(program: Program) -> Program:
+    # Dead code goes first too, since a value that a loop only passes on hides what it is.
+    return without_dead_code(_Indices(program).run(without_dead_code(program)))
+
+
+def with_sizes(program: Program, known: Mapping[Symbol, Size]) -> Program:
+    """`program` with sizes in place of some of its inputs' symbols. It still has every input."""
+    rewriter = Rewriter()
+    rewriter.sizes.update(known)
+    params = [Value(substituted(v.type, known), v.name) if v.shape else v for v in program.params]
+    rewriter.mapping.update(zip(program.params, params, strict=True))
+    with rewriter.inside(Region(tuple(params))) as body:
+        rewriter.mapping.update(
+            (symbol, rewriter.scalar(value))
+            for symbol, value in known.items()
+            if isinstance(symbol, Value)
+        )
+        body.yields = tuple(rewriter.splice(program.body))
+    return replace(program, body=body)
+
+
+class _Indices(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self.facts = Facts.of(program)
+
+    def view(self, value: Value, map: IndexMap) -> Value:
+        if value.rank and (inner := value.made_by(p.VIEW)):
+            value, map = inner.args[0], inner.attr.then(map)
+        return super().view(value, self.simplified(map))
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.primitive is p.UPDATE:
+            x, new = self.all(op.args)
+            return [self.update(x, self.simplified(self.renamed(op.attr)), new)]
+        return super().rewrite(op)
+
+    def simplified(self, map: IndexMap) -> IndexMap:
+        if not any(isinstance(atom, Call) for index in map.indices for atom in index.atoms):
+            return map
+        with self.facts.scope():
+            for k, length in enumerate(map.shape):
+                self.facts.learn_index(axis(k), length)
+            return IndexMap(map.shape, tuple(self.facts.simplified(i) for i in map.indices))
+
+
+def without_dead_code(program: Program, keeps_effects: bool = True) -> Program:
+    """Loops and branches also lose the results that nothing uses, or that they do not change."""
+    program = _Forwarding().run(program)
+    roots = [op for op in program.body.walk() if op.primitive.has_effect and keeps_effects]
+    return _Pruning(_needed(program.body, roots)).run(program)
+
+
+def _needed(body: Region, effects: Iterable[Op]) -> set[Value | Op]:
+    """The values and operations on which the yields and `effects` depend."""
+    owners = {inner: op for op in body.walk() for region in op.regions for inner in region.ops}
+    carriers = {
+        param: (op, k - 1)
+        for op in body.walk()
+        for region in op.regions
+        for k, param in enumerate(region.params)
+    }
+    needed: set[Value | Op] = set()
+    pending: list[Value | Op] = [*body.yields, *effects]
+    while pending:
+        item = pending.pop()
+        if item in needed:
+            continue
+        needed.add(item)
+        if isinstance(item, Op):
+            pending += [owners[item]] if item in owners else []
+            if not item.regions:
+                pending += item.uses()
+            elif item.primitive is p.COND:
+                pending += item.args
+            else:
+                pending += [s for s in getattr(item.attr, "symbols", ()) if isinstance(s, Value)]
+                pending += item.results[: item.primitive is p.WHILE]
+            continue
+        pending += [symbol for symbol in item.type.symbols if isinstance(symbol, Value)]
+        if item in carriers and carriers[item][1] >= 0:
+            pending.append(carriers[item][0].results[carriers[item][1]])
+        elif op := item.op:
+            k = op.results.index(item)
+            pending += [op, *(region.yields[k] for region in op.regions)]
+            if op.primitive in (p.FOR, p.WHILE):
+                pending += [op.args[k], op.body.params[k + 1]]
+    return needed
+
+
+class _Narrowing(Rewriter):
+    def narrowed(self, op: Op, kept: Sequence[int]) -> None:
+        """Copy a loop or a branch with only some of its results, and bind those."""
+        regions = []
+        for old in op.regions:
+            params = old.params[:1] + tuple(old.params[k + 1] for k in kept if old.params)
+            regions.append(self.region(Region(params, old.ops, tuple(old.yields[k] for k in kept))))
+        if op.primitive is p.COND:
+            moved: dict[Symbol, Size] = {
+                result(k): self.renamed(size(value)) for k, value in enumerate(op.results)
+            }
+            moved.update((result(k), size(result(place))) for place, k in enumerate(kept))
+            args, attr = op.args, substituted(self.renamed(tuple(op.attr[k] for k in kept)), moved)
+        else:
+            args, attr = tuple(op.args[k] for k in kept), self.renamed(op.attr)
+        results = self.append(op.primitive, self.all(args), attr, regions)
+        self.bind([op.results[k] for k in kept], results)
+
+
+class _Forwarding(_Narrowing):
+    """Uses a value itself in place of a result that is always that value."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.origins: dict[Value, Value] = {}
+
+    def origin(self, value: Value) -> Value:
+        if value not in self.origins:
+            self.origins[value] = value
+            if (op := value.op) and op.regions:
+                k = op.results.index(value)
+                ends = [self.origin(region.yields[k]) for region in op.regions]
+                if op.primitive is p.COND:
+                    self.origins[value] = ends[0] if ends[0] == ends[1] else value
+                elif ends[0] is op.body.params[k + 1] and (k or op.primitive is p.FOR):
+                    is_fixed = op.args[k].type == value.type
+                    self.origins[value] = self.origin(op.args[k]) if is_fixed else value
+                if self.origins[value].type != value.type:
+                    self.origins[value] = value
+        return self.origins[value]
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if not op.regions:
+            return super().rewrite(op)
+        kept = [k for k, value in enumerate(op.results) if self.origin(value) is value]
+        for k in sorted(set(range(len(op.results))) - set(kept)):
+            same = [op.results[k], *op.body.params[k + 1 : k + 2]]
+            self.bind(same, [self[self.origin(op.results[k])]] * len(same))
+        self.narrowed(op, kept)
+        return self.all(op.results)
+
+
+class _Pruning(_Narrowing):
+    def __init__(self, needed: set[Value | Op]) -> None:
+        super().__init__()
+        self.needed = needed
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op not in self.needed:
+            return op.results
+        if op.primitive is p.FILTER and op.results[1] not in self.needed:
+            return [self.reduce("add", self.cast(self[op.args[0]], I64), [0]), op.results[1]]
+        if not op.regions:
+            return super().rewrite(op)
+        self.narrowed(op, [k for k, value in enumerate(op.results) if value in self.needed])
+        return self.all(op.results)

@@ -1,0 +1,184 @@
+"""Norms, and the solvers: Gaussian elimination and Cholesky's method, as loops of the program."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vyre.array.faults import Fault
+from vyre.trace.control import repeat
+from vyre.trace.conversions import as_array, axes_of, check, convert, copied
+from vyre.trace.dispatch import implements
+from vyre.trace.library.creation import eye, full
+from vyre.trace.library.reductions import inexact
+from vyre.trace.library.ufuncs import select
+from vyre.trace.recording import current
+from vyre.trace.refusals import bad_value, unsupported
+from vyre.trace.values import ordered
+
+_NOT_SQUARE = Fault("matrix", "a matrix of {} by {} is not square", "pass a square matrix.")
+_ROWS = Fault("shape", "the matrix has {} rows, and the right side {}", "make those agree.")
+_SINGULAR = Fault("matrix", "the matrix is singular", "check it, or add to its diagonal.")
+_INDEFINITE = Fault("matrix", "the matrix is not positive definite", "add to its diagonal.")
+_Determinant = type(np.linalg.slogdet(np.eye(1)))
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+    x, over = inexact(x), {"axis": axis, "keepdims": keepdims}
+    ord = ord.specialised() if hasattr(ord, "specialised") else ord
+    if ord == 2:
+        return np.sqrt((x.real**2 + x.imag**2 if x.kind == "c" else x**2).sum(**over))
+    if ord in (math.inf, -math.inf):
+        return abs(x).max(**over, initial=0) if ord > 0 else abs(x).min(**over)
+    if ord == 0:
+        return convert(x != 0, x.real.dtype).sum(**over)
+    return (abs(x) ** ord).sum(**over) ** (1 / ord)
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    x = inexact(x)
+    axes = axes_of(axis, x.ndim)
+    if ord is None or len(axes) == 1 or (isinstance(ord, str) and ord in ("f", "fro")):
+        return vector_norm(
+            x, axis=axes, keepdims=keepdims, ord=ord if len(axes) == 1 and ord is not None else 2
+        )
+    if len(axes) != 2:
+        raise bad_value("a norm is over one axis or two")
+    if isinstance(ord, str) or float(ord) not in (1, -1, math.inf, -math.inf):
+        raise unsupported("a norm that needs singular values", "use ord='fro', 1 or np.inf.")
+    sums = abs(x).sum(axes[abs(float(ord)) != 1], keepdims=True)
+    return (np.max if float(ord) > 0 else np.min)(sums, tuple(axes), keepdims=keepdims)
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Any, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+def _square(a: Any) -> Any:
+    x = inexact(a)
+    if x.ndim < 2:
+        raise bad_value("a matrix must have at least two axes")
+    current().require_equal(*x.lengths[-2:], _NOT_SQUARE)
+    return x
+
+
+def _for_each(batch: int, work: Callable[..., object], *arrays: Any) -> None:
+    """Do something in place to the matrices, or whatever else, under the first `batch` axes."""
+    if batch:
+        repeat(
+            arrays[0].shape[0], lambda k: _for_each(batch - 1, work, *(x[k, ...] for x in arrays))
+        )
+    else:
+        work(*arrays)
+
+
+def _eliminate(rows: Any, sign: Any) -> None:
+    """Make the left square upper triangular, with partial pivoting. Each swap negates `sign`."""
+
+    def clear(k: Any) -> None:
+        column = rows[k:, k]
+        best = (
+            k + (abs(column.real) + abs(column.imag) if rows.kind == "c" else abs(column)).argmax()
+        )
+        pivot = rows[best].copy()
+        rows[best] = rows[k]
+        rows[k] = pivot
+        sign[...] = select(best == k, sign, -sign)
+        factors = select(pivot[k] == 0, 0, rows[k + 1 :, k] / pivot[k])
+        rows[k + 1 :, k + 1 :] -= factors[:, None] * pivot[k + 1 :]
+
+    repeat(rows.shape[0], clear)
+
+
+def _solve(rows: Any) -> None:
+    """The columns to the right of the square become the solutions."""
+    count = rows.shape[0]
+    _eliminate(rows, full((), 1))
+    check(rows.diagonal() != 0, _SINGULAR)
+
+    def substitute(step: Any) -> None:
+        k = count - 1 - step
+        rows[k, count:] /= rows[k, k]
+        rows[:k, count:] -= rows[:k, k, None] * rows[k, count:]
+
+    repeat(count, substitute)
+
+
+@implements(np.linalg.solve)
+@ordered(True)
+def solve(a: Any, b: Any) -> Any:
+    matrix, given = _square(a), inexact(b)
+    sides = given[:, None] if given.ndim == 1 else given
+    current().require_equal(matrix.lengths[-1], sides.lengths[-2], _ROWS)
+    batch = np.broadcast_arrays(*(np.zeros_like(x, shape=x.shape[:-2]) for x in (matrix, sides)))[
+        0
+    ].shape
+    rows = np.concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, sides)], -1)
+    _for_each(len(batch), _solve, rows)
+    return copied((rows[..., -1] if given.ndim == 1 else rows[..., matrix.shape[-1] :]).parts)
+
+
+@implements(np.linalg.inv)
+@ordered(True)
+def inv(a: Any) -> Any:
+    matrix = _square(a)
+    return solve(matrix, eye(matrix.shape[-1], dtype=matrix.dtype))
+
+
+def _pivots(a: Any) -> tuple[Any, Any]:
+    rows = _square(a).copy()
+    sign = full(rows.shape[:-2], 1, rows.dtype)
+    _for_each(rows.ndim - 2, _eliminate, rows, sign)
+    return sign, rows.diagonal(0, -2, -1)
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    sign, pivots = _pivots(a)
+    return sign * pivots.prod(-1)
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> Any:
+    sign, pivots = _pivots(a)
+    return _Determinant(sign * np.sign(pivots).prod(-1), np.log(abs(pivots)).sum(-1))
+
+
+def _factorise(matrix: Any) -> None:
+    def column(k: Any) -> None:
+        rest = matrix[k:, k] - matrix[k:, :k] @ matrix[k, :k].conj()
+        check(rest[0].real > 0, _INDEFINITE)
+        root = np.sqrt(rest[0].real)
+        matrix[k:, k] = rest / root
+        matrix[k, k] = root
+
+    repeat(matrix.shape[0], column)
+
+
+@implements(np.linalg.cholesky)
+@ordered(True)
+def cholesky(a: Any, *, upper: Any = False) -> Any:
+    lower = np.tril(_square(a).mT.conj() if upper else _square(a))
+    _for_each(lower.ndim - 2, _factorise, lower)
+    return lower.mT.conj() if upper else lower
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Any:
+    x, count = as_array(a), operator.index(n)
+    _square(x)
+    if count == 0:
+        return np.broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape).copy()
+    if count < 0:
+        return matrix_power(inv(x), -count)
+    if count == 1:
+        return x
+    half = matrix_power(x @ x, count // 2)
+    return half @ x if count % 2 else half

@@ -1,0 +1,266 @@
+"""Other functions that are a formula in those before: rounding, differences, interpolation."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vyre.array.faults import Fault
+from vyre.trace import control
+from vyre.trace.conversions import as_array, axes_of, axis_of, convert, result_type
+from vyre.trace.dispatch import FUNCTIONS, implements
+from vyre.trace.library.complex_numbers import compose
+from vyre.trace.library.creation import empty
+from vyre.trace.library.indexing import gathered
+from vyre.trace.library.reductions import inexact
+from vyre.trace.library.searching import searchsorted
+from vyre.trace.library.shapes import sliced, sliding_window_view
+from vyre.trace.library.ufuncs import select
+from vyre.trace.recording import current
+from vyre.trace.refusals import bad_value
+from vyre.trace.values import call, integer, traced
+
+_TOO_SHORT = Fault("shape", "an axis of length {} is too short for this", "check the shape.")
+_POINTS = Fault("shape", "there are {} points and {} values", "give one value for each point.")
+
+
+@implements(np.clip, method="clip")
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    x = as_array(a)
+    for ufunc, bound in (
+        (np.maximum, a_min),
+        (np.maximum, min),
+        (np.minimum, a_max),
+        (np.minimum, max),
+    ):
+        if (
+            bound is not None
+            and x.kind in "iu"
+            and x.dtype.itemsize < 8
+            and traced(bound).python_type is int
+        ):
+            limit = np.iinfo(x.dtype).min if ufunc is np.maximum else np.iinfo(x.dtype).max
+            bound = ufunc(traced(bound), int(limit)).item()  # One beyond the type's range is idle.
+        x = x if bound is None else ufunc(x, bound)
+    return np.positive(x) if x is a else x
+
+
+@implements(np.round, np.around, method="round")
+def round_(a: Any, decimals: Any = 0) -> Any:
+    x, places = as_array(a), operator.index(decimals)
+    if x.kind == "c":
+        return compose(round_(x.real, places), round_(x.imag, places))
+    if places == 0 or (x.kind != "f" and places > 0):
+        return np.rint(x) if x.kind == "f" else x.copy()[()]
+    scale = 10.0 ** abs(places)
+    return convert(
+        np.rint(x * scale) / scale if places > 0 else np.rint(x / scale) * scale, x.dtype
+    )
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    result = as_array(x).copy() if copy else as_array(x)
+    for part in {"f": [result], "c": [result.real, result.imag]}.get(result.kind, []):
+        most = np.finfo(part.dtype).max
+        ends = select(
+            part > 0, most if posinf is None else posinf, -most if neginf is None else neginf
+        )
+        part[...] = select(part != part, nan, select(np.isinf(part), ends, part))
+    return result if result.ndim else result[()]
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    x, y = traced(a), traced(b)
+    y = convert(y, result_type(x, y, 1.0))
+    is_close = ((abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
+    return is_close | ((x != x) & (y != y)) if equal_nan else is_close
+
+
+@implements(np.allclose)
+def allclose(*args: Any, **options: Any) -> Any:
+    return call(np.isclose, *args, **options).all().item()
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    a, b = as_array(a1), as_array(a2)
+
+    def compare(axis: int) -> Any:
+        if axis < a.ndim:
+            return control.branch(a.shape[axis] == b.shape[axis], partial(compare, axis + 1), bool)
+        return ((a == b) | ((a != a) & (b != b) & equal_nan)).all().item()
+
+    return a.ndim == b.ndim and compare(0)
+
+
+@implements(np.select)
+def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    result = convert(default, result_type(*choicelist, default))
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = select(condition, choice, result)
+    return as_array(result)
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = math.pi * inexact(x)
+    return select(angle == 0, 1, np.sin(angle) / angle)
+
+
+FUNCTIONS[np.fix] = lambda x: call(np.trunc, x)
+FUNCTIONS[np.isposinf] = lambda x: call(np.equal, x, math.inf)
+FUNCTIONS[np.isneginf] = lambda x: call(np.equal, x, -math.inf)
+FUNCTIONS[np.isreal] = lambda x: call(np.equal, traced(x).imag, 0)
+FUNCTIONS[np.iscomplex] = lambda x: call(np.not_equal, traced(x).imag, 0)
+
+
+@implements(np.diff)
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    x = as_array(a)
+    axis = axis_of(axis, x.ndim)
+    if n and (prepend is not None or append is not None):
+        edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        pieces = [as_array(piece) for piece in (prepend, x, append) if piece is not None]
+        x = np.concatenate([y if y.ndim else np.broadcast_to(y, edge) for y in pieces], axis)
+    for _ in range(n):
+        later, earlier = sliced(x, axis, slice(1, None)), sliced(x, axis, slice(-1))
+        x = later != earlier if x.kind == "b" else later - earlier
+    return x
+
+
+def _derivative(f: Any, axis: int, spacing: Any) -> Any:
+    y = np.moveaxis(f, axis, -1)
+    current().require([y.lengths[-1] - 2], _TOO_SHORT, y.lengths[-1])
+    result = np.empty_like(f)
+    slope, first, last = np.moveaxis(result, axis, -1), spacing, spacing
+    if traced(spacing).ndim:
+        current().require_equal(traced(spacing).lengths[0], y.lengths[-1], _POINTS)
+        gaps = diff(inexact(spacing))
+        a, b, first, last = gaps[:-1], gaps[1:], gaps[0], gaps[-1]
+        outer = a / (b * (a + b)) * y[..., 2:] - b / (a * (a + b)) * y[..., :-2]
+        slope[..., 1:-1] = outer + (b - a) / (a * b) * y[..., 1:-1]
+    else:
+        slope[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
+    slope[..., 0] = (y[..., 1] - y[..., 0]) / first
+    slope[..., -1] = (y[..., -1] - y[..., -2]) / last
+    return result
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
+    x = inexact(f)
+    axes = axes_of(axis, x.ndim)
+    spacings = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
+    slopes = tuple(_derivative(x, k, spacing) for k, spacing in zip(axes, spacings, strict=True))
+    return slopes if len(slopes) > 1 else slopes[0]
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    rows = np.moveaxis(as_array(y), axis, -1)
+    if x is not None:
+        dx = diff(np.moveaxis(as_array(x), axis if traced(x).ndim > 1 else 0, -1))
+    return (dx * (rows[..., 1:] + rows[..., :-1]) / 2.0).sum(-1)
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    x, points, values = (
+        convert(x, float),
+        convert(xp, float),
+        convert(fp, result_type(traced(fp).dtype, np.float64)),
+    )
+    current().require_equal(points.lengths[0], values.lengths[0], _POINTS)
+    current().require([points.lengths[0] - 1], _TOO_SHORT, points.lengths[0])
+    after = searchsorted(points, x, "right")
+    low, high = np.maximum(after - 1, 0), np.minimum(after, points.size - 1)
+    x0, x1, y0, y1 = (gathered(table, k) for table in (points, values) for k in (low, high))
+    y = select((low == high) | (x == x0), y0, (y1 - y0) / (x1 - x0) * (x - x0) + y0)
+    y = y if left is None else select(x < points[0], left, y)
+    y = y if right is None else select(x > points[-1], right, y)
+    return select(x != x, x, y)
+
+
+def _slide(a: Any, weights: Any, mode: str, is_flipped: bool) -> Any:
+    x, w, facts = as_array(a), as_array(weights), current().facts
+    for vector in (x, w):
+        current().require([vector.lengths[0] - 1], _TOO_SHORT, vector.lengths[0])
+    is_longer = x.size >= w.size
+    short, long = (
+        integer(facts.minimum(w.lengths[0], x.lengths[0])),
+        integer(facts.maximum(x.lengths[0], w.lengths[0])),
+    )
+    if mode not in ("full", "same", "valid"):
+        raise bad_value("the mode must be 'full', 'same' or 'valid'")
+    start = {"full": 0, "valid": short - 1, "same": (short - 1) // 2}[mode]
+    if mode == "same" and not is_flipped and not is_longer:
+        start = short // 2
+    count = {"full": long + short - 1, "valid": long - short + 1, "same": long}[mode]
+    windows = sliding_window_view(np.pad(x, w.size - 1), w.size)[start : start + count]
+    return windows @ (w[::-1] if is_flipped else w.conj())
+
+
+FUNCTIONS[np.convolve] = lambda a, v, mode="full": _slide(a, v, mode, is_flipped=True)
+FUNCTIONS[np.correlate] = lambda a, v, mode="valid": _slide(a, v, mode, is_flipped=False)
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    total, x = np.zeros_like(as_array(x)), as_array(x)
+    for coefficient in as_array(p):
+        total = total * x + coefficient
+    return total
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: Any, arr: Any, *args: Any, **more: Any
+) -> Any:
+    x = as_array(arr)
+    axis = axis_of(axis, x.ndim)
+    rows = np.moveaxis(x, axis, -1)
+    outer, rows = rows.shape[:-1], rows.reshape(math.prod(rows.shape[:-1]), rows.shape[-1])
+    first = as_array(func1d(rows[0], *args, **more))
+    results = empty((rows.shape[0], *first.shape), first.dtype)
+    results[0] = first
+    control.repeat(
+        rows.shape[0] - 1, lambda k: results.__setitem__(k + 1, func1d(rows[k + 1], *args, **more))
+    )
+    results = results.reshape(outer + first.shape)
+    return np.moveaxis(results, range(len(outer), results.ndim), range(axis, axis + first.ndim))
+
+
+def _shifted(a: Any, axis: Any) -> tuple[Any, Any]:
+    x = inexact(a)
+    most = x.max(axis, keepdims=True)
+    most = select(np.isfinite(most), most, 0)
+    return x - most, most
+
+
+@implements("scipy.special.softmax")
+def softmax(x: Any, axis: Any = None) -> Any:
+    x = inexact(x)
+    weights = np.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+@implements("scipy.special.log_softmax")
+def log_softmax(x: Any, axis: Any = None) -> Any:
+    shifted, _ = _shifted(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+@implements("scipy.special.logsumexp")
+def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    shifted, most = _shifted(a, axis)
+    total = np.log(np.exp(shifted).sum(axis, keepdims=True)) + most
+    return total if keepdims else total.squeeze(axes_of(axis, total.ndim))[()]

@@ -1,0 +1,368 @@
+"""Python's object model for a traced function: calls, attributes, items, operators and iteration.
+
+Whatever involves a stand-in goes to the library, and the user's own functions and methods are
+followed into their source. The rest runs natively, once it is known that running it once, now, is
+the same as running it whenever the program would.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from vyre.errors import Code, CompileError
+from vyre.guards import ABSENT, Lookup
+from vyre.trace import dispatch, outside, values
+from vyre.trace.outside import Outside, is_users, package_of
+from vyre.trace.recording import UNBOUND, Place, Recording
+from vyre.trace.refusals import unsupported
+from vyre.trace.values import Array, Scalar, Traced
+
+_PURE_PACKAGES = {
+    *"builtins cmath collections _collections contextlib copy dataclasses enum fractions".split(),
+    *"functools _functools itertools math _operator operator types typing vyre warnings".split(),
+}
+_IMPURE = {"print", "open", "input", "id", "exec", "eval", "globals", "locals", "vars"}
+_MUTATORS = {
+    *"add append appendleft clear discard extend extendleft insert move_to_end pop".split(),
+    *"popitem popleft remove reverse rotate setdefault sort update".split(),
+    *"difference_update intersection_update symmetric_difference_update".split(),
+    *"__setitem__ __delitem__ __iadd__ __imul__ __ior__ __setattr__".split(),
+}
+# These say something about types or shapes, and compute with no array.
+_METADATA = np.dtype, np.finfo, np.iinfo, np.issubdtype, np.isdtype, np.promote_types
+# These call their first argument.
+_HIGHER_ORDER = (
+    *(map, filter, functools.reduce, itertools.starmap, itertools.takewhile, itertools.dropwhile),
+    *(np.fromfunction, np.apply_along_axis, np.vectorize),
+)
+_REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_IN_A_BODY = "in a loop or a branch that depends on data"
+
+Follow = Callable[[FunctionType, Sequence[Any], Mapping[str, Any]], Any]
+
+
+class Objects:
+    """`follow` runs a function from its source, or gives ABSENT if it cannot."""
+
+    def __init__(self, recording: Recording, follow: Follow) -> None:
+        self.recording = recording
+        self.outside = Outside(recording)
+        self.follow = follow
+
+    def exposed(self, item: Any) -> Any:
+        """A real array never reaches the function: it becomes an input of the program."""
+        if not isinstance(item, np.ndarray):
+            return item
+        if not self.outside.owns(item):
+            self.outside.lose_track("it gets an array from code that vyre cannot follow")
+        return self.recording.capture(item)
+
+    # Calls.
+
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        args = tuple(map(self.exposed, args))
+        if isinstance(function, functools.partial):
+            return self.call(function.func, *function.args, *args, **function.keywords | keywords)
+        if isinstance(function, MethodType) and is_users(function.__func__):
+            return self.call(function.__func__, function.__self__, *args, **keywords)
+        if isinstance(function, FunctionType) and is_users(function):
+            result = self.follow(function, args, keywords)
+            return self.native(function, args, keywords) if result is ABSENT else result
+        if any(function is f for f in _HIGHER_ORDER) and args and args[0] is not None:
+            args = (functools.partial(self.call, args[0]), *args[1:])
+        if callable(keywords.get("key")) and package_of(function) == "builtins":
+            keywords["key"] = functools.partial(self.call, keywords["key"])
+        if (special := self._special_call(function, args, keywords)) is not UNBOUND:
+            return special
+        if dispatch.implementation_of(function):
+            self._hand_over([*args, *keywords.values()])
+            return self._made(values.call(function, *args, **keywords))
+        if isinstance(function, type) and is_users(function):
+            return self._instance(function, args, keywords)
+        if method := self._users_method(function, "__call__"):
+            return self.call(method, function, *args, **keywords)
+        return self.native(function, args, keywords)
+
+    def _special_call(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
+        """The functions that are another spelling of syntax."""
+        name = getattr(function, "__name__", "") if package_of(function) in _PURE_PACKAGES else ""
+        if keywords or not args or not isinstance(name, str):
+            return UNBOUND
+        if function is getattr or function is hasattr:
+            try:
+                found = self.attribute(*args[:2])
+            except AttributeError:
+                if function is getattr and len(args) == 2:
+                    raise
+                return function is getattr and args[2]
+            return found if function is getattr else True
+        if function is setattr:
+            return self.set_attribute(*args)  # type: ignore[func-returns-value]
+        if function is operator.getitem:
+            return self.item(*args)
+        if function is sum and not isinstance(args[0], Array):
+            add = functools.partial(self.operate, operator.add)
+            return functools.reduce(add, self.iterate(args[0]), args[1] if args[1:] else 0)
+        if function is getattr(operator, name, None) and hasattr(Array, f"__{name.strip('_')}__"):
+            return self.operate(function, *args)
+        if function in (len, abs, float, int, bool):
+            if method := self._users_method(args[0], f"__{name}__"):
+                return self.call(method, *args)
+        return UNBOUND
+
+    def _instance(self, kind: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        start = kind.__init__
+        if type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__:
+            if isinstance(start, FunctionType) and not start.__code__.co_filename.startswith("<s"):
+                instance = self.recording.note_birth(object.__new__(kind))
+                self.call(self._class_attribute(kind, "__init__"), instance, *args, **keywords)
+                return instance
+        is_generated = not hasattr(kind, "__post_init__") and (
+            "__new__" not in vars(kind) or hasattr(kind, "_fields") or hasattr(kind, "_member_map_")
+        )
+        return self.native(kind, args, keywords, is_pure=is_generated)
+
+    def native(
+        self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any], is_pure: bool = False
+    ) -> Any:
+        title, owner = dispatch.title(function), getattr(function, "__self__", None)
+        if isinstance(function, BuiltinMethodType | MethodWrapperType | MethodType):
+            owner = None if isinstance(owner, ModuleType) else owner
+        else:  # Perhaps a method that is called through its class.
+            owner = args[0] if args and hasattr(function, "__objclass__") else None
+        package = package_of(function if owner is None else type(owner))
+        if package in ("numpy", "scipy"):
+            if not (any(function is f for f in _METADATA) or isinstance(owner, np.generic)):
+                raise unsupported(title, "do that outside the program, or in a kernel.")
+        elif not is_pure and (
+            title in _IMPURE
+            or self.outside.is_opaque(owner)
+            or (package not in _PURE_PACKAGES and not isinstance(owner, tuple))
+        ):
+            if self.recording.is_conditional:
+                raise unsupported(f"calling {title} {_IN_A_BODY}", "call it before or after that.")
+            self.outside.lose_track(f"it calls {title}")
+        if owner is not None and getattr(function, "__name__", "") in _MUTATORS:
+            self.mutate(owner, *args)
+        is_opaque = self._hand_over([owner, *args, *keywords.values()])
+        result = function(*args, **keywords)
+        if is_opaque:
+            self.outside.admit(result)
+        return self._made(result)
+
+    def _hand_over(self, items: Sequence[Any]) -> bool:
+        """Note that native code is about to read `items`, and say whether one has no guard."""
+        for item in items:
+            if isinstance(item, Iterator):
+                self.mutate(item)
+        # What is deeper in a container is looked at when it comes out.
+        opaque = [item for item in items if self.outside.is_opaque(item)]
+        if opaque:
+            self.outside.lose_track(f"it reads inside {dispatch.title(type(opaque[0]))}")
+        return bool(opaque)
+
+    def _made(self, result: Any) -> Any:
+        if id(result) not in self.recording.births:
+            for item in outside.reachable(result):
+                if not isinstance(item, Traced | np.ndarray) and not outside.is_immutable(item):
+                    self.recording.note_birth(item)
+        return result
+
+    def mutate(self, container: Any, *given: Any) -> None:
+        """Native code is about to change `container`, which cannot be undone."""
+        name = type(container).__name__
+        self._check_not_copied(container)
+        if self.recording.is_conditional:
+            if self.recording.birth(container) < self.recording.scopes[-1].born:
+                fix = "make an array beforehand, and assign to its elements."
+                raise unsupported(f"changing an older {name} {_IN_A_BODY}", fix)
+        elif self.outside.owns(container):
+            if any(isinstance(item, Traced) for item in outside.reachable(*given)):
+                raise unsupported(f"adding a result to a captured {name}", "return it instead.")
+            self.outside.lose_track(f"it changes a captured {name}")
+
+    def _check_not_copied(self, container: Any) -> None:
+        if id(container) in self.recording.copied:
+            name = type(container).__name__
+            message = f"this changes a {name} that may or may not be the same as another"
+            raise CompileError(Code.BAD_TRACE, message, f"make a new {name} instead.")
+
+    def _class_attribute(self, kind: type, name: str) -> Any:
+        """As it is in the class's own dict. A subclass that comes to override it is noticed too."""
+        for base in kind.__mro__:
+            if is_users(base):
+                found = self.outside.watch(Lookup.ITEM, self.outside.namespace(base), name)
+            else:
+                found = vars(base).get(name, ABSENT)
+            if found is not ABSENT:
+                return found
+        return ABSENT
+
+    def _users_method(self, item: Any, name: str) -> FunctionType | None:
+        if isinstance(item, Traced) or not is_users(type(item)):
+            return None
+        method = self._class_attribute(type(item), name)
+        is_written = isinstance(method, FunctionType) and is_users(method)
+        return method if is_written and not method.__code__.co_filename.startswith("<s") else None
+
+    # Attributes and items.
+
+    def attribute(self, item: Any, name: str) -> Any:
+        is_fixed = outside.is_immutable(item) and not isinstance(item, ModuleType | type)
+        if isinstance(item, np.generic) and name in dispatch.METHODS:
+            item = values.traced(item)
+        if isinstance(item, Traced) or (
+            is_fixed and not is_users(type(item)) and not callable(item)
+        ):
+            return getattr(item, name)
+        if isinstance(item, ModuleType) and item.__name__.partition(".")[0] in ("numpy", "math"):
+            return getattr(item, name)
+        inherited = ABSENT if isinstance(item, type) else self._class_attribute(type(item), name)
+        if isinstance(inherited, property) and is_users(inherited.fget):
+            return self.call(inherited.fget, item)
+        try:
+            found = getattr(item, name)
+        except AttributeError:
+            found = ABSENT
+        if isinstance(found, MethodType | BuiltinMethodType) and found is not getattr(item, name):
+            if isinstance(item, type):
+                self._class_attribute(item, name)
+        elif self.outside.owns(item) or isinstance(item, ModuleType | type):
+            found = self.outside.watch(Lookup.ATTRIBUTE, item, name)
+        return getattr(item, name) if found is ABSENT else found
+
+    def set_attribute(self, item: Any, name: str, value: Any) -> None:
+        if isinstance(item, Array) and name == "shape":
+            if item.born < self.recording.scopes[-1].born:
+                raise unsupported(f"assigning a shape {_IN_A_BODY}", "use x = x.reshape(...).")
+            item.windows = item.reshape(value).windows
+        elif isinstance(item, Traced):
+            if name not in ("real", "imag"):
+                raise unsupported(f"assigning an array's {name}")
+            getattr(item, name)[...] = value
+        elif isinstance(slot := self._class_attribute(type(item), name), property) and slot.fset:
+            self.call(slot.fset, item, value)
+        else:
+            self._check_not_copied(item)
+            if self.recording.is_conditional and self.outside.owns(item):
+                self.outside.watch(Lookup.ATTRIBUTE, item, name)
+            self.recording.assign(Place(item, name, self.recording.birth(item), True), value)
+
+    def item(self, container: Any, key: Any) -> Any:
+        if isinstance(container, Traced | np.generic):
+            return values.call(operator.getitem, container, key)
+        method = getattr(type(container), "__getitem__", None)
+        if self._users_method(container, "__getitem__") or dispatch.implementation_of(method):
+            return self.call(method, container, key)
+        if isinstance(container, list | tuple) and isinstance(key, Scalar):
+            is_table = len({type(x) for x in container}) == 1 and values.is_number(container[0])
+            if is_table and not isinstance(container[0], Traced):
+                if self.recording.peek(key.value) is None:
+                    found = values.call(np.array, container)[key]
+                    return found if isinstance(container[0], np.generic) else found.item()
+        if isinstance(container, collections.defaultdict) and key not in container:
+            self.mutate(container)
+        is_opaque = self._hand_over([container])
+        result = container[self.key(key)]
+        if is_opaque:
+            self.outside.admit(result)
+        return result
+
+    def key(self, key: Any) -> Any:
+        if isinstance(key, Scalar):
+            return key.specialised()
+        return tuple(map(self.key, key)) if type(key) is tuple else key
+
+    def set_item(self, container: Any, key: Any, value: Any) -> None:
+        """UNBOUND deletes the item."""
+        if isinstance(container, Traced) and value is not UNBOUND:
+            container[key] = value
+        elif method := self._users_method(container, "__setitem__" * (value is not UNBOUND)):
+            self.call(method, container, key, value)
+        elif value is UNBOUND:
+            self.native(container.__delitem__, [self.key(key)], {})
+        elif isinstance(container, dict) or (type(container) is list and type(key) is not slice):
+            self._check_not_copied(container)
+            key = self.key(key) if isinstance(container, dict) else range(len(container))[key]
+            self.recording.assign(Place(container, key, self.recording.birth(container)), value)
+        else:
+            self.native(container.__setitem__, [self.key(key), value], {})
+
+    # Operators and iteration.
+
+    def operate(self, function: Any, *operands: Any) -> Any:
+        operands = tuple(map(self.exposed, operands))
+        name = function.__name__.strip("_")
+        plain = name[1:] if name.startswith("i") and name != "invert" else name
+        reflected = _REFLECTED.get(plain, f"r{plain}")
+        for method_name, order in ((name, 1), (plain, 1), (reflected, -1)):
+            if method := self._users_method(operands[::order][0], f"__{method_name}__"):
+                if (result := self.call(method, *operands[::order])) is not NotImplemented:
+                    return result
+        if any(isinstance(x, Traced) for x in operands):
+            if all(map(values.is_operand, operands)):
+                if name != plain and type(operands[0]) is list:
+                    self.mutate(operands[0], *operands[1:])
+                return self._made(values.call(function, *operands))
+        elif name != plain and type(operands[0]) in outside.MUTABLE:
+            self.mutate(*operands)
+        elif name in ("eq", "ne") and {*map(type, operands)} in ({tuple}, {list}):
+            if all(map(values.is_number, (*operands[0], *operands[1]))):
+                return self._compare_sequences(name == "eq", *operands)
+        self._hand_over(operands)
+        with np.errstate(all="ignore"):
+            return self._made(function(*operands))
+
+    def _compare_sequences(self, wanted: bool, a: Sequence[Any], b: Sequence[Any]) -> Any:
+        """Comparing two shapes does not specialise the program on them."""
+        pairs = zip(a, b, strict=False)
+        equal = (self.call(bool, self.operate(operator.eq, x, y)) for x, y in pairs)
+        same = functools.reduce(
+            functools.partial(self.operate, operator.and_), equal, len(a) == len(b)
+        )
+        return same if wanted else self.negated(same)
+
+    def negated(self, item: Any) -> Any:
+        truth = self.call(bool, item)
+        if isinstance(truth, Traced):
+            return values.python_number(self.recording.map("not", truth.value))
+        return not truth
+
+    def contains(self, container: Any, item: Any) -> Any:
+        if isinstance(container, Array):
+            return self.call(bool, (container == item).any())
+        if method := self._users_method(container, "__contains__"):
+            return self.call(bool, self.call(method, container, item))
+        is_plain = isinstance(container, tuple | list | set | frozenset)
+        if is_plain and values.is_number(item) and all(map(values.is_number, container)):
+            equal = (self.call(bool, self.operate(operator.eq, item, x)) for x in container)
+            return functools.reduce(functools.partial(self.operate, operator.or_), equal, False)
+        self._hand_over([container])
+        return self.key(item) in container
+
+    def is_same(self, a: Any, b: Any) -> Any:
+        if isinstance(a, Array) and isinstance(b, Array):
+            if b.windows[0].storage in a.windows[0].storage.links:
+                raise unsupported("`is` between arrays that a loop or a branch may have made one")
+        for x, y in ((a, b), (b, a)):
+            if isinstance(x, Scalar) and x.is_weak and x.kind in "bi" and x is not y:
+                is_alike = (y.python_type if isinstance(y, Traced) else type(y)) is x.python_type
+                return is_alike and x == y
+        return a is b
+
+    def iterate(self, items: Any) -> Iterator[Any]:
+        if self._users_method(items, "__iter__"):
+            items = self.call(type(items).__iter__, items)
+        is_opaque = self._hand_over([items])
+        for item in items:
+            if is_opaque:
+                self.outside.admit(item)
+            yield self.exposed(item)

@@ -1,0 +1,126 @@
+"""What a function reads from outside itself, so that a trace is never used when it is stale.
+
+Globals, cells, attributes and the contents of plain containers get guards. Anything else that could
+change, such as a pandas Series or a clock, makes the trace volatile: it is good for one call only.
+"""
+
+from __future__ import annotations
+
+import enum
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import partial
+from pathlib import PurePath
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from vyre.guards import Guard, Lookup
+from vyre.trace.recording import OUTSIDE, Recording
+from vyre.trace.values import Traced
+
+_IMMUTABLE = (
+    *(int, float, complex, str, bytes, range, type(None), type(...), Fraction, PurePath),
+    *(enum.Enum, type, np.generic, np.dtype, np.finfo, np.iinfo, np.ufunc),
+)
+_CODE = FunctionType, BuiltinFunctionType, MethodType, ModuleType, partial, type(np.sum)
+MUTABLE = list, dict, set, deque, OrderedDict, defaultdict, bytearray
+
+
+def is_immutable(item: object) -> bool:
+    return isinstance(item, _IMMUTABLE) or isinstance(item, _CODE)
+
+
+def contents(item: Any) -> tuple[Any, ...] | None:
+    """All that a plain container holds."""
+    if type(item) in MUTABLE or isinstance(item, tuple | frozenset):
+        return (*item, *item.values()) if isinstance(item, dict) else tuple(item)
+    if isinstance(item, partial):
+        return item.func, item.args, item.keywords
+    if isinstance(item, MethodType):
+        return (item.__self__,)
+    return (item.start, item.stop, item.step) if isinstance(item, slice) else None
+
+
+def reachable(*items: Any) -> Iterator[Any]:
+    """The items, and all that is in them through plain containers."""
+    pending, seen = list(items), set()
+    while pending:
+        item = pending.pop()
+        if id(item) not in seen:
+            seen.add(id(item))
+            yield item
+            pending += contents(item) or ()
+
+
+def package_of(function: Any) -> str:
+    module = getattr(function, "__module__", None) or type(function).__module__
+    return str(module).partition(".")[0]
+
+
+def is_users(function: Any) -> bool:
+    """Whether a function or a class is one whose source should be followed."""
+    package = package_of(function)
+    if package in sys.stdlib_module_names:  # A user's module may have such a name too.
+        file = getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix
+        return not file.startswith(sys.base_prefix)
+    return package not in ("numpy", "scipy", "pandas", "pyarrow", "vyre")
+
+
+class _Contents:
+    """Gives a guard something to look up that changes when a container does."""
+
+    def __init__(self, container: Any) -> None:
+        self.container = container
+
+    @property
+    def items(self) -> object:
+        return contents(self.container)
+
+
+class Outside:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.guards: dict[tuple[int, object], Guard] = {}
+        self.volatile: str | None = None  # The reason.
+        self._namespaces: dict[type, Any] = {}
+
+    def namespace(self, kind: type) -> Any:
+        """`vars` gives a new object each time."""
+        return self._namespaces.setdefault(kind, vars(kind))
+
+    def owns(self, item: object) -> bool:
+        return self.recording.birth(item) == OUTSIDE
+
+    def watch(self, lookup: Lookup, holder: Any, key: Any) -> Any:
+        """Look something up, and guard it unless the function has assigned it already."""
+        guard = Guard.take(lookup, holder, key)
+        if (id(holder), key) not in self.guards and not self._was_assigned(holder, key):
+            self.guards[id(holder), key] = guard
+            self.admit(guard.value)
+        return guard.value
+
+    def _was_assigned(self, holder: Any, key: Any) -> bool:
+        places = (place for scope in self.recording.scopes for place in scope.before)
+        return any(place.holder is holder and place.key == key for place in places)
+
+    def admit(self, item: Any) -> None:
+        """Note that `item` was there before the trace, as was all that is in it."""
+        for inner in reachable(item):
+            is_new = not isinstance(inner, Traced | int | float | str)
+            if is_new and id(inner) not in self.recording.births:
+                self.recording.note_birth(inner, OUTSIDE)
+                if type(inner) in MUTABLE:
+                    self.guards[id(inner), _Contents] = Guard.take(
+                        Lookup.ATTRIBUTE, _Contents(inner), "items"
+                    )
+
+    def is_opaque(self, item: object) -> bool:
+        """Whether native code that is given `item` could read something that has no guard."""
+        return self.owns(item) and not is_immutable(item) and contents(item) is None
+
+    def lose_track(self, reason: str) -> None:
+        self.volatile = self.volatile or reason

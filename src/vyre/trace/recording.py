@@ -1,0 +1,291 @@
+"""The program that is being recorded, what is known about it, and the Python state that it changed.
+
+Both sides of a branch are traced, and a loop's body may be traced more than once. So every
+assignment goes through `Recording.assign`, which notes it in the innermost scope, to be undone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vyre.array import primitives as p
+from vyre.array.builder import FALSE, TRUE, Builder
+from vyre.array.facts import Facts, implied
+from vyre.array.faults import Fault
+from vyre.array.interpreter import interpret
+from vyre.array.nodes import Const, Data, Op, Program, Region, Type, Value
+from vyre.array.simplify import without_dead_code
+from vyre.array.sizes import Size, SizeLike, Symbol, size
+from vyre.errors import Code, CompileError, Error, LimitError
+from vyre.ir.types import BOOL, I64
+from vyre.trace.refusals import Unreachable
+
+UNBOUND: Any = type("Unbound", (), {"__repr__": lambda _: "nothing"})()
+MAX_STEPS = 100_000
+OUTSIDE = -1  # The time of birth of all that was there before the trace.
+
+
+def now() -> int:
+    """A time that is later than the birth of every value so far."""
+    return int(Symbol().key[0])
+
+
+class Place:
+    """An item or an attribute that can be assigned. `born` is when its holder was made."""
+
+    def __init__(self, holder: Any, key: Any, born: int, is_attribute: bool = False) -> None:
+        self.holder, self.key, self.born, self.is_attribute = holder, key, born, is_attribute
+
+    def __hash__(self) -> int:
+        return hash((id(self.holder), self.key))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Place) and self.holder is other.holder and self.key == other.key
+
+    def get(self) -> Any:
+        if self.is_attribute:
+            try:
+                return getattr(self.holder, self.key)
+            except (AttributeError, ValueError):  # An empty cell raises ValueError.
+                return UNBOUND
+        is_there = not isinstance(self.holder, dict) or self.key in self.holder
+        return self.holder[self.key] if is_there else UNBOUND
+
+    def set(self, value: Any) -> None:
+        if value is not UNBOUND and self.is_attribute:
+            setattr(self.holder, self.key, value)
+        elif value is not UNBOUND:
+            self.holder[self.key] = value
+        elif self.get() is not UNBOUND:
+            delattr(self.holder, self.key) if self.is_attribute else self.holder.pop(self.key)
+
+
+@dataclass
+class Scope:
+    """A side of a branch, a loop's body, or the whole program."""
+
+    born: int
+    region: Region
+    condition: Value | None = None
+    is_loop: bool = False
+    # What each place that is older than the scope held before the scope first assigned it.
+    before: dict[Place, Any] = field(default_factory=dict)
+    # For a loop, the first value and the parameter of each older array that it has used.
+    carried: dict[Any, tuple[Value, Value]] = field(default_factory=dict)
+
+    def undo(self) -> None:
+        for place, value in reversed(self.before.items()):
+            place.set(value)
+        for storage, (first, _) in self.carried.items():
+            storage.value = first
+
+
+class Recording(Builder):
+    def __init__(self, speculates: bool, capture: Callable[[Data], Any]) -> None:
+        super().__init__()
+        self.speculates = speculates
+        self.capture = capture  # Makes an input of an array that the function found by itself.
+        self.facts = Facts()
+        self.scopes = [Scope(0, self.body)]
+        # The scalar inputs and the dimensions, with their values in the example.
+        self.example: dict[Value, Data] = {}
+        self.pinned: frozenset[Value] = frozenset()  # Those that may have no other value.
+        self.births: dict[int, tuple[int, object]] = {}
+        self.copied: dict[int, object] = {}  # Containers that a merge has made two of.
+        self.selections: dict[Value, tuple[Value, Value]] = {}  # For x[mask], the mask and x.
+        self.faults: list[Fault] = []
+
+    def add_input(self, type: Type, name: str, number: Data | None) -> Value:
+        """`number` is the example's value, if the input is not an array."""
+        self.body.params += (param := Value(type, name),)
+        if number is not None:
+            self._add_example(param, number)
+        return param
+
+    def add_dimension(self, name: str, length: int) -> Size:
+        self._add_example(symbol := Value(Type(I64), name), np.asarray(length, np.int64))
+        self.facts.dimensions.add(symbol)
+        return size(symbol)
+
+    def _add_example(self, value: Value, example: Data) -> None:
+        self.example[value] = example
+        if value.element is I64 and self.speculates:
+            self.facts.example[value] = int(example)
+
+    def append(self, *args: Any, **keywords: Any) -> tuple[Value, ...]:
+        if len(self.current.ops) > MAX_STEPS:
+            message = f"the program has more than {MAX_STEPS:,} steps in a row"
+            fix = "keep what a long loop changes in arrays and numbers, so that it stays a loop."
+            raise LimitError(Code.TOO_MANY_STEPS, message, fix)
+        return super().append(*args, **keywords)
+
+    # Python's state.
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether what is being traced may run any number of times."""
+        return len(self.scopes) > 1
+
+    def birth(self, item: object) -> int:
+        """An object that native code made at an unknown time counts as older than every branch."""
+        return self.births.get(id(item), (0,))[0]
+
+    def note_birth(self, item: Any, time: int | None = None) -> Any:
+        self.births.setdefault(id(item), (now() if time is None else time, item))
+        return item
+
+    def assign(self, place: Place, value: Any) -> None:
+        scope = self.scopes[-1]
+        before = place.get()
+        place.set(value)
+        if place.born < scope.born:
+            scope.before.setdefault(place, before)
+
+    def precedes(self, symbols: Iterable[Symbol], time: int) -> bool:
+        return all(s.key[0] < time or s in self.example or isinstance(s, Const) for s in symbols)
+
+    @contextmanager
+    def scope(self, condition: Value | None = None, is_loop: bool = False) -> Iterator[Scope]:
+        """Record into a new region. Afterwards, Python's state is as it was before."""
+        self.scopes.append(scope := Scope(now(), Region(), condition, is_loop))
+        try:
+            with self.inside(scope.region), self.facts.scope():
+                yield scope
+        finally:
+            self.scopes.pop().undo()
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Forget what the block assumed, if it fails."""
+        saved, pinned, location = self.facts.save(), self.pinned, self.location
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, Error):
+                error.at(self.location)
+            self.facts.restore(saved)
+            self.pinned, self.location = pinned, location
+            raise
+
+    # Checks.
+
+    def check(self, holds: Value, fault: Fault, *values: Value) -> None:
+        if holds == TRUE:
+            return
+        self.faults.append(fault)
+        super().check(holds, fault, *values)
+        if holds == FALSE:
+            raise Unreachable
+        if not holds.shape:
+            self.facts.learn_condition(holds, True)
+
+    def compare(self, name: str, a: SizeLike, b: SizeLike) -> Value:
+        """`lt`, `le` or `eq` of two sizes, as a constant if it is known."""
+        a, b = self.facts.normal(a), self.facts.normal(b)
+        gap, proves = b - a - (name == "lt"), self.facts.proves
+        if proves(gap) and (name != "eq" or proves(-gap)):
+            return TRUE
+        if proves(-gap - 1) or (name == "eq" and proves(gap - 1)):
+            return FALSE
+        return self.map(name, self.scalar(a), self.scalar(b))
+
+    def require(self, goals: Iterable[SizeLike], fault: Fault, *shown: SizeLike) -> None:
+        """See to it that no size among `goals` is negative from here on."""
+        for goal in goals:
+            if not self.facts.assumes(goal):
+                self.check(self.compare("le", 0, goal), fault, *map(self.scalar, shown))
+
+    def require_equal(self, a: Size, b: Size, fault: Fault) -> None:
+        if not self.facts.assumes_equal(a, b):
+            self.check(self.compare("eq", a, b), fault, self.scalar(a), self.scalar(b))
+
+    # Specialisation.
+
+    def peek(self, value: Value) -> tuple[Any, list[Value]] | None:
+        """What `value` is in the example and the inputs that decide it, if no array does."""
+        if isinstance(value, Const):
+            return value.data, []
+        ops: set[Op] = set()
+        pending = [value]
+        while pending:
+            if (op := pending.pop().op) and op not in ops:
+                ops.add(op)
+                pending += op.free_values()
+        body = Region((), sorted(ops, key=lambda op: op.result.key), (value,))
+        if any(op.regions for op in ops):
+            body = without_dead_code(Program("peek", body), keeps_effects=False).body
+        inputs = body.free_values()
+        if not all(source in self.example for source in inputs):
+            return None
+        body.params = tuple(inputs)
+        try:
+            return interpret(Program("peek", body), [self.example[v] for v in inputs])[0], inputs
+        except Error:  # The example does not come this way.
+            return None
+
+    def specialise(self, value: Value) -> Any:
+        """The Python number that `value` is, from now on."""
+        found = self.peek(value)
+        if found is None:
+            raise CompileError(
+                Code.BAD_TRACE,
+                "Python needs this value now, but it depends on data or on a loop of the program",
+                "keep it in arithmetic, indices and conditions, or pass it as an argument.",
+            )
+        number, inputs = found[0].item(), found[1]
+        if value.element is I64 and self._is_of_inputs(p.size_of(value)):
+            if (gap := self.facts.normal(p.size_of(value) - number)) != 0:
+                self.facts.equate(gap)
+        elif not (value.element is BOOL and self._assumes_condition(value, number)):
+            for source in inputs:
+                if source.element is I64:
+                    self.specialise(source)
+                else:
+                    self.pinned |= {source}
+        return number
+
+    def _is_of_inputs(self, value: Size) -> bool:
+        return value.symbols <= self.example.keys()
+
+    def _assumes_condition(self, condition: Value, holds: bool) -> bool:
+        """A comparison of sizes can be kept true without fixing the sizes themselves."""
+        op = condition.made_by(p.MAP)
+        if op and op.attr.name in ("not", "and", "or"):
+            for operand in op.args:
+                self.specialise(operand)
+            return True
+        if not (op and op.attr.name in ("lt", "le", "eq") and op.args[0].element is I64):
+            return False
+        gap = self.facts.normal(p.size_of(op.args[0]) - p.size_of(op.args[1]))
+        if not self._is_of_inputs(gap):
+            return False
+        if op.attr.name == "eq" and holds:
+            return self.specialise(self.scalar(gap)) == 0  # type: ignore[no-any-return]
+        facts = implied(condition, holds) or [gap * gap - 1]
+        self.facts.assumed += tuple(map(self.facts.normal, facts))
+        return True
+
+
+_current: ContextVar[Recording] = ContextVar("vyre.trace")
+
+
+def current() -> Recording:
+    if recording := _current.get(None):
+        return recording
+    message = "a traced value was used after its program had been traced"
+    raise CompileError(Code.BAD_TRACE, message, "return it from the program instead.")
+
+
+@contextmanager
+def recording_into(recording: Recording) -> Iterator[None]:
+    token = _current.set(recording)
+    try:
+        yield
+    finally:
+        _current.reset(token)

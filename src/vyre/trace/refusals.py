@@ -1,0 +1,45 @@
+"""The errors of tracing. Whoever evaluates the user's line adds its place."""
+
+from __future__ import annotations
+
+from vyre.errors import Code, CompileError
+
+
+class Unmergeable(CompileError):
+    """Two paths leave values that no one variable of the program can hold."""
+
+
+class Mistake(CompileError):
+    """NumPy would refuse this too. Each subclass is also the exception that it would raise."""
+
+
+class BadValue(Mistake, ValueError):
+    pass
+
+
+class BadType(Mistake, TypeError):
+    pass
+
+
+class BadIndex(Mistake, IndexError):
+    pass
+
+
+class Unreachable(BaseException):
+    """A check that always fails has been recorded, so nothing after it on this path can run."""
+
+
+def unsupported(what: str, fix: str = "do that outside the program.") -> CompileError:
+    return CompileError(Code.BAD_TRACE, f"{what} is not supported in a program", fix)
+
+
+def bad_value(message: str, fix: str = "correct the arguments.") -> CompileError:
+    return BadValue(Code.BAD_CALL, message, fix)
+
+
+def bad_type(message: str, fix: str = "convert the operands with .astype.") -> CompileError:
+    return BadType(Code.WRONG_TYPE, message, fix)
+
+
+def bad_index(message: str, fix: str = "correct the index.") -> CompileError:
+    return BadIndex(Code.BAD_INDEX, message, fix)

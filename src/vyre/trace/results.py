@@ -1,0 +1,213 @@
+"""What a traced function returned and changed, as a recipe that makes it from a run's outputs.
+
+Arrays that shared memory in the function share it afterwards too, with each other and with the
+arguments.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vyre.array import views
+from vyre.array.nodes import Data, Value
+from vyre.array.sizes import Size, Symbol, size
+from vyre.array.views import IndexMap
+from vyre.trace import outside, trees
+from vyre.trace.memory import Storage
+from vyre.trace.merging import Maybe
+from vyre.trace.ranges import Range
+from vyre.trace.recording import OUTSIDE, current
+from vyre.trace.refusals import unsupported
+from vyre.trace.values import Array, DType, Scalar
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call: the arrays and the containers that it was given, and what the program gave."""
+
+    leaves: Sequence[Any]
+    containers: Sequence[Any]
+    inputs: Sequence[Data]
+    outputs: Sequence[Data]
+    made: dict[int, Any]
+
+    def make(self, recipe: Recipe) -> Any:
+        if id(recipe) not in self.made:
+            self.made[id(recipe)] = recipe.make(self)
+        return self.made[id(recipe)]
+
+
+class Recipe:
+    def make(self, run: Run) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Fixed(Recipe):
+    item: Any
+
+    def make(self, run: Run) -> Any:
+        return self.item
+
+
+@dataclass(frozen=True)
+class Given(Recipe):
+    """An array or a container among the arguments, itself."""
+
+    number: int
+    is_leaf: bool
+
+    def make(self, run: Run) -> Any:
+        return (run.leaves if self.is_leaf else run.containers)[self.number]
+
+
+@dataclass(frozen=True)
+class Tree(Recipe):
+    kind: trees.Kind
+    children: tuple[Recipe, ...]
+
+    def make(self, run: Run) -> Any:
+        return self.kind.build([run.make(child) for child in self.children])
+
+
+@dataclass(frozen=True)
+class Number(Recipe):
+    outputs: tuple[int, ...]
+    type: Any
+
+    def make(self, run: Run) -> Any:
+        parts = [run.outputs[k][()] for k in self.outputs]
+        return self.type(complex(*parts) if len(parts) == 2 else parts[0])
+
+
+@dataclass(frozen=True)
+class Output(Recipe):
+    number: int
+    dtype: DType
+
+    def make(self, run: Run) -> Any:
+        array = run.outputs[self.number]
+        return array.view(self.dtype)[..., 0] if self.dtype.kind == "c" else array
+
+
+@dataclass(frozen=True)
+class View(Recipe):
+    """A strided view of an input or an output. Other outputs give the symbols of its map."""
+
+    number: int
+    is_input: bool
+    map: IndexMap
+    symbols: tuple[tuple[Symbol, int], ...]
+    dtype: DType
+    is_writeable: bool
+
+    def make(self, run: Run) -> Any:
+        base = (run.inputs if self.is_input else run.outputs)[self.number]
+        known = {symbol: int(run.outputs[k]) for symbol, k in self.symbols}
+        shape = [length.evaluate(known) for length in self.map.shape]
+        if 0 in shape:
+            return np.empty(shape, self.dtype)
+
+        def place(axis: int) -> list[int]:
+            position = [size(int(k == axis and n > 1)) for k, n in enumerate(shape)]
+            return [index.evaluate(known) for index in self.map.at(position)]
+
+        first, stride = place(-1), np.lib.stride_tricks.as_strided
+        steps = [int(np.dot(np.subtract(place(k), first), base.strides)) for k in range(len(shape))]
+        start = base[(*first, ...)]
+        if self.dtype.kind == "c":
+            start = stride(start, (2,), (start.itemsize,)).view(self.dtype)
+        return stride(start, shape, steps, writeable=self.is_writeable)
+
+
+class Results:
+    """Makes recipes for some items. `values` are then what the program must yield."""
+
+    def __init__(
+        self, items: Sequence[Any], leaves: Sequence[Any], containers: Sequence[Any], inputs: Any
+    ) -> None:
+        self.values: list[Value] = []
+        self._inputs: dict[Storage, int] = inputs
+        self._made: dict[int, tuple[object, Recipe]] = {}
+        for k, item in enumerate(containers):
+            self._made[id(item)] = item, Given(k, is_leaf=False)
+        for k, item in enumerate(leaves):
+            if isinstance(item, Array):
+                self._made[id(item)] = item, Given(k, is_leaf=True)
+        self._users: Counter[Storage] = Counter()
+        self._packed: dict[tuple[Storage, ...], int] = {}
+        self._count(items, set())
+        self.recipes = [self._recipe(item) for item in items]
+
+    def _split(self, item: Any) -> tuple[trees.Kind, list[Any]] | None:
+        birth = current().birth(item)
+        return None if birth == OUTSIDE else trees.split(item, any_object=birth > 0)
+
+    def _count(self, items: Sequence[Any], seen: set[int]) -> None:
+        for item in items:
+            if id(item) not in seen:
+                seen.add(id(item))
+                if isinstance(item, Array):
+                    self._users[item.windows[0].storage] += 1
+                elif tree := self._split(item):
+                    self._count(tree[1], seen)
+
+    def _output(self, value: Value) -> int:
+        self.values.append(value)
+        return len(self.values) - 1
+
+    def _recipe(self, item: Any) -> Recipe:
+        if id(item) not in self._made:
+            self._made[id(item)] = item, self._new_recipe(item)
+        return self._made[id(item)][1]
+
+    def _new_recipe(self, item: Any) -> Recipe:
+        if isinstance(item, Scalar):
+            return Number(tuple(map(self._output, item.parts)), item.python_type)
+        if isinstance(item, Array):
+            return self._array(item)
+        if isinstance(item, Range):
+            return Fixed(item.specialised())
+        if item is not None and not isinstance(item, Maybe) and (tree := self._split(item)):
+            return Tree(tree[0], tuple(map(self._recipe, tree[1])))
+        is_fixed = outside.is_immutable(item) or isinstance(item, frozenset)
+        if current().birth(item) != OUTSIDE and not is_fixed and not isinstance(item, np.ndarray):
+            what = "a variable that may not be assigned" if isinstance(item, Maybe) else ""
+            fix = "use arrays and numbers, in tuples, lists, dicts or plain objects."
+            raise unsupported(f"giving back {what or f'a {type(item).__name__}'}", fix)
+        return Fixed(item)
+
+    def _array(self, array: Array) -> Recipe:
+        storages = tuple(window.storage for window in array.windows)
+        map = array.windows[0].map
+        is_input = storages[0] in self._inputs
+        if not is_input and self._users[storages[0]] == 1:
+            return Output(self._output(_packed(array.parts)), array.dtype)
+        if not is_input and storages not in self._packed:
+            self._packed[storages] = self._output(_packed([s.read() for s in storages]))
+        if not is_input and len(storages) == 2:
+            map = IndexMap(map.shape, (*map.indices, size(0)))
+        ordered = sorted(map.symbols, key=lambda symbol: symbol.key)
+        symbols = tuple((s, self._output(current().scalar(s))) for s in ordered)
+        number = self._inputs[storages[0]] if is_input else self._packed[storages]
+        return View(number, is_input, map, symbols, array.dtype, array.is_writeable)
+
+
+def _packed(parts: Sequence[Value]) -> Value:
+    """A complex array leaves the program as it comes in, with one more axis."""
+    if len(parts) == 1:
+        return parts[0]
+    recording, shape = current(), parts[0].shape
+    both = recording.empty(parts[0].element, (*shape, size(2)))
+    for k, part in enumerate(parts):
+        both = recording.update(both, part_of(shape, k), part)
+    return both
+
+
+def part_of(shape: tuple[Size, ...], number: int) -> IndexMap:
+    return IndexMap.of(shape, [*views.positions(len(shape)), number])

@@ -1,0 +1,247 @@
+"""Trace a function for some arguments, and use the trace for any others that it suits."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vyre.array import views
+from vyre.array.nodes import Data, Program, Type
+from vyre.array.simplify import simplify, with_sizes
+from vyre.array.sizes import size
+from vyre.array.verifier import verify
+from vyre.errors import ArgumentError, Code, Error
+from vyre.float_mode import in_default_mode
+from vyre.guards import Guard, fingerprint, refreshed
+from vyre.ir.limits import too_deep
+from vyre.trace import library, trees  # noqa: F401 (Importing the library fills its table.)
+from vyre.trace.arguments import Arguments, as_input, check_written, identity
+from vyre.trace.evaluator import Evaluator
+from vyre.trace.memory import Storage, Window
+from vyre.trace.recording import UNBOUND, Place, Recording, recording_into
+from vyre.trace.refusals import Unreachable, unsupported
+from vyre.trace.results import Fixed, Recipe, Results, Run, part_of
+from vyre.trace.values import Array, Scalar, checked_dtype, element_of, python_number
+
+# Runs a program, as `vyre.array.interpret` does.
+Runner = Callable[[Program, Sequence[Data]], Sequence[Data]]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A program, the calls that it is right for, and how to make their results.
+
+    Its inputs are the leaves of the arguments, and then the arrays that the function `captured`.
+    """
+
+    program: Program
+    signature: Hashable
+    constants: Sequence[Any]  # The signature names some by their addresses.
+    captured: Sequence[Data]
+    guards: Sequence[Guard]
+    pinned: Mapping[int, object]  # The fingerprint that each of some inputs must have.
+    volatile: str | None  # Why the function must be traced again for each call.
+    result: Recipe
+    assignments: Sequence[tuple[Place, Recipe]]  # To what is outside the function.
+    refills: Sequence[tuple[int, trees.Kind, Sequence[Recipe]]]  # Of the arguments' containers.
+    shared: Sequence[tuple[int, Data]] = ()  # The leaves that were captured arrays too.
+
+    def inputs(self, *args: Any, **keywords: Any) -> list[Data]:
+        return self._inputs(Arguments(args, keywords))
+
+    def _inputs(self, arguments: Arguments) -> list[Data]:
+        return [as_input(leaf) for leaf in (*arguments.leaves, *self.captured)]
+
+    def suits(self, *args: Any, **keywords: Any) -> bool:
+        arguments = Arguments(args, keywords)
+        if self.volatile or arguments.signature != self.signature or refreshed(self.guards) is None:
+            return False
+        leaves = arguments.leaves
+        written = {identity(x) for x in self.captured} if self.program.writes else set()
+        return (
+            all(fingerprint(as_number(leaves[k])) == held for k, held in self.pinned.items())
+            and all(identity(leaves[k]) == identity(array) for k, array in self.shared)
+            and not any(isinstance(x, np.ndarray) and identity(x) in written for x in leaves)
+            and self.program.bind(self._inputs(arguments)) is not None
+        )
+
+    def call(self, run: Runner, /, *args: Any, **keywords: Any) -> Any:
+        """What the function gives for arguments that the trace suits, with all its effects."""
+        arguments = Arguments(args, keywords)
+        inputs = self._inputs(arguments)
+        check_written(inputs, [param.name for param in self.program.params], self.program.writes)
+        outputs = run(self.program, inputs)
+        done = Run([*arguments.leaves, *self.captured], arguments.containers, inputs, outputs, {})
+        for number, kind, items in self.refills:
+            kind.fill(arguments.containers[number], [done.make(item) for item in items])
+        for place, recipe in self.assignments:
+            place.set(done.make(recipe))
+        return done.make(self.result)
+
+
+def as_number(leaf: Any) -> object:
+    return (leaf.real, leaf.imag) if type(leaf) is complex else leaf
+
+
+def trace(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Trace:
+    return trace_call(function, args, keywords)
+
+
+@in_default_mode
+def trace_call(
+    function: Any, args: Sequence[Any], keywords: Mapping[str, Any], speculates: bool = True
+) -> Trace:
+    """A trace that `speculates` assumes that sizes relate to each other as they do in this call.
+
+    One that does not is slower, but suits all sizes unless Python needed the value of one.
+    """
+    tracer = _Tracer(speculates)
+    with recording_into(tracer.recording):
+        try:
+            return tracer.trace(function, Arguments(args, keywords))
+        except RecursionError:
+            raise too_deep().at(tracer.recording.location) from None
+        except Error as error:
+            error.at(tracer.recording.location)
+            raise
+        except Exception as error:
+            if place := tracer.recording.location:
+                error.add_note("\n    ".join([f"While tracing {place}:", *place.excerpt()]))
+            raise
+        finally:
+            tracer.recording.scopes[0].undo()
+
+
+class _Tracer:
+    def __init__(self, speculates: bool) -> None:
+        self.recording = Recording(speculates, self.capture)
+        self.evaluator = Evaluator(self.recording)
+        self.leaves: list[Any] = []  # The stand-in of each input.
+        self.storages: dict[Storage, int] = {}
+        self.arrays: dict[Hashable, int] = {}
+        self.captured: list[Data] = []
+        self.shared: dict[int, Data] = {}
+        self.count = 0  # Of the inputs that are arguments.
+
+    def add_input(self, leaf: Any, name: str) -> None:
+        recording, array = self.recording, as_input(leaf)
+        if isinstance(leaf, np.ndarray) and type(leaf) not in (np.ndarray, np.memmap):
+            message = f"{name} is a {type(leaf).__name__}, whose operations are not an array's"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, "convert it with np.asarray.")
+        dtype = checked_dtype(np.asarray(leaf).dtype)
+        lengths = enumerate(np.shape(leaf))
+        shape = tuple(recording.add_dimension(f"{name}.{k}", length) for k, length in lengths)
+        type_ = Type(element_of(dtype), shape + (size(2),) * (dtype.kind == "c"))
+        param = recording.add_input(type_, name, None if isinstance(leaf, np.ndarray) else array)
+        maps = (
+            [part_of(shape, 0), part_of(shape, 1)] if dtype.kind == "c" else [views.identity(shape)]
+        )
+        if not isinstance(leaf, np.ndarray):
+            parts = [recording.view(param, map) for map in maps]
+            self.leaves.append(
+                Scalar(parts) if isinstance(leaf, np.generic) else python_number(*parts)
+            )
+            return
+        storage = Storage(param, leaf.flags.c_contiguous)
+        storage.born, storage.is_input = 0, True
+        self.storages[storage] = self.arrays[identity(leaf)] = len(self.leaves)
+        self.leaves.append(Array([Window(storage, map) for map in maps]))
+
+    def capture(self, array: Data) -> Any:
+        if identity(array) not in self.arrays:
+            self.add_input(array, f"captured{len(self.captured)}")
+            self.captured.append(array)
+        if (number := self.arrays[identity(array)]) < self.count:
+            self.shared[number] = array
+        return self.leaves[number]
+
+    def trace(self, function: Any, arguments: Arguments) -> Trace:
+        recording, outside = self.recording, self.evaluator.outside
+        for leaf, name in zip(arguments.leaves, _names(function, arguments), strict=True):
+            self.add_input(leaf, name)
+        self.count = len(self.leaves)
+        (args, keywords), containers = arguments.rebuilt(self.leaves)
+        for container in containers:
+            recording.note_birth(container)
+        outside.admit((function, *arguments.constants))
+        before = [trees.split(container) for container in containers]
+        windows = {id(leaf): leaf.windows for leaf in self.leaves if isinstance(leaf, Array)}
+        result, places, changed = None, [], []
+        with suppress(Unreachable):
+            result = self.evaluator.objects.call(function, *args, **keywords)
+            places = [p for p, old in recording.scopes[0].before.items() if p.get() is not old]
+            changed = [
+                (k, now)
+                for k, old in enumerate(before)
+                if old and (now := trees.split(containers[k])) and not _is_same(old, now)
+            ]
+        if any(id(x) in windows and x.windows != windows[id(x)] for x in self.leaves):
+            raise unsupported("assigning the shape of an argument", "use x = x.reshape(...).")
+        kept = [place for place in places if place.get() is not UNBOUND]
+        items = [result, *(place.get() for place in kept), *(x for _, t in changed for x in t[1])]
+        results = Results(items, self.leaves, containers, self.storages)
+        recipes = iter(results.recipes)
+        pinned = [k for k, param in enumerate(recording.body.params) if param in recording.pinned]
+        return Trace(
+            self.program(getattr(function, "__name__", "program"), results),
+            arguments.signature,
+            arguments.constants,
+            self.captured,
+            list(outside.guards.values()),
+            {k: fingerprint(as_number(arguments.leaves[k])) for k in pinned},
+            outside.volatile,
+            next(recipes),
+            [(place, next(recipes) if place in kept else Fixed(UNBOUND)) for place in places],
+            [(k, kind, [next(recipes) for _ in held]) for k, (kind, held) in changed],
+            list(self.shared.items()),
+        )
+
+    def program(self, name: str, results: Results) -> Program:
+        recording, params = self.recording, self.recording.body.params
+        written = {k: s.value for s, k in self.storages.items() if s.value is not params[k]}
+        recording.body.yields = (*results.values, *written.values())
+        program = Program(name, recording.body, tuple(written))
+        program = with_sizes(program, recording.facts.equal)
+        program = simplify(replace(program, requires=recording.facts.requirements()))
+        verify(program)
+        return program
+
+
+def _is_same(old: tuple[trees.Kind, list[Any]], new: tuple[trees.Kind, list[Any]]) -> bool:
+    return old[0] == new[0] and all(a is b for a, b in zip(old[1], new[1], strict=True))
+
+
+def _names(function: Any, arguments: Arguments) -> list[str]:
+    """For each leaf, the parameter in which it is first found."""
+    (args, keywords), _ = arguments.rebuilt(markers := [[] for _ in arguments.leaves])
+    try:
+        named = inspect.signature(function).bind(*args, **keywords).arguments
+    except (TypeError, ValueError):
+        named = {"argument": (args, keywords)}
+    names: dict[int, str] = {}
+    for name, given in named.items():
+        pending = [given]
+        for item in pending:
+            names.setdefault(id(item), name)
+            pending += (trees.split(item) or (None, []))[1]
+    return [names[id(marker)] for marker in markers]
+
+
+class Staged:
+    """A function that is traced as its calls need, and whose programs `run` runs."""
+
+    def __init__(self, function: Callable[..., Any], run: Runner, speculates: bool = True) -> None:
+        self.function, self.run, self.speculates = function, run, speculates
+        self.traces: list[Trace] = []
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        found = next((t for t in reversed(self.traces) if t.suits(*args, **keywords)), None)
+        if found is None:
+            found = trace_call(self.function, args, keywords, self.speculates)
+            self.traces += [found] * (not found.volatile)
+        return found.call(self.run, *args, **keywords)

@@ -1,0 +1,359 @@
+"""The stand-ins for arrays and numbers whose values only the running program will know.
+
+A complex value has two parts, and any other has one. Operators, methods and NumPy's functions all
+lead through the table of dispatch.py to the library.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vyre.array import primitives as p
+from vyre.array.nodes import Const, Value
+from vyre.array.sizes import Shape, Size, SizeLike, product
+from vyre.array.views import IndexMap
+from vyre.errors import Code, CompileError, brief
+from vyre.ir.types import BY_DTYPE, I64, ScalarType
+from vyre.trace import dispatch
+from vyre.trace.memory import Window
+from vyre.trace.recording import current, now
+from vyre.trace.refusals import bad_type, bad_value, unsupported
+
+DType = np.dtype[Any]
+PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+
+
+def checked_dtype(given: Any) -> DType:
+    dtype: DType = np.dtype(given)
+    if dtype not in BY_DTYPE and dtype not in (np.complex64, np.complex128):
+        raise unsupported(f"the type {dtype}", "use bools, integers, or floats of 32 or 64 bits.")
+    return dtype
+
+
+def element_of(dtype: DType) -> ScalarType:
+    """The type of each part."""
+    return BY_DTYPE[np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype]
+
+
+def _dtype_of(elements: Sequence[Value]) -> DType:
+    dtype = elements[0].element.dtype
+    return np.dtype(f"c{dtype.itemsize * 2}") if len(elements) == 2 else dtype
+
+
+class Traced:
+    dtype: DType
+    is_weak = False  # Whether it is a number of Python's rather than NumPy's.
+
+    @property
+    def lengths(self) -> Shape:
+        return ()
+
+    @property
+    def parts(self) -> tuple[Value, ...]:
+        raise NotImplementedError
+
+    @property
+    def value(self) -> Value:
+        (value,) = self.parts
+        return value
+
+    @property
+    def kind(self) -> str:
+        return self.dtype.kind
+
+    @property
+    def ndim(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(map(integer, self.lengths))
+
+    @property
+    def size(self) -> Any:
+        return integer(product(self.lengths))
+
+    @property
+    def python_type(self) -> type:
+        """The type that the value has when NumPy runs the function."""
+        if isinstance(self, Array):
+            return np.ndarray
+        return PYTHON_TYPES[self.kind] if self.is_weak else self.dtype.type
+
+    def specialised(self) -> Any:
+        """The number itself. The program is then only for inputs that give this number."""
+        if self.lengths:
+            if any(length.constant not in (None, 1) for length in self.lengths):
+                raise bad_value("an array of several elements is used as one number", _REDUCE)
+            return self.item().specialised()  # type: ignore[no-any-return,unused-ignore]
+        numbers = [current().specialise(part) for part in self.parts]
+        number = complex(*numbers) if self.kind == "c" else numbers[0]
+        return number if self.is_weak else self.dtype.type(number)
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype}{list(self.lengths) or ''}>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name in dispatch.PROPERTIES:
+            return dispatch.PROPERTIES[name](self)
+        if name in dispatch.METHODS:
+            return partial(run, dispatch.METHODS[name], name, self)
+        if not name.startswith("_") and hasattr(self.python_type, name):
+            raise unsupported(f"{dispatch.title(self.python_type)}.{name}")
+        raise AttributeError(f"{self.python_type.__name__!r} object has no attribute {name!r}")
+
+    def __bool__(self) -> bool:
+        return bool(call(bool, self).specialised() if self.kind != "b" else self.specialised())
+
+    def __index__(self) -> int:
+        if self.kind not in "iu" and self.python_type is not bool:
+            raise bad_type(f"{self.dtype} cannot be used as an integer", "convert it with int().")
+        return int(self.specialised())
+
+    def __int__(self) -> int:
+        return int(self.specialised())
+
+    def __float__(self) -> float:
+        return float(self.specialised())
+
+    def __complex__(self) -> complex:
+        return complex(self.specialised())
+
+    def __str__(self) -> str:
+        return str(self.specialised())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.specialised(), spec)
+
+    def __array__(self, *args: Any, **keywords: Any) -> Any:
+        raise unsupported("handing an array to code that vyre cannot follow")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), *args, **keywords)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, keywords: Any) -> Any:
+        return call(function, *args, **keywords)
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(operator.getitem, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        call(operator.setitem, self, key, value)
+
+    def __copy__(self) -> Any:
+        return call(np.copy, self) if isinstance(self, Array) else self
+
+    def __deepcopy__(self, _: Any) -> Any:
+        return self.__copy__()
+
+
+_REDUCE = "use .any(), .all() or np.where, or pick one element."
+
+
+class Scalar(Traced):
+    """A NumPy scalar or a Python number. A Python integer is kept as a size."""
+
+    def __init__(self, parts: Sequence[Value] | Size, is_weak: bool = False) -> None:
+        self.held = parts if isinstance(parts, Size) else tuple(parts)
+        self.dtype = I64.dtype if isinstance(parts, Size) else _dtype_of(parts)
+        self.is_weak = is_weak
+
+    @property
+    def parts(self) -> tuple[Value, ...]:
+        if isinstance(self.held, Size):
+            return (current().scalar(current().facts.normal(self.held)),)
+        return self.held
+
+    def __hash__(self) -> int:
+        return hash(self.specialised())
+
+    __iter__ = None
+
+
+class Array(Traced):
+    def __init__(self, windows: Sequence[Window], is_writeable: bool = True) -> None:
+        self.windows = tuple(windows)
+        self.dtype = _dtype_of([window.storage.value for window in windows])
+        self.is_writeable = is_writeable
+        self.born = now()
+
+    @property
+    def lengths(self) -> Shape:
+        return tuple(map(current().facts.normal, self.windows[0].map.shape))
+
+    @property
+    def parts(self) -> tuple[Value, ...]:
+        """The elements as they are now, in the shape `lengths`."""
+        equal = current().facts.equal
+        return tuple(Window(s, map.substitute(equal)).read() for s, map in self.windows)
+
+    def viewed(self, map: IndexMap, is_writeable: bool = True) -> Array:
+        windows = [window.then(map) for window in self.windows]
+        return Array(windows, is_writeable and self.is_writeable)
+
+    def check_writeable(self) -> None:
+        if not self.is_writeable:
+            raise bad_value("this array is a read-only view", "write to a copy of it.")
+
+    def write(self, parts: Sequence[Value]) -> None:
+        self.check_writeable()
+        for (storage, map), part in zip(self.windows, parts, strict=True):
+            Window(storage, IndexMap(part.shape or map.shape, map.indices)).write(part)
+
+    def __len__(self) -> int:
+        return operator.index(call(len, self))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+def _define_operators() -> None:
+    def forward(function: Any, *operands: Any) -> Any:
+        return call(function, *operands) if all(map(is_operand, operands)) else NotImplemented
+
+    def define(name: str, function: Any, is_reflected: bool = False) -> None:
+        def method(*operands: Any) -> Any:
+            return forward(function, *(operands[::-1] if is_reflected else operands))
+
+        setattr(
+            Array if name.startswith("i") and name != "invert" else Traced, f"__{name}__", method
+        )
+
+    for name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():
+        define(name, getattr(operator, f"__{name}__"))
+        define(f"r{name}", getattr(operator, f"__{name}__"), is_reflected=True)
+        define(f"i{name}", getattr(operator, f"__i{name}__"))
+    for name in "lt le gt ge eq ne neg pos abs invert".split():
+        define(name, getattr(operator, name))
+
+
+_define_operators()
+
+
+def is_operand(item: object) -> bool:
+    is_numpys = isinstance(item, Traced | np.generic | np.ndarray)
+    return is_numpys or is_number(item) or isinstance(item, list | tuple | range)
+
+
+def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Trace a call of a function that the library has."""
+    implementation = dispatch.implementation_of(function)
+    if implementation is None:
+        raise unsupported(dispatch.title(function), "do that outside the program, or in a kernel.")
+    return run(implementation, function, *args, **keywords)
+
+
+def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """What all the library's functions share: `out`, errors in arguments, and memory order."""
+    start = now()
+    out = keywords.pop("out") if "out" in keywords and not _takes_out(implementation) else None
+    try:
+        result = implementation(*args, **keywords)
+    except TypeError:
+        try:
+            inspect.signature(implementation).bind(*args, **keywords)
+        except TypeError as error:
+            name = function if isinstance(function, str) else dispatch.title(function)
+            message = f"this call of {name} is not supported in a program: {error}"
+            raise CompileError(Code.BAD_CALL, message, "leave that argument out.") from None
+        raise
+    if out is not None:
+        call(np.copyto, out, result)
+        return out
+    if isinstance(result, Array) and result.ndim > 1 and result.windows[0].storage.born > start:
+        order = getattr(implementation, "is_row_major", None)
+        if order is None:
+            order = result.windows[0].storage.is_row_major and _are_row_major(args)
+        _lay_out(result, order)
+    return result
+
+
+def _takes_out(implementation: Callable[..., Any]) -> bool:
+    return "out" in inspect.signature(implementation).parameters
+
+
+def _are_row_major(items: Sequence[Any]) -> bool:
+    return all(
+        _are_row_major(item) if isinstance(item, list | tuple) else item.windows[0].is_row_major
+        for item in items
+        if isinstance(item, list | tuple | Array)
+    )
+
+
+def _lay_out(array: Array, is_row_major: bool) -> None:
+    """How the library came by a new array says nothing of how NumPy would lay it out."""
+    if not array.windows[0].is_whole:
+        array.windows = new_array(array.parts).windows
+        array.is_writeable = True
+    for storage, _ in array.windows:
+        storage.is_row_major = is_row_major
+
+
+def ordered(is_row_major: bool) -> Callable[[dispatch.F], dispatch.F]:
+    """Marks a function whose new array is in C order, or may not be, whatever its operands."""
+
+    def mark(implementation: dispatch.F) -> dispatch.F:
+        implementation.is_row_major = is_row_major  # type: ignore[attr-defined]
+        return implementation
+
+    return mark
+
+
+def new_array(parts: Sequence[Value]) -> Array:
+    return Array([Window.onto(part) for part in parts])
+
+
+def wrap(*parts: Value) -> Any:
+    """A result as NumPy gives it: a scalar if it has no axes."""
+    return new_array(parts) if parts[0].shape else Scalar(parts)
+
+
+def integer(value: SizeLike) -> Any:
+    """A size as a Python integer, traced or not."""
+    value = current().facts.normal(value)
+    return Scalar(value, is_weak=True) if value.constant is None else value.constant
+
+
+def python_number(*parts: Value) -> Any:
+    """A Python number, traced or not."""
+    if parts[0].element is I64:
+        return integer(p.size_of(parts[0]))
+    numbers = [part.value for part in parts if isinstance(part, Const)]
+    if len(numbers) < len(parts):
+        return Scalar(parts, is_weak=True)
+    return complex(*numbers) if len(parts) == 2 else numbers[0]
+
+
+def constant(number: Any, dtype: DType, is_weak: bool = False) -> Scalar:
+    parts = (number.real, number.imag) if dtype.kind == "c" else (number,)
+    return Scalar([Const(element_of(dtype), part) for part in parts], is_weak)
+
+
+def is_number(item: object) -> bool:
+    return isinstance(item, Scalar | int | float | complex | np.number | np.bool_)
+
+
+def traced(item: Any) -> Any:
+    """Any operand as a stand-in."""
+    if isinstance(item, Traced):
+        return item
+    if isinstance(item, np.ndarray):
+        return current().capture(item)
+    if isinstance(item, np.generic):
+        return constant(item, checked_dtype(item.dtype))
+    if isinstance(item, int) and not I64.min <= item <= I64.max:
+        if not 0 <= item < 2**64:
+            raise unsupported(f"{brief(item)}, which needs more than 64 bits,", "make it a float.")
+        return constant(item, np.dtype(np.uint64))
+    for kind in PYTHON_TYPES.values():
+        if isinstance(item, kind):
+            return constant(item, np.dtype(kind), is_weak=True)
+    return call(np.array, item)
