@@ -138,6 +138,21 @@ def test_a_file_that_changes_size_is_read_as_it_now_is(scan, workers, size):
     assert scan("--scheduler=x", "-c", "key", "f") == (0, f"f:{wanted}\n", "")
 
 
+@pytest.mark.parametrize("padding", [0, 2000])
+def test_a_stale_copy_of_the_same_size_is_not_scanned(scan, workers, monkeypatch, padding):
+    Path("f").write_text("key=new" + " " * padding)
+    Path("f~").write_text("key=old" + " " * padding)
+    os.utime("f~", (0, 0))
+    scan_files, scan_range = tasks.scan_files, tasks.scan_range
+
+    def stale(file):
+        return file._replace(path=file.path + b"~")
+
+    monkeypatch.setattr(tasks, "scan_files", lambda s, f, *a: scan_files(s, [*map(stale, f)], *a))
+    monkeypatch.setattr(tasks, "scan_range", lambda s, f, *a: scan_range(s, stale(f), *a))
+    assert scan("--scheduler=x", "new", "f") == (0, "f:1:5:new\n", "")
+
+
 def test_a_worker_that_lacks_the_file_is_an_error(scan, workers, monkeypatch):
     Path("f").write_text("x")
     scan_files = tasks.scan_files

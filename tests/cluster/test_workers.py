@@ -169,6 +169,20 @@ def test_a_workers_error_keeps_its_class_code_line_and_fix(client, artifact):
     assert good.result().tolist() == (X + 1).tolist()
 
 
+def test_a_program_writes_only_to_its_own_copies(client):
+    def double(x):
+        x *= 2
+
+    with pytest.raises(vy.ArgumentError, match="returns nothing"):
+        vy.cluster.map(client, vy.compile(vy.program(double), X), [(X,)])
+    doubled = vy.compile(vy.program(lambda x: double(x) or x), X)
+    address = min(client.nthreads())
+    held, shipped = client.submit(np.copy, X, workers=address), vy.cluster.ship(client, doubled)
+    for _ in range(2):
+        result = client.submit(shipped, held, workers=address, pure=False).result()
+        assert result.tolist() == [0, 2, 4, 6, 8, 10]
+
+
 def test_mistakes_are_refused_before_anything_is_submitted(client, program, artifact):
     resident = vy.device("cpu").array(X)
     for what, calls in (program, []), (artifact, [X]), (artifact, [(resident, 1)]):

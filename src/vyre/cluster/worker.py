@@ -6,6 +6,7 @@ task can run again anywhere when a worker dies.
 
 from __future__ import annotations
 
+import copy
 import os
 import pickle
 import threading
@@ -18,6 +19,7 @@ from distributed import WorkerPlugin, get_worker
 from distributed.utils import sync
 
 import vyre
+from vyre.api.artifact import Artifact
 from vyre.errors import Code, DeviceError, Error
 from vyre.runtime import registry
 from vyre.runtime.device import Device
@@ -98,7 +100,12 @@ def _device(worker: Any, asked: str | None) -> Device:
 
 
 def _call(artifact: Any, *args: Any) -> Any:
-    return getattr(artifact, "scan", artifact)(*args)
+    if not isinstance(artifact, Artifact):
+        return artifact.scan(*args)
+    # Dask gives the same array to other tasks, and to this one again if it is repeated.
+    written = [arg for k, arg in enumerate(args) if k in artifact._runner.graph.written_arguments]
+    copies = {id(arg): copy.deepcopy(arg) for arg in written}
+    return artifact(*(copies.get(id(arg), arg) for arg in args))
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,11 @@ def _shared(source: Source) -> File | None:
         path = os.path.join(b"" if os.path.isabs(source.path) else os.getcwdb(), source.path)
         if path.startswith(_PRIVATE) and not path.startswith(b"/dev/shm/"):
             return None
-        size = os.stat(path).st_size
+        status = os.stat(path)
     except OSError:
         return None
-    return File(path, size, source.is_raw) if size else None
+    size = status.st_size
+    return File(path, size, source.is_raw, int(status.st_mtime)) if size else None
 
 
 def _can_be_cut(file: File) -> bool:

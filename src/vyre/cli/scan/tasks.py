@@ -36,6 +36,7 @@ class File(NamedTuple):
     path: bytes  # Absolute.
     size: int
     is_raw: bool
+    modified: int  # In whole seconds, which is all that some ways of copying keep.
 
 
 class Result(NamedTuple):
@@ -56,6 +57,14 @@ def mismatch(file: File) -> str:
     return "" if os.access(file.path, os.R_OK) else "Permission denied"
 
 
+def _may_differ(file: File) -> bool:
+    """A stale copy can have the right size, as when one key has replaced another."""
+    try:
+        return int(os.stat(file.path).st_mtime) != file.modified
+    except OSError:
+        return True
+
+
 def _held(event: Event) -> tuple[Event, int]:
     """The event in a form that can be kept, and about how large that is."""
     if isinstance(event, LongMatch):
@@ -69,7 +78,7 @@ def scan_files(scanner: Scanner, files: Sequence[File], want: Want, sizes: Sizes
     numbers = {
         Source("", file.path, is_raw=file.is_raw): k
         for k, file in enumerate(files)
-        if not results[k].mismatch
+        if not (results[k].mismatch or _may_differ(file))
     }
     kept: list[Event] = []
     room = sizes.result
@@ -88,7 +97,7 @@ def scan_range(
     scanner: Scanner, file: File, start: int, stop: int | None, want: Want, sizes: Sizes
 ) -> list[Result]:
     """The last range has no `stop`, and goes to the end of the file, wherever that now is."""
-    if problem := mismatch(file):
+    if (problem := mismatch(file)) or _may_differ(file):
         return [Result(mismatch=problem)]
     source = Source("", file.path, start=max(start - sizes.lead, 0), is_raw=True)
     length = (stop or file.size) - start
