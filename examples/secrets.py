@@ -1,6 +1,7 @@
 """Find likely secrets in a folder: scan for patterns, then keep the matches that look random."""
 
 import argparse
+import codecs
 import itertools
 import math
 import os
@@ -20,6 +21,7 @@ from vyre import In, Out, f32, i32, u8
 
 JUDGED = 256  # A longer match is judged by this many of its first bytes.
 BATCH, SLICE = 1 << 16, 1 << 24
+WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 
 
 @vy.kernel
@@ -57,6 +59,10 @@ def places(file: int, starts: list[int]) -> Iterator[tuple[int, int]]:
 
 def secrets_in(path: Path, matches: np.ndarray, threshold: float) -> list[tuple[int, int]]:
     with path.open("rb") as file:
+        if file.read(4).startswith(WIDE_MARKS):  # No pattern would match, so it would seem clean.
+            raise OSError(0, "it is UTF-16 or UTF-32, which `vyre scan` reads")
+        if not len(matches):
+            return []
         starts = sorted(set(random_starts(file.fileno(), matches, threshold)))
         if file.seek(0, os.SEEK_END) < matches["end"].max():
             raise OSError(0, "it shrank while it was being read")
@@ -103,7 +109,7 @@ def main() -> int:
 
     for path, matches in scanner.scan_files(files_in(options.folder, errors), failed):
         try:
-            found = secrets_in(path, matches, options.threshold) if len(matches) else []
+            found = secrets_in(path, matches, options.threshold)
         except OSError as error:
             errors[path], found = error.strerror, []
         for line, column in found:

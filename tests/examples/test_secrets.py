@@ -75,6 +75,12 @@ def test_files_that_vanish_or_shrink_are_reported_and_the_rest_are_scanned(
     assert run(folder, errors=errors) == f"{folder}/c:2:1\n"
 
 
+def test_wide_text_does_not_pass_for_clean(run, folder):
+    (folder / "a").write_text(f"ghp_{RANDOM}", "utf-16")
+    errors = f"{folder}/a was left out: it is UTF-16 or UTF-32, which `vyre scan` reads\n"
+    assert run(folder, errors=errors) == f"{folder}/b:2:1\n{folder}/c:2:1\n"
+
+
 def test_links_and_pipes_are_passed_over_and_odd_names_are_escaped(run, folder):
     os.mkfifo(folder / "pipe")
     (folder / "link").symlink_to("a")
