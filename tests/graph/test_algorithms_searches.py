@@ -146,6 +146,11 @@ def test_a_whole_distance_that_f64_would_round_is_refused(weights):
     assert sssp(g, 2).tolist() == [np.inf, np.inf, 0]
 
 
+def test_an_unusable_edge_among_integers_allows_no_rounding():
+    with pytest.raises(vy.InputError, match="distance to 2 is too large"):
+        sssp(path([2**53 - 1, 2, np.inf]), 0)
+
+
 def test_only_integers_on_a_shortest_path_have_to_be_exact():
     assert sssp(Graph.from_edges([0, 0], [1, 1], [2**62, 2**53 - 1]), 0)[1] == 2**53 - 1
     assert sssp(path([1.0, 10**30]), 0)[2] == 1e30

@@ -159,11 +159,14 @@ def highest_id(place: Place, name: str, ids: Any, limit: int, what: str = "verte
 
 
 def are_integers(values: Any, array: Any) -> bool:
-    """`array` is `as_numbers` of `values`, which makes floats of integers that fit no one type."""
+    """`array` is `as_numbers` of `values`, which makes floats of integers that fit no one type.
+
+    An `inf` among them only stands for an edge that cannot be used.
+    """
     if array.dtype.kind != "f":
         return True
     can_look = isinstance(array, np.ndarray) and isinstance(values, Iterable)
-    return can_look and all(isinstance(value, numbers.Integral) for value in values)
+    return can_look and all(isinstance(v, numbers.Integral) or v == np.inf for v in values)
 
 
 def unusable_length(place: Place, weights: Any) -> InputError | None:
