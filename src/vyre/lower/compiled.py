@@ -16,6 +16,7 @@ from vyre.planner.plan import Budget
 from vyre.runtime import registry
 from vyre.runtime.arguments import checked_array, read_only
 from vyre.runtime.array import Array
+from vyre.runtime.backend import Interpreter
 from vyre.runtime.device import Device
 from vyre.runtime.profile import recording
 from vyre.runtime.stepping import Stepper
@@ -31,7 +32,9 @@ class _Loaded:
     def __init__(self, lowered: Lowered, device: Device) -> None:
         self.routine = routine = lowered.routine
         self.executables = [registry.compile_for(device, kernel) for kernel in routine.kernels]
-        self.interpreter = device.backend.interpreter(routine, self.executables, device._pool)
+        self.interpreter = device.backend.interpreter(
+            routine, self.executables, device._pool, device._launches
+        )
         self.constants: dict[int, Array] | None = None
 
 
@@ -47,8 +50,8 @@ class Compiled:
         self.program, self.budget, self.is_foreign = program, budget, is_foreign
         self._lowered: dict[Hashable, Lowered] = {}
         self._loaded: dict[Hashable, _Loaded] = {}
-        # By the device, types and flags of calls that needed nothing but an interpreter.
-        self._quick: dict[Hashable, tuple[Any, list[int]]] = {}
+        # For calls on dense host arrays.
+        self._plain: dict[Device, Interpreter] = {}
 
     def __call__(self, inputs: Sequence[Any], device: Device | None = None) -> list[Any]:
         """The results, as new arrays, which are resident if any input is.
@@ -56,19 +59,11 @@ class Compiled:
         An input is a NumPy array or scalar, or a resident array. One that is written changes in
         place, and must share no memory with another.
         """
-        try:
-            key = device or registry.current()[0], *[(x.dtype, x.ndim, x.flags.num) for x in inputs]
-        except AttributeError:  # A resident array has no flags.
-            key = None
-        if (quick := self._quick.get(key)) is None or recording.get(None):
-            return self._run(inputs, device, key)
-        interpreter, numbers = quick
-        if numbers:
-            inputs = list(inputs)
-            for position in numbers:
-                inputs[position] = inputs[position].item()
-        results: list[Any] = interpreter.run(inputs, np.empty, key[0]._launches)
-        return results
+        plain = self._plain.get(device or registry.chosen()) if self._plain else None
+        if plain and not recording.get(None):
+            if (results := plain.try_plain(tuple(inputs))) is not None:
+                return results
+        return self._run(inputs, device)
 
     def lowered(self, inputs: Sequence[Any], device: Device) -> Lowered:
         """What a call on such inputs would run."""
@@ -102,9 +97,9 @@ class Compiled:
         return Layout.STRIDED if has_gaps else Layout.DENSE_ROWS
 
     @in_default_mode
-    def _run(self, inputs: Sequence[Any], device: Device | None, key: Hashable) -> list[Any]:
+    def _run(self, inputs: Sequence[Any], device: Device | None) -> list[Any]:
         resident = next((x for x in inputs if isinstance(x, Array)), None)
-        device = device or (registry.current()[0] if resident is None else resident.device)
+        device = device or (registry.chosen() if resident is None else resident.device)
         lowered = self.lowered(inputs, device)
         if (loaded := self._loaded.get((device, lowered.routine))) is None:
             self._loaded[device, lowered.routine] = loaded = _Loaded(lowered, device)
@@ -116,12 +111,9 @@ class Compiled:
         ]
         hosted = [x for x in inputs if not isinstance(x, Array)]
         if loaded.interpreter and not recording.get(None) and all(x.flags.aligned for x in hosted):
-            # A tensor of PyTorch, which is some array's base, must hear of each write.
-            is_plain = all(inputs[k].flags.owndata for k in self.program.writes) if key else False
-            if is_plain and all(x.flags.c_contiguous for x in hosted):
-                self._quick[key] = loaded.interpreter, numbers
-            new: Any = np.empty if resident is None else device.empty
-            return loaded.interpreter.run(placed, new, device._launches)
+            if resident is None and all(x.flags.c_contiguous for x in hosted):
+                self._plain[device] = loaded.interpreter
+            return loaded.interpreter.run(placed, np.empty if resident is None else device.empty)
         if loaded.constants is None:
             loaded.constants = {slot: device.array(x) for slot, x in routine.constants.items()}
         is_resident = resident is not None

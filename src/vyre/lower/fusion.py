@@ -91,6 +91,15 @@ def _is_broadcast(map: IndexMap) -> bool:
     return any(n != 1 and axis(k) not in mentioned for k, n in enumerate(map.shape))
 
 
+def _has_whole_rows(value: Value) -> bool:
+    """Whether its last axis follows that of the array which it shows, as lanes like it to."""
+    view = value.made_by(p.VIEW)
+    if view is None or not view.attr.indices or value.shape[-1] == 1:
+        return True
+    slope, rest = view.attr.indices[-1].split(last := axis(value.rank - 1))
+    return slope == 1 and last not in symbols_of((rest, view.attr.indices[:-1]))
+
+
 _FUSIBLE = p.VIEW, p.IOTA, p.EMPTY, p.MAP, p.CAST, p.GATHER, p.REDUCE, p.CONTRACT, p.SCAN, p.LAUNCH
 
 
@@ -124,7 +133,7 @@ class _Chooser:
                 self.weigh(inner)
             if op.primitive not in _FUSIBLE or len(op.results) != 1:
                 continue
-            parts = [self._part(arg) for arg in op.args if not isinstance(arg, Const)]
+            parts = [self._part(arg, op) for arg in op.args if not isinstance(arg, Const)]
             weight = _Weight(
                 _own_cost(op) + sum(part.cost for part in parts),
                 1 + max((part.depth for part in parts), default=0),
@@ -136,10 +145,13 @@ class _Chooser:
                 self.weights[op.result] = weight
                 self._classify(op)
 
-    def _part(self, value: Value) -> _Weight:
+    def _part(self, value: Value, reader: Op) -> _Weight:
+        """An operand that is sure to be stored costs a load."""
         weight = self.weights.get(value, _Weight(1, 0, frozenset([value][: value.rank])))
+        is_spread = value.rank < reader.result.rank
+        is_spread |= reader.primitive is p.VIEW and _is_broadcast(reader.attr)
         is_shared = self.readers[value] > 1 and weight.cost > _STORE_COST
-        return weight._replace(cost=1) if is_shared else weight
+        return weight._replace(cost=1) if is_spread or is_shared else weight
 
     def _classify(self, op: Op) -> None:
         sources = {value for value in op.uses() if not isinstance(value, Const)}
@@ -267,6 +279,8 @@ class _Chooser:
                 step = ()
             elif op.primitive is p.CONTRACT:
                 repeats = True
+                if position == 1 and op.result.shape[-2] != 1 and not _has_whole_rows(arg):
+                    self.whole.add(arg)
             for use in uses:
                 passed = use._replace(path=use.path + step, repeats=use.repeats or repeats)
                 self.uses[arg][passed] = None

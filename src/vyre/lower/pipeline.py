@@ -12,6 +12,7 @@ from vyre.lower.expressions import Buffer
 from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
 from vyre.lower.parallel import parallelise
+from vyre.lower.products import tile_products
 from vyre.lower.schedule import expand_reductions, group_serial, split_reductions
 from vyre.lower.script import write_routine
 from vyre.lower.siblings import contract_temporaries, merge_siblings
@@ -44,6 +45,7 @@ PASSES: Sequence[Pass] = (
     split_reductions,
     merge_siblings,
     contract_temporaries,
+    tile_products,
     group_serial,
     expand_reductions,
     arrange_grids,

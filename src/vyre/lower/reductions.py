@@ -7,15 +7,14 @@ invocation, or a grid for each pass, with the partial totals in a buffer.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 from vyre.array.functions import FUNCTIONS, neutral
 from vyre.array.orders import COLUMNS, ROWS
 from vyre.array.sizes import Shape, Size, Symbol, less, minimum, size
 from vyre.errors import Location
-from vyre.ir.types import ScalarType
-from vyre.lower.expressions import Buffer, Expr, Fold, Load, Reduce, length, number
-from vyre.lower.statements import Block, Define, Statement, Store, Substitution, over
+from vyre.ir.types import I64, ScalarType
+from vyre.lower.expressions import Buffer, Expr, Fold, Load, Reduce, apply, as_expr, length, number
+from vyre.lower.statements import Block, Define, Statement, Substitution, assign, over, repeat
 
 BLOCK = ROWS * COLUMNS
 # After so many passes, the longest array has at most ROWS totals left.
@@ -84,10 +83,10 @@ def _is_last(count: Size) -> bool:
 
 
 class Partials:
-    """The totals of every pass over `count` values, one pass after another, for each of `kept`.
+    """For each place in `kept`, a row of totals for each block of `count` values.
 
-    The totals' own axis is the last if `are_last`, and else the first. Neighbouring invocations
-    follow the last axis.
+    A later pass folds 128 rows into the first of them. Neighbouring invocations take neighbouring
+    columns if the totals' own axes `are_last`, and otherwise neighbouring places in `kept`.
     """
 
     def __init__(
@@ -95,73 +94,76 @@ class Partials:
     ) -> None:
         self.function, self.kept, self.are_last = function, kept, are_last
         self.count = length(count)
-        self.columns = length(minimum(self.count, COLUMNS))
-        self.counts = [length(blocks_in(self.count) * self.columns)]
-        self.starts = [size(0)]
-        # Where the values are that the last fold takes, and how many.
-        first, left = self.starts[0], self.counts[0]
-        while len(self.counts) < _PASSES and not _is_last(self.counts[-1]):
-            goes_on = length(less(ROWS, self.counts[-1]))
-            self.starts.append(length(self.starts[-1] + self.counts[-1]))
-            self.counts.append(length(goes_on * blocks_in(self.counts[-1]) * COLUMNS))
-            first = length(first + goes_on * self.counts[-2])
-            left = length(left + self.counts[-1] - goes_on * self.counts[-2])
-        self.first, self.left = first, left
-        room = length(self.starts[-1] + self.counts[-1])
-        self.buffer = Buffer(type, self._ordered(kept, room), "partials")
+        self.rows, self.columns = blocks_in(self.count), length(minimum(self.count, COLUMNS))
+        self.buffer = Buffer(type, self._ordered(kept, self.rows, self.columns), "partials")
+        is_long = (less(ROWS**k * ROWS // COLUMNS, self.rows) for k in range(_PASSES - 1))
+        self.later = length(sum(is_long, size(0)))
 
     def _ordered(self, kept: Place, *own: Size) -> Place:
         return (*kept, *own) if self.are_last else (*own, *kept)
 
-    def at(self, kept: Place, place: Size) -> Load:
-        return Load(self.buffer, self._ordered(kept, place))
+    def at(self, kept: Place, row: Size, column: Size) -> Load:
+        return Load(self.buffer, self._ordered(kept, row, column))
 
-    def one_pass(
-        self, level: int, term: Callable[[Place, Size], Expr], location: Location | None
-    ) -> Block:
-        """`term` gives a value of the level below."""
-        count = self.counts[level - 1] if level else self.count
-        blocks = length(self.counts[level] // COLUMNS) if level else blocks_in(count)
-        columns = size(COLUMNS) if level else self.columns
+    def _over(self, rows: Size, body: Callable[[Place, Size, Size], Statement]) -> Block:
+        def each(place: Place) -> list[Statement]:
+            return [body(place[:-2], *place[-2:]) if self.are_last else body(place[2:], *place[:2])]
 
-        def body(place: Place) -> list[Statement]:
-            kept, own = (place[:-2], place[-2:]) if self.are_last else (place[2:], place[:2])
-            (block, column), row = own, Symbol()
-            left = length(minimum(count - block * BLOCK, BLOCK))
+        return over(self._ordered(self.kept, rows, self.columns), each)
+
+    def first_pass(self, term: Callable[[Place, Size], Expr], location: Location | None) -> Block:
+        def body(kept: Place, block: Size, column: Size) -> Statement:
+            row, left = Symbol(), length(minimum(self.count - block * BLOCK, BLOCK))
             # Ending just past the last row shows the compiler that a full block needs no test.
             stop = length((left - 1) // COLUMNS) * COLUMNS + 1
             offset = length(column + row)
             each = term(kept, length(block * BLOCK + offset))
             start = start_of(self.function, each.type)
             total = Fold(self.function, start, row, stop, COLUMNS, (offset, left), (each,))
-            target = self.at(kept, self.starts[level] + block * COLUMNS + column)
-            return [Store(self.buffer, target.indices, total, location)]
+            return assign(self.at(kept, block, column), total, location)
 
-        return over(self._ordered(self.kept, blocks, columns), body)
+        return (Define(self.buffer), *self._over(self.rows, body))
+
+    def _after(self, passes: Size) -> tuple[Size, Size]:
+        """How far apart the rows are that so many later passes leave, and their number."""
+        gap = size(ROWS**passes.constant) if passes.constant is not None else None
+        shift = as_expr(passes * (ROWS.bit_length() - 1))
+        gap = gap or length(size(apply("shl", number(I64, 1), shift)))
+        return gap, length((self.rows - 1) // gap + 1)
 
     def later_passes(self) -> Block:
-        """A pass that the count does not need has an empty grid."""
-        passes: Block = ()
-        for level in range(1, len(self.counts)):
-            passes += self.one_pass(level, partial(self._of_level, level - 1), None)
-        return passes
+        def one_pass(step: Size) -> Block:
+            gap, rows = self._after(step)
 
-    def _of_level(self, level: int, kept: Place, place: Size) -> Expr:
-        return self.at(kept, self.starts[level] + place)
+            def body(kept: Place, block: Size, column: Size) -> Statement:
+                first, count = block * ROWS, length(minimum(rows - block * ROWS, ROWS))
+                total = fold(
+                    self.function, count, lambda k: self.at(kept, (first + k) * gap, column)
+                )
+                return assign(self.at(kept, first * gap, column), total)
+
+            return self._over(length((rows - 1) // ROWS + 1), body)
+
+        return (repeat(self.later, one_pass),) if self.later != 0 else ()
 
     def total(self, kept: Place) -> Expr:
-        return fold(self.function, self.left, lambda k: self.at(kept, self.first + k))
+        gap, rows = self._after(self.later)
+
+        def term(k: Size) -> Expr:
+            return self.at(kept, length(k // COLUMNS) * gap, length(k % COLUMNS))
+
+        return fold(self.function, length(rows * self.columns), term)
 
 
 def as_passes(
     reduce: Reduce, axes: tuple[Symbol, ...], kept: Shape, are_last: bool, location: Location | None
-) -> tuple[Block, Block, Expr]:
-    """For a grid: the first pass, the later ones, and what is left for the grid itself to do."""
+) -> tuple[Block, Expr]:
+    """For a reduction in a grid: its passes, and what is left for the grid itself to do."""
     partials = Partials(reduce.function, reduce.type, kept, reduce.count, are_last)
 
     def term(place: Place, index: Size) -> Expr:
         sizes = dict(zip((*axes, reduce.index), (*place, index), strict=True))
         return Substitution(sizes)(reduce.term)
 
-    first = (Define(partials.buffer), *partials.one_pass(0, term, location))
-    return first, partials.later_passes(), partials.total(tuple(map(size, axes)))
+    passes = partials.first_pass(term, location) + partials.later_passes()
+    return passes, partials.total(tuple(map(size, axes)))

@@ -24,7 +24,7 @@ from vyre.lower.expressions import (
     length,
     number,
 )
-from vyre.lower.reductions import BLOCK, Partials, Place, blocks_in, fold, start_of
+from vyre.lower.reductions import BLOCK, Partials, Place, fold, start_of
 from vyre.lower.statements import (
     Block,
     Branch,
@@ -143,10 +143,10 @@ class Scan:
             (block,) = place
 
             def clear(column: Size) -> list[Statement]:
-                return [assign(partials.at((), block * COLUMNS + column), start_of(function, type))]
+                return [assign(partials.at((), block, column), start_of(function, type))]
 
             def add(k: Size, total: Expr) -> list[Statement]:
-                partial = partials.at((), block * COLUMNS + length(k % COLUMNS))
+                partial = partials.at((), block, length(k % COLUMNS))
                 return [assign(partial, apply(function, partial, term(k, total)), self.location)]
 
             first = block * (BLOCK // SCAN_RUN)
@@ -154,7 +154,7 @@ class Scan:
             along = repeat(runs, lambda run: self.along_run((), length(first + run), add))
             return [repeat(partials.columns, clear), along]
 
-        first_pass = over((blocks_in(self.count),), body)
+        first_pass = over((partials.rows,), body)
         return (*self.find_carries(), Define(partials.buffer), *first_pass)
 
 

@@ -53,8 +53,7 @@ def _split(statement: Grid | Store) -> list[Statement]:
     grid = statement if isinstance(statement, Grid) else Grid((), (), (statement,))
     if len(grid.body) != 1 or not isinstance(store := grid.body[0], Store):
         return [statement]
-    first: list[Statement] = []
-    later: list[Statement] = []
+    before: list[Statement] = []
     inner = ranges_of(grid).keys() - set(grid.axes)
 
     def split(expr: Expr) -> Expr | None:
@@ -63,13 +62,12 @@ def _split(statement: Grid | Store) -> list[Statement]:
         is_along_rows = _is_along_rows(expr, grid.axes)
         if free_in(expr.count) & set(grid.axes) or (len(grid.axes) > 1 and not is_along_rows):
             return None
-        one, rest, total = as_passes(expr, grid.axes, grid.shape, is_along_rows, store.location)
-        first.extend(one)
-        later.extend(rest)
+        passes, total = as_passes(expr, grid.axes, grid.shape, is_along_rows, store.location)
+        before.extend(passes)
         return total
 
     remainder = Substitution({}, split)(statement)
-    return [*first, *later, remainder]
+    return [*before, remainder]
 
 
 def _is_short(count: Size) -> bool:

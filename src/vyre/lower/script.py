@@ -59,6 +59,8 @@ def write_routine(program: Program, inputs: Mapping[Value, Buffer], block: Block
         list(writer.variants.values()),
         writer.registers.values,
         [(param.element, param.rank if param in inputs else None) for param in program.params],
+        program.writes,
+        sorted(set(map(writer.slot_of, writer.shared))),
         {slot: b.contents.array for b, slot in writer.slots.items() if b.contents},
         len(program.results),
     )

@@ -1,4 +1,4 @@
-"""Merge neighbouring grids of one shape, and keep in registers what then stays inside one."""
+"""Merge nearby grids of one shape, and keep in registers what then stays inside one."""
 
 from __future__ import annotations
 
@@ -19,40 +19,63 @@ from vyre.lower.statements import (
 )
 
 _MAX_EXPRESSIONS, _MAX_BUFFERS = 400, 16
+_REACH = 12
 
 
 def merge_siblings(block: Block) -> Block:
     result: list[Statement] = []
     for statement in block:
-        last = result[-1] if result else None
-        if not isinstance(statement, Grid):
-            statement = with_blocks(statement, merge_siblings)
-        if isinstance(last, Grid) and _may_precede(statement, last):
-            result.insert(-1, statement)
-        elif isinstance(last, Grid) and (merged := _merged(last, statement)):
-            result[-1] = merged
-        else:
-            result.append(statement)
+        if not (isinstance(statement, Grid) and _join_earlier(statement, result)):
+            is_grid = isinstance(statement, Grid)
+            result.append(statement if is_grid else with_blocks(statement, merge_siblings))
     return tuple(result)
 
 
-def _may_precede(statement: Statement, grid: Grid) -> bool:
-    if isinstance(statement, Check):
-        return is_on_host(statement.operands) and not (can_fault(grid) or writes_input(grid))
-    is_array = isinstance(statement, Define) and bool(statement.buffer.shape)
-    return (
-        is_array and statement.buffers.isdisjoint(grid.writes) and not statement.writes & grid.reads
-    )
+def _join_earlier(grid: Grid, earlier: list[Statement]) -> bool:
+    """Merge it into a recent grid. The definitions and checks that it needs move up with it."""
+    moved: list[Statement] = []
+    passed: list[Statement] = []
+    for place in range(len(earlier) - 1, max(len(earlier) - _REACH, 0) - 1, -1):
+        other = earlier[place]
+        if isinstance(other, Grid) and all(_commute(other, each) for each in moved):
+            if merged := _merged(other, grid):
+                earlier[place:] = [*moved[::-1], merged, *passed[::-1]]
+                return True
+        if all(_commute(other, each) for each in (grid, *moved)):
+            passed.append(other)
+        elif _is_for_host(other):
+            moved.append(other)
+        else:
+            break
+    return False
 
 
-def _merged(first: Grid, second: Statement) -> Grid | None:
-    if not isinstance(second, Grid) or first.shape != second.shape:
+def _is_for_host(statement: Statement) -> bool:
+    is_check = isinstance(statement, Check) and is_on_host(statement.operands)
+    return is_check or (isinstance(statement, Define) and bool(statement.buffer.shape))
+
+
+def _commute(first: Statement, second: Statement) -> bool:
+    """Whether `second` may come before `first`."""
+    if first.writes & second.buffers or second.writes & first.reads:
+        return False
+    # What follows a check relies on it, and must not be what finds the fault.
+    if any(isinstance(inner, Check) for inner in first.walk()):
+        return False
+    return not _faults_clash(first, second)
+
+
+def _faults_clash(a: Statement, b: Statement) -> bool:
+    pairs = (a, b), (b, a)
+    return any(can_fault(x) and (can_fault(y) or writes_input(y)) for x, y in pairs)
+
+
+def _merged(first: Grid, second: Grid) -> Grid | None:
+    if first.shape != second.shape or _faults_clash(first, second):
         return None
-    for one, other in ((first, second), (second, first)):
-        # A check guards all that follows it, and not only the same invocation.
-        has_check = any(isinstance(inner, Check) for inner in one.walk())
-        if has_check or (can_fault(one) and (can_fault(other) or writes_input(other))):
-            return None
+    # A check guards all that follows it, and not only the same invocation.
+    if any(isinstance(inner, Check) for inner in first.walk()):
+        return None
     body = Substitution(dict(zip(second.axes, map(size, first.axes), strict=True)))(second.body)
     both = Grid(first.axes, first.shape, first.body + body)
     if len(both.expressions) > _MAX_EXPRESSIONS or len(both.buffers) > _MAX_BUFFERS:

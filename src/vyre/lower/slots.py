@@ -9,12 +9,6 @@ from vyre.lower.expressions import Buffer, free_in
 from vyre.lower.statements import Block, Define, Grid, Loop, Move, Statement, walk, with_blocks
 
 
-def _with_sizes(buffers: frozenset[Buffer]) -> set[Buffer]:
-    """The host reads the scalars in a buffer's shape wherever that buffer is used."""
-    sizes = free_in(tuple(buffer.shape for buffer in buffers))
-    return {*buffers, *(item for item in sizes if isinstance(item, Buffer))}
-
-
 def host_steps(block: Block) -> list[Statement]:
     """The statements that are outside every kernel, each loop before its body."""
     return [
@@ -26,7 +20,7 @@ def host_steps(block: Block) -> list[Statement]:
 
 def _used_by(step: Statement) -> set[Buffer]:
     if isinstance(step, Grid) or not step.inner:
-        return _with_sizes(step.buffers)
+        return set(step.buffers)
     return {item for item in free_in(step.operands) if isinstance(item, Buffer)}
 
 

@@ -54,6 +54,9 @@ class Statement:
     @cached_property
     def reads(self) -> frozenset[Buffer]:
         own = frozenset(item for item in free_in(self.operands) if isinstance(item, Buffer))
+        # Whatever uses a buffer depends on the scalars in its shape.
+        sizes = free_in(tuple(buffer.shape for buffer in (*own, *self.targets)))
+        own = own.union(item for item in sizes if isinstance(item, Buffer))
         return own.union(*(statement.reads for statement in self.inner))
 
     @cached_property

@@ -132,12 +132,15 @@ class Interop(Protocol):
 
 
 class Interpreter(Protocol):
-    def run(self, inputs: Sequence[Any], new: NewResult, launches: ctypes.c_int64) -> list[Any]:
-        """Follow the routine to its end, count its launches, and return its results.
+    def run(self, inputs: Sequence[Any], new: NewResult) -> list[Any]:
+        """Follow the routine to its end, and return its results.
 
         An input is a number, or what a launch takes for an array. `new(shape, dtype)` makes an
         array for a result, which is a NumPy array or a resident one.
         """
+
+    def try_plain(self, inputs: tuple[Any, ...]) -> list[Any] | None:
+        """The same for dense NumPy arrays and scalars, unchecked. None if they need checking."""
 
 
 class Backend(ABC):
@@ -202,9 +205,13 @@ class Backend(ABC):
         """Submit steps, possibly none. A fault may be raised here, or by a later `wait`."""
 
     def interpreter(
-        self, routine: Routine, executables: Sequence[Executable], pool: Pool
+        self,
+        routine: Routine,
+        executables: Sequence[Executable],
+        pool: Pool,
+        launches: ctypes.c_int64,
     ) -> Interpreter | None:
-        """Optionally, a quicker way to follow a routine than to be given its launches as steps."""
+        """Optionally, a quicker way to follow a routine than as steps. It counts its `launches`."""
         return None
 
     def drain(self) -> None:

@@ -108,8 +108,11 @@ class Routine:
     kernels: Sequence[Variant]
     # The first value of every register.
     registers: Sequence[float]
-    # The type and rank of each input, or None for the rank of a number.
+    # The type and rank of each input, or None for the rank of a number. Those that are written, and
+    # the slots that are neither inputs, results nor constants.
     inputs: Sequence[tuple[ScalarType, int | None]]
+    writes: Sequence[int]
+    temporaries: Sequence[int]
     # By slot, the arrays that are part of the program.
     constants: Mapping[int, Any]
     results: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from collections.abc import Sequence
@@ -57,9 +58,13 @@ class CpuBackend(HostBackend):
         script.prepared[1].run(step.slots)
 
     def interpreter(
-        self, routine: Routine, executables: Sequence[Executable], pool: Pool
+        self,
+        routine: Routine,
+        executables: Sequence[Executable],
+        pool: Pool,
+        launches: ctypes.c_int64,
     ) -> Interpreter:
-        return NativeInterpreter(routine, executables, pool)
+        return NativeInterpreter(routine, executables, pool, launches)
 
     def compile(self, variant: Variant) -> Executable:
         return Compiled(variant, self._width)

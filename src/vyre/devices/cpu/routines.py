@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from vyre.devices.cpu.abi import GRID_WORDS
 from vyre.devices.cpu.executable import Compiled, address, thread_count, word_format
 from vyre.devices.cpu.native.loader import pack, runtime
-from vyre.devices.cpu.native.records import Do, Frame, Order
-from vyre.ir.types import I64, ArrayType
+from vyre.devices.cpu.native.records import Do, Flags, Frame, Input, Order
+from vyre.guards import ABSENT
+from vyre.ir.types import F32, I64, ArrayType
 from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable, NewResult
 from vyre.runtime.instructions import (
@@ -30,8 +33,9 @@ from vyre.runtime.instructions import (
 )
 from vyre.runtime.interrupts import heed
 from vyre.runtime.pool import Block, Pool
+from vyre.runtime.registry import setting_guard
 
-_HEADER, _ATTEND = Frame.SIZE // 8, int(Frame.ATTEND)
+_HEADER = Frame.SIZE // 8
 # Up to so much, temporaries stay with a frame, so that a small call allocates nothing.
 _KEPT_BYTES = 1 << 20
 
@@ -68,6 +72,9 @@ class _Table:
                 fields = Do.SWAP, _offset(first), _offset(second), 0
             case Require(holds):
                 fields = Do.REQUIRE, _offset(holds), 0, number
+            case Reserve(slot, type, shape, int(result)):
+                head = {"KIND": Do.RESULT, "A": _offset(slot), "B": id(type.dtype), "C": number}
+                return [*pack(Order, head), result, *map(_offset, shape)]
             case Reserve(slot, type, shape):
                 fields, more = (Do.RESERVE, _offset(slot), type.size, number), list(shape)
             case Start(kernel, grid, args):
@@ -85,89 +92,136 @@ def _word(value: float) -> int:
     return I64.wrap(value)
 
 
+def _wanted(routine: Routine, position: int) -> list[int]:
+    type, rank = routine.inputs[position]
+    fields = {"DTYPE": id(type.dtype), "RANK": rank or 0}
+    if rank is None:
+        fields |= {"SCALAR": id(type.dtype.type), "BYTES": type.size}
+        return pack(Input, {**fields, "IS_SIGNED": type.is_signed, "IS_F32": type is F32})
+    # An array that does not own its data may be PyTorch's, which must hear of each write.
+    written = (Flags.WRITEABLE | Flags.OWNS_DATA) * (position in routine.writes)
+    return pack(Input, {**fields, "FLAGS": Flags.C_CONTIGUOUS | Flags.ALIGNED | written})
+
+
 class _Frame:
     """The registers and temporaries of one run at a time."""
 
-    def __init__(self, routine: Routine, table: _Table, pool: Pool) -> None:
-        self.routine, self.table, self.pool = routine, table, pool
-        self.blocks: dict[int, Block] = {}  # By address, since slots exchange them.
-        self.held = 0
-        self.new: NewResult
-        self.results: list[Any] = []
+    def __init__(self, routine: Routine, table: _Table, pool: Pool, launches: ctypes.c_int64):
+        self.table = table
+        wanted = [word for k in range(len(routine.inputs)) for word in _wanted(routine, k)]
+        self.wanted = (ctypes.c_int64 * len(wanted))(*wanted)
+        self.words = words = (ctypes.c_int64 * (_HEADER + len(routine.registers)))()
+        self.address = ctypes.addressof(words)
+        self.attendant = _Attendant(routine, words, pool)
         first = ctypes.addressof(table.words)
-        fields = {"FIRST": first, "END": first + ctypes.sizeof(table.words), "HEED": id(heed)}
-        words = pack(Frame, {**fields, "WORDS": table.most_words})
-        words += map(_word, routine.registers)
+        fields = {
+            **{"FIRST": first, "END": first + ctypes.sizeof(table.words)},
+            **{"WORDS": table.most_words, "LAUNCHES": ctypes.addressof(launches)},
+            **{"INPUTS": ctypes.addressof(self.wanted), "INPUT_COUNT": len(routine.inputs)},
+            **{"ATTEND": id(self.attendant), "HEED": id(heed)},
+            **{"NDARRAY": id(np.ndarray), "EMPTY": id(np.empty)},
+        }
+        words[:] = [*pack(Frame, fields), *map(_word, routine.registers)]
         for slot, array in routine.constants.items():
             words[_HEADER + slot] = address(array)
-        self.words = (ctypes.c_int64 * len(words))(*words)
-        self.address = ctypes.addressof(self.words)
 
-    def attend(self, number: int) -> None:
+
+class _Attendant:
+    """Performs the instructions that need memory or raise an error."""
+
+    def __init__(self, routine: Routine, words: ctypes.Array[ctypes.c_int64], pool: Pool) -> None:
+        self.routine, self.words, self.pool = routine, words, pool
+        self.blocks: dict[int, Block] = {}  # By address, since slots exchange them.
+        self.held = 0
+        self.new: NewResult = np.empty
+        self.results: list[Any] = []
+
+    def __call__(self, number: int) -> None:
         instruction, words = self.routine.instructions[number], self.words
-        if type(instruction) is Reserve:
+        if isinstance(instruction, Reserve):
             slot, element, registers, result = instruction
             shape = tuple([words[_HEADER + register] for register in registers])
             count = element_count(shape, "an array")
             if result is None:
                 self._grow(_HEADER + slot, count * element.size)
-            else:  # Its capacity stays zero, so that every run comes here.
-                self.results[result] = array = self.new(shape, element.dtype)
-                words[_HEADER + slot] = address(
-                    array._borrow()[1] if type(array) is Array else array
-                )
+            else:
+                self.results[result] = made = self.new(shape, element.dtype)
+                words[_HEADER + slot] = address(made._borrow()[1] if type(made) is Array else made)
         elif isinstance(instruction, Require):
             raise instruction.error([words[_HEADER + value] for value in instruction.values])
         elif isinstance(instruction, Start):
             element_count([words[_HEADER + length] for length in instruction.grid], "a grid")
 
     def _grow(self, place: int, nbytes: int) -> None:
-        self.blocks.pop(self.words[place], None)
+        if old := self.blocks.pop(self.words[place], None):
+            self.held -= old.nbytes
+            del old
         block = self.pool.take(nbytes + 1)
         self.blocks[start := address(block.buffer)] = block
         self.words[place : place + 2] = [start, block.nbytes]
         self.held += block.nbytes
 
     def release(self) -> None:
-        for instruction in self.routine.instructions:
-            if isinstance(instruction, Reserve | Swap):
-                for slot in instruction[: 2 if isinstance(instruction, Swap) else 1]:
-                    self.words[_HEADER + slot : _HEADER + slot + 2] = [0, 0]
+        for slot in self.routine.temporaries:
+            self.words[_HEADER + slot : _HEADER + slot + 2] = [0, 0]
         self.blocks.clear()
         self.held = 0
 
 
 class NativeInterpreter:
-    def __init__(self, routine: Routine, executables: Sequence[Executable], pool: Pool) -> None:
-        self._routine, self._executables, self._pool = routine, executables, pool
-        self._table = _Table(routine, executables)
-        self._idle: list[_Frame] = []
-        self._are_arrays = [rank is not None for _, rank in routine.inputs]
+    def __init__(
+        self,
+        routine: Routine,
+        executables: Sequence[Executable],
+        pool: Pool,
+        launches: ctypes.c_int64,
+    ) -> None:
+        self._routine, self._executables = routine, executables
+        self._pool, self._launches = pool, launches
+        self._lay_out()
+        self._setting = setting_guard("VYRE_NUM_THREADS")
         types = (
             type if rank is None else ArrayType(type, (None,) * rank, "in")
             for type, rank in routine.inputs
         )
-        # After the last fields of the header come the registers that hold 0 and 1, then the inputs.
-        self._pack = struct.Struct("=5q" + "".join(map(word_format, types))).pack_into
+        self._pack = struct.Struct("=" + "".join(map(word_format, types))).pack_into
         self._run = runtime().run_routine
 
-    def run(self, inputs: Sequence[Any], new: NewResult, launches: ctypes.c_int64) -> list[Any]:
-        if self._table.threads != thread_count():
-            self._table, self._idle = _Table(self._routine, self._executables), []
-        idle = self._idle
+    def _lay_out(self) -> None:
+        self._table, self._idle = _Table(self._routine, self._executables), list[_Frame]()
+
+    def _take(self) -> _Frame:
+        """After an error the frame does not come back, and its memory goes with it."""
         try:
-            frame = idle.pop()
+            return self._idle.pop()
         except IndexError:
-            frame = _Frame(self._routine, self._table, self._pool)
-        attend = frame.attend
-        words = [id(attend), id(heed), ctypes.addressof(launches), 0, 1]
-        for value, is_array in zip(inputs, self._are_arrays, strict=True):
-            words += (address(value), *value.shape, *value.strides) if is_array else (value,)
-        self._pack(frame.words, _ATTEND, *words)
-        frame.new, frame.results = new, [None] * self._routine.results
-        self._run(frame.address)  # After an error, the frame goes and its memory with it.
-        results, frame.results = frame.results, []
-        if frame.held > _KEPT_BYTES:
-            frame.release()
-        idle.append(frame)
+            return _Frame(self._routine, self._table, self._pool, self._launches)
+
+    def _give_back(self, frame: _Frame) -> None:
+        if frame.attendant.held > _KEPT_BYTES:
+            frame.attendant.release()
+        if frame.table is self._table:
+            self._idle.append(frame)
+
+    def try_plain(self, inputs: tuple[Any, ...]) -> list[Any] | None:
+        _, settings, name, value = self._setting
+        if settings.get(name, ABSENT) is not value:
+            return None
+        frame, results = self._take(), [None] * self._routine.results
+        has_run = self._run(frame.address, id(inputs), id(results))
+        self._give_back(frame)
+        return results if has_run else None
+
+    def run(self, inputs: Sequence[Any], new: NewResult) -> list[Any]:
+        if self._table.threads != thread_count():
+            self._lay_out()
+        self._setting = setting_guard("VYRE_NUM_THREADS")
+        frame, words = self._take(), []
+        for value, (_, rank) in zip(inputs, self._routine.inputs, strict=True):
+            words += [value] if rank is None else [address(value), *value.shape, *value.strides]
+        self._pack(frame.words, _offset(ONE + 1), *words)
+        frame.attendant.new, frame.attendant.results = new, [None] * self._routine.results
+        self._run(frame.address, 0, 0)
+        results, frame.attendant.results = frame.attendant.results, []
+        self._give_back(frame)
         return results

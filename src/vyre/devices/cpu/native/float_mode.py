@@ -28,9 +28,9 @@ def run_script_in_default_mode(table: int, end: int, slots: int, most_words: int
     return restore_mode(mode, run_script(table, end, slots, most_words))
 
 
-def run_routine_in_default_mode(frame: int) -> int:
+def run_routine_in_default_mode(frame: int, inputs: int, results: int) -> int:
     mode = replace_mode()
-    return restore_mode(mode, run_routine(frame))
+    return restore_mode(mode, run_routine(frame, inputs, results))
 
 
 def replace_mode() -> int:

@@ -56,7 +56,7 @@ class Runtime:
         word = ctypes.c_int64
         signature = ctypes.PYFUNCTYPE(word, word, word, ctypes.c_char_p, word)
         self.run_script = signature(run_script)
-        self.run_routine = ctypes.PYFUNCTYPE(word, word)(run_routine)
+        self.run_routine = ctypes.PYFUNCTYPE(word, word, word, word)(run_routine)
         self._method = _MethodDef(b"launch", enter, _METH_FASTCALL_KEYWORDS)
         self._pool = (ctypes.c_int64 * len(Pool))()
         self._mutex = ctypes.create_string_buffer(_PTHREAD_BYTES)

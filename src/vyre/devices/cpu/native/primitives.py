@@ -30,6 +30,13 @@ swap = _primitive(_POINTER, "atomicrmw xchg ptr {0}, i64 {b} seq_cst")
 stack = _primitive("alloca i8, i64 {a}, align 16", "ptrtoint ptr {0} to i64")
 # The result of a C function that returns an int.
 as_int = _primitive("trunc i64 {a} to i32", "sext i32 {0} to i64")
+# The bits of the double that equals the float with these bits.
+widen_float = _primitive(
+    "trunc i64 {a} to i32",
+    "bitcast i32 {0} to float",
+    "fpext float {1} to double",
+    "bitcast double {2} to i64",
+)
 
 if host().is_x86:
     # The low six bits of MXCSR only record the exceptions that have happened.

@@ -74,6 +74,25 @@ class Frame(Record):
     ATTEND = auto()  # A Python callable that takes the number of an instruction, and performs it.
     HEED = auto()
     LAUNCHES = auto()  # The address of a counter.
+    INPUTS = auto()  # A record for each, and how many.
+    INPUT_COUNT = auto()
+    NDARRAY = auto()
+    EMPTY = auto()  # np.empty.
+    RESULTS = auto()  # The list in which to put new NumPy arrays, or 0 to leave results to Python.
+    SIZE = auto()
+
+
+class Input(Record):
+    """What a routine's input must be, if native code is to read it."""
+
+    DTYPE = auto()
+    RANK = auto()
+    FLAGS = auto()
+    # For a number: NumPy's type for one, its bytes, and how to widen it to a word.
+    SCALAR = auto()
+    BYTES = auto()
+    IS_SIGNED = auto()
+    IS_F32 = auto()
     SIZE = auto()
 
 
@@ -109,10 +128,11 @@ class Do(IntEnum):
     JUMP = auto()  # If A is zero, go B bytes from here.
     START = auto()  # The program at B, on the words that follow.
     RESERVE = auto()  # Slot A needs B bytes for each element of the shape that follows.
+    RESULT = auto()  # Slot A needs a new array of the dtype B. Its position and shape follow.
     REQUIRE = auto()  # That A is not zero.
     READ = auto()  # A becomes the first C bytes of slot B.
     SWAP = auto()
-    # START, RESERVE and REQUIRE have their number in C, and leave what is not routine to Python.
+    # Those from START to REQUIRE have their number in C, and leave what is not routine to Python.
 
 
 class Job(Record):
@@ -199,6 +219,7 @@ class Python(IntEnum):
 
     TYPE = _HEAD - 8
     FLOAT_VALUE = _HEAD
+    SCALAR_VALUE = _HEAD
     DATA = _HEAD
     NDIM = _HEAD + 8
     SHAPE = _HEAD + 16
@@ -208,6 +229,8 @@ class Python(IntEnum):
 
 
 class Flags(IntEnum):
+    C_CONTIGUOUS = 0x1
     CONTIGUOUS = 0x3  # In either order.
+    OWNS_DATA = 0x4
     ALIGNED = 0x100
     WRITEABLE = 0x400

@@ -10,15 +10,29 @@ from vyre.devices.cpu.native.pool import (
     release_gil,
     retake_gil,
 )
-from vyre.devices.cpu.native.primitives import c, fetch_add, load, stack, store
-from vyre.devices.cpu.native.records import Caller, Do, Frame, Order
+from vyre.devices.cpu.native.primitives import (
+    c,
+    fetch_add,
+    load,
+    load_int,
+    stack,
+    store,
+    widen_float,
+)
+from vyre.devices.cpu.native.records import Caller, Do, Frame, Input, Order, Python
 from vyre.ir.limits import MAX_ELEMENTS
 
 WORK_OF_A_JUMP = LARGEST_CHUNK // 256
 
 
-def run_routine(frame: int) -> int:
-    """Called with the GIL. Returns 1 if a Python exception is set."""
+def run_routine(frame: int, inputs: int, results: int) -> int:
+    """Called with the GIL, and with a tuple and a list, or with zeros if Python has read the inputs.
+
+    Returns 0 if nothing has run, because the inputs are not plainly right.
+    """
+    if inputs and not read_inputs(frame, inputs):
+        return 0
+    store(frame + Frame.RESULTS, results)
     caller = stack(Caller.SIZE)
     c.memset(caller, 0, Caller.SIZE)
     words = stack(8 * load(frame + Frame.WORDS))
@@ -40,6 +54,8 @@ def run_routine(frame: int) -> int:
             count = elements(order + Order.SIZE, (step - Order.SIZE) // 8, frame)
             if count < 0 or count * load(order + Order.B) >= load(a + 8):
                 attend(order, frame, caller)
+        elif kind == Do.RESULT:
+            make_result(order, frame, caller)
         elif kind == Do.REQUIRE:
             if not load(a):
                 attend(order, frame, caller)
@@ -51,7 +67,46 @@ def run_routine(frame: int) -> int:
             exchange(a + 8, frame + load(order + Order.B) + 8)
         order += step
     retake_gil(caller)
-    return load(caller + Caller.RAISED)
+    return 1
+
+
+def read_inputs(frame: int, inputs: int) -> int:
+    if c.PyTuple_Size(inputs) != load(frame + Frame.INPUT_COUNT):
+        return 0
+    register = frame + Frame.SIZE + 16
+    for k in range(load(frame + Frame.INPUT_COUNT)):
+        wanted = load(frame + Frame.INPUTS) + k * Input.SIZE
+        value = c.PyTuple_GetItem(inputs, k)
+        rank = load(wanted + Input.RANK)
+        data = value + Python.SCALAR_VALUE
+        if load(value + Python.TYPE) != load(wanted + Input.SCALAR):
+            if (
+                load(value + Python.TYPE) != load(frame + Frame.NDARRAY)
+                or load(value + Python.DTYPE) != load(wanted + Input.DTYPE)
+                or load_int(value + Python.NDIM) != rank
+                or (load_int(value + Python.FLAGS) & load(wanted + Input.FLAGS))
+                != load(wanted + Input.FLAGS)
+            ):
+                return 0
+            data = load(value + Python.DATA)
+        store(register, data)
+        if load(wanted + Input.SCALAR):
+            read_number(wanted, data, register)
+        elif rank:
+            c.memcpy(register + 8, load(value + Python.SHAPE), 8 * rank)
+            c.memcpy(register + 8 + 8 * rank, load(value + Python.STRIDES), 8 * rank)
+        register += 8 + 16 * rank
+    return 1
+
+
+def read_number(wanted: int, data: int, register: int) -> None:
+    store(register, 0)
+    c.memcpy(register, data, load(wanted + Input.BYTES))
+    spare = 64 - 8 * load(wanted + Input.BYTES)
+    if load(wanted + Input.IS_SIGNED):
+        store(register, load(register) << spare >> spare)
+    if load(wanted + Input.IS_F32):
+        store(register, widen_float(load(register)))
 
 
 def calculate(kind: int, a: int, b: int) -> int:
@@ -121,6 +176,31 @@ def start(order: int, frame: int, words: int, caller: int) -> None:
             store(words + 8 * k, load(frame + load(order + Order.SIZE + 8 * k)))
         fetch_add(load(frame + Frame.LAUNCHES), 1)
         launch(load(order + Order.B), words, caller)
+
+
+def make_result(order: int, frame: int, caller: int) -> None:
+    lengths = order + Order.SIZE + 8
+    rank = (load(order + Order.BYTES) - Order.SIZE) // 8 - 1
+    if not load(frame + Frame.RESULTS) or elements(lengths, rank, frame) < 0:
+        attend(order, frame, caller)
+        return
+    retake_gil(caller)
+    shape = c.PyTuple_New(rank)
+    array = 0
+    if shape:
+        for k in range(rank):
+            c.PyTuple_SetItem(shape, k, c.PyLong_FromVoidPtr(load(frame + load(lengths + 8 * k))))
+        args = stack(16)
+        store(args, shape)
+        store(args + 8, load(order + Order.B))
+        if not c.PyErr_Occurred():
+            array = c.PyObject_Vectorcall(load(frame + Frame.EMPTY), args, 2, 0)
+        c.Py_DecRef(shape)
+    if array:
+        store(frame + load(order + Order.A), load(array + Python.DATA))
+        c.PyList_SetItem(load(frame + Frame.RESULTS), load(order + Order.SIZE), array)
+    else:
+        store(caller + Caller.RAISED, 1)
 
 
 def attend(order: int, frame: int, caller: int) -> None:

@@ -1,0 +1,65 @@
+"""Give each invocation of a matrix product several rows, which share their loads of the columns."""
+
+from __future__ import annotations
+
+from vyre.array.sizes import Symbol, minimum, size
+from vyre.lower.expressions import Apply, Expr, Fold, free_in, length
+from vyre.lower.statements import (
+    Block,
+    Grid,
+    Loop,
+    Statement,
+    Store,
+    Substitution,
+    assign,
+    variable,
+    with_blocks,
+)
+
+_ROWS = 4
+_MAX_EXPRESSIONS = 60
+
+
+def tile_products(block: Block) -> Block:
+    return tuple(_tiled(s) if isinstance(s, Grid) else with_blocks(s, tile_products) for s in block)
+
+
+def _tiled(grid: Grid) -> Grid:
+    store, *others = grid.body
+    if others or not isinstance(store, Store) or len(grid.expressions) > _MAX_EXPRESSIONS:
+        return grid
+    folds = [expr for expr in grid.expressions if isinstance(expr, Fold)]
+    if (
+        len(grid.axes) < 2
+        or not folds
+        or not all(_is_product(fold, grid.axes[-2]) for fold in folds)
+    ):
+        return grid
+    *batch, row, column = grid.axes
+    tile, count = Symbol(), length(grid.shape[-2])
+    # Past the end, a tile repeats the last row, and stores the same value again.
+    rows = [
+        Substitution({row: length(minimum(size(tile) * _ROWS + k, count - 1))})
+        for k in range(_ROWS)
+    ]
+    body: list[Statement] = []
+    totals: dict[Expr, Expr] = {}
+    for fold in folds:
+        steps = []
+        for copy in (at_row(fold) for at_row in rows):
+            total, setup = variable(copy.first)
+            totals[copy] = total
+            body += setup
+            steps.append(assign(total, Apply("fma", copy.type, (*copy.terms, total))))
+        body.append(Loop(fold.index, fold.stop, tuple(steps)))
+    stores = []
+    for copy in (Substitution({}, totals.get)(at_row(store)) for at_row in rows):
+        value, setup = variable(copy.value)
+        body += setup
+        stores.append(Store(copy.buffer, copy.indices, value, copy.location))
+    shape = (*grid.shape[:-2], length((count - 1) // _ROWS + 1), grid.shape[-1])
+    return Grid((*batch, tile, column), shape, (*body, *stores))
+
+
+def _is_product(fold: Fold, row: Symbol) -> bool:
+    return fold.function == "fma" and row not in free_in((fold.stop, fold.terms[1]))
