@@ -84,8 +84,9 @@ def agree(compiled, *inputs):
 
 def launches(compiled, *inputs):
     device = registry.current()[0]
-    before = device.stats.launches
     agree(compiled, *inputs)
+    before = device.stats.launches
+    compiled(inputs)
     return device.stats.launches - before
 
 

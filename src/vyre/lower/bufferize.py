@@ -16,7 +16,7 @@ from vyre.array.nodes import Op, Primitive, Program, Region, Value
 from vyre.array.sizes import Size, Symbol, product, size
 from vyre.array.versions import versions
 from vyre.array.views import unflattened
-from vyre.errors import Location
+from vyre.ir.rules import ATOMIC_KINDS
 from vyre.ir.types import I32, I64
 from vyre.lower.dependence import Ranges
 from vyre.lower.elements import Elements
@@ -39,6 +39,7 @@ from vyre.lower.reductions import Partials, Place
 from vyre.lower.scans import Scan, filter_into
 from vyre.lower.sorting import sort_rows
 from vyre.lower.statements import (
+    Atomic,
     Block,
     Branch,
     Check,
@@ -68,12 +69,17 @@ class _Context:
     # For each version of an input that is written, the input.
     inputs: Mapping[Value, Buffer]
     clearing: Clearing
+    has_cheap_atomics: bool
     # The buffers whose memory may change hands, which the caller's arrays cannot.
     moved: set[Buffer] = field(default_factory=set)
 
 
 def bufferize(
-    program: Program, inputs: Mapping[Value, Buffer], fusion: Fusion, clearing: Clearing
+    program: Program,
+    inputs: Mapping[Value, Buffer],
+    fusion: Fusion,
+    clearing: Clearing,
+    has_cheap_atomics: bool,
 ) -> Block:
     """`inputs` lacks the parameters that are numbers."""
     elements = Elements()
@@ -84,7 +90,9 @@ def bufferize(
             known = as_expr(symbol) if is_size else Argument(symbol.element, symbol)
             elements.known[symbol] = known
     written = {version: inputs[param] for version, param in versions(program).items()}
-    walker = _Walker(_Context(fusion, written, clearing), elements, set(written.values()), {})
+    walker = _Walker(
+        _Context(fusion, written, clearing, has_cheap_atomics), elements, set(written.values()), {}
+    )
     walker.name_sizes(program.params)
     for buffer in inputs.values():
         buffer.shape = elements.sized(buffer.shape)
@@ -103,7 +111,7 @@ class _Walker:
     def __init__(self, context: _Context, elements: Elements, owned: set[Buffer], ranges: Ranges):
         self.context, self.elements, self.owned, self.ranges = context, elements, owned, ranges
         self.block: list[Statement] = []
-        self.location: Location | None = None
+        self.needed: list[Value] = []  # Of the current operation's results.
         # The values that a later operation or the yields use, the earliest first.
         self.live: list[Value] = []
 
@@ -114,7 +122,6 @@ class _Walker:
         self.name_sizes(region.params)
         for k, op in enumerate(region.ops):
             self.live = [value for value in self.live if last_use.get(value, -1) > k]
-            self.location = op.location
             self.needed = [value for value in op.results if value in last_use]
             if not op.results or op.result in self.context.fusion.stored:
                 _RULES.get(op.primitive, _map)(self, op)
@@ -122,9 +129,7 @@ class _Walker:
             self.live += op.results
 
     def inner(self, owned: Iterable[Buffer], ranges: Ranges) -> _Walker:
-        inner = _Walker(self.context, self.elements.scope(), set(owned), {**self.ranges, **ranges})
-        inner.location = self.location
-        return inner
+        return _Walker(self.context, self.elements.scope(), set(owned), {**self.ranges, **ranges})
 
     def name_sizes(self, values: Iterable[Value]) -> None:
         for value in values:
@@ -146,7 +151,7 @@ class _Walker:
 
     def filling(self, buffer: Buffer, value: Value) -> Block:
         def body(place: Place) -> list[Statement]:
-            return [Store(buffer, place, self.elements.at(value, place), self.location)]
+            return [Store(buffer, place, self.elements.at(value, place), value.op)]
 
         return protected(over(buffer.shape, body), self.ranges)
 
@@ -209,7 +214,7 @@ class _Walker:
                 self.vacate(target, others)
                 self.block += self.filling(target, value)
         copies = {target: Load(self.copy_of(value), ()) for target, value in pending.items()}
-        self.block += [Store(target, (), copy, self.location) for target, copy in copies.items()]
+        self.block += [Store(target, (), copy) for target, copy in copies.items()]
         self.block += moves
 
     def fits(self, target: Buffer, value: Value, variables: set[Buffer]) -> bool:
@@ -239,7 +244,7 @@ def _update(walker: _Walker, op: Op) -> None:
     map = elements.sized(op.attr)
 
     def body(place: Place) -> list[Statement]:
-        return [Store(target, map.at(place), elements.at(new, place), op.location)]
+        return [Store(target, map.at(place), elements.at(new, place), op)]
 
     walker.block += protected(over(map.shape, body), walker.ranges)
     elements.settle(op.result, target)
@@ -249,14 +254,18 @@ def _scatter(walker: _Walker, op: Op) -> None:
     (old, new, *indices), (combine, is_unique), elements = op.args, op.attr, walker.elements
     target = walker.take(old, op.result, indices if is_unique else op.args[1:])
     shape = elements.sized(max((index.shape for index in indices), key=len))
+    is_atomic = bool(combine and shape and not is_unique and walker.context.has_cheap_atomics)
+    # Only where the order cannot change the result.
+    is_atomic = is_atomic and new.element.kind in ATOMIC_KINDS.get(combine.name, "")
+    is_atomic = is_atomic and not (new.element.is_float and combine.name == "add")
 
     def body(place: Place) -> list[Statement]:
         at = tuple(as_size(elements.at(index, place)) for index in indices)
         value = elements.at(new, place)
         value = apply(combine.name, Load(target, at), value) if combine else value
-        return [Store(target, at, value, op.location)]
+        return [(Atomic if is_atomic else Store)(target, at, value, op)]
 
-    if is_unique or not shape or not (combine or new.rank):
+    if is_unique or is_atomic or not shape or not (combine or new.rank):
         walker.block += protected(over(shape, body), walker.ranges)
     else:
         count = length(product(shape))
@@ -275,7 +284,7 @@ def _scan_of(walker: _Walker, op: Op) -> tuple[Scan, Callable[[Place, Size], Pla
         return elements.at(x, place(kept, k))
 
     kept = shape[:axis] + shape[axis + 1 :]
-    return Scan(op.attr.combine.name, x.element, kept, shape[axis], term, op.location), place
+    return Scan(op.attr.combine.name, x.element, kept, shape[axis], term, op), place
 
 
 def _scan(walker: _Walker, op: Op) -> None:
@@ -299,7 +308,7 @@ def _reduce(walker: _Walker, op: Op) -> None:
 
     walker.block += scan.reduced(partials, term) + partials.later_passes()
     target = walker.new(op.result)
-    walker.block.append(Store(target, (), partials.total(()), op.location))
+    walker.block.append(Store(target, (), partials.total(()), op))
     walker.elements.settle(op.result, target)
 
 
@@ -309,16 +318,14 @@ def _filter(walker: _Walker, op: Op) -> None:
     walker.name_sizes(op.results[:1])
     elements.settle(op.results[1], positions := walker.buffer_for(op.results[1]))
     count = elements.sized(mask.shape[0])
-    walker.block += filter_into(
-        found, positions, count, lambda k: elements.at(mask, (k,)), op.location
-    )
+    walker.block += filter_into(found, positions, count, lambda k: elements.at(mask, (k,)), op)
 
 
 def _sort(walker: _Walker, op: Op) -> None:
     (x,), elements = op.args, walker.elements
     shape = elements.sized(x.shape)
-    halves = [Buffer(type, (size(2), *shape), "sorting") for type in (x.element, I32)]
-    block, half = sort_rows(shape, lambda place: elements.at(x, place), *halves, op.location)
+    halves = keys, order = [Buffer(type, (size(2), *shape), "sorting") for type in (x.element, I32)]
+    block, half = sort_rows(shape, lambda place: elements.at(x, place), keys, order, op)
     walker.block += block
     targets = {value: walker.new(value) for value in walker.needed}
 
@@ -334,7 +341,7 @@ def _sort(walker: _Walker, op: Op) -> None:
 def _check(walker: _Walker, op: Op) -> None:
     def body(place: Place) -> list[Statement]:
         holds, *values = (walker.elements.at(arg, place) for arg in op.args)
-        return [Check(holds, op.attr, tuple(values), op.location)]
+        return [Check(holds, tuple(values), op)]
 
     walker.block += over(walker.elements.sized(op.args[0].shape), body)
 
@@ -352,7 +359,7 @@ def _launch(walker: _Walker, op: Op) -> None:
 
         def body(place: Place) -> list[Statement]:
             values = (elements.computed(result, place) for result in op.results)
-            return [Store(targets[k], place, next(values), op.location) for k in writes]
+            return [Store(targets[k], place, next(values), op) for k in writes]
 
         walker.block += protected(over(grid, body), walker.ranges)
     else:
@@ -360,7 +367,7 @@ def _launch(walker: _Walker, op: Op) -> None:
             targets.get(k) or (elements.homes[arg] if arg.rank else elements.at(arg, ()))
             for k, arg in enumerate(op.args)
         )
-        walker.block.append(Launch(op.attr.kernel, grid, tuple(args), op.location))
+        walker.block.append(Launch(op.attr.kernel, grid, tuple(args), op))
     for k, result in zip(writes, op.results, strict=True):
         elements.settle(result, targets[k])
 

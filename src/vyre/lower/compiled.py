@@ -10,7 +10,8 @@ import numpy as np
 from vyre.array.nodes import Program, Value
 from vyre.float_mode import in_default_mode
 from vyre.lower.bufferize import Clearing
-from vyre.lower.pipeline import Layout, Lowered, lower
+from vyre.lower.explain import Explanation
+from vyre.lower.pipeline import Layout, Lowered, Target, lower
 from vyre.lower.script import Unsuited
 from vyre.planner.plan import Budget
 from vyre.runtime import registry
@@ -35,7 +36,7 @@ class _Loaded:
         self.interpreter = device.backend.interpreter(
             routine, self.executables, device._pool, device._launches
         )
-        self.constants: dict[int, Array] | None = None
+        self.stepper = Stepper(routine, self.executables, device)
 
 
 class Compiled:
@@ -48,7 +49,7 @@ class Compiled:
         self, program: Program, budget: Budget | None = _DEFAULT, is_foreign: bool = False
     ) -> None:
         self.program, self.budget, self.is_foreign = program, budget, is_foreign
-        self._lowered: dict[Hashable, Lowered] = {}
+        self._lowered: dict[Target, Lowered] = {}
         self._loaded: dict[Hashable, _Loaded] = {}
         # For calls on dense host arrays.
         self._plain: dict[Device, Interpreter] = {}
@@ -72,10 +73,18 @@ class Compiled:
             raise Unsuited.of(self.program.name)
         layouts = tuple(self._layout(k, x, device) for k, x in enumerate(inputs))
         clearing = Clearing.UPDATED if device.capabilities.finds_unwritten else Clearing.NONE
-        key = layouts, Clearing.ALL if self.is_foreign else clearing
-        if key not in self._lowered:
-            self._lowered[key] = lower(self.program, layouts, self.budget, key[1])
-        return self._lowered[key]
+        target = Target(
+            layouts, Clearing.ALL if self.is_foreign else clearing, device.capabilities.is_gpu
+        )
+        if target not in self._lowered:
+            self._lowered[target] = lower(self.program, target, self.budget)
+        return self._lowered[target]
+
+    def explain(self, inputs: Sequence[Any], device: Device | None = None) -> Explanation:
+        """Nothing is compiled or run."""
+        if (sizes := self.program.bind(inputs)) is None:
+            raise Unsuited.of(self.program.name)
+        return Explanation(self.program, self.lowered(inputs, _device_for(inputs, device)), sizes)
 
     def _layout(self, position: int, value: Any, device: Device) -> Layout:
         param, is_written = self.program.params[position], position in self.program.writes
@@ -99,7 +108,7 @@ class Compiled:
     @in_default_mode
     def _run(self, inputs: Sequence[Any], device: Device | None) -> list[Any]:
         resident = next((x for x in inputs if isinstance(x, Array)), None)
-        device = device or (registry.chosen() if resident is None else resident.device)
+        device = _device_for(inputs, device)
         lowered = self.lowered(inputs, device)
         if (loaded := self._loaded.get((device, lowered.routine))) is None:
             self._loaded[device, lowered.routine] = loaded = _Loaded(lowered, device)
@@ -114,12 +123,12 @@ class Compiled:
             if resident is None and all(x.flags.c_contiguous for x in hosted):
                 self._plain[device] = loaded.interpreter
             return loaded.interpreter.run(placed, np.empty if resident is None else device.empty)
-        if loaded.constants is None:
-            loaded.constants = {slot: device.array(x) for slot, x in routine.constants.items()}
-        is_resident = resident is not None
-        return Stepper(
-            routine, loaded.executables, work, placed, loaded.constants, is_resident
-        ).run()
+        return loaded.stepper.run(work, placed, resident is not None)
+
+
+def _device_for(inputs: Sequence[Any], named: Device | None) -> Device:
+    homes = (x.device for x in inputs if isinstance(x, Array))
+    return named or next(homes, None) or registry.chosen()
 
 
 def _name(param: Value) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from vyre.array.sizes import Call, Size, Symbol, size
-from vyre.lower.expressions import Buffer, Expr, Fold, Invoke, Length, Load, Reduce, free_in
+from vyre.lower.expressions import Buffer, Fold, Invoke, Length, Load, Reduce, free_in
 from vyre.lower.pointwise import may_fault
 from vyre.lower.statements import Check, Grid, Launch, Loop, Statement, Store, Substitution, walk
 
@@ -127,9 +127,20 @@ def _whole(invoke: Invoke) -> list[int]:
     return [k for k, operand in enumerate(invoke.operands) if isinstance(operand, Buffer)]
 
 
-def writes_input(statement: Statement) -> bool:
+def _writes_input(statement: Statement) -> bool:
     return any(buffer.input is not None for buffer in statement.writes)
 
 
-def reads_memory(value: Expr | Size) -> bool:
-    return any(isinstance(item, Buffer) for item in free_in(value))
+def commute(first: Statement, second: Statement) -> bool:
+    """Whether `second` may come before `first`."""
+    if first.writes & second.buffers or second.writes & first.reads:
+        return False
+    # What follows a check relies on it, and must not be what finds the fault.
+    if any(isinstance(inner, Check) for inner in first.walk()):
+        return False
+    return not faults_clash(first, second)
+
+
+def faults_clash(a: Statement, b: Statement) -> bool:
+    pairs = (a, b), (b, a)
+    return any(can_fault(x) and (can_fault(y) or _writes_input(y)) for x, y in pairs)

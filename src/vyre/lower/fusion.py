@@ -7,14 +7,14 @@ One that would be computed again is stored unless it is cheap.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vyre.analysis.footprint import footprint
 from vyre.array import primitives as p
 from vyre.array.nodes import Const, Op, Program, Region, Value, symbols_of
-from vyre.array.sizes import axis
+from vyre.array.sizes import Symbol, axis
 from vyre.array.versions import versions
 from vyre.array.views import IndexMap
 from vyre.ir.types import BOOL, I64
@@ -36,7 +36,7 @@ _MAX_USES = 16
 class Fusion:
     stored: set[Value] = field(default_factory=set)
     # The scalars that a size mentions or a branch tests.
-    steering: set[Value] = field(default_factory=set)
+    steering: set[Symbol] = field(default_factory=set)
     # For a reduction that takes a scan's elements as they are made, that scan.
     streams: dict[Op, Op] = field(default_factory=dict)
     # An operation whose result is stored, one that reads it, and why they are apart.
@@ -70,14 +70,14 @@ def choose_stored(program: Program, numbers: set[Value], work: int) -> Fusion:
     return chooser.fusion
 
 
-def _is_free(op: Op) -> bool:
+def is_free(op: Op) -> bool:
     """Whether it only says where its elements are."""
     is_copy = op.primitive is p.MAP and op.attr.name == "copy"
     return is_copy or op.primitive in (p.VIEW, p.IOTA, p.EMPTY)
 
 
 def _own_cost(op: Op) -> int:
-    if _is_free(op):
+    if is_free(op):
         return 0
     if op.primitive is p.MAP:
         return _SLOW.get(op.attr.name, 1) if op.attr.code else _MATH_COST
@@ -112,7 +112,10 @@ class _Chooser:
         self.weights: dict[Value, _Weight] = {}
         self.epoch = 0
         everything = list(program.body.walk())
-        self.readers = Counter(arg for op in everything for arg in set(op.args))
+        self.readers: defaultdict[Value, dict[Op, None]] = defaultdict(dict)
+        for op in everything:
+            for arg in op.args:
+                self.readers[arg][op] = None
         self.launches = {op: pointwise(op) for op in everything if op.primitive is p.LAUNCH}
         # The scalars that follow from numbers and loops' indices alone, without any memory.
         self.on_host: set[Value] = numbers | set(program.dimensions)
@@ -150,7 +153,7 @@ class _Chooser:
         weight = self.weights.get(value, _Weight(1, 0, frozenset([value][: value.rank])))
         is_spread = value.rank < reader.result.rank
         is_spread |= reader.primitive is p.VIEW and _is_broadcast(reader.attr)
-        is_shared = self.readers[value] > 1 and weight.cost > _STORE_COST
+        is_shared = len(self.readers[value]) > 1 and weight.cost > _STORE_COST
         return weight._replace(cost=1) if is_spread or is_shared else weight
 
     def _classify(self, op: Op) -> None:
@@ -191,8 +194,8 @@ class _Chooser:
             reason = self._obstacle(op, uses)
             if reason is None:
                 return uses
-            readers = (use.root for use in uses if isinstance(use.root, Op))
-            if not _is_free(op) and (reader := next(readers, None)):
+            readers = (reader for value in op.results for reader in self.readers[value])
+            if not is_free(op) and (reader := next(readers, None)):
                 self.fusion.refusals.append((op, reader, reason))
         self.fusion.stored.update(op.results)
         # A step that writes an input must not start before an earlier fault is found.
@@ -213,7 +216,7 @@ class _Chooser:
             return None
         if value in self.whole or value in self.fusion.steering:
             return Reason.OTHER_INVOCATION
-        if _is_free(op):
+        if is_free(op):
             return None
         if self.fusion.work >= self.allowance:
             return Reason.BUDGET

@@ -10,7 +10,7 @@ from collections import ChainMap
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from vyre.array.functions import FUNCTIONS
@@ -39,7 +39,18 @@ from vyre.lower.expressions import (
 from vyre.lower.grids import divisions, flat_place
 from vyre.lower.host import is_on_host
 from vyre.lower.splicing import call_math, splice
-from vyre.lower.statements import Block, Branch, Check, Define, Grid, Launch, Loop, Statement, Store
+from vyre.lower.statements import (
+    Atomic,
+    Block,
+    Branch,
+    Check,
+    Define,
+    Grid,
+    Launch,
+    Loop,
+    Statement,
+    Store,
+)
 from vyre.runtime.program_faults import as_text
 
 _ZERO, _ONE = Const(I32, 0), Const(I32, 1)
@@ -200,9 +211,11 @@ class _Emitter(Builder):
         if isinstance(atom, Symbol):
             return self.cast(self.indices[atom], type)
         exact = I32 if type is I32 and self.is_narrow(atom) else I64
-        return self.cast(self.remembered((atom, exact), atom, lambda: self.call(atom, exact)), type)
+        return self.cast(
+            self.remembered((atom, exact), atom, lambda: self._call(atom, exact)), type
+        )
 
-    def call(self, call: Call, type: ScalarType) -> Value:
+    def _call(self, call: Call, type: ScalarType) -> Value:
         sides = self.size(call.left, type), self.size(call.right, type)
         return self.cast(self.emit(call.function, *sides), type)
 
@@ -282,8 +295,9 @@ class _Emitter(Builder):
         ids = [self.size(id, I32) for id in invoke.ids]
         grid = [self.size(length, I32) for length in invoke.grid]
         elements = splice(self, invoke.kernel, operands, ids, grid)
-        for output, element in elements.items():
-            self.remembered(Invoke(*invoke.fields[:-1], output), invoke, lambda: element)  # noqa: B023
+        for output in elements:
+            sibling = Invoke(invoke.kernel, invoke.grid, invoke.ids, invoke.operands, output)
+            self.remembered(sibling, invoke, partial(elements.__getitem__, output))
         return elements[invoke.output]
 
     # Statements.
@@ -298,6 +312,11 @@ class _Emitter(Builder):
                 if buffer in self.private:
                     self.variables[buffer] = Const(buffer.element, 0)
                 self.forget([buffer])
+            case Atomic(buffer, indices, Apply(function, _, (_, operand))):
+                self.do(
+                    ops.ATOMIC, *self.place(buffer, indices), self.value(operand), attr=function
+                )
+                self.forget([buffer])
             case Store(buffer, indices, expr):
                 self.store(buffer, indices, self.value(expr))
             case Check():
@@ -305,7 +324,7 @@ class _Emitter(Builder):
             case Branch():
                 self.branch(statement)
             case Loop():
-                self.loop(statement)
+                self.repeat(statement)
             case Grid(axes, shape, body):
                 for axis, count in reversed(list(zip(axes, shape, strict=True))):
                     body = (Loop(axis, size(Length(count)), body),)
@@ -323,9 +342,9 @@ class _Emitter(Builder):
     def check(self, check: Check) -> None:
         """The one kind of fault that reports numbers is that of an index, so it carries them."""
         holds, values = self.value(check.holds), [self.value(value) for value in check.values]
-        self.location = check.location
+        self.location, fault = check.origin.location, check.origin.attr
         if not values:
-            self.do(ops.ASSERT, holds, attr=as_text(check.fault, 0))
+            self.do(ops.ASSERT, holds, attr=as_text(fault, 0))
         else:
             with self.scope() as failed:
                 second = self.emit(ops.MAX, values[-1], Const(I64, 0))
@@ -335,7 +354,7 @@ class _Emitter(Builder):
                 for is_flipped in (False, True):
                     with self.scope() as arm:
                         first = self.emit(ops.NOT, values[0]) if is_flipped else values[0]
-                        what = as_text(check.fault, len(values), is_flipped)
+                        what = as_text(fault, len(values), is_flipped)
                         self.do(ops.CHECK_INDEX, first, second, attr=(what, 1))
                     arms.append(arm)
                 self.if_(is_negative, *arms)
@@ -355,7 +374,7 @@ class _Emitter(Builder):
         self.variables.update(zip(changed, self.if_(condition, *arms), strict=True))
         self.forget(branch.writes)
 
-    def loop(self, loop: Loop) -> None:
+    def repeat(self, loop: Loop) -> None:
         changed, count = self.changed_by(loop), loop.count
         type = I32 if count is not None and self.fits(count) else I64
         stop = Const(I64, I64.max) if count is None else self.size(count, type)

@@ -84,5 +84,5 @@ def _reads_first(stores: Block) -> Block:
         assert isinstance(store, Store)
         value, setup = variable(store.value)
         first += setup
-        last.append(Store(store.buffer, store.indices, value, store.location))
+        last.append(Store(store.buffer, store.indices, value, store.origin))
     return (*first, *last)

@@ -30,7 +30,8 @@ def parallelise(block: Block, ranges: Ranges = MappingProxyType({})) -> Block:
 def _as_grids(loop: Loop, ranges: Ranges) -> Block:
     if loop.count is None or loop.condition or not is_independent(loop, ranges):
         return (loop,)
-    count = maximum(loop.count, 0)
+    is_length = any(loop.count in buffer.shape for buffer in loop.buffers)
+    count = loop.count if is_length else maximum(loop.count, 0)
     grids = [Grid((), (), (s,)) if isinstance(s, Store) else s for s in loop.body]
     boxes = [g for g in grids if isinstance(g, Grid) and _is_steady(g, loop)]
     if len(boxes) == len(grids):

@@ -13,12 +13,12 @@ from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
 from vyre.lower.parallel import parallelise
 from vyre.lower.products import tile_products
-from vyre.lower.schedule import expand_reductions, group_serial, split_reductions
+from vyre.lower.schedule import count_on_device, expand_reductions, group_serial, split_reductions
 from vyre.lower.script import write_routine
 from vyre.lower.siblings import contract_temporaries, merge_siblings
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
-from vyre.planner.plan import Budget
+from vyre.planner.plan import Budget, Stop
 from vyre.runtime.instructions import Routine
 
 
@@ -31,11 +31,20 @@ class Layout(Enum):
     STRIDED = auto()
 
 
+class Target(NamedTuple):
+    """All that a routine depends on besides its program and its budget."""
+
+    layouts: tuple[Layout, ...]
+    clearing: Clearing = Clearing.NONE
+    is_gpu: bool = False
+
+
 class Lowered(NamedTuple):
     routine: Routine
     # What it was made from, for explanations.
     fusion: Fusion
     block: Block
+    stop_reason: Stop
 
 
 Pass = Callable[[Block], Block]
@@ -46,6 +55,7 @@ PASSES: Sequence[Pass] = (
     merge_siblings,
     contract_temporaries,
     tile_products,
+    count_on_device,
     group_serial,
     expand_reductions,
     arrange_grids,
@@ -54,9 +64,7 @@ PASSES: Sequence[Pass] = (
 _FUSING = merge_siblings, contract_temporaries
 
 
-def lower(
-    program: Program, layouts: Sequence[Layout], budget: Budget | None, clearing: Clearing
-) -> Lowered:
+def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
     """One routine for all sizes. With no `budget`, every operation is a kernel of its own."""
     inputs = {
         param: Buffer(
@@ -67,13 +75,16 @@ def lower(
             is_dense=layout is Layout.DENSE,
             has_dense_rows=layout is not Layout.STRIDED,
         )
-        for position, (param, layout) in enumerate(zip(program.params, layouts, strict=True))
+        for position, (param, layout) in enumerate(zip(program.params, target.layouts, strict=True))
         if layout is not Layout.NUMBER
     }
     work = budget.work if budget and budget.candidates > 1 else 0
     fusion = choose_stored(program, set(program.params) - set(inputs), work)
-    block = bufferize(program, inputs, fusion, clearing)
+    block = bufferize(program, inputs, fusion, target.clearing, target.is_gpu)
     for step in PASSES:
         if fusion.work < work or step not in _FUSING:
             block = step(block)
-    return Lowered(write_routine(program, inputs, block), fusion, block)
+    stop = Stop.EXHAUSTED if fusion.work < work else Stop.WORK
+    if not budget or budget.candidates == 1:
+        stop = Stop.CANDIDATES if budget else Stop.FUSION_OFF
+    return Lowered(write_routine(program, inputs, block), fusion, block, stop)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from vyre.array.sizes import Symbol, minimum, size
 from vyre.lower.expressions import Apply, Expr, Fold, free_in, length
 from vyre.lower.statements import (
@@ -53,10 +55,10 @@ def _tiled(grid: Grid) -> Grid:
             steps.append(assign(total, Apply("fma", copy.type, (*copy.terms, total))))
         body.append(Loop(fold.index, fold.stop, tuple(steps)))
     stores = []
-    for copy in (Substitution({}, totals.get)(at_row(store)) for at_row in rows):
-        value, setup = variable(copy.value)
+    for each in (Substitution({}, totals.get)(at_row(store)) for at_row in rows):
+        value, setup = variable(each.value)
         body += setup
-        stores.append(Store(copy.buffer, copy.indices, value, copy.location))
+        stores.append(replace(each, value=value))
     shape = (*grid.shape[:-2], length((count - 1) // _ROWS + 1), grid.shape[-1])
     return Grid((*batch, tile, column), shape, (*body, *stores))
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from vyre.array.functions import FUNCTIONS, neutral
+from vyre.array.nodes import Op
 from vyre.array.orders import COLUMNS, ROWS
 from vyre.array.sizes import Shape, Size, Symbol, less, minimum, size
-from vyre.errors import Location
 from vyre.ir.types import I64, ScalarType
 from vyre.lower.expressions import Buffer, Expr, Fold, Load, Reduce, apply, as_expr, length, number
 from vyre.lower.statements import Block, Define, Statement, Substitution, assign, over, repeat
@@ -111,7 +111,7 @@ class Partials:
 
         return over(self._ordered(self.kept, rows, self.columns), each)
 
-    def first_pass(self, term: Callable[[Place, Size], Expr], location: Location | None) -> Block:
+    def first_pass(self, term: Callable[[Place, Size], Expr], origin: Op | None) -> Block:
         def body(kept: Place, block: Size, column: Size) -> Statement:
             row, left = Symbol(), length(minimum(self.count - block * BLOCK, BLOCK))
             # Ending just past the last row shows the compiler that a full block needs no test.
@@ -120,7 +120,7 @@ class Partials:
             each = term(kept, length(block * BLOCK + offset))
             start = start_of(self.function, each.type)
             total = Fold(self.function, start, row, stop, COLUMNS, (offset, left), (each,))
-            return assign(self.at(kept, block, column), total, location)
+            return assign(self.at(kept, block, column), total, origin)
 
         return (Define(self.buffer), *self._over(self.rows, body))
 
@@ -156,7 +156,7 @@ class Partials:
 
 
 def as_passes(
-    reduce: Reduce, axes: tuple[Symbol, ...], kept: Shape, are_last: bool, location: Location | None
+    reduce: Reduce, axes: tuple[Symbol, ...], kept: Shape, are_last: bool, origin: Op | None
 ) -> tuple[Block, Expr]:
     """For a reduction in a grid: its passes, and what is left for the grid itself to do."""
     partials = Partials(reduce.function, reduce.type, kept, reduce.count, are_last)
@@ -165,5 +165,5 @@ def as_passes(
         sizes = dict(zip((*axes, reduce.index), (*place, index), strict=True))
         return Substitution(sizes)(reduce.term)
 
-    passes = partials.first_pass(term, location) + partials.later_passes()
+    passes = partials.first_pass(term, origin) + partials.later_passes()
     return passes, partials.total(tuple(map(size, axes)))

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from vyre.array.nodes import Op
 from vyre.array.orders import COLUMNS, SCAN_RUN
-from vyre.array.sizes import Shape, Size, less, maximum, minimum, size
-from vyre.errors import Location
+from vyre.array.sizes import Shape, Size, Symbol, less, maximum, minimum, size
 from vyre.ir.types import I32, I64, ScalarType
 from vyre.lower.expressions import (
     Buffer,
@@ -59,9 +59,9 @@ class Scan:
         kept: Shape,
         count: Size,
         term: Callable[[Place, Size], Expr],
-        location: Location | None,
+        origin: Op | None,
     ) -> None:
-        self.function, self.kept, self.term, self.location = function, kept, term, location
+        self.function, self.kept, self.term, self.origin = function, kept, term, origin
         self.count = length(count)
         # A scan starts from its first element, and only -0.0 can be added without changing that.
         is_sum = function == "add" and type.is_float
@@ -70,20 +70,16 @@ class Scan:
         counts = (maximum(self.count - 1, 0) // SCAN_RUN ** (k + 1) for k in range(_LEVELS))
         self.levels = [Buffer(type, (*kept, length(n)), "totals") for n in counts if n != 0]
 
-    def _fold(self, first: Expr, count: Size, term: Callable[[Size], Expr]) -> Expr:
-        plain = fold(self.function, count, term)
-        assert isinstance(plain, Fold)
-        return Fold(self.function, first, *plain.fields[2:])
-
     def find_carries(self) -> Block:
         """Fill each level with the running totals of its runs."""
         if not self.levels:
             return ()
 
         def total_of_run(place: Place) -> list[Statement]:
-            kept, start = place[:-1], place[-1] * SCAN_RUN
-            total = self._fold(self.identity, size(SCAN_RUN), lambda k: self.term(kept, start + k))
-            return [Store(self.levels[0], place, total, self.location)]
+            k = Symbol()
+            term = self.term(place[:-1], place[-1] * SCAN_RUN + k)
+            total = Fold(self.function, self.identity, k, size(SCAN_RUN), 1, (), (term,))
+            return [Store(self.levels[0], place, total, self.origin)]
 
         block = (*map(Define, self.levels), *over(self.levels[0].shape, total_of_run))
         for k, level in enumerate(self.levels):
@@ -110,7 +106,9 @@ class Scan:
         for k, level in reversed(list(enumerate(self.levels))):
             before = length(run // SCAN_RUN**k)
             last = Load(level, (*kept, before - 1))
-            carry = self._fold(carry, length(less(0, before % SCAN_RUN)), lambda _: last)  # noqa: B023
+            # A fold of one step or none, since the first of a run has nothing before it.
+            steps = length(less(0, before % SCAN_RUN))
+            carry = Fold(self.function, carry, Symbol(), steps, 1, (), (last,))
         return carry
 
     def along_run(
@@ -122,7 +120,7 @@ class Scan:
         def step(k: Size) -> list[Statement]:
             place = run * SCAN_RUN + k
             following = apply(self.function, total, self.term(kept, place))
-            return [assign(total, following, self.location), *use(place, total)]
+            return [assign(total, following, self.origin), *use(place, total)]
 
         return (*setup, repeat(_run_length(self.count, run), step))
 
@@ -131,7 +129,9 @@ class Scan:
 
         def body(place: Place) -> Block:
             kept = place[:-1]
-            return self.along_run(kept, place[-1], lambda k, x: [assign(target(kept, k), x)])
+            return self.along_run(
+                kept, place[-1], lambda k, x: [assign(target(kept, k), x, self.origin)]
+            )
 
         return self.find_carries() + over((*self.kept, _runs_in(self.count)), body)
 
@@ -147,7 +147,7 @@ class Scan:
 
             def add(k: Size, total: Expr) -> list[Statement]:
                 partial = partials.at((), block, length(k % COLUMNS))
-                return [assign(partial, apply(function, partial, term(k, total)), self.location)]
+                return [assign(partial, apply(function, partial, term(k, total)), self.origin)]
 
             first = block * (BLOCK // SCAN_RUN)
             runs = length(minimum(_runs_in(self.count) - first, BLOCK // SCAN_RUN))
@@ -159,7 +159,7 @@ class Scan:
 
 
 def filter_into(
-    found: Buffer, positions: Buffer, count: Size, mask: Callable[[Size], Expr], at: Location | None
+    found: Buffer, positions: Buffer, count: Size, mask: Callable[[Size], Expr], origin: Op | None
 ) -> Block:
     """Count the true elements of each run, scan the counts, and list each run's from its start."""
     count = length(count)
@@ -171,14 +171,14 @@ def filter_into(
         run = place[0] - 1
         steps = length(less(-1, run) * _run_length(count, run))
         total = fold("add", steps, lambda k: cast(mask(run * SCAN_RUN + k), I32))
-        return [Store(counts, place, total, at)]
+        return [Store(counts, place, total, origin)]
 
     def list_run(place: Place) -> list[Statement]:
         filled, setup = variable(Load(starts, place))
 
         def step(k: Size) -> list[Statement]:
             position = place[0] * SCAN_RUN + k
-            keep = Store(positions, (as_size(cast(filled, I64)),), as_expr(position), at)
+            keep = Store(positions, (as_size(cast(filled, I64)),), as_expr(position), origin)
             advance = assign(filled, apply("add", filled, number(I32, 1)))
             return [Branch(mask(position), (keep, advance))]
 

@@ -7,15 +7,24 @@ that remain are the host's, around launches.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import prod
 
 from vyre.array.orders import COLUMNS
 from vyre.array.sizes import Size, Symbol
-from vyre.lower.dependence import ranges_of
-from vyre.lower.expressions import Buffer, Expr, Load, Reduce, free_in, subexpressions
+from vyre.lower.dependence import commute, ranges_of
+from vyre.lower.expressions import (
+    Expr,
+    Load,
+    Reduce,
+    apply,
+    as_expr,
+    free_in,
+    subexpressions,
+)
 from vyre.lower.host import is_on_host
 from vyre.lower.reductions import as_loops, as_passes
+from vyre.lower.slots import host_steps
 from vyre.lower.statements import (
     Block,
     Branch,
@@ -28,12 +37,16 @@ from vyre.lower.statements import (
     Statement,
     Store,
     Substitution,
+    assign,
+    variable,
+    walk,
     with_blocks,
 )
 
 # So many elements take about as long in one invocation as a launch does.
 _SMALL = 64
-_MAX_SERIAL_EXPRESSIONS = 1500
+# The expressions and statements of one serial kernel.
+_MAX_SERIAL = 1500
 
 
 def split_reductions(block: Block) -> Block:
@@ -62,7 +75,7 @@ def _split(statement: Grid | Store) -> list[Statement]:
         is_along_rows = _is_along_rows(expr, grid.axes)
         if free_in(expr.count) & set(grid.axes) or (len(grid.axes) > 1 and not is_along_rows):
             return None
-        passes, total = as_passes(expr, grid.axes, grid.shape, is_along_rows, store.location)
+        passes, total = as_passes(expr, grid.axes, grid.shape, is_along_rows, store.origin)
         before.extend(passes)
         return total
 
@@ -84,7 +97,7 @@ def _is_along_rows(reduce: Reduce, axes: Sequence[Symbol]) -> bool:
 
 def is_small(statement: Statement) -> bool:
     """Whether no step of it is worth a launch of its own."""
-    if len(statement.expressions) > _MAX_SERIAL_EXPRESSIONS:
+    if len(statement.expressions) > _MAX_SERIAL:
         return False
     for inner in statement.walk():
         if isinstance(inner, Launch | Move) or (isinstance(inner, Define) and inner.buffer.shape):
@@ -102,43 +115,66 @@ def is_small(statement: Statement) -> bool:
     )
 
 
-def group_serial(block: Block) -> Block:
-    """Gather neighbouring small statements into serial kernels."""
-    return tuple(_grouped(block))
+def _uses_index(loop: Loop) -> bool:
+    return any(loop.index in free_in(inner.operands) for inner in walk(loop.body))
 
 
-def _grouped(block: Block) -> Iterator[Statement]:
-    group: list[Statement] = []
-    written: set[Buffer] = set()
-    weight = 0
-
-    def finish() -> Iterator[Statement]:
-        if any(not isinstance(statement, Define) for statement in group):
-            yield Grid((), (), tuple(group))
+def count_on_device(block: Block) -> Block:
+    """Fold a `while` loop's limit into its flag, if that is all that its index is for."""
+    result: list[Statement] = []
+    for old in block:
+        loop = old if isinstance(old, Grid) else with_blocks(old, count_on_device)
+        if isinstance(loop, Loop) and loop.condition and loop.count and not _uses_index(loop):
+            left, setup = variable(as_expr(loop.count))
+            goes_on = apply("and", loop.condition, apply("lt", as_expr(0), left))
+            flag, first = variable(goes_on)
+            step = assign(left, apply("sub", left, as_expr(1))), assign(flag, goes_on)
+            result += *setup, *first, Loop(loop.index, None, loop.body + step, flag)
         else:
-            yield from group
+            result.append(loop)
+    return tuple(result)
+
+
+def is_steady(loop: Loop) -> bool:
+    """Whether the host would do just the same in every iteration, and has only a flag to test."""
+    steps = host_steps(loop.body)
+    if loop.count or _uses_index(loop) or any(isinstance(step, Move | Check) for step in steps):
+        return False
+    for step in steps:
+        sizes = (
+            tuple(b.shape for b in step.buffers),
+            step.grid if type(step) is Launch else step.operands,
+        )
+        if not is_on_host(sizes) or (isinstance(step, Define) and not step.buffer.is_temporary):
+            return False
+    return True
+
+
+def group_serial(block: Block) -> Block:
+    """Gather small statements into serial kernels. A large one passes them if it can."""
+    result: list[Statement] = []
+    group: list[Statement] = []
+
+    def finish() -> None:
+        is_idle = all(isinstance(statement, Define) for statement in group)
+        result.extend(group if is_idle else [Grid((), (), tuple(group))])
         group.clear()
-        written.clear()
 
     for statement in block:
-        is_idle = all(isinstance(member, Define) for member in group)
-        if isinstance(statement, Check) and is_idle and is_on_host(statement.operands):
-            yield statement
-        elif isinstance(statement, Define) and statement.buffer.shape:
-            if statement.reads & written:
-                yield from finish()
-            yield statement
+        is_free = all(commute(member, statement) for member in group)
+        if isinstance(statement, Check) and is_free and is_on_host(statement.operands):
+            result.append(statement)
         elif isinstance(statement, Store | Check) or is_small(statement):
-            weight = len(statement.expressions) + (0 if is_idle else weight)
-            if weight > _MAX_SERIAL_EXPRESSIONS:
-                yield from finish()
-                weight = len(statement.expressions)
+            if sum(len(each.expressions) + 1 for each in (*group, statement)) > _MAX_SERIAL:
+                finish()
             group.append(statement)
-            written |= statement.writes
         else:
-            yield from finish()
-            yield statement if isinstance(statement, Grid) else with_blocks(statement, group_serial)
-    yield from finish()
+            if not is_free:
+                finish()
+            is_grid = isinstance(statement, Grid)
+            result.append(statement if is_grid else with_blocks(statement, group_serial))
+    finish()
+    return tuple(result)
 
 
 def expand_reductions(block: Block) -> Block:

@@ -8,12 +8,13 @@ from pathlib import PurePath
 
 from vyre.analysis.single_axes import check_axes
 from vyre.array.nodes import Program, Type, Value
-from vyre.array.sizes import Atom
+from vyre.array.sizes import Atom, Size, Symbol
 from vyre.errors import ArgumentError, Code, Error
 from vyre.ir.types import I64
 from vyre.lower.expressions import Buffer, Expr, Invoke, Load, as_size
 from vyre.lower.kernels import Array, Emitted, emit, emit_launch
 from vyre.lower.registers import Registers
+from vyre.lower.schedule import is_steady
 from vyre.lower.slots import assign_slots, private_to
 from vyre.lower.statements import (
     Block,
@@ -37,6 +38,7 @@ from vyre.runtime.instructions import (
     Reserve,
     Routine,
     Start,
+    Steady,
     Swap,
 )
 from vyre.runtime.variant import Variant
@@ -71,8 +73,8 @@ def name_of(grid: Grid) -> str:
     invoked = dict.fromkeys(e.kernel.name for e in grid.expressions[::-1] if isinstance(e, Invoke))
     if names := list(invoked):
         return "+".join(names[:4] + ["..."] * (len(names) > 4))
-    places = (s.location for s in grid.walk() if isinstance(s, Store | Check) and s.location)
-    place = next(places, None)
+    origins = (s.origin for s in grid.walk() if isinstance(s, Store | Check))
+    place = next((op.location for op in origins if op and op.location), None)
     return f"{PurePath(place.file).name[-200:]}:{place.line}" if place else "totals"
 
 
@@ -89,7 +91,7 @@ def _bad_grid(launch: Launch, variant: Variant, grid: Sequence[int]) -> Error:
             launch.kernel.name,
         )
     except Error as error:
-        return error.at(launch.location)
+        return error.at(launch.origin.location)
     raise AssertionError(grid)
 
 
@@ -117,7 +119,9 @@ class _Writer:
         registers, unsuited = self.registers, partial(Unsuited.of, program.name)
         for symbol, (position, axis) in program.dimensions.items():
             registers.symbols[symbol] = self.given[inputs[program.params[position]]].shape[axis]
-        scalars = {p: as_size(Load(b, ())) for p, b in inputs.items() if p.type == Type(I64)}
+        scalars: dict[Symbol, Size] = {
+            p: as_size(Load(b, ())) for p, b in inputs.items() if p.type == Type(I64)
+        }
         for param, buffer in inputs.items():
             lengths = self.given[buffer].shape
             for register, length in zip(lengths, param.shape, strict=True):
@@ -178,8 +182,8 @@ class _Writer:
                 registers.add(Reserve(self.slot_of(buffer), buffer.element, shape, buffer.result))
             case Move(source, target):
                 registers.add(Swap(self.slot_of(source), self.slot_of(target)))
-            case Check(holds, fault, values, location):
-                error = partial(fault.error, location=location)
+            case Check(holds, values, origin):
+                error = partial(origin.attr.error, location=origin.location)
                 registers.require(registers.of(holds), error, *map(registers.of, values))
             case Grid(_, shape):
                 emitted = emit(statement, name_of(statement), private_to(statement), self.lengths)
@@ -220,16 +224,16 @@ class _Writer:
         with registers.inside() as body:
             registers.symbols[loop.index] = index = registers.new()
             exits = []
-            for test in (count, loop.condition):
-                if test is not None:
-                    goes_on = (
-                        registers.compute("lt", index, test)
-                        if isinstance(test, int)
-                        else registers.of(test)
-                    )
-                    exits.append((len(body), goes_on))
-                    registers.add(Jump(goes_on, 0))
+            if count is not None:
+                registers.add(Jump(is_below := registers.compute("lt", index, count), 0))
+                exits.append((len(body) - 1, is_below))
+            if loop.condition:
+                registers.add(Jump(holds := registers.of(loop.condition), 0))
+                exits.append((len(body) - 1, holds))
+            first = len(body)
             self.block(loop.body)
+        if isinstance(flag := loop.condition, Load) and is_steady(loop):
+            registers.add(Steady(self.slot_of(flag.buffer), first + 2, len(body) + 2))
         body += Compute("add", index, index, ONE), Jump(ZERO, -len(body) - 1)
         for place, goes_on in exits:
             body[place] = Jump(goes_on, len(body) - place)

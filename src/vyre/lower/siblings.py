@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from vyre.array.sizes import size
-from vyre.lower.dependence import Dependence, accesses, can_fault, writes_input
+from vyre.lower.dependence import Dependence, accesses, commute, faults_clash
 from vyre.lower.expressions import Buffer, Expr, Load
 from vyre.lower.host import is_on_host
 from vyre.lower.slots import users_of
@@ -37,11 +37,11 @@ def _join_earlier(grid: Grid, earlier: list[Statement]) -> bool:
     passed: list[Statement] = []
     for place in range(len(earlier) - 1, max(len(earlier) - _REACH, 0) - 1, -1):
         other = earlier[place]
-        if isinstance(other, Grid) and all(_commute(other, each) for each in moved):
+        if isinstance(other, Grid) and all(commute(other, each) for each in moved):
             if merged := _merged(other, grid):
                 earlier[place:] = [*moved[::-1], merged, *passed[::-1]]
                 return True
-        if all(_commute(other, each) for each in (grid, *moved)):
+        if all(commute(other, each) for each in (grid, *moved)):
             passed.append(other)
         elif _is_for_host(other):
             moved.append(other)
@@ -55,23 +55,8 @@ def _is_for_host(statement: Statement) -> bool:
     return is_check or (isinstance(statement, Define) and bool(statement.buffer.shape))
 
 
-def _commute(first: Statement, second: Statement) -> bool:
-    """Whether `second` may come before `first`."""
-    if first.writes & second.buffers or second.writes & first.reads:
-        return False
-    # What follows a check relies on it, and must not be what finds the fault.
-    if any(isinstance(inner, Check) for inner in first.walk()):
-        return False
-    return not _faults_clash(first, second)
-
-
-def _faults_clash(a: Statement, b: Statement) -> bool:
-    pairs = (a, b), (b, a)
-    return any(can_fault(x) and (can_fault(y) or writes_input(y)) for x, y in pairs)
-
-
 def _merged(first: Grid, second: Grid) -> Grid | None:
-    if first.shape != second.shape or _faults_clash(first, second):
+    if first.shape != second.shape or faults_clash(first, second):
         return None
     # A check guards all that follows it, and not only the same invocation.
     if any(isinstance(inner, Check) for inner in first.walk()):
@@ -127,7 +112,7 @@ def _contracted(grid: Grid, candidates: set[Buffer], gone: set[Buffer]) -> Grid:
 
     def stores(block: Block) -> Block:
         return tuple(
-            Store(scalars[s.buffer], (), s.value, s.location)
+            Store(scalars[s.buffer], (), s.value, s.origin)
             if isinstance(s, Store) and s.buffer in scalars
             else with_blocks(s, stores)
             for s in block

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from vyre.array.nodes import Op
 from vyre.array.sizes import Shape, Size, Symbol, less, maximum, minimum, size
-from vyre.errors import Location
 from vyre.ir.types import I32, I64
 from vyre.lower.expressions import Buffer, Expr, Load, apply, as_expr, as_size, cast, length, number
 from vyre.lower.reductions import Place
@@ -53,7 +53,7 @@ class _Counter:
 
 
 def sort_rows(
-    shape: Shape, key: Callable[[Place], Expr], keys: Buffer, order: Buffer, at: Location | None
+    shape: Shape, key: Callable[[Place], Expr], keys: Buffer, order: Buffer, origin: Op | None
 ) -> tuple[Block, Size]:
     """`keys` and `order` have `shape` twice over. Also returns the half that ends up sorted."""
     count, step = length(shape[-1]), Symbol()
@@ -64,7 +64,7 @@ def sort_rows(
 
     def begin(place: Place) -> list[Statement]:
         first, position = (size(0), *place), cast(as_expr(place[-1]), I32)
-        return [Store(keys, first, key(place), at), Store(order, first, position, at)]
+        return [Store(keys, first, key(place), origin), Store(order, first, position, origin)]
 
     def merge(place: Place) -> list[Statement]:
         row, first = place[:-1], length(place[-1] * piece)
@@ -98,7 +98,7 @@ def sort_rows(
             sides = (cast(as_expr(side), I32) for side in (right, left))
             taken = (source, *row, as_size(cast(apply("select", wins, *sides), I64)))
             target = (1 - source, *row, first + k)
-            moves = [Store(half, target, Load(half, taken), at) for half in (keys, order)]
+            moves = [Store(half, target, Load(half, taken), origin) for half in (keys, order)]
             is_right, decide = variable(wins)
             return [*decide, *moves, low.set(is_right, left, left + 1)]
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, cast
 
-from vyre.array.faults import Fault
+from vyre.array.nodes import Op
 from vyre.array.sizes import Shape, Size, Symbol
-from vyre.errors import Location
 from vyre.ir.nodes import Kernel
 from vyre.ir.types import ArrayType
 from vyre.lower.expressions import (
@@ -21,6 +20,7 @@ from vyre.lower.expressions import (
     as_size,
     free_in,
     length,
+    mentioned,
     subexpressions,
 )
 
@@ -112,7 +112,7 @@ class Store(Statement):
     buffer: Buffer
     indices: tuple[Size, ...]
     value: Expr
-    location: Location | None = None
+    origin: Op | None = None
 
     @property
     def operands(self) -> tuple[Any, ...]:
@@ -123,12 +123,15 @@ class Store(Statement):
         return (self.buffer,)
 
 
+class Atomic(Store):
+    """Its value applies a function to the element that it replaces and to one more operand."""
+
+
 @dataclass(frozen=True, eq=False)
 class Check(Statement):
     holds: Expr
-    fault: Fault
     values: tuple[Expr, ...]
-    location: Location | None
+    origin: Op
 
     @property
     def operands(self) -> tuple[Any, ...]:
@@ -192,7 +195,7 @@ class Launch(Statement):
     kernel: Kernel
     grid: Shape
     args: tuple[Expr | Buffer, ...]
-    location: Location | None = None
+    origin: Op
 
     @property
     def operands(self) -> tuple[Any, ...]:
@@ -227,10 +230,10 @@ def variable(first: Expr) -> tuple[Expr, Block]:
     return Load(buffer, ()), (Define(buffer), Store(buffer, (), first))
 
 
-def assign(target: Expr, value: Expr, location: Location | None = None) -> Statement:
+def assign(target: Expr, value: Expr, origin: Op | None = None) -> Statement:
     """Store `value` where `target` loads from."""
     assert isinstance(target, Load)
-    return Store(target.buffer, target.indices, value, location)
+    return Store(target.buffer, target.indices, value, origin)
 
 
 def with_blocks(statement: Statement, change: Callable[[Block], Sequence[Statement]]) -> Statement:
@@ -264,8 +267,10 @@ class Substitution:
                 self.copies[old] = self.change(old) or self._rebuilt(old)
             return self.copies[old]
         if isinstance(old, Size):
-            inner = {s: as_size(self._copy(s)) for s in old.symbols if isinstance(s, Expr)}
-            return old.substitute({**self.sizes, **inner} if inner else self.sizes)
+            known = {s: self.sizes[s] for s in old.symbols if s in self.sizes}
+            inner = (s for s in mentioned(old) if isinstance(s, Expr))
+            known.update((expr, as_size(self._copy(expr))) for expr in inner)
+            return old.substitute(known)
         if isinstance(old, Statement):
             return type(old)(*(self._copy(getattr(old, f.name)) for f in fields(cast(Any, old))))
         return tuple([self._copy(part) for part in old]) if type(old) is tuple else old

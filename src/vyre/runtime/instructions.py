@@ -99,7 +99,19 @@ class Require(NamedTuple):
     values: tuple[int, ...] = ()
 
 
-Instruction: TypeAlias = Compute | Jump | Read | Reserve | Swap | Start | Require
+class Steady(NamedTuple):
+    """A hint, just before a loop that runs while the bool in a slot is true.
+
+    Its body does the same in every iteration. It lies from `first` to below `end`, counted from
+    here, and two more instructions close the loop.
+    """
+
+    slot: int
+    first: int
+    end: int
+
+
+Instruction: TypeAlias = Compute | Jump | Read | Reserve | Swap | Start | Require | Steady
 
 
 @dataclass(frozen=True, eq=False)

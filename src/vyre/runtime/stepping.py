@@ -1,17 +1,19 @@
-"""Follow a routine in Python, and give the device its launches as plain steps.
+"""Follow a routine in Python, and give the device its launches.
 
 The host computes sizes and counts loops by itself. So it waits for the device only to read a
-number, such as the condition of a branch or the length of a filtered array.
+number, such as the condition of a branch or the length of a filtered array. A run that reads none
+is kept as a script, which a later call at the same sizes submits as one step.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.ir.types import BOOL, ScalarType
+from vyre.ir.types import BOOL, I64, ScalarType
 from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
@@ -25,61 +27,119 @@ from vyre.runtime.instructions import (
     Reserve,
     Routine,
     Start,
+    Steady,
     Swap,
     element_count,
 )
 from vyre.runtime.interrupts import heed
+from vyre.runtime.lru import Lru
 from vyre.runtime.pool import Block
-from vyre.runtime.steps import Launch, Span
+from vyre.runtime.scripts import filled
+from vyre.runtime.steps import Launch, Repeat, Run, Script, Slot, Span
 from vyre.runtime.submission import Submission
 
 # The device starts on so many launches while the host prepares more.
-_BATCH = 256
+_BATCH = 1024
+_KEPT_SCRIPTS = 16
+
+
+class _Need(NamedTuple):
+    """The memory of one slot of a script."""
+
+    shape: tuple[int, ...]
+    type: ScalarType
+    result: int | None
+
+
+class _Recording(NamedTuple):
+    script: Script
+    needs: Sequence[_Need]
 
 
 class Stepper:
-    """One run. `inputs` have been placed by `work`, and `constants` are on its device."""
+    def __init__(self, routine: Routine, executables: Sequence[Executable], device: Device) -> None:
+        self.routine, self.executables, self.device = routine, executables, device
+        self._recordings: Lru[Hashable, _Recording] = Lru(_KEPT_SCRIPTS)
 
-    def __init__(
-        self,
-        routine: Routine,
-        executables: Sequence[Executable],
-        work: Submission,
-        inputs: Sequence[Any],
-        constants: Mapping[int, Array],
-        is_resident: bool,
-    ) -> None:
-        self.routine, self.executables, self.work = routine, executables, work
-        self.device: Device = work.device
-        self.is_resident = is_resident
-        self.registers: list[Any] = [0, 1]
-        for value, (_, rank) in zip(inputs, routine.inputs, strict=True):
-            self.registers += (value,) if rank is None else (value, *value.shape, *value.strides)
-        self.registers += routine.registers[len(self.registers) :]
-        for slot, array in constants.items():
-            self.registers[slot] = work.borrow(array)
-        self.results: list[Any] = [None] * routine.results
-        # Memory that has been outgrown, until the steps that use it are in the queue.
-        self.outgrown: list[Block] = []
+    @cached_property
+    def constants(self) -> list[Array]:
+        return [self.device.array(array) for array in self.routine.constants.values()]
 
-    def run(self) -> list[Any]:
-        work = self.work
-        work.waits |= not self.is_resident
+    def run(self, work: Submission, inputs: Sequence[Any], is_resident: bool) -> list[Any]:
+        """`inputs` have been placed by `work`."""
+        run, key = _Run(self, work, inputs), tuple(map(_describe, inputs))
+        work.waits |= not is_resident
         try:
-            self.follow()
-            if not self.is_resident:
-                arrays = [np.empty(result.shape, result.dtype) for result in self.results]
-                self.results = list(map(work.download, map(work.borrow, self.results), arrays))
+            if recording := self._recordings.get(key):
+                for need in recording.needs:
+                    run.provide(need)
+                work.steps.append(Run(recording.script, run.slots))
+            else:
+                run.follow(0, len(self.routine.instructions))
+                if run.is_whole:
+                    script = Script(run.pending, run.slot_types)
+                    self._recordings.put(key, _Recording(script, run.needs))
+                run.flush()
+            if is_resident:
+                return run.results
+            return [work.download(work.borrow(x), np.empty(x.shape, x.dtype)) for x in run.results]
         except BaseException:
+            run.flush()
             work.waits = True  # A kernel's fault is the earlier one, so it replaces this error.
             raise
         finally:
             work.run()
-        return self.results
 
-    def follow(self) -> None:
-        instructions, registers, place = self.routine.instructions, self.registers, 0
-        while place < len(instructions):
+
+def _describe(value: Any) -> Hashable:
+    """All that the host's instructions can learn from an input."""
+    if isinstance(value, int | float):
+        return None if isinstance(value, float) else value
+    return value.shape, value.strides
+
+
+class _Run:
+    """A register that stands for memory or for a float holds a Slot, to be filled in later."""
+
+    def __init__(self, stepper: Stepper, work: Submission, inputs: Sequence[Any]) -> None:
+        self.routine, self.executables, self.work = stepper.routine, stepper.executables, work
+        self.device = stepper.device
+        self.slots: list[Any] = []
+        self.slot_types: list[ScalarType | None] = []
+        self.registers: list[Any] = [0, 1]
+        for value, (type, rank) in zip(inputs, self.routine.inputs, strict=True):
+            if rank is None:
+                self.registers.append(self.slot(value, type) if type.is_float else value)
+            else:
+                self.registers += self.slot(value), *value.shape, *value.strides
+        self.registers += self.routine.registers[len(self.registers) :]
+        for register, array in zip(self.routine.constants, stepper.constants, strict=True):
+            self.registers[register] = self.slot(work.borrow(array))
+        self.results: list[Any] = [None] * self.routine.results
+        self.needs: list[_Need] = []
+        self.blocks: dict[int, Block | Array] = {}
+        self.outgrown: list[int] = []
+        self.pending: list[Launch | Repeat] = []
+        self.is_whole = True  # Whether every launch so far is pending.
+        self.is_repeating = False
+
+    def slot(self, contents: Any, type: ScalarType | None = None) -> Slot:
+        self.slots.append(contents)
+        self.slot_types.append(type)
+        return Slot(len(self.slots) - 1)
+
+    def provide(self, need: _Need) -> Slot:
+        shape, type, result = need
+        if result is None:
+            block = self.device._pool.take(element_count(shape, "an array") * type.size)
+            self.blocks[len(self.slots)] = block
+            return self.slot(Span(block.buffer, 0, type.dtype, (), ()))
+        self.blocks[len(self.slots)] = self.results[result] = self.device.empty(shape, type.dtype)
+        return self.slot(self.results[result]._borrow()[1])
+
+    def follow(self, place: int, end: int) -> None:
+        instructions, registers = self.routine.instructions, self.registers
+        while place < end:
             instruction, place = instructions[place], place + 1
             match instruction:
                 case Compute(operation, target, left, right):
@@ -96,57 +156,70 @@ class Stepper:
                 case Read(target, slot, type):
                     registers[target] = self.read(slot, type)
                 case Swap(a, b):
-                    registers[a : a + 2], registers[b : b + 2] = (
-                        registers[b : b + 2],
-                        registers[a : a + 2],
-                    )
+                    first, second = slice(a, a + 2), slice(b, b + 2)
+                    registers[first], registers[second] = registers[second], registers[first]
+                case Steady(slot, first_step, last) if self.device.capabilities.runs_scripts:
+                    self.repeat(slot, place - 1 + first_step, place - 1 + last)
+                    place += last + 1
+
+    def repeat(self, slot: int, first: int, end: int) -> None:
+        """Leave a whole loop to the device."""
+        outer, self.pending, self.is_repeating = self.pending, [], True
+        try:
+            self.follow(first, end)
+            flag = Span(self.registers[slot], 0, BOOL.dtype, (1,), (1,))
+            outer.append(Repeat(flag, self.pending, I64.max, None))
+        finally:
+            self.pending, self.is_repeating = outer, False
+
+    def flush(self) -> None:
+        """Turn what is pending into steps."""
+        pending, self.pending, slots = self.pending, [], self.slots
+        if any(isinstance(step, Repeat) for step in pending):
+            self.work.steps.append(Run(Script(pending, list(self.slot_types)), list(slots)))
+            return
+        for step in pending:
+            assert isinstance(step, Launch)
+            self.work.steps.append(step._replace(args=[filled(arg, slots) for arg in step.args]))
 
     def submit(self, wait: bool) -> None:
-        steps, self.work.steps = self.work.steps, []
+        steps, self.work.steps, self.is_whole = self.work.steps, [], False
         self.device._submit(steps, wait)
-        self.outgrown.clear()
+        while self.outgrown:  # The steps that use them are in the queue.
+            del self.blocks[self.outgrown.pop()]
 
     def start(self, start: Start) -> None:
         registers, executable = self.registers, self.executables[start.kernel]
         grid = tuple([registers[length] for length in start.grid])
         if not element_count(grid, "a grid"):
             return
-        args = []
+        args: list[Any] = []
         for param, arg in zip(executable.variant.inlined.params, start.args, strict=True):
             if isinstance(arg, ArrayOperand):
-                args.append(self.array(arg, param.array.element))
+                shape, strides = (tuple([registers[k] for k in part]) for part in arg[1:])
+                args.append(Span(registers[arg.slot], 0, param.array.element.dtype, shape, strides))
             elif (type := param.scalar).is_integer:
                 args.append(type.wrap(registers[arg]))
             else:
                 args.append(bool(registers[arg]) if type is BOOL else registers[arg])
-        self.work.steps.append(Launch(executable, grid, args))
-        if len(self.work.steps) >= _BATCH:
+        self.pending.append(Launch(executable, grid, args))
+        if len(self.pending) >= _BATCH and not self.is_repeating:
+            self.flush()
             self.submit(wait=False)
-
-    def array(self, operand: ArrayOperand, element: ScalarType) -> Any:
-        registers = self.registers
-        held, shape = registers[operand.slot], tuple([registers[n] for n in operand.shape])
-        if not isinstance(held, Span):
-            return held.reshape(shape)  # Only a dense array is seen in another shape.
-        strides = tuple([registers[stride] for stride in operand.strides])
-        return Span(held.buffer, held.offset, element.dtype, shape, strides)
 
     def reserve(self, reserve: Reserve) -> None:
         (slot, type, lengths, result), registers = reserve, self.registers
-        shape = tuple([registers[length] for length in lengths])
-        nbytes, block = element_count(shape, "an array") * type.size, registers[slot + 1]
-        if result is not None:
-            self.results[result] = self.device.empty(shape, type.dtype)
-            registers[slot] = self.work.borrow(self.results[result])
-        elif not block or block.nbytes < nbytes:
-            self.outgrown.append(block)
-            block = self.device._pool.take(nbytes)
-            registers[slot : slot + 2] = Span(block.buffer, 0, type.dtype, (), ()), block
+        need = _Need(tuple([registers[length] for length in lengths]), type, result)
+        nbytes = element_count(need.shape, "an array") * type.size
+        if not registers[slot] or result is not None or registers[slot + 1] < nbytes:
+            self.outgrown += [registers[slot].number] if registers[slot] else []
+            self.needs.append(need)
+            registers[slot : slot + 2] = self.provide(need), nbytes
 
     def read(self, slot: int, type: ScalarType) -> int:
-        held = self.registers[slot]
+        self.flush()
+        held = filled(Span(self.registers[slot], 0, type.dtype, (), ()), self.slots)
         if isinstance(held, Span):
-            scalar = Span(held.buffer, held.offset, type.dtype, (), ())
-            held = self.work.download(scalar, np.empty((), type.dtype))
+            held = self.work.download(held, np.empty((), type.dtype))
         self.submit(wait=True)
         return int(held)

@@ -28,6 +28,7 @@ from vyre.runtime.instructions import (
     Reserve,
     Routine,
     Start,
+    Steady,
     Swap,
     element_count,
 )
@@ -70,6 +71,8 @@ class _Table:
                 fields = Do.READ, _offset(target), _offset(slot), type.size
             case Swap(first, second):
                 fields = Do.SWAP, _offset(first), _offset(second), 0
+            case Steady():
+                fields = Do.JUMP, _offset(ONE), 0, 0
             case Require(holds):
                 fields = Do.REQUIRE, _offset(holds), 0, number
             case Reserve(slot, type, shape, int(result)):

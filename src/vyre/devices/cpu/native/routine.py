@@ -26,7 +26,7 @@ WORK_OF_A_JUMP = LARGEST_CHUNK // 256
 
 
 def run_routine(frame: int, inputs: int, results: int) -> int:
-    """Called with the GIL, and with a tuple and a list, or with zeros if Python has read the inputs.
+    """Called with the GIL, and a tuple and a list, or zeros if Python has read the inputs.
 
     Returns 0 if nothing has run, because the inputs are not plainly right.
     """
