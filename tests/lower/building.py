@@ -1,6 +1,7 @@
 """Short ways to write the array IR by hand, and to compare its lowering with the interpreter."""
 
 import numpy as np
+import pytest
 
 import vyre as vy
 from vyre.array import Builder, Const, IndexMap, Program, Region, Type, Value, interpret, verify
@@ -12,6 +13,11 @@ from vyre.lower import Compiled
 from vyre.runtime import registry
 
 i0, i1, i2 = (size(axis(k)) for k in range(3))
+
+
+def on(*names):
+    """Compiling is what a test costs, so the larger ones share the devices out."""
+    return pytest.mark.parametrize("device", names, indirect=True)
 
 
 def length():

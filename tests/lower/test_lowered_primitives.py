@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lower.building import Writer, agree, array, i0, i1, length, noise
+from lower.building import Writer, agree, array, i0, i1, length, noise, on
 
 import vyre as vy
 from vyre.array import Const, IndexMap, Region, Type, Value
@@ -18,6 +18,7 @@ from vyre.ir import BOOL, F32, I32, I64
 from vyre.lower import Unsuited
 
 
+@on("cpu", "webgpu")
 def test_sums_and_scans_keep_their_order(device):
     b = Writer(x := array())
     running = b.scan("add", x)
@@ -38,6 +39,7 @@ def test_the_longest_sums_take_every_pass():
         agree(compiled, noise(n))
 
 
+@on("cpu", "reference")
 def test_reductions_and_scans_along_axes(device):
     b = Writer(x := array(F32, length(), length(), length()))
     totals = [b.reduce("add", x, axes) for axes in ([2], [0], [0, 2], [0, 1, 2])]
@@ -46,6 +48,7 @@ def test_reductions_and_scans_along_axes(device):
         agree(compiled, 1 + noise(*shape) / 9)
 
 
+@on("cpu", "reference", "webgpu")
 def test_views_of_strided_inputs(device):
     m, n = length(), length()
     b = Writer(x := array(F32, m, n))
@@ -58,15 +61,17 @@ def test_views_of_strided_inputs(device):
         agree(compiled, view)
 
 
+@on("cpu", "reference", "cuda")
 def test_products_of_matrices(device):
     m, k, n = length(), length(), length()
     b = Writer(x := array(F32, size(2), m, k), y := array(F32, size(2), k, n))
     whole = [b.cast(b.op("mul", v, 99), I32) for v in (x, y)]
     compiled = b.finish(b.emit(p.CONTRACT, x, y), b.emit(p.CONTRACT, *whole))
-    for rows, inner, columns in ((5, 7, 35), (1, 1, 1), (3, 0, 2), (9, 40, 3)):
+    for rows, inner, columns in ((5, 7, 35), (1, 1, 1), (3, 0, 2), (9, 40, 3), (2, 3, 150)):
         agree(compiled, noise(2, rows, inner), noise(2, inner, columns))
 
 
+@on("cpu", "cuda", "webgpu")
 def test_sorting_is_stable_with_nan_last(device):
     b = Writer(x := array(F32, length(), length()))
     compiled = b.finish(*b.append(p.SORT, [x]))
@@ -76,6 +81,7 @@ def test_sorting_is_stable_with_nan_last(device):
         agree(compiled, data)
 
 
+@on("cpu", "webgpu")
 def test_a_filtered_array_has_its_exact_size(device):
     b = Writer(x := array())
     count, places = b.append(p.FILTER, [b.op("lt", x, 0)])
@@ -85,6 +91,7 @@ def test_a_filtered_array_has_its_exact_size(device):
         assert np.array_equal(agree(compiled, data)[1], data[data < 0])
 
 
+@on("cpu", "reference", "webgpu")
 def test_scatters_work_in_order(device):
     n = length()
     b = Writer(x := array(), new := array(F32, n), places := array(I64, n))
@@ -94,6 +101,7 @@ def test_scatters_work_in_order(device):
     agree(compiled, noise(9), noise(100), np.arange(100) * 7 % 8)
 
 
+@on("cpu", "reference")
 def test_a_loop_carries_an_array_that_shrinks(device):
     b = Writer(x := array())
     types = [Type(I64), Type(BOOL), Type(I64), Type(F32, (size(result(2)),))]
@@ -105,6 +113,7 @@ def test_a_loop_carries_an_array_that_shrinks(device):
     assert agree(compiled, np.array([3, 1, 4, 1, 5, 9, 2], np.float32))[0].tolist() == [9]
 
 
+@on("cpu", "webgpu")
 def test_carried_arrays_may_change_places(device):
     n = length()
     b = Writer(x := array(F32, n), y := array(F32, n), steps := Value(Type(I64)))

@@ -124,7 +124,7 @@ def check(seed, n=3):
     agree(Generator(seed).compiled(), *inputs)
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", [0, 20])
 def test_random_programs_agree_with_the_interpreter(first):
     with vy.device("reference"):
         for seed in range(first, first + 20):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
+from vyre.array.facts import Facts
 from vyre.array.sizes import Call, Size, Symbol, size
 from vyre.lower.expressions import Buffer, Fold, Invoke, Length, Load, Reduce, free_in
 from vyre.lower.pointwise import may_fault
@@ -12,7 +13,6 @@ from vyre.lower.statements import Check, Grid, Launch, Loop, Statement, Store, S
 
 # For each index, the count that it stays below. It is never negative.
 Ranges: TypeAlias = Mapping[Symbol, Size | None]
-_PROOF_STEPS = 8
 
 
 class Access(NamedTuple):
@@ -49,30 +49,6 @@ def ranges_of(statement: Statement) -> dict[Symbol, Size | None]:
     return found
 
 
-def is_not_negative(value: Size, ranges: Ranges, steps: int = _PROOF_STEPS) -> bool:
-    """Puts the worst case in place of one atom after another, the innermost first."""
-    if value.constant is not None or not steps:
-        return value.constant is not None and value.constant >= 0
-    atom = max(value.atoms, key=lambda atom: (atom in ranges, atom.key))
-    slope, rest = value.split(atom)
-    if slope.constant is None:
-        return False
-    is_rising = slope.constant > 0
-
-    def holds_at(bound: Size) -> bool:
-        return is_not_negative(rest + slope * bound, ranges, steps - 1)
-
-    if isinstance(atom, Length):
-        return holds_at(atom.size)
-    if isinstance(atom, Call):
-        either = any if (atom.function == "max") == is_rising else all
-        return atom.function in ("min", "max") and either(map(holds_at, (atom.left, atom.right)))
-    if atom not in ranges or is_rising:
-        return atom in ranges and holds_at(size(0))
-    count = ranges[atom]
-    return count is not None and holds_at(_when_positive(count) - 1)
-
-
 def _when_positive(count: Size) -> Size:
     atom = count.atom
     if isinstance(atom, Call) and atom.function == "max" and 0 in (atom.left, atom.right):
@@ -98,8 +74,20 @@ class Dependence:
         if a.indices is None or b.indices is None:
             return False
         pairs = (p for p in zip(a.indices, b.indices, strict=True) if self._is_steady(p))
-        gaps = (first - self.twin(second) for first, second in pairs)
-        return any(is_not_negative(d - 1, self.ranges) for gap in gaps for d in (gap, -gap))
+        return any(self._is_never_zero(first - self.twin(second)) for first, second in pairs)
+
+    def _is_never_zero(self, gap: Size) -> bool:
+        # Only the loops that the gap depends on are known to have an iteration.
+        facts, indices = Facts(), self._indices_in(gap)
+        for index in indices:
+            facts.learn(index)
+            if count := self.ranges[index]:
+                facts.learn((count := _when_positive(count)) - 1 - index)
+                indices += [s for s in self._indices_in(count) if s not in indices]
+        return facts.proves(gap - 1) or facts.proves(-gap - 1)
+
+    def _indices_in(self, value: Size) -> list[Symbol]:
+        return sorted(value.symbols & self.ranges.keys(), key=lambda symbol: symbol.key)
 
     def meet_only_at_same(self, a: Access, b: Access, indices: Iterable[Symbol]) -> bool:
         """Whether they can touch one element only where each of `indices` has one value."""

@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
+from vyre.array.facts import Facts
 from vyre.array.functions import FUNCTIONS
 from vyre.array.sizes import Atom, Call, Monomial, Size, Symbol, size
 from vyre.ir import ops
@@ -21,7 +22,7 @@ from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const, Kernel, Region, Value
 from vyre.ir.rewriter import Rewriter
 from vyre.ir.types import I32, I64, ArrayType, ScalarType
-from vyre.lower.dependence import Access, accesses, is_not_negative, ranges_of
+from vyre.lower.dependence import Access, accesses, ranges_of
 from vyre.lower.expressions import (
     Apply,
     Argument,
@@ -52,8 +53,6 @@ from vyre.lower.statements import (
     Store,
 )
 from vyre.runtime.program_faults import as_text
-
-_ZERO, _ONE = Const(I32, 0), Const(I32, 1)
 
 
 class Array(NamedTuple):
@@ -186,6 +185,9 @@ class _Emitter(Builder):
         return self.remembered((value, type), value, lambda: self._polynomial(value, type))
 
     def _polynomial(self, value: Size, type: ScalarType) -> Value:
+        if type is I32 and (found := self._remainder_in(value)):
+            rest, *sides = (self.size(part, type) for part in found)
+            return self.emit(ops.ADD, self.emit(ops.MOD, *sides), rest)
         factors: dict[Monomial, Size] = {}
         for monomial, factor in value.ordered:
             own = tuple(atom for atom in monomial if not self.is_from_host(atom))
@@ -198,6 +200,18 @@ class _Emitter(Builder):
             parts += [] if parts and factors[own] == 1 else [self.size(factors[own], type)]
             terms.append(reduce(lambda a, b: self.emit(ops.MUL, a, b), parts))
         return reduce(lambda total, term: self.emit(ops.ADD, term, total), terms)
+
+    def _remainder_in(self, value: Size) -> tuple[Size, Size, Size] | None:
+        """`value` as `rest + a % b`. A compiler can bound a remainder, but not `a - a // b * b`."""
+        for call in sorted(value.atoms, key=lambda atom: atom.key):
+            if isinstance(call, Call) and call.function == "floordiv" and self.is_narrow(call):
+                slope, rest = value.split(call)
+                inner, left_over = call.right.divided(-slope)
+                if left_over == 0 and all(n > 0 for n in inner.terms.values()):
+                    dividend = call.left // inner
+                    if len((rest - dividend).terms) < len(rest.terms):
+                        return rest - dividend, dividend, -slope
+        return None
 
     def _depth(self, monomial: Monomial) -> int:
         used = free_in(monomial)
@@ -281,7 +295,7 @@ class _Emitter(Builder):
             else:
                 body.yields = step()
             del self.indices[fold.index]
-        return self.for_(_ZERO, stop, Const(I32, fold.step), [first], body)[0]
+        return self.for_(Const(I32, 0), stop, Const(I32, fold.step), [first], body)[0]
 
     def invoke(self, invoke: Invoke) -> Value:
         operands = [
@@ -393,13 +407,8 @@ class _Emitter(Builder):
         self.forget(loop.writes)
 
     def fits(self, count: Size) -> bool:
-        """Whether a count is sure to be an i32, given that its narrow atoms are lengths."""
-        if isinstance(count.atom, Length):
-            return True
-        bounds = {
-            a: size(MAX_ELEMENTS + 1)
-            for a in count.atoms
-            if isinstance(a, Symbol) and self.is_narrow(a)
-        }
-        bounds |= {index: size(MAX_ELEMENTS) for index in self.indices if index in bounds}
-        return all(is_not_negative(gap, bounds) for gap in (MAX_ELEMENTS - count, count - I32.min))
+        """Whether a count is sure to be an i32."""
+        facts = Facts()
+        for atom in filter(self.is_narrow, count.atoms):
+            facts.learn(atom, MAX_ELEMENTS - size(atom) - (atom in self.indices))
+        return facts.proves(MAX_ELEMENTS - count, count - I32.min)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from vyre.array.sizes import Symbol, minimum, size
-from vyre.lower.expressions import Apply, Expr, Fold, free_in, length
+from vyre.ir.types import I32
+from vyre.lower.expressions import Apply, Expr, Fold, apply, as_expr, cast, free_in, length
 from vyre.lower.statements import (
     Block,
+    Branch,
     Grid,
     Loop,
     Statement,
@@ -19,6 +21,7 @@ from vyre.lower.statements import (
 )
 
 _ROWS = 4
+_PANEL_BYTES = 256
 _MAX_EXPRESSIONS = 60
 
 
@@ -59,8 +62,17 @@ def _tiled(grid: Grid) -> Grid:
         value, setup = variable(each.value)
         body += setup
         stores.append(replace(each, value=value))
-    shape = (*grid.shape[:-2], length((count - 1) // _ROWS + 1), grid.shape[-1])
-    return Grid((*batch, tile, column), shape, (*body, *stores))
+    # All the tiles take one panel of columns before the next, so that it stays in the cache.
+    panel, lane, columns = Symbol(), Symbol(), length(grid.shape[-1])
+    width = _PANEL_BYTES // folds[0].type.size
+    place = size(panel) * width + lane
+    is_inside = apply(
+        "lt", cast(as_expr(lane), I32), cast(as_expr(columns - size(panel) * width), I32)
+    )
+    inner = Branch(is_inside, Substitution({column: place})((*body, *stores)))
+    panels, tiles = length((columns - 1) // width + 1), length((count - 1) // _ROWS + 1)
+    shape = (*grid.shape[:-2], panels, tiles, length(minimum(columns, width)))
+    return Grid((*batch, panel, tile, lane), shape, (inner,))
 
 
 def _is_product(fold: Fold, row: Symbol) -> bool:

@@ -112,17 +112,32 @@ class Partials:
         return over(self._ordered(self.kept, rows, self.columns), each)
 
     def first_pass(self, term: Callable[[Place, Size], Expr], origin: Op | None) -> Block:
+        # Lanes that test their positions are slow. In one long row that hits only the last block,
+        # but each of many rows may be one block, so their last few values get a grid of their own.
+        has_tail = self.are_last and bool(self.kept)
+        whole = length(self.count // COLUMNS) * COLUMNS
+
         def body(kept: Place, block: Size, column: Size) -> Statement:
-            row, left = Symbol(), length(minimum(self.count - block * BLOCK, BLOCK))
+            row, count = Symbol(), whole if has_tail else self.count
+            left, offset = length(minimum(count - block * BLOCK, BLOCK)), length(column + row)
             # Ending just past the last row shows the compiler that a full block needs no test.
             stop = length((left - 1) // COLUMNS) * COLUMNS + 1
-            offset = length(column + row)
-            each = term(kept, length(block * BLOCK + offset))
+            each, below = (
+                term(kept, length(block * BLOCK + offset)),
+                () if has_tail else (offset, left),
+            )
             start = start_of(self.function, each.type)
-            total = Fold(self.function, start, row, stop, COLUMNS, (offset, left), (each,))
+            total = Fold(self.function, start, row, stop, COLUMNS, below, (each,))
             return assign(self.at(kept, block, column), total, origin)
 
-        return (Define(self.buffer), *self._over(self.rows, body))
+        def tail(place: Place) -> list[Statement]:
+            kept, column = place[:-1], place[-1]
+            total = self.at(kept, self.rows - 1, column)
+            return [assign(total, apply(self.function, total, term(kept, whole + column)), origin)]
+
+        block = (Define(self.buffer), *self._over(self.rows, body))
+        rest = length(self.count - whole)
+        return block + over((*self.kept, rest), tail) if has_tail and rest != 0 else block
 
     def _after(self, passes: Size) -> tuple[Size, Size]:
         """How far apart the rows are that so many later passes leave, and their number."""

@@ -99,15 +99,15 @@ def is_small(statement: Statement) -> bool:
     """Whether no step of it is worth a launch of its own."""
     if len(statement.expressions) > _MAX_SERIAL:
         return False
+    # A length that changes from step to step is that of a row of a triangle or a sparse matrix.
+    changing = {*ranges_of(statement), *statement.writes}
     for inner in statement.walk():
         if isinstance(inner, Launch | Move) or (isinstance(inner, Define) and inner.buffer.shape):
             return False
-        if isinstance(inner, Grid):
+        if isinstance(inner, Grid) and (inner.writes or not free_in(inner.shape) & changing):
             lengths = [length.constant for length in inner.shape]
             if None in lengths or prod(n or 0 for n in lengths) > _SMALL:
                 return False
-    # A reduction whose length changes from step to step is a row of a triangle or a sparse matrix.
-    changing = {*ranges_of(statement), *statement.writes}
     counts = (expr.count for expr in statement.expressions if isinstance(expr, Reduce))
     return all(
         count.constant <= _SMALL if count.constant is not None else free_in(count) & changing
