@@ -61,5 +61,5 @@ def error(place: Location | None, problem: str, fix: str, code: Code = Code.BAD_
         flag = {"True": name, "False": "undirected" if name == "directed" else f"no-{name}"}
         return f"{option[0]} (--{flag.get(value, f'{name} {value}')})"
 
-    fix = re.sub(r"(\w+)=(\w+|\(.*?\)|'.?')", spelled, fix)
+    fix = re.sub(rf"\b({'|'.join(Options.__annotations__)})=(\w+|\(.*?\)|'.?')", spelled, fix)
     return InputError(code, problem, fix, place)
