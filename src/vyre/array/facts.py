@@ -179,22 +179,18 @@ class Facts:
         signs: dict[int, tuple[Size, ...] | None] = {}
         for fact in self._bounds(atom):
             scale, other = fact.split(atom)
+            is_bound = self._latest(fact) == atom
+            needed: tuple[Size, ...] | None = None
             if scale == slope:
-                needed, smaller = (), rest - other
-            elif scale.constant and self._latest(fact) == atom:
+                smaller = rest - other
+                needed = () if is_bound or smaller.constant is not None else None
+            elif scale.constant and is_bound:
                 sign = 1 if scale.constant > 0 else -1
                 if sign not in signs:
                     signs[sign] = self._prove(slope * sign, may_assume)
-                if (for_sign := signs[sign]) is None:
-                    continue
                 # The goal is an integer, so a multiple of it may fall short by less than one step.
-                smaller = (rest * scale - slope * other + scale) * sign - 1
-                needed = for_sign  # type: ignore[assignment]
-            else:
-                continue
-            if scale == slope and self._latest(fact) != atom and smaller.constant is None:
-                continue
-            if (more := self._prove(smaller, may_assume)) is not None:
+                smaller, needed = (rest * scale - slope * other + scale) * sign - 1, signs[sign]
+            if needed is not None and (more := self._prove(smaller, may_assume)) is not None:
                 return needed + more
         if isinstance(atom, Call) and atom.function in ("min", "max"):
             first = self._prove(slope * atom.left + rest, may_assume)

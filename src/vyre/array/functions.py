@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre.ir import ops
+from vyre.ir import evaluate, ops
 from vyre.ir.types import BOOL, ScalarType
 
 
@@ -53,6 +53,11 @@ def _from_python(function: Callable[[float], float]) -> Callable[..., Any]:
     return lambda x: np.vectorize(function, otypes=[x.dtype])(x)
 
 
+def _multiply_high(a: Any, b: Any) -> Any:
+    high = evaluate.multiply_high(np.atleast_1d(a), np.atleast_1d(b))
+    return high.reshape(np.broadcast(a, b).shape)
+
+
 def _integer_power(base: Any, exponent: Any) -> Any:
     return np.power(base, np.maximum(exponent, 0))
 
@@ -62,7 +67,8 @@ _operations("neg abs", 1, "iuf")
 _operations("min max", 2, "biuf")
 _operations("div", 2, "f")
 _operations("sqrt floor ceil trunc round", 1, "f")
-_operations("floordiv mod mulhi shl shr", 2, "iu")
+_operations("floordiv mod shl shr", 2, "iu")
+FUNCTIONS["mulhi"] = Function("mulhi", 2, "iu", _multiply_high, ops.MULHI)
 _operations("popcount", 1, "iu")
 _operations("and or xor", 2, "biu")
 _operations("not", 1, "biu")

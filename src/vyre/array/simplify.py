@@ -10,13 +10,15 @@ from vyre.array.facts import Facts
 from vyre.array.nodes import Op, Program, Region, Value, substituted
 from vyre.array.rewriter import Rewriter
 from vyre.array.sizes import Call, Size, Symbol, axis, result, size
+from vyre.array.versions import versions
 from vyre.array.views import IndexMap
 from vyre.ir.types import I64
 
 
 def simplify(program: Program) -> Program:
     # Dead code goes first too, since a value that a loop only passes on hides what it is.
-    return without_dead_code(_Indices(program).run(without_dead_code(program)))
+    program = without_dead_code(program)
+    return without_dead_code(_Indices(program).run(program))
 
 
 def with_sizes(program: Program, known: Mapping[Symbol, Size]) -> Program:
@@ -38,7 +40,7 @@ def with_sizes(program: Program, known: Mapping[Symbol, Size]) -> Program:
 class _Indices(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__()
-        self.facts = Facts.of(program)
+        self.facts, self.versions = Facts.of(program), versions(program)
 
     def view(self, value: Value, map: IndexMap) -> Value:
         if value.rank and (inner := value.made_by(p.VIEW)):
@@ -47,8 +49,12 @@ class _Indices(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.primitive is p.UPDATE:
-            x, new = self.all(op.args)
-            return [self.update(x, self.simplified(self.renamed(op.attr)), new)]
+            (x, new), map = self.all(op.args), self.simplified(self.renamed(op.attr))
+            if op.result in self.versions or not map.is_identity(x.shape):
+                return [self.update(x, map, new)]
+            # Nothing is left of the old version. A copy is where a view's elements are taken.
+            is_shared = new.rank and (not new.op or new.made_by(p.VIEW))
+            return [self.map("copy", new) if is_shared else self.broadcast(new, x.shape)]
         return super().rewrite(op)
 
     def simplified(self, map: IndexMap) -> IndexMap:

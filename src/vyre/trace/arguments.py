@@ -29,6 +29,12 @@ def identity(array: Data) -> Hashable:
     return address, array.shape, array.strides, array.dtype
 
 
+def form(item: Any) -> object:
+    """All that a trace takes for granted about an array, apart from its sizes."""
+    is_array = isinstance(item, np.ndarray)
+    return is_array and (type(item), item.dtype, item.ndim, item.flags.c_contiguous)
+
+
 class Arguments:
     """`leaves` are the arrays and numbers, each array once, and `containers` hold them.
 
@@ -46,7 +52,7 @@ class Arguments:
         if isinstance(item, np.ndarray):
             number = self._numbers.setdefault(identity(item), len(self.leaves))
             self.leaves += [item] * (number == len(self.leaves))
-            return "leaf", number, type(item), item.dtype, item.ndim, item.flags.c_contiguous
+            return "leaf", number, form(item)
         if is_input(item):
             self.leaves.append(item)
             return "leaf", len(self.leaves) - 1, type(item)

@@ -216,7 +216,7 @@ def loop(
                     recording.facts.learn_index(index, count)
                 for place, item in merge.rebuild(params[1:]).items():
                     recording.assign(place, item)
-                location, goes_on, is_reached = recording.location, TRUE, False
+                location, goes_on, is_reached = recording.location, condition_of(True), False
                 with suppress(Unreachable):
                     goes_on, is_reached = condition_of(body(size(index))), True
                 recording.location = location
@@ -235,6 +235,10 @@ def loop(
         else:
             message = "the variables of this loop change their types or lengths with every step"
             raise Unmergeable(Code.CONFLICTING_TYPES, message, "keep them in arrays of one shape.")
+        # A loop that does not run leaves its numbers with the types that they had.
+        if wider.is_converted and count is not None and not recording.facts.assumes(count - 1):
+            if recording.facts.assumes(-count):
+                return
         for storage, error in end.stale.items():
             if storage in scope.carried:
                 raise error

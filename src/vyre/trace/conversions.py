@@ -56,6 +56,8 @@ def convert(item: Any, dtype: Any) -> Any:
     x, element = traced(item), element_of(dtype)
     if x.dtype == dtype:
         return Scalar(x.held) if x.is_weak else x
+    if x.is_weak and x.kind == "c" and dtype.kind not in "bc":
+        raise bad_type(f"a complex number cannot become {dtype}", "take its .real.")
     if x.is_weak and x.kind in "if" and element.is_integer:
         number = size_of(x) if x.kind == "i" else truncated(x)
         fault = Fault("overflow", f"the integer {{}} does not fit in {dtype}", "use a wider type.")
@@ -198,11 +200,11 @@ def check(holds: Any, fault: Fault) -> None:
     current().check(traced(holds).value, fault)
 
 
-def as_array(item: Any) -> Array:
+def as_array(item: Any) -> Any:
     """A number becomes an array with no axes."""
     x = traced(item)
     return x if isinstance(x, Array) else new_array(x.parts)
 
 
-def copied(parts: Sequence[Value]) -> Array:
+def copied(parts: Sequence[Value]) -> Any:
     return new_array([current().map("copy", part) for part in parts])

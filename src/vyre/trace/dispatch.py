@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,12 +11,12 @@ import numpy as np
 F = TypeVar("F", bound=Callable[..., Any])
 
 # SciPy's functions go by their names, so that it need not be installed.
-FUNCTIONS: dict[Hashable, Callable[..., Any]] = {}
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[..., Any]] = {}
 
 
-def implements(*functions: Hashable, method: str = "", attribute: str = "") -> Callable[[F], F]:
+def implements(*functions: Any, method: str = "", attribute: str = "") -> Callable[[F], F]:
     """Register a function, and perhaps also as the `method` or the `attribute` of an array."""
 
     def register(implementation: F) -> F:

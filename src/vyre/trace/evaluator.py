@@ -148,8 +148,8 @@ class Evaluator:
         text = text_of(function)
         if text is None or text.variables(text.tree).is_generator:
             return ABSENT
-        if function.__defaults__ or function.__kwdefaults__:
-            for name in ("__defaults__", "__kwdefaults__"):
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if getattr(function, name):  # IPython's autoreload replaces these.
                 self.outside.watch(Lookup.ATTRIBUTE, function, name)
         bound = inspect.signature(function, follow_wrapped=False).bind(*args, **keywords)
         return self.enter(Frame(text, text.tree, function), bound)
@@ -386,7 +386,7 @@ class Evaluator:
         """Only what is raised while tracing can be caught."""
         recording = self.recording
         caught = [self.evaluate(frame, h.type) if h.type else Exception for h in node.handlers]
-        count, location = len(recording.faults), recording.location
+        count, location = len(recording.faults), frame.text.locate(node)
         try:
             try:
                 self.block(frame, node.body)

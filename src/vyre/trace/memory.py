@@ -32,6 +32,7 @@ class Storage:
         self.value = value
         self.born = now()
         self.is_input = False
+        self.is_complex = False  # Whether it holds a part of a complex array, or both.
         # False if NumPy might lay it out otherwise, which decides whether a reshape is a view.
         self.is_row_major = is_row_major
         self.links: Mapping[Storage, Link] = {}
@@ -114,7 +115,10 @@ class Window(NamedTuple):
 
     def strides(self) -> list[Size] | None:
         """The step in elements along each axis, if the layout is known and the steps are even."""
-        flat = current().facts.normal(views.flat_index(self.storage.value.shape, self.map.indices))
+        shape, indices = self.storage.value.shape, self.map.indices
+        if self.storage.is_input and self.storage.is_complex:
+            shape, indices = shape[:-1], indices[:-1]
+        flat = current().facts.normal(views.flat_index(shape, indices))
         if not self.storage.is_row_major or not is_affine(flat, self.map.rank):
             return None
         return [flat.split(axis(k))[0] for k in range(self.map.rank)]
@@ -130,7 +134,7 @@ class Window(NamedTuple):
 
     @property
     def is_dense(self) -> bool:
-        """Whether the elements are sure to follow each other in memory, in C order."""
+        """Whether the storage's elements are sure to follow each other, in C order."""
         shape = tuple(map(current().facts.normal, self.map.shape))
         steps = [ZERO if n == 1 else product(shape[k + 1 :]) for k, n in enumerate(shape)]
         return self.strides() == steps

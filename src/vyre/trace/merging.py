@@ -61,7 +61,7 @@ class Sample:
     """What a place holds at the end of a path. It stays so when the path is undone."""
 
     def __init__(self, item: Any, varies: bool = False, depth: int = 0) -> None:
-        self.bound = FALSE if item is UNBOUND else TRUE
+        self.bound: Value = FALSE if item is UNBOUND else TRUE
         if isinstance(item, Maybe):
             item, self.bound = item
         self.item = traced(item) if isinstance(item, np.ndarray) else item
@@ -124,6 +124,7 @@ class Merge:
     def __init__(self, paths: Sequence[Path], born: int, first: int = 0) -> None:
         self.born, self.first = born, first
         self.is_retyped = False  # Whether some number has another type than on one of the paths.
+        self.is_converted = False  # Whether it has another dtype too.
         self.is_rounded = False  # Whether that may have changed what is computed from it.
         self._lengths: dict[tuple[Size | None, ...], Size] = {}
         self.forms: dict[Place, Form] = {}
@@ -196,7 +197,7 @@ class Merge:
                     is_exact = type(item) in (bool, int, float) and (
                         np.array(item).astype(form.dtype).item() == item
                     )
-                self.is_rounded |= not is_exact
+                self.is_converted, self.is_rounded = True, self.is_rounded or not is_exact
         return form
 
     def _array_form(self, samples: Sequence[Sample], present: Sequence[Sample]) -> _Array:
@@ -213,7 +214,7 @@ class Merge:
                 length = self._lengths.setdefault(lengths, fresh)
             shape.append(length)
         is_writeable = all(sample.item.is_writeable for sample in present)
-        is_dense = all(sample.parts[0].window.is_dense for sample in present)
+        is_dense = all(sample.item.is_dense for sample in present)
         return _Array(present[0].item.dtype, tuple(shape), is_writeable, is_dense)
 
     def _leaves(self, path: Path) -> Iterator[tuple[Form, Sample]]:

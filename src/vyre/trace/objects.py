@@ -11,7 +11,7 @@ import collections
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
@@ -41,12 +41,28 @@ _METADATA = np.dtype, np.finfo, np.iinfo, np.issubdtype, np.isdtype, np.promote_
 # These call their first argument.
 _HIGHER_ORDER = (
     *(map, filter, functools.reduce, itertools.starmap, itertools.takewhile, itertools.dropwhile),
-    *(np.fromfunction, np.apply_along_axis, np.vectorize),
+    *(np.fromfunction, np.apply_along_axis),
 )
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _IN_A_BODY = "in a loop or a branch that depends on data"
 
 Follow = Callable[[FunctionType, Sequence[Any], Mapping[str, Any]], Any]
+
+
+def _is_written(item: Any) -> bool:
+    """Whether this is a function or a method of the user's. A dataclass's own have no file."""
+    function = item.__func__ if isinstance(item, MethodType) else item
+    if not isinstance(function, FunctionType):
+        return False
+    return is_users(function) and function.__code__.co_filename != "<string>"
+
+
+def _is_always_true(args: Sequence[Any]) -> bool:
+    return not any(hasattr(type(x), name) for x in args for name in ("__bool__", "__len__"))
+
+
+def _equals_only_itself(item: Any) -> bool:
+    return not any("__eq__" in vars(base) for base in type(item).__mro__[:-1])
 
 
 class Objects:
@@ -83,7 +99,12 @@ class Objects:
         if (special := self._special_call(function, args, keywords)) is not UNBOUND:
             return special
         if dispatch.implementation_of(function):
-            self._hand_over([*args, *keywords.values()])
+            if function not in (isinstance, type) and not (
+                function is bool and _is_always_true(args)
+            ):
+                self._hand_over([*args, *keywords.values()])
+            if package_of(function) == "vyre":  # Such as while_loop, which calls its body.
+                args = tuple(functools.partial(self.call, x) if _is_written(x) else x for x in args)
             return self._made(values.call(function, *args, **keywords))
         if isinstance(function, type) and is_users(function):
             return self._instance(function, args, keywords)
@@ -104,10 +125,15 @@ class Objects:
                     raise
                 return function is getattr and args[2]
             return found if function is getattr else True
-        if function is setattr:
-            return self.set_attribute(*args)  # type: ignore[func-returns-value]
-        if function is operator.getitem:
-            return self.item(*args)
+        spellings: dict[Any, Callable[..., Any]] = {
+            setattr: self.set_attribute,
+            delattr: functools.partial(self.set_attribute, value=UNBOUND),
+            operator.getitem: self.item,
+            operator.setitem: self.set_item,
+            operator.delitem: functools.partial(self.set_item, value=UNBOUND),
+        }
+        if name and function in spellings:
+            return spellings[function](*args)
         if function is sum and not isinstance(args[0], Array):
             add = functools.partial(self.operate, operator.add)
             return functools.reduce(add, self.iterate(args[0]), args[1] if args[1:] else 0)
@@ -119,16 +145,13 @@ class Objects:
         return UNBOUND
 
     def _instance(self, kind: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        start = kind.__init__
-        if type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__:
-            if isinstance(start, FunctionType) and not start.__code__.co_filename.startswith("<s"):
-                instance = self.recording.note_birth(object.__new__(kind))
-                self.call(self._class_attribute(kind, "__init__"), instance, *args, **keywords)
-                return instance
-        is_generated = not hasattr(kind, "__post_init__") and (
-            "__new__" not in vars(kind) or hasattr(kind, "_fields") or hasattr(kind, "_member_map_")
-        )
-        return self.native(kind, args, keywords, is_pure=is_generated)
+        is_made_plainly = type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__
+        if is_made_plainly and _is_written(start := self._class_attribute(kind, "__init__")):
+            instance = self.recording.note_birth(object.__new__(kind))
+            self.call(start, instance, *args, **keywords)
+            return instance
+        hooks = (getattr(kind, name, None) for name in ("__new__", "__init__", "__post_init__"))
+        return self.native(kind, args, keywords, is_pure=not any(map(_is_written, hooks)))
 
     def native(
         self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any], is_pure: bool = False
@@ -152,7 +175,12 @@ class Objects:
             self.outside.lose_track(f"it calls {title}")
         if owner is not None and getattr(function, "__name__", "") in _MUTATORS:
             self.mutate(owner, *args)
-        is_opaque = self._hand_over([owner, *args, *keywords.values()])
+        given = [owner, *args, *keywords.values()]
+        if package in ("copy", "dataclasses"):
+            given = list(outside.reachable(*given))
+        elif is_pure or function is callable or type(owner) in outside.MUTABLE:
+            given = [item for item in given if isinstance(item, Iterable)]
+        is_opaque = self._hand_over(given)
         result = function(*args, **keywords)
         if is_opaque:
             self.outside.admit(result)
@@ -210,8 +238,7 @@ class Objects:
         if isinstance(item, Traced) or not is_users(type(item)):
             return None
         method = self._class_attribute(type(item), name)
-        is_written = isinstance(method, FunctionType) and is_users(method)
-        return method if is_written and not method.__code__.co_filename.startswith("<s") else None
+        return method if _is_written(method) else None
 
     # Attributes and items.
 
@@ -219,10 +246,15 @@ class Objects:
         is_fixed = outside.is_immutable(item) and not isinstance(item, ModuleType | type)
         if isinstance(item, np.generic) and name in dispatch.METHODS:
             item = values.traced(item)
-        if isinstance(item, Traced) or (
-            is_fixed and not is_users(type(item)) and not callable(item)
-        ):
+        if isinstance(item, Traced):
+            if not hasattr(item.python_type, name):
+                raise AttributeError(f"{item.python_type.__name__!r} has no attribute {name!r}")
+            is_pythons = item.is_weak and name not in ("real", "imag", "conjugate")
+            return getattr(item.specialised() if is_pythons else item, name)
+        if is_fixed and not is_users(type(item)) and not callable(item):
             return getattr(item, name)
+        for base in getattr(item, "__self_class__", object).__mro__ if type(item) is super else ():
+            self._class_attribute(base, name)
         if isinstance(item, ModuleType) and item.__name__.partition(".")[0] in ("numpy", "math"):
             return getattr(item, name)
         inherited = ABSENT if isinstance(item, type) else self._class_attribute(type(item), name)
@@ -312,12 +344,13 @@ class Objects:
                 if name != plain and type(operands[0]) is list:
                     self.mutate(operands[0], *operands[1:])
                 return self._made(values.call(function, *operands))
-        elif name != plain and type(operands[0]) in outside.MUTABLE:
+        elif name != plain and hasattr(type(operands[0]), f"__{name}__"):
             self.mutate(*operands)
         elif name in ("eq", "ne") and {*map(type, operands)} in ({tuple}, {list}):
             if all(map(values.is_number, (*operands[0], *operands[1]))):
                 return self._compare_sequences(name == "eq", *operands)
-        self._hand_over(operands)
+        is_comparison = name in ("eq", "ne")
+        self._hand_over([x for x in operands if not (is_comparison and _equals_only_itself(x))])
         with np.errstate(all="ignore"):
             return self._made(function(*operands))
 

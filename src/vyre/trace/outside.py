@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
 from pathlib import PurePath
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ _IMMUTABLE = (
     *(int, float, complex, str, bytes, range, type(None), type(...), Fraction, PurePath),
     *(enum.Enum, type, np.generic, np.dtype, np.finfo, np.iinfo, np.ufunc),
 )
-_CODE = FunctionType, BuiltinFunctionType, MethodType, ModuleType, partial, type(np.sum)
+_CODE = CodeType, FunctionType, BuiltinFunctionType, MethodType, ModuleType, partial, type(np.sum)
 MUTABLE = list, dict, set, deque, OrderedDict, defaultdict, bytearray
 
 
@@ -120,7 +120,8 @@ class Outside:
 
     def is_opaque(self, item: object) -> bool:
         """Whether native code that is given `item` could read something that has no guard."""
-        return self.owns(item) and not is_immutable(item) and contents(item) is None
+        is_guarded = is_immutable(item) or contents(item) is not None
+        return self.owns(item) and not is_guarded and package_of(type(item)) != "vyre"
 
     def lose_track(self, reason: str) -> None:
         self.volatile = self.volatile or reason

@@ -98,9 +98,9 @@ def combined(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Co
     """What `function` makes of counted sequences, for a loop to go through at once."""
     facts = current().facts
     if function is itertools.count and not keywords:
-        start, step = (*args, *(0, 1)[len(args) :])
+        first, step = args[0] if args else 0, args[1] if args[1:] else 1
         if all(type(x) is int or (isinstance(x, Scalar) and x.python_type is int) for x in args):
-            return Counted(None, lambda index: start + step * integer(index))
+            return Counted(None, lambda index: first + step * integer(index))
     if function is np.ndindex:
         lengths = listed(args[0]) if len(args) == 1 else args
         function, args = itertools.product, [range_(length) for length in lengths]
@@ -117,7 +117,7 @@ def combined(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Co
     if function is zip:
         for count in counts[1:] if keywords.get("strict") else ():
             fault = Fault("value", "zip was given {} items and {}", "make the lengths equal.")
-            current().require_equal(*(facts.maximum(n, 0) for n in (counts[0], count)), fault)
+            current().require_equal(facts.maximum(counts[0], 0), facts.maximum(count, 0), fault)
         shortest = functools.reduce(facts.minimum, counts)
         return Counted(shortest, lambda index: tuple(part.item(index) for part in parts))
     if function is itertools.product and not keywords:

@@ -23,6 +23,7 @@ from vyre.array.nodes import Const, Data, Op, Program, Region, Type, Value
 from vyre.array.simplify import without_dead_code
 from vyre.array.sizes import Size, SizeLike, Symbol, size
 from vyre.errors import Code, CompileError, Error, LimitError
+from vyre.guards import Guard
 from vyre.ir.types import BOOL, I64
 from vyre.trace.refusals import Unreachable
 
@@ -100,6 +101,7 @@ class Recording(Builder):
         self.copied: dict[int, object] = {}  # Containers that a merge has made two of.
         self.selections: dict[Value, tuple[Value, Value]] = {}  # For x[mask], the mask and x.
         self.faults: list[Fault] = []
+        self.guards: list[Guard] = []  # Besides those on what the function itself reads.
 
     def add_input(self, type: Type, name: str, number: Data | None) -> Value:
         """`number` is the example's value, if the input is not an array."""
@@ -169,6 +171,8 @@ class Recording(Builder):
         except Exception as error:
             if isinstance(error, Error):
                 error.at(self.location)
+            else:
+                vars(error).setdefault("vyre_location", self.location)
             self.facts.restore(saved)
             self.pinned, self.location = pinned, location
             raise
@@ -266,7 +270,7 @@ class Recording(Builder):
         if not self._is_of_inputs(gap):
             return False
         if op.attr.name == "eq" and holds:
-            return self.specialise(self.scalar(gap)) == 0  # type: ignore[no-any-return]
+            return bool(self.specialise(self.scalar(gap)) == 0)
         facts = implied(condition, holds) or [gap * gap - 1]
         self.facts.assumed += tuple(map(self.facts.normal, facts))
         return True

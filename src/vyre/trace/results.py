@@ -23,7 +23,7 @@ from vyre.trace.merging import Maybe
 from vyre.trace.ranges import Range
 from vyre.trace.recording import OUTSIDE, current
 from vyre.trace.refusals import unsupported
-from vyre.trace.values import Array, DType, Scalar
+from vyre.trace.values import Array, DType, Flat, Scalar
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class View(Recipe):
 
         first, stride = place(-1), np.lib.stride_tricks.as_strided
         steps = [int(np.dot(np.subtract(place(k), first), base.strides)) for k in range(len(shape))]
-        start = base[(*first, ...)]
+        start = base[tuple(slice(k, k + 1) for k in first) or ...]
         if self.dtype.kind == "c":
             start = stride(start, (2,), (start.itemsize,)).view(self.dtype)
         return stride(start, shape, steps, writeable=self.is_writeable)
@@ -186,7 +186,7 @@ class Results:
         storages = tuple(window.storage for window in array.windows)
         map = array.windows[0].map
         is_input = storages[0] in self._inputs
-        if not is_input and self._users[storages[0]] == 1:
+        if isinstance(array, Flat) or (not is_input and self._users[storages[0]] == 1):
             return Output(self._output(_packed(array.parts)), array.dtype)
         if not is_input and storages not in self._packed:
             self._packed[storages] = self._output(_packed([s.read() for s in storages]))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,16 +21,29 @@ from vyre.float_mode import in_default_mode
 from vyre.guards import Guard, fingerprint, refreshed
 from vyre.ir.limits import too_deep
 from vyre.trace import library, trees  # noqa: F401 (Importing the library fills its table.)
-from vyre.trace.arguments import Arguments, as_input, check_written, identity
+from vyre.trace.arguments import Arguments, as_input, check_written, form, identity
 from vyre.trace.evaluator import Evaluator
 from vyre.trace.memory import Storage, Window
+from vyre.trace.outside import reachable
 from vyre.trace.recording import UNBOUND, Place, Recording, recording_into
 from vyre.trace.refusals import Unreachable, unsupported
 from vyre.trace.results import Fixed, Recipe, Results, Run, part_of
 from vyre.trace.values import Array, Scalar, checked_dtype, element_of, python_number
 
+_KEPT = 64  # Traces of one function.
 # Runs a program, as `vyre.array.interpret` does.
 Runner = Callable[[Program, Sequence[Data]], Sequence[Data]]
+
+
+class Captured(NamedTuple):
+    """An array that the function found by itself: always `array`, or whatever `source` finds."""
+
+    form: object
+    array: Data | None
+    source: Guard | None = None
+
+    def fetch(self) -> Any:
+        return self.source.retake().value if self.source else self.array
 
 
 @dataclass(frozen=True)
@@ -42,7 +56,7 @@ class Trace:
     program: Program
     signature: Hashable
     constants: Sequence[Any]  # The signature names some by their addresses.
-    captured: Sequence[Data]
+    captured: Sequence[Captured]
     guards: Sequence[Guard]
     pinned: Mapping[int, object]  # The fingerprint that each of some inputs must have.
     volatile: str | None  # Why the function must be traced again for each call.
@@ -52,31 +66,33 @@ class Trace:
     shared: Sequence[tuple[int, Data]] = ()  # The leaves that were captured arrays too.
 
     def inputs(self, *args: Any, **keywords: Any) -> list[Data]:
-        return self._inputs(Arguments(args, keywords))
+        return list(map(as_input, self._leaves(Arguments(args, keywords))))
 
-    def _inputs(self, arguments: Arguments) -> list[Data]:
-        return [as_input(leaf) for leaf in (*arguments.leaves, *self.captured)]
+    def _leaves(self, arguments: Arguments) -> list[Any]:
+        return [*arguments.leaves, *(captured.fetch() for captured in self.captured)]
 
     def suits(self, *args: Any, **keywords: Any) -> bool:
         arguments = Arguments(args, keywords)
         if self.volatile or arguments.signature != self.signature or refreshed(self.guards) is None:
             return False
-        leaves = arguments.leaves
-        written = {identity(x) for x in self.captured} if self.program.writes else set()
+        leaves = self._leaves(arguments)
+        arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
         return (
-            all(fingerprint(as_number(leaves[k])) == held for k, held in self.pinned.items())
+            [form(x) for x in leaves[len(arguments.leaves) :]] == [c.form for c in self.captured]
+            and all(fingerprint(as_number(leaves[k])) == held for k, held in self.pinned.items())
             and all(identity(leaves[k]) == identity(array) for k, array in self.shared)
-            and not any(isinstance(x, np.ndarray) and identity(x) in written for x in leaves)
-            and self.program.bind(self._inputs(arguments)) is not None
+            and len(set(map(identity, arrays))) == len(arrays)
+            and self.program.bind(list(map(as_input, leaves))) is not None
         )
 
     def call(self, run: Runner, /, *args: Any, **keywords: Any) -> Any:
         """What the function gives for arguments that the trace suits, with all its effects."""
         arguments = Arguments(args, keywords)
-        inputs = self._inputs(arguments)
+        leaves = self._leaves(arguments)
+        inputs = list(map(as_input, leaves))
         check_written(inputs, [param.name for param in self.program.params], self.program.writes)
         outputs = run(self.program, inputs)
-        done = Run([*arguments.leaves, *self.captured], arguments.containers, inputs, outputs, {})
+        done = Run(leaves, arguments.containers, inputs, outputs, {})
         for number, kind, items in self.refills:
             kind.fill(arguments.containers[number], [done.make(item) for item in items])
         for place, recipe in self.assignments:
@@ -191,8 +207,7 @@ class _Tracer:
             self.program(getattr(function, "__name__", "program"), results),
             arguments.signature,
             arguments.constants,
-            self.captured,
-            list(outside.guards.values()),
+            *self.sources([function, *arguments.constants]),
             {k: fingerprint(as_number(arguments.leaves[k])) for k in pinned},
             outside.volatile,
             next(recipes),
@@ -200,6 +215,22 @@ class _Tracer:
             [(k, kind, [next(recipes) for _ in held]) for k, (kind, held) in changed],
             list(self.shared.items()),
         )
+
+    def sources(self, constants: Sequence[Any]) -> tuple[list[Captured], list[Guard]]:
+        """An array that was found by just one look-up may be another one in the next call."""
+        guards, captured = list(self.evaluator.outside.guards.values()), []
+        holders = [g.value for g in guards if not isinstance(g.value, np.ndarray)]
+        found = [x for x in reachable(*constants, *holders) if isinstance(x, np.ndarray)]
+        found += [g.value for g in guards if isinstance(g.value, np.ndarray)]
+        counts = Counter(map(identity, found))
+        for array in self.captured:
+            places = [k for k, guard in enumerate(guards) if guard.value is array]
+            if places and counts[identity(array)] == 1:
+                source = guards.pop(places[0])._replace(value=None)
+                captured.append(Captured(form(array), None, source))
+            else:
+                captured.append(Captured(form(array), array))
+        return captured, guards + self.recording.guards
 
     def program(self, name: str, results: Results) -> Program:
         recording, params = self.recording, self.recording.body.params
@@ -218,7 +249,8 @@ def _is_same(old: tuple[trees.Kind, list[Any]], new: tuple[trees.Kind, list[Any]
 
 def _names(function: Any, arguments: Arguments) -> list[str]:
     """For each leaf, the parameter in which it is first found."""
-    (args, keywords), _ = arguments.rebuilt(markers := [[] for _ in arguments.leaves])
+    markers = [object() for _ in arguments.leaves]
+    (args, keywords), _ = arguments.rebuilt(markers)
     try:
         named = inspect.signature(function).bind(*args, **keywords).arguments
     except (TypeError, ValueError):
@@ -243,5 +275,5 @@ class Staged:
         found = next((t for t in reversed(self.traces) if t.suits(*args, **keywords)), None)
         if found is None:
             found = trace_call(self.function, args, keywords, self.speculates)
-            self.traces += [found] * (not found.volatile)
+            self.traces = [*self.traces[-_KEPT:], found] if not found.volatile else self.traces
         return found.call(self.run, *args, **keywords)

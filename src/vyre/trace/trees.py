@@ -48,7 +48,7 @@ def split(item: Any, any_object: bool = False) -> tuple[Kind, list[Any]] | None:
     return None
 
 
-def _is_plain(kind: type) -> bool:
+def _is_plain(kind: Any) -> bool:
     """Whether all of an instance is in its `__dict__`."""
     has_slots = any(vars(base).get("__slots__") for base in kind.__mro__)
     is_ours = kind.__module__.startswith("vyre.")

@@ -91,7 +91,7 @@ class Traced:
         if self.lengths:
             if any(length.constant not in (None, 1) for length in self.lengths):
                 raise bad_value("an array of several elements is used as one number", _REDUCE)
-            return self.item().specialised()  # type: ignore[no-any-return,unused-ignore]
+            return self.item().specialised()
         numbers = [current().specialise(part) for part in self.parts]
         number = complex(*numbers) if self.kind == "c" else numbers[0]
         return number if self.is_weak else self.dtype.type(number)
@@ -182,6 +182,8 @@ class Array(Traced):
         self.dtype = _dtype_of([window.storage.value for window in windows])
         self.is_writeable = is_writeable
         self.born = now()
+        for storage, _ in self.windows:
+            storage.is_complex |= len(windows) == 2
 
     @property
     def lengths(self) -> Shape:
@@ -192,6 +194,16 @@ class Array(Traced):
         """The elements as they are now, in the shape `lengths`."""
         equal = current().facts.equal
         return tuple(Window(s, map.substitute(equal)).read() for s, map in self.windows)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether this is one part of a complex array, so the other lies between its elements."""
+        return self.kind != "c" and self.windows[0].storage.is_complex
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether NumPy is sure to call it C-contiguous."""
+        return self.windows[0].is_dense and not self.has_gaps
 
     def viewed(self, map: IndexMap, is_writeable: bool = True) -> Array:
         windows = [window.then(map) for window in self.windows]
@@ -213,6 +225,10 @@ class Array(Traced):
         return (self[k] for k in range(len(self)))
 
     __hash__ = None  # type: ignore[assignment]
+
+
+class Flat(Array):
+    """`x.flat`, which writes through to `x` whatever its layout, and gives copies."""
 
 
 def _define_operators() -> None:

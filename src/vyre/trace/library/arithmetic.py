@@ -33,6 +33,7 @@ _UFUNCS = {
     **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
     **{"eq": np.equal, "ne": np.not_equal, "abs": np.absolute},
 }
+_COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
 _MAX_TERMS = 12  # A longer polynomial is computed, and not kept as a size.
 _BY_ZERO = Fault("division", "division by zero", "test the divisor, or make it a NumPy float.")
 _NEGATIVE_SHIFT = Fault("value", "a shift's count is negative", "keep it at 0 or more.")
@@ -41,50 +42,52 @@ _COMPLEX_POWER = Fault("value", "this power of a negative number is complex", "u
 
 
 def _operate(name: str, *operands: Any) -> Any:
-    if any(isinstance(x, Traced) and not x.is_weak for x in operands):
-        is_repeat = name == "mul" and all(
-            isinstance(x, list | tuple) or not x.ndim
-            for x in operands
-            if isinstance(x, list | tuple | Traced)
-        )
-        if not (is_repeat and any(isinstance(x, list | tuple) for x in operands)):
-            if (
-                name == "pow"
-                and isinstance(operands[0], Array)
-                and type(operands[1]) is int
-                and operands[1] == 2
-            ):
-                return call(np.square, operands[0])
-            return call(_UFUNCS[name], *operands)
-    if any(isinstance(x, list | tuple | range) for x in operands):
-        plain = (x.specialised() if isinstance(x, Traced) else x for x in operands)
-        return getattr(operator, f"__{name}__")(*plain)
-    if any(isinstance(x, np.generic | np.ndarray) for x in operands):
+    is_sequence = any(isinstance(x, list | tuple | range) for x in operands)
+    is_numpys = any(_is_numpys(x) for x in operands)
+    if is_sequence and not (is_numpys and (name != "mul" or any(map(_is_array, operands)))):
+        return _in_python(name, *operands)
+    if name == "pow" and _is_array(operands[0]) and type(operands[1]) is int and operands[1] == 2:
+        return call(np.square, operands[0])
+    if is_numpys:
         return call(_UFUNCS[name], *operands)
-    if result_type(*operands).kind in "fc" or name == "truediv":
+    kind = result_type(*map(_plain, operands)).kind
+    if kind in "fc" or name == "truediv":
         return _on_floats(name, *operands)
-    if name in ("and", "or", "xor") and result_type(*operands).kind == "b":
+    fits = all(isinstance(x, Traced) or I64.min <= x <= I64.max for x in operands)
+    if name in (("and", "or", "xor") if kind == "b" else () if fits else _COMPARISONS):
         return python_number(*call(_UFUNCS[name], *operands).parts)
-    if not all(isinstance(x, Traced) or I64.min <= x <= I64.max for x in operands):
-        if name in ("lt", "le", "gt", "ge", "eq", "ne"):
-            return python_number(*call(_UFUNCS[name], *operands).parts)
-        plain = (x.specialised() if isinstance(x, Traced) else x for x in operands)
-        return getattr(operator, f"__{name}__")(*plain)
-    return _on_integers(name, *map(size_of, operands))
+    return _on_integers(name, *map(size_of, operands)) if fits else _in_python(name, *operands)
+
+
+def _plain(x: Any) -> Any:
+    """A number of the same kind. An enum or a huge integer would have no dtype."""
+    return 0 if isinstance(x, int) and not isinstance(x, bool) else x
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, Array | np.ndarray)
+
+
+def _is_numpys(x: Any) -> bool:
+    return not x.is_weak if isinstance(x, Traced) else isinstance(x, np.generic | np.ndarray)
+
+
+def _in_python(name: str, *operands: Any) -> Any:
+    plain = (x.specialised() if isinstance(x, Traced) else x for x in operands)
+    return getattr(operator, f"__{name}__")(*plain)
 
 
 def _update(name: str, target: Any, operand: Any) -> Any:
-    if isinstance(target, list) and name == "add":
-        return operator.iadd(target, list(operand))
-    if not isinstance(target, Array):
+    if isinstance(target, list) and name in ("add", "mul"):
+        target[:] = [*target, *operand] if name == "add" else target * operator.index(operand)
+        return target
+    if not _is_array(target):
         return _operate(name, target, operand)
-    if name == "matmul":
-        return call(np.matmul, target, operand, out=target)
     return call(_UFUNCS[name], target, operand, out=target)
 
 
 def _on_floats(name: str, *operands: Any) -> Any:
-    dtype = result_type(*operands, 0.0)
+    dtype = result_type(*map(_plain, operands), 0.0)
     a, b = (convert(x, dtype) for x in (operands[0], operands[-1]))
     if name in ("truediv", "floordiv", "mod"):
         divisor = traced(operands[1]) if isinstance(operands[1], Traced) else b
@@ -198,7 +201,7 @@ def exact(name: str, a: Size, b: Size) -> Size:
             fits = do("eq", do("lt", wrapped, x), falls)
         recording.check(fits, TOO_LARGE)
     is_long |= any(abs(factor) > I64.max for factor in result.terms.values())
-    return _computed(name, a, b) if is_long else result  # type: ignore[no-any-return]
+    return _computed(name, a, b) if is_long else result
 
 
 def _magnitude(value: Size) -> int:

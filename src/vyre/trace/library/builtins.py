@@ -13,16 +13,15 @@ import numpy as np
 
 from vyre.array import sizes
 from vyre.array.faults import Fault
-from vyre.ir.types import BOOL
 from vyre.trace import control
-from vyre.trace.conversions import check, convert, elementwise, size_of, truncated
+from vyre.trace.conversions import check, convert, elementwise, result_type, size_of, truncated
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
 from vyre.trace.outside import reachable
 from vyre.trace.ranges import Range
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, unsupported
-from vyre.trace.values import Array, Traced, integer, is_number, python_number, traced
+from vyre.trace.values import Array, Scalar, Traced, integer, is_number, python_number, traced
 
 _ONE_ELEMENT = Fault(
     "shape", "an array of {} elements is used as {} number", "use .any() or .all(), or pick one."
@@ -75,11 +74,8 @@ def bool_(x: Any = False) -> Any:
         return integer(x.steps) > 0
     if not isinstance(x, Traced):
         return bool(x)
-    return (
-        x != 0
-        if x.python_type is int
-        else python_number(current().cast(convert(only(x), bool).value, BOOL))
-    )
+    number = only(x)
+    return number != 0 if number.python_type is int else item(convert(number, bool))
 
 
 def _real(x: Any) -> Any:
@@ -150,9 +146,9 @@ def pow_(base: Any, exp: Any) -> Any:
 
 @when_traced(round)
 def round_(number: Any, ndigits: Any = None) -> Any:
-    x = _real(number)
     if ndigits is None:
-        return int_(np.rint(x) if x.kind == "f" else x)
+        return _rounded(np.rint, number)
+    x = only(number)
     if x.is_weak:  # Python rounds the exact decimal expansion.
         return round(x.specialised(), ndigits)
     return np.round(x, ndigits)
@@ -160,10 +156,7 @@ def round_(number: Any, ndigits: Any = None) -> Any:
 
 @when_traced(sum)
 def sum_(items: Any, start: Any = 0) -> Any:
-    dtype = np.result_type(
-        items.dtype, traced(start).python_type() if traced(start).is_weak else traced(start).dtype
-    )
-    return start + items.sum(axis=0, dtype=dtype)
+    return start + items.sum(axis=0, dtype=result_type(items, start))
 
 
 def _extreme(name: str, *args: Any, key: Any = None, **default: Any) -> Any:
@@ -174,22 +167,21 @@ def _extreme(name: str, *args: Any, key: Any = None, **default: Any) -> Any:
         return np.where(items[0] != items[0], items[0], best)[()]
     items = [traced(x) if isinstance(x, np.ndarray) else x for x in items]
     keys = items if key is None else list(map(key, items))
-    if not any(isinstance(x, Traced) for x in keys):
-        return (
-            items[keys.index(getattr(builtins, name)(keys))]
-            if items
-            else getattr(builtins, name)((), **default)
-        )
+    if not items:
+        return getattr(builtins, name)(items, **default)
     best, best_key = items[0], keys[0]
     for x, x_key in zip(items[1:], keys[1:], strict=True):
-        if key is None and {type_(best), type_(x)} == {int}:
-            pair = size_of(best), size_of(x)
-            best = best_key = integer(current().facts.simplified(sizes.apply(name, *pair)))
+        if key is None and {type_(best), type_(x)} == {int} and Scalar in (type(best), type(x)):
+            extreme = sizes.apply(name, size_of(best), size_of(x))
+            best = best_key = integer(current().facts.simplified(extreme))
         else:
             is_better = x_key < best_key if is_min else x_key > best_key
-            sides = (functools.partial(tuple, pair) for pair in ((x, x_key), (best, best_key)))
-            best, best_key = control.branch(is_better, next(sides), next(sides))
+            best, best_key = _chosen(is_better, (x, x_key), (best, best_key))
     return best
+
+
+def _chosen(test: Any, a: Any, b: Any) -> Any:
+    return control.branch(test, lambda: a, lambda: b)
 
 
 def _search(goal: bool, items: Any) -> Any:
@@ -200,10 +192,9 @@ def _search(goal: bool, items: Any) -> Any:
 
     def search() -> Any:
         while (x := next(rest, end)) is not end:
-            if isinstance(truth := bool_(x), Traced):
-                sides = [lambda: goal, search]
-                return control.branch(truth, *(sides if goal else sides[::-1]))
-            if truth == goal:
+            if isinstance(settles := bool_(x) == goal, Traced):
+                return control.branch(settles, lambda: goal, search)
+            if settles:
                 return goal
         return not goal
 
@@ -221,6 +212,11 @@ FUNCTIONS[any], FUNCTIONS[all] = (functools.partial(_search, goal) for goal in (
 @implements(print)
 def print_(*args: Any, **keywords: Any) -> None:
     raise unsupported("print", "print from a kernel, or return the values.")
+
+
+def _rounded(ufunc: np.ufunc, x: Any) -> Any:
+    number = _real(x)
+    return int_(ufunc(number) if number.kind == "f" else number)
 
 
 def _math(name: str, function: Callable[..., Any], fault: Fault | None) -> None:
@@ -251,8 +247,4 @@ for _name in ("erf", "erfc"):
 _math("log", lambda x, *base: np.log(x) / np.log(*base) if base else np.log(x), _DOMAIN)
 _math("hypot", lambda *sides: functools.reduce(np.hypot, sides[1:], abs(sides[0])), None)
 for _name in ("floor", "ceil", "trunc"):
-    when_traced(getattr(math, _name))(
-        functools.partial(
-            lambda f, x: int_(f(_real(x)) if traced(x).kind == "f" else x), getattr(np, _name)
-        )
-    )
+    when_traced(getattr(math, _name))(functools.partial(_rounded, getattr(np, _name)))

@@ -88,7 +88,8 @@ def _power(base: Any, exponent: Any) -> Any:
     """A small whole exponent multiplies, as in NumPy."""
     parts = [part.value for part in exponent.parts if isinstance(part, Const)]
     if len(parts) == 2 and parts[1] == 0 and parts[0] in range(-99, 100) and parts[0] != 0:
-        count, result, square = abs(int(parts[0])), None, base
+        count, square = abs(int(parts[0])), base
+        result: Any = None
         while count:
             if count & 1:
                 result = square if result is None else result * square
@@ -106,6 +107,30 @@ def _turned(z: Any, quarters: int) -> Any:
 def _tanh(z: Any) -> Any:
     x, y = np.tanh(z.real), np.tan(z.imag)
     return compose(x, y) / compose(like(x, 1), x * y)
+
+
+def _expm1(z: Any) -> Any:
+    across = np.expm1(z.real) * np.cos(z.imag) - 2 * np.sin(z.imag / 2) ** 2
+    return compose(across, np.exp(z.real) * np.sin(z.imag))
+
+
+def _plus(number: float, z: Any) -> Any:
+    """This keeps the sign of an imaginary zero, which picks the side of a branch cut."""
+    return compose(number + z.real, z.imag)
+
+
+def _inverse_sine(z: Any, is_cosine: bool) -> Any:
+    """Kahan's formulas."""
+    a, b = np.sqrt(_plus(1, -z)), np.sqrt(_plus(1, z))
+    height = np.arcsinh(a.real * b.imag - a.imag * b.real)
+    if is_cosine:
+        return compose(2 * np.arctan2(a.real, b.real), -height)
+    return compose(np.arctan2(z.real, a.real * b.real - a.imag * b.imag), height)
+
+
+def _inverse_cosh(z: Any) -> Any:
+    turned = np.arccos(z)
+    return compose(abs(turned.imag), np.copysign(turned.real, z.imag))
 
 
 def _less(a: Any, b: Any, or_equal: bool) -> Any:
@@ -144,6 +169,14 @@ define("tanh", "c", _tanh)
 define("sin", "c", lambda z: _turned(np.sinh(_turned(z, 1)), -1))
 define("cos", "c", lambda z: np.cosh(_turned(z, 1)))
 define("tan", "c", lambda z: _turned(np.tanh(_turned(z, 1)), -1))
+define("expm1", "c", _expm1)
+define("log1p", "c", lambda z: np.log(1 + z))
+define("arcsin", "c", lambda z: _inverse_sine(z, is_cosine=False))
+define("arccos", "c", lambda z: _inverse_sine(z, is_cosine=True))
+define("arctanh", "c", lambda z: (np.log(_plus(1, z)) - np.log(_plus(1, -z))) * 0.5)
+define("arctan", "c", lambda z: _turned(np.arctanh(_turned(z, 1)), -1))
+define("arcsinh", "c", lambda z: _turned(np.arcsin(_turned(z, 1)), -1))
+define("arccosh", "c", _inverse_cosh)
 define("equal", "c", lambda a, b: (a.real == b.real) & (a.imag == b.imag))
 define("not_equal", "c", lambda a, b: (a.real != b.real) | (a.imag != b.imag))
 define("less", "c", lambda a, b: _less(a, b, or_equal=False))

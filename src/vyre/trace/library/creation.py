@@ -25,13 +25,14 @@ from vyre.trace.conversions import (
 )
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.indexing import ramp
-from vyre.trace.library.shapes import flat
+from vyre.trace.library.shapes import broadcast_arrays, flat
 from vyre.trace.library.ufuncs import select
 from vyre.trace.ranges import Range, step_count
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
 from vyre.trace.values import (
     Array,
+    Flat,
     Scalar,
     Traced,
     checked_dtype,
@@ -71,22 +72,20 @@ def array(
     if isinstance(object, Range | range):
         x = arange(object.start, object.stop, object.step, dtype)
     elif isinstance(object, Traced | np.ndarray):
-        x = traced(object)
-        x = as_array(x if dtype is None else convert(x, dtype))
-        is_kept = (
-            x is traced(object)
-            and not copy
-            and (order in "KA" or x.ndim < 2 or x.windows[0].is_dense)
-        )
-        if order == "C" and not copy and x is traced(object) and not x.windows[0].is_dense:
-            return np.ravel(x).reshape(x.shape)
-        x = x if is_kept else _in_order(copied(x.parts), order)
+        given = traced(object)
+        x = as_array(given if dtype is None else convert(given, dtype))
+        if x is not given or copy or isinstance(x, Flat):
+            x = _in_order(copied(x.parts), order)
+        elif order == "C" and not x.is_dense:
+            x = np.ravel(x).reshape(x.shape)  # This knows when NumPy copies.
+        elif order == "F":
+            x = array(x.T, None, None, "C").T
     else:
         x = _in_order(_assembled(object, dtype), order)
     return x if x.ndim >= ndmin else x[(None,) * (ndmin - x.ndim) + (...,)]
 
 
-def _assembled(nest: Any, dtype: Any) -> Array:
+def _assembled(nest: Any, dtype: Any) -> Any:
     leaves = list(_leaves(nest))
     if not any(isinstance(x, Traced | np.ndarray) for x in leaves):
         try:
@@ -106,7 +105,7 @@ def _assembled(nest: Any, dtype: Any) -> Array:
         for have, want in zip(row.lengths, rows[0].lengths, strict=True):
             current().require_equal(want, have, _RAGGED)
         result[k] = row
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 @implements(np.asarray, np.asanyarray)
@@ -117,6 +116,11 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, copy: Any = None) -> A
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     return array(a, dtype, None, "C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return array(a, dtype, None, "F", ndmin=1)
 
 
 @implements(np.copy)
@@ -137,15 +141,9 @@ def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", copy: 
 
 
 def _scalar_type(kind: Any, x: Any = 0) -> Any:
-    if not isinstance(x, Traced | list | tuple):
-        return kind(x)
-    return (
-        convert(x, kind)
-        if isinstance(x, Scalar)
-        else asarray(x, kind)[()]
-        if traced(x).ndim == 0
-        else asarray(x, kind)
-    )
+    if isinstance(x, Array | list | tuple):
+        return result if (result := asarray(x, kind)).ndim else result[()]
+    return convert(x, kind) if isinstance(x, Scalar) else kind(x)
 
 
 for _code in "?bhilqBHILQfdFD":
@@ -269,13 +267,13 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
 @implements(np.tril)
 def tril(m: Any, k: Any = 0) -> Any:
     x = traced(m)
-    return select(tri(*(x.shape * 2)[-2:], k, bool), x, False)
+    return select(_above_diagonal(*(x.shape * 2)[-2:]) <= k, x, False)
 
 
 @implements(np.triu)
 def triu(m: Any, k: Any = 0) -> Any:
     x = traced(m)
-    return select(tri(*(x.shape * 2)[-2:], k - 1, bool), False, x)
+    return select(_above_diagonal(*(x.shape * 2)[-2:]) >= k, x, False)
 
 
 FUNCTIONS[np.tril_indices] = lambda n, k=0, m=None: np.nonzero(tri(n, m, k, bool))
@@ -291,7 +289,7 @@ def diag(v: Any, k: Any = 0) -> Any:
     if x.ndim == 2:
         return np.diagonal(x, k)
     square = zeros((x.size + abs(k),) * 2, x.dtype)
-    Array(np.diagonal(square, k).windows)[...] = x
+    Array(square.diagonal(k).windows)[...] = x
     return square
 
 
@@ -312,7 +310,7 @@ def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Any,
     lines = _lines(list(map(flat, xi)))
     if indexing == "xy" and len(xi) > 1:
         lines = [np.swapaxes(x, 0, 1) for x in lines]
-    return tuple(copied(x.parts) for x in (lines if sparse else np.broadcast_arrays(*lines)))
+    return tuple(copied(x.parts) for x in (lines if sparse else broadcast_arrays(*lines)))
 
 
 @implements(np.indices)

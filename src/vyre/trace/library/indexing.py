@@ -30,8 +30,8 @@ from vyre.trace.library.shapes import flat, sliced
 from vyre.trace.memory import Window
 from vyre.trace.ranges import Range, step_count
 from vyre.trace.recording import current
-from vyre.trace.refusals import bad_index, bad_type, unsupported
-from vyre.trace.values import Array, Scalar, Traced, call, integer, ordered, traced, wrap
+from vyre.trace.refusals import bad_index, bad_type
+from vyre.trace.values import Array, Flat, Scalar, Traced, call, integer, ordered, traced, wrap
 
 _MASK = Fault("index", "a mask of length {} does not fit an axis of length {}", "make them agree.")
 
@@ -154,10 +154,16 @@ def _scatter(window: Window, indices: Sequence[Value], new: Value, how: p.Scatte
         return given.get(atom) or recording.scalar(atom)
 
     places = [index.fold(recording.scalar, symbol, operation) for index in window.map.indices]
-    if not places:
-        raise unsupported("an array index into a view of an array with no axes", "copy it first.")
-    places[0] = recording.broadcast(places[0], shape) if not places[0].shape else places[0]
-    window.storage.write(lambda old: recording.emit(p.SCATTER, old, new, *places, attr=how))
+    first, *rest = places or [Const(I64, 0)]
+    places = [recording.broadcast(first, shape), *rest]
+
+    def scattered(old: Value) -> Value:
+        if old.shape:
+            return recording.emit(p.SCATTER, old, new, *places, attr=how)
+        one = scattered(recording.broadcast(old, (ONE,)))
+        return recording.update(old, views.identity(()), recording.view(one, IndexMap((), (ZERO,))))
+
+    window.storage.write(scattered)
 
 
 def unselected(value: Value, mask: Value) -> Value | None:
@@ -275,6 +281,8 @@ def getitem(a: Any, key: Any) -> Any:
         raise bad_type(f"a {traced(a).python_type.__name__} cannot be indexed", "pass an array.")
     selection = select(as_array(a), key)
     result = selection.read()
+    if isinstance(a, Flat) and isinstance(result, Array):
+        return result.copy()
     if selection.indices and isinstance(result, Array):
         leads = isinstance(key[0] if isinstance(key, tuple) else key, Array | list)
         for storage, _ in result.windows:  # NumPy puts the indexed axes first in memory.
@@ -402,7 +410,7 @@ def extract(condition: Any, arr: Any) -> Any:
 
 @implements(np.choose, method="choose")
 def choose(a: Any, choices: Any) -> Any:
-    index, *options = np.broadcast_arrays(traced(a), *choices)
+    index, *options = call(np.broadcast_arrays, traced(a), *choices)
     fault = Fault("value", "a choice is out of range", "check the indices.")
     current().check(((index >= 0) & (index < len(options))).value, fault)
     return np.select([index == k for k in range(len(options))], options, False)

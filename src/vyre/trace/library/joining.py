@@ -44,11 +44,7 @@ def _arrays(items: Any) -> list[Any]:
 
 @implements(np.concatenate)
 def concatenate(arrays: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    dtype = (
-        result_type(*(arrays := list(arrays)))
-        if dtype is None and len(arrays := list(arrays))
-        else dtype
-    )
+    arrays = list(arrays)
     pieces = [flat(x) if axis is None else x for x in _arrays(arrays)]
     if len({x.ndim for x in pieces}) > 1:
         raise bad_value("arrays to join must have the same number of axes")
@@ -58,7 +54,7 @@ def concatenate(arrays: Any, axis: Any = 0, dtype: Any = None) -> Any:
             current().require_equal(pieces[0].lengths[k], x.lengths[k], _JOIN)
     shape, start = list(pieces[0].shape), ZERO
     shape[axis] = integer(sum((x.lengths[axis] for x in pieces), ZERO))
-    result = empty(shape, dtype)
+    result = empty(shape, result_type(*arrays) if dtype is None else dtype)
     for x in pieces:
         _part(result, axis, start, x.lengths[axis])[...] = x
         start += x.lengths[axis]

@@ -14,7 +14,9 @@ from vyre.trace.control import repeat
 from vyre.trace.conversions import as_array, axes_of, check, convert, copied
 from vyre.trace.dispatch import implements
 from vyre.trace.library.creation import eye, full
+from vyre.trace.library.joining import concatenate
 from vyre.trace.library.reductions import inexact
+from vyre.trace.library.shapes import broadcast_shapes
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, unsupported
@@ -65,7 +67,7 @@ def _square(a: Any) -> Any:
     x = inexact(a)
     if x.ndim < 2:
         raise bad_value("a matrix must have at least two axes")
-    current().require_equal(*x.lengths[-2:], _NOT_SQUARE)
+    current().require_equal(x.lengths[-2], x.lengths[-1], _NOT_SQUARE)
     return x
 
 
@@ -117,10 +119,8 @@ def solve(a: Any, b: Any) -> Any:
     matrix, given = _square(a), inexact(b)
     sides = given[:, None] if given.ndim == 1 else given
     current().require_equal(matrix.lengths[-1], sides.lengths[-2], _ROWS)
-    batch = np.broadcast_arrays(*(np.zeros_like(x, shape=x.shape[:-2]) for x in (matrix, sides)))[
-        0
-    ].shape
-    rows = np.concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, sides)], -1)
+    batch = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
+    rows = concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, sides)], -1)
     _for_each(len(batch), _solve, rows)
     return copied((rows[..., -1] if given.ndim == 1 else rows[..., matrix.shape[-1] :]).parts)
 

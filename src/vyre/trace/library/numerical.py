@@ -15,7 +15,7 @@ from vyre.trace import control
 from vyre.trace.conversions import as_array, axes_of, axis_of, convert, result_type
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
-from vyre.trace.library.creation import empty
+from vyre.trace.library.creation import arange, empty
 from vyre.trace.library.indexing import gathered
 from vyre.trace.library.reductions import inexact
 from vyre.trace.library.searching import searchsorted
@@ -31,23 +31,20 @@ _POINTS = Fault("shape", "there are {} points and {} values", "give one value fo
 
 @implements(np.clip, method="clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    x = as_array(a)
-    for ufunc, bound in (
-        (np.maximum, a_min),
-        (np.maximum, min),
-        (np.minimum, a_max),
-        (np.minimum, max),
-    ):
+    x, low, high = as_array(a), min if a_min is None else a_min, max if a_max is None else a_max
+    dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))
+    result = convert(x, dtype)
+    for ufunc, bound, end in ((np.maximum, low, "min"), (np.minimum, high, "max")):
         if (
-            bound is not None
-            and x.kind in "iu"
-            and x.dtype.itemsize < 8
-            and traced(bound).python_type is int
+            dtype.kind in "iu"
+            and dtype.itemsize < 8
+            and bound is not None
+            and traced(bound).is_weak
         ):
-            limit = np.iinfo(x.dtype).min if ufunc is np.maximum else np.iinfo(x.dtype).max
-            bound = ufunc(traced(bound), int(limit)).item()  # One beyond the type's range is idle.
-        x = x if bound is None else ufunc(x, bound)
-    return np.positive(x) if x is a else x
+            # A bound that the type cannot reach does nothing.
+            bound = ufunc(traced(bound), getattr(np.iinfo(dtype), end)).item()
+        result = result if bound is None else ufunc(result, bound)
+    return +x if result is x else result
 
 
 @implements(np.round, np.around, method="round")
@@ -215,10 +212,18 @@ FUNCTIONS[np.correlate] = lambda a, v, mode="valid": _slide(a, v, mode, is_flipp
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
-    total, x = np.zeros_like(as_array(x)), as_array(x)
-    for coefficient in as_array(p):
-        total = total * x + coefficient
-    return total
+    coefficients, x = as_array(p), as_array(x)
+    total = np.zeros_like(x, result_type(coefficients, x))
+    control.repeat(coefficients.size, lambda k: np.add(total * x, coefficients[k], out=total))
+    return total[()]
+
+
+def _window(middle: float, M: Any) -> Any:
+    angles = math.pi * arange(1 - M, M, 2) / convert(M - 1, float)
+    return select(M == 1, 1.0, middle + (1 - middle) * np.cos(angles))
+
+
+FUNCTIONS[np.hanning], FUNCTIONS[np.hamming] = partial(_window, 0.5), partial(_window, 0.54)
 
 
 @implements(np.apply_along_axis)

@@ -30,6 +30,7 @@ from vyre.trace.values import ordered, traced, wrap
 
 _INNER = Fault("shape", "a product sums over axes of lengths {} and {}", "make those agree.")
 _DIAGONAL = Fault("shape", "a diagonal's axes have lengths {} and {}", "make those agree.")
+_CROSS = Fault("shape", "a cross product has a vector of length {}, not {}", "pad it with zeros.")
 Labels = Sequence[Hashable]
 
 
@@ -195,10 +196,7 @@ def kron(a: Any, b: Any) -> Any:
 def cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
     a, b = (np.moveaxis(as_array(x), axis, -1) for x in (a, b))
     for x in (a, b):
-        fault = Fault(
-            "shape", "a cross product is of vectors of {1}".replace("{1}", "3"), "pad them."
-        )
-        current().require_equal(x.lengths[-1], size(3), fault)
+        current().require_equal(x.lengths[-1], size(3), _CROSS)
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return np.stack(parts, axis)
 

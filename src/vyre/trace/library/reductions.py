@@ -224,7 +224,7 @@ def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
 
 def _arg(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     """The first place that has the extreme value, which is NaN if any element is."""
-    x = flat(a) if axis is None else as_array(a)
+    x = flat(a) if axis is None or not traced(a).ndim else as_array(a)
     k = axis_of(axis or 0, x.ndim)
     is_extreme = (x == fold(name, x, k, keepdims=x.ndim > 1)) | (x != x)
     found = fold("min", select(is_extreme, ramp(x.lengths, k), x.shape[k]), k)
@@ -238,7 +238,7 @@ argmax = implements(np.argmax, method="argmax")(partial(_arg, "max"))
 
 
 def scan(name: str, a: Any, axis: Any) -> Any:
-    x = flat(a) if axis is None else as_array(a)
+    x = flat(a) if axis is None or not traced(a).ndim else as_array(a)
     axis = axis_of(axis or 0, x.ndim)
     if x.kind == "c" and name != "add":
         if name != "mul":

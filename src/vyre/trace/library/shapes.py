@@ -25,10 +25,10 @@ from vyre.trace.conversions import (
     stretch,
 )
 from vyre.trace.dispatch import FUNCTIONS, implements
-from vyre.trace.memory import Window, is_affine
+from vyre.trace.memory import is_affine
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, unsupported
-from vyre.trace.values import Array, checked_dtype, integer, traced
+from vyre.trace.values import Array, Flat, checked_dtype, integer, traced
 
 _RESHAPE = Fault("shape", "an array of {} elements cannot take a shape of {}", "correct the shape.")
 _UNKNOWN = Fault("shape", "-1 stands for no one length beside a length of 0", "give each length.")
@@ -81,29 +81,31 @@ def _match_runs(old: Sequence[Size], new: Sequence[Size]) -> None:
                 break
 
 
-def _reshaped(x: Array, shape: Shape, is_dense: bool) -> Array:
+def _reshaped(x: Array, shape: Shape, is_dense: bool) -> Any:
     """A view where NumPy makes one. If `is_dense`, that is only for an array in C order."""
     map = views.reshape(x.lengths, shape)
     view = x.viewed(map)
     is_split = all(is_affine(index, len(shape)) for index in map.indices)
-    if x.windows[0].is_dense or (not is_dense and (is_split or view.windows[0].strides())):
+    if x.is_dense or (not is_dense and (is_split or view.windows[0].strides())):
         return view
     copy = copied(view.parts)
     for window, (storage, _) in zip(x.windows, copy.windows, strict=True):
-        storage.link(window.storage, partial(_is_copied, window, shape, is_dense))
+        storage.link(window.storage, partial(_is_copied, x, shape, is_dense))
     return copy
 
 
-def _is_copied(window: Window, shape: Shape, is_dense: bool) -> bool:
+def _is_copied(x: Array, shape: Shape, is_dense: bool) -> bool:
     """Whether NumPy is sure to copy: it must merge two axes that do not continue each other."""
-    facts, strides, lengths = current().facts, window.strides(), window.map.shape
+    facts, strides, lengths = current().facts, x.windows[0].strides(), x.lengths
     if strides is None:
         return False
     moving = [k for k, n in enumerate(lengths) if not facts.assumes_equal(n, 1)]
     if any(facts.assumes_equal(n, 0) for n in lengths):
         return True  # Nothing can be shared.
-    if not facts.assumes(*(lengths[k] - 2 for k in moving)):
+    if not moving or not facts.assumes(*(lengths[k] - 2 for k in moving)):
         return False
+    if is_dense and x.has_gaps:
+        return True
     for k, after in zip(moving, [*moving[1:], None], strict=True):
         expected = ONE if after is None else strides[after] * lengths[after]
         if (after is not None or is_dense) and facts.assumes_different(strides[k], expected):
@@ -131,7 +133,6 @@ def flatten(x: Any, order: str = "C") -> Any:
     return copied(flat(x if order == "C" else transpose(x)).parts)
 
 
-@implements(attribute="flat")
 def flat(a: Any) -> Any:
     """All the elements in C order. Unlike `ravel`, this is always a view."""
     x = as_array(a)
@@ -326,5 +327,6 @@ def view(x: Any, dtype: Any = None) -> Any:
 
 FUNCTIONS[np.shape], FUNCTIONS[np.ndim] = (lambda a: traced(a).shape), (lambda a: traced(a).ndim)
 FUNCTIONS[np.size] = lambda a, axis=None: traced(a).size if axis is None else traced(a).shape[axis]
+implements(attribute="flat")(lambda x: Flat(flat(x).windows, as_array(x).is_writeable))
 implements(attribute="itemsize")(lambda x: x.dtype.itemsize)
 implements(attribute="nbytes")(lambda x: x.size * x.dtype.itemsize)

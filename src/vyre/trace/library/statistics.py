@@ -10,9 +10,9 @@ import numpy as np
 
 from vyre.array.faults import Fault
 from vyre.array.sizes import product
-from vyre.trace.conversions import as_array, axes_of, check, convert, result_type, shape_of
+from vyre.trace.conversions import as_array, axes_of, check, convert, result_type, shape_of, size_of
 from vyre.trace.dispatch import FUNCTIONS, implements
-from vyre.trace.library.creation import linspace, zeros
+from vyre.trace.library.creation import indices, linspace, zeros
 from vyre.trace.library.indexing import Selection, gathered
 from vyre.trace.library.reductions import inexact
 from vyre.trace.library.searching import searchsorted, sort
@@ -20,9 +20,10 @@ from vyre.trace.library.shapes import expand_dims, flat
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
-from vyre.trace.values import call, integer, traced, wrap
+from vyre.trace.values import integer, traced, wrap
 
 _WEIGHTS = Fault("shape", "there are {} weights for {} elements", "give one for each element.")
+_ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
 _RANGE = Fault("value", "a histogram's range must be finite, and in order", "give it a range.")
 
 
@@ -55,27 +56,17 @@ def _bins(x: Any, bins: Any, range: Any) -> tuple[Any, Any]:
         check(~(edges[1:] < edges[:-1]), Fault("value", "the edges must rise", "sort them."))
         count, places = edges.size - 1, searchsorted(edges[:-1], x, "right") - 1
         return edges, select((x >= edges[0]) & (x <= edges[-1]), places, count)
-    (length,), x = shape_of(bins), convert(x, np.uint8) if x.kind == "b" else x
-    current().require([length - 1], Fault("value", "there are no bins", "ask for one or more."))
+    count, x = integer(*shape_of(bins)), convert(x, np.uint8) if x.kind == "b" else x
+    current().require([size_of(count) - 1], Fault("value", "there are no bins", "ask for some."))
     if range is None:
-        real, is_empty = inexact(x), traced(x.size == 0)
-        range = (
-            select(is_empty, 0, real.min(initial=math.inf)),
-            select(is_empty, 1, real.max(initial=-math.inf)),
-        )
-    dtype, count = result_type(*range, x), integer(length)
-    low, high = (convert(end, dtype if dtype.kind == "f" else float) for end in range)
+        least, most = inexact(x).min(initial=math.inf), inexact(x).max(initial=-math.inf)
+        range = select(x.size == 0, 0, least), select(x.size == 0, 1, most)
+    low, high = (convert(end, result_type(*range, 0.0)) for end in range)
     check(np.isfinite(low) & np.isfinite(high) & (low <= high), _RANGE)
     low, high = select(low == high, low - 0.5, low), select(low == high, high + 0.5, high)
-    own = result_type(*range, 0.0)
-    edges = linspace(
-        *(
-            select(low == convert(a, low.dtype), a, b) if own != low.dtype else b
-            for a, b in zip(range, (low, high), strict=True)
-        ),
-        count + 1,
-    )
-    edges, x = convert(edges, low.dtype), convert(x, low.dtype)
+    dtype = result_type(*range, x, 0.0)
+    edges, x = linspace(low, high, count + 1, dtype=dtype), convert(x, dtype)
+    low, high = edges[0], edges[-1]
     places = np.clip(convert((x - low) / (high - low) * count, np.intp), 0, count - 1)
     # Rounding may have put an element in the bin beside its own.
     places = np.maximum(places - (x < gathered(edges, places)), 0)
@@ -108,47 +99,30 @@ def _quantile(
     keepdims: Any = False,
 ) -> Any:
     x, share = as_array(a), traced(q)
-    check(
-        traced((share >= 0) & (share <= 1)),
-        Fault("value", "a quantile is out of range", "check it."),
-    )
+    check((share >= 0) & (share <= 1), Fault("value", "a quantile is out of range", "check it."))
+    if method not in (*_ROUNDINGS, "linear", "midpoint"):
+        raise unsupported(f"the method {method!r}", "use linear, midpoint or a rounding one.")
     axes = axes_of(axis, x.ndim)
     rows = np.moveaxis(x, axes, range(-len(axes), 0))
-    kept = rows.shape[: x.ndim - len(axes)]
-    rows = sort(rows.reshape(*kept, integer(product(rows.lengths[len(kept) :]))))
+    kept, length = rows.shape[: x.ndim - len(axes)], integer(product(x.lengths[k] for k in axes))
+    rows = sort(rows.reshape(*kept, length))
     count = (rows == rows).sum(-1)
-    place = (
-        convert(share, float)
-        if not share.ndim
-        else convert(share, float)[(..., *[None] * len(kept))]
-    )
-    place = place * np.maximum(count - 1, 0)
-    rounding = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}.get(method)
-    if not rounding and method not in ("linear", "midpoint"):
-        raise unsupported(
-            f"the method {method!r}", "use linear, lower, higher, nearest or midpoint."
-        )
+    place = as_array(convert(share, float))[(..., *[None] * len(kept))] * np.maximum(count - 1, 0)
     rows = np.pad(rows, [(0, 0)] * len(kept) + [(0, 1)])  # So that an empty row has a place 0.
-    lines = [
-        x[(..., *[None] * (len(kept) - 1 - k))]
-        for k, x in enumerate(map(partial(call, np.arange), kept))
-    ]
-    low, high = (
-        gathered(rows, *lines, convert((rounding or f)(place), np.intp))
-        for f in (np.floor, np.ceil)
-    )
-    if rounding:
-        found = low
+
+    def element(rounding: Any) -> Any:
+        return gathered(rows, *indices(kept, sparse=True), convert(rounding(place), np.intp))
+
+    if method in _ROUNDINGS:
+        found = element(_ROUNDINGS[method])
     else:
         dtype = result_type(inexact(x), share)
-        low, high = convert(low, dtype), convert(high, dtype)
+        low, high = convert(element(np.floor), dtype), convert(element(np.ceil), dtype)
         weight = convert(0.5 if method == "midpoint" else place - np.floor(place), dtype)
-        found = select(
-            weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight)
-        )
-        found = select(low == high, low, found)
+        gap = select(low == high, 0, high - low)  # Two infinities have no difference.
+        found = select(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
     if found.kind == "f":
-        found = select((count > 0) & (skips_nan or count == rows.shape[-1] - 1), found, math.nan)
+        found = select((count > 0) & (skips_nan or count == length), found, math.nan)
     return wrap(*expand_dims(found, [k + share.ndim for k in axes]).parts) if keepdims else found
 
 
@@ -160,13 +134,10 @@ def _percentile(skips_nan: bool, a: Any, q: Any, *args: Any, **options: Any) -> 
     return _quantile(skips_nan, a, traced(q) / 100, *args, **options)
 
 
-for _name, _function in {
-    "quantile": _quantile,
-    "median": _median,
-    "percentile": _percentile,
-}.items():
-    FUNCTIONS[getattr(np, _name)] = partial(_function, False)
-    FUNCTIONS[getattr(np, f"nan{_name}")] = partial(_function, True)
+for _prefix, _skips_nan in (("", False), ("nan", True)):
+    FUNCTIONS[getattr(np, f"{_prefix}quantile")] = partial(_quantile, _skips_nan)
+    FUNCTIONS[getattr(np, f"{_prefix}median")] = partial(_median, _skips_nan)
+    FUNCTIONS[getattr(np, f"{_prefix}percentile")] = partial(_percentile, _skips_nan)
 
 
 @implements(np.average)

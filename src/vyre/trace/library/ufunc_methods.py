@@ -18,7 +18,7 @@ from vyre.trace.recording import current
 from vyre.trace.refusals import unsupported
 from vyre.trace.values import Array, call, traced, wrap
 
-_COMBINERS = {
+_COMBINERS: dict[Any, str] = {
     **{np.add: "add", np.multiply: "mul", np.minimum: "min", np.maximum: "max"},
     **{np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"},
     **{np.bitwise_and: "and", np.bitwise_or: "or", np.bitwise_xor: "xor"},

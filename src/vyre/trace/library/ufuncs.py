@@ -55,7 +55,7 @@ def apply(
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise bad_type(f"{ufunc.__name__} takes {ufunc.nin} operands", "correct the call.")
     given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
-    operands = [x if type(x) is int else traced(x) for x in args[: ufunc.nin]]
+    operands: list[Any] = [x if type(x) is int else traced(x) for x in args[: ufunc.nin]]
     types = loop_types(ufunc, operands, dtype, casting)
     if ufunc.__name__ in _COMPARISONS and {t.kind for t in types[:2]} <= {"i", "u"}:
         operands = _comparable(operands)
@@ -83,11 +83,9 @@ def loop_types(
         return int if type(x) is int else x.python_type if x.is_weak and x.kind != "b" else x.dtype
 
     kinds = [*map(described, operands), *[None] * ufunc.nout]
-    wanted = (
-        {}
-        if dtype is None
-        else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout}
-    )
+    wanted: dict[str, Any] = {}
+    if dtype is not None:
+        wanted["signature"] = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
     if all(kind is int for kind in kinds[: ufunc.nin]):  # NumPy would compare them as objects.
         kinds[0] = np.dtype(int)
     try:
@@ -98,7 +96,7 @@ def loop_types(
 
 
 def _comparable(operands: Sequence[Any]) -> list[Any]:
-    """Integers compare exactly, whatever their types."""
+    """Operands of one type that compare as two integers of any types do."""
     if any(type(x) is int and not -(2**63) <= x < 2**64 for x in operands):
         return [convert(x if type(x) is int else 0, float) for x in operands]
     a, b = map(traced, operands)
@@ -237,7 +235,7 @@ define("power", "iu", _integer_power)
 define("power float_power", "f", _power)
 define("square", "iufc", lambda x: x * x)
 define("reciprocal", "fc", lambda x: 1 / x)
-define("reciprocal", "iu", lambda x: _divided("floordiv", like(x, 1), abs(x)) * x)
+define("reciprocal", "iu", lambda x: select(abs(x) == 1, _divided("floordiv", like(x, 1), x), 0))
 define("negative", "iuf", "neg")
 define("positive", "iufc", _copy)
 define("conjugate", "iuf", _copy)

@@ -1,0 +1,85 @@
+"""The steps that are vyre's own rather than NumPy's: the launch of a kernel, and `while_loop`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any
+
+from vyre.array import primitives as p
+from vyre.array.faults import Fault
+from vyre.array.nodes import Type, Value
+from vyre.array.sizes import size
+from vyre.errors import ArgumentError, Code
+from vyre.guards import Guard
+from vyre.ir.nodes import Kernel
+from vyre.ir.types import I64, ArrayType
+from vyre.passes.aliases import merge_aliases
+from vyre.trace import control
+from vyre.trace.conversions import convert, shape_of, size_of
+from vyre.trace.memory import Window
+from vyre.trace.recording import current
+from vyre.trace.values import Array, traced
+
+
+def launch(kernel: Kernel, grid: Any, args: Sequence[Any], guards: Sequence[Guard] = ()) -> None:
+    """Record a launch. `guards` are on what the kernel captured.
+
+    An array with no axes is passed as one with a single element. The kernel reads each array as it
+    was before the launch, unless it was given that very view to write too.
+    """
+    current().guards += guards
+    operands = [_operand(param, arg) for param, arg in zip(kernel.params, args, strict=True)]
+    windows = [x.windows if isinstance(x, Array) else k for k, x in enumerate(operands)]
+    aliases = {k: windows.index(w) for k, w in enumerate(windows) if windows.index(w) < k}
+    if aliases:
+        kernel = merge_aliases(kernel, aliases)
+    step = p.Launch(kernel, shape_of(grid))
+    writes = [k for k in step.writes if k not in aliases]
+    for j, k in combinations(writes, 2):
+        if not _are_apart(operands[j].windows[0], operands[k].windows[0]):
+            names = f"{kernel.params[j].name} and {kernel.params[k].name}"
+            message = f"{kernel.name} writes both {names}, which may overlap"
+            raise ArgumentError(Code.OVERLAP, message, "pass separate arrays.")
+    results = current().append(p.LAUNCH, [x.value for x in operands], step)
+    for k, result in zip(step.writes, results, strict=True):
+        if k in writes:
+            operands[k].write([result])
+
+
+def _operand(param: Any, arg: Any) -> Any:
+    x, type = traced(arg), param.type
+    if not isinstance(type, ArrayType):
+        if x.ndim or (x.kind in "fc" and not type.is_float) or x.kind == "c":
+            message = f"{param.name} must be a number of type {type}, not {x!r}"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, "pick one element, or convert it.")
+        return convert(x[()] if isinstance(x, Array) else x, type.dtype)
+    if not isinstance(x, Array) or (x.dtype, max(x.ndim, 1)) != (type.element.dtype, type.rank):
+        message = (
+            f"{param.name} must be an array of {type.element} with {type.rank} axes, not {x!r}"
+        )
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "convert it with .astype, or reshape it.")
+    return x if x.ndim else x[None]
+
+
+def _are_apart(a: Window, b: Window) -> bool:
+    """Whether, along some axis of their storage, all of one comes before all of the other."""
+    if a.storage is not b.storage:
+        return b.storage not in a.storage.links
+    facts, places = current().facts, []
+    with facts.scope():
+        for window in (a, b):
+            place = [Value(Type(I64)) for _ in window.map.shape]
+            for index, length in zip(place, window.map.shape, strict=True):
+                facts.learn_index(index, length)
+            places.append(window.map.at(list(map(size, place))))
+        return any(facts.assumes_different(i, j) for i, j in zip(*places, strict=True))
+
+
+def while_loop(flag: Any, body: Callable[[], object], max_steps: Any) -> None:
+    """Run `body` while the first element of `flag` is not zero, which it must be in the end."""
+    recording = current()
+    control.repeat_while(lambda: flag.flat[0] != 0, body, max_steps)
+    message = "while_loop's flag is still set after max_steps={}"
+    fault = Fault("steps", message, "raise max_steps, or check that the body clears the flag.")
+    recording.check((flag.flat[0] == 0).value, fault, recording.scalar(size_of(max_steps)))
