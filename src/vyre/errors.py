@@ -47,6 +47,7 @@ class Code(StrEnum):
     ASSERTION_FAULT = "VY0403"
     DATA_RACE = "VY0404"
     UNWRITTEN = "VY0405"
+    OVERFLOW_FAULT = "VY0406"
     TOO_MANY_ELEMENTS = "VY0501"
     TOO_MUCH_MEMORY = "VY0502"
     TOO_MANY_OPERATIONS = "VY0503"
@@ -235,6 +236,10 @@ class DivisionFault(KernelFault, ZeroDivisionError):
 
 class AssertionFault(KernelFault, AssertionError):
     """An `assert` failed."""
+
+
+class OverflowFault(KernelFault, OverflowError):
+    """An unnamed integer needed more than 64 bits, or was stored where it does not fit."""
 
 
 def a_or_an(noun: str) -> str:

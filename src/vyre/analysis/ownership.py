@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from vyre.analysis.conditions import implied
 from vyre.analysis.effects import written_arrays
 from vyre.analysis.ranges import Ranges
 from vyre.analysis.single_axes import axes_read
 from vyre.ir import ops
-from vyre.ir.nodes import FALSE, TRUE, Const, Kernel, Op, Region, Value
+from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect
 from vyre.ir.types import I32
 
@@ -96,6 +97,13 @@ class Ownership:
 
     def _define(self, op: Op) -> None:
         args = [self._same.get(arg, arg) for arg in op.args]
+        if (
+            op.code is ops.CAST
+            and op.result.scalar.is_integer
+            and op.result.scalar.holds(args[0].scalar)
+        ):
+            self._same[op.result] = args[0]
+            return
         key = op.code, op.attr, op.result.type, *args
         self._same[op.result] = value = self._first.setdefault(key, op.result)
         if op.code is ops.GLOBAL_ID:
@@ -108,12 +116,13 @@ class Ownership:
             self._sums[value] = total
 
     def _is_uniform(self, value: Value) -> bool:
-        return isinstance(value, Const) or self._same.get(value, value) in self._uniform
+        value = self._same.get(value, value)
+        return isinstance(value, Const) or value in self._uniform
 
     def _sum(self, value: Value) -> Sum:
+        value = self._same.get(value, value)
         if isinstance(value, Const):
             return _added({_ONE: int(value.value)}, {})
-        value = self._same.get(value, value)
         return self._sums.get(value, {value: 1})
 
     def _linear(self, op: Op) -> Sum | None:
@@ -142,17 +151,8 @@ class Ownership:
             self._sums[index] = {self._same[start]: 1, index: 1}
 
     def _pins(self, condition: Value, truth: bool) -> Iterator[_Way]:
-        pending = [(condition, truth)]
-        for value, holds in pending:
-            if len(pending) > _MAX_TERMS:
-                return
-            if op := value.made_by(ops.NOT, ops.AND if holds else ops.OR):
-                pending += [(arg, holds != (op.code is ops.NOT)) for arg in op.args]
-            elif op := value.made_by(ops.IF):  # A jump leaves a flag that says which arm ran.
-                flags = [arm.yields[op.results.index(value)] for arm in op.regions]
-                if set(flags) == {TRUE, FALSE}:
-                    pending.append((op.args[0], holds == (flags[0] == TRUE)))
-            elif op := value.made_by(ops.EQ if holds else ops.NE):
+        for value, holds in implied(condition, truth):
+            if op := value.made_by(ops.EQ if holds else ops.NE):
                 a, b = (self._same.get(arg, arg) for arg in op.args)
                 for id, other in ((a, b), (b, a)):
                     if id in self._ids and self._is_uniform(other):

@@ -21,7 +21,7 @@ class Interval(NamedTuple):
         return low <= self.low and self.high <= high
 
 
-def _hull(numbers: Iterable[int]) -> Interval:
+def hull(numbers: Iterable[int]) -> Interval:
     numbers = list(numbers)
     return Interval(min(numbers), max(numbers))
 
@@ -55,10 +55,7 @@ class Ranges:
     def _region(self, region: Region) -> None:
         for op in region.ops:
             if op.code is ops.FOR:
-                start, stop, step = (self[bound] for bound in op.args[:3])
-                low = start.low if step.low >= 0 else min(start.low, stop.low + 1)
-                high = max(low, stop.high - 1) if step.low >= 0 else max(start.high, stop.high - 1)
-                self._note(op.body.params[0], Interval(low, high))
+                self._note(op.body.params[0], self._index(op))
             for inner in op.regions:
                 self._region(inner)
             if op.code is ops.IF:
@@ -66,6 +63,12 @@ class Ranges:
                     self._note(result, self._either(result, [r.yields[k] for r in op.regions]))
             elif op.code.effect is ops.Effect.PURE and op.result.scalar.is_integer:
                 self._note(op.result, self._interval(op))
+
+    def _index(self, loop: Op) -> Interval:
+        start, stop, step = (self[bound] for bound in loop.args[:3])
+        rising = (start.low, max(start.low, stop.high - 1)) if step.high >= 0 else ()
+        falling = (start.high, min(start.high, stop.low + 1)) if step.low < 0 else ()
+        return hull((*rising, *falling))
 
     def _note(self, value: Value, interval: Interval | None) -> None:
         if interval and interval.within(value.scalar.min, value.scalar.max):
@@ -75,7 +78,7 @@ class Ranges:
         sources = list(sources)
         if not result.scalar.is_integer or any(isinstance(s, Undefined) for s in sources):
             return None
-        return _hull(bound for source in sources for bound in self[source])
+        return hull(bound for source in sources for bound in self[source])
 
     def _interval(self, op: Op) -> Interval | None:
         """The range of the unwrapped result."""
@@ -98,35 +101,44 @@ class Ranges:
                 return a
             case ops.ADD if op.attr == EXACT:
                 type = op.result.scalar
-                return _hull(min(max(x + y, type.min), type.max) for x in a for y in b)
+                return hull(min(max(x + y, type.min), type.max) for x in a for y in b)
             case ops.ADD:
                 return Interval(a.low + b.low, a.high + b.high)
             case ops.SUB:
                 return Interval(a.low - b.high, a.high - b.low)
+            case ops.NOT:
+                return Interval(~a.high, ~a.low)
             case ops.NEG:
                 return Interval(-a.high, -a.low)
             case ops.ABS:
                 return Interval(max(a.low, -a.high, 0), max(-a.low, a.high))
             case ops.MUL:
-                return _hull(x * y for x in a for y in b)
+                return hull(x * y for x in a for y in b)
             case ops.MIN:
                 return Interval(min(a.low, b.low), min(a.high, b.high))
             case ops.MAX:
                 return Interval(max(a.low, b.low), max(a.high, b.high))
             case ops.FLOORDIV if b.low > 0:
-                return _hull(x // y for x in a for y in b)
+                return hull(x // y for x in a for y in b)
             case ops.FLOORDIV if b.low == 0:
-                return _hull((*a, 0))
+                return hull((*a, 0))
+            case ops.FLOORDIV:
+                return hull((*a, -a.low, -a.high))
             case ops.MOD if b.low >= 0:
                 below = max(b.high - 1, 0)
                 return Interval(0, min(a.high, below) if a.low >= 0 else below)
+            case ops.MOD:
+                return Interval(b.low + 1, max(b.high - 1, 0))
             case ops.AND if a.low >= 0 or b.low >= 0:
                 return Interval(0, min(x.high for x in (a, b) if x.low >= 0))
             case ops.OR | ops.XOR if a.low >= 0 and b.low >= 0:
                 return Interval(0, (1 << max(a.high, b.high).bit_length()) - 1)
+            case ops.AND | ops.OR | ops.XOR:
+                size = 1 << max(max(end, ~end) for end in (*a, *b)).bit_length()
+                return Interval(-size, size - 1)
             case ops.SHL if b.within(0, bits - 1):
-                return _hull(x << y for x in a for y in b)
+                return hull(x << y for x in a for y in b)
             case ops.SHR:
                 counts = b if b.within(0, bits) else (0, bits)
-                return _hull(x >> y for x in a for y in counts)
+                return hull(x >> y for x in a for y in counts)
         return None

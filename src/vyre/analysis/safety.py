@@ -4,104 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from vyre.analysis.ranges import Interval, Ranges
+from vyre.analysis.intervals import Intervals
+from vyre.analysis.ranges import Interval
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Kernel, Op, Region, Value
+from vyre.ir.nodes import Kernel, Op, Value
 
-_MAX_DEPTH = 8
-
-
-def _compares_integers(op: Op) -> bool:
-    return op.args[0].scalar.is_integer
+_MAX_DEPTH = 4
 
 
-class _Launch(Ranges):
-    """Ranges that know the grid, the sizes and the enclosing conditions."""
+class _Launch(Intervals):
+    """Intervals that know the grid, the sizes and some of the scalars."""
 
     def __init__(self, kernel: Kernel, grid: Sequence[int], given: Mapping[Value, object]) -> None:
-        self.grid = grid
-        self.given = given
-        self.limits: dict[Value, Interval] = {}
-        self.depth = 0
-        super().__init__(Kernel(kernel.name, Region(), workgroup=kernel.workgroup))
+        self._grid = grid
+        self._given = given
+        super().__init__(kernel)
 
     def __getitem__(self, value: Value) -> Interval:
-        found = self._derived(value)
-        if found is None or not found.within(value.scalar.min, value.scalar.max):
-            found = super().__getitem__(value)
-        limit = self.limits.get(value, found)
-        low, high = max(found.low, limit.low), min(found.high, limit.high)
-        return Interval(low, high) if low <= high else found  # If not, this is never reached.
+        known = self._given.get(value)
+        return Interval(known, known) if isinstance(known, int) else super().__getitem__(value)
 
-    def _derived(self, value: Value) -> Interval | None:
-        op, known = value.op, self.given.get(value)
-        if isinstance(known, int):
-            return Interval(known, known)
-        if op is None or op.code.effect is not ops.Effect.PURE or not value.scalar.is_integer:
-            return None
+    def _interval(self, op: Op) -> Interval | None:
         if op.code is ops.GLOBAL_ID:
-            return Interval(0, self.grid[op.attr] - 1)
-        if op.code is ops.DIM and isinstance(shape := self.given.get(op.args[0]), tuple):
+            return Interval(0, self._grid[op.attr] - 1)
+        if op.code is ops.DIM and isinstance(shape := self._given.get(op.args[0]), tuple):
             return Interval(shape[op.attr], shape[op.attr])
-        if self.depth == _MAX_DEPTH:
-            return None
-        self.depth += 1
-        found = self._interval(op)
-        self.depth -= 1
-        return found
+        return super()._interval(op)
 
-    def assume(self, condition: Value, truth: bool, depth: int = _MAX_DEPTH) -> None:
-        if depth and (op := condition.made_by(ops.NOT, ops.AND if truth else ops.OR)):
-            for arg in op.args:
-                self.assume(arg, truth != (op.code is ops.NOT), depth - 1)
-        elif (op := condition.made_by(ops.LT, ops.LE)) and _compares_integers(op):
-            a, b = op.args if truth else op.args[::-1]
-            gap, x, y = int((op.code is ops.LT) == truth), self[a], self[b]
-            self.narrow(a, x.low, min(x.high, y.high - gap))
-            self.narrow(b, max(y.low, x.low + gap), y.high)
-        elif (op := condition.made_by(ops.NE if truth else ops.EQ)) and _compares_integers(op):
-            for a, b in (op.args, op.args[::-1]):
-                x, y = self[a], self[b]
-                if y.low == y.high:
-                    self.narrow(a, x.low + (x.low == y.low), x.high - (x.high == y.low))
+    def passes(self, check: Op) -> bool:
+        first, last = self.operands[check][0], self.operands[check][-1]
+        if check.code is ops.CHECK_INDEX and first and last:
+            return first.within(0, last.low - check.attr[1])
+        if check.code is ops.CHECK_DIVISOR and first:
+            return first.low > 0 or first.high < 0
+        return check.code is ops.ASSERT and self._holds(check.args[0])
 
-    def narrow(self, value: Value, low: int, high: int) -> None:
-        # An empty range means that the region is not reached, so whatever was known will do.
-        if low <= high and not isinstance(value, Const):
-            self.limits[value] = Interval(low, high)
-
-    def is_safe(self, region: Region, condition: Value | None = None, truth: bool = True) -> bool:
-        outer = dict(self.limits)
-        if condition:
-            self.assume(condition, truth)
-        safe = all(map(self.passes, region.ops))
-        self.limits = outer
-        return safe
-
-    def passes(self, op: Op) -> bool:
-        match op.code:
-            case ops.IF:
-                return all(
-                    self.is_safe(arm, op.args[0], k == 0) for k, arm in enumerate(op.regions)
-                )
-            case ops.FOR | ops.LOOP:
-                if op.code is ops.FOR:
-                    start, stop, step = (self[bound] for bound in op.args[:3])
-                    if step.low >= 0:
-                        self.narrow(op.body.params[0], start.low, stop.high - 1)
-                    elif step.high <= 0:
-                        self.narrow(op.body.params[0], stop.low + 1, start.high)
-                return self.is_safe(op.body)
-            case ops.EXIT:
-                self.assume(op.args[0], False)
-            case ops.CHECK_INDEX:
-                return self[op.args[0]].within(0, self[op.args[1]].low - op.attr[1])
-            case ops.CHECK_DIVISOR:
-                low, high = self[op.args[0]]
-                return low > 0 or high < 0
-        return op.code is not ops.ASSERT
+    def _holds(self, condition: Value, depth: int = _MAX_DEPTH) -> bool:
+        if depth and (op := condition.made_by(ops.AND, ops.OR)):
+            parts = (self._holds(arg, depth - 1) for arg in op.args)
+            return all(parts) if op.code is ops.AND else any(parts)
+        if op := condition.made_by(ops.LT, ops.LE):
+            a, b = self.operands[op]
+            return bool(a and b and a.high + (op.code is ops.LT) <= b.low)
+        return False
 
 
 def cannot_fault(kernel: Kernel, grid: Sequence[int], args: Sequence[object]) -> bool:
     """`args` has each array's shape, and each integer's value if it is known."""
-    return _Launch(kernel, grid, dict(zip(kernel.params, args, strict=True))).is_safe(kernel.body)
+    launch = _Launch(kernel, grid, dict(zip(kernel.params, args, strict=True)))
+    return all(launch.passes(op) for op in kernel.body.walk() if op.code.effect is ops.Effect.CHECK)

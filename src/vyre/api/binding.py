@@ -10,10 +10,10 @@ import numpy as np
 
 from vyre.api.definitions import Definition
 from vyre.errors import ArgumentError, Code, CompileError, brief
-from vyre.frontend.annotations import ArraySpec, ConstSpec, scalar_type
+from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, scalar_type
 from vyre.frontend.values import from_python
 from vyre.guards import Guard, fingerprint
-from vyre.ir.types import ScalarType
+from vyre.ir.types import BY_DTYPE, ScalarType
 from vyre.runtime import registry
 from vyre.runtime.arguments import (
     HostArray,
@@ -87,7 +87,7 @@ class Binding(ArrayArguments):
         device: Device | None = None,
     ) -> None:
         super().__init__()
-        self.all: list[Any] = []  # One for each parameter.
+        self.all: list[Any] = []  # One for each parameter: for a scalar, its type.
         self.constants: dict[int, Any] = {}  # As given, by position in `all`.
         types: list[Hashable] = []
         given = in_order(definition, args, keywords)
@@ -99,11 +99,15 @@ class Binding(ArrayArguments):
                 continue
             if isinstance(spec, ArraySpec):
                 value = self.add_array(name, value, spec.element, spec.access != "in")
+                check_family(name, spec, value.dtype)
                 types.append((value.dtype, value.ndim))
+                self.all.append(value)
             else:
-                value = checked_scalar(name, value, spec)
+                type = spec.holder(value) if isinstance(spec, NumberSpec) else spec
+                value = checked_scalar(name, value, type)
+                types.append(type)
+                self.all.append(type)
             self.values.append(value)
-            self.all.append(value)
         self.settle(device)
         views = self.views.items()
         self.contiguous = frozenset(
@@ -117,6 +121,13 @@ class Binding(ArrayArguments):
         if self.views and len(self.resident) == len(self.views):
             return [value._kind if isinstance(value, Array) else None for value in self.values]
         return None
+
+
+def check_family(name: str, spec: ArraySpec, dtype: np.dtype[Any]) -> None:
+    if spec.family and not spec.admits(BY_DTYPE[dtype]):
+        message = f"{name} must hold {spec.holds}, not {dtype}"
+        fix = f"pass such an array, or leave out [{spec.family.__name__}] to accept any type."
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
 
 
 def in_order(

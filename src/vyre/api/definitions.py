@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from vyre.errors import ArgumentError, Code, CompileError, Error
-from vyre.frontend.annotations import ArraySpec, ConstSpec, Spec, interpret
+from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec, interpret
 from vyre.frontend.source import Source
 from vyre.frontend.values import Array, Scalar, Term, from_python
 from vyre.guards import Guard
@@ -30,7 +30,10 @@ class Definition(Protocol):
     def specs(self) -> dict[str, Spec]: ...
 
     def lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
-        """The IR for checked arguments, and the captured values on which it depends."""
+        """The IR, and the captured values on which it depends.
+
+        `args` has each array, each constant, and the type in which each scalar is passed.
+        """
 
 
 @dataclass
@@ -77,7 +80,6 @@ class PythonDefinition:
         forms = (
             (value.dtype, value.ndim) if isinstance(spec, ArraySpec) else value
             for spec, value in zip(self.specs.values(), args, strict=True)
-            if not isinstance(spec, ScalarType)
         )
         options = grid_rank, self.workgroup, self.checks, self.fast_math
         return library_cache.lowered(self.source, (*options, *forms), inlined)
@@ -86,6 +88,7 @@ class PythonDefinition:
         # With a warm cache, the library's kernels need none of the front end.
         from vyre.frontend.context import Unit
         from vyre.frontend.lower import lower_kernel
+        from vyre.passes.narrowing import narrow_integers
         from vyre.passes.updates import settle_updates
 
         arguments: dict[str, Term] = {}
@@ -96,11 +99,11 @@ class PythonDefinition:
                 type = ArrayType(BY_DTYPE[value.dtype], (None,) * value.ndim, spec.access)
                 arguments[name] = Array(Value(type, name), spec.access)
             else:
-                arguments[name] = Scalar(Value(spec, name))
+                arguments[name] = Scalar(Value(value, name), isinstance(spec, NumberSpec))
         unit = Unit(grid_rank, self.workgroup, self.fast_math)
         body = lower_kernel(unit, self.source, arguments)
         kernel = Kernel(self.name, body, grid_rank, self.workgroup, self.checks)
-        return settle_updates(kernel), list(unit.captures.guards.values())
+        return narrow_integers(settle_updates(kernel)), list(unit.captures.guards.values())
 
 
 class IrDefinition:

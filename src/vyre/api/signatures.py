@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.binding import ArrayArguments, checked_constant
+from vyre.api.binding import ArrayArguments, check_family, checked_constant
 from vyre.errors import ArgumentError, Code, brief
-from vyre.frontend.annotations import ArraySpec, ConstSpec, Spec, scalar_type
+from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec, scalar_type
 from vyre.frontend.source import Helper
 from vyre.guards import Guard, Lookup
 from vyre.ir.types import BY_DTYPE, ScalarType
@@ -70,6 +70,8 @@ def classify(name: str, value: Any, spec: Spec | None) -> tuple[Parameter, Any]:
     if isinstance(spec, ConstSpec) or (spec is None and is_static):
         value = checked_constant(name, value, spec.kind) if spec else value
         return Parameter(name, "constant", None, describe_constant(value)), value
+    if isinstance(spec, NumberSpec):
+        return Parameter(name, "scalar", None, spec.kind.__name__), value
     type = spec if isinstance(spec, ScalarType) else None
     if spec is None and isinstance(value, np.generic) and not isinstance(value, float):
         type = BY_DTYPE.get(value.dtype)
@@ -86,6 +88,8 @@ def classify(name: str, value: Any, spec: Spec | None) -> tuple[Parameter, Any]:
     element = spec.element if isinstance(spec, ArraySpec) else None
     if array.dtype not in BY_DTYPE or element not in (None, BY_DTYPE[array.dtype]):
         checked_array(name, np.empty(1, array.dtype), element, written=False)
+    if isinstance(spec, ArraySpec):
+        check_family(name, spec, array.dtype)
     parameter = Parameter(name, "array", BY_DTYPE[array.dtype], array.ndim)
     return parameter, value if resident is None else resident
 

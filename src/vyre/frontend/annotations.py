@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import builtins
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
 import numpy as np
 
 from vyre.errors import Code, CompileError, brief
-from vyre.ir.types import BOOL, BY_DTYPE, F32, I32, ScalarType, Space
+from vyre.ir.types import BOOL, BY_DTYPE, F64, I32, I64, U64, ScalarType, Space
 
 # The scalar types are NumPy's own, so that they also serve as dtypes and as typed constants.
 i8 = np.int8
@@ -61,9 +62,37 @@ class Const(Generic[T]):
 
 
 @dataclass(frozen=True)
+class NumberSpec:
+    """Python's `int` or `float`."""
+
+    kind: type
+
+    def holder(self, value: object) -> ScalarType:
+        """The type in which an argument is passed. Knowing that it is small spares many checks."""
+        if self.kind is float:
+            return F64
+        if not isinstance(value, Integral):
+            return I64
+        return I32 if I32.min <= int(value) <= I32.max else U64 if int(value) > I64.max else I64
+
+
+@dataclass(frozen=True)
 class ArraySpec:
     access: Space
     element: ScalarType | None
+    family: type | None = None  # Of `In[int]` and `In[float]`, which have no one `element`.
+
+    def admits(self, element: ScalarType) -> bool:
+        if self.family:
+            return element.is_float if self.family is float else element.is_integer
+        return self.element in (None, element)
+
+    @property
+    def holds(self) -> str:
+        """For a message."""
+        if self.family:
+            return "floats" if self.family is float else "integers"
+        return str(self.element)
 
 
 @dataclass(frozen=True)
@@ -71,14 +100,14 @@ class ConstSpec:
     kind: type | None
 
 
-Spec = ScalarType | ArraySpec | ConstSpec
+Spec = ScalarType | NumberSpec | ArraySpec | ConstSpec
 
 _ACCESS: dict[object, Space] = {In: "in", Out: "out", InOut: "inout"}
-_PYTHON_TYPES: dict[object, ScalarType] = {builtins.bool: BOOL, int: I32, float: F32}
+_PYTHON_TYPES: dict[object, ScalarType] = {builtins.bool: BOOL, int: I64, float: F64}
 
 
 def scalar_type(name: object) -> ScalarType | None:
-    """The scalar type that a Python object stands for, if any."""
+    """The scalar type that a Python object stands for as a dtype, if any."""
     if isinstance(name, ScalarType):
         return name
     if isinstance(name, np.dtype):
@@ -96,10 +125,14 @@ def interpret(annotation: object) -> Spec | None:
     argument = next(iter(get_args(annotation)), None)
     if base is Const:
         return ConstSpec(argument if isinstance(argument, type) else None)
+    if base is int or base is float:
+        return NumberSpec(base)
     if not (isinstance(base, type) and base in _ACCESS):
         return scalar_type(annotation)
     if argument is None or argument is Any or isinstance(argument, TypeVar):
         return ArraySpec(_ACCESS[base], None)
+    if argument is int or argument is float:
+        return ArraySpec(_ACCESS[base], None, argument)
     if (element := scalar_type(argument)) is None:
         raise CompileError(
             Code.BAD_ANNOTATION,

@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from vyre.errors import Code, CompileError, a_or_an
 from vyre.frontend import advice, conversions, methods, numeric, parallel
-from vyre.frontend.annotations import ArraySpec, ConstSpec, interpret
+from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, interpret
 from vyre.frontend.constants import as_literal
 from vyre.frontend.context import Context
 from vyre.frontend.indexing import accessible
@@ -30,8 +30,9 @@ from vyre.frontend.values import (
     describe,
     from_python,
     number,
+    spelled,
 )
-from vyre.ir.types import ScalarType
+from vyre.ir.types import F32, F64, ScalarType
 
 
 def bind(
@@ -49,17 +50,17 @@ def bind(
 def annotated(ctx: Context, term: Term, annotation: object, what: str) -> Term:
     """`term`, checked against an annotation and converted to it. Unknown ones ask for nothing."""
     spec = interpret(annotation)
-    is_number = isinstance(term, Literal | Choice | Scalar)
-    if isinstance(spec, ScalarType) and not is_number:
-        raise _disagreement(what, spec.name, term)
-    if isinstance(spec, ScalarType):
-        return conversions.declared(ctx, term, spec, f"{what}, which is {spec},")
+    if isinstance(spec, ScalarType | NumberSpec):
+        wanted = spec.kind if isinstance(spec, NumberSpec) else spec
+        if not isinstance(term, Literal | Choice | Scalar):
+            raise _disagreement(what, spelled(wanted), term)
+        return conversions.declared(ctx, term, wanted, f"{what}, which is {spelled(wanted)},")
     if isinstance(spec, ArraySpec):
         if not isinstance(term, Array):
             raise _disagreement(what, "an array", term)
         array = accessible(term, read=spec.access != "out", write=spec.access != "in")
-        if spec.element not in (None, array.array.element):
-            message = f"{what} is an array of {spec.element}, not of {array.array.element}"
+        if not spec.admits(array.array.element):
+            message = f"{what} is an array of {spec.holds}, not of {array.array.element}"
             raise CompileError(Code.WRONG_TYPE, message, "leave out [T] to accept any type.")
         return Array(array, spec.access, term.depth)
     if isinstance(spec, ConstSpec):
@@ -137,10 +138,10 @@ def call(ctx: Context, callee: Term, args: Sequence[Term], keywords: Mapping[str
     target = callee.object if isinstance(callee, Static) else None
     if isinstance(target, Helper):
         return ctx.call_helper(target, args, keywords)
-    if isinstance(target, ScalarType):
+    if isinstance(target, ScalarType) or target is int or target is float:
         if len(args) != 1 or keywords:
-            message = f"{target} converts exactly one number"
-            raise CompileError(Code.BAD_CALL, message, f"call it as {target}(x).")
+            message = f"{spelled(target)} converts exactly one number"
+            raise CompileError(Code.BAD_CALL, message, f"call it as {spelled(target)}(x).")
         return _conversion(ctx, target, args[0])
     if _is_named_tuple(target):
         return _named_tuple(ctx, target, args, keywords)
@@ -154,8 +155,10 @@ def call(ctx: Context, callee: Term, args: Sequence[Term], keywords: Mapping[str
     raise CompileError(Code.BAD_CALL, f"a kernel cannot call {name}", fix)
 
 
-def _conversion(ctx: Context, type: ScalarType, term: Term) -> Term:
-    if type.is_float and isinstance(term, Static) and isinstance(term.object, str):
+def _conversion(ctx: Context, wanted: ScalarType | type, term: Term) -> Term:
+    if wanted in (F32, F64, float) and isinstance(term, Static) and isinstance(term.object, str):
         with suppress(ValueError):
             term = Literal(float(term.object))
-    return Scalar(conversions.convert(ctx, number(term), type))
+    if isinstance(wanted, ScalarType):
+        return Scalar(conversions.convert(ctx, number(term), wanted))
+    return conversions.python_number(ctx, number(term), wanted)

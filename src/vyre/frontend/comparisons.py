@@ -14,11 +14,21 @@ import numpy as np
 from vyre.errors import Code, CompileError
 from vyre.frontend import methods
 from vyre.frontend.context import Context
-from vyre.frontend.conversions import convert, fits, meet, promote, roomy_type, truth
-from vyre.frontend.values import Literal, Number, Scalar, Static, Term, Tuple, describe, number
+from vyre.frontend.conversions import as_written, convert, fits, meet, truth, type_of, typed
+from vyre.frontend.values import (
+    Literal,
+    Number,
+    Scalar,
+    Static,
+    Term,
+    Tuple,
+    as_dtype,
+    describe,
+    number,
+)
 from vyre.ir import ops
 from vyre.ir.nodes import FALSE, TRUE, Const, Value
-from vyre.ir.types import BOOL, SCALAR_TYPES
+from vyre.ir.types import BOOL, F32, SCALAR_TYPES
 
 _PYTHON: dict[ops.OpCode, Callable[[Any, Any], Any]] = {
     ops.EQ: operator.eq,
@@ -93,7 +103,9 @@ def _combine(ctx: Context, tests: list[Truth], every: bool) -> Truth:
 
 def _compare(ctx: Context, code: ops.OpCode, left: Term, right: Term) -> Truth:
     if code in (ops.EQ, ops.NE):
-        statics = [term.object for term in (left, right) if isinstance(term, Static)]
+        statics = [
+            as_dtype(term) or term.object for term in (left, right) if isinstance(term, Static)
+        ]
         if len(statics) == 2:
             return Literal(bool(_PYTHON[code](*statics)))
         if statics and statics[0] is None:
@@ -108,18 +120,22 @@ def _compare(ctx: Context, code: ops.OpCode, left: Term, right: Term) -> Truth:
     a, b = number(left), number(right)
     if isinstance(a, Literal) and isinstance(b, Literal):
         return Literal(_PYTHON[code](a.value, b.value))
+    if isinstance(a, Scalar) and isinstance(b, Scalar):
+        a, b = (a, as_written(b)) if isinstance(as_written(b), Literal) else (as_written(a), b)
     return Scalar(_numbers(ctx, code, a, b))
 
 
 def _operand(ctx: Context, term: Number, other: Number) -> Value:
+    """An unnamed float is rounded as it would be in arithmetic; an integer stays exact."""
     if isinstance(term, Scalar):
-        return term.value
+        meets_f32 = isinstance(other, Scalar) and other.type is F32
+        is_rounded = meets_f32 and term.unnamed and term.type.is_float
+        return ctx.cast(term.value, F32) if is_rounded else term.value
     if isinstance(other, Scalar) and fits(term, other.type):
-        # A float literal is rounded as it would be in arithmetic; an integer stays exact.
         exact = (Const(other.type, o).value == o for o in term.options if isinstance(o, int))
-        if all(exact) or not fits(term, roomy_type(term)):
+        if all(exact) or not fits(term, type_of(term)):
             return convert(ctx, term, other.type)
-    return promote(ctx, term, roomy_type(term))
+    return typed(ctx, term).value
 
 
 def _numbers(ctx: Context, code: ops.OpCode, a: Number, b: Number) -> Value:

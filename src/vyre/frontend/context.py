@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from vyre.frontend.captures import Captures
-from vyre.frontend.inference import Inference
 from vyre.frontend.source import Helper, Source
 from vyre.frontend.values import Term
+from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.nodes import Function, Value
+from vyre.ir.types import ScalarType
 
 
 @dataclass
@@ -36,6 +38,22 @@ class Unit:
     operations: int = 0
 
 
+@dataclass
+class Inference:
+    """The types that loops give their variables, as in `s = 0.0` and then `s += x[k]`.
+
+    A function is lowered with those known so far, and again until it learns nothing. Types only
+    widen, so this ends.
+    """
+
+    carried: dict[tuple[ast.AST, str], Term] = field(default_factory=dict)
+    learned: bool = False
+
+    def widen(self, loop: ast.AST, name: str, term: Term) -> None:
+        self.carried[loop, name] = term
+        self.learned = True
+
+
 class Context(Builder, ABC):
     def __init__(
         self, unit: Unit, source: Source, inference: Inference, params: Sequence[Value]
@@ -51,6 +69,10 @@ class Context(Builder, ABC):
     def call_helper(
         self, helper: Helper, args: Sequence[Term], keywords: Mapping[str, Term]
     ) -> Term: ...
+
+    def checked(self, code: ops.OpCode, type: ScalarType, *args: Value) -> Value:
+        """An operation whose exact result is a `type`, or else a fault."""
+        return self.append(code, args, [type], ops.CHECKED).result
 
     def library(self, name: str, *args: Term) -> Term:
         """Call a function of the math library."""

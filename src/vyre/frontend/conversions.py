@@ -1,4 +1,8 @@
-"""Which type two numbers meet in, and when a number may change its type unasked."""
+"""Which type two numbers meet in, and when a number may change its type unasked.
+
+A number whose width the user never named is Python's. Such a float is an f64. Such an integer is
+exact: it is held in any integer type that has room, and what could leave that room is `CHECKED`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import ast
 import math
 from collections.abc import Sequence
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +22,6 @@ from vyre.frontend.values import (
     Literal,
     Number,
     Scalar,
-    Site,
     Static,
     Term,
     Tuple,
@@ -28,24 +31,27 @@ from vyre.frontend.values import (
 )
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
-from vyre.ir.types import BOOL, F32, F64, I32, I64, U32, U64, ScalarType
+from vyre.ir.types import BOOL, F32, F64, I32, I64, U64, ScalarType
+
+
+class Kind(NamedTuple):
+    """The type of a result, and whether it is only how an unnamed number is held."""
+
+    type: ScalarType
+    unnamed: bool = False
+
+    def of(self, value: Value) -> Scalar:
+        return Scalar(value, self.unnamed)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.unnamed and self.type.is_integer
 
 
 def quote(node: ast.AST | None) -> str:
     """An expression as the user would write it in a cast."""
     text = ast.unparse(node) if node and sum(1 for _ in ast.walk(node)) < 20 else "..."
     return text if len(text) <= 40 else "..."
-
-
-def default_type(term: Untyped) -> ScalarType:
-    if any(isinstance(option, float) for option in term.options):
-        return F32
-    return BOOL if all(isinstance(option, bool) for option in term.options) else I32
-
-
-def float_for(type: ScalarType) -> ScalarType:
-    """The float type that a number of `type` becomes where nothing else decides."""
-    return type if type.is_float else F64 if type.bits == 64 else F32
 
 
 def _fits(value: Any, type: ScalarType) -> bool:
@@ -61,23 +67,20 @@ def fits(term: Untyped, type: ScalarType) -> bool:
     return all(_fits(option, type) for option in term.options)
 
 
-def roomy_type(term: Untyped) -> ScalarType:
-    """A type for a literal that may not fit its default one."""
-    default = default_type(term)
-    wider = (F64,) if default.is_float else (U32, I64, U64)
-    return next((type for type in (default, *wider) if fits(term, type)), wider[-1])
-
-
-def starting_type(term: Untyped) -> ScalarType:
-    """The same for a variable, which must not round a tolerance such as 1e-300 to zero."""
-    tiny = (o for o in term.options if isinstance(o, float) and 0 < abs(o) < 1)
-    return F64 if any(Const(F32, o).value == 0 for o in tiny) else roomy_type(term)
+def type_of(term: Number) -> ScalarType:
+    """For a literal, the type that holds it where nothing else decides, if any does."""
+    if isinstance(term, Scalar):
+        return term.type
+    if any(isinstance(option, float) for option in term.options):
+        return F64
+    if all(isinstance(option, bool) for option in term.options):
+        return BOOL
+    return I32 if fits(term, I32) else U64 if max(term.options) > I64.max else I64
 
 
 def does_not_fit(term: Untyped, type: ScalarType) -> CompileError:
-    unfit = (o for o in term.options if not _fits(o, type))
-    value = brief(next(unfit, min(term.options, key=lambda o: abs(o) or math.inf)))
-    roomy = starting_type(term)
+    value = brief(next(option for option in term.options if not _fits(option, type)))
+    roomy = type_of(term)
     fix = f"give it a type that holds it, as in {roomy}({value})."
     if not fits(term, roomy):
         fix = "use a smaller number."
@@ -98,8 +101,16 @@ def _constant(value: Any, type: ScalarType) -> Const:
         return Const(type, ops.CAST.evaluate(type, lanes).item())
 
 
+def as_written(term: Number) -> Number:
+    """The literal that an unnamed variable holds at this point, if it holds one."""
+    if isinstance(term, Scalar) and term.unnamed and type(term.value) is Const:
+        return Literal(term.value.value)
+    return term
+
+
 def convert(ctx: Context, term: Number, type: ScalarType) -> Value:
     """The conversion that calling a type makes: integers wrap, and floats saturate."""
+    term = as_written(term)
     if isinstance(term, Scalar):
         return ctx.cast(term.value, type)
     value: Value = _constant(term.options[-1], type)
@@ -111,70 +122,90 @@ def convert(ctx: Context, term: Number, type: ScalarType) -> Value:
 
 
 def promote(ctx: Context, term: Number, type: ScalarType) -> Value:
-    """`term` as an operand of type `type`."""
-    if not isinstance(term, Scalar) and not fits(term, type):
-        raise does_not_fit(term, type)
+    """`term` as an operand of type `type`. An integer type that lacks room for it is a fault."""
+    term = as_written(term)
+    if not isinstance(term, Scalar):
+        if not fits(term, type):
+            raise does_not_fit(term, type)
+    elif type.is_integer and not type.holds(term.type):
+        return ctx.checked(ops.CAST, type, term.value)
     return convert(ctx, term, type)
 
 
 def typed(ctx: Context, term: Term) -> Scalar:
-    """`term`, with the default type if it is a literal."""
+    """`term`, held in a type if it is a literal."""
     term = number(term)
-    return term if isinstance(term, Scalar) else Scalar(promote(ctx, term, default_type(term)))
+    if isinstance(term, Scalar):
+        return term
+    type = type_of(term)
+    return Scalar(promote(ctx, term, type), unnamed=type is not BOOL)
 
 
 def integer(ctx: Context, term: Term, what: str) -> Value:
     """An integer of whichever type it has."""
-    term = number(term)
-    if not isinstance(term, Scalar):
-        term = Scalar(promote(ctx, term, roomy_type(term)))
-    if term.type.is_float:
-        fix = "divide with // instead of /, or drop the fraction with i64(x)."
-        raise CompileError(Code.WRONG_TYPE, f"{what} must be an integer, not {term.type}", fix)
-    return ctx.cast(term.value, I32) if term.type is BOOL else term.value
+    scalar = typed(ctx, term)
+    if scalar.type.is_float:
+        fix = "divide with // instead of /, or drop the fraction with int(x)."
+        message = f"{what} must be an integer, not {describe(scalar)}"
+        raise CompileError(Code.WRONG_TYPE, message, fix)
+    return ctx.cast(scalar.value, I32) if scalar.type is BOOL else scalar.value
 
 
-def try_unsigned(
-    ctx: Context, terms: Sequence[Term], type: ScalarType, error: CompileError
-) -> bool:
-    """Whether to go on, because `terms` may be variables like `h = 0` that turn out unsigned."""
-    sites = [site for t in terms if isinstance(t, Scalar) and t.type is I32 for site in t.origins]
-    if type not in (U32, U64) or not sites:
-        return False
-    ctx.inference.guess(sites, type, error.at(ctx.location))
-    return ctx.inference.learned
+def python_number(ctx: Context, term: Number, kind: type) -> Scalar:
+    """What `int(term)` or `float(term)` gives."""
+    if kind is float:
+        return Scalar(promote(ctx, term, F64), unnamed=True)
+    if isinstance(term, Literal) and isinstance(term.value, float) and math.isfinite(term.value):
+        term = Literal(int(term.value))
+    held = type_of(term)
+    if held.is_float:
+        return Scalar(ctx.checked(ops.CAST, I64, typed(ctx, term).value), unnamed=True)
+    return Scalar(promote(ctx, term, _holder([held])), unnamed=True)
 
 
 def lossless(
     ctx: Context, term: Term, type: ScalarType, place: str, node: ast.AST | None = None
 ) -> Value:
-    """`term` as a `type` that holds it exactly. `place` completes "cannot store f32 in"."""
-    term = number(term)
+    """`term` as a `type` that holds it. `place` completes "cannot store f32 in".
+
+    An unnamed float is rounded. Whether an unnamed integer fits is decided by its value.
+    """
+    term = as_written(number(term))
     if isinstance(term, Scalar):
-        exact = type.holds(term.type)
+        if term.unnamed and term.type.is_integer and type is not BOOL:
+            if not type.holds(term.type):
+                return ctx.checked(ops.CAST, type, term.value)
+        exact = type.holds(term.type) or (term.unnamed and type.is_float)
     elif not fits(term, type):
         raise does_not_fit(term, type)
     else:
         exact = all(isinstance(o, float) or _constant(o, type).value == o for o in term.options)
     if not exact:
-        error = CompileError(
-            Code.LOSSY_STORE,
-            f"cannot store {describe(term)} in {place} without losing information",
-            f"use a type that holds it, or accept the loss with {type}({quote(node)}).",
-        )
-        if not try_unsigned(ctx, [term], type, error):
-            raise error
+        raise _lossy(term, type.name, place, node)
     return convert(ctx, term, type)
 
 
+def _lossy(term: Term, conversion: str, place: str, node: ast.AST | None) -> CompileError:
+    return CompileError(
+        Code.LOSSY_STORE,
+        f"cannot store {describe(term)} in {place} without losing information",
+        f"use a type that holds it, or accept the loss with {conversion}({quote(node)}).",
+    )
+
+
 def declared(
-    ctx: Context, term: Term, type: ScalarType, place: str, node: ast.AST | None = None
+    ctx: Context, term: Term, wanted: ScalarType | type, place: str, node: ast.AST | None = None
 ) -> Scalar:
-    """`term` for something annotated with `type`. As in arithmetic, an integer suits a float."""
+    """`term` for something annotated with a type, `int` or `float`. An integer suits a float."""
     term = number(term)
-    if type.is_float and not (isinstance(term, Scalar) and term.type.is_float):
-        return Scalar(promote(ctx, term, type))
-    return Scalar(lossless(ctx, term, type, place, node))
+    is_float = type_of(term).is_float
+    if isinstance(wanted, ScalarType):
+        if wanted.is_float and not is_float:
+            return Scalar(promote(ctx, term, wanted))
+        return Scalar(lossless(ctx, term, wanted, place, node))
+    if wanted is int and is_float and (isinstance(term, Scalar) or not fits(term, I64)):
+        raise _lossy(term, "int", place, node)
+    return python_number(ctx, term, wanted)
 
 
 def meet(a: ScalarType, b: ScalarType) -> ScalarType | None:
@@ -184,8 +215,9 @@ def meet(a: ScalarType, b: ScalarType) -> ScalarType | None:
     return a if a.holds(b) else b if b.holds(a) else None
 
 
-def signed_first(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
-    return (a, b) if a.type.is_signed else (b, a)
+def _holder(types: Sequence[ScalarType]) -> ScalarType:
+    """Where unnamed integers of these types are held together. Only a u64 can lack room."""
+    return U64 if U64 in types else I32 if all(map(I32.holds, types)) else I64
 
 
 def mixed_integers(
@@ -200,33 +232,40 @@ def mixed_integers(
     return CompileError(Code.MIXED_INTEGERS, f"cannot {verb} {first} and {second}", fix)
 
 
-def common_type(
-    ctx: Context, terms: Sequence[Number], verb: str, nodes: Sequence[ast.AST | None] = ()
-) -> ScalarType:
+def _named(terms: Sequence[Number]) -> list[ScalarType]:
+    """A bool has no width to name."""
+    return [t.type for t in terms if isinstance(t, Scalar) and not (t.unnamed or t.type is BOOL)]
+
+
+def real_kind(terms: Sequence[Number]) -> Kind:
+    """The float type in which `terms` are combined."""
+    named = _named(terms)
+    if floats := [type for type in named if type.is_float]:
+        return Kind(F64 if F64 in floats else F32)
+    # An f32 that meets the result later must not round away what the user gave 64 bits.
+    return Kind(F64, unnamed=all(type.bits < 64 for type in named))
+
+
+def common_kind(terms: Sequence[Number], verb: str, nodes: Sequence[ast.AST | None] = ()) -> Kind:
     """The type in which `terms` are combined. Literals take the type of the others."""
-    scalars = [term for term in terms if isinstance(term, Scalar)]
-    defaults = [default_type(term) for term in terms if not isinstance(term, Scalar)]
+    types, named = list(map(type_of, terms)), _named(terms)
+    if any(type.is_float for type in types):
+        return real_kind(terms)
+    if all(type is BOOL for type in types):
+        return Kind(BOOL)
+    if not named or any(isinstance(term, Scalar) and term.unnamed for term in terms):
+        return Kind(_holder(types), unnamed=True)
     # The widest goes first, so that the order of the operands cannot matter.
-    widest = max(scalars, key=lambda s: (s.type.is_float, s.type.bits), default=None)
-    for other in scalars:
-        if widest and meet(widest.type, other.type) is None:
-            types = [s.type for s in scalars if s is widest or s is other]
-            error = mixed_integers(verb, types, nodes).at(ctx.location)
-            signed, unsigned = signed_first(widest, other)
-            ctx.inference.guess(signed.origins, unsigned.type, error)
-            if not (signed.origins and ctx.inference.learned):
-                raise error
-            return unsigned.type  # The function is lowered again, so any type will do for now.
-    type = widest.type if widest else BOOL
-    if F32 in defaults:
-        return float_for(type)
-    return I32 if type is BOOL and I32 in defaults else type
+    widest = max(named, key=lambda type: type.bits)
+    for other in named:
+        if meet(widest, other) is None:
+            raise mixed_integers(verb, sorted((widest, other), key=named.index), nodes)
+    return Kind(widest)
 
 
-def origins(terms: Sequence[Term], type: ScalarType) -> frozenset[Site]:
-    """The sites to which a result of `type` owes its type, if it owes it to sites alone."""
-    deciding = [t.origins for t in terms if isinstance(t, Scalar) and t.type is type]
-    return frozenset().union(*deciding) if all(deciding) else frozenset()
+def numeric(kind: Kind) -> Kind:
+    """As in Python, a bool counts as an integer in arithmetic."""
+    return Kind(I32, unnamed=True) if kind.type is BOOL else kind
 
 
 def truth(ctx: Context, term: Term) -> Literal | Scalar:

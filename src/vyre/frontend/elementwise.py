@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 from vyre.frontend import calls, comparisons, conversions, operators
 from vyre.frontend.context import Context, Unit
+from vyre.frontend.conversions import Kind
 from vyre.frontend.lower import blank_function
 from vyre.frontend.source import Helper
 from vyre.frontend.values import Literal, Number, Scalar, Static, Term, number
 from vyre.guards import Guard
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel, Value
-from vyre.ir.types import BOOL, F64, I64, ArrayType, ScalarType
+from vyre.ir.types import BOOL, F64, I32, I64, ArrayType, ScalarType
 
 Operation = Callable[..., Term]
 
@@ -54,11 +55,10 @@ def calling(function: object) -> Operation:
 
 
 def _where(ctx: Context, condition: Term, *sides: Term) -> Term:
-    type = conversions.common_type(ctx, [number(side) for side in sides], "choose between")
+    kind = conversions.common_kind([number(side) for side in sides], "choose between")
     test = conversions.convert(ctx, number(condition), BOOL)
-    return Scalar(
-        ctx.emit(ops.SELECT, test, *(conversions.promote(ctx, number(s), type) for s in sides))
-    )
+    arms = (conversions.promote(ctx, number(side), kind.type) for side in sides)
+    return kind.of(ctx.emit(ops.SELECT, test, *arms))
 
 
 _BINARY = {
@@ -99,8 +99,13 @@ OPERATIONS: dict[str, Operation] = {
 }
 
 
+def _stored_as(kind: Kind) -> ScalarType:
+    """As in NumPy, an array of Python's integers has 64 bits."""
+    return I64 if kind.is_exact and kind.type is I32 else kind.type
+
+
 def _type_of_number(
-    ctx: Context, name: str, value: Any, others: Sequence[ScalarType], is_alone: bool
+    name: str, value: Any, others: Sequence[ScalarType], is_alone: bool
 ) -> ScalarType:
     """The type that a literal would take. Comparisons and true division never lack room for one.
 
@@ -112,8 +117,9 @@ def _type_of_number(
     if is_alone or (name in COMPARISONS and is_exact):
         return F64 if isinstance(value, float) else I64
     terms: list[Number] = [Literal(value), *(Scalar(Value(type)) for type in others)]
-    type = conversions.common_type(ctx, terms, "combine")
-    return conversions.float_for(type) if name == "divide" else type
+    if name == "divide":
+        return conversions.real_kind(terms).type
+    return _stored_as(conversions.common_kind(terms, "combine"))
 
 
 def lower_elementwise(
@@ -134,17 +140,14 @@ def lower_elementwise(
         if operand.is_literal:
             terms.append(Literal(operand.value))
             continue
-        type = operand.type or _type_of_number(ctx, name, operand.value, known, is_alone)
+        type = operand.type or _type_of_number(name, operand.value, known, is_alone)
         params.append(Value(ArrayType(type, (None,), "in") if operand.is_array else type))
         terms.append(
             Scalar(ctx.emit(ops.LOAD, params[-1], index) if operand.is_array else params[-1])
         )
     term = (calling(operation) if isinstance(operation, Helper) else operation)(ctx, *terms)
-    result = (
-        conversions.lossless(ctx, term, into, f"an array of {into}")
-        if into
-        else conversions.typed(ctx, term).value
-    )
+    into = into or _stored_as(conversions.common_kind([number(term)], "store"))
+    result = conversions.lossless(ctx, term, into, f"an array of {into}")
     params.append(Value(ArrayType(result.scalar, (None,), "out")))
     ctx.do(ops.STORE, params[-1], index, result)
     ctx.body.params = tuple(params)

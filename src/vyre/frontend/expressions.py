@@ -108,7 +108,7 @@ class Expressions(Variables):
             case ast.Call(callee, args, keywords) if all(keyword.arg for keyword in keywords):
                 return self._call(callee, args, keywords)
             case ast.NamedExpr(target, value):
-                self.assign(target.id, self.evaluate(value), target)
+                self.assign(target.id, self.evaluate(value))
                 return self.read(target.id)
         raise unsupported(node)
 

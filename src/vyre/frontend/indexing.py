@@ -19,6 +19,7 @@ from vyre.frontend.values import (
     Static,
     Term,
     Tuple,
+    as_dtype,
     describe,
     from_python,
     rebuild,
@@ -26,7 +27,7 @@ from vyre.frontend.values import (
 )
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
-from vyre.ir.types import I32, ScalarType
+from vyre.ir.types import BOOL, I32
 
 
 def accessible(term: Term, *, read: bool = False, write: bool = False) -> Value:
@@ -82,7 +83,7 @@ def subscript(ctx: Context, base: Term, index: Term) -> Term:
     literals = tuple(item.value for item in base.items if isinstance(item, Literal))
     if len(literals) == count:
         return Choice(ctx.cast(position, I32), literals)
-    pattern = reduce(lambda a, b: join(ctx, a, b, "the tuple's item"), base.items)
+    pattern = reduce(lambda a, b: join(a, b, "the tuple's item"), base.items)
     if isinstance(pattern, Conflict):
         raise pattern.error
     chosen = conform(ctx, base.items[0], pattern)
@@ -95,7 +96,9 @@ def subscript(ctx: Context, base: Term, index: Term) -> Term:
 
 def shape(ctx: Context, array: Value) -> list[Term]:
     return [
-        Scalar(ctx.emit(ops.DIM, array, attr=axis) if size is None else Const(I32, size))
+        Scalar(
+            ctx.emit(ops.DIM, array, attr=axis) if size is None else Const(I32, size), unnamed=True
+        )
         for axis, size in enumerate(array.array.shape)
     ]
 
@@ -111,15 +114,20 @@ def attribute(ctx: Context, base: Term, name: str) -> Term:
             return Tuple(tuple(shape(ctx, base.value)))
         case Array(), "size":
             sizes = [conversions.typed(ctx, size).value for size in shape(ctx, base.value)]
-            return Scalar(reduce(lambda a, b: ctx.emit(ops.MUL, a, b), sizes))
+            return Scalar(reduce(lambda a, b: ctx.emit(ops.MUL, a, b), sizes), unnamed=True)
         case Array(), _:
             known = ("dtype", "ndim", "shape", "size")
-        case Scalar(), "dtype":
-            return Static(base.type)
-        case Static(ScalarType() as type), _:
+        case Scalar() | Literal() | Choice(), "dtype":
+            type = conversions.type_of(base)
+            if type is BOOL or (isinstance(base, Scalar) and not base.unnamed):
+                return Static(type)
+            return Static(float if type.is_float else int)
+        case Static(), _ if dtype := as_dtype(base):
             known = ("itemsize", "kind", "type")
+            if name == "type":
+                return base
             if name in known:
-                return from_python(getattr(type.dtype, name))
+                return from_python(getattr(dtype.dtype, name))
         case Tuple(), _ if base.named:
             known = base.named._fields
             if name in known:

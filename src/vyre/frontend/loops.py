@@ -15,11 +15,22 @@ from vyre.errors import Code, CompileError
 from vyre.frontend import conversions
 from vyre.frontend.merging import conform, join
 from vyre.frontend.scope import BREAK, FLAGS, RESULT, RETURN, SKIP, Paths, Scope, title
-from vyre.frontend.values import Literal, Number, Scalar, Term, leaves, number, rebuild, shape_of
+from vyre.frontend.values import (
+    Literal,
+    Number,
+    Scalar,
+    Term,
+    Tuple,
+    leaves,
+    number,
+    plain,
+    rebuild,
+    shape_of,
+)
 from vyre.frontend.variables import Variables
 from vyre.ir import ops
-from vyre.ir.nodes import FALSE, TRUE, Const, Op, Region, Value
-from vyre.ir.types import I32, I64, U32, U64
+from vyre.ir.nodes import FALSE, TRUE, Const, Op, Region, Undefined, Value
+from vyre.ir.types import I32, I64
 
 Range = tuple[Value, Value, Value]
 
@@ -68,16 +79,9 @@ def range_of(ctx: Variables, args: Sequence[Term]) -> Range:
         raise CompileError(Code.BAD_CALL, "range takes one to three arguments", fix)
     terms: list[Number] = [number(term) for term in args]
     terms = ([Literal(0)] * (len(terms) == 1) + terms + [Literal(1)])[:3]
-    types = [conversions.integer(ctx, term, "a range's bound").scalar for term in terms]
-    negative = any(min(term.options) < 0 for term in terms if not isinstance(term, Scalar))
-    given = [type for type, term in zip(types, terms, strict=True) if isinstance(term, Scalar)]
-    signed = negative or any(type.is_signed for type in given)
-    if signed and U32 in given and U64 not in given:
-        type = I64
-    else:
-        type = conversions.common_type(ctx, terms, "make a range of")
-        type = I32 if I32.holds(type) else type
-    start, stop, step = (conversions.promote(ctx, term, type) for term in terms)
+    bounds = [Scalar(conversions.integer(ctx, t, "a range's bound"), unnamed=True) for t in terms]
+    type = conversions.common_kind(bounds, "make a range of").type
+    start, stop, step = (conversions.promote(ctx, bound, type) for bound in bounds)
     if not isinstance(step, Const):
         ctx.do(ops.ASSERT, ctx.emit(ops.NE, step, Const(type, 0)), attr="a range's step is zero")
     elif not step.value:
@@ -106,7 +110,7 @@ def lower_loop(
     outer, inner = ctx.scope, ctx.scope.fork()
     starts = {name: outer.terms[name] for name in loop.names if outer.is_sure(name)}
     patterns = {
-        name: join(ctx, _unassigned(start), ctx.inference.carried.get((node, name)), name)
+        name: join(_starting(start), ctx.inference.carried.get((node, name)), name)
         for name, start in starts.items()
     }
     params = {name: [Value(leaf.type) for leaf in leaves(p)] for name, p in patterns.items()}
@@ -129,7 +133,7 @@ def lower_loop(
 
     def joined(name: str, first: Term | None, among: Sequence[dict[str, Term]] = states) -> Term:
         found = [terms[name] for terms in among if name in terms]
-        term = reduce(lambda a, b: join(ctx, a, b, title(name)), found, first or found[0])
+        term = reduce(lambda a, b: join(a, b, title(name)), found, first or found[0])
         return ctx.escaping(term, name)
 
     # A variable that has another type only where it leaves is carried twice.
@@ -177,7 +181,7 @@ def lower_loop(
     for name, pattern in patterns.items():
         term = rebuild(pattern, results)
         if name == counter and name not in starts and runs != TRUE and isinstance(term, Scalar):
-            term = Scalar(term.value, valid=runs)
+            term = Scalar(term.value, term.unnamed, valid=runs)
         outer.put(name, term)
     if not bounds and loop.sure is None:
         outer.set_flags(TRUE, *FLAGS)
@@ -185,6 +189,10 @@ def lower_loop(
         outer.set_flags(outer.flag(RETURN), SKIP, BREAK)
 
 
-def _unassigned(term: Term) -> Term:
-    """`term` as the start of a loop's variable, whose type no longer depends on a later merge."""
-    return rebuild(term, iter(leaves(term)))
+def _starting(term: Term) -> Term:
+    """The first guess at a loop's variable. An unnamed integer will nearly always need an i64."""
+    if isinstance(term, Tuple):
+        return Tuple(tuple(map(_starting, term.items)), term.named)
+    if isinstance(term, Scalar) and term.unnamed and term.type is I32:
+        return Scalar(Undefined(I64), unnamed=True)
+    return plain(term)

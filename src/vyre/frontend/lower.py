@@ -8,10 +8,7 @@ from dataclasses import replace
 
 from vyre.errors import Code, CompileError, Error
 from vyre.frontend import calls
-from vyre.frontend.context import Context, Specialisation, Unit
-from vyre.frontend.conversions import try_unsigned
-from vyre.frontend.inference import Inference
-from vyre.frontend.loops import assigned_names
+from vyre.frontend.context import Context, Inference, Specialisation, Unit
 from vyre.frontend.scope import RESULT
 from vyre.frontend.source import Helper, Source
 from vyre.frontend.statements import Statements
@@ -21,7 +18,6 @@ from vyre.frontend.values import (
     Conflict,
     Static,
     Term,
-    Tuple,
     arrays,
     describe,
     from_python,
@@ -32,22 +28,18 @@ from vyre.frontend.values import (
 )
 from vyre.ir.limits import MAX_NESTING, too_deep
 from vyre.ir.nodes import Function, Region, Value
-from vyre.ir.types import U32, U64
 
 # The library captures nothing and has no source locations, so all kernels can share its IR.
 _LIBRARY: dict[object, Specialisation] = {}
-
-_MIXED_SIGNS = (Code.MIXED_INTEGERS, Code.CONFLICTING_TYPES)
 
 
 class _Function(Statements):
     def lower(self, arguments: Mapping[str, Term]) -> Term:
         tree = self.source.tree
-        reassigned = assigned_names(tree.body) if arguments else []
         for name, term in arguments.items():
-            if name in reassigned:
-                with self.at(node := self.source.parameter(name)):
-                    self.assign(name, term, node)
+            if name in self.source.reassigned:
+                with self.at(self.source.parameter(name)):
+                    self.assign(name, term)
             else:
                 self.scope.put(name, term)
         self.block([*tree.body, ast.copy_location(ast.Return(None), tree)])
@@ -76,21 +68,12 @@ class _Function(Statements):
             except Error as error:
                 if self.location and error.location:
                     error.notes.append(f"In {source.name}, called at {self.location}")
-                if isinstance(error, CompileError) and error.code in _MIXED_SIGNS:
-                    _try_unsigned_arguments(self, Tuple(tuple(given.values())), error)
                 raise
         function, result = known[key].function, known[key].result
         scalars = [leaf for term in arguments.values() for leaf in leaves(term)]
         returned = self.call(function, *passed, *scalars)
         moved = dict(zip(function.body.params, passed.values(), strict=False))
         return rebuild(result, iter(returned), moved)
-
-
-def _try_unsigned_arguments(ctx: Context, given: Tuple, error: CompileError) -> None:
-    """`total = 0`, passed to a helper beside a u32, may have been meant as a u32."""
-    types = {leaf.type for leaf in leaves(given)} | {a.value.array.element for a in arrays(given)}
-    if types & {U32, U64}:
-        try_unsigned(ctx, given.items, U64 if U64 in types else U32, error)
 
 
 def _specialise(unit: Unit, source: Source, arguments: Mapping[str, Term]) -> Specialisation:
@@ -137,7 +120,6 @@ def _lower(
             if not inference.learned:
                 raise
         if not inference.learned:
-            inference.raise_doubts()
             return function.body, result
 
 

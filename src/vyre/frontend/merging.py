@@ -6,7 +6,6 @@ from vyre.errors import Code, CompileError
 from vyre.frontend import conversions
 from vyre.frontend.context import Context
 from vyre.frontend.values import (
-    AS_INTEGER,
     Array,
     Choice,
     Conflict,
@@ -23,10 +22,10 @@ from vyre.frontend.values import (
 from vyre.guards import fingerprint
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Undefined, Value
-from vyre.ir.types import BOOL, I32, ScalarType
+from vyre.ir.types import BOOL, I32
 
 
-def join(ctx: Context, a: Term | None, b: Term | None, what: str) -> Term:
+def join(a: Term | None, b: Term | None, what: str) -> Term:
     """A pattern that can stand for both terms. None is a path on which the term is never read."""
     if a is None or b is None or a is b:
         known = a or b
@@ -38,7 +37,7 @@ def join(ctx: Context, a: Term | None, b: Term | None, what: str) -> Term:
         case _, Conflict():
             return b
         case Tuple(), Tuple() if len(a.items) == len(b.items) and a.named is b.named:
-            items = [join(ctx, x, y, what) for x, y in zip(a.items, b.items, strict=True)]
+            items = [join(x, y, what) for x, y in zip(a.items, b.items, strict=True)]
             conflicts = (item for item in items if isinstance(item, Conflict))
             return next(conflicts, Tuple(tuple(items), a.named))
         case Array(), Array() if a.value is b.value:
@@ -47,7 +46,7 @@ def join(ctx: Context, a: Term | None, b: Term | None, what: str) -> Term:
             return a
         case Literal() | Choice() | Scalar(), Literal() | Choice() | Scalar():
             try:
-                return _join_numbers(ctx, a, b, what)
+                return _join_numbers(a, b, what)
             except CompileError as error:
                 return Conflict(error)
     if type(a) is type(b) and not isinstance(a, Tuple):
@@ -59,50 +58,38 @@ def join(ctx: Context, a: Term | None, b: Term | None, what: str) -> Term:
     return Conflict(CompileError(Code.CONFLICTING_TYPES, message, fix))
 
 
-def _join_numbers(ctx: Context, a: Number, b: Number, what: str) -> Term:
+def _join_numbers(a: Number, b: Number, what: str) -> Term:
     if not isinstance(a, Scalar) and not isinstance(b, Scalar):
         options = tuple({fingerprint(o): o for o in a.options + b.options}.values())
         if len(options) == 1:
             return Literal(options[0])
         choice = Choice(Undefined(I32), options)
-        return Scalar(Undefined(BOOL)) if conversions.default_type(choice) is BOOL else choice
-    inference = ctx.inference
-    home = frozenset().union(*(t.home for t in (a, b) if isinstance(t, Scalar)))
+        return Scalar(Undefined(BOOL)) if conversions.type_of(choice) is BOOL else choice
     for assigned, older in ((a, b), (b, a)):
-        if isinstance(assigned, Scalar) and isinstance(older, Scalar) and not older.literal:
-            if _adopts(assigned, older.type):
-                inference.confirmed |= assigned.home & inference.doubts.keys()
-                return Scalar(Undefined(older.type), older.origins, older.home)
-    if isinstance(a, Scalar) and isinstance(b, Scalar) and not conversions.meet(a.type, b.type):
-        signed, unsigned = conversions.signed_first(a, b)
-        if not signed.home & signed.origins:
-            raise CompileError(
-                Code.CONFLICTING_TYPES,
-                f"{what} is {a.type} on one path and {b.type} on another",
-                f"convert one whose value fits, as in {a.type}(...) or {b.type}(...).",
-            )
-        type = unsigned.type
-    else:
-        type = conversions.common_type(ctx, [a, b], "choose between")
-    origins = conversions.origins([a, b], type)
-    for term in (a, b):
-        if not isinstance(term, Scalar):
-            if not conversions.fits(term, type):
-                raise conversions.does_not_fit(term, type)
-        elif term.type is not type and term.type.is_float == type.is_float:
-            inference.retype(term.home, type)
-    inference.confirm(home - origins)
-    if home and any(isinstance(t, Scalar) and t.type.is_float != type.is_float for t in (a, b)):
-        home |= {AS_INTEGER}
-    return Scalar(Undefined(type), origins, home)
+        if isinstance(older, Scalar) and adopts(assigned, older):
+            return Scalar(Undefined(older.type))
+    try:
+        kind = conversions.common_kind([a, b], "choose between")
+    except CompileError:
+        first, second = describe(a), describe(b)
+        raise CompileError(
+            Code.CONFLICTING_TYPES,
+            f"{what} is {first} on one path and {second} on another",
+            f"convert one whose value fits, as in {first}(...) or {second}(...).",
+        ) from None
+    for term in map(conversions.as_written, (a, b)):
+        if not isinstance(term, Scalar) and not conversions.fits(term, kind.type):
+            raise conversions.does_not_fit(term, kind.type)
+    return kind.of(Undefined(kind.type))
 
 
-def _adopts(assigned: Scalar, type: ScalarType) -> bool:
-    literal = assigned.literal
-    if literal is None or not conversions.fits(literal, type):
+def adopts(assigned: Term | None, older: Scalar) -> bool:
+    """Whether a branch put a literal in a variable of a named type, which the literal takes."""
+    literal = assigned.literal if isinstance(assigned, Scalar) else None
+    if literal is None or older.unnamed or older.type is BOOL:
         return False
-    default = conversions.default_type(literal)
-    return type.is_float or not (default.is_float or (type is BOOL and default is not BOOL))
+    is_float = conversions.type_of(literal).is_float
+    return conversions.fits(literal, older.type) and (older.type.is_float or not is_float)
 
 
 def keeps_type(term: Term, pattern: Term) -> bool:
@@ -121,7 +108,7 @@ def conform(ctx: Context, term: Term | None, pattern: Term) -> list[Value]:
         case Scalar(literal=Literal() | Choice() as literal), Scalar():
             return [conversions.convert(ctx, literal, pattern.type)]
         case Literal() | Choice() | Scalar(), Scalar():
-            return [conversions.convert(ctx, term, pattern.type)]
+            return [conversions.promote(ctx, term, pattern.type)]
         case Literal() | Choice(), Choice():
             keys = [fingerprint(option) for option in pattern.options]
             positions = [Const(I32, keys.index(fingerprint(o))) for o in term.options]

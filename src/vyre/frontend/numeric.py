@@ -10,13 +10,13 @@ from functools import partial, reduce
 from vyre.errors import Code, CompileError
 from vyre.frontend import conversions, indexing, intrinsics, methods, operators
 from vyre.frontend.context import Context
-from vyre.frontend.conversions import common_type, float_for, origins, promote, typed
-from vyre.frontend.operators import needs_integers, numeric, on_literals
+from vyre.frontend.conversions import common_kind, numeric, promote, real_kind, type_of, typed
+from vyre.frontend.operators import needs_integers, on_literals
 from vyre.frontend.parallel import named_type
-from vyre.frontend.values import Literal, Scalar, Term, Tuple, number
+from vyre.frontend.values import Literal, Number, Scalar, Term, Tuple, number
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
-from vyre.ir.types import BOOL, F64, U32
+from vyre.ir.types import BOOL, F32, F64, I64, SCALAR_TYPES, U32, U64, ScalarType
 
 # The functions of the math module that mathlib has under the same name, by number of arguments.
 _ONE_ARGUMENT = """
@@ -28,15 +28,27 @@ _TWO_ARGUMENTS = "atan2 copysign fmod nextafter pow remainder"
 _REL_TOL, _ABS_TOL = Literal(1e-9), Literal(0.0)
 
 
-def _floats(ctx: Context, terms: Sequence[Term]) -> list[Value]:
+def _floats(ctx: Context, terms: Sequence[Term]) -> list[Scalar]:
     numbers = [number(term) for term in terms]
-    type = float_for(common_type(ctx, numbers, "combine"))
-    return [promote(ctx, term, type) for term in numbers]
+    kind = real_kind(numbers)
+    return [kind.of(promote(ctx, term, kind.type)) for term in numbers]
+
+
+def _on_floats(ctx: Context, name: str, terms: Sequence[Term], *others: Term) -> Term:
+    """A function of the math library. It needs named types, which its results then lose again."""
+    floats = _floats(ctx, terms)
+
+    def returned(term: Term) -> Term:
+        if isinstance(term, Tuple):
+            return Tuple(tuple(map(returned, term.items)))
+        assert isinstance(term, Scalar)
+        return Scalar(term.value, floats[0].unnamed if term.type.is_float else term.type.is_integer)
+
+    return returned(ctx.library(name, *(Scalar(x.value) for x in floats), *others))
 
 
 def _real(name: str, ctx: Context, *terms: Term) -> Term:
-    folded = on_literals(getattr(math, name), terms)
-    return folded or ctx.library(name, *map(Scalar, _floats(ctx, terms)))
+    return on_literals(getattr(math, name), terms) or _on_floats(ctx, name, terms)
 
 
 def _unary_real(name: str, ctx: Context, x: Term, /) -> Term:
@@ -52,20 +64,20 @@ def _log(ctx: Context, x: Term, base: Term | None = None, /) -> Term:
         return _real("log", ctx, x)
     if folded := on_literals(math.log, [x, base]):
         return folded
-    return ctx.library("log_base", *map(Scalar, _floats(ctx, [x, base])))
+    return _on_floats(ctx, "log_base", [x, base])
 
 
 def _hypot(ctx: Context, x: Term, /, *rest: Term) -> Term:
-    first, *others = map(Scalar, _floats(ctx, [x, *rest]))
+    first, *others = _floats(ctx, [x, *rest])
     start = _absolute(ctx, first)
-    return reduce(lambda total, term: ctx.library("hypot", total, term), others, start)
+    return reduce(lambda total, term: _on_floats(ctx, "hypot", [total, term]), others, start)
 
 
 def _distance(ctx: Context, p: Term, q: Term, /) -> Term:
     if not (isinstance(p, Tuple) and isinstance(q, Tuple) and len(p.items) == len(q.items) > 0):
         message = "math.dist needs two tuples of one length"
         raise CompileError(Code.BAD_CALL, message, "call it as in math.dist((x, y), (0, 0)).")
-    ends = [Scalar(value) for value in _floats(ctx, p.items + q.items)]
+    ends = _floats(ctx, p.items + q.items)
     pairs = zip(ends, ends[len(p.items) :], strict=False)
     return _hypot(ctx, *(operators.binary(ctx, ast.Sub, a, b) for a, b in pairs))
 
@@ -73,29 +85,31 @@ def _distance(ctx: Context, p: Term, q: Term, /) -> Term:
 def _ldexp(ctx: Context, x: Term, exponent: Term, /) -> Term:
     power = Scalar(conversions.integer(ctx, exponent, "an exponent"))
     folded = on_literals(math.ldexp, [x, exponent])
-    return folded or ctx.library("ldexp", Scalar(_floats(ctx, [x])[0]), power)
+    return folded or _on_floats(ctx, "ldexp", [x], power)
 
 
 def _isclose(
     ctx: Context, a: Term, b: Term, *, rel_tol: Term = _REL_TOL, abs_tol: Term = _ABS_TOL
 ) -> Term:
-    return ctx.library("isclose", *map(Scalar, _floats(ctx, [a, b, rel_tol, abs_tol])))
+    return _on_floats(ctx, "isclose", [a, b, rel_tol, abs_tol])
+
+
+def _emit(ctx: Context, code: ops.OpCode, operands: Sequence[Scalar]) -> Scalar:
+    return Scalar(ctx.emit(code, *(operand.value for operand in operands)), operands[0].unnamed)
 
 
 def _float_operation(code: ops.OpCode, python: Callable[..., float], ctx: Context, x: Term) -> Term:
-    return on_literals(python, [x]) or Scalar(ctx.emit(code, *_floats(ctx, [x])))
+    return on_literals(python, [x]) or _emit(ctx, code, _floats(ctx, [x]))
 
 
 def _fma(ctx: Context, a: Term, b: Term, c: Term) -> Term:
-    return Scalar(ctx.emit(ops.FMA, *_floats(ctx, [a, b, c])))
+    return _emit(ctx, ops.FMA, _floats(ctx, [a, b, c]))
 
 
 def _to_whole(code: ops.OpCode, python: Callable[[float], int], ctx: Context, x: Term) -> Term:
     if isinstance(x, Literal) and isinstance(x.value, float) and math.isfinite(x.value):
         return Literal(math.copysign(python(x.value), x.value))
-    if not common_type(ctx, [number(x)], "round").is_float:
-        return x
-    return Scalar(ctx.emit(code, typed(ctx, x).value))
+    return _emit(ctx, code, [typed(ctx, x)]) if type_of(number(x)).is_float else x
 
 
 def _round(ctx: Context, number: Term, ndigits: Term | None = None) -> Term:
@@ -108,8 +122,7 @@ def _round(ctx: Context, number: Term, ndigits: Term | None = None) -> Term:
 def _absolute(ctx: Context, x: Term, /) -> Term:
     if folded := methods.call(ctx, x, "__abs__") or on_literals(abs, [x]):
         return folded
-    scalar = typed(ctx, x)
-    return Scalar(ctx.emit(ops.ABS, ctx.cast(scalar.value, numeric(scalar.type))), scalar.origins)
+    return operators.signed_operation(ctx, ops.ABS, number(x))
 
 
 def _extreme(code: ops.OpCode, ctx: Context, first: Term, /, *rest: Term) -> Term:
@@ -124,9 +137,9 @@ def _extreme(code: ops.OpCode, ctx: Context, first: Term, /, *rest: Term) -> Ter
         ranked = sorted(literals, key=lambda value: (value, str(value)[0] != "-"))
         nans = [value for value in literals if value != value]
         return Literal((nans or ranked)[0 if code is ops.MIN else -1])
-    type = common_type(ctx, numbers, f"take the {code} of")
-    values = [promote(ctx, term, type) for term in numbers]
-    return Scalar(reduce(lambda a, b: ctx.emit(code, a, b), values), origins(numbers, type))
+    kind = common_kind(numbers, f"take the {code} of")
+    values = [promote(ctx, term, kind.type) for term in numbers]
+    return kind.of(reduce(lambda a, b: ctx.emit(code, a, b), values))
 
 
 def _as_float(value: float) -> float:
@@ -152,43 +165,58 @@ def _length(ctx: Context, x: Term, /) -> Term:
     return indexing.shape(ctx, indexing.accessible(x))[0]
 
 
-def _integers(ctx: Context, name: str, *terms: Term) -> list[Value]:
+def _integers(ctx: Context, name: str, *terms: Term) -> list[Scalar]:
+    """The operands of a function whose result depends on their width."""
     numbers = [number(term) for term in terms]
-    type = numeric(common_type(ctx, numbers, f"take the {name} of"))
-    if type.is_float:
+    if (type := common_kind(numbers, f"take the {name} of").type).is_float:
         raise needs_integers(name, type)
-    return [promote(ctx, term, type) for term in numbers]
+    named = [term for term in numbers if isinstance(term, Scalar) and not term.unnamed]
+    if not named and any(isinstance(term, Scalar) for term in numbers):
+        message = f"the {name} of an integer depends on its width, and this one has none"
+        raise CompileError(Code.WRONG_TYPE, message, "name one, as in u32(x) or u64(x).")
+    type = numeric(common_kind(named or numbers, f"take the {name} of")).type
+    return [Scalar(promote(ctx, term, type)) for term in numbers]
 
 
 def _count_bits(code: ops.OpCode, ctx: Context, x: Term) -> Term:
-    return Scalar(ctx.emit(code, *_integers(ctx, code.name, x)))
+    if code is not ops.CLZ and (kind := common_kind([number(x)], "count")).is_exact:
+        wide = promote(ctx, number(x), U64 if kind.type is U64 else I64)
+        return kind.of(ctx.cast(ctx.emit(code, wide), I64))
+    return _emit(ctx, code, _integers(ctx, code.name, x))
 
 
 def _multiply_high(ctx: Context, a: Term, b: Term) -> Term:
-    return Scalar(ctx.emit(ops.MULHI, *_integers(ctx, "mulhi", a, b)))
+    return _emit(ctx, ops.MULHI, _integers(ctx, "mulhi", a, b))
 
 
 def _rotate(left: bool, ctx: Context, x: Term, count: Term) -> Term:
-    (value,) = _integers(ctx, "rotation", x)
-    amount = ctx.cast(conversions.integer(ctx, count, "a count"), value.scalar)
-    rotated = ctx.emit(ops.ROTL, value, amount if left else ctx.emit(ops.NEG, amount))
-    return Scalar(rotated, origins([x], value.scalar))
+    (scalar,) = _integers(ctx, "rotation", x)
+    amount = ctx.cast(conversions.integer(ctx, count, "a count"), scalar.type)
+    return Scalar(ctx.emit(ops.ROTL, scalar.value, amount if left else ctx.emit(ops.NEG, amount)))
 
 
 def _bitcast(ctx: Context, dtype: Term, x: Term) -> Term:
     type, term = named_type(dtype), number(x)
-    if not isinstance(term, Scalar) and type is not BOOL:
-        # A literal has no size of its own, so it takes the target's.
-        negative, real = min(term.options) < 0, conversions.default_type(term).is_float
-        kind = float_for(type.unsigned) if real else type.unsigned
-        wraps = negative and not real and min(term.options) >= -(1 << type.bits - 1)
-        term = Scalar((conversions.convert if wraps else promote)(ctx, term, kind))
-    value = typed(ctx, term).value
+    is_named = isinstance(term, Scalar) and not term.unnamed
+    value = term.value if isinstance(term, Scalar) and is_named else _sized(ctx, term, type)
     if value.scalar.bits != type.bits or type is BOOL:
         message = f"cannot bitcast {value.scalar} to {type}"
         fix = f"bitcast between numbers of one size; {type}(...) converts the value, not the bits."
         raise CompileError(Code.WRONG_TYPE, message, fix)
     return Scalar(ctx.emit(ops.BITCAST, value, type=type))
+
+
+def _sized(ctx: Context, term: Number, like: ScalarType) -> Value:
+    """An unnamed number has no size of its own, so it takes that of `like`, with either sign."""
+    if type_of(term).is_float:
+        return promote(ctx, term, F64 if like.bits == 64 else F32)
+    unsigned, signed = like.unsigned, SCALAR_TYPES[f"i{like.size * 8}"]
+    if not isinstance(term, Scalar):
+        return promote(ctx, term, signed if min(term.options) < 0 else unsigned)
+    if term.type.bits > like.bits:
+        for code, type in ((ops.MIN, signed), (ops.MAX, unsigned)):
+            ctx.checked(ops.CAST, type, ctx.emit(code, term.value, Const(term.type, 0)))
+    return ctx.cast(term.value, unsigned)
 
 
 def _words(ctx: Context, term: Term, what: str) -> list[Term]:

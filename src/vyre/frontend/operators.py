@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from vyre.errors import Code, CompileError
 from vyre.frontend import conversions, methods
 from vyre.frontend.context import Context
-from vyre.frontend.conversions import common_type, float_for, origins, promote
+from vyre.frontend.conversions import common_kind, numeric, promote, real_kind, type_of
 from vyre.frontend.values import Literal, Number, Scalar, Term, Tuple, number
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
-from vyre.ir.types import BOOL, I32, ScalarType
+from vyre.ir.types import BOOL, I64, U64, ScalarType
 
 _MAX_LITERAL_BITS = 4096
 
@@ -46,13 +46,8 @@ _METHODS: dict[type[ast.AST], str] = {
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
 
 
-def numeric(type: ScalarType) -> ScalarType:
-    """As in Python, a bool counts as an integer in arithmetic."""
-    return I32 if type is BOOL else type
-
-
 def needs_integers(what: str, type: ScalarType) -> CompileError:
-    fix = "drop the fraction with i64(x), or take its bits with vy.bitcast."
+    fix = "drop the fraction with int(x), or take its bits with vy.bitcast."
     return CompileError(Code.WRONG_TYPE, f"{what} needs integers, not {type}", fix)
 
 
@@ -98,56 +93,106 @@ def binary(
         return folded
     if code in (ops.SHL, ops.SHR):
         return _shift(ctx, code, a, b)
-    type = common_type(ctx, [a, b], verb, nodes)
-    if code in _BITWISE and type.is_float:
-        raise needs_integers("a bitwise operator", type)
-    type = type if code in _BITWISE else float_for(type) if code is ops.DIV else numeric(type)
-    x, y = promote(ctx, a, type), promote(ctx, b, type)
-    result = _power(ctx, x, y) if kind is ast.Pow else _arithmetic(ctx, code, x, y)
-    return Scalar(result, origins([a, b], type))
-
-
-def _library(ctx: Context, name: str, *args: Value) -> Value:
-    return conversions.typed(ctx, ctx.library(name, *map(Scalar, args))).value
+    common = common_kind([a, b], verb, nodes)
+    if code in _BITWISE and common.type.is_float:
+        raise needs_integers("a bitwise operator", common.type)
+    if code is ops.DIV:
+        common = real_kind([a, b])
+    elif code not in _BITWISE:
+        common = numeric(common)
+    if common.is_exact and kind is not ast.Pow:
+        return common.of(_exactly(ctx, code, a, b, common.type))
+    if common.is_exact and isinstance(b, Literal) and b.value < 0:
+        common = real_kind([a, b])
+    x, y = (common.of(promote(ctx, term, common.type)) for term in (a, b))
+    if kind is ast.Pow:
+        return _power(ctx, x, y)
+    return common.of(_arithmetic(ctx, code, x.value, y.value))
 
 
 def _arithmetic(ctx: Context, code: ops.OpCode, x: Value, y: Value) -> Value:
     if code in (ops.FLOORDIV, ops.MOD):
         if x.scalar.is_float:
-            return _library(ctx, "floor_divide" if code is ops.FLOORDIV else "floor_mod", x, y)
-        if not (isinstance(y, Const) and y.value):
-            ctx.do(ops.CHECK_DIVISOR, y)
+            name = "floor_divide" if code is ops.FLOORDIV else "floor_mod"
+            return conversions.typed(ctx, ctx.library(name, Scalar(x), Scalar(y))).value
+        _check_divisor(ctx, y)
     return ctx.emit(code, x, y, attr=ctx.float_mode if x.scalar.is_float else None)
 
 
-def _power(ctx: Context, base: Value, exponent: Value) -> Value:
-    type = base.scalar
-    known = exponent.value if isinstance(exponent, Const) else None
+def _check_divisor(ctx: Context, divisor: Value) -> None:
+    if not (isinstance(divisor, Const) and divisor.value):
+        ctx.do(ops.CHECK_DIVISOR, divisor)
+
+
+def _exactly(ctx: Context, code: ops.OpCode, a: Number, b: Number, held: ScalarType) -> Value:
+    """An operation on integers of which one is unnamed, and which are both `held` in a type."""
+    if held is U64 and (type_of(a).is_signed or type_of(b).is_signed):
+        if (result := _with_u64(ctx, code, a, b)) is not None:
+            return result
+    may_overflow = code in (ops.ADD, ops.SUB, ops.MUL) or (
+        code is ops.FLOORDIV and not (isinstance(b, Literal) and b.value != -1)
+    )
+    type = I64 if may_overflow and held is not U64 else held
+    x, y = promote(ctx, a, type), promote(ctx, b, type)
+    if code in (ops.FLOORDIV, ops.MOD):
+        _check_divisor(ctx, y)
+    return ctx.checked(code, type, x, y) if type.bits == 64 else ctx.emit(code, x, y)
+
+
+def _with_u64(ctx: Context, code: ops.OpCode, a: Number, b: Number) -> Value | None:
+    """A u64 and a signed number share no type, so what suits a negative one is spelled out."""
+    large, signed = (a, b) if type_of(a) is U64 else (b, a)
+    x, y, zero = promote(ctx, large, U64), promote(ctx, signed, I64), Const(I64, 0)
+    if code is ops.AND:
+        return ctx.emit(code, x, ctx.cast(y, U64))
+    if code is ops.MOD and signed is b:
+        return ctx.cast(_arithmetic(ctx, code, x, promote(ctx, b, U64)), I64)
+    if code is ops.SUB and signed is a:
+        half = ctx.emit(ops.SHR, x, Const(U64, 1))
+        for part in (half, ctx.emit(ops.SUB, x, half)):
+            y = ctx.checked(ops.SUB, I64, y, ctx.checked(ops.CAST, I64, part))
+        return y
+    if code not in (ops.ADD, ops.SUB):
+        return None
+    above = ctx.cast(ctx.emit(ops.MAX, y, zero), U64)
+    below = ctx.cast(ctx.emit(ops.NEG, ctx.emit(ops.MIN, y, zero)), U64)
+    more, less = (above, below) if code is ops.ADD else (below, above)
+    return ctx.checked(ops.SUB, U64, ctx.checked(ops.ADD, U64, x, more), less)
+
+
+def _power(ctx: Context, base: Scalar, exponent: Scalar) -> Term:
+    type = base.type
+    known = exponent.value.value if isinstance(exponent.value, Const) else None
     if type.is_float and known == -1:
-        return _arithmetic(ctx, ops.DIV, Const(type, 1), base)
+        return binary(ctx, ast.Div, Literal(1), base)
     # Up to the fourth power, multiplying is within the error that pow promises.
     if type.is_float and known not in (0, 1, 2, 3, 4):
-        return _library(ctx, "pow", base, exponent)
-    if known is None:
-        return _library(ctx, "integer_power", base, exponent)
+        named = ctx.library("pow", Scalar(base.value), Scalar(exponent.value))
+        return Scalar(conversions.typed(ctx, named).value, base.unnamed)
+    if known is None or (known < 0 and base.unnamed):
+        return ctx.library("integer_power", base, exponent)
     if known < 0:
         message = "cannot raise an integer to a negative power"
-        raise CompileError(Code.WRONG_TYPE, message, "convert the base, as in f64(x).")
-    if known == 0:
-        return Const(type, 1)
-    result = base
+        raise CompileError(Code.WRONG_TYPE, message, "convert the base, as in float(x).")
+    result: Term = base if known else Scalar(Const(type, 1), base.unnamed)
     for bit in bin(int(known))[3:]:
-        result = _arithmetic(ctx, ops.MUL, result, result)
+        result = binary(ctx, ast.Mult, result, result)
         if bit == "1":
-            result = _arithmetic(ctx, ops.MUL, result, base)
+            result = binary(ctx, ast.Mult, result, base)
     return result
 
 
 def _shift(ctx: Context, code: ops.OpCode, a: Number, count: Number) -> Scalar:
-    deciding = [a] if isinstance(a, Scalar) else [a, count]
-    type = numeric(common_type(ctx, deciding, "shift"))
-    if type.is_float:
-        raise needs_integers("a shift", type)
+    kind = numeric(common_kind([a] if isinstance(a, Scalar) else [a, count], "shift"))
+    if kind.type.is_float:
+        raise needs_integers("a shift", kind.type)
+    type = kind.type
+    if kind.unnamed:
+        type = U64 if type_of(a) is U64 else I64 if code is ops.SHL or type is U64 else type
+        if type_of(count).is_signed and not (isinstance(count, Literal) and count.value >= 0):
+            places = conversions.integer(ctx, count, "a shift count")
+            is_positive = ctx.emit(ops.LE, Const(places.scalar, 0), places)
+            ctx.do(ops.ASSERT, is_positive, attr="a shift count is negative")
     if isinstance(count, Literal) and isinstance(count.value, int):
         amount: Value = Const(type, count.value if 0 <= count.value < type.bits else type.bits)
     else:
@@ -155,16 +200,26 @@ def _shift(ctx: Context, code: ops.OpCode, a: Number, count: Number) -> Scalar:
         if amount.scalar.bits > type.bits:  # Narrowing must not bring a large count into range.
             amount = ctx.cast(amount, amount.scalar.unsigned)
             amount = ctx.emit(ops.MIN, amount, Const(amount.scalar, type.bits))
-    shifted = ctx.emit(code, promote(ctx, a, type), ctx.cast(amount, type))
-    return Scalar(shifted, origins(deciding, type))
+    operands = promote(ctx, a, type), ctx.cast(amount, type)
+    if kind.unnamed and code is ops.SHL:
+        return kind.of(ctx.checked(code, type, *operands))
+    return kind.of(ctx.emit(code, *operands))
+
+
+def signed_operation(ctx: Context, code: ops.OpCode, term: Number) -> Scalar:
+    """Negation, inversion or the absolute value."""
+    kind = numeric(common_kind([term], code.name))
+    if not kind.is_exact or (code is ops.ABS and kind.type is U64):
+        return kind.of(ctx.emit(code, promote(ctx, term, kind.type)))
+    return kind.of(ctx.checked(code, I64, promote(ctx, term, I64)))
 
 
 def unary(ctx: Context, kind: type[ast.unaryop], operand: Term) -> Term:
     if kind is not ast.Not and (result := methods.call(ctx, operand, f"__{_METHODS[kind]}__")):
         return result
     term = conversions.truth(ctx, operand) if kind is ast.Not else number(operand)
-    if kind is ast.Invert and common_type(ctx, [term], "invert") is BOOL:
-        fix = "write `not x` for its opposite, or ~i32(x) for Python's result."
+    if kind is ast.Invert and type_of(term) is BOOL:
+        fix = "write `not x` for its opposite, or ~int(x) for Python's result."
         raise CompileError(Code.WRONG_TYPE, "~ on a bool is ambiguous", fix)
     python: dict[type[ast.unaryop], Callable[[Any], Any]] = {
         ast.Not: operator.not_,
@@ -174,12 +229,11 @@ def unary(ctx: Context, kind: type[ast.unaryop], operand: Term) -> Term:
     }
     if folded := on_literals(python[kind], [term]):
         return folded
-    scalar = conversions.typed(ctx, term)
     if kind is ast.Not:
-        return Scalar(ctx.emit(ops.NOT, scalar.value))
-    if kind is ast.Invert and scalar.type.is_float:
-        raise needs_integers("~", scalar.type)
-    value = ctx.cast(scalar.value, numeric(scalar.type))
-    if kind is not ast.UAdd:
-        value = ctx.emit(ops.NEG if kind is ast.USub else ops.NOT, value)
-    return Scalar(value, scalar.origins)
+        return Scalar(ctx.emit(ops.NOT, conversions.typed(ctx, term).value))
+    if kind is ast.Invert and type_of(term).is_float:
+        raise needs_integers("~", type_of(term))
+    if kind is ast.UAdd:
+        common = numeric(common_kind([term], "use"))
+        return common.of(promote(ctx, term, common.type))
+    return signed_operation(ctx, ops.NEG if kind is ast.USub else ops.NOT, term)

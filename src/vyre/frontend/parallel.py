@@ -9,27 +9,26 @@ from vyre.errors import ArgumentError, Code, CompileError
 from vyre.frontend import conversions, indexing, intrinsics
 from vyre.frontend.constants import constant_integer
 from vyre.frontend.context import Context
-from vyre.frontend.operators import numeric
 from vyre.frontend.values import (
     NONE,
     Array,
     Literal,
     Scalar,
-    Static,
     Term,
     Tuple,
+    as_dtype,
     describe,
 )
 from vyre.ir import ops
 from vyre.ir.rules import ATOMIC_KINDS, MAX_RANK
-from vyre.ir.types import BOOL, U8, U32, ArrayType, ScalarType
+from vyre.ir.types import BOOL, I64, U8, U32, U64, ArrayType, ScalarType
 
 _FIRST_AXIS = Literal(0)
 
 
 def named_type(term: Term) -> ScalarType:
-    if isinstance(term, Static) and isinstance(term.object, ScalarType):
-        return term.object
+    if type := as_dtype(term):
+        return type
     message = f"expected a scalar type, not {describe(term)}"
     raise CompileError(Code.WRONG_TYPE, message, "pass a type such as f32 or x.dtype.")
 
@@ -52,12 +51,12 @@ def _global_id(ctx: Context, axis: Term = _FIRST_AXIS) -> Term:
             f"the kernel uses axis {number} of a grid that has {rank}",
             f"launch it with {number + 1} sizes, as in kernel[{', '.join('lmn'[-number - 1 :])}].",
         )
-    return Scalar(ctx.emit(ops.GLOBAL_ID, attr=number))
+    return Scalar(ctx.emit(ops.GLOBAL_ID, attr=number), unnamed=True)
 
 
 def _workgroup_id(code: ops.OpCode, ctx: Context) -> Term:
     _need_workgroup(ctx, code.name)
-    return Scalar(ctx.emit(code))
+    return Scalar(ctx.emit(code), unnamed=True)
 
 
 def _allocate(code: ops.OpCode, ctx: Context, dtype: Term, shape: Term) -> Term:
@@ -84,10 +83,12 @@ def _barrier(ctx: Context) -> Term:
 
 def _reduce(code: ops.OpCode, ctx: Context, x: Term) -> Term:
     _need_workgroup(ctx, code.name, ops.SUBGROUP_SIZE)
-    value = conversions.typed(ctx, x).value
-    if code is ops.SUBGROUP_SUM:
-        value = ctx.cast(value, numeric(value.scalar))
-    return Scalar(ctx.emit(code, value))
+    scalar = conversions.typed(ctx, x)
+    is_exact = scalar.type is BOOL or (scalar.unnamed and scalar.type.is_integer)
+    if code is ops.SUBGROUP_SUM and is_exact:
+        type = U64 if scalar.type is U64 else I64
+        return Scalar(ctx.checked(code, type, ctx.cast(scalar.value, type)), unnamed=True)
+    return Scalar(ctx.emit(code, scalar.value), scalar.unnamed)
 
 
 def _ballot(ctx: Context, condition: Term) -> Term:
@@ -99,7 +100,8 @@ def _ballot(ctx: Context, condition: Term) -> Term:
 def _shuffle(ctx: Context, x: Term, lane: Term) -> Term:
     _need_workgroup(ctx, "subgroup_shuffle", ops.SUBGROUP_SIZE)
     source = ctx.cast(conversions.integer(ctx, lane, "a lane"), U32)
-    return Scalar(ctx.emit(ops.SUBGROUP_SHUFFLE, conversions.typed(ctx, x).value, source))
+    scalar = conversions.typed(ctx, x)
+    return Scalar(ctx.emit(ops.SUBGROUP_SHUFFLE, scalar.value, source), scalar.unnamed)
 
 
 def _atomic(kind: str, ctx: Context, array: Term, index: Term, value: Term) -> Term:

@@ -9,6 +9,7 @@ import re
 import sys
 import warnings
 import weakref
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache, update_wrapper
 from types import FunctionType
@@ -130,6 +131,18 @@ class Source:
     def local_names(self) -> frozenset[str]:
         code = self.function.__code__
         return frozenset(code.co_varnames + code.co_cellvars)
+
+    @cached_property
+    def reassigned(self) -> frozenset[str]:
+        """The variables that are given a value in more than one place. The call counts as one."""
+        counts: Counter[str] = Counter(list(self.signature.parameters))
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Name(name, ast.Store()):
+                    counts[name] += 1
+                case ast.AnnAssign(ast.Name(name), value=None):
+                    counts[name] -= 1
+        return frozenset(name for name, count in counts.items() if count > 1)
 
     @cached_property
     def signature(self) -> inspect.Signature:

@@ -122,7 +122,9 @@ class Statements(Expressions):
             raise CompileError(Code.BAD_ANNOTATION, message, "remove the quotes.")
         if isinstance(annotation, ast.Name | ast.Attribute):
             term = self.evaluate(annotation)
-            if not isinstance(term, Static) or isinstance(term.object, ScalarType):
+            if isinstance(term, Static) and (term.object is int or term.object is float):
+                self.declared[name] = term.object
+            elif not isinstance(term, Static) or isinstance(term.object, ScalarType):
                 self.declared[name] = named_type(term)
 
     def _assertion_text(self, test: ast.expr, message: ast.expr | None) -> str:
@@ -140,7 +142,7 @@ class Statements(Expressions):
     def _bind(self, target: ast.expr, term: Term, value: ast.expr | None = None) -> None:
         match target:
             case ast.Name(name):
-                self.assign(name, term, target)
+                self.assign(name, term)
             case ast.Subscript():
                 array, indices = self._place(target, read=False)
                 self._store(target, array, indices, term, value)
@@ -269,7 +271,7 @@ class Statements(Expressions):
         loop = self.loop_being_lowered = Loop(assigned_names([node.target, *node.body]), True)
 
         def body(index: Sequence[Value]) -> None:
-            self._bind(node.target, Scalar(index[0]))
+            self._bind(node.target, Scalar(index[0], unnamed=True))
             self.block(node.body, loop)
 
         lower_loop(self, node, loop, bounds, body)

@@ -6,7 +6,6 @@ until a use gives them a type.
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from types import FunctionType
@@ -19,11 +18,6 @@ from vyre.frontend.annotations import scalar_type
 from vyre.guards import fingerprint
 from vyre.ir.nodes import Const, Value
 from vyre.ir.types import BY_DTYPE, ScalarType, Space
-
-# An assignment of a literal to a variable, as in `s = 0`: the target, and a path into a tuple.
-Site: TypeAlias = tuple[ast.AST, tuple[int, ...]]
-# Among a float variable's sites, this says that it was an integer on some path.
-AS_INTEGER: Site = (ast.Pass(), ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +43,8 @@ Untyped: TypeAlias = Literal | Choice
 @dataclass(frozen=True, eq=False)
 class Scalar:
     value: Value
-    # The sites whose default type alone gave this value its type.
-    origins: frozenset[Site] = frozenset()
-    # In a variable: the sites where it started as a literal.
-    home: frozenset[Site] = frozenset()
+    # Whether it is Python's int or float, which the value's type only holds.
+    unnamed: bool = False
     # In a variable: the literal that a branch assigned, which may still take the older type.
     literal: Untyped | None = None
     # In a loop's variable after the loop: whether the loop ran.
@@ -146,12 +138,14 @@ def from_python(value: object) -> Term:
             f"a kernel cannot capture {a_or_an(type(value).__name__)}, whose contents may change",
             "pass its numbers as an array argument, or put them in a tuple.",
         )
-    return Static(scalar_type(value) or value)
+    return Static(value if value is int or value is float else scalar_type(value) or value)
 
 
 def describe(term: Term) -> str:
     """The kind of `term`, for a message."""
     match term:
+        case Scalar(unnamed=True):
+            return "a float" if term.type.is_float else "an integer"
         case Scalar():
             return term.type.name
         case Literal() | Choice():
@@ -168,9 +162,19 @@ def describe(term: Term) -> str:
             return "None"
         case Static(ScalarType() as named):
             return f"the type {named}"
+        case Static(other) if other is int or other is float:
+            return f"the type {other.__name__}"
         case Static(other):
             return str(getattr(other, "__name__", a_or_an(type(other).__name__)))
     raise term.error
+
+
+def as_dtype(term: Term) -> ScalarType | None:
+    return scalar_type(term.object) if isinstance(term, Static) else None
+
+
+def spelled(wanted: ScalarType | type) -> str:
+    return wanted.name if isinstance(wanted, ScalarType) else wanted.__name__
 
 
 def subscripted(array: Value) -> str:
@@ -219,7 +223,7 @@ def rebuild(term: Term, values: Iterator[Value], moved: dict[Value, Array] | Non
     """`term` with new leaves, and with the `moved` arrays replaced."""
     match term:
         case Scalar():
-            return Scalar(next(values), term.origins, term.home)
+            return Scalar(next(values), term.unnamed)
         case Choice():
             return Choice(next(values), term.options)
         case Tuple():
@@ -233,7 +237,7 @@ def shape_of(term: Term) -> object:
     """A key, equal for terms that differ only in their IR values."""
     match term:
         case Scalar():
-            return term.type
+            return term.type, term.unnamed
         case Literal() | Choice():
             return type(term), fingerprint(term.options)
         case Array():
@@ -246,7 +250,7 @@ def shape_of(term: Term) -> object:
 
 
 def plain(term: Term) -> Term:
-    """`term` without what ties it to the variables of a function."""
+    """`term` without what only a variable keeps."""
     if isinstance(term, Tuple):
         return Tuple(tuple(map(plain, term.items)), term.named)
-    return Scalar(term.value) if isinstance(term, Scalar) else term
+    return Scalar(term.value, term.unnamed) if isinstance(term, Scalar) else term

@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from vyre.errors import Code, CompileError
 from vyre.frontend import conversions
-from vyre.frontend.context import Context, Unit
-from vyre.frontend.inference import Inference
-from vyre.frontend.merging import conform, join, keeps_type
+from vyre.frontend.context import Context, Inference, Unit
+from vyre.frontend.merging import adopts, conform, join, keeps_type
 from vyre.frontend.scope import CHOSEN, FLAGS, RESULT, RETURN, SKIP, Paths, Scope, title
 from vyre.frontend.source import Source
 from vyre.frontend.values import (
-    AS_INTEGER,
     Array,
     Choice,
     Conflict,
     Literal,
     Scalar,
-    Site,
     Term,
     Tuple,
     arrays,
+    plain,
     rebuild,
+    spelled,
 )
 from vyre.ir import ops
 from vyre.ir.limits import MAX_NESTING, too_deep
 from vyre.ir.nodes import FALSE, TRUE, Region, Value
-from vyre.ir.types import F64, I32, ScalarType
+from vyre.ir.types import ScalarType
 
 
 class Variables(Context):
@@ -37,7 +36,7 @@ class Variables(Context):
     ) -> None:
         super().__init__(unit, source, inference, params)
         self.scope = Scope({name: Scalar(FALSE) for name in FLAGS})
-        self.declared: dict[str, ScalarType] = {}
+        self.declared: dict[str, ScalarType | type] = {}
 
     def read(self, name: str) -> Term:
         term = self.scope.terms.get(name)
@@ -49,53 +48,30 @@ class Variables(Context):
             raise term.error.at(self.location)
         if isinstance(term, Scalar) and term.valid is not None:
             self.do(ops.ASSERT, term.valid, attr=f"{name} has no value, as its loop did not run")
-        return _as_read(term)
+        return plain(term)
 
-    def assign(self, name: str, term: Term, target: ast.AST) -> None:
-        if type := self.declared.get(name):
-            term = conversions.declared(self, term, type, f"the {type} variable {name}")
+    def assign(self, name: str, term: Term) -> None:
+        if wanted := self.declared.get(name):
+            term = conversions.declared(
+                self, term, wanted, f"the {spelled(wanted)} variable {name}"
+            )
         if isinstance(term, Array) and not term.value.name:
             term.value.name = name
-        old = self.scope.terms.get(name) if self.scope.is_sure(name) else None
-        inherited = old is not None and name not in self.scope.written
-        self.scope.put(name, self._settle(term, old, inherited, (target, ())))
-
-    def _settle(self, term: Term, old: Term | None, inherited: bool, site: Site) -> Term:
-        """What a variable that held `old` holds once `term` is assigned to it."""
-        if isinstance(term, Tuple):
-            olds = old.items if isinstance(old, Tuple) else ()
-            items = (
-                self._settle(item, next(iter(olds[k:]), None), inherited, (site[0], (*site[1], k)))
-                for k, item in enumerate(term.items)
+        if name in self.source.reassigned:
+            term = self._changeable(
+                term, self.scope.is_sure(name) and name not in self.scope.written
             )
-            return Tuple(tuple(items), term.named)
-        inference = self.inference
-        if isinstance(term, Literal | Choice):
-            type = inference.types.get(site) or conversions.starting_type(term)
-            default = conversions.default_type(term)
-            if site not in inference.types and type is not default:
-                error = conversions.does_not_fit(term, default).at(self.location)
-                inference.doubts.setdefault(site, error)
-            home = frozenset([site])
-            value = conversions.promote(self, term, type)
-            return Scalar(value, home - inference.confirmed, home, term if inherited else None)
-        if not (isinstance(term, Scalar) and isinstance(old, Scalar) and old.home):
+        self.scope.put(name, term)
+
+    def _changeable(self, term: Term, inherited: bool) -> Term:
+        """A literal in a variable that changes is no constant, so `s = 0; s += x[0]` is exact."""
+        if isinstance(term, Tuple):
+            return Tuple(
+                tuple(self._changeable(item, inherited) for item in term.items), term.named
+            )
+        if not isinstance(term, Literal | Choice):
             return term
-        if AS_INTEGER in old.home and not term.type.is_float:
-            return term
-        type = conversions.meet(old.type, term.type) or term.type
-        if type is not old.type:
-            if type.is_float != old.type.is_float:
-                # What came before was integer arithmetic, which is better left exact.
-                inference.confirmed |= old.home & inference.doubts.keys()
-                return term
-            if old.type is not I32 and not type.holds(old.type):
-                return term
-            inference.retype(old.home, type)
-        if term.type is not type:
-            return Scalar(self.cast(term.value, type), old.origins, old.home)
-        inference.confirm(old.home - term.origins)
-        return Scalar(term.value, term.origins, old.home)
+        return replace(conversions.typed(self, term), literal=term if inherited else None)
 
     def enter(self, region: Region, scope: Scope, lower: Callable[[], object]) -> None:
         """Lower something into a nested region, with its own variables."""
@@ -186,17 +162,17 @@ class Variables(Context):
         scope = self.scope
         for (name, _), continued in scope.jumped.items():
             terms = continued, scope.terms[name]
-            pattern = join(self, *terms, title(name))
+            pattern = join(*terms, title(name))
             pairs = zip(*(conform(self, term, pattern) for term in terms), strict=True)
             chosen = [self.emit(ops.SELECT, scope.flag(SKIP), *pair) for pair in pairs]
             scope.terms[name] = rebuild(pattern, iter(chosen))
         scope.jumped.clear()
 
     def _pattern(self, name: str, a: Term | None, b: Term | None) -> Term:
-        pattern = self.escaping(join(self, a, b, title(name)), name)
+        pattern = self.escaping(join(a, b, title(name)), name)
         older = self.scope.terms.get(name)
-        if isinstance(older, Scalar) and older.type is F64 and all(map(_is_new_float, (a, b))):
-            return older  # An f64 stays one, as it would if only one arm assigned it.
+        if isinstance(older, Scalar) and adopts(a, older) and adopts(b, older):
+            return join(a, older, name)  # It keeps its type, as if only one arm had assigned it.
         return pattern
 
     def choose(
@@ -211,15 +187,3 @@ class Variables(Context):
         term = self.read(CHOSEN)
         del self.scope.terms[CHOSEN], self.scope.written[CHOSEN]
         return term
-
-
-def _is_new_float(term: Term | None) -> bool:
-    return isinstance(term, Scalar) and term.literal is not None and term.type.is_float
-
-
-def _as_read(term: Term) -> Term:
-    if isinstance(term, Tuple):
-        return Tuple(tuple(map(_as_read, term.items)), term.named)
-    if isinstance(term, Scalar) and (term.home or term.valid):
-        return Scalar(term.value, term.origins)
-    return term

@@ -100,7 +100,7 @@ def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: int, sched
 def steer(
     offsets: In[i32],
     targets: In[i32],
-    deepest: int,
+    deepest: i32,
     seen: InOut[u32],
     claimed: Out[u32],
     levels: InOut[i32],

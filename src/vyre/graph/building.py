@@ -47,7 +47,7 @@ def list_sources(offsets: In[i32], sources: Out[i32], run: Static) -> None:
 
 @kernel
 def list_ends(
-    src: In[Any], dst: In[Any], ways: int, num_nodes: int, keys: Out[i32], ends: Out[i32]
+    src: In[Any], dst: In[Any], ways: i32, num_nodes: i32, keys: Out[i32], ends: Out[i32]
 ) -> None:
     """Each edge has one end or two. The second of a self-loop goes after the last row."""
     edge, is_second = divmod(global_id(), ways)
@@ -62,7 +62,7 @@ def take_ends(
     dst: In[Any],
     weights: In[Any],
     kinds: In[Any],
-    ways: int,
+    ways: i32,
     ends: In[i32],
     to_targets: Out[i32],
     to_weights: Out[Any],

@@ -66,7 +66,7 @@ def move_rows(
     numbers: In[i32],
     in_offsets: In[i32],
     sources: In[i32],
-    cached: int,
+    cached: i32,
     to_offsets: In[i32],
     to_sources: InOut[i32],
     run: Static,

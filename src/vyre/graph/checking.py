@@ -39,7 +39,7 @@ def is_id(value: Any, least: int, limit: int) -> Any:
 
 @kernel
 def survey(
-    values: In[Any], limit: int, are_ids: Static, report: InOut[i32], schedule: Static
+    values: In[Any], limit: i32, are_ids: Static, report: InOut[i32], schedule: Static
 ) -> None:
     """Report the position of the first bad value, and the highest id."""
     highest = -1
@@ -60,7 +60,7 @@ def convert(values: In[Any], out: Out[Any]) -> None:
 
 
 @kernel
-def admit(ids: In[Any], least: int, limit: int, out: Out[i32]) -> None:
+def admit(ids: In[Any], least: i32, limit: i32, out: Out[i32]) -> None:
     value = ids[global_id()]
     assert is_id(value, least, limit), "an id is not a vertex of the graph"
     out[global_id()] = int(value)

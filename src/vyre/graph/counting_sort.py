@@ -29,7 +29,7 @@ def chunk_of(count: int, chunks: int) -> tuple[int, int]:
 
 @kernel
 def count_buckets(
-    src: In[Any], dst: In[Any], both_ways: bool, shift: int, table: InOut[i32]
+    src: In[Any], dst: In[Any], both_ways: bool, shift: i32, table: InOut[i32]
 ) -> None:
     chunk = global_id()
     for bucket in range(table.shape[1]):
@@ -64,7 +64,7 @@ def deal(
     weights: In[Any],
     kinds: In[Any],
     both_ways: bool,
-    shift: int,
+    shift: i32,
     starts: In[i32],
     table: InOut[i32],
     low_bits: Out[u16],
@@ -91,7 +91,7 @@ def sort_buckets(
     targets: In[i32],
     weights: In[Any],
     kinds: In[u8],
-    shift: int,
+    shift: i32,
     starts: In[i32],
     offsets: InOut[i32],
     to_targets: Out[i32],

@@ -354,7 +354,7 @@ def _without_dead(
 
 
 @kernel
-def check_shapes(gen: In[u32], kill: In[u32], num_nodes: int) -> None:
+def check_shapes(gen: In[u32], kill: In[u32], num_nodes: i32) -> None:
     assert gen.shape == kill.shape and len(gen) == num_nodes, "gen and kill need a row a vertex"
 
 

@@ -78,7 +78,7 @@ def inner_tiles(begin: int, end: int) -> tuple[int, int]:
 
 
 @func
-def add_tiles(total: float, lost: float, tiles: Any, first: int, last: int) -> Any:
+def add_tiles(total: Any, lost: Any, tiles: Any, first: int, last: int) -> Any:
     for tile in range(first, last):  # Kahan's summation.
         term = tiles[tile] + lost
         total, lost = total + term, term - ((total + term) - total)
@@ -99,7 +99,7 @@ def take(
     shares: In[f32],
     tiles: In[f32],
     base: In[f32],
-    damping: float,
+    damping: f32,
     ranks: Out[f32],
 ) -> None:
     vertex = global_id()
@@ -152,7 +152,7 @@ def take_in_fours(
     shares: In[f32],
     tiles: In[f32],
     base: In[f32],
-    damping: float,
+    damping: f32,
     ranks: Out[f32],
     state: In[i32],
     schedule: Static,
@@ -177,12 +177,12 @@ def take_in_fours(
 
 @kernel
 def set_count(
-    damping: float,
-    teleport: float,
-    iterations: int,
-    fraction: float,
+    damping: f32,
+    teleport: f32,
+    iterations: i32,
+    fraction: f32,
     until_still: Static,
-    count: int,
+    count: i32,
     state: Out[i32],
 ) -> None:
     assert damping >= 0 and teleport >= 0, "damping must be from 0 to 1"
@@ -214,8 +214,8 @@ def iterate(
     sources: Any,
     far: Any,
     result: Any,
-    damping: float,
-    teleport: float,
+    damping: f32,
+    teleport: f32,
     iterations: int,
     error: float,
     until_still: Static,

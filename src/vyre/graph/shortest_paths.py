@@ -84,7 +84,7 @@ HEAP_COST = 128
 
 
 @kernel
-def estimate(weights: In[Any], num_nodes: int, bounds: Out[Any], state: Out[i32]) -> None:
+def estimate(weights: In[Any], num_nodes: i32, bounds: Out[Any], state: Out[i32]) -> None:
     """Bound delta by a geometric mean, which a few huge weights cannot spoil."""
     total, count = 0.0, 0
     for k in range(min(SAMPLES, len(weights))):

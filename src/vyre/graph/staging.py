@@ -22,7 +22,7 @@ RUN = 1 << 14
 
 
 @kernel
-def count_far(sources: In[i32], shift: int, counts: Out[i32]) -> None:
+def count_far(sources: In[i32], shift: i32, counts: Out[i32]) -> None:
     begin, end = own_run(len(sources), RUN)
     tally = local(i32, SEGMENTS)
     for edge in range(begin, end):
@@ -34,7 +34,7 @@ def count_far(sources: In[i32], shift: int, counts: Out[i32]) -> None:
 
 @kernel
 def give_slots(
-    sources: InOut[i32], shift: int, counts: In[i32], ends: In[i32], num_nodes: int, far: Out[i32]
+    sources: InOut[i32], shift: i32, counts: In[i32], ends: In[i32], num_nodes: i32, far: Out[i32]
 ) -> None:
     begin, end = own_run(len(sources), RUN)
     slots = local(i32, SEGMENTS)

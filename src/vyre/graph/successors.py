@@ -120,7 +120,7 @@ def enlist(
 
 
 @kernel
-def steer(pull_above: int, state: InOut[i32]) -> None:
+def steer(pull_above: i32, state: InOut[i32]) -> None:
     pulling = state[EDGES] > pull_above
     state[PULLING] = int(pulling)
     publish(state, 0, 0 if pulling else state[TAIL])

@@ -88,6 +88,10 @@ CEIL = _op("ceil", _PURE, alike(1, "f"), np.ceil)
 TRUNC = _op("trunc", _PURE, alike(1, "f"), np.trunc)
 ROUND = _op("round", _PURE, alike(1, "f"), np.rint)
 
+# The front end gives this attribute to integer arithmetic and casts whose result must be exact,
+# until passes/narrowing.py has proved that it is, or asserted so. The verifier refuses it.
+CHECKED = "checked"
+
 # Bits. A shift by a negative count, or by the width or more, shifts everything out.
 AND = _op("and", _PURE, alike(2, "biu"), np.bitwise_and, commutes=True)
 OR = _op("or", _PURE, alike(2, "biu"), np.bitwise_or, commutes=True)
@@ -140,7 +144,7 @@ SUBGROUP_REDUCTIONS = {SUBGROUP_SUM: ADD, SUBGROUP_MIN: MIN, SUBGROUP_MAX: MAX}
 # checks out as check_index (index, length; [what, elements read]) in order to optimise them.
 CHECK_INDEX = _op("check_index", Effect.CHECK, rules.check_index)
 CHECK_DIVISOR = _op("check_divisor", Effect.CHECK, rules.check_divisor)
-ASSERT = _op("assert", Effect.CHECK, rules.assertion)
+ASSERT = _op("assert", Effect.CHECK, rules.assertion)  # A message, or ["overflow", message].
 PRINT = _op("print", Effect.OUTPUT, rules.printing)  # [text, format, text, ..., text]
 
 # Control flow:

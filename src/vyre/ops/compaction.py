@@ -60,7 +60,7 @@ def _copy_kept_bit(
 
 
 @kernel
-def _check_surplus(mask: In[Any], size: int) -> None:
+def _check_surplus(mask: In[Any], size: i32) -> None:
     is_kept = bool(mask[size + global_id()])
     assert not is_kept, "the mask selects beyond the end of the array; pass a shorter mask"
 

@@ -51,7 +51,7 @@ def _slot(x: Any, bins: int) -> Any:
 
 
 @kernel(workgroup=1)
-def _count_apart(x: In[Any], bins: int, run: int, tables: InOut[i32]) -> None:
+def _count_apart(x: In[Any], bins: i32, run: i32, tables: InOut[i32]) -> None:
     table = global_id() * (bins + _PADDING)
     for k in range(*own_run(len(x), run)):
         cell = table + _slot(x[k], bins)
@@ -59,7 +59,7 @@ def _count_apart(x: In[Any], bins: int, run: int, tables: InOut[i32]) -> None:
 
 
 @kernel(workgroup=_GROUP)
-def _count_near(x: In[Any], bins: int, groups: int, tables: InOut[i32]) -> None:
+def _count_near(x: In[Any], bins: i32, groups: i32, tables: InOut[i32]) -> None:
     tally = shared(i32, _NEAR_BINS)
     for start in range(group_id() * _PART, len(x), groups * _PART):
         for k in range(local_id(), min(_PART, len(x) - start), _GROUP):
@@ -71,7 +71,7 @@ def _count_near(x: In[Any], bins: int, groups: int, tables: InOut[i32]) -> None:
 
 
 @kernel
-def _count_together(x: In[Any], bins: int, count: int, tables: InOut[i32]) -> None:
+def _count_together(x: In[Any], bins: i32, count: i32, tables: InOut[i32]) -> None:
     table = global_id() % count * (bins + _PADDING)
     atomic_add(tables, table + _slot(x[global_id()], bins), 1)
 
@@ -90,13 +90,13 @@ def _add_tables(tables: In[i32], counts: Out[i64]) -> None:
 
 
 @kernel
-def _check_strays(tables: In[i32], bins: int) -> None:
+def _check_strays(tables: In[i32], bins: i32) -> None:
     strays = _total(tables, bins, bins)
     assert strays == 0, "a number is negative or too large; keep them all from 0 to length - 1"
 
 
 @kernel
-def _check_weighted(x: In[Any], weights: int, bins: int) -> None:
+def _check_weighted(x: In[Any], weights: i32, bins: i32) -> None:
     assert len(x) == weights, "x and weights differ in length; pass one weight for each element"
     if len(x) > 0:
         _bin(x[global_id()], bins)

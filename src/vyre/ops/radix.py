@@ -137,7 +137,7 @@ def sort_buckets(
     paired: Static,
     starts: In[i32],
     floors: In[Any],
-    each: int,
+    each: i32,
 ) -> None:
     """An invocation sorts `each` buckets in place, all through the same spare elements."""
     home, spare = pairs(keys, values, paired), pairs(spare_keys, spare_values, paired)

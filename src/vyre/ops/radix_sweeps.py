@@ -51,7 +51,7 @@ def _load(a: Any, first: int, stride: Any, held: Any) -> None:
 
 
 @kernel(workgroup=_VALUES, checks="quiet")
-def _count(keys: In[Any], least: In[Any], plan: In[i32], groups: int, counts: InOut[i32]) -> None:
+def _count(keys: In[Any], least: In[Any], plan: In[i32], groups: i32, counts: InOut[i32]) -> None:
     tally, held = shared(i32, (keys.dtype.itemsize, _VALUES)), local(keys.dtype, _COUNTED)
     part = _COUNTED * _VALUES
     for start in range(group_id() * part, len(keys), groups * part):
@@ -128,7 +128,7 @@ def _sweep(
     paired: Static,
     least: In[Any],
     plan: In[i32],
-    row: int,
+    row: i32,
     counts: In[i32],
     each: Static,
     board: InOut[u32],

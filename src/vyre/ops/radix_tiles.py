@@ -44,7 +44,7 @@ def _count(
     keys: In[Any],
     least: In[Any],
     plan: In[i32],
-    row: int,
+    row: i32,
     tile: Static,
     counts: Out[i32],
 ) -> None:
@@ -110,7 +110,7 @@ def _move(
     paired: Static,
     least: In[Any],
     plan: In[i32],
-    row: int,
+    row: i32,
     tile: Static,
     ends: In[i32],
 ) -> None:

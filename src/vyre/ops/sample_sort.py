@@ -52,7 +52,7 @@ def _group(
     new_values: Out[Any],
     paired: Static,
     buckets: In[u16],
-    run: int,
+    run: i32,
     edges: Out[i32],
 ) -> None:
     """Each run's row of `edges` says where its piece of each bucket starts, and where it ends."""

@@ -62,7 +62,7 @@ def _fold_segments(
 
 
 @kernel
-def _check_first(offsets: In[Any], size: int) -> None:
+def _check_first(offsets: In[Any], size: i32) -> None:
     assert len(offsets) > 0, "there are no offsets; pass one more offset than there are segments"
     assert 0 <= offsets[0] <= size, "offsets[0] is out of range; keep it from 0 to len(values)"
 

@@ -57,7 +57,7 @@ def argsort(a: Any, axis: Static = -1) -> Any:
 
 
 @kernel
-def _check_lengths(keys: int, values: int) -> None:
+def _check_lengths(keys: i32, values: i32) -> None:
     assert keys == values, "keys and values differ in length; pass one value for each key"
 
 

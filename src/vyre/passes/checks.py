@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from vyre.analysis.conditions import implied
 from vyre.analysis.ranges import Interval, Ranges
 from vyre.ir import ops
 from vyre.ir.nodes import TRUE, Const, Kernel, Op, Region, Value
@@ -81,13 +82,8 @@ class _Prover:
         return any(self.at_most(bound, b, gap - slack, depth - 1) for bound, slack in facts)
 
     def assume(self, condition: Value, truth: bool) -> None:
-        pending = [(condition, truth)]
-        for value, holds in pending:
-            if len(pending) > 64:
-                break
-            if op := value.made_by(ops.NOT, ops.AND if holds else ops.OR):
-                pending += [(arg, holds != (op.code is ops.NOT)) for arg in op.args]
-            elif (op := value.made_by(ops.LT, ops.LE)) and op.args[0].scalar.is_integer:
+        for value, holds in implied(condition, truth):
+            if (op := value.made_by(ops.LT, ops.LE)) and op.args[0].scalar.is_integer:
                 a, b = op.args if holds else op.args[::-1]
                 self.note(a, b, -((op.code is ops.LT) == holds))
 

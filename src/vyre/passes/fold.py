@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from vyre.analysis.conditions import implied
 from vyre.analysis.effects import is_slow
 from vyre.ir import ops
 from vyre.ir.nodes import FALSE, Const, Kernel, Op, Region, Undefined, Value
@@ -16,8 +17,6 @@ from vyre.passes.identities import evaluated, simplified
 # A branch costs about as much as this many operations, once it is mispredicted now and then.
 _SELECT_BUDGET = 16
 _SLOW_COST = 8
-# A condition may be the end of a long chain, each link of which is a condition too.
-_MAX_LEARNED = 64
 
 
 class _Folder(Rewriter):
@@ -38,15 +37,8 @@ class _Folder(Rewriter):
         return value
 
     def learn(self, condition: Value, truth: bool) -> None:
-        pending = [(condition, truth)]
-        for value, holds in pending:
-            if len(pending) > _MAX_LEARNED:
-                break
-            if isinstance(value, Const) or value in self.known:
-                continue
-            self.known[value] = holds
-            if op := value.made_by(ops.NOT, ops.AND if holds else ops.OR):
-                pending += [(arg, holds != (op.code is ops.NOT)) for arg in op.args]
+        for value, holds in implied(condition, truth):
+            self.known.setdefault(value, holds)
 
     def scoped(self, old: Region, condition: Value = FALSE, truth: bool = False) -> Region:
         count = len(self.known)

@@ -61,6 +61,8 @@ class _Specialiser(Rewriter):
         if len(self.assumptions) < _MAX_ASSUMPTIONS:
             if op.code in (ops.CHECK_INDEX, ops.CHECK_DIVISOR) and self.hoist_check(op):
                 return ()
+            if op.code is ops.ASSERT and self.hoist_overflow(op):
+                return ()
             if op.code in _DECIDED and not self.spans.fixed(op.result):
                 if simpler := self.decide(op):
                     return [simpler]
@@ -92,14 +94,37 @@ class _Specialiser(Rewriter):
                 self.assume(spans.emit(ops.NE, divisor, Const(divisor.scalar, 0)))
             return bool(divisor and self.certain)
         index, length = spans.bounds(op.args[0]), spans.fixed(op.args[1])
-        if not (index and length):
-            return False
-        # A branch may be there to keep a loop's index in range, and the test would always fail.
-        if not (self.certain or (index.narrow and (index.per_lane or index.slope == 0))):
+        if not (index and length and self.may_hoist(index)):
             return False
         last = spans.plus(spans.cast(length, I64), -op.attr[1])
         self.assume(index.valid, spans.ordered(0, index.low), spans.ordered(index.high, last))
         return True
+
+    def hoist_overflow(self, op: Op) -> bool:
+        is_open = not (isinstance(op.attr, str) or self.spans.fixed(op.args[0]))
+        if sufficient := is_open and self.sufficient(op.args[0]):
+            self.assume(sufficient)
+        return bool(sufficient)
+
+    def sufficient(self, condition: Value) -> Value | None:
+        """An early condition under which this one holds throughout the span."""
+        spans = self.spans
+        if early := spans.fixed(condition):
+            return early
+        if op := condition.made_by(ops.OR):
+            return self.sufficient(op.args[0])
+        if op := condition.made_by(ops.AND):
+            first, second = map(self.sufficient, op.args)
+            return first and second and spans.every([first, second])
+        op = condition.made_by(ops.LT, ops.LE)
+        a, b = map(spans.bounds, op.args) if op else (None, None)
+        if not (op and a and b and self.may_hoist(a) and self.may_hoist(b)):
+            return None
+        return spans.every([a.valid, b.valid, spans.emit(op.code, a.high, b.low)])
+
+    def may_hoist(self, bounds: Bounds) -> bool:
+        # A branch may be there to keep a loop's index in range, and the test would always fail.
+        return self.certain or (bounds.narrow and (bounds.per_lane or bounds.slope == 0))
 
     def decide(self, op: Op) -> Value | None:
         """What an operation on a moving value and a fixed one comes to in the interior."""

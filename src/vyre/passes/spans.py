@@ -100,14 +100,27 @@ class Spans(Builder):
         if a is None or b is None or code in (ops.MOD, ops.AND):
             return None
         exact = self.ranges.is_exact(op.result)
-        spread = max(abs(end) for arg in op.args for end in self.ranges[arg])
-        if not exact and spread > (1 << 31 if code in (ops.MUL, ops.SHL) else 1 << 61):
+        room = 1 << 31 if code in (ops.MUL, ops.SHL) else 1 << 61
+        large = [
+            (arg, own)
+            for arg, own in zip(op.args, (a, b), strict=False)
+            if not self._stays(arg, room)
+        ]
+        if not exact and any(isinstance(arg, Const) for arg, _ in large):
             return None
         result = self._combine(op, a, b)
         if result is None or exact:
             return result
-        fits = self.ordered(type.min, result.low), self.ordered(result.high, min(type.max, I64.max))
+        # With operands this small, the bounds themselves have not wrapped.
+        fits = [self.ordered(-room, own.low, own.high, room) for _, own in large]
+        fits += (
+            self.ordered(type.min, result.low),
+            self.ordered(result.high, min(type.max, I64.max)),
+        )
         return replace(result, valid=self.every([result.valid, *fits]))
+
+    def _stays(self, value: Value, room: int) -> bool:
+        return self.ranges[value].within(-room, room)
 
     def _combine(self, op: Op, a: Bounds, b: Bounds) -> Bounds | None:
         """The bounds of the unwrapped result."""

@@ -92,11 +92,15 @@ class _Settler(FormulaRewriter):
 
     def _atomically(self, store: Op, load: Op, *steps: Op) -> None:
         place, type = self.all(load.args), load.result.scalar
-        if len(steps) == 1 and steps[0].code in _DIRECT and steps[0].result is store.stored[0]:
-            code, change = steps[0].code, self[steps[0].args[1]]
+        is_exact = any(step.attr == ops.CHECKED for step in steps)
+        work = [step for step in steps if not (is_exact and step.code is ops.CAST)]
+        if len(work) == 1 and work[0].code in _DIRECT and steps[-1].result is store.stored[0]:
+            code, change = work[0].code, self.cast(self[work[0].args[1]], type)
             if code is ops.SUB:
                 code, change = ops.ADD, self.emit(ops.NEG, change)
-            self.emit(ops.ATOMIC, *place, change, attr=code.name)
+            self.bind(load.results, [self.emit(ops.ATOMIC, *place, change, attr=code.name)])
+            for step in steps if is_exact else ():  # The atomic wraps, and these tell if it did.
+                super().visit(step)
             return
         zero = Const(type, 0)
         first = self.emit(ops.ATOMIC_CAS, *place, zero, zero)  # A plain load would race.

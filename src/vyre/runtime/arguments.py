@@ -83,9 +83,9 @@ def checked_scalar(name: str, value: Any, type: ScalarType) -> Any:
 
 
 def checked_element(dtype: Any) -> ScalarType:
-    """The type of a new array's elements. As in a kernel, `int` and `float` have 32 bits."""
+    """The type of a new array's elements."""
     try:
-        return BY_DTYPE[np.dtype({int: np.int32, float: np.float32}.get(dtype, dtype))]
+        return BY_DTYPE[np.dtype(dtype)]
     except (TypeError, ValueError, KeyError):
         message = f"an array cannot hold {brief(dtype)}"
         fix = "use bool, i8 to i64, u8 to u64, f32 or f64, in this machine's byte order."

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, cast
 
-from vyre.errors import AssertionFault, Code, DivisionFault, IndexFault, KernelFault, Location
+from vyre.errors import (
+    AssertionFault,
+    Code,
+    DivisionFault,
+    IndexFault,
+    KernelFault,
+    Location,
+    OverflowFault,
+)
 from vyre.ir import ops
 from vyre.runtime.program_faults import from_text
 
@@ -19,6 +27,9 @@ def fault(
     if code is ops.CHECK_DIVISOR:
         fix = 'test the divisor first, or use checks="quiet" to get 0.'
         return DivisionFault(Code.DIVISION_FAULT, "integer division by zero", fix, place)
+    if code is ops.ASSERT and not isinstance(attr, str):
+        fix = "use a type that holds it, or name a type in which it wraps, as in u32(n) or u64(n)."
+        return OverflowFault(Code.OVERFLOW_FAULT, attr[1], fix, place)
     if code is ops.ASSERT:
         fix = "correct the arguments, or the assertion."
         return AssertionFault(Code.ASSERTION_FAULT, f"assertion failed: {attr}", fix, place)

@@ -19,6 +19,7 @@ from vyre.guards import fingerprint
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel
 from vyre.ir.types import BOOL, BY_DTYPE, I64, U64, ScalarType
+from vyre.passes.narrowing import narrow_integers
 from vyre.planner.graph import Map, Reduce
 from vyre.runtime.arguments import checked_scalar
 from vyre.runtime.variant import Variant
@@ -52,7 +53,7 @@ def _kernel(
         return known
     try:
         kernel, guards = elementwise.lower_elementwise(name, operation, operands, into)
-        kernel = Variant(kernel, frozenset(), {}).inlined
+        kernel = Variant(narrow_integers(kernel), frozenset(), {}).inlined
         if sum(op.code is ops.GLOBAL_ID for op in kernel.body.walk()) > 1:
             message = f"{name} combines values, so it has no vy.global_id()"
             raise CompileError(Code.BAD_CALL, message, "use only its arguments.")

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from vyre.analysis.single_axes import check_axes, single_axes, why_single
-from vyre.api.binding import checked_constant, in_order
+from vyre.api.binding import check_family, checked_constant, in_order
 from vyre.api.definitions import Definition
 from vyre.api.trace import expressions, scalars
-from vyre.api.trace.values import Traced, TracedArray
+from vyre.api.trace.values import Symbol, Traced, TracedArray
 from vyre.errors import ArgumentError, Code, Error, Location
-from vyre.frontend.annotations import ArraySpec, ConstSpec, Spec
+from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec
 from vyre.guards import fingerprint
 from vyre.ir import ops
 from vyre.ir.builder import Builder
@@ -79,14 +79,24 @@ def _form(tracer: Tracer, name: str, spec: Spec, value: Any) -> Any:
             fix = "annotate the program's parameter with vy.Const too."
             value.refuse(f"{name} must be known at compile time", fix)
         return checked_constant(name, value, spec.kind)
+    if isinstance(spec, NumberSpec):
+        return I32 if spec.kind is int and _is_small(tracer, value) else spec.holder(value)
     if not isinstance(spec, ArraySpec):
-        return None
+        return spec
     array = tracer.array(value, name)
+    check_family(name, spec, array.dtype)
     if spec.element not in (None, array.element):
         message = f"{name} must hold {spec.element}, not {array.element}"
         fix = conversion_fix(name, array.dtype, spec.element, spec.access != "in")
         raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
     return _Shaped(array.dtype, max(array.ndim, 1))
+
+
+def _is_small(tracer: Tracer, value: Any) -> bool:
+    """Whether a traced integer fits an i32 in every call."""
+    if isinstance(value, Symbol):
+        return I32.holds(value.type) if value.type else tracer.terms[value.number][0] == "size"
+    return isinstance(value, TracedArray) and I32.holds(value.element)
 
 
 def _lowered(tracer: Tracer, definition: Definition, grid_rank: int, forms: list[Any]) -> Kernel:

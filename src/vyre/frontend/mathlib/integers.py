@@ -11,6 +11,7 @@ def integer_power(base: Integer, exponent: Integer) -> Integer:
     while exponent > 0:
         if exponent & 1:
             result *= base
-        base *= base
         exponent >>= 1
+        if exponent > 0:  # A square that nothing needs might overflow.
+            base *= base
     return result
