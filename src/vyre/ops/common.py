@@ -36,10 +36,10 @@ def bit_length(x: Any) -> Any:
 
 
 @func
-def own_run(count: int, length: int) -> tuple[int, int]:
-    """The start and the end of this invocation's run."""
-    start = global_id() * length
-    return start, start + min(length, count - start)
+def own_run(count: int, length: int) -> tuple[Any, Any]:
+    """The start and the end of this invocation's run, each an i32."""
+    start = i32(global_id() * length)
+    return start, start + min(i32(length), i32(count - start))
 
 
 @func
