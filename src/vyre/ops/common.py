@@ -11,8 +11,10 @@ from vyre.frontend.source import func
 
 if TYPE_CHECKING:
     Static: TypeAlias = Any
+    Int32: TypeAlias = int
 else:
     Static = Const  # A type checker cannot call a `Const`, or compute with one.
+    Int32 = i32  # It would not take an `i32` for an `int` either, though kernels do.
 
 
 def for_gpu() -> bool:
@@ -36,14 +38,14 @@ def bit_length(x: Any) -> Any:
 
 
 @func
-def own_run(count: int, length: int) -> tuple[Any, Any]:
-    """The start and the end of this invocation's run, each an i32."""
-    start = i32(global_id() * length)
-    return start, start + min(i32(length), i32(count - start))
+def own_run(count: Int32, length: Int32) -> tuple[Int32, Int32]:
+    """The start and the end of this invocation's run."""
+    start = Int32(global_id() * length)
+    return start, start + min(length, count - start)
 
 
 @func
-def place(a: Any, position: int) -> Any:
+def place(a: Any, position: Int32) -> Any:
     """The index of the element at a `position` in C order."""
     index: Any = ()
     for size in a.shape[:0:-1]:
