@@ -19,7 +19,14 @@ import vyre as vy
 LANES, LENGTH = 11, 8
 EDGES = [2**k + d for k in (7, 8, 15, 16, 24, 30, 31, 32, 33, 53, 61, 62) for d in (-1, 0, 1)]
 INPUTS = {"small": "u1", "words": "i4", "unsigned": "u4", "longs": "i8"}
-OUTPUTS = {"bytes_": "u1", "ints": "i4", "uints": "u4", "wide": "i8", "singles": "f4", "reals": "f8"}
+OUTPUTS = {
+    "bytes_": "u1",
+    "ints": "i4",
+    "uints": "u4",
+    "wide": "i8",
+    "singles": "f4",
+    "reals": "f8",
+}
 
 HEADER = f"""
 @vy.func
@@ -69,10 +76,14 @@ class Writer:
         forms = [
             *[lambda: f"({one} {self.pick('++--*')} {other})"] * 5,
             lambda: f"({one} {self.pick('&&|^')} {other})",
-            lambda: f"({a} {self.pick(['//', '%', '%'])} {self.pick([3, 8, -5, 1000, 2**31, 2**40])})",
+            lambda: (
+                f"({a} {self.pick(['//', '%', '%'])} {self.pick([3, 8, -5, 1000, 2**31, 2**40])})"
+            ),
             lambda: f"({a} {self.pick(['//', '%'])} ({self.integer(depth - 1)} | 1))",
             lambda: f"({a} {self.pick(['<<', '>>'])} {self.pick([1, 5, 24, 31, 32, 40])})",
-            lambda: f"({a} {self.pick(['<<', '>>'])} ({self.changing()} & {self.pick([7, 31, 63])}))",
+            lambda: (
+                f"({a} {self.pick(['<<', '>>'])} ({self.changing()} & {self.pick([7, 31, 63])}))"
+            ),
             lambda: f"{self.pick(['min', 'max'])}({one}, {other})",
             lambda: f"min(max({a}, {self.literal()}), {self.literal()})",
             lambda: f"{self.pick(['abs', '-', '~'])}({a})",
@@ -117,7 +128,9 @@ class Writer:
             lambda: f"not {a}",
         ]
         first = self.pick(forms)()
-        return f"{first} {self.pick(['and', 'or'])} {self.condition(0)}" if self.chance(0.2) else first
+        return (
+            f"{first} {self.pick(['and', 'or'])} {self.condition(0)}" if self.chance(0.2) else first
+        )
 
     def block(self, depth, in_loop=False):
         for _ in range(self.random.randint(1, 3) + (depth == 1)):
@@ -133,7 +146,11 @@ class Writer:
         elif kind < 5:
             write(f"{name} {self.pick('+++--*^')}= {self.pick(['1', self.operand(1)])}")
         elif kind == 5:
-            write(self.pick([f"p += {self.double()}", f"q = {self.double()}", f"s += {self.single()}"]))
+            write(
+                self.pick(
+                    [f"p += {self.double()}", f"q = {self.double()}", f"s += {self.single()}"]
+                )
+            )
         elif kind == 6:
             jump = self.pick(["break", "continue"]) if in_loop else "return"
             write(f"if {self.condition()} and i % 3 == 1: {jump}")
@@ -160,7 +177,11 @@ class Writer:
         self.indices.pop()
 
     def text(self):
-        self.lines = ["    a = b = c = d = 0", "    p = q = s = 0.0", "    tenth, pair = 0.1, (3, 1e-9)"]
+        self.lines = [
+            "    a = b = c = d = 0",
+            "    p = q = s = 0.0",
+            "    tenth, pair = 0.1, (3, 1e-9)",
+        ]
         self.lines += ["    a, b, p, q = i, n, t, 0.7"]
         self.lines += ["    c = d = 1", "    s += y[0]"]
         self.block(1)
@@ -168,9 +189,12 @@ class Writer:
             "wide": "a ^ b ^ c ^ d",
             "reals": "p + q + float(s)",
             "singles": self.pick([self.double, self.single])(),
-            self.pick(["bytes_", "ints", "ints", "uints"]): self.integer(1) + " % 200" * self.chance(0.6),
+            self.pick(["bytes_", "ints", "ints", "uints"]): self.integer(1)
+            + " % 200" * self.chance(0.6),
         }
-        return HEADER + "\n".join([*self.lines, *(f"    {k}[i] = {v}" for k, v in stored.items()), ""])
+        return HEADER + "\n".join(
+            [*self.lines, *(f"    {k}[i] = {v}" for k, v in stored.items()), ""]
+        )
 
 
 class Watch(ast.NodeTransformer):
@@ -191,7 +215,10 @@ class Python:
         plain = SimpleNamespace(func=lambda f: f, kernel=lambda f: f, global_id=lambda: self.id)
         self.scope = {"vy": plain, "math": math, "In": list, "Out": list, "watch": self.watch}
         self.scope |= {name: self.wrapping(getattr(vy, name)) for name in ("u32", "i32", "u8")}
-        exec(compile(ast.fix_missing_locations(Watch().visit(ast.parse(text))), "", "exec"), self.scope)
+        exec(
+            compile(ast.fix_missing_locations(Watch().visit(ast.parse(text))), "", "exec"),
+            self.scope,
+        )
 
     @staticmethod
     def wrapping(dtype):

@@ -10,12 +10,14 @@ import numpy as np
 from vyre.ir import ops
 from vyre.ir.nodes import FALSE, TRUE, Const, Undefined, Value
 from vyre.ir.ops import OpCode
-from vyre.ir.types import BOOL, ScalarType
+from vyre.ir.types import BOOL, F32, F64, ScalarType
 
 # Makes an operation, simplified in its turn: make(code, *operands, type=None).
 Make = Callable[..., Value]
 
 _OPPOSITES = {ops.EQ: ops.NE, ops.NE: ops.EQ, ops.LT: ops.LE, ops.LE: ops.LT}
+# An f64 has over twice the digits of an f32, so on f32s these give one result by either way.
+_ROUNDED_ONCE = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.SQRT
 
 
 def evaluated(code: OpCode, args: Sequence[Value], type: ScalarType) -> Const | None:
@@ -100,6 +102,10 @@ def _negation(make: Make, a: Value) -> Value | None:
 def _conversion(make: Make, code: OpCode, a: Value, type: ScalarType) -> Value | None:
     if a.type is type:
         return a
+    if code is ops.CAST and type is F32 and (exact := a.made_by(*_ROUNDED_ONCE)):
+        singles = [_single(arg) for arg in exact.args if arg.type is F64]
+        if singles and all(singles):
+            return make(exact.code, *(make(code, x, type=type) for x in singles), attr=exact.attr)
     inner = a.made_by(code)
     if inner is None:
         return None
@@ -109,6 +115,14 @@ def _conversion(make: Make, code: OpCode, a: Value, type: ScalarType) -> Value |
     ):
         return make(code, source, type=type)
     return None
+
+
+def _single(double: Value) -> Value | None:
+    """The same number in a type that an f32 holds, if it is known to be one."""
+    if isinstance(double, Const):
+        return double if Const(F32, double.value).value == double.value else None
+    cast = double.made_by(ops.CAST)
+    return cast.args[0] if cast and F32.holds(cast.args[0].scalar) else None
 
 
 def _select(make: Make, condition: Value, a: Value, b: Value) -> Value | None:

@@ -73,7 +73,7 @@ class _Widths:
 
     def _must_stay(self, value: Value) -> bool:
         """Widening a value that grows evenly across lanes would hide that it does."""
-        return value in self._wide and bool(self._uniformity.stride(value))
+        return _is_wide(value) and value in self._wide and bool(self._uniformity.stride(value))
 
     def _control(self, op: Op) -> None:
         intervals = self._intervals
