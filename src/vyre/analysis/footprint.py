@@ -51,10 +51,11 @@ class Footprint:
 
 
 def _term(value: Value) -> tuple[int | None, int] | None:
+    """Any wrapping on the way is undone, if the sum is an index that is in range."""
     offset = 0
     while not isinstance(value, Const):
         op = value.op
-        if op is None or not (value.scalar.is_signed and value.scalar.bits >= 32):
+        if op is None or not (value.scalar.is_integer and value.scalar.bits >= 32):
             return None
         if op.code is ops.GLOBAL_ID:
             return (op.attr, offset) if abs(offset) < 1 << 30 else None
@@ -63,7 +64,11 @@ def _term(value: Value) -> tuple[int | None, int] | None:
             a, b = b, a
         if a and op.code in (ops.ADD, ops.SUB) and isinstance(b, Const):
             value, offset = a, offset + (b.value if op.code is ops.ADD else -b.value)
-        elif a and op.code is ops.CAST and a.made_by(ops.GLOBAL_ID):
+        elif (
+            a
+            and op.code is ops.CAST
+            and (a.made_by(ops.GLOBAL_ID) or a.scalar.bits == value.scalar.bits)
+        ):
             value = a
         else:
             return None

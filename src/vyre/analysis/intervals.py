@@ -168,12 +168,13 @@ class Intervals(Ranges):
         ]
 
     def _follow(self, region: Region, *known: tuple[Value, bool]) -> list[_Source]:
+        """What it yields, and then its parameters, as they are known at its end."""
         count = len(self._undo)
         for condition, truth in known:
             self._assume(condition, truth)
         for op in region.ops:
             self._operation(op)
-        yields = self._sources(region.yields)
+        yields = self._sources([*region.yields, *region.params])
         self._forget(count)
         return yields
 
@@ -263,6 +264,9 @@ class Intervals(Ranges):
                 self._drifts[variable] = {variable: _STILL}
         self._exits.append([])
         yields = self._follow(loop.body)
+        if loop.code is ops.FOR and (passed := yields[len(loop.carried)].interval):
+            # Each iteration has its own index, and only the last may fail to reach the end.
+            trips = min(trips, passed.high - passed.low + 2)
         exits = self._exits.pop()
         for k, variable in enumerate(loop.carried):
             if not _is_integer(variable):

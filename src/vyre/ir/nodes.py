@@ -43,6 +43,14 @@ class Value:
         assert isinstance(self.type, ArrayType)
         return self.type
 
+    @property
+    def uncast(self) -> Value:
+        """The integer of which this is a conversion to as many bits or more, or else itself."""
+        source = self.op.args[0] if self.op and self.op.code is ops.CAST else self
+        kinds = source.scalar, self.scalar
+        is_kept = all(kind.is_integer for kind in kinds) and kinds[0].bits <= kinds[1].bits
+        return source if is_kept else self
+
     def axis_title(self, axis: int) -> str:
         """How a fault names an axis of this array."""
         name = self.name or "an array"

@@ -15,13 +15,15 @@ from typing import NamedTuple
 from vyre.ir import ops
 from vyre.ir.nodes import TRUE, Const, Kernel, Op, Region, Value
 from vyre.ir.rewriter import Rewriter
-from vyre.ir.types import BOOL, I64
+from vyre.ir.types import BOOL, I32, I64
+from vyre.passes.narrowing import narrow_indices
 from vyre.passes.pipeline import CLEAN_UP, optimise
 from vyre.passes.spans import Bounds, Spans
 
 _MAX_ASSUMPTIONS = 200
 # With a smaller constant divisor, the quotient changes too often along a span.
 _MIN_DIVISOR = 128
+_FAR = 1 << 61  # The difference of two nearer numbers does not wrap.
 
 
 class Interior(NamedTuple):
@@ -83,7 +85,10 @@ class _Specialiser(Rewriter):
             regions.append(self.region(region))
             self.reachable, self.certain = outer
         if op.code is ops.FOR and (length := self.common_length(op)):
-            return self.count_from_zero(op, regions[0], length)
+            return self.recount(op, regions[0], Const(I32, 0), length, self[op.args[0]])
+        if op.code is ops.FOR and self.has_short_bounds(op):
+            start, stop = (self.cast(self[bound], I32) for bound in op.args[:2])
+            return self.recount(op, regions[0], start, stop, Const(I64, 0))
         return self.copy(op, regions)
 
     def hoist_check(self, op: Op) -> bool:
@@ -173,22 +178,40 @@ class _Specialiser(Rewriter):
 
     def common_length(self, loop: Op) -> Value | None:
         """The distance from start to stop, if both move with the id, as in range(i, i + n)."""
-        spans, type = self.spans, loop.args[0].scalar
+        spans = self.spans
         start, stop = (spans.bounds(arg) for arg in loop.args[:2])
-        if not (start and stop and start.slope and start.slope == stop.slope) or type.bits > 32:
+        if not (start and stop and start.slope and start.slope == stop.slope):
             return None
+        if not spans.ranges[loop.args[2]].within(I32.min, I32.max):
+            return None
+        ends = (spans.ordered(-_FAR, each.low, _FAR) for each in (start, stop))
         length = spans.emit(ops.SUB, stop.low, start.low)
-        self.assume(start.valid, stop.valid, spans.ordered(type.min, length, type.max))
-        return self.extra(spans.cast(length, type))
+        self.assume(start.valid, stop.valid, *ends, spans.ordered(I32.min, length, I32.max))
+        return self.extra(spans.cast(length, I32))
 
-    def count_from_zero(self, op: Op, body: Region, length: Value) -> Sequence[Value]:
-        start, _, step = self.all(op.args[:3])
-        counter = Value(start.type)
-        shifted = Rewriter()
+    def has_short_bounds(self, loop: Op) -> bool:
+        """Assume that a loop which might need 64 bits, as in range(i * n, i * n + m), does not."""
+        spans = self.spans
+        if loop.args[0].type is not I64 or not spans.ranges[loop.args[2]].within(I32.min, I32.max):
+            return False
+        ends = list(filter(None, map(spans.bounds, loop.args[:2])))
+        if len(ends) < 2 or not any(end.per_lane for end in ends):
+            return False
+        for end in ends:
+            self.assume(end.valid, spans.ordered(I32.min, end.low, end.high, I32.max))
+        return True
+
+    def recount(
+        self, op: Op, body: Region, start: Value, stop: Value, shift: Value
+    ) -> Sequence[Value]:
+        """Run `body` for `shift` plus each number of a range of i32s."""
+        counter, shifted = Value(I32), Rewriter()
         with shifted.inside(Region((counter, *body.params[1:]))) as new:
-            shifted.bind(body.params[:1], [shifted.emit(ops.ADD, start, counter)])
+            index = shifted.emit(ops.ADD, shift, shifted.cast(counter, shift.scalar))
+            shifted.bind(body.params[:1], [index])
             new.yields = tuple(shifted.splice(body))
-        return self.for_(Const(start.scalar, 0), length, step, self.all(op.initial), new)
+        step = self.cast(self[op.args[2]], I32)
+        return self.for_(start, stop, step, self.all(op.initial), new)
 
 
 _DECIDED = (ops.LT, ops.LE, ops.EQ, ops.NE, ops.MIN, ops.MAX, ops.FLOORDIV, ops.MOD)
@@ -201,4 +224,5 @@ def specialise_interior(kernel: Kernel) -> Interior:
     body.params += tuple(specialiser.extras)
     spans = specialiser.spans
     spans.body.yields = spans.every(specialiser.assumptions), *specialiser.extras.values()
-    return Interior(*(optimise(replace(kernel, body=b), CLEAN_UP) for b in (spans.body, body)))
+    test, inner = (optimise(replace(kernel, body=b), CLEAN_UP) for b in (spans.body, body))
+    return Interior(test, narrow_indices(inner))

@@ -20,6 +20,7 @@ from vyre.ir.types import BOOL, I32, I64, U32, U64, ScalarType
 from vyre.passes import overflow
 from vyre.passes.formulas import FormulaRewriter
 from vyre.passes.inline import inline_calls
+from vyre.passes.pipeline import CLEAN_UP, optimise
 
 # The low bits of their results depend only on the low bits of their operands.
 _MODULAR = {
@@ -49,7 +50,8 @@ def _narrow_type(intervals: Iterable[Interval | None]) -> ScalarType | None:
 class _Widths:
     """The 32-bit type of each operation, and of each result of a branch or loop, that gets one."""
 
-    def __init__(self, kernel: Kernel, intervals: Intervals) -> None:
+    def __init__(self, kernel: Kernel, intervals: Intervals, is_optimised: bool) -> None:
+        self._is_optimised = is_optimised
         self.types: dict[Op | Value, ScalarType] = {}
         self._intervals = intervals
         self._uniformity = Uniformity(kernel, intervals)
@@ -63,7 +65,11 @@ class _Widths:
                 merged = (v for v in (*op.results, *op.body.params) if v.type is I64)
                 self._loose.update(v for v in merged if _narrow_type([intervals[v]]))
                 self._whole.update(v for region in op.regions for v in region.yields)
-            elif op.results and (op.attr == ops.CHECKED or not self._loose.isdisjoint(op.args)):
+            elif op.code.effect in (Effect.READ, Effect.WRITE):
+                continue
+            elif op.attr == ops.CHECKED or not self._loose.isdisjoint(op.args):
+                self._loose.update(filter(_is_wide, op.results))
+            elif is_optimised and op.code is ops.CAST and I32.holds(op.args[0].scalar):
                 self._loose.update(filter(_is_wide, op.results))
         for op in reversed(operations):
             if op.regions:
@@ -91,7 +97,11 @@ class _Widths:
                 self._wide.update(op.args[:3])
 
     def _operation(self, op: Op) -> None:
-        if op.code.effect in (Effect.READ, Effect.WRITE, Effect.CHECK) or op.code is ops.EXIT:
+        if op.code.effect in (Effect.READ, Effect.WRITE):
+            # Once it is known to be in range, an index has only low bits.
+            self._whole.update(op.stored if self._is_optimised else op.args)
+            return
+        if op.code.effect is Effect.CHECK or op.code is ops.EXIT:
             self._whole.update(op.args)
             return
         type = self._type_for(op) if op.results and op.code not in _OF_WIDTH else None
@@ -124,10 +134,10 @@ class _Widths:
 class _Narrower(FormulaRewriter):
     """A new value may have a narrower type than the old one, so each use asks for its own."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, is_optimised: bool = False) -> None:
         super().__init__()
         self._intervals = Intervals(kernel)
-        self._types = _Widths(kernel, self._intervals).types
+        self._types = _Widths(kernel, self._intervals, is_optimised).types
         self._loops: list[list[ScalarType]] = []
 
     def _type(self, old: Value) -> ScalarType:
@@ -215,3 +225,11 @@ def narrow_integers(kernel: Kernel) -> Kernel:
     ):
         return kernel
     return _Narrower(inlined).run(inlined)
+
+
+def narrow_indices(kernel: Kernel) -> Kernel:
+    """For an optimised kernel. An index that no check looks at any more needs only 32 bits."""
+    accesses = (op for op in kernel.body.walk() if op.code.effect in (Effect.READ, Effect.WRITE))
+    if not any(_is_wide(index) for op in accesses for index in op.indices):
+        return kernel
+    return optimise(_Narrower(kernel, is_optimised=True).run(kernel), CLEAN_UP)

@@ -12,7 +12,7 @@ from vyre.devices.cpu import llvm
 from vyre.devices.cpu.lanes import Lanes, Reg
 from vyre.ir import ops
 from vyre.ir.ops import OpCode
-from vyre.ir.types import BOOL, F32, F64, I32, ScalarType
+from vyre.ir.types import BOOL, F32, F64, I32, I64, ScalarType
 
 _FAST = "reassoc contract arcp nsz "
 _PLAIN = {ops.ADD: "add", ops.SUB: "sub", ops.MUL: "mul", ops.DIV: "div"}
@@ -136,6 +136,8 @@ class Arithmetic(Lanes):
             )
         if source.is_float and to.is_float:
             return self.convert("fpext" if to.bits > source.bits else "fptrunc", a, to)
+        if source.is_float and to is I64 and a.is_vector and not self.target.has_mask_registers:
+            return self._to_long(a)
         if source.is_float:
             return self._saturate(a, to)
         if to.is_float:
@@ -147,6 +149,20 @@ class Arithmetic(Lanes):
             return a._replace(type=to)
         widen = "sext" if source.is_signed else "zext"
         return self.convert("trunc" if to.bits < source.bits else widen, a, to)
+
+    def _to_long(self, a: Reg) -> Reg:
+        """Before AVX-512 only 32-bit integers come a vector at a time, and most numbers fit."""
+        code = self.code
+        short, long, done = code.label("short"), code.label("long"), code.label("converted")
+        fits = self.test("fcmp olt", self.intrinsic("fabs", a), self.like(a, 2.0**31))
+        code.branch(self.all(fits), short, long)
+        code.start(short)
+        quick = self.cast(self.convert("fptosi", a, I32), I64).text, code.block
+        code.jump(done)
+        code.start(long)
+        slow = self._saturate(a, I64).text, code.block
+        code.enter(done)
+        return Reg(I64, code.phi(self.type_of(I64, None), quick, slow).name, None)
 
     def _saturate(self, a: Reg, to: ScalarType) -> Reg:
         via = I32 if to.bits < 32 else to

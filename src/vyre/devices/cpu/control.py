@@ -124,10 +124,9 @@ class Control(Outlining):
         unsigned = reach._replace(type=reach.type.unsigned)
         doubts = [self.apply(ops.LE, self.constant(unsigned.type, _SHORT_LOOP), unsigned)]
         for check, offset in checks.items():
-            first, length = self.apply(ops.ADD, start, self.get(offset)), self.get(check.args[1])
-            doubts += [
-                self.fails(check, [k, length]) for k in (first, self.binary("add", first, reach))
-            ]
+            first = self.apply(ops.ADD, self.cast(start, offset.scalar), self.get(offset))
+            last = self.binary("add", first, self.cast(reach, offset.scalar))
+            doubts += [self.fails(check, [k, self.get(check.args[1])]) for k in (first, last)]
         for doubt in doubts:
             code.branch(doubt.text, checked, cleared := code.label("cleared"))
             code.start(cleared)

@@ -42,9 +42,10 @@ def swept_checks(loop: Op) -> dict[Op, Value]:
     for op in loop.body.ops:
         if op.code is ops.CHECK_INDEX and op.args[1] not in varying:
             add = op.args[0].made_by(ops.ADD)
-            a, b = add.args if add else (op.args[0], Const(index.scalar, 0))
-            if index in (a, b) and (offset := b if a is index else a) not in varying:
-                found[op] = offset
+            terms = add.args if add else (op.args[0], Const(op.args[0].scalar, 0))
+            for counting, offset in (terms, terms[::-1]):
+                if counting.uncast is index and offset not in varying:
+                    found[op] = offset
     return found
 
 
