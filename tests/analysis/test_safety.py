@@ -3,6 +3,7 @@ import pytest
 from kernel_text import kernel
 
 import vyre as vy
+from vyre.ir import I32
 from vyre.planner.facts import is_safe
 from vyre.runtime.variant import Variant
 
@@ -43,7 +44,7 @@ def test_a_launch_that_is_called_safe_never_faults(body):
     main = kernel(
         "a: In[i32], k: i32, out: Out[i32]", f"i = vy.global_id()\nv = 0\n{body}\nout[i] = v"
     )
-    lowered, _ = main._definition.lower(1, [np.ones(1, np.int32), 0, np.ones(1, np.int32)])
+    lowered, _ = main._definition.lower(1, [np.ones(1, np.int32), I32, np.ones(1, np.int32)])
     inlined = Variant(lowered, frozenset(), {}).inlined
     safe = [(g, n, k) for g, n, k in SIZES if is_safe(inlined, (g,), ((n,), k, (g,)))]
     assert [sizes for sizes in safe if faults(main, *sizes)] == []

@@ -148,7 +148,7 @@ MISTAKES = r"""
 0201 | for v in n: pass | for k in range(n)
 0201 | for v in range(x[i]): pass | must be an integer, not f32
 0201 | v, w = THREE | cannot unpack a tuple of 3 into 2 targets
-0201 | v, w = vy.global_id() | cannot unpack i32
+0201 | v, w = vy.global_id() | cannot unpack an integer
 0201 | return 1 | write results to an Out array
 0201 | v = scale(x, x) | the parameter a of scale is f32, not an array
 0201 | v = scale(1, 2) | the parameter by of scale is an array, not an integer
@@ -161,8 +161,7 @@ MISTAKES = r"""
 0201 | vy.atomic_or(vy.local(f32, 1), 0, 1) | use an array of integers
 0202 | v = 2 ** 10 ** 10 | more than 4096 bits
 0202 | v = min(10**400, 1.0) | does not fit f64
-0202 | v = 1e-300¶out[i] = f32(f64(x[i]) + v) | as in f64(1e-300)
-0202 | v = 0.0 if n else -1e-50 | -1e-50 does not fit f32
+0202 | v = 1e300¶out[i] = x[i] + v | as in f64(1e+300)
 0202 | v = x[10**30] | does not fit u64
 0204 | out[i] = n | f32(n)
 0204 | v = scale(1, x) | cannot store f32 in the result

@@ -3,13 +3,13 @@ import pytest
 from kernel_text import assert_values, kernel
 
 import vyre as vy
-from vyre import f32, f64, i32, u8, u32
+from vyre import f32, f64, i32, i64, u8, u32
 
 YES, NO = np.True_, np.False_
 
 
 def test_floor_division_is_the_same_folded_and_loaded(device):
-    expected = {"-11 // 4": -3, "-11 % 4": 1, "x[0] // x[1]": -3, "x[0] % x[1]": 1}
+    expected = {"i32(-11 // 4)": -3, "i32(-11 % 4)": 1, "x[0] // x[1]": -3, "x[0] % x[1]": 1}
     expected |= {"i32(-11) // i32(4)": -3, "x[0] // 4": -3, "x[0] % 4": 1, "x[2] // x[3]": -(2**31)}
     expected |= {"x[2] // -1": -(2**31), "x[2] % x[3]": 0}
     assert_values({k: i32(v) for k, v in expected.items()}, x=i32([-11, 4, -(2**31), -1]))
@@ -25,7 +25,7 @@ def test_an_assignment_that_is_live_only_through_continue_is_kept(device):
                 continue
             v = 50
     """
-    assert_values({"s": i32(49)}, setup, x=i32([2, -1, 3]))
+    assert_values({"s": i64(49)}, setup, x=i32([2, -1, 3]))
 
 
 def test_an_operand_that_is_not_reached_cannot_fault(device):
@@ -72,18 +72,18 @@ def test_tuples(device):
     expected = {
         "first": i32(3),
         "byte": u8(3),
-        "t[-2]": f32(0.5),
+        "t[-2]": f64(0.5),
         "t[at]": i32(3),
-        "len(t + pair)": i32(5),
+        "len(t + pair)": i64(5),
         "t[::-1][2]": i32(3),
         "max(*pair, 2)": i32(3),
         "min(pair)": i32(1),
         "pair == (3, 1)": YES,
         "n not in pair": NO,
         "not t[3:]": YES,
-        "total": i32(113),
-        "SQUARES[n * 100]": i32(90000),
-        "((1, 2.5), (3, 4.5))[n - 2][1]": f32(4.5),
+        "total": i64(113),
+        "SQUARES[n * 100]": i64(90000),
+        "((1, 2.5), (3, 4.5))[n - 2][1]": f64(4.5),
     }
     assert_values(expected, setup, "SQUARES = tuple(k * k for k in range(400))", n=i32(3))
 
@@ -112,7 +112,7 @@ def test_named_tuples(device):
             ray = Ray(moved(ray.start, Point(1, 0)), ray.hits + 1)
         x, y = ray.start if n else ORIGIN
     """
-    assert_values({"x": f64(4), "y": f64(0.1), "ray.hits": i32(2)}, setup, above, n=i32(2))
+    assert_values({"x": f64(4), "y": f64(0.1), "ray.hits": i64(2)}, setup, above, n=i32(2))
 
 
 def test_helpers_take_and_return_every_kind_of_value(device):
@@ -158,15 +158,15 @@ def test_helpers_take_and_return_every_kind_of_value(device):
     setup = "a, b = vy.local(u8, 1), vy.local(f32, 1)\nside = 4"
     expected = {
         "add(x[0])": u8(201),
-        "add(b=0.5, a=x[0], times=2)": f32(401),
+        "add(b=0.5, a=x[0], times=2)": f64(401),
         "fold(add, x)": u8(44),
         "fold(add, x, u32(0))": u32(300),
         "fold(max, x)": u8(200),
-        "find(x, 100)[1]": i32(1),
+        "find(x, 100)[1]": i64(1),
         "find(x, 7)[0]": NO,
         "fill((a, b), 9)[0] + b[0]": f32(18),
-        "scratch_size(side * side)": i32(17),
-        "maybe(3) + maybe(3, add)": i32(7),
+        "scratch_size(side * side)": i64(17),
+        "maybe(3) + maybe(3, add)": i64(7),
         "sign(x[0]) * f64(0.1)": f64(0.1),
     }
     assert_values(expected, setup, above, x=u8([200, 100]))
@@ -174,14 +174,14 @@ def test_helpers_take_and_return_every_kind_of_value(device):
 
 def test_what_an_array_tells_about_itself(device):
     expected = {
-        "len(x)": i32(2),
-        "x.shape[-1]": i32(4),
-        "x.size": i32(24),
-        "x.ndim": i32(3),
+        "len(x)": i64(2),
+        "x.shape[-1]": i64(4),
+        "x.size": i64(24),
+        "x.ndim": i64(3),
         "x.dtype(300)": u8(44),
         "x.dtype == u8": YES,
         "x.dtype is not np.float32": YES,
-        "x.dtype.itemsize": i32(1),
+        "x.dtype.itemsize": i64(1),
         "x[1, 2, 3]": u8(23),
         "x[where]": u8(23),
     }

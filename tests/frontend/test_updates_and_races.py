@@ -72,7 +72,7 @@ def test_a_workgroup_that_reads_no_id_loses_no_update(host_device):
 def test_quiet_indices_that_wrap_to_one_element_lose_no_update(host_device):
     @vy.kernel(checks="quiet")
     def main(out: InOut[i32]):
-        out[vy.global_id() * 2**15] += 1
+        out[i32(vy.global_id()) * 2**15] += 1
 
     main[2**17 + 1](out := np.zeros(1, np.int32))
     assert out[0] == 2

@@ -22,8 +22,10 @@ def arguments(length=8, n=3):
 
 
 def written(body, above="", options=""):
-    """`body` has PARAMETERS and the id `i`; a semicolon after a space starts a new line."""
-    return kernel(PARAMETERS, "i = vy.global_id()\n" + body.replace(" ;", "\n"), above, options)
+    """`body` has PARAMETERS and an i32 id `i`. A semicolon after a space starts a new line."""
+    return kernel(
+        PARAMETERS, "i = i32(vy.global_id())\n" + body.replace(" ;", "\n"), above, options
+    )
 
 
 def lowered(body, above="", options=""):

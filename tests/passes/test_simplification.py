@@ -121,7 +121,10 @@ def test_a_store_is_not_forwarded_past_a_store_to_an_alias(aliases, loads):
         ("s = x[n]", {"dim": 1, "check_index": 1}),
         ("s = 1 // n", {"check_divisor": 1}),
         ("s = vy.atomic_add(y, 0, 1)", {"dim": 1, "check_index": 1, "atomic": 1}),
-        ("s = t = 1 ;for k in range(n): ;  s *= t ;  t += k ;print(t)", {"for", "add", "print"}),
+        (
+            "s = t = n ;for k in range(n): ;  s *= t ;  t += i32(k) ;print(t)",
+            {"for", "add", "print"},
+        ),
     ],
 )
 def test_dead_code_goes_but_its_faults_and_effects_stay(body, left):
@@ -136,7 +139,7 @@ def test_a_short_loop_is_unrolled_and_folded():
     kernel = optimised(
         "s = 0 ;for a in range(3): ;  for b in range(5, 0, -2): s += a * b ;print(s)"
     )
-    assert printed(kernel) == ir.Const(ir.I32, 27)
+    assert printed(kernel) == ir.Const(ir.I64, 27)
 
 
 @pytest.mark.parametrize(

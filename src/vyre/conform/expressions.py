@@ -93,11 +93,14 @@ class Expressions(ABC):
         visible = self.visible()
         if not visible or self.chance(0.08):
             return f"{type}({self.literal(type)})"
+        found: ScalarType | None
         if self.chance(0.35):
             text, found = self.load(depth)
         else:
             alike = [variable for variable in visible if variable.type is type]
-            text, found, *_ = self.rng.choice(alike if alike and self.chance(0.7) else visible)
+            chosen = self.rng.choice(alike if alike and self.chance(0.7) else visible)
+            # Ids and indices have no width until they are given one.
+            text, found = chosen.name, chosen.type if chosen.assignable else None
         return text if found is type else f"{type}({text})"
 
     def value(self, type: ScalarType, depth: int = 2) -> str:
@@ -229,7 +232,7 @@ class Expressions(ABC):
             lambda: f"vy.fma({a}, {', '.join(self._pair(type, depth))})",
             lambda: f"(({a}) ** {self.pick(-1, 2, 3)})",
             lambda: f"vy.bitcast({type}, {self.value(type.unsigned, depth)})",
-            lambda: f"({self.value(signed, depth)} / {self._operand(signed, depth)})",
+            lambda: f"{type}({self.value(signed, depth)} / {self._operand(signed, depth)})",
         )
 
     def _library_call(self, type: ScalarType, depth: int) -> str:

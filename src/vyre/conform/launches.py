@@ -41,6 +41,8 @@ def _cases() -> dict[str, Case]:
         "a load past the end": _case(64, "x[i] = y[i + 1]", x=x, y=x),
         "a store before the start": _case(64, "x[i - 1] = i", x=x),
         "an index beyond 32 bits": _case(1, "x[(i64(x[1]) << 32) + 3] = 0", x=x),
+        "an integer that does not fit": _case(64, "x[i] = i * 40_000_000", x=x),
+        "an integer beyond 64 bits": _case(3, "x[i] = (i * x[63] << 57) % 1000", x=x),
         "an index past a row": _case(9, "x[0, i] = 1", x=x.reshape(8, 8)),
         "an index into no elements": _case(1, "x[0] = y[0]", x=x, y=x[:0]),
         "an atomic past the end": _case(65, "vy.atomic_add(x, i, 1)", x=x),

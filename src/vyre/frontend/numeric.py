@@ -16,7 +16,7 @@ from vyre.frontend.parallel import named_type
 from vyre.frontend.values import Literal, Number, Scalar, Term, Tuple, number
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
-from vyre.ir.types import BOOL, F32, F64, I64, SCALAR_TYPES, U32, U64, ScalarType
+from vyre.ir.types import BOOL, F32, F64, I32, I64, SCALAR_TYPES, U32, U64, ScalarType
 
 # The functions of the math module that mathlib has under the same name, by number of arguments.
 _ONE_ARGUMENT = """
@@ -166,15 +166,13 @@ def _length(ctx: Context, x: Term, /) -> Term:
 
 
 def _integers(ctx: Context, name: str, *terms: Term) -> list[Scalar]:
-    """The operands of a function whose result depends on their width."""
+    """The operands of a function whose result depends on their width: i32 if none has one."""
     numbers = [number(term) for term in terms]
     if (type := common_kind(numbers, f"take the {name} of").type).is_float:
         raise needs_integers(name, type)
     named = [term for term in numbers if isinstance(term, Scalar) and not term.unnamed]
-    if not named and any(isinstance(term, Scalar) for term in numbers):
-        message = f"the {name} of an integer depends on its width, and this one has none"
-        raise CompileError(Code.WRONG_TYPE, message, "name one, as in u32(x) or u64(x).")
     type = numeric(common_kind(named or numbers, f"take the {name} of")).type
+    type = I32 if type is I64 and not named else type
     return [Scalar(promote(ctx, term, type)) for term in numbers]
 
 

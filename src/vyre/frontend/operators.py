@@ -135,7 +135,7 @@ def _exactly(ctx: Context, code: ops.OpCode, a: Number, b: Number, held: ScalarT
     type = I64 if may_overflow and held is not U64 else held
     x, y = promote(ctx, a, type), promote(ctx, b, type)
     if code in (ops.FLOORDIV, ops.MOD):
-        _check_divisor(ctx, y)
+        _check_divisor(ctx, y.uncast if type is I64 else y)
     return ctx.checked(code, type, x, y) if type.bits == 64 else ctx.emit(code, x, y)
 
 

@@ -106,8 +106,7 @@ class _Specialiser(Rewriter):
         return True
 
     def hoist_overflow(self, op: Op) -> bool:
-        is_open = not (isinstance(op.attr, str) or self.spans.fixed(op.args[0]))
-        if sufficient := is_open and self.sufficient(op.args[0]):
+        if sufficient := None if isinstance(op.attr, str) else self.sufficient(op.args[0]):
             self.assume(sufficient)
         return bool(sufficient)
 
