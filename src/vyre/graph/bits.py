@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.frontend.annotations import u32
-from vyre.frontend.intrinsics import atomic_or
+from vyre.frontend.annotations import i32, u32
+from vyre.frontend.intrinsics import atomic_or, ctz
 from vyre.frontend.source import func
 
 
@@ -17,6 +17,12 @@ def words_for(count: Any) -> Any:
 def bit(vertex: Any) -> Any:
     """The vertex's bit, in word `vertex >> 5`."""
     return u32(1) << (vertex & 31)
+
+
+@func
+def lowest(word: Any, members: Any) -> Any:
+    """The first vertex among some `members` of a word."""
+    return 32 * i32(word) + i32(ctz(members))
 
 
 @func

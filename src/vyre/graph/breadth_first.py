@@ -15,9 +15,9 @@ from typing import Any
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty, while_loop, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import atomic_add, ctz, global_id, local, popcount
+from vyre.frontend.intrinsics import atomic_add, global_id, local, popcount
 from vyre.frontend.source import func
-from vyre.graph.bits import bit, claim, has, words_for
+from vyre.graph.bits import bit, claim, has, lowest, words_for
 from vyre.graph.frontier import (
     OWN,
     RUNNING,
@@ -33,7 +33,7 @@ from vyre.graph.frontier import (
 )
 from vyre.graph.rows import degree
 from vyre.graph.schedule import Schedule, share
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 
 # The newest level: where it starts in the queue, its depth, and how many edges leave it.
 HEAD, DEPTH, EDGES, EDGES_DONE, PULLING, SETTLED = range(OWN, OWN + 6)
@@ -74,10 +74,10 @@ def settle(
 
 
 @func
-def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: int, schedule: Any) -> Any:
+def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: Int32, schedule: Any) -> Any:
     """Queue the next level, and return its end. If that takes too many edges, undo it for -1."""
     (offsets, targets), (head, end) = rows, level
-    tail, budget = end, schedule.narrow
+    tail, budget = end, i32(schedule.narrow)
     for k in range(head, end):
         first, last = offsets[queue[k]], offsets[queue[k] + 1]
         budget -= last - first
@@ -87,7 +87,7 @@ def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: int, sched
             return -1
         if not schedule.is_fine:
             # Always true. It starts fetching a later row, for which the loop would otherwise wait.
-            assert targets[max(offsets[queue[min(k + LOOKAHEAD, end - 1)]] - 1, 0)] >= 0
+            assert targets[max(offsets[queue[min(i32(k + LOOKAHEAD), end - 1)]] - 1, 0)] >= 0
         for edge in range(first, last):
             vertex = targets[edge]
             if levels[vertex] < 0:
@@ -112,7 +112,7 @@ def steer(
     head, tail, depth = state[HEAD], state[TAIL], state[DEPTH]
     edges, done = state[EDGES], state[EDGES_DONE]
     if 0 < edges <= schedule.narrow and tail - head <= schedule.narrow:
-        first, edges, rows = head, 0, (offsets, targets)
+        first, edges, rows = head, i32(0), (offsets, targets)
         while head < tail and depth < deepest:
             end = walk_level(rows, levels, queue, (head, tail), depth + 1, schedule)
             if end < 0:
@@ -136,7 +136,7 @@ def steer(
 
 
 @func
-def any_seen(sources: Any, seen: Any, first: int, last: int) -> bool:
+def any_seen(sources: Any, seen: Any, first: Int32, last: Int32) -> bool:
     """If so it is in the newest level, or the row's vertex would have been seen already."""
     for edge in range(first, last):
         if has(seen, sources[edge]):
@@ -158,7 +158,7 @@ def push(
 ) -> None:
     begin, end = my_pieces(state, schedule)
     if begin < end:
-        batch, held, edges, depth = local(i32, schedule.batch), 0, 0, state[DEPTH]
+        batch, held, edges, depth = local(i32, schedule.batch), 0, i32(0), state[DEPTH]
         for k in range(begin, end):
             for edge in range(pieces[k, 1], pieces[k, 2]):
                 vertex = targets[edge]
@@ -172,14 +172,14 @@ def push(
 
 
 @func
-def glance(in_offsets: Any, sources: Any, seen: Any, word: int, unseen: Any) -> Any:
+def glance(in_offsets: Any, sources: Any, seen: Any, word: Int32, unseen: Any) -> Any:
     """Those of a word's vertices, whose rows are not empty, that their first edge reaches.
 
     That is often most of them. No branch waits for a row, so the rows are all fetched at once.
     """
     found = u32(0)
     while unseen:
-        vertex = 32 * word + int(ctz(unseen))
+        vertex = lowest(word, unseen)
         found |= u32(has(seen, sources[in_offsets[vertex]])) << (vertex & 31)
         unseen &= unseen - 1
     return found
@@ -202,24 +202,24 @@ def pull(
     if not state[PULLING]:
         return
     begin, end = share(0, len(seen), schedule)
-    count = 0
+    count = i32(0)
     for word in range(begin, end):
         unseen = enterable[word] & ~seen[word]
         found = glance(in_offsets, sources, seen, word, unseen)
         unseen &= ~found
         while unseen:
-            vertex = 32 * word + int(ctz(unseen))
+            vertex = lowest(word, unseen)
             if any_seen(sources, seen, in_offsets[vertex], in_offsets[vertex + 1]):
                 found |= bit(vertex)
             unseen &= unseen - 1
         claimed[word] = claimed[word] | found
-        count += int(popcount(found))
+        count += i32(popcount(found))
     if count:
-        slot, edges, depth = atomic_add(state, TAIL, count), 0, state[DEPTH]
+        slot, edges, depth = atomic_add(state, TAIL, count), i32(0), state[DEPTH]
         for word in range(begin, end):
             found = claimed[word] & ~seen[word]
             while found:
-                vertex = 32 * word + int(ctz(found))
+                vertex = lowest(word, found)
                 levels[vertex], queue[slot] = depth, vertex
                 slot, edges = slot + 1, edges + degree(offsets, vertex)
                 found &= found - 1

@@ -47,7 +47,7 @@ from vyre.graph.frontier import (
 )
 from vyre.graph.rows import degree
 from vyre.graph.schedule import Schedule, turns
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 
 # EDGES leave the published level. The queue is in `seen` up to SETTLED, and soon up to SETTLING.
 DEPTH, EDGES, EDGES_DONE, SETTLED, SETTLING = range(OWN, OWN + 5)
@@ -58,7 +58,7 @@ GLANCE = 8
 
 
 @func
-def reach(vertex: int, levels: Any, depth: int) -> Any:
+def reach(vertex: Int32, levels: Any, depth: Int32) -> Any:
     return vertex if atomic_cas(levels, vertex, -1, depth) < 0 else NOTHING
 
 
@@ -87,7 +87,7 @@ def steer(data: Any, state: Any, schedule: Any) -> None:
 
 
 @func
-def reach_target(data: Any, state: Any, vertex: int, edge: int) -> Any:
+def reach_target(data: Any, state: Any, vertex: Int32, edge: Int32) -> Any:
     _, targets, _, levels, _ = data
     return reach(targets[edge], levels, state[DEPTH])
 
@@ -97,7 +97,7 @@ def narrow_levels(
     targets: In[i32],
     queue: InOut[i32],
     levels: InOut[i32],
-    deepest: int,
+    deepest: i32,
     state: InOut[i32],
     schedule: Static,
 ) -> None:
@@ -112,7 +112,7 @@ def settle(
     offsets: In[i32], queue: In[i32], seen: InOut[u32], state: InOut[i32], schedule: Static
 ) -> None:
     """If the team has found some of the next level, no edges count, so the level is not pulled."""
-    total, edges, tail = shared(i32, 1), 0, state[TAIL]
+    total, edges, tail = shared(i32, 1), i32(0), state[TAIL]
     counted = state[BEGIN] if tail == state[END] else tail
     for k in range(*turns(state[SETTLED], tail, schedule)):
         atomic_or(seen, queue[k] >> 5, bit(queue[k]))
@@ -127,7 +127,7 @@ def settle(
 
 
 @func
-def wide_row(data: Any, state: Any, k: int) -> Any:
+def wide_row(data: Any, state: Any, k: Int32) -> Any:
     """A push takes the k-th vertex of the queue, and a pull takes vertex k."""
     (offsets, targets, queue), (in_offsets, sources), seen, levels, is_pulled = data
     if not is_pulled:
@@ -143,7 +143,7 @@ def wide_row(data: Any, state: Any, k: int) -> Any:
 
 
 @func
-def wide_visit(data: Any, state: Any, vertex: int, edge: int) -> Any:
+def wide_visit(data: Any, state: Any, vertex: Int32, edge: Int32) -> Any:
     (_, targets, _), (_, sources), seen, levels, is_pulled = data
     other = sources[edge] if is_pulled else targets[edge]
     if has(seen, other) != is_pulled:
@@ -164,8 +164,8 @@ def wide_level(
     is_rest: bool,
     schedule: Static,
 ) -> None:
-    edges_left, vertices_left = len(targets) - state[EDGES_DONE], len(levels) - state[END]
-    to_scan = edges_left // PULL_ADVANTAGE + vertices_left // PULL_ADVANTAGE + len(seen)
+    edges_left, vertices_left = i32(len(targets) - state[EDGES_DONE]), i32(len(levels) - state[END])
+    to_scan = edges_left // PULL_ADVANTAGE + vertices_left // PULL_ADVANTAGE + i32(len(seen))
     is_pulled = state[EDGES] > to_scan
     data = (offsets, targets, queue), (in_offsets, sources), seen, levels, is_pulled
     begin, end = (0, len(levels)) if is_pulled else (state[BEGIN], state[END])

@@ -19,7 +19,7 @@ from vyre.graph.counting_sort import by_counting
 from vyre.graph.place import Place, on_host
 from vyre.graph.rows import Rows, copy_edge, degree, row_of
 from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ops.common import Static, own_run, runs
+from vyre.ops.common import Int32, Static, own_run, runs
 from vyre.ops.searching import bisect
 from vyre.ops.sorting import sort_by_key
 from vyre.runtime.device import enters_devices
@@ -27,7 +27,7 @@ from vyre.runtime.device import enters_devices
 
 @kernel
 def find_occupied(offsets: In[i32], occupied: Out[u32]) -> None:
-    first, word = 32 * global_id(), u32(0)
+    first, word = Int32(32 * global_id()), u32(0)
     for vertex in range(first, min(first + 32, len(offsets) - 1)):
         word |= bit(vertex) if degree(offsets, vertex) else 0
     occupied[global_id()] = word
@@ -50,8 +50,8 @@ def list_ends(
     src: In[Any], dst: In[Any], ways: i32, num_nodes: i32, keys: Out[i32], ends: Out[i32]
 ) -> None:
     """Each edge has one end or two. The second of a self-loop goes after the last row."""
-    edge, is_second = divmod(global_id(), ways)
-    u, v = int(src[edge]), int(dst[edge])
+    edge, is_second = divmod(i32(global_id()), ways)
+    u, v = i32(src[edge]), i32(dst[edge])
     keys[global_id()] = (num_nodes if u == v else v) if is_second else u
     ends[global_id()] = global_id()
 
@@ -69,7 +69,7 @@ def take_ends(
     to_kinds: Out[u8],
 ) -> None:
     edge, is_second = divmod(ends[global_id()], ways)
-    to_targets[global_id()] = int(src[edge]) if is_second else int(dst[edge])
+    to_targets[global_id()] = i32(src[edge]) if is_second else i32(dst[edge])
     copy_edge(weights, kinds, edge, to_weights, to_kinds, global_id())
 
 

@@ -77,12 +77,12 @@ def move_rows(
     while begin < end:
         stop, shift = min(end, to_offsets[row + 1]), in_offsets[order[row]] - to_offsets[row]
         for edge in range(begin, stop):
-            to_sources[edge] = numbers[sources[edge + shift]]
+            to_sources[edge] = numbers[sources[i32(edge + shift)]]
         # A loop of its own, so that more of the reads above wait together.
         for edge in range(begin, stop if cached < len(order) else begin):
-            is_near = abs(sources[edge + shift] - order[row]) < cached // 4
+            is_near = abs(sources[i32(edge + shift)] - order[row]) < cached // 4
             source = to_sources[edge]
-            to_sources[edge] = source ^ -int((source >= cached) & (not is_near))
+            to_sources[edge] = source ^ -i32((source >= cached) & (not is_near))
         begin, row = stop, row + 1
 
 

@@ -21,7 +21,7 @@ from vyre.graph.place import Place, on_host
 from vyre.graph.schedule import turns
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BY_DTYPE
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 from vyre.runtime.arguments import refuse_masked
 from vyre.runtime.device import enters_devices
 from vyre.runtime.foreign import as_resident
@@ -33,8 +33,8 @@ _FEW = 1 << 12
 
 
 @func
-def is_id(value: Any, least: int, limit: int) -> Any:
-    return least <= value < limit and int(value) == value
+def is_id(value: Any, least: Int32, limit: Int32) -> Any:
+    return least <= value < limit and i32(value) == value
 
 
 @kernel
@@ -42,14 +42,14 @@ def survey(
     values: In[Any], limit: i32, are_ids: Static, report: InOut[i32], schedule: Static
 ) -> None:
     """Report the position of the first bad value, and the highest id."""
-    highest = -1
+    highest = i32(-1)
     for k in range(*turns(0, len(values), schedule)):
         value = values[k]
         if not (is_id(value, 0, limit) if are_ids else value >= 0):
             atomic_min(report, 0, k)
             return
         if are_ids:
-            highest = max(highest, int(value))
+            highest = max(highest, i32(value))
     if highest >= 0:
         atomic_max(report, 1, highest)
 
@@ -63,7 +63,7 @@ def convert(values: In[Any], out: Out[Any]) -> None:
 def admit(ids: In[Any], least: i32, limit: i32, out: Out[i32]) -> None:
     value = ids[global_id()]
     assert is_id(value, least, limit), "an id is not a vertex of the graph"
-    out[global_id()] = int(value)
+    out[global_id()] = i32(value)
 
 
 def _any_traced(values: Any) -> bool:

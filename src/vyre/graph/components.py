@@ -36,7 +36,7 @@ from vyre.graph.graph import Graph, place_of
 from vyre.graph.hops import search
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 from vyre.ops.forests import join
 from vyre.runtime.device import enters_devices
 
@@ -49,7 +49,7 @@ DENSE, DEEPEST = 7, 12
 
 
 @func
-def lower(least: int, offsets: Any, targets: Any, vertex: int) -> Any:
+def lower(least: Int32, offsets: Any, targets: Any, vertex: Int32) -> Any:
     """To a neighbour at either end of the vertex's row, if one is smaller."""
     begin, end = offsets[vertex], offsets[vertex + 1]
     return min(least, targets[begin], targets[end - 1]) if begin < end else least
@@ -75,7 +75,7 @@ def sample(targets: Any) -> Any:
 
 
 @func
-def best_sample(value: int, score: int) -> Any:
+def best_sample(value: Int32, score: Int32) -> Any:
     return subgroup_max(value if score == subgroup_max(score) else 0)
 
 
@@ -100,7 +100,7 @@ def gather(levels: In[i32], root: In[i32], forest: InOut[i32]) -> None:
 
 @kernel
 def climb(forest: In[i32], labels: Out[i32], is_deep: Out[i32]) -> None:
-    vertex, hops = forest[global_id()], 1
+    vertex, hops = forest[global_id()], i32(1)
     while forest[vertex] != vertex:
         if hops == HOPS:
             is_deep[0] = 1
@@ -135,9 +135,9 @@ def find_giant(targets: In[i32], labels: In[i32], state: Out[i32]) -> None:
 
 @kernel
 def mark_giant(labels: In[i32], state: In[i32], members: Out[u32]) -> None:
-    first, word = 32 * global_id(), u32(0)
-    for k in range(min(32, len(labels) - first)):
-        word |= u32(labels[first + k] == state[GIANT]) << k
+    first, word = i32(32 * global_id()), u32(0)
+    for k in range(min(32, Int32(len(labels) - first))):
+        word |= u32(labels[first + i32(k)] == state[GIANT]) << k
     members[global_id()] = word
 
 
@@ -177,7 +177,7 @@ def join_pieces(
 
 
 @func
-def open_row(data: Any, state: Any, vertex: int) -> Any:
+def open_row(data: Any, state: Any, vertex: Int32) -> Any:
     """A row is named by its label."""
     offsets, _, labels, _, _, may_skip = data
     if may_skip and labels[vertex] == state[GIANT]:
@@ -186,7 +186,7 @@ def open_row(data: Any, state: Any, vertex: int) -> Any:
 
 
 @func
-def join_ends(data: Any, state: Any, own: int, edge: int) -> Any:
+def join_ends(data: Any, state: Any, own: Int32, edge: Int32) -> Any:
     _, targets, labels, members, forest, _ = data
     if not (own == state[GIANT] and has(members, targets[edge])):
         join(forest, own, labels[targets[edge]])

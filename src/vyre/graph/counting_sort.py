@@ -16,15 +16,17 @@ from vyre.frontend.source import func
 from vyre.graph.place import Place, on_host
 from vyre.graph.rows import copy_edge
 from vyre.ir.limits import MAX_ELEMENTS
+from vyre.ops.common import Int32
 
 _EDGES_PER_COUNTER = 16
 
 
 @func
-def chunk_of(count: int, chunks: int) -> tuple[int, int]:
+def chunk_of(count: Int32, chunks: Int32) -> tuple[Int32, Int32]:
     each, extra = divmod(count, chunks)
-    first = global_id() * each + min(global_id(), extra)
-    return first, first + each + (global_id() < extra)
+    chunk = Int32(global_id())
+    first = chunk * each + min(chunk, extra)
+    return first, first + each + (chunk < extra)
 
 
 @kernel
@@ -36,15 +38,15 @@ def count_buckets(
         table[chunk, bucket] = 0
     begin, end = chunk_of(len(src), table.shape[0])
     for edge in range(begin, end):
-        table[chunk, int(src[edge]) >> shift] += 1
-        if both_ways and int(src[edge]) != int(dst[edge]):
-            table[chunk, int(dst[edge]) >> shift] += 1
+        table[chunk, i32(src[edge]) >> shift] += 1
+        if both_ways and i32(src[edge]) != i32(dst[edge]):
+            table[chunk, i32(dst[edge]) >> shift] += 1
 
 
 @kernel
 def rank_chunks(table: InOut[i32], starts: Out[i32]) -> None:
     """Give each chunk its place within a bucket, and find the bucket's size."""
-    bucket, total = global_id(), 0
+    bucket, total = global_id(), i32(0)  # It may wrap, which `by_counting` looks for.
     for chunk in range(table.shape[0]):
         table[chunk, bucket], total = total, total + table[chunk, bucket]
     starts[bucket + 1] = total
@@ -75,7 +77,7 @@ def deal(
     chunk = global_id()
     begin, end = chunk_of(len(src), table.shape[0])
     for edge in range(begin, end):
-        u, v = int(src[edge]), int(dst[edge])
+        u, v = i32(src[edge]), i32(dst[edge])
         for _ in range(2 if both_ways and u != v else 1):
             slot = starts[u >> shift] + table[chunk, u >> shift]
             table[chunk, u >> shift] += 1
@@ -99,9 +101,9 @@ def sort_buckets(
     to_kinds: Out[u8],
 ) -> None:
     """`offsets[v + 1]` holds the size of v's row, then its next free slot, and at last its end."""
-    bucket = global_id()
+    bucket = i32(global_id())
     first = (bucket << shift) + 1
-    last = first + min(1 << shift, len(offsets) - first)
+    last = first + min(1 << shift, i32(len(offsets) - first))
     begin, end = starts[bucket], starts[bucket + 1]
     for k in range(first if bucket else 0, last):
         offsets[k] = 0

@@ -30,7 +30,7 @@ from vyre.frontend.source import func
 from vyre.graph.edges import NOTHING, Step, walk
 from vyre.graph.frontier import BEGIN, END, OWN, TAIL, WALKED, append, flush, my_pieces
 from vyre.graph.schedule import share, turns
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 
 KNOWN, BEST = range(2)
 # Places in `state`, and in `bounds`.
@@ -59,10 +59,10 @@ def divide(
 ) -> None:
     begin, end = share(0, state[TAIL], schedule)
     if begin < end:
-        limit, count, nearest = bounds[LIMIT], 0, cells.dtype(infinity)
+        limit, count, nearest = bounds[LIMIT], i32(0), cells.dtype(infinity)
         for k in range(begin, end):
             key = cells[pending[k], KNOWN]
-            count += int(key <= limit)
+            count += i32(key <= limit)
             nearest = min(nearest, nearest if key <= limit else key)
         to_near = atomic_add(state, END, count)
         to_far = atomic_add(state, FAR, end - begin - count)
@@ -75,7 +75,7 @@ def divide(
 
 
 @func
-def farthest(targets: Any, cells: Any, first: int, last: int) -> Any:
+def farthest(targets: Any, cells: Any, first: Int32, last: Int32) -> Any:
     """In so short a loop many reads wait together, so it also fetches the cells quickly."""
     found = cells.dtype(0)
     for edge in range(first, last):
@@ -97,7 +97,7 @@ def relax(
 ) -> None:
     begin, end = my_pieces(state, schedule)
     if begin < end:
-        batch, held, edges = local(i32, schedule.batch), 0, 0
+        batch, held, edges = local(i32, schedule.batch), 0, i32(0)
         limit, nearest = bounds[LIMIT], cells.dtype(infinity)
         for k in range(begin, end):
             base, first, last = cells[pieces[k, 0], KNOWN], pieces[k, 1], pieces[k, 2]
@@ -152,7 +152,7 @@ def settle(
 
 
 @func
-def near_row(data: Any, state: Any, k: int) -> Any:
+def near_row(data: Any, state: Any, k: Int32) -> Any:
     offsets, _, _, cells, pending, _, _, bounds = data
     vertex = pending[k]
     if cells[vertex, KNOWN] > bounds[LIMIT]:
@@ -161,7 +161,7 @@ def near_row(data: Any, state: Any, k: int) -> Any:
 
 
 @func
-def relax_edge(data: Any, state: Any, source: int, edge: int) -> Any:
+def relax_edge(data: Any, state: Any, source: Int32, edge: Int32) -> Any:
     _, targets, weights, cells, _, _, _, bounds = data
     distance = bits(cells, bitcast(weights.dtype, cells[source, KNOWN]) + weights[edge])
     vertex, known = targets[edge], cells[targets[edge], KNOWN]

@@ -30,6 +30,7 @@ from vyre.frontend.intrinsics import (
 from vyre.frontend.source import func
 from vyre.graph.frontier import BEGIN, END, PIECES, RUNNING, STATE_SIZE, TAIL, WALKED, append, flush
 from vyre.graph.schedule import Schedule, share
+from vyre.ops.common import Int32
 
 NOTHING = -1
 NO_ROW = 0, 0, 0, NOTHING
@@ -60,14 +61,14 @@ class Table(NamedTuple):
 
 
 @func
-def queued_row(data: Any, state: Any, k: int) -> Any:
+def queued_row(data: Any, state: Any, k: Int32) -> Any:
     """The usual `row`, for data that starts with the offsets, the targets and a queue."""
     offsets, _, queue, *_ = data
     return queue[k], offsets[queue[k]], offsets[queue[k] + 1], NOTHING
 
 
 @func
-def tabulate(name: int, first: int, last: int, table: Any) -> Any:
+def tabulate(name: Int32, first: Int32, last: Int32, table: Any) -> Any:
     """Enter each lane's row. Returns the number of edges in all."""
     lane, subgroup, end = local_id() & 31, local_id() >> 5, last - first
     for distance in 1, 2, 4, 8, 16:
@@ -85,8 +86,8 @@ def tabulate(name: int, first: int, last: int, table: Any) -> Any:
 
 
 @func
-def visit_at(position: int, step: Any, table: Any, state: Any, schedule: Any) -> Any:
-    row = 0
+def visit_at(position: Int32, step: Any, table: Any, state: Any, schedule: Any) -> Any:
+    row = i32(0)
     for half in _HALVES:
         if half < schedule.group:
             row += half if table.ends[row + half - 1] <= position else 0
@@ -94,14 +95,14 @@ def visit_at(position: int, step: Any, table: Any, state: Any, schedule: Any) ->
 
 
 @func
-def keep(item: int, items: Any, counters: Any, counter: int, start: int) -> None:
+def keep(item: Int32, items: Any, counters: Any, counter: Int32, start: Int32) -> None:
     if item != NOTHING:
         items[atomic_add(counters, counter, 1) - start] = item
 
 
 @func
 def hand_in(
-    items: Any, counters: Any, start: int, queue: Any, state: Any, tail: int, schedule: Any
+    items: Any, counters: Any, start: Int32, queue: Any, state: Any, tail: Int32, schedule: Any
 ) -> Any:
     """Queue the workgroup's items. `counters[0]` has counted them from `start`, and is returned."""
     barrier()
@@ -111,29 +112,29 @@ def hand_in(
             counters[1] = atomic_add(state, tail, count)
         barrier()
         for k in range(local_id(), count, schedule.group):
-            queue[counters[1] + k] = items[k]
+            queue[counters[1] + i32(k)] = items[k]
     return start + count
 
 
 @func
-def defer(table: Any, slot: int, edges: int, pieces: Any, state: Any, schedule: Any) -> None:
+def defer(table: Any, slot: Int32, edges: Int32, pieces: Any, state: Any, schedule: Any) -> None:
     """Store the table from `pieces[slot]` on. Its pieces go at the far end of that array."""
-    lane, count = local_id(), (edges - 1) // schedule.piece + 1
+    lane, count = i32(local_id()), (edges - 1) // schedule.piece + 1
     if lane == 0:
         table.sums[0] = atomic_add(state, PIECES, count)
     pieces[slot + lane, 0], pieces[slot + lane, 1] = table.names[lane], table.ends[lane]
     pieces[slot + lane, 2] = table.shifts[lane]
     barrier()
     for k in range(lane, count, schedule.group):
-        to, first = len(pieces) - 1 - table.sums[0] - k, k * schedule.piece
+        to, first = i32(len(pieces) - 1 - table.sums[0] - k), i32(k * schedule.piece)
         pieces[to, 0], pieces[to, 1] = slot, first
         pieces[to, 2] = first + min(schedule.piece, edges - first)
 
 
 @func
-def resume(piece: int, table: Any, pieces: Any) -> Any:
+def resume(piece: Int32, table: Any, pieces: Any) -> Any:
     """Fetch a piece's table, and return its range of positions."""
-    lane, at = local_id(), len(pieces) - 1 - piece
+    lane, at = i32(local_id()), i32(len(pieces) - 1 - piece)
     slot = pieces[at, 0]
     table.names[lane], table.ends[lane] = pieces[slot + lane, 0], pieces[slot + lane, 1]
     table.shifts[lane] = pieces[slot + lane, 2]
@@ -143,30 +144,30 @@ def resume(piece: int, table: Any, pieces: Any) -> Any:
 
 @func
 def walk(
-    step: Any, begin: int, end: int, pieces: Any, state: Any, is_rest: bool, schedule: Any
+    step: Any, begin: Int32, end: Int32, pieces: Any, state: Any, is_rest: bool, schedule: Any
 ) -> None:
     """Visit each edge of the rows from `begin` to `end`, in the two launches of `walk_twice`."""
     size = schedule.group
     table = Table(shared(i32, size), shared(i32, size), shared(i32, size), shared(i32, 32))
     items = shared(i32, 1 if step.queue is None else size + schedule.piece)
-    counters, start, walked = shared(i32, 2), 0, 0
+    counters, start, walked = shared(i32, 2), i32(0), i32(0)
     count = state[PIECES] if is_rest else (end - begin + size - 1) // size
     for turn in range(group_id(), count, schedule.lanes // size):
         if is_rest:
             low, high = resume(turn, table, pieces)
         else:
-            k = turn * size + local_id()
+            k = Int32(turn * size + local_id())
             name, first, last, item = NO_ROW
             if k < end - begin:
                 name, first, last, item = step.row(step.data, state, begin + k)
-            low, high = 0, tabulate(name, first, last, table)
+            low, high = i32(0), tabulate(name, first, last, table)
             keep(item, items, counters, 0, start)
             walked += high
             if high > schedule.piece:
-                defer(table, turn * size, high, pieces, state, schedule)
-                high = 0
+                defer(table, i32(turn * size), high, pieces, state, schedule)
+                high = i32(0)
         for k in range(local_id(), high - low, size):
-            keep(visit_at(low + k, step, table, state, schedule), items, counters, 0, start)
+            keep(visit_at(i32(low + k), step, table, state, schedule), items, counters, 0, start)
         if step.queue is None:
             barrier()
         else:
@@ -176,7 +177,7 @@ def walk(
 
 
 @func
-def sift(choose: Any, data: Any, count: int, queue: Any, state: Any, schedule: Any) -> None:
+def sift(choose: Any, data: Any, count: Int32, queue: Any, state: Any, schedule: Any) -> None:
     """Queue the item `choose(data, k)` for each k below `count`, on any device."""
     if not schedule.is_fine:
         begin, end = share(0, count, schedule)
@@ -186,9 +187,10 @@ def sift(choose: Any, data: Any, count: int, queue: Any, state: Any, schedule: A
                 held = append(item, batch, held, queue, state, TAIL)
         flush(batch, held, queue, state, TAIL)
         return
-    items, counters, start = shared(i32, schedule.group), shared(i32, 2), 0
-    for first in range(group_id() * schedule.group, count, schedule.lanes):
-        item = choose(data, first + local_id()) if local_id() < count - first else NOTHING
+    items, counters, start = shared(i32, schedule.group), shared(i32, 2), i32(0)
+    for first in range(i32(group_id() * schedule.group), count, schedule.lanes):
+        k = Int32(first + local_id())
+        item = choose(data, k) if local_id() < i32(count - first) else NOTHING
         barrier()
         keep(item, items, counters, 0, start)
         start = hand_in(items, counters, start, queue, state, TAIL, schedule)
@@ -202,8 +204,8 @@ def walk_as_team(step: Any, table: Any, state: Any, schedule: Any) -> bool:
         return False
     for start in range(begin, end, size):
         name, first, last, item = NO_ROW
-        if local_id() < end - start:
-            name, first, last, item = step.row(step.data, state, start + local_id())
+        if local_id() < i32(end - start):
+            name, first, last, item = step.row(step.data, state, i32(start + local_id()))
         edges = tabulate(name, first, last, table)
         if edges > TEAM_EDGES * size:
             if local_id() == 0:

@@ -40,7 +40,7 @@ from vyre.graph.hops import search_from
 from vyre.graph.place import Place
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share, turns
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 from vyre.runtime.device import enters_devices
 
 FULL = u32(0xFFFFFFFF)
@@ -66,9 +66,9 @@ def open_entries(entries: In[i32], inputs: Out[u32]) -> None:
 
 
 @func
-def first_output(data: Any, k: int) -> Any:
+def first_output(data: Any, k: Int32) -> Any:
     (gen, kill, inputs, outputs), inverted = data
-    cell = divmod(k, gen.shape[1])
+    cell = divmod(k, i32(gen.shape[1]))
     outputs[cell] = 0
     return k if transfer(gen, kill, cell, inputs[cell], inverted) else NOTHING
 
@@ -99,7 +99,7 @@ def start(
         for word in range(words):
             outputs[vertex, word] = 0
             if transfer(gen, kill, (vertex, word), inputs[vertex, word], inverted):
-                held = append(vertex * words + word, batch, held, changed, state, TAIL)
+                held = append(i32(vertex * words + word), batch, held, changed, state, TAIL)
     flush(batch, held, changed, state, TAIL)
 
 
@@ -108,7 +108,7 @@ def update(sets: Any, changed: Any, active: Any, span: Any, inverted: Any) -> No
     """Bring the outputs of the changed cells up to date, and make those cells the active ones."""
     gen, kill, inputs, outputs = sets
     for k in range(*span):
-        active[k], cell = changed[k], divmod(changed[k], gen.shape[1])
+        active[k], cell = changed[k], divmod(changed[k], i32(gen.shape[1]))
         outputs[cell] = transfer(gen, kill, cell, inputs[cell], inverted)
 
 
@@ -126,7 +126,7 @@ def merge(sets: Any, cell: Any, facts: Any, inverted: Any, alone: Any) -> Any:
 
 
 @func
-def has_long_row(offsets: Any, cells: Any, count: int, words: int, schedule: Any) -> bool:
+def has_long_row(offsets: Any, cells: Any, count: Int32, words: Int32, schedule: Any) -> bool:
     for k in range(count):
         if degree(offsets, cells[k] // words) > schedule.narrow:
             return True
@@ -140,13 +140,13 @@ def take_narrow_steps(data: Any, state: Any, schedule: Any) -> None:
     A CPU updates the changed cells before each step, and a GPU after it.
     """
     offsets, targets, sets, changed, active, inverted = data
-    outputs, count, words = sets[3], state[TAIL], sets[0].shape[1]
+    outputs, count, words = sets[3], state[TAIL], i32(sets[0].shape[1])
     while 0 < count <= schedule.narrow:
         if schedule.is_fine and has_long_row(offsets, changed, count, words, schedule):
             break
         if not schedule.is_fine:
             update(sets, changed, active, (0, count), inverted)
-        senders, count = count, 0
+        senders, count = count, i32(0)
         for k in range(senders):
             vertex, word = divmod(active[k], words)
             for edge in range(offsets[vertex], offsets[vertex + 1]):
@@ -207,7 +207,7 @@ def send(
     inverted: Static,
     schedule: Static,
 ) -> None:
-    sets, words = (gen, kill, inputs, outputs), gen.shape[1]
+    sets, words = (gen, kill, inputs, outputs), i32(gen.shape[1])
     begin, end = share(0, state[END], schedule)
     batch, held = local(i32, schedule.batch), 0
     for k in range(begin, end):
@@ -219,16 +219,16 @@ def send(
 
 
 @func
-def active_row(data: Any, state: Any, k: int) -> Any:
+def active_row(data: Any, state: Any, k: Int32) -> Any:
     offsets, _, sets, _, active, _ = data
-    vertex = active[k] // sets[0].shape[1]
+    vertex = active[k] // i32(sets[0].shape[1])
     return active[k], offsets[vertex], offsets[vertex + 1], NOTHING
 
 
 @func
-def send_along(data: Any, state: Any, cell: int, edge: int) -> Any:
+def send_along(data: Any, state: Any, cell: Int32, edge: Int32) -> Any:
     _, targets, sets, _, _, inverted = data
-    outputs, words = sets[3], sets[0].shape[1]
+    outputs, words = sets[3], i32(sets[0].shape[1])
     vertex, word = divmod(cell, words)
     is_new = merge(sets, (targets[edge], word), outputs[vertex, word], inverted, False)
     return targets[edge] * words + word if is_new else NOTHING

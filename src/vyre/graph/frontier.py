@@ -18,7 +18,7 @@ from vyre.frontend.intrinsics import atomic_add
 from vyre.frontend.source import func
 from vyre.graph.rows import degree
 from vyre.graph.schedule import Schedule, share
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 
 # Places in `state`. `vy.while_loop` tests the first. An algorithm's own start at OWN.
 RUNNING, BEGIN, END, TAIL, PIECES, WALKED, OWN = range(7)
@@ -28,16 +28,16 @@ UNBOUNDED = 1 << 62
 
 
 @func
-def flush(batch: Any, held: int, queue: Any, state: Any, tail: int) -> None:
+def flush(batch: Any, held: Int32, queue: Any, state: Any, tail: Int32) -> None:
     """Append the lane's batch to the queue whose length is `state[tail]`."""
     if held:
         first = atomic_add(state, tail, held)
         for k in range(held):
-            queue[first + k] = batch[k]
+            queue[first + i32(k)] = batch[k]
 
 
 @func
-def append(item: int, batch: Any, held: int, queue: Any, state: Any, tail: int) -> int:
+def append(item: Int32, batch: Any, held: Int32, queue: Any, state: Any, tail: Int32) -> Int32:
     """Add `item` to the lane's batch. Returns how many that now holds."""
     batch[held] = item
     if held + 1 < len(batch):
@@ -47,7 +47,7 @@ def append(item: int, batch: Any, held: int, queue: Any, state: Any, tail: int) 
 
 
 @func
-def publish(state: Any, begin: int, end: int) -> None:
+def publish(state: Any, begin: Int32, end: Int32) -> None:
     """Name the range of the queue whose rows the next step is to take."""
     state[BEGIN], state[END], state[PIECES] = begin, end, 0
 
@@ -64,7 +64,7 @@ def count_pieces(edges: Any, schedule: Any) -> Any:
 
 
 @func
-def cut(vertex: int, first: int, last: int, pieces: Any, slot: int, schedule: Any) -> int:
+def cut(vertex: Int32, first: Int32, last: Int32, pieces: Any, slot: Int32, schedule: Any) -> Int32:
     """List some of a vertex's edges from `slot` on, and return the next slot."""
     while first < last:
         stop = first + min(schedule.piece, last - first)
@@ -74,7 +74,7 @@ def cut(vertex: int, first: int, last: int, pieces: Any, slot: int, schedule: An
 
 
 @func
-def own_edges(offsets: Any, vertex: int, schedule: Any) -> tuple[int, int]:
+def own_edges(offsets: Any, vertex: Int32, schedule: Any) -> tuple[Int32, Int32]:
     """The first piece of a row, which is as much as a lane should take by itself."""
     first = offsets[vertex]
     return first, first + min(degree(offsets, vertex), schedule.piece)
@@ -82,7 +82,7 @@ def own_edges(offsets: Any, vertex: int, schedule: Any) -> tuple[int, int]:
 
 @func
 def defer_rest(
-    offsets: Any, vertex: int, name: int, pieces: Any, state: Any, schedule: Any
+    offsets: Any, vertex: Int32, name: Int32, pieces: Any, state: Any, schedule: Any
 ) -> None:
     """Leave the other pieces of a row to the next kernel, under this `name`."""
     first, last = own_edges(offsets, vertex, schedule)[1], offsets[vertex + 1]
@@ -97,7 +97,7 @@ def cut_rows(
 ) -> None:
     """List the edges of the published vertices, as pieces `(vertex, first edge, end)`."""
     begin, end = share(state[BEGIN], state[END], schedule)
-    count = 0
+    count = i32(0)
     for k in range(begin, end):
         count += count_pieces(degree(offsets, queue[k]), schedule)
     if count:

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from vyre.frontend.annotations import i32
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 
 
 @func
-def rise(heap: Any, slots: Any, keys: Any, slot: int, vertex: int) -> None:
+def rise(heap: Any, slots: Any, keys: Any, slot: Int32, vertex: Int32) -> None:
     """Put `vertex` at `slot`, or as far above it as its key belongs."""
     while slot > 0 and keys[heap[(slot - 1) >> 1], 0] > keys[vertex, 0]:
         above = heap[(slot - 1) >> 1]
@@ -21,12 +23,12 @@ def rise(heap: Any, slots: Any, keys: Any, slot: int, vertex: int) -> None:
 
 
 @func
-def drop_top(heap: Any, slots: Any, keys: Any, size: int) -> None:
+def drop_top(heap: Any, slots: Any, keys: Any, size: Int32) -> None:
     """Remove the first of `size` vertices."""
-    slot, last = 0, size - 1
+    slot, last = i32(0), size - 1
     while slot < last >> 1:
         child = 2 * slot + 1
-        child += int(keys[heap[min(child + 1, last - 1)], 0] < keys[heap[child], 0])
+        child += i32(keys[heap[min(child + 1, last - 1)], 0] < keys[heap[child], 0])
         below = heap[child]
         heap[slot], slots[below] = below, slot
         slot = child

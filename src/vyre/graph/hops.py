@@ -19,7 +19,7 @@ from vyre.graph.frontier import STATE_SIZE, defer_rest, my_pieces, own_edges, ro
 from vyre.graph.graph import Graph
 from vyre.graph.place import Place
 from vyre.graph.queries import Queries
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 
 # Rows are often sorted, and then a parent among this many first edges rules out all the others.
 GLANCE = 8
@@ -46,7 +46,7 @@ def search(
 
 
 @func
-def smallest_parent(sources: Any, levels: Any, vertex: int, first: int, last: int) -> int:
+def smallest_parent(sources: Any, levels: Any, vertex: Int32, first: Int32, last: Int32) -> Int32:
     """Among the edges from `first` to `last`, or else a number above every vertex."""
     parent, above = len(levels), levels[vertex] - 1
     for edge in range(first, last):
@@ -90,7 +90,7 @@ def improve_parents(
 
 
 @func
-def propose_parent(data: Any, state: Any, vertex: int) -> Any:
+def propose_parent(data: Any, state: Any, vertex: Int32) -> Any:
     in_offsets, sources, levels, proposed, parents = data
     if levels[vertex] <= 0:
         parents[vertex] = vertex if levels[vertex] == 0 else -1
@@ -102,7 +102,7 @@ def propose_parent(data: Any, state: Any, vertex: int) -> Any:
 
 
 @func
-def improve_parent(data: Any, state: Any, vertex: int, edge: int) -> Any:
+def improve_parent(data: Any, state: Any, vertex: Int32, edge: Int32) -> Any:
     _, sources, levels, proposed, parents = data
     if sources[edge] < proposed[vertex] and levels[sources[edge]] == levels[vertex] - 1:
         atomic_min(parents, vertex, sources[edge])

@@ -24,7 +24,7 @@ from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import degree, row_of
 from vyre.graph.staging import fill
 from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 from vyre.runtime.device import enters_devices
 
 RUNNING, REMAINING, LONG_ROWS = range(3)
@@ -39,7 +39,7 @@ NEGLIGIBLE, LOOSEST = 5e-9, 5e-3
 
 
 @func
-def sum_shares(shares: Any, sources: Any, begin: int, end: int) -> Any:
+def sum_shares(shares: Any, sources: Any, begin: Int32, end: Int32) -> Any:
     """In four running sums, so that one addition need not wait for the last."""
     a = b = c = d = 0.0
     rest = end - ((end - begin) & 3)
@@ -53,7 +53,7 @@ def sum_shares(shares: Any, sources: Any, begin: int, end: int) -> Any:
 
 @kernel
 def find_inner_tiles(in_offsets: In[i32], is_inner: Out[bool]) -> None:
-    begin = global_id() * TILE
+    begin = i32(global_id() * TILE)
     is_inner[global_id()] = in_offsets[row_of(in_offsets, begin) + 1] >= begin + TILE
 
 
@@ -67,18 +67,18 @@ def give(out_degrees: In[i32], ranks: In[f32], shares: Out[f32], dangling: Out[f
 
 @kernel
 def sum_tiles(sources: In[i32], is_inner: In[bool], shares: In[f32], tiles: Out[f32]) -> None:
-    tile = global_id()
+    tile = i32(global_id())
     if is_inner[tile]:
         tiles[tile] = sum_shares(shares, sources, tile * TILE, (tile + 1) * TILE)
 
 
 @func
-def inner_tiles(begin: int, end: int) -> tuple[int, int]:
+def inner_tiles(begin: Int32, end: Int32) -> tuple[Int32, Int32]:
     return (begin - 1) // TILE + 1, end // TILE
 
 
 @func
-def add_tiles(total: Any, lost: Any, tiles: Any, first: int, last: int) -> Any:
+def add_tiles(total: Any, lost: Any, tiles: Any, first: Int32, last: Int32) -> Any:
     for tile in range(first, last):  # Kahan's summation.
         term = tiles[tile] + lost
         total, lost = total + term, term - ((total + term) - total)
@@ -86,7 +86,7 @@ def add_tiles(total: Any, lost: Any, tiles: Any, first: int, last: int) -> Any:
 
 
 @func
-def sum_long_row(shares: Any, sources: Any, tiles: Any, begin: int, end: int) -> Any:
+def sum_long_row(shares: Any, sources: Any, tiles: Any, begin: Int32, end: Int32) -> Any:
     first, last = inner_tiles(begin, end)
     before = sum_shares(shares, sources, begin, first * TILE)
     return add_tiles(before, sum_shares(shares, sources, last * TILE, end), tiles, first, last)
@@ -112,9 +112,9 @@ def take(
 
 
 @func
-def sum_in_fours(shares: Any, sources: Any, begin: int, end: int) -> Any:
+def sum_in_fours(shares: Any, sources: Any, begin: Int32, end: Int32) -> Any:
     """The first of four lanes gets the bits of `sum_shares`, as adding 0 changes none."""
-    own, rest, total = local_id() & 3, end - ((end - begin) & 3), 0.0
+    own, rest, total = i32(local_id() & 3), end - ((end - begin) & 3), 0.0
     odd = shares[sources[rest + own]] if own < end - rest else 0.0
     for edge in range(begin + own, rest, 4):
         total += shares[sources[edge]]
@@ -128,8 +128,8 @@ def sum_in_fours(shares: Any, sources: Any, begin: int, end: int) -> Any:
 def sum_tiles_in_fours(
     sources: In[i32], is_inner: In[bool], shares: In[f32], tiles: Out[f32], schedule: Static
 ) -> None:
-    for start in range(group_id() * (schedule.group // 4), len(tiles), schedule.lanes // 4):
-        tile = start + (local_id() >> 2)
+    for start in range(i32(group_id() * (schedule.group // 4)), len(tiles), schedule.lanes // 4):
+        tile = i32(start + (local_id() >> 2))
         is_wanted = tile < len(tiles) and is_inner[tile]
         begin, end = (tile * TILE, (tile + 1) * TILE) if is_wanted else (0, 0)
         total = sum_in_fours(shares, sources, begin, end)
@@ -158,8 +158,8 @@ def take_in_fours(
     schedule: Static,
 ) -> None:
     long_rows = state[LONG_ROWS]
-    for start in range(group_id() * (schedule.group // 4), long_rows, schedule.lanes // 4):
-        vertex = start + (local_id() >> 2)
+    for start in range(i32(group_id() * (schedule.group // 4)), long_rows, schedule.lanes // 4):
+        vertex = i32(start + (local_id() >> 2))
         begin, end = in_offsets[min(vertex, long_rows)], in_offsets[min(vertex + 1, long_rows)]
         first, last = inner_tiles(begin, end) if end - begin >= TILE else (0, 0)
         stop, resume = (first * TILE, last * TILE) if end - begin >= TILE else (end, end)
@@ -170,9 +170,10 @@ def take_in_fours(
         if vertex < long_rows and local_id() & 3 == 0:
             ranks[vertex] = base[0] + damping * add_tiles(before, after, tiles, first, last)
     # The last lanes had the least to do, so they start.
-    for k in range(schedule.lanes - 1 - global_id(), len(ranks) - long_rows, schedule.lanes):
-        row = in_offsets[long_rows + k], in_offsets[long_rows + k + 1]
-        ranks[long_rows + k] = base[0] + damping * sum_shares(shares, sources, *row)
+    for k in range(schedule.lanes - 1 - global_id(), i32(len(ranks) - long_rows), schedule.lanes):
+        vertex = i32(long_rows + k)
+        row = in_offsets[vertex], in_offsets[vertex + 1]
+        ranks[vertex] = base[0] + damping * sum_shares(shares, sources, *row)
 
 
 @kernel
@@ -190,8 +191,8 @@ def set_count(
     if until_still:
         assert teleport > 0, "with damping=1 the ranks may never settle"
         # The total error shrinks by `damping` each time, and no rank is below teleport / count.
-        allowed = min(TOLERANCE, fraction * teleport / count) / 2
-        iterations = int(min(math.log(allowed) / math.log1p(-teleport), 2e9)) + 1
+        allowed = min(f32(TOLERANCE), fraction * teleport / count) / 2
+        iterations = i32(min(math.log(allowed) / math.log1p(-teleport), 2e9)) + 1
     state[RUNNING] = state[REMAINING] = iterations
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from vyre.frontend.annotations import u8
+from vyre.frontend.annotations import i32, u8
 from vyre.frontend.source import func
 
 
@@ -30,7 +30,7 @@ def degree(offsets: Any, vertex: Any) -> Any:
 @func
 def row_of(offsets: Any, edge: Any) -> Any:
     """The vertex whose row holds `edge`."""
-    low, high = 0, len(offsets) - 1
+    low, high = i32(0), i32(len(offsets) - 1)
     while high - low > 1:
         middle = low + (high - low) // 2
         low, high = (middle, high) if offsets[middle] <= edge else (low, middle)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.runtime.backend import Capabilities
 
 
@@ -63,20 +64,21 @@ def choose(capabilities: Capabilities, size: int) -> Schedule:
 
 
 @func
-def share(begin: int, end: int, schedule: Schedule) -> tuple[int, int]:
+def share(begin: Int32, end: Int32, schedule: Schedule) -> tuple[Int32, Int32]:
     """This lane's part of `range(begin, end)`, which may be empty."""
     count = end - begin
     each = max(count // schedule.lanes + 1, schedule.grain)
-    if global_id() > count // each:
+    lane = Int32(global_id())
+    if lane > count // each:
         return end, end
-    first = begin + global_id() * each
+    first = begin + lane * each
     return first, first + min(each, end - first)
 
 
 @func
-def turns(begin: int, end: int, schedule: Schedule) -> Any:
+def turns(begin: Int32, end: Int32, schedule: Schedule) -> Any:
     """The arguments of this lane's `range`. On a GPU, neighbouring lanes get neighbouring items."""
     if schedule.is_fine:
-        return begin + min(global_id(), end - begin), end, schedule.lanes
+        return begin + min(Int32(global_id()), end - begin), end, schedule.lanes
     first, last = share(begin, end, schedule)
     return first, last, 1

@@ -69,7 +69,7 @@ from vyre.graph.heap import drop_top, rise
 from vyre.graph.hops import search_from
 from vyre.graph.queries import Queries
 from vyre.graph.rows import degree
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 
 SAMPLES = 64
 # Delta is at most this many typical weights, divided by the mean degree.
@@ -84,14 +84,16 @@ HEAP_COST = 128
 
 
 @kernel
-def estimate(weights: In[Any], num_nodes: i32, bounds: Out[Any], state: Out[i32]) -> None:
+def estimate(weights: In[Any], num_nodes: Int32, bounds: Out[Any], state: Out[i32]) -> None:
     """Bound delta by a geometric mean, which a few huge weights cannot spoil."""
-    total, count = 0.0, 0
+    total, count = f32(0), 0
     for k in range(min(SAMPLES, len(weights))):
-        weight = float(weights[k * max(len(weights) // SAMPLES, 1)])
+        weight = f32(weights[k * max(len(weights) // SAMPLES, 1)])
         if 0 < weight < math.inf:
             total, count = total + math.log2(weight), count + 1
-    widest = WIDTH * math.exp2(total / max(count, 1)) * num_nodes / max(len(weights), num_nodes)
+    widest = (
+        WIDTH * math.exp2(total / max(count, 1)) * num_nodes / max(i32(len(weights)), num_nodes)
+    )
     bounds[WIDEST] = bits(bounds, weights.dtype(widest))
     state[CREDIT] = num_nodes // 4 + len(weights) // 4 + SAMPLES
 

@@ -60,4 +60,4 @@ def stage(place: Place, sources: Any, num_nodes: int) -> Any:
 
 @kernel
 def fill(far: In[i32], values: InOut[f32]) -> None:
-    values[len(values) - len(far) + global_id()] = values[far[global_id()]]
+    values[i32(len(values) - len(far) + global_id())] = values[far[global_id()]]

@@ -22,9 +22,9 @@ from vyre.api.program import program
 from vyre.api.trace.values import Traced
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
-from vyre.frontend.intrinsics import atomic_add, atomic_or, ctz, global_id, local, popcount
+from vyre.frontend.intrinsics import atomic_add, atomic_or, global_id, local, popcount
 from vyre.frontend.source import func
-from vyre.graph.bits import bit, claim, has, words_for
+from vyre.graph.bits import bit, claim, has, lowest, words_for
 from vyre.graph.checking import as_numbers, vertices
 from vyre.graph.edges import NOTHING, Step, on_all_lanes, queued_row, sift, walk, walk_twice
 from vyre.graph.frontier import (
@@ -42,7 +42,7 @@ from vyre.graph.graph import MAX_KINDS, Graph, place_of
 from vyre.graph.place import Place, on_host
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share, turns
-from vyre.ops.common import Static, runs
+from vyre.ops.common import Int32, Static, runs
 from vyre.ops.scans import cumsum
 from vyre.runtime.array import Array, Memory
 
@@ -72,18 +72,20 @@ class Marks(NamedTuple):
 
 
 @func
-def is_allowed(kinds: Any, edge: int, mask: Any) -> Any:
+def is_allowed(kinds: Any, edge: Int32, mask: Any) -> Any:
     return mask >> (kinds[edge] if len(kinds) else 0) & 1 != 0
 
 
 @func
-def add(vertex: int, found: Any, counts: Any) -> None:
+def add(vertex: Int32, found: Any, counts: Any) -> None:
     if claim(found, vertex):
         atomic_add(counts, vertex // BLOCK, 1)
 
 
 @func
-def any_member(sources: Any, kinds: Any, mask: Any, members: Any, first: int, last: int) -> bool:
+def any_member(
+    sources: Any, kinds: Any, mask: Any, members: Any, first: Int32, last: Int32
+) -> bool:
     for edge in range(first, last):
         if has(members, sources[edge]) and is_allowed(kinds, edge, mask):
             return True
@@ -91,7 +93,7 @@ def any_member(sources: Any, kinds: Any, mask: Any, members: Any, first: int, la
 
 
 @func
-def first_time(data: Any, k: int) -> Any:
+def first_time(data: Any, k: Int32) -> Any:
     frontier, members = data
     return frontier[k] if frontier[k] != NO_VERTEX and claim(members, frontier[k]) else NOTHING
 
@@ -110,7 +112,7 @@ def enlist(
         return
     begin, end = share(0, len(frontier), schedule)
     if begin < end:
-        batch, held, edges = local(i32, schedule.batch), 0, 0
+        batch, held, edges = local(i32, schedule.batch), 0, i32(0)
         for k in range(begin, end):
             if first_time((frontier, members), k) != NOTHING:
                 edges += degree(offsets, frontier[k])
@@ -158,17 +160,17 @@ def pull(
 ) -> None:
     begin, end = share(0, len(found) if state[PULLING] else 0, schedule)
     for word in range(begin, end):
-        hits = u32(0)
-        for vertex in range(32 * word, min(32 * word + 32, len(in_offsets) - 1)):
+        first, hits = Int32(32 * word), u32(0)
+        for vertex in range(first, min(first + 32, len(in_offsets) - 1)):
             row = in_offsets[vertex], in_offsets[vertex + 1]
             if any_member(sources, kinds, mask, members, *row):
                 hits |= bit(vertex)
         found[word] = hits
-        atomic_add(counts, word // BLOCK_WORDS, int(popcount(hits)))
+        atomic_add(counts, word // BLOCK_WORDS, i32(popcount(hits)))
 
 
 @func
-def add_target(data: Any, state: Any, source: int, edge: int) -> Any:
+def add_target(data: Any, state: Any, source: Int32, edge: Int32) -> Any:
     _, targets, _, kinds, mask, found, counts = data
     vertex = targets[edge]
     if is_allowed(kinds, edge, mask) and not atomic_or(found, vertex >> 5, 0) & bit(vertex):
@@ -233,13 +235,13 @@ def mark(
 
 @kernel
 def collect(ends: In[i32], found: InOut[u32], counts: InOut[i32], successors: Out[i32]) -> None:
-    block = global_id()
+    block = i32(global_id())
     slot, word = ends[block] - counts[block], block * BLOCK_WORDS
     counts[block] = 0
     while slot < ends[block]:
         hits, found[word] = found[word], 0
         while hits:
-            successors[slot] = 32 * word + int(ctz(hits))
+            successors[slot] = lowest(word, hits)
             slot, hits = slot + 1, hits & (hits - 1)
         word += 1
 

@@ -40,14 +40,14 @@ from vyre.graph.frontier import (
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.place import on_host
 from vyre.graph.rows import degree
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 from vyre.runtime.device import enters_devices
 
 DEPTH, ON_CYCLE = range(OWN, OWN + 2)
 
 
 @func
-def count_waiting(data: Any, vertex: int) -> Any:
+def count_waiting(data: Any, vertex: Int32) -> Any:
     in_offsets, waiting, levels = data
     waiting[vertex] = count = degree(in_offsets, vertex)
     levels[vertex] = -1 if count else 0
@@ -71,7 +71,7 @@ def walk_narrow_levels(data: Any, state: Any, schedule: Any) -> None:
     offsets, targets, queue, waiting, levels = data
     head, tail, depth = state[END], state[TAIL], state[DEPTH] + 1
     while 0 < tail - head <= schedule.narrow:
-        edges, end = 0, tail
+        edges, end = i32(0), tail
         for k in range(head, end):
             edges += degree(offsets, queue[k])
         if edges > schedule.narrow:
@@ -124,7 +124,7 @@ def release(
 
 
 @func
-def arrive(data: Any, state: Any, source: int, edge: int) -> Any:
+def arrive(data: Any, state: Any, source: Int32, edge: Int32) -> Any:
     _, targets, _, waiting, levels = data
     vertex = targets[edge]
     if atomic_add(waiting, vertex, -1) != 1:

@@ -49,6 +49,6 @@ def place(a: Any, position: Int32) -> Any:
     """The index of the element at a `position` in C order."""
     index: Any = ()
     for size in a.shape[:0:-1]:
-        index = (position % size, *index)
-        position //= size
+        position, rest = divmod(position, Int32(size))
+        index = (rest, *index)
     return (position, *index)

@@ -18,7 +18,7 @@ from vyre.frontend.annotations import In, Out, i32, i64, u32
 from vyre.frontend.intrinsics import ctz, global_id, popcount
 from vyre.frontend.source import func
 from vyre.ops.arguments import array, checked, flat, outside_program, refuse, size_of, vector
-from vyre.ops.common import Static, for_gpu, own_run
+from vyre.ops.common import Int32, Static, for_gpu, own_run
 from vyre.ops.ordering import rank
 from vyre.ops.packing import WORD, pack_runs
 from vyre.ops.scans import add, scan
@@ -26,7 +26,7 @@ from vyre.ops.sorting import in_order
 
 
 @func
-def _first_place(ends: Any, run: int, result: Any) -> Any:
+def _first_place(ends: Any, run: Int32, result: Any) -> Any:
     assert ends[run] <= len(result), "the result exceeds its capacity; pass a larger capacity"
     return ends[run - 1] if run > 0 else 0
 
@@ -39,7 +39,7 @@ def _copy_kept(
     for w in range(*own_run(len(words), WORD)):
         word = words[w]
         while word != 0:
-            k = w * WORD + int(ctz(word))
+            k = i32(w * WORD + ctz(word))
             result[filled] = k if indices else a[k]
             filled += 1
             word &= word - 1
@@ -50,18 +50,18 @@ def _copy_kept_bit(
     words: In[u32], ends: In[i32], a: In[Any], indices: Static, result: Out[Any]
 ) -> None:
     """For a GPU: an invocation takes one bit of each word in a run."""
-    run, lane = global_id(0), global_id(1)
+    run, lane = Int32(global_id(0)), Int32(global_id(1))
     filled, bit = _first_place(ends, run, result), u32(1) << lane
     for w in range(run * WORD, min(run * WORD + WORD, len(words))):
-        word, k = words[w], w * WORD + lane
+        word, k = words[w], i32(w * WORD + lane)
         if word & bit != 0:
-            result[filled + int(popcount(word & (bit - 1)))] = k if indices else a[k]
-        filled += int(popcount(word))
+            result[filled + i32(popcount(word & (bit - 1)))] = k if indices else a[k]
+        filled += i32(popcount(word))
 
 
 @kernel
 def _check_surplus(mask: In[Any], size: i32) -> None:
-    is_kept = bool(mask[size + global_id()])
+    is_kept = bool(mask[size + i32(global_id())])
     assert not is_kept, "the mask selects beyond the end of the array; pass a shorter mask"
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from vyre.frontend.intrinsics import atomic_min
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 
 
 @func
-def join(forest: Any, a: int, b: int) -> None:
+def join(forest: Any, a: Int32, b: Int32) -> None:
     """Hang the larger under the smaller. If it already hung elsewhere, join those two instead."""
     while a != b:
         high, low = max(a, b), min(a, b)

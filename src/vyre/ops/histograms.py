@@ -18,7 +18,7 @@ from vyre.frontend.annotations import In, InOut, Out, f64, i32, i64, u32, u64
 from vyre.frontend.intrinsics import atomic_add, barrier, global_id, group_id, local_id, shared
 from vyre.frontend.source import func
 from vyre.ops.arguments import checked, integers, outside_program, size_of, vector
-from vyre.ops.common import for_gpu, own_run, runs
+from vyre.ops.common import Int32, for_gpu, own_run, runs
 from vyre.ops.searching import bisect
 from vyre.ops.sorting import in_order
 
@@ -32,7 +32,7 @@ _MAX_BINS = 2**31 - 1 - _PADDING
 
 
 @func
-def _bin(x: Any, bins: int) -> Any:
+def _bin(x: Any, bins: Int32) -> Any:
     assert x >= 0, "bincount was given a negative number; subtract the least one first"
     assert x < bins, "a number is too large for the bins; pass a greater length, or use unique"
     return i32(x)
@@ -44,7 +44,7 @@ def _bins_needed(x: In[Any], needed: Out[i32]) -> None:
 
 
 @func
-def _slot(x: Any, bins: int) -> Any:
+def _slot(x: Any, bins: Int32) -> Any:
     """A number that has no bin is counted in the padding, which is cheaper than a branch."""
     unsigned = u64 if x.dtype.itemsize == 8 else u32
     return i32(min(unsigned(x), unsigned(bins)))
@@ -52,7 +52,7 @@ def _slot(x: Any, bins: int) -> Any:
 
 @kernel(workgroup=1)
 def _count_apart(x: In[Any], bins: i32, run: i32, tables: InOut[i32]) -> None:
-    table = global_id() * (bins + _PADDING)
+    table = i32(global_id()) * (bins + _PADDING)
     for k in range(*own_run(len(x), run)):
         cell = table + _slot(x[k], bins)
         tables[cell] = tables[cell] + 1  # The table is its own, which `+=` could not know.
@@ -61,9 +61,9 @@ def _count_apart(x: In[Any], bins: i32, run: i32, tables: InOut[i32]) -> None:
 @kernel(workgroup=_GROUP)
 def _count_near(x: In[Any], bins: i32, groups: i32, tables: InOut[i32]) -> None:
     tally = shared(i32, _NEAR_BINS)
-    for start in range(group_id() * _PART, len(x), groups * _PART):
-        for k in range(local_id(), min(_PART, len(x) - start), _GROUP):
-            atomic_add(tally, min(u32(_slot(x[start + k], bins)), _NEAR_BINS - 1), 1)
+    for start in range(i32(group_id() * _PART), len(x), groups * _PART):
+        for k in range(local_id(), min(_PART, Int32(len(x) - start)), _GROUP):
+            atomic_add(tally, min(u32(_slot(x[i32(start + k)], bins)), _NEAR_BINS - 1), 1)
     barrier()
     for slot in range(local_id(), bins + 1, _GROUP):
         if tally[slot] > 0:
@@ -72,15 +72,15 @@ def _count_near(x: In[Any], bins: i32, groups: i32, tables: InOut[i32]) -> None:
 
 @kernel
 def _count_together(x: In[Any], bins: i32, count: i32, tables: InOut[i32]) -> None:
-    table = global_id() % count * (bins + _PADDING)
+    table = i32(global_id()) % count * (bins + _PADDING)
     atomic_add(tables, table + _slot(x[global_id()], bins), 1)
 
 
 @func
-def _total(tables: Any, bins: int, slot: int) -> Any:
-    count = 0
+def _total(tables: Any, bins: Int32, slot: Int32) -> Any:
+    count = i32(0)
     for table in range(0, len(tables), bins + _PADDING):
-        count += tables[table + slot]
+        count += tables[i32(table + slot)]
     return count
 
 

@@ -26,7 +26,7 @@ def _pack(mask: In[Any], words: Out[u32], counts: Out[i32]) -> None:
     """A subgroup reads its run 32 elements at a time, and lane k keeps the k-th word."""
     word = u32(0)
     for k in range(WORD):
-        i = group_id() * RUN + k * WORD + local_id()
+        i = i32(group_id() * RUN + k * WORD + local_id())
         bits = subgroup_ballot(i < len(mask) and bool(mask[i]))
         word = bits if local_id() == k else word
     if global_id() < len(words):

@@ -16,7 +16,7 @@ from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, i32, i64, u32
 from vyre.frontend.intrinsics import shared
 from vyre.frontend.source import func
-from vyre.ops.common import Static, own_run
+from vyre.ops.common import Int32, Static, own_run
 from vyre.ops.ordering import rank
 
 BITS = 11  # In a digit. Two tables of counts then fill the shared memory that every device has.
@@ -35,14 +35,14 @@ def pairs(keys: Any, values: Any, paired: Any) -> Any:
 
 
 @func
-def copy(old: Any, k: int, new: Any, place: int) -> None:
+def copy(old: Any, k: Int32, new: Any, place: Int32) -> None:
     new.keys[place] = old.keys[k]
     if old.values is not None:
         new.values[place] = old.values[k]
 
 
 @func
-def in_fours(step: Any, start: int, end: int, length: int, args: Any) -> None:
+def in_fours(step: Any, start: Int32, end: Int32, length: Int32, args: Any) -> None:
     """Call `step` with tuples of the indices from `start` to `end`, which is within `length`."""
     # The clamps change nothing but spare the code its checks, and 64 bits spare it conversions.
     for k in range(i64(max(start, 0)), i64(min(end - 3, length - 3)), 4):
@@ -52,7 +52,7 @@ def in_fours(step: Any, start: int, end: int, length: int, args: Any) -> None:
 
 
 @func
-def to_places(table: Any, first: int, digits: int, place: Any) -> None:
+def to_places(table: Any, first: Int32, digits: Int32, place: Any) -> None:
     """Replace the counts of some digits by their first places. Digits wrap round the table."""
     for d in range(first, first + digits):
         table[d % TABLE], place = place, place + table[d % TABLE]
@@ -76,18 +76,18 @@ def move(group: Any, old: Any, new: Any, digit_of: Any, source: Any, places: Any
 
 
 @func
-def _digits_from(shift: int, key: Any) -> Any:
+def _digits_from(shift: Int32, key: Any) -> Any:
     r = rank(key)
     return r >> (shift % (8 * r.dtype.itemsize))
 
 
 @func
-def _digit(shift: int, key: Any, k: Any) -> Any:
+def _digit(shift: Int32, key: Any, k: Any) -> Any:
     return _digits_from(shift, key) % TABLE
 
 
 @func
-def _count_twice(group: Any, keys: Any, shift: int, low: Any, high: Any) -> None:
+def _count_twice(group: Any, keys: Any, shift: Int32, low: Any, high: Any) -> None:
     for k in group:
         digits = _digits_from(shift, keys[k])
         low[digits % TABLE] += 1
@@ -96,7 +96,14 @@ def _count_twice(group: Any, keys: Any, shift: int, low: Any, high: Any) -> None
 
 @func
 def _pass(
-    old: Any, start: int, end: int, new: Any, place: int, shift: int, bounds: Any, counts: Any
+    old: Any,
+    start: Int32,
+    end: Int32,
+    new: Any,
+    place: Int32,
+    shift: Int32,
+    bounds: Any,
+    counts: Any,
 ) -> bool:
     """Returns whether it is the last pass, in which the least key's digit comes first."""
     least, greatest = bounds[0] >> shift, bounds[1] >> shift
@@ -108,7 +115,7 @@ def _pass(
 
 
 @func
-def _sort_by_insertion(home: Any, start: int, end: int, spare: Any, room: int) -> None:
+def _sort_by_insertion(home: Any, start: Int32, end: Int32, spare: Any, room: Int32) -> None:
     for k in range(start + 1, end):
         copy(home, k, spare, room)
         while k > start and rank(spare.keys[room]) < rank(home.keys[k - 1]):
@@ -118,7 +125,7 @@ def _sort_by_insertion(home: Any, start: int, end: int, spare: Any, room: int) -
 
 
 @func
-def _bounds(keys: Any, start: int, end: int, floor: Any, next_floor: Any) -> Any:
+def _bounds(keys: Any, start: Int32, end: Int32, floor: Any, next_floor: Any) -> Any:
     """Of a bucket's ranks. The first bucket's floor and the one after the last are zero."""
     if floor != 0 and next_floor != 0:
         return floor, next_floor - 1
@@ -149,14 +156,14 @@ def sort_buckets(
             _sort_by_insertion(home, start, end, spare, room)
             continue
         bounds = _bounds(keys, start, end, floors[bucket], floors[bucket + 1])
-        shift, is_sorted = 0, bounds[0] >= bounds[1]
+        shift, is_sorted = i32(0), bounds[0] >= bounds[1]
         while not is_sorted:
             for d in range(TABLE):
                 low[d] = high[d] = 0
             in_fours(_count_twice, start, end, len(keys), (keys, shift, low, high))
             if _pass(home, start, end, spare, room, shift, bounds, low):
                 for k in range(end - start):
-                    copy(spare, room + k, home, start + k)
+                    copy(spare, i32(room + k), home, i32(start + k))
                 break
             room_end = room + end - start
             is_sorted = _pass(spare, room, room_end, home, start, shift + BITS, bounds, high)

@@ -32,7 +32,7 @@ from vyre.frontend.intrinsics import (
     subgroup_shuffle,
 )
 from vyre.frontend.source import func
-from vyre.ops.common import Static, runs
+from vyre.ops.common import Int32, Static, runs
 from vyre.ops.digits import BITS, choose_digits, digit_at, digit_of
 
 _VALUES = 1 << BITS
@@ -45,18 +45,18 @@ _ENDS = 1 << 31
 
 
 @func
-def _load(a: Any, first: int, stride: Any, held: Any) -> None:
+def _load(a: Any, first: Int32, stride: Any, held: Any) -> None:
     for k in range(len(held)):
-        held[k] = a[first + k * stride]
+        held[k] = a[i32(first + k * stride)]
 
 
 @kernel(workgroup=_VALUES, checks="quiet")
 def _count(keys: In[Any], least: In[Any], plan: In[i32], groups: i32, counts: InOut[i32]) -> None:
     tally, held = shared(i32, (keys.dtype.itemsize, _VALUES)), local(keys.dtype, _COUNTED)
     part = _COUNTED * _VALUES
-    for start in range(group_id() * part, len(keys), groups * part):
-        _load(keys, start + local_id(), _VALUES, held)
-        left = len(keys) - start - local_id()
+    for start in range(i32(group_id() * part), len(keys), groups * part):
+        _load(keys, i32(start + local_id()), _VALUES, held)
+        left = i32(len(keys) - start - local_id())
         for row in range(len(tally)):
             digit = digit_at(least, plan, row)
             if digit.values > 0:
@@ -70,7 +70,7 @@ def _count(keys: In[Any], least: In[Any], plan: In[i32], groups: i32, counts: In
 
 
 @func
-def _sum_before(value: int) -> Any:
+def _sum_before(value: Int32) -> Any:
     """The sum of `value` over the invocations before this one."""
     lane, subgroup, totals, total = (
         local_id() % 32,
@@ -90,9 +90,9 @@ def _sum_before(value: int) -> Any:
 
 
 @func
-def _take_place(places: Any, d: int) -> Any:
+def _take_place(places: Any, d: Int32) -> Any:
     """Give out a subgroup's next places for each digit, in the order of its lanes."""
-    lane, first, alike = local_id() % 32, 0, ~u32(0)
+    lane, first, alike = local_id() % 32, i32(0), ~u32(0)
     for bit in range(BITS):
         spread = d << 31 - bit >> 31  # All ones if the bit is set.
         alike &= ~(subgroup_ballot(spread != 0) ^ u32(spread))
@@ -103,17 +103,17 @@ def _take_place(places: Any, d: int) -> Any:
 
 
 @func
-def _look_back(board: Any, tile: int, d: int) -> Any:
+def _look_back(board: Any, tile: Int32, d: Int32) -> Any:
     """Where the keys with digit `d` of all earlier tiles end. The first tile posts its end."""
     total, seen = u32(0), local(u32, _LOOK)
     while total < _ENDS:
         for k in range(_LOOK):
-            seen[k] = atomic_or(board, (max(tile - 1 - k, 0) + 1) * _VALUES + d, 0)
+            seen[k] = atomic_or(board, (max(tile - 1 - Int32(k), 0) + 1) * _VALUES + d, 0)
         is_posted: Any = True
         for k in range(_LOOK):
             is_posted &= seen[k] != 0 and total < _ENDS
             total += seen[k] - u32(seen[k] < _ENDS) if is_posted else 0
-            tile -= int(is_posted)
+            tile -= Int32(is_posted)
     return i32(total - _ENDS)
 
 
@@ -134,7 +134,7 @@ def _sweep(
     board: InOut[u32],
 ) -> None:
     """The board starts with the counter of tiles, and then has a word for each tile and digit."""
-    digit, me = digit_at(least, plan, row), local_id()
+    digit, me = digit_at(least, plan, row), i32(local_id())
     if digit.values == 0:
         return
     ticket, places, gaps = shared(i32, 1), shared(i32, (_SUBGROUPS, _VALUES)), shared(i32, _VALUES)
@@ -145,7 +145,7 @@ def _sweep(
     barrier()
     tile = ticket[0]
     start, first = tile * each * _GROUP, me // 32 * 32 * each + me % 32
-    size = len(keys) - start
+    size = i32(len(keys)) - start
     held_keys, held_values = local(keys.dtype, each), local(values.dtype, each if paired else 1)
     if digit.shift == 0:  # The first pass reads the caller's arrays.
         _load(given_keys, start + first, 32, held_keys)
@@ -160,7 +160,7 @@ def _sweep(
         atomic_add(places, (me // 32, digits[k] % _VALUES), 1)
     barrier()
 
-    count, slot, place = 0, (tile + 1) * _VALUES + me, 0
+    count, slot, place = i32(0), (tile + 1) * _VALUES + me, i32(0)
     if me < _VALUES:
         for subgroup in range(_SUBGROUPS):
             count += places[subgroup, me]
@@ -188,7 +188,7 @@ def _sweep(
     barrier()
 
     for k in range(each):
-        if (taken := k * _GROUP + me) < size:
+        if (taken := i32(k * _GROUP + me)) < size:
             place = taken + gaps[digit_of(tile_keys[taken], digit)]
             new_keys[place] = tile_keys[taken]
             if paired:

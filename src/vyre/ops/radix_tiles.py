@@ -21,7 +21,7 @@ from vyre.frontend.intrinsics import (
     shared,
 )
 from vyre.frontend.source import func
-from vyre.ops.common import Static, runs
+from vyre.ops.common import Int32, Static, runs
 from vyre.ops.digits import BITS, choose_digits, digit_at, digit_of
 from vyre.ops.scans import add, scan
 
@@ -33,7 +33,7 @@ _TILE_BYTES = 8 << 10
 
 
 @func
-def _fetch(given: Any, moved: Any, digit: Any, k: int) -> Any:
+def _fetch(given: Any, moved: Any, digit: Any, k: Int32) -> Any:
     """The first pass reads the caller's array."""
     return given[k] if digit.shift == 0 else moved[k]
 
@@ -51,10 +51,10 @@ def _count(
     """The counts of one digit lie together, so their running sums are places in the result."""
     digit = digit_at(least, plan, row)
     if digit.values > 0:
-        tally, start = shared(i32, _VALUES), group_id() * tile
+        tally, start = shared(i32, _VALUES), i32(group_id() * tile)
         for k in range(local_id(), tile, GROUP):
-            if k < len(keys) - start:
-                atomic_add(tally, digit_of(_fetch(given, keys, digit, start + k), digit), 1)
+            if k < i32(len(keys) - start):
+                atomic_add(tally, digit_of(_fetch(given, keys, digit, i32(start + k)), digit), 1)
         barrier()
         for d in range(local_id(), _VALUES, GROUP):
             counts[d * (len(counts) // _VALUES) + group_id()] = tally[d]
@@ -71,7 +71,7 @@ def _find_places(ends: Any, places: Any, gaps: Any) -> None:
         atomic_add(sums, d // _ROOT, sizes[d])
     barrier()
     for d in range(local_id(), _VALUES, GROUP):
-        place = 0
+        place = i32(0)
         for k in range(_ROOT):
             place += sums[k] if k < d // _ROOT else 0
             place += sizes[d // _ROOT * _ROOT + k] if k < d % _ROOT else 0
@@ -80,7 +80,7 @@ def _find_places(ends: Any, places: Any, gaps: Any) -> None:
 
 
 @func
-def _take_place(places: Any, askers: Any, d: int, is_asking: bool) -> Any:
+def _take_place(places: Any, askers: Any, d: Int32, is_asking: bool) -> Any:
     """Give out the next places for each digit, in the order of the lanes that ask for them."""
     word, bit = local_id() // 32, u32(1) << local_id() % 32
     if is_asking:
@@ -121,11 +121,11 @@ def _move(
     askers = shared(u32, (GROUP // 32, _VALUES))
     tile_keys, tile_values = shared(keys.dtype, tile), shared(values.dtype, tile if paired else 1)
     _find_places(ends, places, gaps)
-    start = group_id() * tile
-    size = min(tile, len(keys) - start)
+    start = i32(group_id() * tile)
+    size = min(tile, i32(len(keys) - start))
     for first in range(0, size, GROUP):
         is_present = first + local_id() < size
-        k = start + min(first + local_id(), size - 1)
+        k = Int32(start + min(first + local_id(), size - 1))
         key = _fetch(given_keys, keys, digit, k)
         value = _fetch(given_values, values, digit, k) if paired else None
         place = _take_place(places, askers, digit_of(key, digit), is_present)
@@ -135,7 +135,7 @@ def _move(
                 tile_values[place] = value
     barrier()
     for k in range(local_id(), size, GROUP):
-        place = k + gaps[digit_of(tile_keys[k], digit)]
+        place = i32(k) + gaps[digit_of(tile_keys[k], digit)]
         new_keys[place] = tile_keys[k]
         if paired:
             new_values[place] = tile_values[k]

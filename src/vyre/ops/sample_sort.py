@@ -16,7 +16,7 @@ from vyre.api.temporaries import empty
 from vyre.frontend.annotations import In, Out, i32, u16, u32
 from vyre.frontend.intrinsics import global_id, group_id, local, local_id
 from vyre.frontend.source import func
-from vyre.ops.common import Static, own_run, runs
+from vyre.ops.common import Int32, Static, own_run, runs
 from vyre.ops.radix import TABLE, Pairs, copy, in_fours, move, pairs, sort_buckets, to_places
 from vyre.ops.splitters import share_out
 
@@ -71,7 +71,7 @@ def _group(
 @kernel
 def _find_places(edges: In[i32], starts: Out[i32], places: Out[i32]) -> None:
     """Where each bucket starts in the result, and where each run's piece of it goes."""
-    bucket, place = global_id(), 0
+    bucket, place = global_id(), i32(0)
     for run in range(len(edges)):
         place += edges[run, bucket] - edges[run, 0]
     starts[bucket] = place
@@ -82,11 +82,11 @@ def _find_places(edges: In[i32], starts: Out[i32], places: Out[i32]) -> None:
 
 
 @func
-def _copy_piece(old: Any, start: int, end: int, new: Any, place: int) -> None:
-    size, lane = end - start, local_id()
+def _copy_piece(old: Any, start: Int32, end: Int32, new: Any, place: Int32) -> None:
+    size, lane = end - start, i32(local_id())
     if size >= _LANES:
         for first in range(0, size, _LANES):
-            k = min(first, size - _LANES) + lane  # An overlap is quicker than idle lanes.
+            k = i32(min(first, size - _LANES) + lane)  # An overlap is quicker than idle lanes.
             copy(old, start + k, new, place + k)
     elif lane < size:
         copy(old, start + lane, new, place + lane)

@@ -12,6 +12,7 @@ from __future__ import annotations
 from typing import Any
 
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 
 BITS = 8
 RUN = 1 << BITS
@@ -20,13 +21,13 @@ LEVELS = 3
 
 
 @func
-def last_before(run: int, level: int) -> int:
+def last_before(run: Int32, level: Int32) -> Int32:
     """The place, on a level, of the last total that comes before a run of elements, or else 0."""
     return max((run >> BITS * level) - 1, 0)
 
 
 @func
-def carry_of(op: Any, run: int, running: Any) -> Any:
+def carry_of(op: Any, run: Int32, running: Any) -> Any:
     """The carry of any run but the first.
 
     `running` has, for each level, the fold of a run of totals up to and including `last_before`.

@@ -16,7 +16,7 @@ from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32, u64
 from vyre.frontend.intrinsics import atomic_add, atomic_or, barrier, bitcast, local_id, shared
 from vyre.frontend.source import Helper, func
-from vyre.ops.common import Static, runs
+from vyre.ops.common import Int32, Static, runs
 from vyre.ops.scan_order import BITS, LEVELS, RUN, carry_of, last_before
 
 _TILE_BYTES = 32 << 10
@@ -26,13 +26,13 @@ _COUNTER = 0
 
 
 @func
-def _slot(level: int, place: int, size: int) -> int:
+def _slot(level: Int32, place: Int32, size: Int32) -> Int32:
     """The board has the counter, then the levels from the top down."""
     return 1 + place + (RUN if level < 2 else 0) + ((size >> 2 * BITS) + 1 if level < 1 else 0)
 
 
 @func
-def _post(board: Any, slot: int, total: Any) -> None:
+def _post(board: Any, slot: Int32, total: Any) -> None:
     word = u64 if total.dtype.itemsize == 8 else u32
     bits = u64(bitcast(word, total) if total.dtype.kind == "f" else word(total))
     for k in (0, 1)[: 1 + total.dtype.itemsize // 8]:
@@ -40,7 +40,7 @@ def _post(board: Any, slot: int, total: Any) -> None:
 
 
 @func
-def _awaited(board: Any, slot: int, dtype: Any) -> Any:
+def _awaited(board: Any, slot: Int32, dtype: Any) -> Any:
     low = high = u64(0)
     while low & high & _POSTED == 0:
         low = atomic_or(board, (slot, 0), 0)
@@ -50,7 +50,7 @@ def _awaited(board: Any, slot: int, dtype: Any) -> Any:
 
 
 @func
-def _scan_row(op: Any, tile: Any, row: int, count: int, keeps: Any) -> Any:
+def _scan_row(op: Any, tile: Any, row: Int32, count: Int32, keeps: Any) -> Any:
     total = tile[row, 0]
     for k in range(1, min(count, RUN)):
         total = op(total, tile[row, k])
@@ -60,7 +60,7 @@ def _scan_row(op: Any, tile: Any, row: int, count: int, keeps: Any) -> Any:
 
 
 @func
-def _place(first: int, level: int) -> Any:
+def _place(first: Int32, level: Int32) -> Any:
     """On a level, where the run that holds a tile's totals starts, and how many come before."""
     place = first >> BITS * level
     return place - place % RUN, place % RUN
@@ -68,14 +68,14 @@ def _place(first: int, level: int) -> Any:
 
 @func
 def _scan_totals(
-    op: Any, tile: Any, board: Any, first: int, rows: Any, own: int, size: int
+    op: Any, tile: Any, board: Any, first: Int32, rows: Any, own: Int32, size: Int32
 ) -> None:
     """Fill a row of the tile for each level with the running totals up to the tile's own.
 
     A total for the next level is posted before waiting on that level. Otherwise each run of totals
     would wait for the one before it.
     """
-    lane, low = local_id(), 0
+    lane, low = i32(local_id()), 0
     while low < LEVELS:
         is_last = _place(first, low)[1] + own == RUN and low + 1 < LEVELS
         high = low + 1 if is_last else LEVELS
@@ -99,7 +99,7 @@ def _scan_totals(
 
 
 @func
-def _carry(op: Any, tile: Any, rows: Any, run: int) -> Any:
+def _carry(op: Any, tile: Any, rows: Any, run: Int32) -> Any:
     running: Any = ()
     for level in (0, 1, 2):
         running += (tile[rows + level, last_before(run, level) % RUN],)
@@ -109,15 +109,19 @@ def _carry(op: Any, tile: Any, rows: Any, run: int) -> Any:
 @kernel(workgroup=RUN)
 def _scan_tiles(op: Static, a: In[Any], rows: Static, board: InOut[u64], result: Out[Any]) -> None:
     # The spare column keeps a column's elements in different banks.
-    tile, ticket, lane = shared(result.dtype, (rows + LEVELS, RUN + 1)), shared(i32, 1), local_id()
+    tile, ticket, lane = (
+        shared(result.dtype, (rows + LEVELS, RUN + 1)),
+        shared(i32, 1),
+        i32(local_id()),
+    )
     if lane == 0:
         ticket[0] = i32(atomic_add(board, (_COUNTER, 0), 1))
     barrier()
     first = ticket[0] * rows
-    start, left = first * RUN, len(a) - first * RUN
+    start, left = first * RUN, i32(len(a)) - first * RUN
     for row in range(rows):
         if row * RUN + lane < left:
-            tile[row, lane] = result.dtype(a[start + row * RUN + lane])
+            tile[row, lane] = result.dtype(a[i32(start + row * RUN + lane)])
     barrier()
     count = min(left - lane * RUN, RUN) if lane < rows else 0
     if count == RUN:
@@ -133,7 +137,7 @@ def _scan_tiles(op: Static, a: In[Any], rows: Static, board: InOut[u64], result:
     barrier()
     for row in range(rows):
         if row * RUN + lane < left:
-            result[start + row * RUN + lane] = tile[row, lane]
+            result[i32(start + row * RUN + lane)] = tile[row, lane]
 
 
 def scan(op: Helper, a: Any, dtype: Any) -> Any:

@@ -12,12 +12,12 @@ from typing import Any
 from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, Out, i64, u64
+from vyre.frontend.annotations import In, Out, i32, i64, u64
 from vyre.frontend.intrinsics import barrier, global_id, group_id, local_id, shared
 from vyre.frontend.source import Helper, func
 from vyre.ops import scan_tiles
 from vyre.ops.arguments import flat, operator, vector
-from vyre.ops.common import Static, for_gpu, may_wait, own_run, runs
+from vyre.ops.common import Int32, Static, for_gpu, may_wait, own_run, runs
 from vyre.ops.scan_order import LEVELS, RUN, carry_of, last_before
 
 _SIDE = 32
@@ -43,7 +43,7 @@ def _fold_runs(op: Static, a: In[Any], totals: Out[Any]) -> None:
 
 
 @func
-def _scan_from(op: Any, total: Any, a: Any, result: Any, start: int, end: int) -> Any:
+def _scan_from(op: Any, total: Any, a: Any, result: Any, start: Int32, end: Int32) -> Any:
     result[start] = total
     for k in range(start + 1, end):
         total = op(total, result.dtype(a[k]))
@@ -60,7 +60,7 @@ def _scan_level(op: Static, totals: In[Any], running: Out[Any], above: Out[Any])
 @kernel
 def _carry_on(op: Static, low: In[Any], middle: In[Any], top: In[Any], carries: Out[Any]) -> None:
     """What each run hands to the next. Inside `_scan_runs`, this would slow a CPU's loop."""
-    run = global_id() + 1
+    run = i32(global_id() + 1)
     running = low[last_before(run, 0)], middle[last_before(run, 1)], top[last_before(run, 2)]
     carries[global_id()] = carry_of(op, run, running)
 
@@ -75,17 +75,17 @@ def _scan_runs(op: Static, a: In[Any], carries: In[Any], result: Out[Any]) -> No
 
 
 @func
-def _load_square(a: Any, column: int, square: Any) -> None:
+def _load_square(a: Any, column: Int32, square: Any) -> None:
     """Row k gets the elements of lane k's run from `column` on, or the last one past the end."""
-    start = group_id() * _SIDE * RUN
+    start = i32(group_id() * _SIDE * RUN)
     for k in range(_SIDE):
-        offset = min(k * RUN + column + local_id(), len(a) - 1 - start)
+        offset = min(i32(k * RUN + column + local_id()), i32(len(a) - 1 - start))
         square[k, local_id()] = square.dtype(a[start + offset])
     barrier()
 
 
 @func
-def _scan_row(op: Any, total: Any, is_first: bool, square: Any, count: int) -> Any:
+def _scan_row(op: Any, total: Any, is_first: bool, square: Any, count: Int32) -> Any:
     for k in range(min(count, _SIDE)):
         element = square[local_id(), k]
         total = element if is_first and k == 0 else op(total, element)
@@ -98,10 +98,10 @@ def _scan_row(op: Any, total: Any, is_first: bool, square: Any, count: int) -> A
 def _fold_squares(op: Static, a: In[Any], totals: Out[Any]) -> None:
     # The spare column keeps a column's elements in different banks.
     square, total = shared(totals.dtype, (_SIDE, _SIDE + 1)), totals.dtype(0)
-    left = len(a) - group_id() * _SIDE * RUN
+    left = Int32(len(a) - group_id() * _SIDE * RUN)
     for column in range(0, min(left, RUN), _SIDE):
         _load_square(a, column, square)
-        total = _scan_row(op, total, column == 0, square, left - local_id() * RUN - column)
+        total = _scan_row(op, total, column == 0, square, i32(left - local_id() * RUN - column))
     if global_id() < len(totals):
         totals[global_id()] = total
 
@@ -110,14 +110,14 @@ def _fold_squares(op: Static, a: In[Any], totals: Out[Any]) -> None:
 def _scan_squares(op: Static, a: In[Any], carries: In[Any], result: Out[Any]) -> None:
     square, run = shared(result.dtype, (_SIDE, _SIDE + 1)), global_id()
     total = carries[min(max(run - 1, 0), len(carries) - 1)]
-    start = group_id() * _SIDE * RUN
-    left = len(a) - start
+    start = i32(group_id() * _SIDE * RUN)
+    left = Int32(len(a) - start)
     for column in range(0, min(left, RUN), _SIDE):
         _load_square(a, column, square)
         is_first = run == 0 and column == 0
-        total = _scan_row(op, total, is_first, square, left - local_id() * RUN - column)
+        total = _scan_row(op, total, is_first, square, i32(left - local_id() * RUN - column))
         for k in range(_SIDE):
-            if (offset := k * RUN + column + local_id()) < left:
+            if (offset := i32(k * RUN + column + local_id())) < left:
                 result[start + offset] = square[k, local_id()]
 
 

@@ -78,7 +78,7 @@ def _is_passed(element: Any, x: Any, right: Any) -> Any:
 @func
 def bisect(a: Any, x: Any, right: Any) -> Any:
     """Where `x` goes in the sorted `a`. Every search takes the same steps, so lanes never wait."""
-    low, size = 0, len(a)
+    low, size = i32(0), i32(len(a))
     while size > 1:
         half = size // 2
         low += half if _is_passed(a[low + half], x, right) else 0
@@ -113,7 +113,7 @@ def _take(a: In[Any], indices: In[Any], result: Out[Any]) -> None:
     index = place(indices, global_id())
     k = i32(indices[index]) if indices.dtype.itemsize < 4 else indices[index]
     if indices.dtype.kind == "i":
-        k += len(a) if -len(a) <= k < 0 else 0
+        k += i32(len(a)) if -len(a) <= k < 0 else 0
     result[index] = a[k]
 
 

@@ -15,20 +15,20 @@ from vyre.frontend.annotations import In, Out, i32
 from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
 from vyre.ops.arguments import checked, integers, operator, refuse, vector
-from vyre.ops.common import Static
+from vyre.ops.common import Int32, Static
 from vyre.ops.scan_order import RUN
 from vyre.ops.scans import run_totals
 
 
 @func
-def _fold(op: Any, total: Any, a: Any, start: int, end: int) -> Any:
+def _fold(op: Any, total: Any, a: Any, start: Int32, end: Int32) -> Any:
     for k in range(start, end):
         total = op(total, a[k])
     return total
 
 
 @func
-def _whole_runs(start: int, end: int) -> tuple[int, int]:
+def _whole_runs(start: Int32, end: Int32) -> tuple[Int32, Int32]:
     return (start - 1) // RUN + 1, end // RUN
 
 

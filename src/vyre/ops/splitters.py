@@ -73,7 +73,7 @@ def _find_floors(sample: Any, floors: Any) -> int:
 def _fit(scale: Any, cells: int, floors: Any, last: int) -> tuple[int, int]:
     """The shift that fits a scale into `cells`, and the steps that a search will then take."""
     span = _position(scale.greatest, scale) - _position(scale.least, scale)
-    shift = max(bit_length(span) - bit_length(cells - 2) + 1, 0)
+    shift = max(bit_length(span) - bit_length(i32(cells - 2)) + 1, 0)
     scale = Scale(scale.least, scale.greatest, scale.is_logarithmic, shift)
     inside = most = 0
     for bucket in range(1, last + 1):
@@ -81,7 +81,7 @@ def _fit(scale: Any, cells: int, floors: Any, last: int) -> tuple[int, int]:
         inside = inside if cell == _cell(floors[bucket - 1], scale) else 0
         inside += cell == _cell(floors[bucket] - 1, scale)
         most = max(most, inside)
-    return shift, bit_length(most)
+    return shift, bit_length(i32(most))
 
 
 @kernel
@@ -119,7 +119,7 @@ def _classify(
     r = rank(keys[global_id()])
     bucket = i32(index[_cell(r, scale)])
     for step in range(steps - 1, -1, -1):
-        probe = min(bucket + (1 << step), last)
+        probe = min(bucket + (i32(1) << step), last)
         bucket = probe if floors[probe] <= r else bucket
     buckets[global_id()] = u16(bucket)
 
