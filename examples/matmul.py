@@ -15,22 +15,22 @@ from typing import Any
 import numpy as np
 
 import vyre as vy
-from vyre import In, Out, f32
+from vyre import In, Out, f32, i32
 
 SIDE, DEPTH, GROUP, OWN = 128, 8, 256, 8
 SHARE = SIDE * DEPTH // GROUP  # The elements of each slab that one invocation fetches.
 
 
 @vy.func
-def own(start: int, k: int) -> int:
+def own(start: int, k: int) -> i32:
     """An invocation's rows and columns come in two fours, each of which is one wide load."""
     return start * 4 + k // 4 * (SIDE // 2) + k % 4
 
 
 @vy.func
-def fetch(a: Any, b: Any, top: int, left: int, depth: int, from_a: Any, from_b: Any) -> None:
+def fetch(a: Any, b: Any, top: i32, left: i32, depth: i32, from_a: Any, from_b: Any) -> None:
     for k in range(SHARE):
-        n = k * GROUP + vy.local_id()
+        n = i32(k * GROUP + vy.local_id())
         from_a[k] = a[top + n // DEPTH, depth + n % DEPTH]
         from_b[k] = b[depth + n // SIDE, left + n % SIDE]
 
@@ -41,7 +41,7 @@ def product(a: In[f32], b: In[f32], out: Out[f32]) -> None:
     # The spare columns keep the stores of a subgroup in different banks.
     slab_a, slab_b = vy.shared(f32, (DEPTH, SIDE + 4)), vy.shared(f32, (DEPTH, SIDE))
     from_a, from_b, sums = vy.local(f32, SHARE), vy.local(f32, SHARE), vy.local(f32, (OWN, OWN))
-    me, top, left = vy.local_id(), vy.global_id(0) * SIDE, vy.global_id(1) * SIDE
+    me, top, left = vy.local_id(), i32(vy.global_id(0) * SIDE), i32(vy.global_id(1) * SIDE)
     row, column = me // 64 * 4 + me % 32 // 8, me // 32 % 2 * 8 + me % 8
     fetch(a, b, top, left, 0, from_a, from_b)
     for depth in range(0, a.shape[1], DEPTH):
@@ -50,7 +50,7 @@ def product(a: In[f32], b: In[f32], out: Out[f32]) -> None:
             slab_a[n % DEPTH, n // DEPTH], slab_b[n // SIDE, n % SIDE] = from_a[k], from_b[k]
         vy.barrier()
         # The next slab is on its way while this one is used.
-        fetch(a, b, top, left, depth + DEPTH, from_a, from_b)
+        fetch(a, b, top, left, i32(depth + DEPTH), from_a, from_b)
         for k in range(DEPTH):
             for i in range(OWN):
                 for j in range(OWN):

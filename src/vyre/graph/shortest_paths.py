@@ -91,9 +91,7 @@ def estimate(weights: In[Any], num_nodes: Int32, bounds: Out[Any], state: Out[i3
         weight = f32(weights[k * max(len(weights) // SAMPLES, 1)])
         if 0 < weight < math.inf:
             total, count = total + math.log2(weight), count + 1
-    widest = (
-        WIDTH * math.exp2(total / max(count, 1)) * num_nodes / max(i32(len(weights)), num_nodes)
-    )
+    widest = WIDTH * math.exp2(total / max(count, 1)) * num_nodes / max(len(weights), num_nodes)
     bounds[WIDEST] = bits(bounds, weights.dtype(widest))
     state[CREDIT] = num_nodes // 4 + len(weights) // 4 + SAMPLES
 
