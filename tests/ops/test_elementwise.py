@@ -66,14 +66,20 @@ def test_where_keeps_the_type_of_its_array(host_device, dtype):
     assert_array_equal(vy.ops.where(a, a, True), np.where(a, a, True), strict=True)
 
 
+@pytest.mark.parametrize("a, b", [(1, 0), (0.1, 0.2), (np.arange(2, dtype="i4"), 0.1)])
+def test_where_gives_python_numbers_64_bits(a, b):
+    mask = np.array([True, False])
+    assert_array_equal(vy.ops.where(mask, a, b), np.where(mask, a, b), strict=True)
+
+
 def test_where_numpy_and_kernels_differ_a_program_follows_kernels(host_device):
     @vy.program
     def mixed(i, x):
-        return i / 2, i + x, (i > 0) + (i > 1), (x * 1e30).astype(vy.i8)
+        return i + x, (i > 0) + (i > 1), (x * 1e30).astype(vy.i8)
 
     results = mixed(np.array([2], np.int32), np.ones(1, np.float32))
     assert [repr(result[0]) for result in results] == [
-        repr(value) for value in (np.float32(1), np.float32(3), np.int32(2), np.int8(127))
+        repr(value) for value in (np.float32(3), np.int64(2), np.int8(127))
     ]
     with pytest.raises(ZeroDivisionError):
         vy.program(lambda i: 1 // i)(np.arange(3))

@@ -99,7 +99,7 @@ def test_an_operator_of_the_wrong_type_is_reported_in_the_users_file():
     def mean(a, b):
         return (a + b) / 2
 
-    with pytest.raises(vy.CompileError, match="f32") as caught:
+    with pytest.raises(vy.CompileError, match="cannot store a float") as caught:
         vy.ops.accumulate(mean, np.ones(3, np.int32))
     assert caught.value.file == __file__
 
