@@ -30,19 +30,19 @@ from vyre.egraph.rows import (
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_exchange
 from vyre.frontend.source import func
-from vyre.ops.common import own_run
+from vyre.ops.common import Int32, own_run
 
 # A use is twice its row, plus 2 for the left child or 3 for the right. A list ends in 0.
 _FIRST_USE = 2
 
 
 @func
-def user(use: int) -> int:
+def user(use: Int32) -> Int32:
     return (use - _FIRST_USE) >> 1
 
 
 @func
-def use_of(row: int, side: int) -> int:
+def use_of(row: Int32, side: Int32) -> Int32:
     return _FIRST_USE + 2 * row + side - LEFT
 
 
@@ -51,7 +51,7 @@ def uses_for(rows: int) -> int:
 
 
 @func
-def add_use(heads: Any, nexts: Any, name: int, use: int) -> None:
+def add_use(heads: Any, nexts: Any, name: Int32, use: Int32) -> None:
     nexts[use], heads[name] = heads[name], use
 
 
@@ -77,7 +77,7 @@ def uses(engine: Engine, rows: Any, ids: int, spare: int = 0) -> tuple[Any, Any]
 
 
 @func
-def leader(renamed: Any, name: int) -> int:
+def leader(renamed: Any, name: Int32) -> Int32:
     while renamed[name] != NOTHING:
         above = renamed[name]
         if renamed[above] != NOTHING:
@@ -87,7 +87,7 @@ def leader(renamed: Any, name: int) -> int:
 
 
 @func
-def race(nexts: Any, one: int, other: int, most: int) -> Any:
+def race(nexts: Any, one: Int32, other: Int32, most: Int32) -> Any:
     """Walk two lists together, for at most `most` steps. Returns which of them have ended."""
     while one != 0 and other != 0 and most > 0:
         one, other, most = nexts[one], nexts[other], most - 1
@@ -95,7 +95,7 @@ def race(nexts: Any, one: int, other: int, most: int) -> Any:
 
 
 @func
-def move(rows: Any, table: Any, row: int, left: int, right: int) -> Any:
+def move(rows: Any, table: Any, row: Int32, left: Int32, right: Int32) -> Any:
     """Give a row new children. Returns its twin, or a negative number if it took a new slot."""
     if rows[row, SLOT] != UNPLACED:
         table[rows[row, SLOT]] = VACATED
@@ -113,13 +113,13 @@ def follow_unions(
     heads: InOut[i32],
     nexts: InOut[i32],
     renamed: InOut[i32],
-    stamp: int,
-    narrow: int,
-    room: int,
+    stamp: Int32,
+    narrow: Int32,
+    room: Int32,
     room_left: Out[i32],
 ) -> None:
     """Stops early if it fills `room` slots of the table, or sees more than `narrow` steps ahead."""
-    waiting, backlog = heads[NOTHING], 0
+    waiting, backlog = heads[NOTHING], Int32(0)
     while waiting != 0 and room > 0 and backlog <= narrow:
         gone = leader(renamed, rows[user(waiting), LEFT])
         kept = leader(renamed, rows[user(waiting), RIGHT])

@@ -14,7 +14,7 @@ from vyre.egraph.ordering import compacted, in_order, scan
 from vyre.egraph.rows import CLASS, DEAD, LEFT, LINK, NO_ID, OP, RIGHT, WIDTH
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, global_id
-from vyre.ops.common import own_run
+from vyre.ops.common import Int32, own_run
 
 
 class Store(NamedTuple):
@@ -49,17 +49,17 @@ class Columns(NamedTuple):
 @kernel
 def mark_classes(rows: In[i32], is_class: Out[i32], links: InOut[i32], run: int) -> None:
     begin, end = own_run(len(rows), run)
-    count = 0
+    count = Int32(0)
     for row in range(begin, end):
         if rows[row, OP] != DEAD:
             is_class[rows[row, CLASS]] = 1
-            count += int(rows[row, OP] == LINK)
+            count += Int32(rows[row, OP] == LINK)
     if count:
         atomic_add(links, 0, count)
 
 
 @kernel
-def close_gaps(rows: InOut[i32], ranks: In[i32], kept: int, run: int) -> None:
+def close_gaps(rows: InOut[i32], ranks: In[i32], kept: Int32, run: int) -> None:
     """Number the classes from id `kept` on without gaps. They stay in order."""
     begin, end = own_run(len(rows), run)
     for row in range(begin, end):

@@ -34,7 +34,7 @@ from vyre.egraph.rows import (
 )
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, atomic_cas, atomic_min
-from vyre.ops.common import own_run
+from vyre.ops.common import Int32, own_run
 from vyre.ops.forests import join
 
 # A pass of `shorten` divides the depth of every tree by this.
@@ -75,14 +75,14 @@ def flattened(engine: Engine, forest: Any, ids: int) -> Any:
 
 @kernel
 def rename(
-    rows: InOut[i32], labels: In[i32], table: Out[i32], stamp: int, counts: InOut[i32], run: int
+    rows: InOut[i32], labels: In[i32], table: Out[i32], stamp: Int32, counts: InOut[i32], run: int
 ) -> None:
     """Rewrite each id to its label, and take rows whose children change out of the table, if any.
 
     The labels must hold what the EQUAL rows ask for. Counts live rows, and those without a slot.
     """
     begin, end = own_run(len(rows), run)
-    live = unplaced = 0
+    live = unplaced = Int32(0)
     for row in range(begin, end):
         if rows[row, OP] == EQUAL:
             rows[row, OP] = DEAD
@@ -95,7 +95,7 @@ def rename(
             rows[row, CLASS], rows[row, STAMP] = labels[owner], max(rows[row, STAMP], stamp)
             if has_moved and len(table) and rows[row, SLOT] != UNPLACED:
                 table[rows[row, SLOT]], rows[row, SLOT] = VACATED, UNPLACED
-        live, unplaced = live + 1, unplaced + int(rows[row, SLOT] == UNPLACED)
+        live, unplaced = live + 1, unplaced + Int32(rows[row, SLOT] == UNPLACED)
     atomic_add(counts, 0, live)
     atomic_add(counts, 1, unplaced)
 
@@ -106,7 +106,7 @@ def enter(
     table: InOut[i32],
     forest: InOut[i32],
     is_new: bool,
-    fresh: int,
+    fresh: Int32,
     counts: InOut[i32],
     run: int,
 ) -> None:
@@ -115,7 +115,7 @@ def enter(
     Counts those that meet a twin in another class, all twins, and those left out.
     """
     begin, end = own_run(len(rows), run)
-    unions = twins = later = 0
+    unions = twins = later = Int32(0)
     for row in range(begin, end):
         op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
         if op == DEAD or not (is_new or rows[row, SLOT] == UNPLACED):
@@ -124,17 +124,17 @@ def enter(
             rows[row, SLOT], later = UNPLACED, later + 1
             continue
         (slot, stride, base), twin = probes(table, op, left, right), -1
-        while (entry := atomic_cas(table, slot, EMPTY, base + row)) != EMPTY:
+        while (entry := atomic_cas(table, slot, EMPTY, base + Int32(row))) != EMPTY:
             if (twin := holder(rows, table, entry, base, op, left, right)) >= 0:
                 break
-            slot = (slot + stride) & (len(table) - 1)
+            slot = (slot + stride) & i32(len(table) - 1)
         rows[row, SLOT] = slot
         if twin >= 0:  # This row is not in the table, so no other lane reads it.
             own, other = rows[row, CLASS], rows[twin, CLASS]
             rows[row, OP] = DEAD if own == other else EQUAL
             rows[row, LEFT], rows[row, RIGHT] = own, other
             join(forest, own, other)
-            unions, twins = unions + int(own != other), twins + 1
+            unions, twins = unions + Int32(own != other), twins + 1
             if rows[row, PRICE] != UNPRICED:
                 atomic_min(rows, (twin, PRICE), rows[row, PRICE])
     if twins:

@@ -21,7 +21,7 @@ from vyre.egraph.rows import CLASS, LEFT, NOTHING, OP, PRICE, RIGHT, UNPRICED
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import atomic_add
 from vyre.frontend.source import func
-from vyre.ops.common import own_run
+from vyre.ops.common import Int32, own_run
 
 
 @func
@@ -33,7 +33,7 @@ def add_words(a: u32, b: u32, c: u32, carry: u32) -> Any:
 
 
 @func
-def offer(rows: Any, row: int, pricing: Any, old: Any, new: Any) -> bool:
+def offer(rows: Any, row: Int32, pricing: Any, old: Any, new: Any) -> bool:
     """Give the row's class the row's worth in `new`, if that is less. Children's are in `old`."""
     prices, operators = pricing
     op, left, right, owner = rows[row, OP], rows[row, LEFT], rows[row, RIGHT], rows[row, CLASS]
@@ -60,7 +60,7 @@ def offer(rows: Any, row: int, pricing: Any, old: Any, new: Any) -> bool:
 
 
 @func
-def is_below(these: Any, one: int, those: Any, other: int) -> Any:
+def is_below(these: Any, one: Int32, those: Any, other: Int32) -> Any:
     k = these.shape[1] - 1
     while k > 0 and these[one, k] == those[other, k]:
         k -= 1
@@ -72,7 +72,7 @@ def relax(
     rows: In[i32],
     spans: In[i32],
     prices: In[u32],
-    operators: int,
+    operators: Int32,
     old: In[u32],
     new: InOut[u32],
     chosen: Out[i32],
@@ -96,7 +96,7 @@ def relax(
 
 
 @func
-def lift(heap: Any, places: Any, worths: Any, slot: int, owner: int) -> None:
+def lift(heap: Any, places: Any, worths: Any, slot: Int32, owner: Int32) -> None:
     """Put `owner` at `slot` of the heap or above. `places` holds each class's slot plus one."""
     while slot > 0 and is_below(worths, owner, worths, heap[(slot - 1) >> 1]):
         heap[slot] = heap[(slot - 1) >> 1]
@@ -108,14 +108,14 @@ def lift(heap: Any, places: Any, worths: Any, slot: int, owner: int) -> None:
 def settle(
     rows: In[i32],
     prices: In[u32],
-    operators: int,
+    operators: Int32,
     heads: In[i32],
     nexts: In[i32],
     worths: InOut[u32],
     heap: InOut[i32],
-    size: int,
+    size: Int32,
     places: InOut[i32],
-    narrow: int,
+    narrow: Int32,
 ) -> None:
     """Pass on the new worths of the first `size` classes in `heap`, the least first.
 
@@ -124,14 +124,14 @@ def settle(
     for slot in range(size):
         lift(heap, places, worths, slot, heap[slot])
     while 0 < size <= narrow:
-        least, size, hole = heap[0], size - 1, 0
+        least, size, hole = heap[0], size - 1, Int32(0)
         while 2 * hole + 1 < size:
             child = 2 * hole + 1
-            child += int(is_below(worths, heap[min(child + 1, size - 1)], worths, heap[child]))
+            child += Int32(is_below(worths, heap[min(child + 1, size - 1)], worths, heap[child]))
             heap[hole] = heap[child]
             places[heap[hole]], hole = hole + 1, child
         lift(heap, places, worths, hole, heap[size])
-        places[least], use, steps = 0, heads[least], 0
+        places[least], use, steps = 0, heads[least], Int32(0)
         while use != 0:
             if steps == narrow:
                 return
@@ -139,7 +139,7 @@ def settle(
                 owner = rows[user(use), CLASS]
                 is_new = places[owner] == 0
                 lift(heap, places, worths, size if is_new else places[owner] - 1, owner)
-                size += int(is_new)
+                size += Int32(is_new)
             use, steps = nexts[use], steps + 1
 
 

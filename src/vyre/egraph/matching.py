@@ -50,7 +50,7 @@ from vyre.egraph.rules import (
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, local
 from vyre.frontend.source import func
-from vyre.ops.common import Static, own_run
+from vyre.ops.common import Int32, Static, own_run
 
 # A lane adds to a rule's total at its first match in a row, and then after so many.
 _REPORT_EVERY = 256
@@ -63,12 +63,12 @@ _CAP, _SINCE = range(2)
 
 
 @func
-def candidates(rows: Any, table: Any, spans: Any, steps: Any, step: int, held: Any) -> Any:
+def candidates(rows: Any, table: Any, spans: Any, steps: Any, step: Int32, held: Any) -> Any:
     """The first row that may suit `step`, and a bound on the last."""
     op, left = steps[step, OP], held[steps[step, LEFT]]
     if steps[step, LOOKS_UP]:
         row = look_up(rows, table, op, left, held[steps[step, RIGHT]])
-        return row, row + int(row >= 0)
+        return row, row + Int32(row >= 0)
     owner = held[steps[step, CLASS]]
     least = left if steps[step, TO_LEFT] == SPARE else NOTHING
     low, high = spans[owner, 0], spans[owner, 1]
@@ -82,7 +82,7 @@ def candidates(rows: Any, table: Any, spans: Any, steps: Any, step: int, held: A
 
 
 @func
-def emit(output: Any, op: int, left: int, right: int, owner: int) -> None:
+def emit(output: Any, op: Int32, left: Int32, right: Int32, owner: Int32) -> None:
     """Write a row, if it fits. Until `number_rows`, its SLOT is the row at which it matched."""
     out, counts, tray, lane = output
     if lane[_NEXT] == lane[_END] and lane[_END] <= len(out):
@@ -96,7 +96,7 @@ def emit(output: Any, op: int, left: int, right: int, owner: int) -> None:
 
 
 @func
-def apply(graph: Any, rules: Any, steps: Any, rule: int, held: Any, output: Any) -> None:
+def apply(graph: Any, rules: Any, steps: Any, rule: Int32, held: Any, output: Any) -> None:
     """Add what the graph lacks of a match's right side. New ids count from `ids` at each row."""
     (rows, table, ids), lane = graph, output[-1]
     root, result = held[rules[rule, ROOT]], rules[rule, RESULT]
@@ -114,13 +114,14 @@ def apply(graph: Any, rules: Any, steps: Any, rule: int, held: Any, output: Any)
 
 
 @func
-def try_rule(graph: Any, book: Any, rule: int, limits: Any, stack: Any, output: Any) -> None:
+def try_rule(graph: Any, book: Any, rule: Int32, limits: Any, stack: Any, output: Any) -> None:
     """Apply a rule at the lane's row, and add its new matches to its count."""
     (rows, table, spans), (rules, steps), (cap, since, quota) = graph, book, limits
     (held, cursors, stops), (_, counts, _, lane) = stack, output
     first, last = rules[rule, MATCH], rules[rule, BUILD] - 1
     step, row, stop = first, lane[_START], lane[_START] + 1
-    changed, found, reported = UNLIMITED, 0, 0  # The first step that holds a changed row.
+    changed = UNLIMITED  # The first step that holds a changed row.
+    found = reported = Int32(0)
     while True:
         if changed >= step == last:
             while row < stop and rows[row, STAMP] < since and rows[row, OP] == steps[step, OP]:
@@ -150,7 +151,7 @@ def try_rule(graph: Any, book: Any, rule: int, limits: Any, stack: Any, output: 
             row, stop = candidates(rows, table, spans, steps, step, held)
             continue
         before = lane[_ADDED]
-        apply((rows, table, len(spans)), rules, steps, rule, held, output)
+        apply((rows, table, Int32(len(spans))), rules, steps, rule, held, output)
         if lane[_ADDED] != before:
             found += 1
             if found % _REPORT_EVERY == 1:
@@ -172,14 +173,14 @@ def search(
     rules: In[i32],
     steps: In[i32],
     groups: In[i32],
-    universal: int,
+    universal: Int32,
     bounds: In[i32],
-    quota: int,
+    quota: Int32,
     counts: InOut[i32],
     added: Out[i32],
     out: Out[i32],
     run: int,
-    tray: int,
+    tray: Int32,
     registers: Static,
 ) -> None:
     """Write to `out` what the rules add at each row, and to `added` how many rows that is.
@@ -195,7 +196,7 @@ def search(
         op, lane[_START], lane[_ADDED] = rows[start, OP], start, 0
         leads = universal > 0 and op != LINK and spans[rows[start, CLASS], 0] == start
         for k in range(groups[op, 0] - (universal if leads else 0), groups[op, 1]):
-            rule = k if k >= groups[op, 0] else groups[op, 0] - 1 - k
+            rule = Int32(k if k >= groups[op, 0] else groups[op, 0] - 1 - k)
             if bounds[rule, _CAP] >= 0:
                 limits = bounds[rule, _CAP], bounds[rule, _SINCE], quota
                 output = out, counts, tray, lane
@@ -206,7 +207,7 @@ def search(
 
 
 @kernel
-def number_rows(rows: InOut[i32], places: In[i32], ids: int, stamp: int, run: int) -> None:
+def number_rows(rows: InOut[i32], places: In[i32], ids: Int32, stamp: Int32, run: int) -> None:
     """Move the new ids of each row past those of the rows before the one at which it matched."""
     begin, end = own_run(len(rows), run)
     for row in range(begin, end):

@@ -22,6 +22,7 @@ from vyre.egraph.engine import Engine
 from vyre.egraph.rows import CLASS, DEAD, EQUAL, LEFT, LINK, NOTHING, OP, PRICE, RIGHT, SLOT
 from vyre.frontend.annotations import InOut, i32
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 
 # What `mend` counts: the changes in three sizes, the slots filled, and the classes still to visit.
 _LIVE, _NODES, _CLASSES, _FILLED, _WAITING, _COUNTS = range(6)
@@ -30,7 +31,7 @@ _PASSES = 4
 
 
 @func
-def root(forest: Any, name: int) -> int:
+def root(forest: Any, name: Int32) -> Int32:
     while (above := forest[name]) != name:
         forest[name] = forest[above]
         name = forest[above]
@@ -38,17 +39,17 @@ def root(forest: Any, name: int) -> int:
 
 
 @func
-def join(forest: Any, one: int, other: int, is_link: bool, gone: Any, counts: Any) -> None:
+def join(forest: Any, one: Int32, other: Int32, is_link: bool, gone: Any, counts: Any) -> None:
     one, other = root(forest, one), root(forest, other)
     if one != other:
         forest[max(one, other)] = min(one, other)
         gone[counts[_WAITING]] = max(one, other)
         counts[_WAITING] += 1
-        counts[_CLASSES] -= int(not is_link)
+        counts[_CLASSES] -= Int32(not is_link)
 
 
 @func
-def repair(rows: Any, table: Any, forest: Any, row: int, gone: Any, counts: Any) -> None:
+def repair(rows: Any, table: Any, forest: Any, row: Int32, gone: Any, counts: Any) -> None:
     """Put a row in the table under its children's representatives, or merge it with its twin."""
     left, right = root(forest, rows[row, LEFT]), root(forest, rows[row, RIGHT])
     if rows[row, SLOT] >= 0 and left == rows[row, LEFT] and right == rows[row, RIGHT]:
@@ -61,13 +62,13 @@ def repair(rows: Any, table: Any, forest: Any, row: int, gone: Any, counts: Any)
     rows[twin, PRICE] = min(rows[twin, PRICE], rows[row, PRICE])
     rows[row, OP] = DEAD
     counts[_LIVE] -= 1
-    counts[_NODES] -= int(not is_link)
+    counts[_NODES] -= Int32(not is_link)
 
 
 @kernel
 def mend(
     rows: InOut[i32],
-    first: int,
+    first: Int32,
     table: InOut[i32],
     forest: InOut[i32],
     heads: InOut[i32],
@@ -83,7 +84,7 @@ def mend(
             continue
         counts[_LIVE] += 1
         for size in (_NODES, _CLASSES):
-            counts[size] += int(rows[row, OP] != LINK)
+            counts[size] += Int32(rows[row, OP] != LINK)
         repair(rows, table, forest, row, gone, counts)
         for side in (LEFT, RIGHT):
             if rows[row, OP] != DEAD and rows[row, side] != NOTHING:

@@ -13,7 +13,7 @@ from vyre.egraph.engine import Engine
 from vyre.egraph.rows import CLASS, DEAD, LEFT, OP, PRICE, RIGHT, STAMP, WIDTH
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import global_id
-from vyre.ops.common import own_run, runs
+from vyre.ops.common import Int32, own_run, runs
 
 _MIN_DIGIT_BITS, _MAX_DIGIT_BITS = 4, 14
 
@@ -22,7 +22,7 @@ _MIN_DIGIT_BITS, _MAX_DIGIT_BITS = 4, 14
 def sum_runs(counts: InOut[i32], carries: InOut[i32], run: int, writes: bool) -> None:
     """Add each run to its carry. Runs go down the columns."""
     begin, end = own_run(counts.size, run)
-    column, line = divmod(begin, counts.shape[0])
+    column, line = divmod(begin, Int32(counts.shape[0]))
     total = carries[0, global_id()]
     for _ in range(begin, end):
         count = counts[line, column]
@@ -46,7 +46,13 @@ def scan(engine: Engine, counts: Any) -> None:
 
 @kernel
 def deal_rows(
-    rows: In[i32], column: int, shift: int, slots: InOut[i32], out: Out[i32], run: int, writes: bool
+    rows: In[i32],
+    column: Int32,
+    shift: Int32,
+    slots: InOut[i32],
+    out: Out[i32],
+    run: int,
+    writes: bool,
 ) -> None:
     """Give each row the next of this lane's slots for its digit. Its SLOT is left behind."""
     begin, end = own_run(len(rows), run)

@@ -18,6 +18,7 @@ import numpy as np
 
 from vyre.frontend.annotations import i32, u32
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 
 # The columns. PRICE ranks the cost that a file gave the node, among all of that file's costs. STAMP
 # is the iteration in which the row last changed, and SLOT its place in the table.
@@ -79,15 +80,17 @@ _hashes = func(hashes)
 
 
 @func
-def probes(table: Any, op: int, left: int, right: int) -> Any:
+def probes(table: Any, op: Int32, left: Int32, right: Int32) -> Any:
     """The first slot to try, the distance from each to the next, and the entry of row 0."""
     signature, stride = _hashes(u32(op), u32(left), u32(right))
-    slot = i32(signature) & (len(table) - 1)
+    slot = i32(signature) & i32(len(table) - 1)
     return slot, i32(stride), i32(signature) - slot + 1
 
 
 @func
-def holder(rows: Any, table: Any, entry: int, base: int, op: int, left: int, right: int) -> int:
+def holder(
+    rows: Any, table: Any, entry: Int32, base: Int32, op: Int32, left: Int32, right: Int32
+) -> Int32:
     """The row that `entry` names if it has these contents, or else -1."""
     row = entry - base
     if u32(row) >= u32(len(table) - 1):
@@ -97,13 +100,13 @@ def holder(rows: Any, table: Any, entry: int, base: int, op: int, left: int, rig
 
 
 @func
-def look_up(rows: Any, table: Any, op: int, left: int, right: int) -> Any:
+def look_up(rows: Any, table: Any, op: Int32, left: Int32, right: Int32) -> Any:
     """The row with these contents, or else `~slot` for the empty slot where it belongs."""
     slot, stride, base = probes(table, op, left, right)
     while table[slot] != EMPTY:
         if (row := holder(rows, table, table[slot], base, op, left, right)) >= 0:
             return row
-        slot = (slot + stride) & (len(table) - 1)
+        slot = (slot + stride) & i32(len(table) - 1)
     return ~slot
 
 

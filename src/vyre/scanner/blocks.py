@@ -13,6 +13,7 @@ import numpy as np
 
 from vyre.errors import ArgumentError, Code
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.runtime.arguments import HostArray, host_view
 from vyre.runtime.array import Array
 from vyre.runtime.foreign import as_resident
@@ -50,9 +51,9 @@ class Block(NamedTuple):
 
 
 @func
-def piece_at(bounds: Any, position: int) -> int:
+def piece_at(bounds: Any, position: Int32) -> Int32:
     """The last piece that begins at or before `position`."""
-    low, high = 0, len(bounds) - 1
+    low, high = Int32(0), Int32(len(bounds) - 1)
     while high - low > 1:
         middle = (low + high) >> 1
         low, high = (middle, high) if bounds[middle] <= position else (low, middle)

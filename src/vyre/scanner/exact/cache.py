@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from vyre.frontend.annotations import i32, u32
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.scanner.exact.memory import IDLE, USED, Memory, clear
 from vyre.scanner.exact.pike import MATCHED, NO_MATCH, SEEDED, THREADS
 
@@ -28,12 +29,12 @@ def forget_idle_states(memory: Memory) -> None:
 
 
 @func
-def has_threads(memory: Memory, state: int) -> bool:
+def has_threads(memory: Memory, state: Int32) -> bool:
     return bool(memory.words[state + KEY] + THREADS < state + KEY_END)
 
 
 @func
-def intern(memory: Memory, draft_end: int, columns: int) -> tuple[int, bool]:
+def intern(memory: Memory, draft_end: Int32, columns: Int32) -> tuple[Int32, bool]:
     """The state whose key is the draft, and whether the cache was emptied to add it."""
     words, draft, length = memory.words, memory.draft, draft_end - memory.draft
     digest = u32(0)
@@ -41,9 +42,9 @@ def intern(memory: Memory, draft_end: int, columns: int) -> tuple[int, bool]:
         digest = (digest + u32(words[k])) * 0x9E3779B1
     bucket = memory.buckets + (i32(digest >> 16) & memory.visited - memory.buckets - 1)
 
-    state: int = words[bucket]
+    state: Int32 = words[bucket]
     while state != 0:
-        key, same = words[state + KEY], 0
+        key, same = words[state + KEY], Int32(0)
         if state + KEY_END - key == length:
             while same < length and words[key + same] == words[draft + same]:
                 same += 1
@@ -62,7 +63,7 @@ def intern(memory: Memory, draft_end: int, columns: int) -> tuple[int, bool]:
     state = key + length - KEY_END
     clear(memory, state, state + columns)
     for k in range(length):
-        words[key + k] = words[draft + k]
+        words[key + Int32(k)] = words[draft + Int32(k)]
     words[state + MOVE] = _move(memory, draft_end)
     words[state + WINNER] = words[draft + MATCHED]
     words[state + KEY] = key
@@ -71,8 +72,8 @@ def intern(memory: Memory, draft_end: int, columns: int) -> tuple[int, bool]:
 
 
 @func
-def _move(memory: Memory, draft_end: int) -> int:
-    dropped, last, kept = 0, -1, 0
+def _move(memory: Memory, draft_end: Int32) -> Int32:
+    dropped, last, kept = Int32(0), Int32(-1), Int32(0)
     for k in range(memory.draft + THREADS, draft_end):
         origin = ~memory.words[k]
         if 0 <= origin < SEEDED:
@@ -82,14 +83,14 @@ def _move(memory: Memory, draft_end: int) -> int:
 
 
 @func
-def is_plain(memory: Memory, state: int) -> bool:
+def is_plain(memory: Memory, state: Int32) -> bool:
     """Whether entering the state only slides the groups along."""
     words = memory.words
     return bool(words[state + WINNER] == NO_MATCH and words[state + MOVE] != SCATTERED)
 
 
 @func
-def is_steady(memory: Memory, state: int) -> bool:
+def is_steady(memory: Memory, state: Int32) -> bool:
     """Whether entering the state many times in a row does no more than the last time alone."""
     move = memory.words[state + MOVE]
     return bool(0 <= move < 1 << 16 and memory.words[state + WINNER] < move)

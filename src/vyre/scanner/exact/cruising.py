@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from vyre.frontend.annotations import i32, u32
 from vyre.frontend.intrinsics import unpack
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.scanner.exact.automaton import PLAIN
 from vyre.scanner.exact.cache import MOVE
 from vyre.scanner.exact.memory import Memory, start_of
@@ -28,14 +29,14 @@ class Scratch(NamedTuple):
 @func
 def glide(
     tables: Tables,
-    pattern: int,
+    pattern: Int32,
     piece: Piece,
     memory: Memory,
     scratch: Scratch,
-    half: int,
-    cursor: tuple[int, int, int],
-    stop: int,
-) -> tuple[int, int, int, int]:
+    half: Int32,
+    cursor: tuple[Int32, Int32, Int32],
+    stop: Int32,
+) -> tuple[Int32, Int32, Int32, Int32]:
     """Move a cursor of (state, oldest group, position) along plain steps, as far as `stop`.
     If a byte past ASCII stops it, the fourth result is that byte's kind.
 
@@ -44,7 +45,7 @@ def glide(
     """
     state, oldest, begin = cursor
     text, position = piece.text, begin
-    kind, shift, decoded = PLAIN, 0, 0  # They hold up to the end of the latest character.
+    kind, shift, decoded = PLAIN, Int32(0), 0  # They hold up to the end of the latest character.
     while position < stop:
         column = half + i32(scratch.classes[text[position]])
         entry = memory.words[state + column]
@@ -74,8 +75,14 @@ def glide(
 
 @func
 def skip(
-    text: Any, memory: Memory, scratch: Scratch, half: int, state: int, position: int, stop: int
-) -> int:
+    text: Any,
+    memory: Memory,
+    scratch: Scratch,
+    half: Int32,
+    state: Int32,
+    position: Int32,
+    stop: Int32,
+) -> Int32:
     """The first position, up to `stop`, whose byte is not known to lead from `state` to itself."""
     words, classes, row = memory.words, scratch.classes, state + half
     near = min(stop, position + _SHORT_RUN)
@@ -85,7 +92,7 @@ def skip(
         position += 1
     while position == near and position < stop:
         while position + 8 <= stop:
-            differs = 0
+            differs = Int32(0)
             for offset in 0, 4:
                 four = unpack(u32, text, position + offset)
                 for shift in 0, 8, 16, 24:

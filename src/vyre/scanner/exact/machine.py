@@ -5,6 +5,7 @@ from __future__ import annotations
 from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, Out, i32, i64, u8, u32
 from vyre.frontend.intrinsics import atomic_add, global_id, local
+from vyre.ops.common import Int32
 from vyre.scanner.exact import task
 from vyre.scanner.exact.cache import forget_idle_states
 from vyre.scanner.exact.cruising import GLIDE, Scratch
@@ -30,12 +31,12 @@ def run_tasks(
     windows: In[i32],
     shares: In[i32],
     carried: In[i32],
-    byte_before: int,
+    byte_before: Int32,
     goes_on: bool,
     offsets: In[i32],
     words: InOut[i32],
     pairs: InOut[i32],
-    room_each: int,
+    room_each: Int32,
     claimed: InOut[i32],
     results: InOut[i32],
 ) -> None:
@@ -45,7 +46,7 @@ def run_tasks(
     memory = memory_of(global_id(), words, offsets)
     scratch = Scratch(local(u8, 256), local(i32, GLIDE), local(i32, 256))
     worker = task.Worker(tables, memory, scratch)
-    top, pattern = global_id() * room_each, -1
+    top, pattern = Int32(global_id()) * room_each, -1
     room = top + room_each
     while room - top > room_each >> 1:
         share = atomic_add(claimed, 0, 1)
@@ -54,7 +55,7 @@ def run_tasks(
         if results[share, MATCHES] >= 0:
             continue
         begin, end = extent(tables, block, share)
-        matches = alive = 0
+        matches = alive = Int32(0)
         if begin != NOWHERE:
             if shares[share, OWNER] != pattern:
                 pattern = shares[share, OWNER]

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.scanner.exact.automaton import KINDS
 from vyre.scanner.exact.tables import MOST_CLASSES
 
@@ -33,19 +34,19 @@ class Memory(NamedTuple):
     """A worker's view. Each part ends where the next begins."""
 
     words: Any
-    first: int
-    ring: int  # Where each group of live threads started.
-    buckets: int  # The cache's hash table.
-    visited: int  # For each state of the automaton, the stamp of the last walk that came by.
-    taken: int  # The same, for the last step that gave it a thread.
-    stack: int
-    draft: int  # The key of the state that is being made.
-    cache: int
-    end: int
+    first: Int32
+    ring: Int32  # Where each group of live threads started.
+    buckets: Int32  # The cache's hash table.
+    visited: Int32  # For each state of the automaton, the stamp of the last walk that came by.
+    taken: Int32  # The same, for the last step that gave it a thread.
+    stack: Int32
+    draft: Int32  # The key of the state that is being made.
+    cache: Int32
+    end: Int32
 
 
 @func
-def memory_of(worker: int, words: Any, offsets: Any) -> Memory:
+def memory_of(worker: Int32, words: Any, offsets: Any) -> Memory:
     first = worker * offsets[7]
     ring, buckets, visited = first + offsets[0], first + offsets[1], first + offsets[2]
     taken, stack, draft = first + offsets[3], first + offsets[4], first + offsets[5]
@@ -54,12 +55,12 @@ def memory_of(worker: int, words: Any, offsets: Any) -> Memory:
 
 
 @func
-def clear(memory: Memory, begin: int, end: int) -> None:
+def clear(memory: Memory, begin: Int32, end: Int32) -> None:
     for k in range(begin, end):
         memory.words[k] = 0
 
 
 @func
-def start_of(memory: Memory, group: int) -> int:
+def start_of(memory: Memory, group: Int32) -> Int32:
     """Where a group's start is kept. Live groups have consecutive numbers, oldest first."""
     return memory.ring + (group & memory.buckets - memory.ring - 1)

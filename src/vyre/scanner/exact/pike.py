@@ -18,6 +18,7 @@ whatever text would take it to a match takes the other there first. So `a{10000}
 from __future__ import annotations
 
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.scanner.exact.automaton import ACCEPT, KINDS, NEXT, OTHER, TEST
 from vyre.scanner.exact.memory import STAMP, Memory, clear
 from vyre.scanner.exact.symbols import holds, looking_back
@@ -31,8 +32,14 @@ _LAST_STAMP = 1 << 30
 
 @func
 def step(
-    tables: Tables, memory: Memory, key: int, key_end: int, byte: int, kind: int, is_seeding: bool
-) -> int:
+    tables: Tables,
+    memory: Memory,
+    key: Int32,
+    key_end: Int32,
+    byte: Int32,
+    kind: Int32,
+    is_seeding: bool,
+) -> Int32:
     """Draft the key that follows another at `byte`, and return where the draft ends."""
     words, draft = memory.words, memory.draft
     if words[memory.first + STAMP] > _LAST_STAMP:
@@ -45,12 +52,12 @@ def step(
     neighbours = KINDS * words[key + BEFORE] + kind
     entry = tables.patterns[pattern, ENTRY]
     copies, copies_end = tables.patterns[pattern, COPIES], tables.patterns[pattern, COPIES_END]
-    period, leader = tables.patterns[pattern, PERIOD], -1
-    matched, group, open_group = NO_MATCH, -1, -1
+    period, leader = tables.patterns[pattern, PERIOD], Int32(-1)
+    matched, group, open_group = NO_MATCH, Int32(-1), -1
     at, end = key + THREADS, draft + THREADS
     while at < key_end + is_seeding:
         if at == key_end:
-            group, state = SEEDED, 0
+            group, state = Int32(SEEDED), Int32(0)
         else:
             if words[at] < 0:
                 group, at = group + 1, at + 1
@@ -58,7 +65,7 @@ def step(
         at += 1
         top = memory.stack
         while state >= 0:
-            following = -1
+            following = Int32(-1)
             if words[memory.visited + state] != walk:
                 words[memory.visited + state] = walk
                 test = tables.states[entry + state, TEST]

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.exact.symbols import holds
 from vyre.scanner.exact.tables import ALPHABET, LONGEST, UNBOUNDED, Tables
@@ -36,7 +37,7 @@ class Block(NamedTuple):
     windows: Any  # (2, windows), in order of pattern and position, with no overlaps.
     shares: Any
     carried: Any  # (2, threads): the start and the state of each thread from the last block.
-    byte_before: int  # Of the first piece, as `symbols.remembered` gives it.
+    byte_before: Int32  # Of the first piece, as `symbols.remembered` gives it.
     goes_on: bool  # Whether the last piece continues in another block.
 
 
@@ -85,28 +86,28 @@ def plan(
 
 
 @func
-def _fresh_start(tables: Tables, block: Block, share: int) -> int:
+def _fresh_start(tables: Tables, block: Block, share: Int32) -> Int32:
     """A position in the share that no thread from before it can pass, or NOWHERE."""
     shares, windows = block.shares, block.windows
-    begin: int = shares[share, BEGIN]
+    begin: Int32 = shares[share, BEGIN]
     if shares[share, IS_FIRST]:
         return begin
     pattern, limit, window = shares[share, OWNER], shares[share, LIMIT], shares[share, WINDOW]
     begin = max(begin, block.bounds[0] + 1)
 
     for k in range(window + 1, min(window + _GAPS_TRIED, shares[share, WINDOWS_END])):
-        low: int = windows[LOW, k]
+        low: Int32 = windows[LOW, k]
         if begin <= low < limit and low - windows[HIGH, k - 1] >= tables.patterns[pattern, LONGEST]:
             return low
     for position in range(begin, min(begin + _BYTES_TRIED, limit)):
         if not holds(tables.sets, tables.patterns[pattern, ALPHABET], block.text[position - 1]):
             return position
-    next_piece: int = block.bounds[piece_at(block.bounds, begin - 1) + 1]
+    next_piece: Int32 = block.bounds[piece_at(block.bounds, begin - 1) + 1]
     return next_piece if next_piece < limit else NOWHERE
 
 
 @func
-def extent(tables: Tables, block: Block, share: int) -> tuple[int, int]:
+def extent(tables: Tables, block: Block, share: Int32) -> tuple[Int32, Int32]:
     """Where the share's task begins, or NOWHERE if it has none; and where the next task does."""
     shares = block.shares
     begin, end, k = NOWHERE, UNBOUNDED, share

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.exact.cache import (
     KEY,
@@ -53,12 +54,12 @@ class Output(NamedTuple):
     """A task may write `pairs[bottom:room]`."""
 
     pairs: Any
-    bottom: int
-    room: int
+    bottom: Int32
+    room: Int32
 
 
 @func
-def _settle(worker: Worker, draft_end: int, width: int) -> tuple[int, bool]:
+def _settle(worker: Worker, draft_end: Int32, width: Int32) -> tuple[Int32, bool]:
     """The state that was drafted, and whether earlier ones are still in the cache."""
     memory = worker.memory
     state, has_flushed = intern(memory, draft_end, 2 * width)
@@ -69,11 +70,11 @@ def _settle(worker: Worker, draft_end: int, width: int) -> tuple[int, bool]:
 
 @func
 def _enter(
-    worker: Worker, pattern: int, before: int, carried: Any, threads: Any, width: int
-) -> int:
+    worker: Worker, pattern: Int32, before: Int32, carried: Any, threads: Any, width: Int32
+) -> Int32:
     """The state with a range of the carried threads, whose groups are numbered from 0."""
     memory, (first, last) = worker.memory, threads
-    words, end, groups = memory.words, memory.draft + THREADS, 0
+    words, end, groups = memory.words, memory.draft + THREADS, Int32(0)
     words[memory.draft + PATTERN], words[memory.draft + BEFORE] = pattern, before
     words[memory.draft + MATCHED] = NO_MATCH
     for k in range(first, last):
@@ -81,11 +82,13 @@ def _enter(
             words[start_of(memory, groups)] = carried[0, k]
             words[end], end, groups = ~groups, end + 1, groups + 1
         words[end], end = carried[1, k], end + 1
-    return int(_settle(worker, end, width)[0])
+    return Int32(_settle(worker, end, width)[0])
 
 
 @func
-def _learn(worker: Worker, width: int, state: int, column: int, byte: int, kind: int) -> int:
+def _learn(
+    worker: Worker, width: Int32, state: Int32, column: Int32, byte: Int32, kind: Int32
+) -> Int32:
     """Take a step that the cache lacks, and return the state after it. `kind` is `glide`'s."""
     tables, memory, scratch = worker
     words, is_seeding = memory.words, column >= width
@@ -100,17 +103,17 @@ def _learn(worker: Worker, width: int, state: int, column: int, byte: int, kind:
                 alike += scratch.classes[other] == scratch.classes[byte]
             glides = alike < _BROAD
         words[state + column] = following if glides else -following
-    return int(following)
+    return Int32(following)
 
 
 @func
-def _regroup(memory: Memory, state: int, oldest: int, position: int) -> int:
+def _regroup(memory: Memory, state: Int32, oldest: Int32, position: Int32) -> Int32:
     """Keep the starts of the groups that live on in `state`, and return the oldest's number."""
     words, move = memory.words, memory.words[state + MOVE]
     if move != SCATTERED:
         oldest, kept = oldest + (move >> 16), move & 0xFFFF
     else:
-        kept = 0
+        kept = Int32(0)
         for k in range(words[state + KEY] + THREADS, state + KEY_END):
             if 0 <= ~words[k] < SEEDED:
                 start = words[start_of(memory, oldest + ~words[k])]
@@ -121,7 +124,7 @@ def _regroup(memory: Memory, state: int, oldest: int, position: int) -> int:
 
 
 @func
-def _save(memory: Memory, state: int, oldest: int, output: Output) -> int:
+def _save(memory: Memory, state: Int32, oldest: Int32, output: Output) -> Int32:
     """Write (start, state) for as many threads as fit, and return how many there are."""
     group, top = oldest - 1, output.bottom
     for k in range(memory.words[state + KEY] + THREADS, state + KEY_END):
@@ -136,7 +139,7 @@ def _save(memory: Memory, state: int, oldest: int, output: Output) -> int:
 
 
 @func
-def _piece(block: Block, number: int) -> Piece:
+def _piece(block: Block, number: Int32) -> Piece:
     goes_on = block.goes_on and number == len(block.bounds) - 2
     end = len(block.text) if goes_on else block.bounds[number + 1]
     return Piece(block.text, block.bounds[number], end, block.byte_before if number == 0 else END)
@@ -144,8 +147,8 @@ def _piece(block: Block, number: int) -> Piece:
 
 @func
 def run(
-    worker: Worker, block: Block, share: int, position: int, end: int, output: Output
-) -> tuple[int, int]:
+    worker: Worker, block: Block, share: Int32, position: Int32, end: Int32, output: Output
+) -> tuple[Int32, Int32]:
     """Seed threads in the windows from `position` to `end`, and follow them until all are dead.
 
     Returns the number of matches, and of the threads that are alive where the stream goes on.
@@ -157,12 +160,13 @@ def run(
     windows_end = block.shares[share, WINDOWS_END]
     width = tables.patterns[pattern, CLASS_COUNT] + 1
     threads = block.shares[share, CARRIED], block.shares[share, CARRIED_END]
-    state, oldest, top, piece = 0, 0, bottom, 0  # While nothing is alive, there is no state.
+    state = oldest = piece = Int32(0)  # While nothing is alive, there is no state.
+    top = bottom
 
     while True:
         while window < windows_end and windows[HIGH, window] <= position:
             window += 1
-        low = high = UNBOUNDED
+        low = high = Int32(UNBOUNDED)
         if window < windows_end and max(windows[LOW, window], position) < end:
             low, high = windows[LOW, window], min(windows[HIGH, window], end)
 
@@ -195,8 +199,8 @@ def run(
             if position == near and not is_at_end:
                 continue
 
-            byte = END if is_at_end else int(text[position])
-            column = half + (width - 1 if is_at_end else int(scratch.classes[byte]))
+            byte = END if is_at_end else Int32(text[position])
+            column = half + (width - 1 if is_at_end else Int32(scratch.classes[byte]))
             if byte >> 7 == 1:
                 column += column_shift(tables, pattern, kind)
             known = abs(words[state + column])

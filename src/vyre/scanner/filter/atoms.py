@@ -12,6 +12,7 @@ import numpy as np
 from vyre.frontend.annotations import i32
 from vyre.frontend.intrinsics import atomic_add, unpack
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter import guards as guarding
@@ -65,25 +66,27 @@ def tabulate(atoms: list[Atom]) -> Records:
 
 
 @func
-def peek(text: Any, at: int) -> Any:
+def peek(text: Any, at: Int32) -> Int32:
     """Four bytes, with zeros past the end."""
     if at <= len(text) - 4:
-        return unpack(i32, text, at)
-    word = 0
-    for k in range(len(text) - at):
-        word |= int(text[at + k]) << 8 * k
+        return Int32(unpack(i32, text, at))
+    word = Int32(0)
+    for k in range(Int32(len(text)) - at):
+        word |= Int32(text[at + k]) << 8 * k
     return word
 
 
 @func
-def confirms(text: Any, bounds: Any, records: Any, guards: Any, record: int, start: int) -> bool:
+def confirms(
+    text: Any, bounds: Any, records: Any, guards: Any, record: Int32, start: Int32
+) -> bool:
     """Whether the atom is at `start`, within one piece, and its guards allow what is around it."""
     length = records[record + LENGTH]
     if start < 0 or start > len(text) - max(length, 1):
         return False
     for k in range(0, length, 4):
-        word = record + WORDS + (k >> 1)
-        if (peek(text, start + k) ^ records[word]) & records[word + 1] != 0:
+        word = record + WORDS + Int32(k >> 1)
+        if (peek(text, start + Int32(k)) ^ records[word]) & records[word + 1] != 0:
             return False
     piece = piece_at(bounds, start)
     low, high, end = bounds[piece], bounds[piece + 1], start + length
@@ -100,7 +103,7 @@ FULL = -1
 
 
 @func
-def report(hits: Any, row: int, batch: int, pattern: int, first: int, last: int) -> int:
+def report(hits: Any, row: Int32, batch: Int32, pattern: Int32, first: Int32, last: Int32) -> Int32:
     """Returns the lane's next row, or `FULL`, after which the lane may as well stop."""
     if row == FULL:
         return FULL
@@ -113,8 +116,8 @@ def report(hits: Any, row: int, batch: int, pattern: int, first: int, last: int)
 
 
 @func
-def finish(hits: Any, row: int, batch: int) -> None:
+def finish(hits: Any, row: Int32, batch: Int32) -> None:
     """Mark the rest of the lane's batch as unused."""
     if row != FULL:
         for unused in range(row, (row + batch - 1) & -batch):
-            hits[3 * unused + 1] = -1
+            hits[3 * Int32(unused) + 1] = -1

@@ -12,7 +12,7 @@ from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, i32, u8, u32
 from vyre.frontend.intrinsics import ctz, local, unpack
 from vyre.frontend.source import func
-from vyre.ops.common import Static, own_run
+from vyre.ops.common import Int32, Static, own_run
 from vyre.scanner.filter.atoms import (
     FULL,
     LENGTH,
@@ -33,43 +33,46 @@ KEY, OFFSET, RECORD, NEXT, ENTRY = range(5)
 
 
 @func
-def sample(w: int, lane: int, period: int, phase_bits: int) -> int:
+def sample(w: Int32, lane: Int32, period: Int32, phase_bits: Int32) -> Int32:
     """The position of a mark. Strides of 1 and 2 interleave words, so that lanes read in a row."""
     phase = w & (1 << phase_bits) - 1
     return ((w >> phase_bits) * 32 + lane) * period + phase * (period >> phase_bits)
 
 
 @func
-def _precedes(text: Any, start: int, records: Any, record: int, fold: int) -> bool:
+def _precedes(text: Any, start: Int32, records: Any, record: Int32, fold: Int32) -> bool:
     """Whether a record's string sorts before the text from `start`, or is a prefix of it."""
     length = records[record + LENGTH]
     for k in range(0, length, 4):
-        own, other = records[record + WORDS + (k >> 1)] | fold, peek(text, start + k) | fold
+        own = records[record + WORDS + Int32(k >> 1)] | fold
+        other = peek(text, start + Int32(k)) | fold
         if own != other:
             shift = ctz(own ^ other) & 24
             is_less = (own >> shift & 255) < (other >> shift & 255)
-            return bool(k + (shift >> 3) >= length or is_less)
+            return bool(Int32(k) + (shift >> 3) >= length or is_less)
     return True
 
 
 @func
-def _search(text: Any, start: int, index: Any, entry: int, records: Any, fold: int) -> int:
+def _search(text: Any, start: Int32, index: Any, entry: Int32, records: Any, fold: Int32) -> Int32:
     """The last of the sorted entries that precedes the text, or 0. It leads to its prefixes."""
-    first, low, high = index[entry + NEXT], 0, -index[entry + RECORD]
+    first, low, high = index[entry + NEXT], Int32(0), -index[entry + RECORD]
     while low < high:
         middle = (low + high) >> 1
         if _precedes(text, start, records, index[first + ENTRY * middle + RECORD], fold):
             low = middle + 1
         else:
             high = middle
-    return int(first + ENTRY * (low - 1) if low > 0 else 0)
+    return Int32(first + ENTRY * (low - 1) if low > 0 else 0)
 
 
 @func
-def _list_marks(marks: Any, w: int, end: int, pending: Any, count: int) -> tuple[int, int]:
+def _list_marks(
+    marks: Any, w: Int32, end: Int32, pending: Any, count: Int32
+) -> tuple[Int32, Int32]:
     """Add the words that have marks to `pending`, until it is nearly full."""
     while w < end and count <= len(pending) // 2:
-        stop = min(end, w + len(pending) - count)
+        stop = min(end, w + Int32(len(pending)) - count)
         for k in range(w, stop):
             word = marks[k]
             pending[count, 0], pending[count, 1] = k, i32(word)
@@ -79,19 +82,19 @@ def _list_marks(marks: Any, w: int, end: int, pending: Any, count: int) -> tuple
 
 
 @func
-def hash_at(text: Any, at: int, index: Any, fold: int) -> int:
-    hash = 0
+def hash_at(text: Any, at: Int32, index: Any, fold: Int32) -> Int32:
+    hash = Int32(0)
     if at <= len(text) - 4 * FACTORS:
         for k in (3, 2, 1, 0):
             hash += (unpack(i32, text, at + 4 * k) | fold) * index[k]
     else:
         for k in range(FACTORS):
-            hash += (peek(text, at + 4 * k) | fold) * index[k]
+            hash += (peek(text, at + Int32(4 * k)) | fold) * index[k]
     return hash
 
 
 @func
-def may_be_entry(text: Any, at: int, hash: int, index: Any, entry: int, fold: int) -> Any:
+def may_be_entry(text: Any, at: Int32, hash: Int32, index: Any, entry: Int32, fold: Int32) -> Any:
     key, word = index[entry + KEY], peek(text, max(at + index[entry + NEXT], 0)) | fold
     return (key == hash + word) | (key == hash)
 
@@ -101,13 +104,13 @@ def try_entry(
     text: Any,
     bounds: Any,
     tables: Any,
-    fold: int,
-    at: int,
-    entry: int,
+    fold: Int32,
+    at: Int32,
+    entry: Int32,
     hits: Any,
-    row: int,
-    batch: int,
-) -> int:
+    row: Int32,
+    batch: Int32,
+) -> Int32:
     """Report the entry's strings that have their gram at `at`, and return the lane's next row."""
     index, records, guards = tables
     start, is_list = at - index[entry + OFFSET], index[entry + RECORD] < 0
@@ -128,13 +131,13 @@ def confirm(
     index: In[i32],
     records: In[i32],
     guards: In[u32],
-    fold: int,
+    fold: Int32,
     shift: u32,
-    period: int,
-    phase_bits: int,
+    period: Int32,
+    phase_bits: Int32,
     run: int,
     depth: Static,
-    batch: int,
+    batch: Int32,
     hits: InOut[i32],
 ) -> None:
     """Marks pass through each step `depth` at a time. The early steps have no branches that depend
@@ -151,14 +154,14 @@ def confirm(
             pending[waiting, 0], pending[waiting, 1] = own, word & word - 1
             waiting += word & word - 1 != 0
         for k in range(count):  # Only fetch their text: in a short loop, more misses overlap.
-            at = min(chosen[k, 0], len(text) - 1)
+            at = Int32(min(chosen[k, 0], len(text) - 1))
             chosen[k, 1] = text[max(at - 8, 0)] | text[min(at + 15, len(text) - 1)]
         left = 0
         for k in range(count):
             chosen[k, 1] = hash_at(text, chosen[k, 0], index, fold)
         for k in range(count):  # Find their buckets.
             at, hash = chosen[k, 0], chosen[k, 1]
-            bucket = FACTORS + int(u32(hash) >> (shift & 31))
+            bucket = FACTORS + Int32(u32(hash) >> (shift & 31))
             entry, last = index[bucket], index[bucket + 1]
             chosen[left, 0], chosen[left, 1] = at, hash
             chosen[left, 2], chosen[left, 3] = entry, last

@@ -21,7 +21,7 @@ from vyre.frontend.intrinsics import (
     subgroup_ballot,
 )
 from vyre.frontend.source import func
-from vyre.ops.common import own_run, runs
+from vyre.ops.common import Int32, own_run, runs
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter.atoms import peek
@@ -35,13 +35,13 @@ _MOST_LANES = 1 << 16  # The host adds up their counts.
 
 
 @func
-def _length(word: Any) -> int:
+def _length(word: Any) -> Int32:
     """Of the character whose first byte is the word's lowest."""
-    return max(int(clz(~u32(word) << 24)), 1)
+    return max(Int32(clz(~u32(word) << 24)), 1)
 
 
 @func
-def _character_start(text: Any, at: int) -> int:
+def _character_start(text: Any, at: Int32) -> Int32:
     """The first position from `at` that cannot be inside a character that starts earlier."""
     limit = min(at + 3, len(text))
     while 0 < at < limit and text[at] & 0xC0 == 0x80:
@@ -50,30 +50,31 @@ def _character_start(text: Any, at: int) -> int:
 
 
 @func
-def _replacement(text: Any, bounds: Any, table: Any, at: int) -> int:
+def _replacement(text: Any, bounds: Any, table: Any, at: Int32) -> Int32:
     """The bytes that replace the character at a position, or 0."""
     word = peek(text, at)
     length = _length(word)
     character = word & ~(-1 << 8 * length)
-    slot = int(u32(character) * _FACTOR >> 32 - _SLOT_BITS)
+    slot = Int32(u32(character) * _FACTOR >> 32 - _SLOT_BITS)
     while table[slot, 0] != 0 and table[slot, 0] != character:
         slot = (slot + 1) & (_SLOTS - 1)
     if table[slot, 0] == 0 or at + length > bounds[piece_at(bounds, at) + 1]:
         return 0
-    return int(table[slot, 1])
+    return Int32(table[slot, 1])
 
 
 @kernel(workgroup=32)
-def _mark(text: In[u8], pairs: In[u32], rows: int, marks: Out[u32]) -> None:
+def _mark(text: In[u8], pairs: In[u32], rows: Int32, marks: Out[u32]) -> None:
     """A bit for each byte that may start a character to be replaced. `pairs` has one for each low
     six bits of a first byte and of a second."""
-    first, end = group_id() * rows, min(group_id() * rows + rows, len(marks))
+    first = Int32(group_id()) * rows
+    end = min(first + rows, len(marks))
     last = len(marks) - 1
     for w in range(first, min(end, last)):
-        at = 32 * w + local_id()
+        at = Int32(32 * w + local_id())
         found = subgroup_ballot(text[at] >= 0xC0)
         if found != 0:
-            pair = int(text[at] & 63) << 6 | int(text[at + 1] & 63)
+            pair = Int32(text[at] & 63) << 6 | Int32(text[at + 1] & 63)
             found &= subgroup_ballot(pairs[pair >> 5] >> (pair & 31) & 1 != 0)
         marks[w] = found
     if first <= last < end:
@@ -83,13 +84,14 @@ def _mark(text: In[u8], pairs: In[u32], rows: int, marks: Out[u32]) -> None:
 @kernel(checks="quiet")
 def _mark_on_gpu(text: In[u8], eights: In[u64], pairs: In[u32], marks: Out[u32]) -> None:
     """The same, with a lane for each word. Most words have no first byte of a longer character."""
-    w, leads, found = global_id(), u64(0), u32(0)
+    w, leads, found = Int32(global_id()), u64(0), u32(0)
     for k in (0, 1, 2, 3):
         eight = eights[4 * w + k]
         leads |= eight & eight << 1 & 0x8080808080808080
     for k in range(32 if leads != 0 else 0):
-        byte = text[32 * w + k]
-        pair = int(byte & 63) << 6 | int(text[32 * w + k + 1] & 63)
+        at = Int32(32 * w + k)
+        byte = text[at]
+        pair = Int32(byte & 63) << 6 | Int32(text[at + 1] & 63)
         found |= (u32(byte >= 0xC0) & pairs[pair >> 5] >> (pair & 31)) << k
     marks[w] = u32(0xFFFFFFFF) >> (-len(text) & 31) if w == len(marks) - 1 else found
 
@@ -99,11 +101,11 @@ def _measure(
     text: In[u8], bounds: In[i32], marks: In[u32], table: In[i32], run: int, counts: Out[i32]
 ) -> None:
     """For each run of marks: the bytes that it gains, its changes of length, its replacements."""
-    gained, changes, replaced = 0, 0, 0
+    gained = changes = replaced = Int32(0)
     for w in range(*own_run(len(marks), run)):
         suspects = marks[w]
         while suspects != 0:
-            at, suspects = 32 * w + int(ctz(suspects)), suspects & suspects - 1
+            at, suspects = Int32(32 * w + ctz(suspects)), suspects & suspects - 1
             new = _replacement(text, bounds, table, at)
             if new != 0:
                 growth = _length(new) - _length(text[at])
@@ -136,14 +138,14 @@ def _replace(
     for w in range(first, end):
         suspects = marks[w]
         while suspects != 0:
-            at, suspects = 32 * w + int(ctz(suspects)), suspects & suspects - 1
+            at, suspects = Int32(32 * w + ctz(suspects)), suspects & suspects - 1
             new = _replacement(text, bounds, table, at)
             if new == 0:
                 continue
             for k in range(done if shift else at, at):
-                copy[k + shift] = text[k]
+                copy[Int32(k) + shift] = text[k]
             for k in range(_length(new)):
-                copy[at + shift + k] = u8(new >> 8 * k)
+                copy[at + shift + Int32(k)] = u8(new >> 8 * k)
             done = at + _length(text[at])
             if at + _length(new) != done:
                 shift += at + _length(new) - done
@@ -151,7 +153,7 @@ def _replace(
                 change += 1
     if shift:
         for k in range(done, _character_start(text, min(32 * end, len(text)))):
-            copy[k + shift] = text[k]
+            copy[Int32(k) + shift] = text[k]
 
 
 class Folded(NamedTuple):

@@ -16,7 +16,7 @@ from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32, u64
 from vyre.frontend.intrinsics import barrier, ctz, global_id, local_id, shared
 from vyre.frontend.source import func
-from vyre.ops.common import Static, runs
+from vyre.ops.common import Int32, Static, runs
 from vyre.scanner.filter.atoms import FULL
 from vyre.scanner.filter.buckets import ENTRY, FACTORS, hash_at, may_be_entry, try_entry
 from vyre.scanner.filter.gram_kernels import SCREEN_BITS, TAG_FACTOR, Sieve, tag_offset
@@ -44,7 +44,7 @@ def _chunk(gram: int, stride: int, has_long_tags: bool, screen_has_tags: bool) -
 
 
 @func
-def _position(w: int, mark: int, stride: int, sample_bits: int) -> int:
+def _position(w: Int32, mark: Int32, stride: Int32, sample_bits: Int32) -> Int32:
     """A chunk has `2**sample_bits` samples, and a subgroup's chunks lie side by side."""
     row, sample = mark >> sample_bits, mark & (1 << sample_bits) - 1
     return ((w & -32) * 32 + (32 * row + (w & 31) << sample_bits) + sample) * stride
@@ -88,9 +88,9 @@ def _mark(
     slots: In[u32],
     index: In[i32],
     fold: u32,
-    shift: int,
+    shift: Int32,
     chunk: Static,
-    lanes: int,
+    lanes: Int32,
     marks: Out[u32],
 ) -> None:
     table = shared(u32, 1 << SCREEN_BITS)
@@ -101,17 +101,17 @@ def _mark(
     hashing = fold, factors, shift & 31
     count, size = len(chunk.samples), len(chunk.samples) * chunk.stride // 8
     for w in range(global_id(), len(marks), max(lanes, 1)):
-        first, found = ((w & -32) * (32 // count) + (w & 31)) * size, u32(0)
+        first, found = Int32(((w & -32) * (32 // count) + (w & 31)) * size), u32(0)
         for row in range(0, 32 // count, len(_TOGETHER)):
             loaded: Any = ()
             for other in _TOGETHER:
                 eights: Any = ()
                 for k in chunk.loads:
-                    eights += (text[first + 32 * size * (row + other) + k],)
+                    eights += (text[first + Int32(32 * size * (row + other)) + k],)
                 loaded += ((other, eights),)
             for other, eights in loaded:
                 own = _marks(eights, chunk, hashing, table, slots)
-                at = first + 32 * size * (row + other)
+                at = first + Int32(32 * size * (row + other))
                 if at > len(text) - len(chunk.loads):  # It lacked the text's last few bytes.
                     own = u32((1 << count) - 1 if at <= len(text) else 0)
                 found |= own << count * (row + other)
@@ -126,25 +126,25 @@ def _confirm(
     index: In[i32],
     records: In[i32],
     guards: In[u32],
-    fold: int,
+    fold: Int32,
     shift: u32,
-    stride: int,
-    sample_bits: int,
+    stride: Int32,
+    sample_bits: Int32,
     hits: InOut[i32],
 ) -> None:
     """A lane first lists its words that have marks, so that a subgroup takes its marks in step."""
-    first, pending = (global_id() & -32) * _RUN + (global_id() & 31), u32(0)
+    first, pending = Int32((global_id() & -32) * _RUN + (global_id() & 31)), u32(0)
     for k in range(_RUN):
-        w = first + 32 * k
+        w = first + 32 * Int32(k)
         pending |= u32((marks[min(w, len(marks) - 1)] != 0) & (w < len(marks))) << k
     row, w, word = 0, 0, u32(0)
     while pending | word != 0 and row != FULL:
         if word == 0:
-            w, pending = first + 32 * int(ctz(pending)), pending & pending - 1
+            w, pending = first + 32 * Int32(ctz(pending)), pending & pending - 1
             word = marks[w]
-        at, word = _position(w, int(ctz(word)), stride, sample_bits & 7), word & word - 1
+        at, word = _position(w, Int32(ctz(word)), stride, sample_bits & 7), word & word - 1
         hash = hash_at(text, at, index, fold)
-        bucket = FACTORS + int(u32(hash) >> (shift & 31))
+        bucket = FACTORS + Int32(u32(hash) >> (shift & 31))
         for entry in range(index[bucket], index[bucket + 1], ENTRY):
             if may_be_entry(text, at, hash, index, entry, fold):
                 tables = index, records, guards

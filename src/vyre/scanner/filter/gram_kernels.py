@@ -15,7 +15,7 @@ from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, Out, i32, u8, u32
 from vyre.frontend.intrinsics import group_id, local_id, subgroup_ballot, unpack
 from vyre.frontend.source import func
-from vyre.ops.common import Static, runs
+from vyre.ops.common import Int32, Static, runs
 from vyre.scanner.filter.buckets import confirm, sample
 from vyre.scanner.filter.work import Work
 
@@ -32,9 +32,10 @@ def tag_offset(gram: int) -> int:
 
 
 @func
-def _own_rows(marks: Any, rows: int, whole: int) -> tuple[int, int]:
+def _own_rows(marks: Any, rows: Int32, whole: Int32) -> tuple[Int32, Int32]:
     """The workgroup's words. Those from `whole` on are near the text's end, and get every mark."""
-    first, end = group_id() * rows, min(group_id() * rows + rows, len(marks))
+    first = Int32(group_id()) * rows
+    end = min(first + rows, len(marks))
     for w in range(max(first, whole), end):
         marks[w] = 0xFFFFFFFF
     return first, min(end, whole)
@@ -45,23 +46,23 @@ def _mark(
     text: In[u8],
     slots: In[u32],
     index: In[i32],
-    fold: int,
-    shift: int,
-    period: int,
-    phase_bits: int,
-    tag_offset: int,
+    fold: Int32,
+    shift: Int32,
+    period: Int32,
+    phase_bits: Int32,
+    tag_offset: Int32,
     gram_words: Static,
     is_in_a_row: Static,
-    rows: int,
+    rows: Int32,
     marks: Out[u32],
 ) -> None:
     assert len(slots) > 0  # With the clamps, this shows the compiler that every slot is in range.
     shift, factors = min(max(shift, 1), 31), (index[0], index[1], index[2], index[3])
     period, phase_bits = (IN_A_ROW, phase_bits & 3) if is_in_a_row else (period, 0)
-    whole = max(len(text) - 4 * gram_words - 4, 0) // (32 * period) << phase_bits
+    whole = Int32(max(len(text) - 4 * gram_words - 4, 0)) // (32 * period) << phase_bits
     for w in range(*_own_rows(marks, rows, whole)):
         at = sample(w, local_id(), period, phase_bits)
-        total = 0
+        total = Int32(0)
         for k in (0, 1, 2, 3)[:gram_words]:
             total += (unpack(i32, text, at + 4 * k) | fold) * factors[k]
         hash = u32(total)
@@ -69,20 +70,20 @@ def _mark(
             mixed = u32(unpack(i32, text, at + tag_offset) | fold)
         else:
             mixed = hash ^ hash >> 16
-        slot = slots[min(int(hash >> shift), len(slots) - 1)]
+        slot = slots[min(Int32(hash >> shift), len(slots) - 1)]
         marks[w] = subgroup_ballot(slot & mixed * TAG_FACTOR == 0)
 
 
 @kernel(workgroup=32)
 def _compare(
-    text: In[u8], grams: In[u8], fold: u8, numbers: Static, rows: int, marks: Out[u32]
+    text: In[u8], grams: In[u8], fold: u8, numbers: Static, rows: Int32, marks: Out[u32]
 ) -> None:
     """For a few grams of three bytes, comparing each with the text is quicker than hashing."""
     wanted: Any = ()
     for k in numbers:
         wanted += ((grams[k, 0], grams[k, 1], grams[k, 2]),)
     for w in range(*_own_rows(marks, rows, max(len(text) - 2, 0) // 32)):
-        at = 32 * w + local_id()
+        at = Int32(32 * w + local_id())
         c, b, a = text[at + 2] | fold, text[at + 1] | fold, text[at] | fold
         is_there = False
         for first, second, third in wanted:

@@ -13,6 +13,7 @@ import numpy as np
 
 from vyre.frontend.annotations import u32
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter.chains import ANY, Step
 from vyre.scanner.filter.rarity import as_flags
@@ -60,7 +61,7 @@ def tabulate(guards: list[Guard]) -> tuple[HostArray, dict[Guard, int]]:
 
 
 @func
-def allows(guards: Any, row: int, text: Any, at: int, room: int, direction: int) -> bool:
+def allows(guards: Any, row: Int32, text: Any, at: Int32, room: Int32, direction: Int32) -> bool:
     """Whether the text from `at` may suit the guard. Past `room` bytes, anything may."""
     if row < 0:
         return True
@@ -70,7 +71,7 @@ def allows(guards: Any, row: int, text: Any, at: int, room: int, direction: int)
         following = state << 1
         # The sum's carry runs through each row of optional positions, to the one after it.
         following |= ((following & optional) + optional) ^ optional
-        state = (following | state & repeats) & guards[row + text[at + k * direction]]
+        state = (following | state & repeats) & guards[row + text[at + Int32(k) * direction]]
         if state == 0 or state >= final:
             break
     return bool(state != 0)

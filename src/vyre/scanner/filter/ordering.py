@@ -10,7 +10,7 @@ from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, Out, i32, i64
 from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
-from vyre.ops.common import runs
+from vyre.ops.common import Int32, runs
 from vyre.ops.sorting import sort
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter.work import Work, place
@@ -22,7 +22,12 @@ _CHARACTER = 4  # In a folded text, a block's edges are known only to within a c
 
 @kernel
 def _pack(
-    hits: In[i32], offset: int, pattern_shift: int, first_shift: int, last_key: i64, keys: Out[i64]
+    hits: In[i32],
+    offset: Int32,
+    pattern_shift: Int32,
+    first_shift: Int32,
+    last_key: i64,
+    keys: Out[i64],
 ) -> None:
     k, key = global_id(), last_key
     if k < len(hits) // 3:
@@ -49,7 +54,7 @@ def by_pattern(work: Work, hits: Any, patterns: int) -> tuple[HostArray, HostArr
 
 
 @func
-def _may_meet_itself(keys: Any, bits: int, k: int, length: int, direction: int) -> bool:
+def _may_meet_itself(keys: Any, bits: Int32, k: Int32, length: Int32, direction: Int32) -> bool:
     """Whether the same literal is less than `length` away, or too many others are to tell."""
     for step in range(1, _MOST_NEIGHBOURS + 1):
         other = k + step * direction
@@ -63,15 +68,15 @@ def _may_meet_itself(keys: Any, bits: int, k: int, length: int, direction: int) 
 @kernel
 def _unpack(
     keys: In[i64],
-    bits: int,
+    bits: Int32,
     lengths: In[i32],
     may_overlap: In[bool],
-    stop: int,
+    stop: Int32,
     found: Out[i64],
     is_risky: Out[bool],
 ) -> None:
     k = global_id()
-    start, number = int(keys[k] >> bits), int(keys[k]) & (1 << bits) - 1
+    start, number = Int32(keys[k] >> bits), Int32(keys[k]) & (1 << bits) - 1
     length = lengths[number]
     found[k, 0], found[k, 1], found[k, 2] = number, start, start + length
     is_risky[k] = may_overlap[number] and (

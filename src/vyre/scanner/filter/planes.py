@@ -26,7 +26,7 @@ from vyre.frontend.intrinsics import (
     subgroup_ballot,
 )
 from vyre.frontend.source import func
-from vyre.ops.common import runs
+from vyre.ops.common import Int32, runs
 from vyre.scanner.filter import rarity
 from vyre.scanner.filter.atoms import CASE_BIT, FULL, PATTERN, Atom, Probe, confirms, finish, report
 from vyre.scanner.filter.work import Work
@@ -102,18 +102,18 @@ def _passes(byte: Any, test: Any) -> Any:
 
 
 @func
-def _test(classes: Any, plane: int, k: int) -> Any:
+def _test(classes: Any, plane: Int32, k: Int32) -> Any:
     return classes[plane, 3 * k + 1], classes[plane, 3 * k + 2], classes[plane, 3 * k + 3]
 
 
 @func
-def is_member(classes: Any, plane: int, byte: Any) -> Any:
+def is_member(classes: Any, plane: Int32, byte: Any) -> Any:
     a, b, c = _test(classes, plane, 0), _test(classes, plane, 1), _test(classes, plane, 2)
     return _passes(byte, a) | _passes(byte, b) | _passes(byte, c)
 
 
 @func
-def shifted(planes: Any, plane: int, offset: int, w: int) -> Any:
+def shifted(planes: Any, plane: Int32, offset: Int32, w: Int32) -> Any:
     """A plane's bits for the bytes that lie `offset` after those of the text's word `w`."""
     bit = offset + 32
     low, high = planes[plane, w + (bit >> 5)], planes[plane, w + (bit >> 5) + 1]
@@ -121,18 +121,18 @@ def shifted(planes: Any, plane: int, offset: int, w: int) -> Any:
 
 
 @kernel(workgroup=32)
-def _classify(text: In[u8], classes: In[u8], rows: int, planes: Out[u32]) -> None:
+def _classify(text: In[u8], classes: In[u8], rows: Int32, planes: Out[u32]) -> None:
     """A workgroup fills `rows` words of one plane. Its neighbours read the same text."""
-    part, plane = divmod(group_id(), len(classes))
+    part, plane = divmod(Int32(group_id()), Int32(len(classes)))
     first, end = part * rows, min(part * rows + rows, planes.shape[1])
     low, high = max(first, 1), min(end, len(text) // 32 + 1)
     a, b, c = _test(classes, plane, 0), _test(classes, plane, 1), _test(classes, plane, 2)
     if classes[plane, 0] <= 1:
         for w in range(low, high):
-            planes[plane, w] = subgroup_ballot(_passes(text[32 * w - 32 + local_id()], a))
+            planes[plane, w] = subgroup_ballot(_passes(text[Int32(32 * w - 32 + local_id())], a))
     else:
         for w in range(low, high):
-            byte = text[32 * w - 32 + local_id()]
+            byte = text[Int32(32 * w - 32 + local_id())]
             passes = _passes(byte, a) | _passes(byte, b) | _passes(byte, c)
             planes[plane, w] = subgroup_ballot(passes)
     # Words that are not wholly within the text say that anything may be there.
@@ -152,7 +152,7 @@ def _open_edges(bounds: In[i32], planes: InOut[u32]) -> None:
 
 @kernel(workgroup=32)
 def _combine(
-    planes: In[u32], atoms: In[i32], words: int, marks: Out[u32], summary: Out[u32]
+    planes: In[u32], atoms: In[i32], words: Int32, marks: Out[u32], summary: Out[u32]
 ) -> None:
     """A bit of `summary` says that a word has marks. Most stretches have none after a few probes,
     and their marks are not written."""
@@ -169,11 +169,11 @@ def _combine(
 
 
 @func
-def _next_marked(summary: Any, atom: int, w: int, end: int) -> int:
+def _next_marked(summary: Any, atom: Int32, w: Int32, end: Int32) -> Int32:
     """The first word from `w` that has marks, or else one from `end`."""
     while w < end:
         if marked := summary[atom, w >> 5] >> (w & 31):
-            return w + int(ctz(marked))
+            return w + Int32(ctz(marked))
         w = (w | 31) + 1
     return w
 
@@ -187,25 +187,25 @@ def _confirm(
     atoms: In[i32],
     records: In[i32],
     guards: In[u32],
-    run: int,
-    batch: int,
+    run: Int32,
+    batch: Int32,
     hits: InOut[i32],
 ) -> None:
-    part, atom = divmod(global_id(), len(atoms))
+    part, atom = divmod(Int32(global_id()), Int32(len(atoms)))
     record, merges = atoms[atom, RECORD], atoms[atom, MERGES] != 0
     pattern = records[record + PATTERN]
-    row, first, last = 0, -1, -1
+    row, first, last = 0, Int32(-1), Int32(-1)
     w, end = part * run - 1, min(part * run + run, marks.shape[1])
     while (w := _next_marked(summary, atom, w + 1, end)) < end:
         word = marks[atom, w]
         while word != 0 and row != FULL:
-            start = 32 * w + int(ctz(word))
+            start = 32 * w + Int32(ctz(word))
             if confirms(text, bounds, records, guards, record, start):
                 if first >= 0 and not (merges and start - last <= _NEAR):
                     row, first = report(hits, row, batch, pattern, first, last), -1
                 first, last = start if first < 0 else first, start
                 if merges:  # The window may as well cover the word's other marks.
-                    last, word = 32 * w + 31 - int(clz(word)), 0
+                    last, word = 32 * w + 31 - Int32(clz(word)), u32(0)
             word &= word - 1
     if first >= 0:
         row = report(hits, row, batch, pattern, first, last)

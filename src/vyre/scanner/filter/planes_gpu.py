@@ -8,7 +8,7 @@ from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32, u64
 from vyre.frontend.intrinsics import barrier, clz, ctz, global_id, local_id, shared
 from vyre.frontend.source import func
-from vyre.ops.common import runs
+from vyre.ops.common import Int32, runs
 from vyre.scanner.filter.atoms import FULL, PATTERN, confirms, report
 from vyre.scanner.filter.planes import (
     ALL,
@@ -42,12 +42,12 @@ def _transposed(rows: Any) -> Any:
 
 
 @kernel(workgroup=WORKGROUP, checks="quiet")
-def _classify(text: In[u64], classes: In[u8], lanes: int, planes: Out[u32]) -> None:
+def _classify(text: In[u64], classes: In[u8], lanes: Int32, planes: Out[u32]) -> None:
     """Each row of the grid fills eight planes, from a table with a bit for each of them."""
-    first, table, bits = 8 * global_id(0), shared(u8, WORKGROUP), 0
-    count = min(len(classes) - first, 8)
+    first, table, bits = 8 * Int32(global_id(0)), shared(u8, WORKGROUP), Int32(0)
+    count = min(Int32(len(classes)) - first, 8)
     for k in range(count):
-        bits |= int(is_member(classes, first + k, u8(local_id()))) << k
+        bits |= Int32(is_member(classes, first + Int32(k), u8(local_id()))) << k
     table[local_id()] = u8(bits)
     barrier()
     for w in range(global_id(1), planes.shape[1], max(lanes, 1)):
@@ -79,25 +79,25 @@ def _confirm(
     hits: InOut[i32],
 ) -> None:
     """A lane first lists the atoms with marks in its word, so that a subgroup works in step."""
-    w, pending = global_id(), u32(0)
+    w, pending = Int32(global_id()), u32(0)
     for atom in range(len(atoms)):
         pending |= u32(_marks(planes, atoms, atom, w) != 0) << atom
     row, atom, word = 0, 0, u32(0)
     while pending | word != 0 and row != FULL:
         if word == 0:
-            atom, pending = int(ctz(pending)), pending & pending - 1
+            atom, pending = Int32(ctz(pending)), pending & pending - 1
             word = _marks(planes, atoms, atom, w)
-        record, start = atoms[atom, RECORD], 32 * w + int(ctz(word))
+        record, start = atoms[atom, RECORD], 32 * w + Int32(ctz(word))
         if confirms(text, bounds, records, guards, record, start):
             last = start
             if atoms[atom, MERGES] != 0:  # The window may as well cover the word's other marks.
-                last, word = 32 * w + 31 - int(clz(word)), u32(0)
+                last, word = 32 * w + 31 - Int32(clz(word)), u32(0)
             row = report(hits, row, 1, records[record + PATTERN], start, last)
         word &= word - 1
 
 
 @func
-def _marks(planes: Any, atoms: Any, atom: int, w: int) -> Any:
+def _marks(planes: Any, atoms: Any, atom: Int32, w: Int32) -> Any:
     found = u32(ALL)
     for k in range(FIRST_PROBE, FIRST_PROBE + 2 * atoms[atom, PROBES], 2):
         found &= shifted(planes, atoms[atom, k], atoms[atom, k + 1], w)

@@ -15,7 +15,7 @@ import numpy as np
 from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, i32, u8
 from vyre.frontend.source import func
-from vyre.ops.common import own_run, runs
+from vyre.ops.common import Int32, own_run, runs
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter import trie
@@ -30,17 +30,17 @@ _PATTERN, _LENGTH, _PREFIX = range(3)  # A literal's row. Its longest prefix is 
 
 
 @func
-def _step(nodes: Any, branches: Any, node: int, byte: int) -> int:
+def _step(nodes: Any, branches: Any, node: Int32, byte: Int32) -> Int32:
     while nodes[node, NEXT_BYTE] != byte:
         low, high = nodes[node, BRANCHES], nodes[node + 1, BRANCHES]
         while low < high:
             middle = (low + high) >> 1
             if branches[middle, 0] == byte:
-                return int(branches[middle, 1])
+                return Int32(branches[middle, 1])
             low, high = (middle + 1, high) if branches[middle, 0] < byte else (low, middle)
         if node == 0:
             return 0
-        node = int(nodes[node, FALLBACK])
+        node = Int32(nodes[node, FALLBACK])
     return node + 1
 
 
@@ -52,17 +52,17 @@ def _find_longest(
     branches: In[i32],
     spelling: In[u8],
     stretches: In[i32],
-    size: int,
-    reach: int,
+    size: Int32,
+    reach: Int32,
     run: int,
-    batch: int,
+    batch: Int32,
     hits: InOut[i32],
 ) -> None:
     """A hit is a literal's row, and a range of starts at which it is the longest."""
-    row, node, at = 0, 0, len(text)
+    row, node, at = 0, 0, Int32(len(text))
     for k in range(*own_run(len(stretches), run)):  # They fall, so a lane can often just read on.
-        low = int(stretches[k])
-        high = min(low + size, len(text))
+        low = Int32(stretches[k])
+        high = min(low + size, Int32(len(text)))
         if at > high + reach:
             node, at = 0, high + reach
         piece = piece_at(bounds, at - 1)
@@ -72,14 +72,14 @@ def _find_longest(
                 node, piece, steady = 0, piece - 1, -1
             node = 0 if at == bounds[piece + 1] else node
             at -= 1
-            byte = int(text[at])
+            byte = Int32(text[at])
             if byte != steady:
-                following = _step(nodes, branches, node, int(spelling[byte]))
+                following = _step(nodes, branches, node, Int32(spelling[byte]))
                 node, steady = following, byte if following == node else -1
             if at < high and nodes[node, LONGEST] != literal:
                 if literal >= 0:
                     row = report(hits, row, batch, literal, at + 1, last)
-                literal, last = int(nodes[node, LONGEST]), at
+                literal, last = Int32(nodes[node, LONGEST]), at
         if literal >= 0:
             row = report(hits, row, batch, literal, low, last)
     finish(hits, row, batch)
@@ -91,7 +91,7 @@ def _choose(
     found: In[i32],
     families: In[i32],
     run: int,
-    batch: int,
+    batch: Int32,
     free: InOut[i32],
     soonest: InOut[i32],
     hits: InOut[i32],
@@ -101,8 +101,8 @@ def _choose(
     first, end = own_run(len(families) - 1, run)
     row = 0
     for k in range(families[first], families[end]):
-        longest, start = found[k, 0], int(found[k, 1])
-        while (start := max(start, int(soonest[longest]))) <= found[k, 2] and row != FULL:
+        longest, start = found[k, 0], Int32(found[k, 1])
+        while (start := max(start, Int32(soonest[longest]))) <= found[k, 2] and row != FULL:
             literal, wake = longest, start + literals[longest, _LENGTH]
             while literal >= 0 and soonest[literal] <= start:
                 if free[literal] <= start:

@@ -12,7 +12,7 @@ import numpy as np
 
 from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, i32, u8, u32
-from vyre.ops.common import own_run, runs
+from vyre.ops.common import Int32, own_run, runs
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.filter.chains import ANY
 from vyre.scanner.filter.planes import MIN_MARGIN
@@ -33,9 +33,9 @@ def _reach_back(
     """A pattern's row of `fronts` has the bits of its alphabet, and then its strays."""
     for k in range(*own_run(len(lows), run)):
         pattern, low = patterns[k], lows[k]
-        strays = int(fronts[pattern, 8])
+        strays = Int32(fronts[pattern, 8])
         for at in range(low - 1, floors[k] - 1, -1):
-            strays -= int(~fronts[pattern, text[at] >> 5] >> (text[at] & 31) & 1)
+            strays -= Int32(~fronts[pattern, text[at] >> 5] >> (text[at] & 31) & 1)
             if strays < 0:
                 break
             low = at
