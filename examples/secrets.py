@@ -32,7 +32,7 @@ def entropy(texts: In[u8], lengths: In[i32], bits: Out[f32]):
     for k in range(lengths[row]):
         counts[texts[row, k]] += 1
     for k in range(lengths[row]):
-        total -= math.log2(counts[texts[row, k]] / lengths[row])
+        total -= math.log2(f32(counts[texts[row, k]]) / lengths[row])
     bits[row] = total / lengths[row]
 
 

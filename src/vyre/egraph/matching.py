@@ -196,7 +196,7 @@ def search(
         op, lane[_START], lane[_ADDED] = rows[start, OP], start, 0
         leads = universal > 0 and op != LINK and spans[rows[start, CLASS], 0] == start
         for k in range(groups[op, 0] - (universal if leads else 0), groups[op, 1]):
-            rule = Int32(k if k >= groups[op, 0] else groups[op, 0] - 1 - k)
+            rule = Int32(k) if k >= groups[op, 0] else groups[op, 0] - 1 - Int32(k)
             if bounds[rule, _CAP] >= 0:
                 limits = bounds[rule, _CAP], bounds[rule, _SINCE], quota
                 output = out, counts, tray, lane

@@ -11,6 +11,7 @@ from vyre.cli.scan.events import COLUMN, END, LINE, PATTERN, SEPARATOR, START, L
 from vyre.frontend.annotations import In, InOut, Out, i64, u8, u64
 from vyre.frontend.intrinsics import clz, popcount, unpack
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.files import Part
@@ -25,15 +26,15 @@ _NEWLINES, _LOW_BITS = 0x0101010101010101 * _NEWLINE, 0x7F7F7F7F7F7F7F7F
 
 
 @func
-def _breaks(text: In[u8], at: int, stop: int) -> tuple[int, int]:
+def _breaks(text: In[u8], at: Int32, stop: Int32) -> tuple[Int32, Int32]:
     """How many line breaks lie between two places, and the place after the last."""
-    count = after = 0
+    count = after = Int32(0)
     while at + 8 <= stop:
         word = unpack(u64, text, at) ^ _NEWLINES
         zeros = ~((word & _LOW_BITS) + _LOW_BITS | word | _LOW_BITS)  # Top bits of its 0 bytes.
-        count += int(popcount(zeros))
+        count += Int32(popcount(zeros))
         at += 8
-        after = at - (int(clz(zeros)) >> 3) if zeros != 0 else after
+        after = at - (Int32(clz(zeros)) >> 3) if zeros != 0 else after
     for k in range(at, stop):
         if text[k] == _NEWLINE:
             count, after = count + 1, k + 1
@@ -45,18 +46,18 @@ def _describe(
     text: In[u8], origin: i64, matches: In[i64], cursor: InOut[i64], rows: Out[i64], texts: Out[u8]
 ) -> None:
     """It stops at a match that passes the end of `text`, or finds `texts` full."""
-    at, line, line_start = int(cursor[_AT] - origin), cursor[_LINE], cursor[_LINE_START]
-    done = used = 0
+    at, line, line_start = Int32(cursor[_AT] - origin), cursor[_LINE], cursor[_LINE_START]
+    done = used = Int32(0)
     while done < len(rows):
         start, end = matches[done, 1], matches[done, 2]
-        stop = int(min(start - origin, len(text)))
+        stop = Int32(min(start - origin, len(text)))
         count, after = _breaks(text, at, stop)
         at, line, line_start = stop, line + count, origin + after if count else line_start
         rows[done, LINE], rows[done, COLUMN] = line, start - line_start + 1
         rows[done, PATTERN], rows[done, START], rows[done, END] = matches[done, 0], start, end
         if end - origin > len(text) or used + end - start >= len(texts):
             break
-        length = int(end - start)
+        length = Int32(end - start)
         for k in range(length):
             texts[used + k] = text[at + k]
         texts[used + length] = SEPARATOR

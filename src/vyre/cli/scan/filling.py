@@ -9,6 +9,7 @@ import numpy as np
 from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, Out, i32, i64, u8, u64
 from vyre.frontend.source import func
+from vyre.ops.common import Int32
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
 
@@ -20,7 +21,7 @@ _FEW = 6  # For so few matches, a launch costs more than formatting does.
 
 
 @func
-def _put_number(number: u64, out: Out[u8], at: i32) -> i32:
+def _put_number(number: u64, out: Out[u8], at: Int32) -> Int32:
     end, power = at + 1, u64(10)
     while power <= number:
         end, power = end + 1, power * 10
@@ -32,9 +33,9 @@ def _put_number(number: u64, out: Out[u8], at: i32) -> i32:
 
 @kernel
 def _fill(template: In[u8], rows: In[i64], lines: In[u8], out: Out[u8], size: InOut[i32]) -> None:
-    at = read = 0
+    at = read = Int32(0)
     for row in range(len(rows)):
-        field = 0
+        field = Int32(0)
         for k in range(len(template)):
             byte = template[k]
             if byte > _TEXT:

@@ -74,4 +74,5 @@ def gather(pairs: In[i32], copies: In[i32], firsts: Out[i64], seconds: Out[i64])
     """A column of `copies` is where some pairs lie, how many they are, and where they go."""
     source, count, target = copies[0, global_id()], copies[1, global_id()], copies[2, global_id()]
     for k in range(count):
-        firsts[target + k], seconds[target + k] = pairs[source + 2 * k], pairs[source + 2 * k + 1]
+        row, pair = target + Int32(k), source + 2 * Int32(k)
+        firsts[row], seconds[row] = pairs[pair], pairs[pair + 1]

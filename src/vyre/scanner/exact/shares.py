@@ -100,7 +100,8 @@ def _fresh_start(tables: Tables, block: Block, share: Int32) -> Int32:
         if begin <= low < limit and low - windows[HIGH, k - 1] >= tables.patterns[pattern, LONGEST]:
             return low
     for position in range(begin, min(begin + _BYTES_TRIED, limit)):
-        if not holds(tables.sets, tables.patterns[pattern, ALPHABET], block.text[position - 1]):
+        byte = block.text[Int32(position) - 1]
+        if not holds(tables.sets, tables.patterns[pattern, ALPHABET], byte):
             return position
     next_piece: Int32 = block.bounds[piece_at(block.bounds, begin - 1) + 1]
     return next_piece if next_piece < limit else NOWHERE

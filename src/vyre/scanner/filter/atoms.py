@@ -72,7 +72,7 @@ def peek(text: Any, at: Int32) -> Int32:
         return Int32(unpack(i32, text, at))
     word = Int32(0)
     for k in range(Int32(len(text)) - at):
-        word |= Int32(text[at + k]) << 8 * k
+        word |= Int32(text[at + Int32(k)]) << 8 * Int32(k)
     return word
 
 

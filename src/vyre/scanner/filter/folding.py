@@ -71,7 +71,7 @@ def _mark(text: In[u8], pairs: In[u32], rows: Int32, marks: Out[u32]) -> None:
     end = min(first + rows, len(marks))
     last = len(marks) - 1
     for w in range(first, min(end, last)):
-        at = Int32(32 * w + local_id())
+        at = 32 * Int32(w) + Int32(local_id())
         found = subgroup_ballot(text[at] >= 0xC0)
         if found != 0:
             pair = Int32(text[at] & 63) << 6 | Int32(text[at + 1] & 63)
@@ -85,8 +85,8 @@ def _mark(text: In[u8], pairs: In[u32], rows: Int32, marks: Out[u32]) -> None:
 def _mark_on_gpu(text: In[u8], eights: In[u64], pairs: In[u32], marks: Out[u32]) -> None:
     """The same, with a lane for each word. Most words have no first byte of a longer character."""
     w, leads, found = Int32(global_id()), u64(0), u32(0)
-    for k in (0, 1, 2, 3):
-        eight = eights[4 * w + k]
+    for quarter in (0, 1, 2, 3):
+        eight = eights[4 * w + quarter]
         leads |= eight & eight << 1 & 0x8080808080808080
     for k in range(32 if leads != 0 else 0):
         at = Int32(32 * w + k)

@@ -105,13 +105,13 @@ def _mark(
         for row in range(0, 32 // count, len(_TOGETHER)):
             loaded: Any = ()
             for other in _TOGETHER:
-                eights: Any = ()
-                for k in chunk.loads:
-                    eights += (text[first + Int32(32 * size * (row + other)) + k],)
-                loaded += ((other, eights),)
-            for other, eights in loaded:
-                own = _marks(eights, chunk, hashing, table, slots)
                 at = first + Int32(32 * size * (row + other))
+                eights: Any = ()
+                for load in chunk.loads:
+                    eights += (text[at + load],)
+                loaded += ((other, at, eights),)
+            for other, at, eights in loaded:
+                own = _marks(eights, chunk, hashing, table, slots)
                 if at > len(text) - len(chunk.loads):  # It lacked the text's last few bytes.
                     own = u32((1 << count) - 1 if at <= len(text) else 0)
                 found |= own << count * (row + other)

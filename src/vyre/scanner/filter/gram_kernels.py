@@ -58,7 +58,7 @@ def _mark(
 ) -> None:
     assert len(slots) > 0  # With the clamps, this shows the compiler that every slot is in range.
     shift, factors = min(max(shift, 1), 31), (index[0], index[1], index[2], index[3])
-    period, phase_bits = (IN_A_ROW, phase_bits & 3) if is_in_a_row else (period, 0)
+    period, phase_bits = (Int32(IN_A_ROW), phase_bits & 3) if is_in_a_row else (period, 0)
     whole = Int32(max(len(text) - 4 * gram_words - 4, 0)) // (32 * period) << phase_bits
     for w in range(*_own_rows(marks, rows, whole)):
         at = sample(w, local_id(), period, phase_bits)
@@ -83,7 +83,7 @@ def _compare(
     for k in numbers:
         wanted += ((grams[k, 0], grams[k, 1], grams[k, 2]),)
     for w in range(*_own_rows(marks, rows, max(len(text) - 2, 0) // 32)):
-        at = Int32(32 * w + local_id())
+        at = 32 * Int32(w) + Int32(local_id())
         c, b, a = text[at + 2] | fold, text[at + 1] | fold, text[at] | fold
         is_there = False
         for first, second, third in wanted:

@@ -57,7 +57,7 @@ def by_pattern(work: Work, hits: Any, patterns: int) -> tuple[HostArray, HostArr
 def _may_meet_itself(keys: Any, bits: Int32, k: Int32, length: Int32, direction: Int32) -> bool:
     """Whether the same literal is less than `length` away, or too many others are to tell."""
     for step in range(1, _MOST_NEIGHBOURS + 1):
-        other = k + step * direction
+        other = k + Int32(step) * direction
         if not 0 <= other < len(keys) or abs((keys[other] >> bits) - (keys[k] >> bits)) >= length:
             return False
         if (keys[other] ^ keys[k]) << 64 - bits == 0:

@@ -53,7 +53,7 @@ def _classify(text: In[u64], classes: In[u8], lanes: Int32, planes: Out[u32]) ->
     for w in range(global_id(1), planes.shape[1], max(lanes, 1)):
         eights: Any = ()
         for k in (0, 1, 2, 3):
-            eights += (text[4 * w - 4 + k],)
+            eights += (text[4 * Int32(w) - 4 + Int32(k)],)
         rows: Any = ()
         for k in _EIGHT:
             row = u32(0)
@@ -65,7 +65,7 @@ def _classify(text: In[u64], classes: In[u8], lanes: Int32, planes: Out[u32]) ->
         is_within = 0 < w <= len(text) // 4
         for k in _EIGHT:
             if k < count:
-                planes[first + k, w] = rows[k] if is_within else ALL
+                planes[first + Int32(k), w] = rows[k] if is_within else ALL
 
 
 @kernel
