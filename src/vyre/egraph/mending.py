@@ -89,7 +89,7 @@ def mend(
         for side in (LEFT, RIGHT):
             if rows[row, OP] != DEAD and rows[row, side] != NOTHING:
                 add_use(heads, nexts, rows[row, side], use_of(row, side))
-    steps = len(rows) - first
+    steps = Int32(len(rows)) - first
     while counts[_WAITING] > 0 and steps < len(gone):
         name = gone[counts[_WAITING] - 1]
         if (use := heads[name]) == 0:

@@ -71,7 +71,7 @@ def _mark(text: In[u8], pairs: In[u32], rows: Int32, marks: Out[u32]) -> None:
     end = min(first + rows, len(marks))
     last = len(marks) - 1
     for w in range(first, min(end, last)):
-        at = 32 * Int32(w) + Int32(local_id())
+        at = Int32(32 * w + local_id())
         found = subgroup_ballot(text[at] >= 0xC0)
         if found != 0:
             pair = Int32(text[at] & 63) << 6 | Int32(text[at + 1] & 63)

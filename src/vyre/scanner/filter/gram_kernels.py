@@ -83,7 +83,7 @@ def _compare(
     for k in numbers:
         wanted += ((grams[k, 0], grams[k, 1], grams[k, 2]),)
     for w in range(*_own_rows(marks, rows, max(len(text) - 2, 0) // 32)):
-        at = 32 * Int32(w) + Int32(local_id())
+        at = Int32(32 * w + local_id())
         c, b, a = text[at + 2] | fold, text[at + 1] | fold, text[at] | fold
         is_there = False
         for first, second, third in wanted:
