@@ -87,7 +87,7 @@ def test_a_kernel_runs_again_after_a_fault(device):
 def test_quiet_loads_and_divisions_give_zero_and_quiet_stores_are_dropped(device):
     memory = np.full(9, 5, i32)
     expected = {"x[n]": i32(0), "x[-1]": i32(0), "x[u64(1) << 32]": i32(0), "x[n - 1]": i32(5)}
-    expected |= {"7 // (n - 3)": i32(0), "7 % (n - 3)": i32(0), "7 // 0": i32(0)}
+    expected |= {"7 // (n - 3)": i32(0), "7 % (n - 3)": i32(0), "i32(7 // 0)": i32(0)}
     expected |= {"vy.atomic_add(x, n, 1)": i32(0), "vy.unpack(u32, data, n - 2)": u32(0)}
     arguments = {"x": memory[3:6], "n": i32(3), "data": u8([1, 1, 1, 1])}
     assert_values(expected, "x[n] = x[-1] = 1", options='checks="quiet"', **arguments)

@@ -199,13 +199,6 @@ def test_a_scalar_must_fit_its_type(device, name):
         assert refused(main[1], value, out).message.startswith("value ")
 
 
-def test_int_and_float_mean_32_bits(device):
-    out = np.zeros(2)
-    main = kernel("n: int, x: float, out: Out[f64]", "out[0], out[1] = n + 1, x")
-    main[1](2**31 - 1, 0.1, out)
-    assert out.tolist() == [-(2**31), float(f32(0.1))]
-
-
 def test_the_same_view_may_be_passed_twice(device):
     x, y = np.arange(50, dtype=f32), np.ones(50, f32)
     saxpy[50](2.0, x, y, y)

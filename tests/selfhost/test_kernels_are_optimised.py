@@ -193,9 +193,9 @@ def test_work_stays_out_of_loops_and_shared_values_stay_shared():
         h = x[i]
         for _ in range(12):  # As a tree, this has thousands of nodes.
             h = (h ^ (h >> 3)) * h
-        total, scaled = 0, h * 5 // 1000
+        total, scaled = i32(0), h * 5 // 1000
         for k in range(n):
-            total ^= (scaled + x[k]) - x[k] + k
+            total ^= (scaled + x[k]) - x[k] + i32(k)
         out[i] = total
 
     kernel = rewritten(compiled(rounds, X, 3, out := np.zeros_like(X)))
