@@ -78,7 +78,7 @@ def test_quiet_indices_that_wrap_to_one_element_lose_no_update(host_device):
     assert out[0] == 2
 
 
-def test_a_right_side_that_writes_the_array_keeps_pythons_order(host_device):
+def test_a_right_side_that_writes_the_array_keeps_pythons_order_or_is_refused(host_device):
     @vy.func
     def overwrite(a):
         a[0] = 100
@@ -86,10 +86,16 @@ def test_a_right_side_that_writes_the_array_keeps_pythons_order(host_device):
 
     @vy.kernel
     def main(a: InOut[i32]):
+        a[vy.global_id()] += overwrite(a)
+
+    @vy.kernel
+    def contended(a: InOut[i32]):
         a[a[1] * vy.global_id()] += overwrite(a)
 
     main[1](a := np.int32([5, 0]))
     assert a[0] == 6
+    with pytest.raises(vy.CompileError, match="its right side cannot write to a"):
+        contended[1](a)
 
 
 OWN = [

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from vyre.analysis.effects import written_arrays
 from vyre.analysis.ownership import Ownership
+from vyre.errors import Code, CompileError
 from vyre.ir import ops
 from vyre.ir.limits import check_size
 from vyre.ir.nodes import Const, Kernel, Op, Region, Value
@@ -70,11 +71,16 @@ class _Settler(FormulaRewriter):
 
     def splice(self, region: Region) -> list[Value]:
         for load, *between, store in _updates(region):
-            # If the right side writes the array, Python's order matters, and no atomic has it.
-            written = written_arrays(inner for op in between for inner in op.walk())
-            if store in self._contended and store.args[0] not in written:
-                self._steps[store] = [load, *_computed_from(load.result, between)]
-                self._moved.update(self._steps[store])
+            if store not in self._contended:
+                continue
+            # Python reads the element before the right side runs, which no atomic can do.
+            if store.args[0] in written_arrays(inner for op in between for inner in op.walk()):
+                name = store.args[0].name or "the array"
+                message = f"this update must be atomic, so its right side cannot write to {name}"
+                fix = "put the right side in a variable first."
+                raise CompileError(Code.BAD_ACCESS, message, fix, store.location)
+            self._steps[store] = [load, *_computed_from(load.result, between)]
+            self._moved.update(self._steps[store])
         return super().splice(region)
 
     def visit(self, op: Op) -> None:
