@@ -92,6 +92,7 @@ class Writer:
             lambda: f"int({self.pick([self.element, lambda: self.double(depth - 1)])()})",
             lambda: f"int({self.pick(['u32', 'i32', 'u8'])}({a}))",
             lambda: f"({a} ** 2)",
+            lambda: f"((7, {self.literal()})[{a} & 1] * {self.element()})",
             lambda: f"blend({a}, {b})[0]",
         ]
         return self.pick(forms)()
@@ -116,7 +117,9 @@ class Writer:
     def single(self, depth=2):
         if depth <= 0:
             return f"y[{self.changing()} % {LENGTH}]"
-        other = self.pick([self.double(depth - 1), f"({self.changing()} % {2**40})", "s", "0.1"])
+        # Without `float`, a double that comes from `longs` would not be rounded.
+        double = f"float({self.double(depth - 1)})"
+        other = self.pick([double, f"({self.changing()} % {2**40})", "s", "0.1"])
         return f"({self.single(depth - 1)} {self.pick('+-*')} {other})"
 
     def condition(self, depth=1):

@@ -64,13 +64,47 @@ def test_an_unnamed_float_is_rounded_where_it_meets_an_f32(device):
         for k in range(len(y)):
             if k:
                 s += y[k]
-            else:
-                s += 0.5
+        place = speed = 0.0
+        for k in range(len(y)):
+            place += speed * 0.1
+            speed += y[k]
         y[0] = third
     """
     y = f32([0, 0.1, 0.7])
-    expected = {"third * y[1]": f32(1 / 3) * y[1], "s": f32(0.5) + y[1] + y[2]}
+    expected = {"third * y[1]": f32(1 / 3) * y[1], "s": y[1] + y[2], "place": y[1] * f32(0.1)}
     assert_values(expected | {"y[0]": f32(1 / 3), "y[0] == third": np.True_}, setup, y=y)
+
+
+def test_a_path_that_meets_no_f32_loses_nothing_to_one(device):
+    setup = """
+        count, latest = 2.0**24, float(t)
+        for _ in range(3):
+            count += 1.0
+            if y[0] < 0:
+                count = latest = y[0]
+    """
+    expected = {
+        "count": 2**24 + 3,
+        "latest": 1700000001.5,
+        "y[0] if y[0] < 0 else len(y) + 2**24": 2**24 + 1,
+    }
+    assert_values({k: f64(v) for k, v in expected.items()}, setup, y=f32([1]), t=f64(1700000001.5))
+
+
+def test_what_comes_from_64_bit_data_is_rounded_only_by_a_store(device):
+    setup = """
+        n, cell = len(x), vy.local(float, 1)
+        cell[0] = 0.1
+        y[1], y[2] = x[0] / 1000, cell[0]
+    """
+    expected = {
+        "(x[0] - n) / 1000 + y[0]": f64(1700000001.5),
+        "cell[0] * y[0]": f64(0.05),
+        "y[1]": f32(1700000001.001),
+        "y[2]": f32(0.1),
+        "vy.clz(x[0] - n)": i64(64 - (1700000001000).bit_length()),
+    }
+    assert_values(expected, setup, x=i64([1700000001001]), y=f32([0.5, 0, 0]))
 
 
 def test_integers_are_exact(device):
@@ -79,7 +113,8 @@ def test_integers_are_exact(device):
         for k in range(99_000, 100_000):
             s += k * k
         t += x[0]; t += x[1]; t += x[2]
-        three = 3
+        for k in (3,):
+            three = k
         n = len(x)
     """
     expected = {
@@ -93,7 +128,7 @@ def test_integers_are_exact(device):
         "2 ** (n * 20)": i64(2**60),
         "1 << n * 20": i64(2**60),
         "vy.popcount(n << 40)": i64(2),
-        "vy.clz(n)": i32(30),
+        "vy.clz(n)": i64(30),
         "vy.bitcast(f32, n << 30)": f32(-2),
         "u8(n * 100)": u8(44),
         "three * x[0]": i32(3e9 - 2**32),  # A constant takes the other's type, even in a variable.
@@ -102,6 +137,10 @@ def test_integers_are_exact(device):
         "u64(top[0] & -n)": u64(2**64 - 3),
         "n - (top[0] >> 1)": i64(4 - 2**63),
         "top[0] % n - 1": i64(-1),
+        "int(top[0] - 5) - int(top[0])": i64(-5),
+        "max(top[0] >> 63, -n)": i64(1),
+        "min(top[0], -n)": i64(-3),
+        "(2, 3, 4, 5)[n] * x[0]": i64(5e9),
     }
     arrays = {"x": i32([1e9] * 3), "big": f64([1.7e12]), "long": i64([1.7e12])}
     assert_values(expected, setup, top=u64([2**64 - 1]), **arrays)

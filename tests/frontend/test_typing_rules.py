@@ -21,7 +21,7 @@ def test_a_literal_takes_the_other_operands_type(device):
         "single + 1": f32(4),
         "byte * 0.5": f64(125),
         "long * 0.1": f64(4),
-        "byte + (10 if flag else 20)": u8(4),
+        "byte ^ (10 if flag else 20)": u8(240),
         "double * (0.1, 0.2)[flag]": f64(3 * 0.2),
         "min(byte, 3)": u8(3),
         "byte if flag else 0": u8(250),

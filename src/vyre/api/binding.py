@@ -103,7 +103,7 @@ class Binding(ArrayArguments):
                 types.append((value.dtype, value.ndim))
                 self.all.append(value)
             else:
-                type = spec.holder(value) if isinstance(spec, NumberSpec) else spec
+                type = spec.holder(name, value) if isinstance(spec, NumberSpec) else spec
                 value = checked_scalar(name, value, type)
                 types.append(type)
                 self.all.append(type)

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 from vyre.errors import ArgumentError, Code, CompileError, Error
 from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec, interpret
 from vyre.frontend.source import Source
-from vyre.frontend.values import Array, Scalar, Term, from_python
+from vyre.frontend.values import Array, Origin, Scalar, Term, from_python
 from vyre.guards import Guard
 from vyre.ir.nodes import Kernel, Value
 from vyre.ir.types import BY_DTYPE, ArrayType, ScalarType
@@ -99,7 +99,8 @@ class PythonDefinition:
                 type = ArrayType(BY_DTYPE[value.dtype], (None,) * value.ndim, spec.access)
                 arguments[name] = Array(Value(type, name), spec.access)
             else:
-                arguments[name] = Scalar(Value(value, name), isinstance(spec, NumberSpec))
+                origin = Origin.COMPUTED if isinstance(spec, NumberSpec) else Origin.NAMED
+                arguments[name] = Scalar(Value(value, name), origin)
         unit = Unit(grid_rank, self.workgroup, self.fast_math)
         body = lower_kernel(unit, self.source, arguments)
         kernel = Kernel(self.name, body, grid_rank, self.workgroup, self.checks)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import operator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
 import numpy as np
 
-from vyre.errors import Code, CompileError, brief
+from vyre.errors import ArgumentError, Code, CompileError, brief
 from vyre.ir.types import BOOL, BY_DTYPE, F64, I32, I64, U64, ScalarType, Space
 
 # The scalar types are NumPy's own, so that they also serve as dtypes and as typed constants.
@@ -67,13 +67,21 @@ class NumberSpec:
 
     kind: type
 
-    def holder(self, value: object) -> ScalarType:
+    def holder(self, name: str, value: Any) -> ScalarType:
         """The type in which an argument is passed. Knowing that it is small spares many checks."""
         if self.kind is float:
             return F64
-        if not isinstance(value, Integral):
-            return I64
-        return I32 if I32.min <= int(value) <= I32.max else U64 if int(value) > I64.max else I64
+        try:
+            whole = int(value) if isinstance(value, np.bool_) else operator.index(value)
+        except TypeError:
+            fix = "pass one, or change the parameter's annotation."
+            message = f"{name} must be an integer, not {brief(value)}"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, fix) from None
+        for type in (I32, I64, U64):
+            if type.min <= whole <= type.max:
+                return type
+        message = f"{name} is {brief(value)}, which does not fit 64 bits"
+        raise ArgumentError(Code.ARGUMENT_RANGE, message, "pass a smaller number, or a float.")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -62,7 +63,7 @@ def annotated(ctx: Context, term: Term, annotation: object, what: str) -> Term:
         if not spec.admits(array.array.element):
             message = f"{what} is an array of {spec.holds}, not of {array.array.element}"
             raise CompileError(Code.WRONG_TYPE, message, "leave out [T] to accept any type.")
-        return Array(array, spec.access, term.depth)
+        return replace(term, access=spec.access)
     if isinstance(spec, ConstSpec):
         return _constant(term, spec.kind, what)
     if _is_named_tuple(annotation) and not (isinstance(term, Tuple) and term.named is annotation):

@@ -14,7 +14,16 @@ import numpy as np
 from vyre.errors import Code, CompileError
 from vyre.frontend import methods
 from vyre.frontend.context import Context
-from vyre.frontend.conversions import as_written, convert, fits, meet, truth, type_of, typed
+from vyre.frontend.conversions import (
+    as_written,
+    convert,
+    fits,
+    meet,
+    real_kind,
+    truth,
+    type_of,
+    typed,
+)
 from vyre.frontend.values import (
     Literal,
     Number,
@@ -129,7 +138,7 @@ def _operand(ctx: Context, term: Number, other: Number) -> Value:
     """An unnamed float is rounded as it would be in arithmetic; an integer stays exact."""
     if isinstance(term, Scalar):
         meets_f32 = isinstance(other, Scalar) and other.type is F32
-        is_rounded = meets_f32 and term.unnamed and term.type.is_float
+        is_rounded = meets_f32 and term.type.is_float and real_kind([term, other]).type is F32
         return ctx.cast(term.value, F32) if is_rounded else term.value
     if isinstance(other, Scalar) and fits(term, other.type):
         exact = (Const(other.type, o).value == o for o in term.options if isinstance(o, int))

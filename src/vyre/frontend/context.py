@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 from vyre.frontend.captures import Captures
 from vyre.frontend.source import Helper, Source
-from vyre.frontend.values import Term
+from vyre.frontend.values import Term, leaves
 from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.nodes import Function, Value
-from vyre.ir.types import ScalarType
+from vyre.ir.types import F32, F64, ScalarType
 
 
 @dataclass
@@ -47,11 +47,18 @@ class Inference:
     """
 
     carried: dict[tuple[ast.AST, str], Term] = field(default_factory=dict)
-    learned: bool = False
+    wider: dict[tuple[ast.AST, str], Term] = field(default_factory=dict)
 
-    def widen(self, loop: ast.AST, name: str, term: Term) -> None:
-        self.carried[loop, name] = term
-        self.learned = True
+    def learn(self) -> bool:
+        """Take on what the last lowering found, if anything.
+
+        A double may have been one only because another variable was not yet known to be an f32.
+        """
+        types = {key: {leaf.type for leaf in leaves(term)} for key, term in self.wider.items()}
+        is_early = any(F32 in own and F64 not in own for own in types.values())
+        found, self.wider = self.wider, {}
+        self.carried |= {k: term for k, term in found.items() if not (is_early and F64 in types[k])}
+        return bool(found)
 
 
 class Context(Builder, ABC):

@@ -21,6 +21,7 @@ from vyre.frontend.source import Helper
 from vyre.frontend.values import (
     Literal,
     Number,
+    Origin,
     Scalar,
     Static,
     Term,
@@ -35,13 +36,17 @@ from vyre.ir.types import BOOL, F32, F64, I32, I64, U64, ScalarType
 
 
 class Kind(NamedTuple):
-    """The type of a result, and whether it is only how an unnamed number is held."""
+    """What a result is to be."""
 
     type: ScalarType
-    unnamed: bool = False
+    origin: Origin = Origin.NAMED
 
     def of(self, value: Value) -> Scalar:
-        return Scalar(value, self.unnamed)
+        return Scalar(value, self.origin)
+
+    @property
+    def unnamed(self) -> bool:
+        return self.origin is not Origin.NAMED
 
     @property
     def is_exact(self) -> bool:
@@ -138,7 +143,7 @@ def typed(ctx: Context, term: Term) -> Scalar:
     if isinstance(term, Scalar):
         return term
     type = type_of(term)
-    return Scalar(promote(ctx, term, type), unnamed=type is not BOOL)
+    return Scalar(promote(ctx, term, type), Origin.NAMED if type is BOOL else Origin.LITERAL)
 
 
 def integer(ctx: Context, term: Term, what: str) -> Value:
@@ -154,13 +159,13 @@ def integer(ctx: Context, term: Term, what: str) -> Value:
 def python_number(ctx: Context, term: Number, kind: type) -> Scalar:
     """What `int(term)` or `float(term)` gives."""
     if kind is float:
-        return Scalar(promote(ctx, term, F64), unnamed=True)
+        return Scalar(promote(ctx, term, F64), Origin.COMPUTED)
     if isinstance(term, Literal) and isinstance(term.value, float) and math.isfinite(term.value):
         term = Literal(int(term.value))
     held = type_of(term)
     if held.is_float:
-        return Scalar(ctx.checked(ops.CAST, I64, typed(ctx, term).value), unnamed=True)
-    return Scalar(promote(ctx, term, _holder([held])), unnamed=True)
+        return Scalar(ctx.checked(ops.CAST, I64, typed(ctx, term).value), Origin.COMPUTED)
+    return Scalar(promote(ctx, term, _holder([held])), Origin.COMPUTED)
 
 
 def lossless(
@@ -237,13 +242,18 @@ def _named(terms: Sequence[Number]) -> list[ScalarType]:
     return [t.type for t in terms if isinstance(t, Scalar) and not (t.unnamed or t.type is BOOL)]
 
 
+def _origin(terms: Sequence[Number]) -> Origin:
+    """Of an unnamed number that is computed from `terms`."""
+    is_wide = any(isinstance(term, Scalar) and term.origin is Origin.WIDE for term in terms)
+    return Origin.WIDE if is_wide or {I64, U64} & set(_named(terms)) else Origin.COMPUTED
+
+
 def real_kind(terms: Sequence[Number]) -> Kind:
     """The float type in which `terms` are combined."""
-    named = _named(terms)
-    if floats := [type for type in named if type.is_float]:
-        return Kind(F64 if F64 in floats else F32)
-    # An f32 that meets the result later must not round away what the user gave 64 bits.
-    return Kind(F64, unnamed=all(type.bits < 64 for type in named))
+    named, floats = _named(terms), [term for term in terms if type_of(term).is_float]
+    if F64 in named or (F32 in named and _origin(floats) is not Origin.WIDE):
+        return Kind(F64 if F64 in named else F32)
+    return Kind(F64, _origin(terms))
 
 
 def common_kind(terms: Sequence[Number], verb: str, nodes: Sequence[ast.AST | None] = ()) -> Kind:
@@ -254,7 +264,7 @@ def common_kind(terms: Sequence[Number], verb: str, nodes: Sequence[ast.AST | No
     if all(type is BOOL for type in types):
         return Kind(BOOL)
     if not named or any(isinstance(term, Scalar) and term.unnamed for term in terms):
-        return Kind(_holder(types), unnamed=True)
+        return Kind(_holder(types), _origin(terms))
     # The widest goes first, so that the order of the operands cannot matter.
     widest = max(named, key=lambda type: type.bits)
     for other in named:
@@ -265,7 +275,7 @@ def common_kind(terms: Sequence[Number], verb: str, nodes: Sequence[ast.AST | No
 
 def numeric(kind: Kind) -> Kind:
     """As in Python, a bool counts as an integer in arithmetic."""
-    return Kind(I32, unnamed=True) if kind.type is BOOL else kind
+    return Kind(I32, Origin.COMPUTED) if kind.type is BOOL else kind
 
 
 def truth(ctx: Context, term: Term) -> Literal | Scalar:

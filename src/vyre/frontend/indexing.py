@@ -15,6 +15,7 @@ from vyre.frontend.values import (
     Choice,
     Conflict,
     Literal,
+    Origin,
     Scalar,
     Static,
     Term,
@@ -66,10 +67,15 @@ def element(ctx: Context, array: Value, term: Term, node: ast.AST | None = None)
     return conversions.lossless(ctx, term, type, f"the {type} array {array.name}", node)
 
 
+def loaded(array: Term, element: Value) -> Scalar:
+    assert isinstance(array, Array)
+    return Scalar(element, array.elements)
+
+
 def subscript(ctx: Context, base: Term, index: Term) -> Term:
     if not isinstance(base, Tuple):
         array = accessible(base, read=True)
-        return Scalar(ctx.emit(ops.LOAD, array, *indices(ctx, array, index)))
+        return loaded(base, ctx.emit(ops.LOAD, array, *indices(ctx, array, index)))
     count = len(base.items)
     # Only a literal counts from the end, as only a literal cannot turn negative by mistake.
     known, is_literal = known_integer(index), isinstance(index, Literal)
@@ -97,7 +103,8 @@ def subscript(ctx: Context, base: Term, index: Term) -> Term:
 def shape(ctx: Context, array: Value) -> list[Term]:
     return [
         Scalar(
-            ctx.emit(ops.DIM, array, attr=axis) if size is None else Const(I32, size), unnamed=True
+            ctx.emit(ops.DIM, array, attr=axis) if size is None else Const(I32, size),
+            Origin.COMPUTED,
         )
         for axis, size in enumerate(array.array.shape)
     ]
@@ -114,7 +121,7 @@ def attribute(ctx: Context, base: Term, name: str) -> Term:
             return Tuple(tuple(shape(ctx, base.value)))
         case Array(), "size":
             sizes = [conversions.typed(ctx, size).value for size in shape(ctx, base.value)]
-            return Scalar(reduce(lambda a, b: ctx.emit(ops.MUL, a, b), sizes), unnamed=True)
+            return Scalar(reduce(lambda a, b: ctx.emit(ops.MUL, a, b), sizes), Origin.COMPUTED)
         case Array(), _:
             known = ("dtype", "ndim", "shape", "size")
         case Scalar() | Literal() | Choice(), "dtype":

@@ -18,6 +18,7 @@ from vyre.frontend.scope import BREAK, FLAGS, RESULT, RETURN, SKIP, Paths, Scope
 from vyre.frontend.values import (
     Literal,
     Number,
+    Origin,
     Scalar,
     Term,
     Tuple,
@@ -79,7 +80,9 @@ def range_of(ctx: Variables, args: Sequence[Term]) -> Range:
         raise CompileError(Code.BAD_CALL, "range takes one to three arguments", fix)
     terms: list[Number] = [number(term) for term in args]
     terms = ([Literal(0)] * (len(terms) == 1) + terms + [Literal(1)])[:3]
-    bounds = [Scalar(conversions.integer(ctx, t, "a range's bound"), unnamed=True) for t in terms]
+    bounds = [
+        Scalar(conversions.integer(ctx, t, "a range's bound"), Origin.COMPUTED) for t in terms
+    ]
     type = conversions.common_kind(bounds, "make a range of").type
     start, stop, step = (conversions.promote(ctx, bound, type) for bound in bounds)
     if not isinstance(step, Const):
@@ -143,7 +146,7 @@ def lower_loop(
         if shape_of(patterns[name]) == shape_of(pattern):
             continue
         if shape_of(needed := joined(name, pattern, [last])) != shape_of(pattern):
-            ctx.inference.widen(node, name, needed)
+            ctx.inference.wider[node, name] = needed
         inside[name] = pattern, params[name]
         params[name] = [Value(leaf.type) for leaf in leaves(patterns[name])]
 
@@ -181,7 +184,7 @@ def lower_loop(
     for name, pattern in patterns.items():
         term = rebuild(pattern, results)
         if name == counter and name not in starts and runs != TRUE and isinstance(term, Scalar):
-            term = Scalar(term.value, term.unnamed, valid=runs)
+            term = Scalar(term.value, term.origin, valid=runs)
         outer.put(name, term)
     if not bounds and loop.sure is None:
         outer.set_flags(TRUE, *FLAGS)
@@ -194,5 +197,5 @@ def _starting(term: Term) -> Term:
     if isinstance(term, Tuple):
         return Tuple(tuple(map(_starting, term.items)), term.named)
     if isinstance(term, Scalar) and term.unnamed and term.type is I32:
-        return Scalar(Undefined(I64), unnamed=True)
+        return Scalar(Undefined(I64), term.origin)
     return plain(term)

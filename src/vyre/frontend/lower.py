@@ -112,14 +112,14 @@ def _lower(
 ) -> tuple[Region, Term]:
     inference, operations = Inference(), unit.operations
     while True:
-        inference.learned, unit.operations = False, operations
+        unit.operations = operations
         function = _Function(unit, source, inference, params)
         try:
             result = function.lower(arguments)
         except CompileError:
-            if not inference.learned:
+            if not inference.wider:
                 raise
-        if not inference.learned:
+        if not inference.learn():
             return function.body, result
 
 

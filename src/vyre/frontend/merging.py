@@ -11,6 +11,7 @@ from vyre.frontend.values import (
     Conflict,
     Literal,
     Number,
+    Origin,
     Scalar,
     Static,
     Term,
@@ -22,7 +23,7 @@ from vyre.frontend.values import (
 from vyre.guards import fingerprint
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Undefined, Value
-from vyre.ir.types import BOOL, I32
+from vyre.ir.types import BOOL, F32, F64, I32
 
 
 def join(a: Term | None, b: Term | None, what: str) -> Term:
@@ -77,6 +78,12 @@ def _join_numbers(a: Number, b: Number, what: str) -> Term:
             f"{what} is {first} on one path and {second} on another",
             f"convert one whose value fits, as in {first}(...) or {second}(...).",
         ) from None
+    origins = [t.origin if isinstance(t, Scalar) else Origin.LITERAL for t in (a, b)]
+    if set(origins) == {Origin.LITERAL} and kind.unnamed:
+        kind = kind._replace(origin=Origin.LITERAL)
+    elif kind.type is F32 and max(origins) >= Origin.COMPUTED:
+        # The path that never met the f32 must lose nothing for it.
+        kind = conversions.Kind(F64, max(origins))
     for term in map(conversions.as_written, (a, b)):
         if not isinstance(term, Scalar) and not conversions.fits(term, kind.type):
             raise conversions.does_not_fit(term, kind.type)

@@ -10,10 +10,10 @@ from functools import partial, reduce
 from vyre.errors import Code, CompileError
 from vyre.frontend import conversions, indexing, intrinsics, methods, operators
 from vyre.frontend.context import Context
-from vyre.frontend.conversions import common_kind, numeric, promote, real_kind, type_of, typed
+from vyre.frontend.conversions import Kind, common_kind, numeric, promote, real_kind, type_of, typed
 from vyre.frontend.operators import needs_integers, on_literals
 from vyre.frontend.parallel import named_type
-from vyre.frontend.values import Literal, Number, Scalar, Term, Tuple, number
+from vyre.frontend.values import Literal, Number, Origin, Scalar, Term, Tuple, number
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
 from vyre.ir.types import BOOL, F32, F64, I32, I64, SCALAR_TYPES, U32, U64, ScalarType
@@ -42,7 +42,10 @@ def _on_floats(ctx: Context, name: str, terms: Sequence[Term], *others: Term) ->
         if isinstance(term, Tuple):
             return Tuple(tuple(map(returned, term.items)))
         assert isinstance(term, Scalar)
-        return Scalar(term.value, floats[0].unnamed if term.type.is_float else term.type.is_integer)
+        return Scalar(
+            term.value,
+            {"f": floats[0].origin, "i": Origin.COMPUTED}.get(term.type.kind, Origin.NAMED),
+        )
 
     return returned(ctx.library(name, *(Scalar(x.value) for x in floats), *others))
 
@@ -95,7 +98,7 @@ def _isclose(
 
 
 def _emit(ctx: Context, code: ops.OpCode, operands: Sequence[Scalar]) -> Scalar:
-    return Scalar(ctx.emit(code, *(operand.value for operand in operands)), operands[0].unnamed)
+    return Scalar(ctx.emit(code, *(operand.value for operand in operands)), operands[0].origin)
 
 
 def _float_operation(code: ops.OpCode, python: Callable[..., float], ctx: Context, x: Term) -> Term:
@@ -138,8 +141,27 @@ def _extreme(code: ops.OpCode, ctx: Context, first: Term, /, *rest: Term) -> Ter
         nans = [value for value in literals if value != value]
         return Literal((nans or ranked)[0 if code is ops.MIN else -1])
     kind = common_kind(numbers, f"take the {code} of")
+    if kind.is_exact and kind.type is U64:
+        numbers, kind = _beside_u64(ctx, code, numbers, kind)
     values = [promote(ctx, term, kind.type) for term in numbers]
     return kind.of(reduce(lambda a, b: ctx.emit(code, a, b), values))
+
+
+def _beside_u64(
+    ctx: Context, code: ops.OpCode, numbers: Sequence[Number], kind: Kind
+) -> tuple[list[Number], Kind]:
+    """Clamp what cannot be the greatest or the least, so that one type holds them all."""
+    scalars = [typed(ctx, term) for term in numbers]
+    if not any(scalar.type.is_signed for scalar in scalars):
+        return list(numbers), kind
+    bound = 0 if code is ops.MAX else I64.max
+    clamped: list[Number] = [
+        kind.of(ctx.emit(code, x.value, Const(x.type, bound)))
+        if (x.type.is_signed if code is ops.MAX else x.type is U64)
+        else x
+        for x in scalars
+    ]
+    return clamped, kind._replace(type=U64 if code is ops.MAX else I64)
 
 
 def _as_float(value: float) -> float:
@@ -166,21 +188,23 @@ def _length(ctx: Context, x: Term, /) -> Term:
 
 
 def _integers(ctx: Context, name: str, *terms: Term) -> list[Scalar]:
-    """The operands of a function whose result depends on their width: i32 if none has one."""
+    """The operands of a function whose result depends on their width, in a named type."""
     numbers = [number(term) for term in terms]
-    if (type := common_kind(numbers, f"take the {name} of").type).is_float:
-        raise needs_integers(name, type)
-    named = [term for term in numbers if isinstance(term, Scalar) and not term.unnamed]
-    type = numeric(common_kind(named or numbers, f"take the {name} of")).type
-    type = I32 if type is I64 and not named else type
+    if (kind := common_kind(numbers, f"take the {name} of")).type.is_float:
+        raise needs_integers(name, kind.type)
+    if named := [term for term in numbers if isinstance(term, Scalar) and not term.unnamed]:
+        type = numeric(common_kind(named, f"take the {name} of")).type
+    else:
+        type = U64 if kind.type is U64 else I64 if kind.origin is Origin.WIDE else I32
     return [Scalar(promote(ctx, term, type)) for term in numbers]
 
 
 def _count_bits(code: ops.OpCode, ctx: Context, x: Term) -> Term:
-    if code is not ops.CLZ and (kind := common_kind([number(x)], "count")).is_exact:
-        wide = promote(ctx, number(x), U64 if kind.type is U64 else I64)
-        return kind.of(ctx.cast(ctx.emit(code, wide), I64))
-    return _emit(ctx, code, _integers(ctx, code.name, x))
+    kind = common_kind([number(x)], "count")
+    if kind.is_exact and code is not ops.CLZ:
+        x = Scalar(promote(ctx, number(x), U64 if kind.type is U64 else I64))
+    count = _emit(ctx, code, _integers(ctx, code.name, x))
+    return Scalar(ctx.cast(count.value, I32), Origin.COMPUTED) if kind.is_exact else count
 
 
 def _multiply_high(ctx: Context, a: Term, b: Term) -> Term:

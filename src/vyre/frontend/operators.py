@@ -11,7 +11,7 @@ from vyre.errors import Code, CompileError
 from vyre.frontend import conversions, methods
 from vyre.frontend.context import Context
 from vyre.frontend.conversions import common_kind, numeric, promote, real_kind, type_of
-from vyre.frontend.values import Literal, Number, Scalar, Term, Tuple, number
+from vyre.frontend.values import Choice, Literal, Number, Scalar, Term, Tuple, number
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
 from vyre.ir.types import BOOL, I64, U64, ScalarType
@@ -93,6 +93,8 @@ def binary(
         return folded
     if code in (ops.SHL, ops.SHR):
         return _shift(ctx, code, a, b)
+    if code in (ops.ADD, ops.SUB, ops.MUL):
+        a, b = _unless_chosen(ctx, a), _unless_chosen(ctx, b)
     common = common_kind([a, b], verb, nodes)
     if code in _BITWISE and common.type.is_float:
         raise needs_integers("a bitwise operator", common.type)
@@ -108,6 +110,12 @@ def binary(
     if kind is ast.Pow:
         return _power(ctx, x, y)
     return common.of(_arithmetic(ctx, code, x.value, y.value))
+
+
+def _unless_chosen(ctx: Context, term: Number) -> Number:
+    """An integer that is chosen as the kernel runs is no constant, and so must not wrap."""
+    is_chosen = isinstance(term, Choice) and type_of(term).is_integer
+    return conversions.typed(ctx, term) if is_chosen else term
 
 
 def _arithmetic(ctx: Context, code: ops.OpCode, x: Value, y: Value) -> Value:
@@ -126,6 +134,9 @@ def _check_divisor(ctx: Context, divisor: Value) -> None:
 
 def _exactly(ctx: Context, code: ops.OpCode, a: Number, b: Number, held: ScalarType) -> Value:
     """An operation on integers of which one is unnamed, and which are both `held` in a type."""
+    is_named_u64 = isinstance(a, Scalar) and a.type is U64 and not a.unnamed
+    if held is U64 and code is ops.SUB and not is_named_u64:
+        return _signed_difference(ctx, a, b)
     if held is U64 and (type_of(a).is_signed or type_of(b).is_signed):
         if (result := _with_u64(ctx, code, a, b)) is not None:
             return result
@@ -139,6 +150,18 @@ def _exactly(ctx: Context, code: ops.OpCode, a: Number, b: Number, held: ScalarT
     return ctx.checked(code, type, x, y) if type.bits == 64 else ctx.emit(code, x, y)
 
 
+def _signed_difference(ctx: Context, a: Number, b: Number) -> Value:
+    """As an i64, though the operands may be too large for one. Their halves are not."""
+    values = [promote(ctx, term, U64 if type_of(term) is U64 else I64) for term in (a, b)]
+
+    def difference(code: ops.OpCode) -> Value:
+        parts = (ctx.cast(ctx.emit(code, x, Const(x.scalar, 1)), I64) for x in values)
+        return ctx.checked(ops.SUB, I64, *parts)
+
+    half, odd = difference(ops.SHR), difference(ops.AND)
+    return ctx.checked(ops.ADD, I64, half, ctx.checked(ops.ADD, I64, half, odd))
+
+
 def _with_u64(ctx: Context, code: ops.OpCode, a: Number, b: Number) -> Value | None:
     """A u64 and a signed number share no type, so what suits a negative one is spelled out."""
     large, signed = (a, b) if type_of(a) is U64 else (b, a)
@@ -147,11 +170,6 @@ def _with_u64(ctx: Context, code: ops.OpCode, a: Number, b: Number) -> Value | N
         return ctx.emit(code, x, ctx.cast(y, U64))
     if code is ops.MOD and signed is b:
         return ctx.cast(_arithmetic(ctx, code, x, promote(ctx, b, U64)), I64)
-    if code is ops.SUB and signed is a:
-        half = ctx.emit(ops.SHR, x, Const(U64, 1))
-        for part in (half, ctx.emit(ops.SUB, x, half)):
-            y = ctx.checked(ops.SUB, I64, y, ctx.checked(ops.CAST, I64, part))
-        return y
     if code not in (ops.ADD, ops.SUB):
         return None
     above = ctx.cast(ctx.emit(ops.MAX, y, zero), U64)
@@ -168,13 +186,13 @@ def _power(ctx: Context, base: Scalar, exponent: Scalar) -> Term:
     # Up to the fourth power, multiplying is within the error that pow promises.
     if type.is_float and known not in (0, 1, 2, 3, 4):
         named = ctx.library("pow", Scalar(base.value), Scalar(exponent.value))
-        return Scalar(conversions.typed(ctx, named).value, base.unnamed)
+        return Scalar(conversions.typed(ctx, named).value, base.origin)
     if known is None or (known < 0 and base.unnamed):
         return ctx.library("integer_power", base, exponent)
     if known < 0:
         message = "cannot raise an integer to a negative power"
         raise CompileError(Code.WRONG_TYPE, message, "convert the base, as in float(x).")
-    result: Term = base if known else Scalar(Const(type, 1), base.unnamed)
+    result: Term = base if known else Scalar(Const(type, 1), base.origin)
     for bit in bin(int(known))[3:]:
         result = binary(ctx, ast.Mult, result, result)
         if bit == "1":

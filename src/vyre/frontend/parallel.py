@@ -13,7 +13,9 @@ from vyre.frontend.values import (
     NONE,
     Array,
     Literal,
+    Origin,
     Scalar,
+    Static,
     Term,
     Tuple,
     as_dtype,
@@ -51,12 +53,12 @@ def _global_id(ctx: Context, axis: Term = _FIRST_AXIS) -> Term:
             f"the kernel uses axis {number} of a grid that has {rank}",
             f"launch it with {number + 1} sizes, as in kernel[{', '.join('lmn'[-number - 1 :])}].",
         )
-    return Scalar(ctx.emit(ops.GLOBAL_ID, attr=number), unnamed=True)
+    return Scalar(ctx.emit(ops.GLOBAL_ID, attr=number), Origin.COMPUTED)
 
 
 def _workgroup_id(code: ops.OpCode, ctx: Context) -> Term:
     _need_workgroup(ctx, code.name)
-    return Scalar(ctx.emit(code), unnamed=True)
+    return Scalar(ctx.emit(code), Origin.COMPUTED)
 
 
 def _allocate(code: ops.OpCode, ctx: Context, dtype: Term, shape: Term) -> Term:
@@ -72,7 +74,9 @@ def _allocate(code: ops.OpCode, ctx: Context, dtype: Term, shape: Term) -> Term:
         message = f"an array cannot have more than {MAX_RANK} axes"
         raise CompileError(Code.BAD_CALL, message, "join some of them.")
     type = ArrayType(element, sizes, "shared" if code is ops.SHARED else "local")
-    return Array(ctx.emit(code, type=type), "inout", ctx.depth)
+    is_named = isinstance(dtype, Static) and isinstance(dtype.object, ScalarType)
+    elements = Origin.NAMED if is_named else Origin.WIDE
+    return Array(ctx.emit(code, type=type), "inout", ctx.depth, elements)
 
 
 def _barrier(ctx: Context) -> Term:
@@ -84,11 +88,11 @@ def _barrier(ctx: Context) -> Term:
 def _reduce(code: ops.OpCode, ctx: Context, x: Term) -> Term:
     _need_workgroup(ctx, code.name, ops.SUBGROUP_SIZE)
     scalar = conversions.typed(ctx, x)
-    is_exact = scalar.type is BOOL or (scalar.unnamed and scalar.type.is_integer)
-    if code is ops.SUBGROUP_SUM and is_exact:
+    kind = conversions.common_kind([scalar], "combine")
+    if code is ops.SUBGROUP_SUM and (kind := conversions.numeric(kind)).is_exact:
         type = U64 if scalar.type is U64 else I64
-        return Scalar(ctx.checked(code, type, ctx.cast(scalar.value, type)), unnamed=True)
-    return Scalar(ctx.emit(code, scalar.value), scalar.unnamed)
+        return kind.of(ctx.checked(code, type, ctx.cast(scalar.value, type)))
+    return kind.of(ctx.emit(code, scalar.value))
 
 
 def _ballot(ctx: Context, condition: Term) -> Term:
@@ -101,7 +105,7 @@ def _shuffle(ctx: Context, x: Term, lane: Term) -> Term:
     _need_workgroup(ctx, "subgroup_shuffle", ops.SUBGROUP_SIZE)
     source = ctx.cast(conversions.integer(ctx, lane, "a lane"), U32)
     scalar = conversions.typed(ctx, x)
-    return Scalar(ctx.emit(ops.SUBGROUP_SHUFFLE, scalar.value, source), scalar.unnamed)
+    return Scalar(ctx.emit(ops.SUBGROUP_SHUFFLE, scalar.value, source), scalar.origin)
 
 
 def _atomic(kind: str, ctx: Context, array: Term, index: Term, value: Term) -> Term:
@@ -111,13 +115,14 @@ def _atomic(kind: str, ctx: Context, array: Term, index: Term, value: Term) -> T
         message = f"vy.atomic_{kind} cannot update an array of {type}"
         raise CompileError(Code.WRONG_TYPE, message, "use an array of integers.")
     operands = *indexing.indices(ctx, target, index), indexing.element(ctx, target, value)
-    return Scalar(ctx.emit(ops.ATOMIC, target, *operands, attr=kind))
+    return indexing.loaded(array, ctx.emit(ops.ATOMIC, target, *operands, attr=kind))
 
 
 def _compare_and_swap(ctx: Context, array: Term, index: Term, expected: Term, new: Term) -> Term:
     target = indexing.accessible(array, read=True, write=True)
     values = [indexing.element(ctx, target, term) for term in (expected, new)]
-    return Scalar(ctx.emit(ops.ATOMIC_CAS, target, *indexing.indices(ctx, target, index), *values))
+    old = ctx.emit(ops.ATOMIC_CAS, target, *indexing.indices(ctx, target, index), *values)
+    return indexing.loaded(array, old)
 
 
 def _unpack(ctx: Context, dtype: Term, data: Term, offset: Term) -> Term:

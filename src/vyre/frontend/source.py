@@ -134,14 +134,22 @@ class Source:
 
     @cached_property
     def reassigned(self) -> frozenset[str]:
-        """The variables that are given a value in more than one place. The call counts as one."""
+        """The variables that are given a value in more than one place.
+
+        The call is one such place, and all the `for` statements together are one.
+        """
         counts: Counter[str] = Counter(list(self.signature.parameters))
+        looped: set[str] = set()
         for node in ast.walk(self.tree):
             match node:
                 case ast.Name(name, ast.Store()):
                     counts[name] += 1
                 case ast.AnnAssign(ast.Name(name), value=None):
                     counts[name] -= 1
+                case ast.For(target):
+                    names = [each.id for each in ast.walk(target) if isinstance(each, ast.Name)]
+                    counts.subtract(looped.intersection(names))
+                    looped.update(names)
         return frozenset(name for name, count in counts.items() if count > 1)
 
     @cached_property

@@ -17,7 +17,7 @@ from vyre.frontend.expressions import Expressions, unsupported
 from vyre.frontend.loops import Loop, assigned_names, lower_loop, range_of
 from vyre.frontend.parallel import named_type
 from vyre.frontend.scope import BREAK, FLAGS, RESULT, SKIP
-from vyre.frontend.values import NONE, Array, Literal, Scalar, Static, Term, Tuple, describe
+from vyre.frontend.values import NONE, Array, Literal, Origin, Scalar, Static, Term, Tuple, describe
 from vyre.ir import ops
 from vyre.ir.limits import MAX_OPERATIONS, too_many_operations
 from vyre.ir.nodes import FALSE, TRUE, Const, Value
@@ -144,7 +144,7 @@ class Statements(Expressions):
             case ast.Name(name):
                 self.assign(name, term)
             case ast.Subscript():
-                array, indices = self._place(target, read=False)
+                _, array, indices = self._place(target, read=False)
                 self._store(target, array, indices, term, value)
             case ast.Tuple(parts) | ast.List(parts):
                 items = self.items(term)
@@ -160,10 +160,11 @@ class Statements(Expressions):
                 fix = "assign to a variable or an array's element; tuples do not change."
                 raise CompileError(Code.UNSUPPORTED_SYNTAX, "cannot assign to this", fix)
 
-    def _place(self, target: ast.Subscript, read: bool) -> tuple[Value, list[Value]]:
+    def _place(self, target: ast.Subscript, read: bool) -> tuple[Term, Value, list[Value]]:
         with self.at(target):
-            array = indexing.accessible(self.evaluate(target.value), read=read, write=True)
-            return array, indexing.indices(self, array, self.evaluate(target.slice))
+            holder = self.evaluate(target.value)
+            array = indexing.accessible(holder, read=read, write=True)
+            return holder, array, indexing.indices(self, array, self.evaluate(target.slice))
 
     def _store(
         self, target: ast.expr, array: Value, at: list[Value], term: Term, value: ast.expr | None
@@ -178,9 +179,9 @@ class Statements(Expressions):
             old, change = self.evaluate(target), self.evaluate(node.value)
             self._bind(target, operators.binary(self, type(node.op), old, change, operands))
             return
-        array, indices = self._place(target, read=True)
+        holder, array, indices = self._place(target, read=True)
         with self.at(target):
-            old = Scalar(self.emit(ops.LOAD, array, *indices))
+            old = indexing.loaded(holder, self.emit(ops.LOAD, array, *indices))
         load = self.current.ops[-1]
         new = operators.binary(self, type(node.op), old, self.evaluate(node.value), operands)
         self._store(target, array, indices, new, node.value)
@@ -271,7 +272,7 @@ class Statements(Expressions):
         loop = self.loop_being_lowered = Loop(assigned_names([node.target, *node.body]), True)
 
         def body(index: Sequence[Value]) -> None:
-            self._bind(node.target, Scalar(index[0], unnamed=True))
+            self._bind(node.target, Scalar(index[0], Origin.COMPUTED))
             self.block(node.body, loop)
 
         lower_loop(self, node, loop, bounds, body)

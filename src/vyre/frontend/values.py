@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -40,11 +41,19 @@ class Choice:
 Untyped: TypeAlias = Literal | Choice
 
 
+class Origin(IntEnum):
+    """All but the first are Python's ints and floats, which a value's type only holds."""
+
+    NAMED = 0
+    LITERAL = 1  # Only literals have reached it, so an f32 on another path may round it.
+    COMPUTED = 2
+    WIDE = 3  # It comes from data of 64 bits, which an f32 beside it must not round away.
+
+
 @dataclass(frozen=True, eq=False)
 class Scalar:
     value: Value
-    # Whether it is Python's int or float, which the value's type only holds.
-    unnamed: bool = False
+    origin: Origin = Origin.NAMED
     # In a variable: the literal that a branch assigned, which may still take the older type.
     literal: Untyped | None = None
     # In a loop's variable after the loop: whether the loop ran.
@@ -54,12 +63,17 @@ class Scalar:
     def type(self) -> ScalarType:
         return self.value.scalar
 
+    @property
+    def unnamed(self) -> bool:
+        return self.origin is not Origin.NAMED
+
 
 @dataclass(frozen=True, eq=False)
 class Array:
     value: Value
     access: Space
     depth: int = 0  # Of the region that allocates it.
+    elements: Origin = Origin.NAMED  # Those of `vy.local(float, n)` can be stored in an f32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,7 +237,7 @@ def rebuild(term: Term, values: Iterator[Value], moved: dict[Value, Array] | Non
     """`term` with new leaves, and with the `moved` arrays replaced."""
     match term:
         case Scalar():
-            return Scalar(next(values), term.unnamed)
+            return Scalar(next(values), term.origin)
         case Choice():
             return Choice(next(values), term.options)
         case Tuple():
@@ -237,11 +251,11 @@ def shape_of(term: Term) -> object:
     """A key, equal for terms that differ only in their IR values."""
     match term:
         case Scalar():
-            return term.type, term.unnamed
+            return term.type, term.origin
         case Literal() | Choice():
             return type(term), fingerprint(term.options)
         case Array():
-            return term.value.type, term.access
+            return term.value.type, term.access, term.elements
         case Tuple():
             return term.named, tuple(map(shape_of, term.items))
         case Static():
@@ -253,4 +267,4 @@ def plain(term: Term) -> Term:
     """`term` without what only a variable keeps."""
     if isinstance(term, Tuple):
         return Tuple(tuple(map(plain, term.items)), term.named)
-    return Scalar(term.value, term.unnamed) if isinstance(term, Scalar) else term
+    return Scalar(term.value, term.origin) if isinstance(term, Scalar) else term

@@ -144,7 +144,7 @@ SUBGROUP_REDUCTIONS = {SUBGROUP_SUM: ADD, SUBGROUP_MIN: MIN, SUBGROUP_MAX: MAX}
 # checks out as check_index (index, length; [what, elements read]) in order to optimise them.
 CHECK_INDEX = _op("check_index", Effect.CHECK, rules.check_index)
 CHECK_DIVISOR = _op("check_divisor", Effect.CHECK, rules.check_divisor)
-ASSERT = _op("assert", Effect.CHECK, rules.assertion)  # A message, or ["overflow", message].
+ASSERT = _op("assert", Effect.CHECK, rules.assertion)  # A message; of an overflow, [message, fix].
 PRINT = _op("print", Effect.OUTPUT, rules.printing)  # [text, format, text, ..., text]
 
 # Control flow:

@@ -15,7 +15,6 @@ from vyre.ir.types import BOOL, I32, U8, U32, ArrayType, ScalarType, Type
 Rule: TypeAlias = Callable[[Sequence[Type], Any, Type | None], Type | None]
 
 MAX_RANK = 32  # Of a shared or local array.
-OVERFLOW = "overflow"  # Marks an assertion that an integer fits.
 
 ATOMIC_KINDS = {
     "add": "iuf",
@@ -166,8 +165,8 @@ def check_divisor(types: Sequence[Type], attr: Any, asked: Type | None) -> None:
 
 
 def assertion(types: Sequence[Type], attr: Any, asked: Type | None) -> None:
-    if isinstance(attr, tuple) and len(attr) == 2 and attr[0] == OVERFLOW:
-        attr = attr[1]
+    if isinstance(attr, tuple) and len(attr) == 2 and all(isinstance(part, str) for part in attr):
+        attr = attr[0]
     need(tuple(types) == (BOOL,) and isinstance(attr, str), "a bool and a message")
 
 

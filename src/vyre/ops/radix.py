@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, i32, i64, u32
+from vyre.frontend.annotations import In, InOut, i32, u32
 from vyre.frontend.intrinsics import shared
 from vyre.frontend.source import func
 from vyre.ops.common import Int32, Static, own_run
@@ -44,8 +44,8 @@ def copy(old: Any, k: Int32, new: Any, place: Int32) -> None:
 @func
 def in_fours(step: Any, start: Int32, end: Int32, length: Int32, args: Any) -> None:
     """Call `step` with tuples of the indices from `start` to `end`, which is within `length`."""
-    # The clamps change nothing but spare the code its checks, and 64 bits spare it conversions.
-    for k in range(i64(max(start, 0)), i64(min(end - 3, length - 3)), 4):
+    # The clamps change nothing but spare the code its checks.
+    for k in range(max(start, 0), min(end - 3, length - 3), 4):
         step((k, k + 1, k + 2, k + 3), *args)
     for k in range(end - (end - start) % 4, end):
         step((k,), *args)

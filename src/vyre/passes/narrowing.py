@@ -15,7 +15,6 @@ from vyre.ir import ops
 from vyre.ir.limits import check_size
 from vyre.ir.nodes import Const, Kernel, Op, Region, Undefined, Value
 from vyre.ir.ops import Effect
-from vyre.ir.rules import OVERFLOW
 from vyre.ir.types import BOOL, I32, I64, U32, U64, ScalarType
 from vyre.passes import overflow
 from vyre.passes.formulas import FormulaRewriter
@@ -193,7 +192,7 @@ class _Narrower(FormulaRewriter):
             known = list(filter(None, self._intervals.operands[op]))
             *operands, result = map(self.formula, (*args, *results))
             holds = overflow.is_exact(op.code, operands, known, result)
-            self.do(ops.ASSERT, holds.value, attr=(OVERFLOW, "an integer needs more than 64 bits"))
+            self.do(ops.ASSERT, holds.value, attr=overflow.words(op))
         if results:
             results[0].name = op.results[0].name
         return results
@@ -208,10 +207,7 @@ class _Narrower(FormulaRewriter):
             return self.cast(self._as(source, narrow) if is_short else self[source], type)
         result, x = self.cast(self[source], type), self.formula(self[source])
         holds = overflow.is_exact_cast(x, self._intervals.operands[op][0], self.formula(result))
-        problem = f"an integer does not fit {type}"
-        if source.scalar.is_float:
-            problem = "a float is NaN, or its integer needs more than 64 bits"
-        self.do(ops.ASSERT, holds.value, attr=(OVERFLOW, problem))
+        self.do(ops.ASSERT, holds.value, attr=overflow.words(op))
         return result
 
 

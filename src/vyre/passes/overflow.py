@@ -12,10 +12,27 @@ from functools import reduce
 
 from vyre.analysis.ranges import Interval
 from vyre.ir import ops
-from vyre.ir.nodes import Const
+from vyre.ir.nodes import Const, Op
 from vyre.ir.ops import OpCode
-from vyre.ir.types import I32
+from vyre.ir.types import I32, U64
 from vyre.passes.formulas import Formula
+
+
+def words(op: Op) -> tuple[str, str]:
+    """The message and the fix, if `op` fails its test."""
+    type = op.result.scalar
+    if op.args[0].scalar.is_float:
+        message = "a float is NaN, or its integer needs more than 64 bits"
+        return message, "test it first, or write i64(x), which saturates and gives 0 for NaN."
+    if type is U64:
+        message = "an integer that is held in a u64 is negative, or needs more than 64 bits"
+        return message, "use i64(x) on the u64 if it can be negative, or u64(n) to let it wrap."
+    if op.code is ops.CAST:
+        effect = "be rounded" if type.is_float else "wrap"
+        fix = f"use a type that holds it, or write {type}(n) to let it {effect}."
+        return f"an integer does not fit {type}", fix
+    fix = "compute it with floats, or name a type in which it wraps, as in u64(n)."
+    return "an integer does not fit 64 bits with a sign", fix
 
 
 def _between(x: Formula, known: Interval, low: int, high: int) -> list[Formula]:

@@ -28,8 +28,7 @@ def fault(
         fix = 'test the divisor first, or use checks="quiet" to get 0.'
         return DivisionFault(Code.DIVISION_FAULT, "integer division by zero", fix, place)
     if code is ops.ASSERT and not isinstance(attr, str):
-        fix = "use a type that holds it, or name a type in which it wraps, as in u32(n) or u64(n)."
-        return OverflowFault(Code.OVERFLOW_FAULT, attr[1], fix, place)
+        return OverflowFault(Code.OVERFLOW_FAULT, attr[0], attr[1], place)
     if code is ops.ASSERT:
         fix = "correct the arguments, or the assertion."
         return AssertionFault(Code.ASSERTION_FAULT, f"assertion failed: {attr}", fix, place)

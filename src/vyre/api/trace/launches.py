@@ -21,7 +21,7 @@ from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.nodes import Const, Kernel, Region, Value
 from vyre.ir.rewriter import Rewriter
-from vyre.ir.types import I32, I64, ArrayType, ScalarType
+from vyre.ir.types import F64, I32, I64, ArrayType, ScalarType
 from vyre.planner.graph import Launch
 from vyre.runtime.arguments import checked_grid, conversion_fix
 from vyre.runtime.variant import Variant
@@ -80,7 +80,9 @@ def _form(tracer: Tracer, name: str, spec: Spec, value: Any) -> Any:
             value.refuse(f"{name} must be known at compile time", fix)
         return checked_constant(name, value, spec.kind)
     if isinstance(spec, NumberSpec):
-        return I32 if spec.kind is int and _is_small(tracer, value) else spec.holder(value)
+        if not isinstance(value, Traced):
+            return spec.holder(name, value)
+        return F64 if spec.kind is float else I32 if _is_small(tracer, value) else I64
     if not isinstance(spec, ArraySpec):
         return spec
     array = tracer.array(value, name)

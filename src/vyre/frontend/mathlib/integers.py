@@ -6,7 +6,7 @@ from vyre.frontend.source import func
 
 @func
 def integer_power(base: Integer, exponent: Integer) -> Integer:
-    assert exponent >= 0, "an integer cannot be raised to a negative power"
+    assert exponent >= 0, "an integer has no negative power; make the base a float, as in 2.0 ** n"
     result = base.dtype(1)
     while exponent > 0:
         if exponent & 1:
