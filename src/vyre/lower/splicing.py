@@ -14,6 +14,7 @@ from vyre.ir.ops import Effect
 from vyre.ir.rewriter import Rewriter
 from vyre.ir.types import I32, ArrayType, ScalarType
 from vyre.passes.inline import inline_calls
+from vyre.passes.narrowing import narrow_integers
 
 _FIRST = Const(I32, 0)
 
@@ -84,7 +85,8 @@ def splice(
 @cache
 def _math_kernel(name: str, type: ScalarType, arity: int) -> Kernel:
     operands = [Operand(type, is_array=True)] * arity
-    return inline_calls(lower_elementwise(name, mathlib.find(name), operands, type)[0])
+    kernel, _ = lower_elementwise(name, mathlib.find(name), operands, type)
+    return inline_calls(narrow_integers(kernel))
 
 
 def call_math(builder: Builder, name: str, args: Sequence[Value]) -> Value:
