@@ -5,7 +5,7 @@ import pytest
 from lower.building import Writer, agree, array, i0, i1, length, noise, on
 
 import vyre as vy
-from vyre.array import Const, IndexMap, Region, Type, Value
+from vyre.array import Const, IndexMap, Region, Type, Value, interpret
 from vyre.array import primitives as p
 from vyre.array.builder import TRUE
 from vyre.array.faults import Fault, ShapeError
@@ -14,7 +14,7 @@ from vyre.array.nodes import dependent
 from vyre.array.sizes import result, size
 from vyre.array.views import reshape
 from vyre.errors import Location
-from vyre.ir import BOOL, F32, I32, I64
+from vyre.ir import BOOL, F32, F64, I32, I64
 from vyre.lower import Unsuited
 
 
@@ -189,3 +189,15 @@ def test_resident_inputs_give_resident_results(device):
     expected = noise(50)
     expected[::2] *= 2
     assert np.array_equal(data.numpy(), expected) and largest.numpy() == expected[::2].max()
+
+
+def test_every_function_can_be_lowered():
+    """The interpreter uses NumPy's math, which may round in another way."""
+    for element, data in ((F32, [0.25, 0.5]), (F64, [0.25, 0.5]), (I32, [2, 3])):
+        b = Writer(x := array(element))
+        chosen = [f for f in FUNCTIONS.values() if element.kind in f.kinds and f.arity < 3]
+        compiled = b.finish(*(b.map(f.name, *[x] * f.arity) for f in chosen))
+        data = np.array(data, element.dtype)
+        results = compiled([data], vy.device("reference"))
+        for ours, right in zip(results, interpret(compiled.program, [data]), strict=True):
+            np.testing.assert_allclose(ours, right, rtol=1e-6)

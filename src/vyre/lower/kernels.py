@@ -186,8 +186,8 @@ class _Emitter(Builder):
 
     def _polynomial(self, value: Size, type: ScalarType) -> Value:
         if type is I32 and (found := self._remainder_in(value)):
-            rest, *sides = (self.size(part, type) for part in found)
-            return self.emit(ops.ADD, self.emit(ops.MOD, *sides), rest)
+            base, *sides = (self.size(part, type) for part in found)
+            return self.emit(ops.ADD, self.emit(ops.MOD, *sides), base)
         factors: dict[Monomial, Size] = {}
         for monomial, factor in value.ordered:
             own = tuple(atom for atom in monomial if not self.is_from_host(atom))

@@ -30,8 +30,8 @@ def tile_products(block: Block) -> Block:
 
 
 def _tiled(grid: Grid) -> Grid:
-    store, *others = grid.body
-    if others or not isinstance(store, Store) or len(grid.expressions) > _MAX_EXPRESSIONS:
+    store = grid.body[0] if len(grid.body) == 1 else None
+    if not isinstance(store, Store) or len(grid.expressions) > _MAX_EXPRESSIONS:
         return grid
     folds = [expr for expr in grid.expressions if isinstance(expr, Fold)]
     if (

@@ -193,13 +193,13 @@ class _Writer:
             case Loop():
                 self.loop(statement)
             case Branch(condition, then, otherwise):
-                holds = registers.of(condition)
+                taken = registers.of(condition)
                 with registers.inside() as first:
                     self.block(then)
                 with registers.inside() as second:
                     self.block(otherwise)
                 first += [Jump(ZERO, len(second) + 1)] * bool(second)
-                registers.add(Jump(holds, len(first) + 1), *first, *second)
+                registers.add(Jump(taken, len(first) + 1), *first, *second)
 
     def launch(self, launch: Launch) -> None:
         registers, grid = self.registers, [self.registers.of(length) for length in launch.grid]
@@ -228,8 +228,8 @@ class _Writer:
                 registers.add(Jump(is_below := registers.compute("lt", index, count), 0))
                 exits.append((len(body) - 1, is_below))
             if loop.condition:
-                registers.add(Jump(holds := registers.of(loop.condition), 0))
-                exits.append((len(body) - 1, holds))
+                registers.add(Jump(is_set := registers.of(loop.condition), 0))
+                exits.append((len(body) - 1, is_set))
             first = len(body)
             self.block(loop.body)
         if isinstance(flag := loop.condition, Load) and is_steady(loop):
