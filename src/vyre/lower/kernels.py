@@ -36,6 +36,7 @@ from vyre.lower.expressions import (
     Number,
     as_expr,
     free_in,
+    subexpressions,
 )
 from vyre.lower.grids import divisions, flat_place
 from vyre.lower.host import is_on_host
@@ -279,6 +280,10 @@ class _Emitter(Builder):
 
     def fold(self, fold: Fold) -> Value:
         first, stop = self.value(fold.first), self.size(fold.stop, I32)
+        # No later pass moves anything out from under the test, so what can go ahead does so here.
+        for expr in subexpressions(fold.terms) if fold.below else ():
+            if isinstance(expr, Length) and expr.free and expr.free <= self.indices.keys():
+                self.size(expr.size, I32)
         with self.scope(index := Value(I32), total := Value(fold.type)) as body:
 
             def step() -> tuple[Value, ...]:

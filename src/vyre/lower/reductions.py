@@ -119,13 +119,11 @@ class Partials:
 
         def body(kept: Place, block: Size, column: Size) -> Statement:
             row, count = Symbol(), whole if has_tail else self.count
-            left, offset = length(minimum(count - block * BLOCK, BLOCK)), length(column + row)
+            left = length(minimum(count - block * BLOCK, BLOCK))
             # Ending just past the last row shows the compiler that a full block needs no test.
             stop = length((left - 1) // COLUMNS) * COLUMNS + 1
-            each, below = (
-                term(kept, length(block * BLOCK + offset)),
-                () if has_tail else (offset, left),
-            )
+            each = term(kept, length(length(block * BLOCK + column) + row))
+            below = () if has_tail else (column + row, left)
             start = start_of(self.function, each.type)
             total = Fold(self.function, start, row, stop, COLUMNS, below, (each,))
             return assign(self.at(kept, block, column), total, origin)
