@@ -33,7 +33,7 @@ class _Loaded:
     def __init__(self, lowered: Lowered, device: Device) -> None:
         self.routine = routine = lowered.routine
         self.executables = [registry.compile_for(device, kernel) for kernel in routine.kernels]
-        self.interpreter = device.backend.interpreter(
+        self.interpreter = device.backend._interpreter(
             routine, self.executables, device._pool, device._launches
         )
         self.stepper = Stepper(routine, self.executables, device)

@@ -204,7 +204,7 @@ class Backend(ABC):
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         """Submit steps, possibly none. A fault may be raised here, or by a later `wait`."""
 
-    def interpreter(
+    def _interpreter(
         self,
         routine: Routine,
         executables: Sequence[Executable],

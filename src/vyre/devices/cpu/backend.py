@@ -57,7 +57,7 @@ class CpuBackend(HostBackend):
             script.prepared = threads, Table(script)
         script.prepared[1].run(step.slots)
 
-    def interpreter(
+    def _interpreter(
         self,
         routine: Routine,
         executables: Sequence[Executable],
