@@ -201,3 +201,14 @@ def test_every_function_can_be_lowered():
         results = compiled([data], vy.device("reference"))
         for ours, right in zip(results, interpret(compiled.program, [data]), strict=True):
             np.testing.assert_allclose(ours, right, rtol=1e-6)
+
+
+def test_requirements_are_exact_past_64_bits(host_device):
+    b = Writer(m := Value(Type(I64)), n := Value(Type(I64)))
+    product = size(m) * n
+    compiled = b.finish(requires=(2**63 - product, size(n) - 2))
+    for pair in ((0, 2), (2**62, 2), (-(2**63), 2**63 - 1), (3, 4)):
+        assert compiled(list(map(np.int64, pair))) == []
+    for pair in ((0, 1), (2**32, 2**32), (2**62 + 1, 2), (0, -(2**63))):
+        with pytest.raises(Unsuited):
+            compiled(list(map(np.int64, pair)))

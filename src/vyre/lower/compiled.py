@@ -11,8 +11,8 @@ from vyre.array.nodes import Program, Value
 from vyre.float_mode import in_default_mode
 from vyre.lower.bufferize import Clearing
 from vyre.lower.explain import Explanation
+from vyre.lower.guards import Unsuited
 from vyre.lower.pipeline import Layout, Lowered, Target, lower
-from vyre.lower.script import Unsuited
 from vyre.planner.plan import Budget
 from vyre.runtime import registry
 from vyre.runtime.arguments import checked_array, read_only

@@ -19,6 +19,7 @@ from vyre.runtime.instructions import (
     Instruction,
     Jump,
     Read,
+    Refusal,
     Require,
 )
 
@@ -96,7 +97,7 @@ class Registers:
     def _found(self, key: Hashable) -> int | None:
         return next((scope.made[key] for scope in self._scopes if key in scope.made), None)
 
-    def require(self, holds: int, error: Callable[[Sequence[int]], Error], *values: int) -> None:
+    def require(self, holds: int, error: Refusal, *values: int) -> None:
         if holds != ONE and self._found(("holds", holds)) is None:
             self._scopes[-1].made["holds", holds] = holds
             self.add(Require(holds, error, values))

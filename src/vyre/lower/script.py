@@ -7,11 +7,11 @@ from functools import partial, reduce
 from pathlib import PurePath
 
 from vyre.analysis.single_axes import check_axes
-from vyre.array.nodes import Program, Type, Value
-from vyre.array.sizes import Atom, Size, Symbol
-from vyre.errors import ArgumentError, Code, Error
-from vyre.ir.types import I64
-from vyre.lower.expressions import Buffer, Expr, Invoke, Load, as_size
+from vyre.array.nodes import Program, Value, symbols_of
+from vyre.array.sizes import Atom, Symbol
+from vyre.errors import Error
+from vyre.lower.expressions import Buffer, Expr, Invoke, Load
+from vyre.lower.guards import Unsuited, require_not_negative
 from vyre.lower.kernels import Array, Emitted, emit, emit_launch
 from vyre.lower.registers import Registers
 from vyre.lower.schedule import is_steady
@@ -42,15 +42,6 @@ from vyre.runtime.instructions import (
     Swap,
 )
 from vyre.runtime.variant import Variant
-
-
-class Unsuited(ArgumentError):
-    """The program was made for inputs of other types or sizes. Nothing has run."""
-
-    @classmethod
-    def of(cls, name: str, _: object = None) -> Unsuited:
-        message = f"{name} was made for inputs of other types or sizes"
-        return cls(Code.BAD_SHAPE, message, "trace it again for these.")
 
 
 def write_routine(program: Program, inputs: Mapping[Value, Buffer], block: Block) -> Routine:
@@ -116,23 +107,24 @@ class _Writer:
         self.guard(program, inputs)
 
     def guard(self, program: Program, inputs: Mapping[Value, Buffer]) -> None:
-        registers, unsuited = self.registers, partial(Unsuited.of, program.name)
+        registers, conditions = self.registers, list(program.requires)
         for symbol, (position, axis) in program.dimensions.items():
             registers.symbols[symbol] = self.given[inputs[program.params[position]]].shape[axis]
-        scalars: dict[Symbol, Size] = {
-            p: as_size(Load(b, ())) for p, b in inputs.items() if p.type == Type(I64)
-        }
         for param, buffer in inputs.items():
             lengths = self.given[buffer].shape
             for register, length in zip(lengths, param.shape, strict=True):
-                if (expected := registers.of(length.substitute(scalars))) != register:
-                    registers.require(registers.compute("eq", register, expected), unsuited)
+                if length.constant is None and length.atom not in program.dimensions:
+                    registers.symbols[actual := Symbol()] = register
+                    conditions += length - actual, -length + actual
+                elif (expected := registers.of(length)) != register:
+                    is_equal = registers.compute("eq", register, expected)
+                    registers.require(is_equal, partial(Unsuited.of, program.name))
                 registers.require_length(register)
             registers.require_length(self.product(lengths))
-        for size in program.requires:
-            registers.require(
-                registers.compute("le", ZERO, registers.of(size.substitute(scalars))), unsuited
-            )
+        for param, buffer in inputs.items():
+            if param in symbols_of(tuple(conditions)):
+                registers.symbols[param] = registers.of(Load(buffer, ()))
+        require_not_negative(registers, conditions, program.name)
 
     def product(self, registers: Sequence[int]) -> int:
         return reduce(partial(self.registers.compute, "mul"), registers, ONE)

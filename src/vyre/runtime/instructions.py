@@ -91,11 +91,14 @@ class Start(NamedTuple):
     args: tuple[int | ArrayOperand, ...]
 
 
+Refusal: TypeAlias = Callable[[Sequence[int]], Error | None]
+
+
 class Require(NamedTuple):
-    """If a register is zero, raise the error for some others, unless a kernel has faulted."""
+    """If a register is zero, raise any error that some others give, unless a kernel has faulted."""
 
     holds: int
-    error: Callable[[Sequence[int]], Error]
+    error: Refusal
     values: tuple[int, ...] = ()
 
 

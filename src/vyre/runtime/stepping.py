@@ -152,7 +152,8 @@ class _Run:
                     heed()
                     place = destination
                 case Require(holds, error, values) if not registers[holds]:
-                    raise error([int(registers[value]) for value in values])
+                    if refusal := error([int(registers[value]) for value in values]):
+                        raise refusal
                 case Read(target, slot, type):
                     registers[target] = self.read(slot, type)
                 case Swap(a, b):

@@ -151,7 +151,8 @@ class _Attendant:
                 self.results[result] = made = self.new(shape, element.dtype)
                 words[_HEADER + slot] = address(made._borrow()[1] if type(made) is Array else made)
         elif isinstance(instruction, Require):
-            raise instruction.error([words[_HEADER + value] for value in instruction.values])
+            if error := instruction.error([words[_HEADER + k] for k in instruction.values]):
+                raise error
         elif isinstance(instruction, Start):
             element_count([words[_HEADER + length] for length in instruction.grid], "a grid")
 
