@@ -16,10 +16,13 @@ NAMES = """
 _SIZES = {
     "azimint_hist": [{"N": 200, "npt": 5}, {"N": 300, "npt": 7}],
     "azimint_naive": [{"N": 200, "npt": 5}, {"N": 300, "npt": 7}],
-    "channel_flow": [{"nit": 1, "nu": 3.0}, {"nit": 2, "nu": 3.0}],
+    "channel_flow": [{"nit": 1, "nu": 15.0}, {"nit": 2, "nu": 15.0}],
     "lenet": [{"N": 1, "H": 16, "W": 16}, {"N": 2, "H": 16, "W": 20}],
     "nbody": [{"tEnd": 0.1}, {"tEnd": 0.2}],
-    "scattering_self_energies": [{"NE": 2, "NA": 3, "N3D": 1}, {"NE": 3, "NA": 2, "Nkz": 1}],
+    "scattering_self_energies": [
+        {"NE": 2, "NA": 3, "N3D": 1, "Nqz": 1},
+        {"NE": 3, "NA": 2, "Nkz": 1, "Nqz": 1, "NB": 1},
+    ],
     "spmv": [{"nnz": 12}, {"nnz": 20}],
     "stockham_fft": [{"R": 2, "K": 3}, {"R": 3, "K": 2}],
 }

@@ -208,6 +208,37 @@ def validates(x, n):
     return x * scale if (top := x.max()) > 1 else x + top
 
 
+@staged
+def finds_or_not(x, n):
+    def first(test):
+        for v in x:
+            if test(v):
+                return v
+
+    best, place = -np.inf, None
+    for i, v in enumerate(x):
+        if i == 0:
+            previous = v
+        elif v - previous > max(best, n):
+            best, place = v - previous, i
+        previous = v
+    large = first(lambda v: v > 7)
+    return place, large, (large or 0.5) * x, x[place] if place is not None else x[0]
+
+
+@staged
+def folds_comprehensions(x, n):
+    pairs = sum(a * b for i, a in enumerate(x) if a > 0 for b in x[:i])
+    tests = any(v > n for v in x), all(x[i] for i in range(len(x)))
+    return pairs, tests, max(abs(v - n) for v in x), sum([1 for v in x if v < 0])
+
+
+@staged
+def collects_comprehensions(x, n):
+    table = np.array([[x[j] * i if j else 0 for j in range(len(x))] for i in range(n)])
+    return table, np.stack([x + i for i in range(n)], 1), np.vectorize(lambda v: max(v, 0.0))(x)
+
+
 @python
 def appends(x, n):
     rows = []
@@ -240,7 +271,7 @@ def works_through_a_stack(x, n):
 @pytest.mark.parametrize("speculates", [True, False])
 @pytest.mark.parametrize("function", STAGED)
 def test_one_trace_serves_every_size_and_trip_count(function, speculates):
-    if function is not changes_type or speculates:
+    if speculates or function not in (changes_type, collects_comprehensions):
         check(function, *CALLS, speculates=speculates)
 
 

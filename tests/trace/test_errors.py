@@ -121,6 +121,8 @@ def refuses_sizes(x, n):
         may_not_assign,
         refuses_sizes,
         lambda x, n: x[n * 3],
+        lambda x, n: (None if x[n] < 0 else 1) + 1,
+        lambda x, n: min(v for v in x if v > 9 * n),
         lambda x, n: x[np.array([0, n * -4])],
         lambda x, n: x + x[n:],
         lambda x, n: x @ x[n:],

@@ -42,6 +42,13 @@ def test_python_gets_its_own_answer_about_an_argument(function, values):
     check(function, *((X, value) for value in values * 2), traces=None)
 
 
+def test_a_trace_depends_on_the_answer_that_python_got_and_not_on_the_argument():
+    def pick(x, s):
+        return {"low": x, "high": -x}["low" if s * s < 2 else "high"] * max(s, 1)
+
+    check(pick, *((X, s) for s in (0.1, 0.2, 3.5, 4.5, -0.3)), traces=2)
+
+
 class Slotted:
     __slots__ = ("scale",)
 

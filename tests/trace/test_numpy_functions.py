@@ -1,5 +1,6 @@
 """Each of NumPy's functions, against NumPy. A lambda's parameters name the arguments it gets."""
 
+import contextlib
 import inspect
 import math
 
@@ -9,6 +10,7 @@ import scipy.special
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy_programs.compare import check
 
+from vyre.trace.dispatch import FUNCTIONS, title
 from vyre.trace.library.ufuncs import LOOPS
 
 
@@ -69,7 +71,8 @@ CASES = {
         lambda A, i: (np.unravel_index(i * 5, A.shape), np.ravel_multi_index((i, i), A.shape)),
         lambda A, Q, u: (np.fill_diagonal(A, 0), np.fill_diagonal(Q, u), A[np.ix_([0, 2], [1])]),
         lambda A: (A[np.s_[1:, ::2]], A[np.triu_indices(3, 1)], A[np.tril_indices(3)]),
-        lambda Q: Q[np.diag_indices(len(Q))],
+        lambda Q: (Q[np.diag_indices(len(Q))], Q[np.diag_indices_from(Q)]),
+        lambda A: (A[np.tril_indices_from(A, 1)], A[np.triu_indices_from(A, 1)]),
     ],
     "shapes": [
         lambda T, A: (T.reshape(-1, T.shape[2]), A.reshape(A.shape[::-1]), A.T.reshape(-1)),
@@ -318,6 +321,21 @@ CASES = {
 def test_one_trace_gives_what_numpy_gives_at_two_sizes(function):
     names = inspect.signature(function).parameters
     check(function, *([arguments(more)[name] for name in names] for more in (0, 1)))
+
+
+def test_options_are_in_numpys_order():
+    def positional(function):
+        parameters = inspect.signature(function).parameters.values()
+        return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+    compared = 0
+    for function, implementation in FUNCTIONS.items():
+        if title(function).startswith("numpy.") and not isinstance(function, np.ufunc | type):
+            with contextlib.suppress(ValueError):  # Older NumPy has no signatures for its C.
+                pairs = list(zip(positional(function), positional(implementation), strict=False))
+                assert [(a, b) for a, b in pairs[2:] if a != b] == [], title(function)
+                compared += 1
+    assert compared > 150
 
 
 SPECIAL = [0.0, -0.0, 0.3, -0.75, 1.0, -1.0, 2.0, 7.5, -40.0, np.inf, -np.inf, np.nan]

@@ -8,6 +8,7 @@ check of its indices, and a slice's length is `n - 2` rather than `max(n - 2, 0)
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -35,6 +36,9 @@ class Facts:
         self.counts: dict[Symbol, Size] = {}  # Of the loop that each index belongs to.
         self._local: tuple[Size, ...] = ()
         self._steps = 0
+        # The proofs that have been tried since the facts last changed.
+        self._state: tuple[object, ...] = (None,)
+        self._answers: dict[tuple[Size, bool], tuple[Size, ...] | None] = {}
 
     @classmethod
     def of(cls, program: Program) -> Facts:
@@ -162,8 +166,15 @@ class Facts:
         return value.fold(size, size, operation) if has_calls else value
 
     def _needs(self, goal: SizeLike, may_assume: bool) -> tuple[Size, ...] | None:
-        self._steps = _MAX_STEPS
-        return self._prove(self.normal(goal), may_assume)
+        goal, state = self.normal(goal), (self.assumed, self._local, self.equal)
+        if goal.constant is not None:
+            return self._prove(goal, may_assume)
+        if not all(map(operator.is_, state, self._state)):
+            self._state, self._answers = state, {}
+        if (goal, may_assume) not in self._answers:
+            self._steps = _MAX_STEPS
+            self._answers[goal, may_assume] = self._prove(goal, may_assume)
+        return self._answers[goal, may_assume]
 
     def _prove(self, goal: Size, may_assume: bool) -> tuple[Size, ...] | None:
         """What must be assumed for `goal` to hold, or None if no proof was found."""

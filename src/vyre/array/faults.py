@@ -40,6 +40,10 @@ class NameFault(KernelFault, UnboundLocalError):
     """A variable was read on a path that had not assigned it."""
 
 
+class NoneFault(KernelFault, TypeError):
+    """A value was used on a path where it is None."""
+
+
 class RaisedFault(KernelFault, RuntimeError):
     """The program raised a RuntimeError."""
 
@@ -53,6 +57,7 @@ KINDS: dict[str, tuple[type[Error], Code]] = {
     "value": (ValueFault, Code.ARGUMENT_RANGE),
     "matrix": (MatrixFault, Code.ARGUMENT_RANGE),
     "name": (NameFault, Code.UNASSIGNED),
+    "type": (NoneFault, Code.WRONG_TYPE),
     "runtime": (RaisedFault, Code.ASSERTION_FAULT),
     "steps": (LimitError, Code.TOO_MANY_STEPS),
 }

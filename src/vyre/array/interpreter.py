@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from vyre.array.builder import invalid
 from vyre.array.nodes import Const, Data, Program, Region, Value
 from vyre.array.sizes import Symbol
 from vyre.array.versions import versions
-from vyre.errors import ArgumentError, Code, UnsupportedError
+from vyre.errors import ArgumentError, Code, LimitError, UnsupportedError
 from vyre.float_mode import in_default_mode
 from vyre.ir.nodes import Kernel
 from vyre.ir.rules import Mismatch
@@ -28,14 +29,17 @@ def _no_launcher(kernel: Kernel, grid: tuple[int, ...], args: list[Data]) -> Non
 
 @in_default_mode
 def interpret(
-    program: Program, inputs: Sequence[Data], launch: Launcher = _no_launcher
+    program: Program,
+    inputs: Sequence[Data],
+    launch: Launcher = _no_launcher,
+    max_steps: float = math.inf,
 ) -> list[Data]:
     """The results, as new arrays. The inputs that the program writes are changed in place."""
     known = program.bind(inputs)
     if known is None:
         message = f"{program.name} was made for inputs of other types or sizes"
         raise ArgumentError(Code.BAD_SHAPE, message, "trace it again for these.")
-    machine = _Machine(known, versions(program), launch)
+    machine = _Machine(known, versions(program), launch, max_steps)
     try:
         with np.errstate(all="ignore"):
             yields = machine.run(program.body, *inputs)
@@ -46,7 +50,10 @@ def interpret(
 
 
 class _Machine:
-    def __init__(self, known: dict[Symbol, Any], homes: dict[Value, Value], launch: Launcher):
+    def __init__(
+        self, known: dict[Symbol, Any], homes: dict[Value, Value], launch: Launcher, steps: float
+    ) -> None:
+        self.steps_left = steps
         self.known = known
         self.homes = homes
         self.launcher = launch
@@ -73,6 +80,10 @@ class _Machine:
                 raise Mismatch(f"gives {array.dtype}{array.shape} for {value.element}{shape}")
 
     def run(self, region: Region, *args: Data) -> list[Data]:
+        self.steps_left -= len(region.ops) + 1
+        if self.steps_left < 0:
+            message = "the interpreter has taken as many steps as it may"
+            raise LimitError(Code.TOO_MANY_STEPS, message, "raise max_steps.")
         self.define(region.params, args)
         for op in region.ops:
             try:

@@ -18,7 +18,7 @@ from vyre.ir.types import I64
 def simplify(program: Program) -> Program:
     # Dead code goes first too, since a value that a loop only passes on hides what it is.
     program = without_dead_code(program)
-    return without_dead_code(_Indices(program).run(program))
+    return _pruned(_Indices(program).run(program), keeps_effects=True)
 
 
 def with_sizes(program: Program, known: Mapping[Symbol, Size]) -> Program:
@@ -68,7 +68,11 @@ class _Indices(Rewriter):
 
 def without_dead_code(program: Program, keeps_effects: bool = True) -> Program:
     """Loops and branches also lose the results that nothing uses, or that they do not change."""
-    program = _Forwarding().run(program)
+    has_regions = any(op.regions for op in program.body.ops)
+    return _pruned(_Forwarding().run(program) if has_regions else program, keeps_effects)
+
+
+def _pruned(program: Program, keeps_effects: bool) -> Program:
     roots = [op for op in program.body.walk() if op.primitive.has_effect and keeps_effects]
     return _Pruning(_needed(program.body, roots)).run(program)
 

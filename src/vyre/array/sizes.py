@@ -10,13 +10,24 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
-from typing import Any, Literal, TypeAlias, TypeVar
+from functools import cache, lru_cache, reduce
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
 _serials = itertools.count()
+
+
+class _cached(Generic[T]):
+    """`functools.cached_property` without the lock that it takes in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, _: object = None) -> T:
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
 
 
 class Symbol:
@@ -65,11 +76,11 @@ class Call:
     left: Size
     right: Size
 
-    @cached_property
+    @_cached
     def symbols(self) -> frozenset[Symbol]:
         return self.left.symbols | self.right.symbols
 
-    @cached_property
+    @_cached
     def key(self) -> tuple[Any, ...]:
         """A call sorts after all that it contains."""
         latest, depth = max((*atom.key, 0)[:2] for atom in self.left.atoms | self.right.atoms)
@@ -87,10 +98,11 @@ def _key(monomial: Monomial) -> tuple[Any, ...]:
 class Size:
     """`terms` gives each product of atoms its coefficient. Make one with `size`."""
 
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
-        is_constant = not any(self.terms)
-        self.constant = self.terms.get((), 0) if is_constant else None
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        if not all(terms.values()):
+            terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self.terms = terms
+        self.constant = None if any(terms) else terms.get((), 0)
 
     def __eq__(self, other: object) -> bool:
         """Whether the two are written alike. Sizes that are not may still have equal values."""
@@ -99,22 +111,25 @@ class Size:
     def __hash__(self) -> int:
         return self._hash
 
-    @cached_property
+    @_cached
     def _hash(self) -> int:
         return hash(frozenset(self.terms.items()) if self.constant is None else self.constant)
 
     def __repr__(self) -> str:
         return self.text(repr)
 
-    def __add__(self, other: SizeLike) -> Size:
-        terms = dict(self.terms)
+    def __add__(self, other: SizeLike, sign: int = 1) -> Size:
+        terms = self.terms.copy()
         for monomial, factor in size(other).terms.items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+            terms[monomial] = terms.get(monomial, 0) + factor * sign
         return Size(terms)
 
     def __mul__(self, other: SizeLike) -> Size:
+        other = size(other)
+        if self.constant == 1 or other.constant == 1:
+            return other if self.constant == 1 else self
         terms: dict[Monomial, int] = {}
-        for (a, m), (b, n) in itertools.product(self.terms.items(), size(other).terms.items()):
+        for (a, m), (b, n) in itertools.product(self.terms.items(), other.terms.items()):
             monomial = tuple(sorted(a + b, key=lambda atom: atom.key)) if a and b else a + b
             terms[monomial] = terms.get(monomial, 0) + m * n
         return Size(terms)
@@ -125,7 +140,7 @@ class Size:
         return Size({monomial: -factor for monomial, factor in self.terms.items()})
 
     def __sub__(self, other: SizeLike) -> Size:
-        return self + -size(other)
+        return self.__add__(other, -1)
 
     def __rsub__(self, other: int) -> Size:
         return -self + other
@@ -162,20 +177,20 @@ class Size:
                 rest, pending = rest + part, pending - part
         return whole, rest
 
-    @cached_property
+    @_cached
     def ordered(self) -> list[tuple[Monomial, int]]:
         """The terms, by falling degree."""
         return sorted(self.terms.items(), key=lambda term: (-len(term[0]), _key(term[0])))
 
-    @cached_property
+    @_cached
     def key(self) -> tuple[Any, ...]:
         return tuple((_key(monomial), factor) for monomial, factor in self.ordered)
 
-    @cached_property
+    @_cached
     def atoms(self) -> frozenset[Atom]:
         return frozenset(atom for monomial in self.terms for atom in monomial)
 
-    @cached_property
+    @_cached
     def symbols(self) -> frozenset[Symbol]:
         """Those inside calls too."""
         return frozenset(symbol for atom in self.atoms for symbol in atom.symbols)
@@ -198,7 +213,7 @@ class Size:
         return Size(slope), Size({m: f for m, f in self.terms.items() if atom not in m})
 
     def substitute(self, sizes: Mapping[Symbol, Size]) -> Size:
-        if not any(symbol in sizes for symbol in self.symbols):
+        if self.constant is not None or sizes.keys().isdisjoint(self.symbols):
             return self
         return self.fold(size, lambda symbol: sizes.get(symbol) or size(symbol), apply)
 
@@ -260,7 +275,12 @@ ZERO, ONE = Size({}), Size({(): 1})
 def size(value: SizeLike) -> Size:
     if isinstance(value, Size):
         return value
-    return Size({(): int(value)} if isinstance(value, int) else {(value,): 1})
+    return _constant(value) if isinstance(value, int) else Size({(value,): 1})
+
+
+@lru_cache(maxsize=256)
+def _constant(value: int) -> Size:
+    return Size({(): int(value)})
 
 
 def shape(sizes: Iterable[SizeLike]) -> Shape:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from vyre.array import sizes
 from vyre.array.sizes import ONE, ZERO, Shape, Size, SizeLike, Symbol, axis, product, size
 
 
+@cache
 def positions(rank: int) -> tuple[Size, ...]:
     """The position along each axis of a view."""
     return tuple(size(axis(k)) for k in range(rank))
@@ -47,6 +48,8 @@ class IndexMap:
         return found - {axis(k) for k in range(self.rank)}
 
     def substitute(self, known: Mapping[Symbol, Size]) -> IndexMap:
+        if all(known.keys().isdisjoint(part.symbols) for part in self.shape + self.indices):
+            return self
         return IndexMap.of(*([s.substitute(known) for s in p] for p in (self.shape, self.indices)))
 
     def at(self, place: Sequence[Size]) -> tuple[Size, ...]:

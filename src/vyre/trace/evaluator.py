@@ -17,7 +17,7 @@ import importlib
 import inspect
 import operator
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -29,16 +29,16 @@ from vyre.array.faults import KINDS, Fault
 from vyre.array.sizes import Size, size
 from vyre.errors import Code, CompileError, Error, LimitError
 from vyre.guards import ABSENT, Lookup
-from vyre.trace import control, liveness, ranges
+from vyre.trace import comprehensions, control, liveness, ranges
 from vyre.trace.liveness import Function, Names
-from vyre.trace.merging import Maybe
+from vyre.trace.merging import Maybe, OrNone
 from vyre.trace.objects import Objects
 from vyre.trace.outside import reachable
 from vyre.trace.ranges import Counted
 from vyre.trace.recording import OUTSIDE, UNBOUND, Place, Recording, now
 from vyre.trace.refusals import Mistake, Unmergeable, Unreachable, unsupported
 from vyre.trace.source import Text, text_of
-from vyre.trace.values import Array, Traced, is_number
+from vyre.trace.values import Array, Traced, integer, is_number
 
 MAX_CALL_DEPTH = 48
 MAX_UNROLLED = 20_000
@@ -127,7 +127,7 @@ class Closure:
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         frame = Frame(self.frame.text, self.node, self.frame.function, self.frame)
-        return self.evaluator.enter(frame, self.__signature__.bind(*args, **keywords))
+        return self.evaluator.enter(frame, _bound(self.__signature__, args, keywords))
 
     def __get__(self, instance: Any, _: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -151,10 +151,10 @@ class Evaluator:
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, name):  # IPython's autoreload replaces these.
                 self.outside.watch(Lookup.ATTRIBUTE, function, name)
-        bound = inspect.signature(function, follow_wrapped=False).bind(*args, **keywords)
-        return self.enter(Frame(text, text.tree, function), bound)
+        signature = inspect.signature(function, follow_wrapped=False)
+        return self.enter(Frame(text, text.tree, function), _bound(signature, args, keywords))
 
-    def enter(self, frame: Frame, bound: inspect.BoundArguments) -> Any:
+    def enter(self, frame: Frame, arguments: Mapping[str, Any]) -> Any:
         recording, node = self.recording, frame.node
         if any(other is node and depth < len(recording.scopes) for other, depth in self._calls):
             message = "how deep this recursion goes depends on data"
@@ -162,8 +162,7 @@ class Evaluator:
         if len(self._calls) == MAX_CALL_DEPTH:
             message = f"calls are nested more than {MAX_CALL_DEPTH} deep"
             raise LimitError(Code.TOO_DEEP, message, "write the recursion as a loop.")
-        bound.apply_defaults()
-        frame.variables.update(bound.arguments)
+        frame.variables.update(arguments)
         if node.args.kwarg:
             recording.note_birth(frame.variables[node.args.kwarg.arg])
         location = recording.location
@@ -184,11 +183,13 @@ class Evaluator:
         value = self._watched(place) if place.born == OUTSIDE else place.get()
         if value is UNBOUND and place.holder is frame.function.__globals__:
             value = getattr(builtins, name, UNBOUND)
+        fault = Fault("name", f"{name} has no value here", "assign it on every path.")
+        if value is UNBOUND and place.born != OUTSIDE and self.recording.is_conditional:
+            self.recording.check(FALSE, fault)  # An earlier step of a loop may yet assign it.
         if value is UNBOUND:
             code = Code.UNKNOWN_NAME if place.born == OUTSIDE else Code.UNASSIGNED
-            raise CompileError(code, f"{name} has no value here", "assign it first.")
+            raise CompileError(code, fault.message, "assign it first.")
         if isinstance(value, Maybe):
-            fault = Fault("name", f"{name} has no value here", "assign it on every path.")
             self.recording.check(value.flag, fault)
             return value.value
         return value
@@ -470,7 +471,7 @@ class Evaluator:
         return self.objects.call(function, *args, **keywords)
 
     def _for(self, frame: Frame, node: ast.For, items: Any) -> None:
-        if counted := ranges.counted(items):
+        if counted := ranges.counted(items := self.objects.present(items)):
             return self._loop(frame, node, counted, lambda: True)
         self._unroll(frame, node, self.objects.iterate(items), True)
         self._finish(frame, node)
@@ -524,7 +525,7 @@ class Evaluator:
         if going is not False and items.steps is not None:
             steps = recording.scalar(facts.normal(items.steps))
             found = recording.peek(steps)
-            if failure and (found is None or found[0] > MAX_UNROLLED):
+            if failure and (found is None or found.outcome > MAX_UNROLLED):
                 raise failure
             indices = range(done, recording.specialise(steps))
             copies, self._copies = self._copies, self._copies * max(len(indices), 1)
@@ -588,6 +589,7 @@ class Evaluator:
         test, is_or = self.objects.call(bool, first), isinstance(getattr(node, "op", 0), ast.Or)
         is_bool = isinstance(first, Traced) and first.kind == "b" and not isinstance(first, Array)
         settled = (is_or if first.is_weak else np.bool_(is_or)) if is_bool else first
+        settled = settled.value if is_or and isinstance(settled, OrNone) else settled
         sides = [partial(self._chain, node, operands[1:]), lambda: settled]
         return control.branch(test, *sides[:: -1 if is_or else 1])  # type: ignore[arg-type]
 
@@ -700,7 +702,19 @@ class Evaluator:
         return keywords
 
     def _call(self, frame: Frame, node: ast.Call, function: Any) -> Any:
-        args, keywords = self._all(frame, node, node.args), self._keywords(frame, node)
+        args: list[Any] = []
+        if node.args and comprehensions.is_plain(first := node.args[0]):
+            is_alone = len(node.args) == 1 and not node.keywords
+            if is_alone and any(function is fold for fold in comprehensions.FOLDS):
+                items = self._sequence(frame, first.generators[0].iter)
+                return self._as_loop(frame, comprehensions.FOLDS[function], first, items)
+            if isinstance(first, ast.ListComp) and any(
+                function is f for f in comprehensions.COLLECTORS
+            ):
+                args = [self._rows(frame, first)]
+                args += self._all(frame, node, node.args[1:])
+        args = args or self._all(frame, node, node.args)
+        keywords = self._keywords(frame, node)
         self.recording.location = frame.text.locate(node)
         if function is super and not args:
             args = [self.load(frame, "__class__"), self.load(frame, frame.node.args.args[0].arg)]
@@ -708,8 +722,29 @@ class Evaluator:
             return super(*args)
         return self.objects.exposed(self.objects.call(function, *args, **keywords))
 
-    def _comprehend(self, frame: Frame, node: Any) -> Iterator[Frame]:
-        """The comprehension's own frame, once for each item. Its first iterable is taken now."""
+    def _as_loop(self, frame: Frame, template: str, node: Any, items: Any, count: Any = 0) -> Any:
+        tree = comprehensions.as_function(template, node)
+        inner = Frame(frame.text, tree, frame.function, frame)
+        names = [parameter.arg for parameter in tree.args.args]
+        given = items, count, *comprehensions.HELPERS
+        return self.enter(inner, dict(zip(names, given, strict=True)))
+
+    def _rows(self, frame: Frame, node: ast.ListComp) -> Any:
+        """A list that is about to become an array: that array, if a loop can fill it."""
+        clause, facts = node.generators[0], self.recording.facts
+        items = self._sequence(frame, clause.iter)
+        numbered = (
+            None if clause.ifs or node.generators[1:] else ranges.combined(enumerate, [items], {})
+        )
+        if numbered and numbered.steps is not None and facts.assumes(numbered.steps - 1):
+            return self._as_loop(
+                frame, comprehensions.COLLECT, node, numbered, integer(numbered.steps)
+            )
+        items = ranges.stepped(items) if isinstance(items, Counted) else items
+        return [self.evaluate(inner, node.elt) for inner in self._comprehend(frame, node, items)]
+
+    def _comprehend(self, frame: Frame, node: Any, first: Any = UNBOUND) -> Iterator[Frame]:
+        """The comprehension's own frame, once for each item. Its `first` iterable is taken now."""
         inner = Frame(frame.text, frame.node, frame.function, frame)
         targets = (name for clause in node.generators for name in ast.walk(clause.target))
         inner.locals = {name.id for name in targets if isinstance(name, ast.Name)}
@@ -721,7 +756,14 @@ class Evaluator:
                     rest = clauses[1:]
                     yield from run(rest, self.evaluate(inner, rest[0].iter)) if rest else [inner]
 
-        return run(node.generators, self.evaluate(frame, node.generators[0].iter))
+        clauses = node.generators
+        return run(clauses, self.evaluate(frame, clauses[0].iter) if first is UNBOUND else first)
+
+
+def _bound(signature: inspect.Signature, args: Any, keywords: Any) -> Mapping[str, Any]:
+    bound = signature.bind(*args, **keywords)
+    bound.apply_defaults()
+    return bound.arguments
 
 
 def _operator(op: ast.AST) -> Any:

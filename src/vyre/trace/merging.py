@@ -15,6 +15,7 @@ import numpy as np
 
 from vyre.array import primitives as p
 from vyre.array.builder import FALSE, TRUE
+from vyre.array.faults import Fault
 from vyre.array.nodes import Type, Value, substituted
 from vyre.array.sizes import ZERO, Shape, Size, Symbol, result, size
 from vyre.array.views import IndexMap
@@ -49,6 +50,20 @@ class Maybe(NamedTuple):
     flag: Value
 
 
+@dataclass(frozen=True)
+class OrNone:
+    """A value that is None unless a flag of the program is true."""
+
+    value: Any
+    flag: Value
+    __hash__ = None  # type: ignore[assignment]
+
+    def present(self) -> Any:
+        fault = Fault("type", "this value is None", "test it with `is None` first.")
+        current().check(self.flag, fault)
+        return self.value
+
+
 class _Part(NamedTuple):
     window: Window
     version: Value
@@ -64,6 +79,9 @@ class Sample:
         self.bound: Value = FALSE if item is UNBOUND else TRUE
         if isinstance(item, Maybe):
             item, self.bound = item
+        self.is_something: Value = FALSE if item is None or item is DEAD else TRUE
+        if isinstance(item, OrNone):
+            item, self.is_something = item.value, item.flag
         self.item = traced(item) if isinstance(item, np.ndarray) else item
         self.is_present = item is not UNBOUND and item is not DEAD
         self.is_dead = item is DEAD
@@ -105,7 +123,10 @@ class _Tree:
 
 @dataclass(frozen=True)
 class _Optional:
+    """What may be unassigned, or else what may be None."""
+
     inner: Form
+    may_be_none: bool = False
 
 
 Form: TypeAlias = _Same | _Number | _Array | _Tree | _Optional
@@ -125,7 +146,7 @@ class Merge:
         self.born, self.first = born, first
         self.is_retyped = False  # Whether some number has another type than on one of the paths.
         self.is_converted = False  # Whether it has another dtype too.
-        self.is_rounded = False  # Whether that may have changed what is computed from it.
+        self.is_rounded = False  # Whether the first path would be better off by itself.
         self._lengths: dict[tuple[Size | None, ...], Size] = {}
         self.forms: dict[Place, Form] = {}
         for place in paths[0]:
@@ -144,7 +165,13 @@ class Merge:
         present = [sample for sample in samples if sample.is_present]
         if not present:
             return _Same(UNBOUND)
-        form = self._present_form(samples, present)
+        things = [sample for sample in present if sample.item is not None]
+        if things and any(sample.is_something != TRUE for sample in present):
+            self.is_retyped, self.is_rounded = True, self.is_rounded or present[0].item is None
+            others = [sample if sample in things else Sample(DEAD) for sample in samples]
+            form: Form = _Optional(self._present_form(others, things), may_be_none=True)
+        else:
+            form = self._present_form(samples, present)
         is_bound = all(sample.is_dead or sample.bound == TRUE for sample in samples)
         return form if is_bound else _Optional(form)
 
@@ -184,7 +211,10 @@ class Merge:
             storage, shown = item.windows[0]
             return storage.born < self.born and recording.precedes(shown.symbols, self.born)
         if isinstance(item, tuple | slice):
-            return all(map(self._is_older, sample.children))
+            flags = (child.is_something for child in sample.children)
+            return recording.precedes(flags, self.born) and all(
+                map(self._is_older, sample.children)
+            )
         return recording.birth(item) < self.born
 
     def _number_form(self, items: Sequence[Any]) -> _Number:
@@ -226,7 +256,7 @@ class Merge:
             elif not isinstance(form, _Same):
                 yield form, sample
                 if isinstance(form, _Optional):
-                    yield from walk(form.inner, sample)
+                    yield from walk(form.inner, Sample(DEAD) if sample.item is None else sample)
 
         for place, form in self.forms.items():
             yield from walk(form, path[place])
@@ -275,12 +305,12 @@ class Merge:
         for form, sample in leaves:
             if isinstance(form, _Number):
                 values += convert(sample.item if sample.is_present else False, form.dtype).parts
-            elif not isinstance(form, _Array):
-                values.append(sample.bound)
-            elif not sample.is_present:
+            elif isinstance(form, _Optional):
+                values.append(sample.is_something if form.may_be_none else sample.bound)
+            elif isinstance(form, _Array) and not sample.is_present:
                 nothing = recording.empty(element_of(form.dtype), substituted(form.shape, lengths))
                 values += [nothing] * (1 + (form.dtype.kind == "c"))
-            else:
+            elif isinstance(form, _Array):
                 for part in sample.parts:
                     if part.stale:
                         raise part.stale
@@ -301,7 +331,7 @@ class Merge:
                 return form.item
             if isinstance(form, _Optional):
                 flag = next(pending)
-                return Maybe(build(form.inner), flag)
+                return (OrNone if form.may_be_none else Maybe)(build(form.inner), flag)
             if isinstance(form, _Tree):
                 container = recording.note_birth(form.kind.build(list(map(build, form.children))))
                 if form.originals and not isinstance(container, tuple | slice):

@@ -19,7 +19,8 @@ import numpy as np
 
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
-from vyre.trace import dispatch, outside, values
+from vyre.trace import control, dispatch, outside, values
+from vyre.trace.merging import OrNone
 from vyre.trace.outside import Outside, is_users, package_of
 from vyre.trace.recording import UNBOUND, Place, Recording
 from vyre.trace.refusals import unsupported
@@ -41,7 +42,7 @@ _METADATA = np.dtype, np.finfo, np.iinfo, np.issubdtype, np.isdtype, np.promote_
 # These call their first argument.
 _HIGHER_ORDER = (
     *(map, filter, functools.reduce, itertools.starmap, itertools.takewhile, itertools.dropwhile),
-    *(np.fromfunction, np.apply_along_axis),
+    *(np.fromfunction, np.apply_along_axis, np.vectorize),
 )
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _IN_A_BODY = "in a loop or a branch that depends on data"
@@ -81,12 +82,20 @@ class Objects:
             self.outside.lose_track("it gets an array from code that vyre cannot follow")
         return self.recording.capture(item)
 
+    def present(self, item: Any) -> Any:
+        """For an operand, which must not be None."""
+        if type(item) is tuple and any(isinstance(inner, OrNone) for inner in item):
+            return tuple(map(self.present, item))
+        return item.present() if isinstance(item, OrNone) else self.exposed(item)
+
     # Calls.
 
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         args = tuple(map(self.exposed, args))
         if isinstance(function, functools.partial):
             return self.call(function.func, *function.args, *args, **function.keywords | keywords)
+        if type(function) is np.vectorize and not (function.excluded or function.signature):
+            function = self.call(np.vectorize, function.pyfunc, function.otypes)
         if isinstance(function, MethodType) and is_users(function.__func__):
             return self.call(function.__func__, function.__self__, *args, **keywords)
         if isinstance(function, FunctionType) and is_users(function):
@@ -98,7 +107,11 @@ class Objects:
             keywords["key"] = functools.partial(self.call, keywords["key"])
         if (special := self._special_call(function, args, keywords)) is not UNBOUND:
             return special
+        if function is bool and args and isinstance(found := args[0], OrNone):
+            truth = functools.partial(self.call, bool, found.value)
+            return control.branch(values.python_number(found.flag), truth, bool)
         if dispatch.implementation_of(function):
+            args, keywords = self.present(args), {k: self.present(v) for k, v in keywords.items()}
             if function not in (isinstance, type) and not (
                 function is bool and _is_always_true(args)
             ):
@@ -181,6 +194,8 @@ class Objects:
         elif is_pure or function is callable or type(owner) in outside.MUTABLE:
             given = [item for item in given if isinstance(item, Iterable)]
         is_opaque = self._hand_over(given)
+        if not is_pure and type(owner) not in outside.MUTABLE and package != "vyre":
+            args = self.present(tuple(args))
         result = function(*args, **keywords)
         if is_opaque:
             self.outside.admit(result)
@@ -243,6 +258,7 @@ class Objects:
     # Attributes and items.
 
     def attribute(self, item: Any, name: str) -> Any:
+        item = self.present(item)
         is_fixed = outside.is_immutable(item) and not isinstance(item, ModuleType | type)
         if isinstance(item, np.generic) and name in dispatch.METHODS:
             item = values.traced(item)
@@ -289,6 +305,7 @@ class Objects:
             self.recording.assign(Place(item, name, self.recording.birth(item), True), value)
 
     def item(self, container: Any, key: Any) -> Any:
+        container, key = self.present(container), self.present(key)
         if isinstance(container, Traced | np.generic):
             return values.call(operator.getitem, container, key)
         method = getattr(type(container), "__getitem__", None)
@@ -309,14 +326,17 @@ class Objects:
         return result
 
     def key(self, key: Any) -> Any:
+        if isinstance(key, OrNone):
+            return self.key(key.value) if self.recording.specialise(key.flag) else None
         if isinstance(key, Scalar):
             return key.specialised()
         return tuple(map(self.key, key)) if type(key) is tuple else key
 
     def set_item(self, container: Any, key: Any, value: Any) -> None:
         """UNBOUND deletes the item."""
+        container, key = self.present(container), self.present(key)
         if isinstance(container, Traced) and value is not UNBOUND:
-            container[key] = value
+            container[key] = self.present(value)
         elif method := self._users_method(container, "__setitem__" * (value is not UNBOUND)):
             self.call(method, container, key, value)
         elif value is UNBOUND:
@@ -331,7 +351,7 @@ class Objects:
     # Operators and iteration.
 
     def operate(self, function: Any, *operands: Any) -> Any:
-        operands = tuple(map(self.exposed, operands))
+        operands = tuple(map(self.present, operands))
         name = function.__name__.strip("_")
         plain = name[1:] if name.startswith("i") and name != "invert" else name
         reflected = _REFLECTED.get(plain, f"r{plain}")
@@ -370,6 +390,7 @@ class Objects:
         return not truth
 
     def contains(self, container: Any, item: Any) -> Any:
+        container, item = self.present(container), self.present(item)
         if isinstance(container, Array):
             return self.call(bool, (container == item).any())
         if method := self._users_method(container, "__contains__"):
@@ -382,6 +403,10 @@ class Objects:
         return self.key(item) in container
 
     def is_same(self, a: Any, b: Any) -> Any:
+        for x, y in ((a, b), (b, a)):
+            if isinstance(x, OrNone) and y is None:
+                return self.negated(values.python_number(x.flag))
+        a, b = (x.present() if isinstance(x, OrNone) else x for x in (a, b))
         if isinstance(a, Array) and isinstance(b, Array):
             if b.windows[0].storage in a.windows[0].storage.links:
                 raise unsupported("`is` between arrays that a loop or a branch may have made one")
@@ -392,6 +417,7 @@ class Objects:
         return a is b
 
     def iterate(self, items: Any) -> Iterator[Any]:
+        items = self.present(items)
         if self._users_method(items, "__iter__"):
             items = self.call(type(items).__iter__, items)
         is_opaque = self._hand_over([items])

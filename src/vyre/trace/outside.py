@@ -40,6 +40,8 @@ def contents(item: Any) -> tuple[Any, ...] | None:
         return (*item, *item.values()) if isinstance(item, dict) else tuple(item)
     if isinstance(item, partial):
         return item.func, item.args, item.keywords
+    if isinstance(item, np.vectorize):
+        return (item.pyfunc,)
     if isinstance(item, MethodType):
         return (item.__self__,)
     return (item.start, item.stop, item.step) if isinstance(item, slice) else None

@@ -6,11 +6,11 @@ assignment goes through `Recording.assign`, which notes it in the innermost scop
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,11 +24,12 @@ from vyre.array.simplify import without_dead_code
 from vyre.array.sizes import Size, SizeLike, Symbol, size
 from vyre.errors import Code, CompileError, Error, LimitError
 from vyre.guards import Guard
-from vyre.ir.types import BOOL, I64
+from vyre.ir.types import BOOL, BY_DTYPE, I64
 from vyre.trace.refusals import Unreachable
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda _: "nothing"})()
 MAX_STEPS = 100_000
+_MAX_DECIDING = 10_000
 OUTSIDE = -1  # The time of birth of all that was there before the trace.
 
 
@@ -87,6 +88,32 @@ class Scope:
             storage.value = first
 
 
+# An input's position, and one of its axes for that axis's length, or None for its own value.
+Origin: TypeAlias = tuple[int, int | None]
+
+
+class Decision(NamedTuple):
+    """A scalar whose value Python was given, as a program of a call's sizes and numbers."""
+
+    program: Program
+    sources: tuple[Origin, ...]
+    outcome: Any = None
+
+    def outcome_for(self, inputs: Sequence[Data]) -> Data | None:
+        given = [
+            inputs[k] if axis is None else np.asarray(inputs[k].shape[axis], np.int64)
+            for k, axis in self.sources
+        ]
+        try:
+            return interpret(self.program, given, max_steps=_MAX_DECIDING)[0]
+        except Error:  # It takes too long, or these inputs would not come this way.
+            return None
+
+    def holds_for(self, inputs: Sequence[Data]) -> bool:
+        outcome = self.outcome_for(inputs)
+        return outcome is not None and bool(outcome.tobytes() == self.outcome.tobytes())
+
+
 class Recording(Builder):
     def __init__(self, speculates: bool, capture: Callable[[Data], Any]) -> None:
         super().__init__()
@@ -94,31 +121,33 @@ class Recording(Builder):
         self.capture = capture  # Makes an input of an array that the function found by itself.
         self.facts = Facts()
         self.scopes = [Scope(0, self.body)]
-        # The scalar inputs and the dimensions, with their values in the example.
-        self.example: dict[Value, Data] = {}
-        self.pinned: frozenset[Value] = frozenset()  # Those that may have no other value.
+        self.example: list[Data] = []  # The inputs of the call that is being traced.
+        self.origins: dict[Value, Origin] = {}
+        self.decisions: Mapping[Value, Decision] = {}
         self.births: dict[int, tuple[int, object]] = {}
         self.copied: dict[int, object] = {}  # Containers that a merge has made two of.
         self.selections: dict[Value, tuple[Value, Value]] = {}  # For x[mask], the mask and x.
         self.faults: list[Fault] = []
         self.guards: list[Guard] = []  # Besides those on what the function itself reads.
 
-    def add_input(self, type: Type, name: str, number: Data | None) -> Value:
-        """`number` is the example's value, if the input is not an array."""
-        self.body.params += (param := Value(type, name),)
-        if number is not None:
-            self._add_example(param, number)
+    def add_input(self, name: str, example: Data, rank: int | None) -> Value:
+        """The first `rank` axes get symbols for their lengths. A number has no `rank`."""
+        shape, position = list(map(size, example.shape)), len(self.example)
+        self.example.append(example)
+        for k in range(rank or 0):
+            length = Value(Type(I64), f"{name}.{k}")
+            self._add_origin(length, (position, k), example.shape[k])
+            self.facts.dimensions.add(length)
+            shape[k] = size(length)
+        self.body.params += (param := Value(Type(BY_DTYPE[example.dtype], tuple(shape)), name),)
+        if rank is None:
+            self._add_origin(param, (position, None), example)
         return param
 
-    def add_dimension(self, name: str, length: int) -> Size:
-        self._add_example(symbol := Value(Type(I64), name), np.asarray(length, np.int64))
-        self.facts.dimensions.add(symbol)
-        return size(symbol)
-
-    def _add_example(self, value: Value, example: Data) -> None:
-        self.example[value] = example
+    def _add_origin(self, value: Value, origin: Origin, number: Any) -> None:
+        self.origins[value] = origin
         if value.element is I64 and self.speculates:
-            self.facts.example[value] = int(example)
+            self.facts.example[value] = int(number)
 
     def append(self, *args: Any, **keywords: Any) -> tuple[Value, ...]:
         if len(self.current.ops) > MAX_STEPS:
@@ -150,7 +179,7 @@ class Recording(Builder):
             scope.before.setdefault(place, before)
 
     def precedes(self, symbols: Iterable[Symbol], time: int) -> bool:
-        return all(s.key[0] < time or s in self.example or isinstance(s, Const) for s in symbols)
+        return all(s.key[0] < time or s in self.origins or isinstance(s, Const) for s in symbols)
 
     @contextmanager
     def scope(self, condition: Value | None = None, is_loop: bool = False) -> Iterator[Scope]:
@@ -165,7 +194,7 @@ class Recording(Builder):
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Forget what the block assumed, if it fails."""
-        saved, pinned, location = self.facts.save(), self.pinned, self.location
+        saved, decisions, location = self.facts.save(), self.decisions, self.location
         try:
             yield
         except Exception as error:
@@ -174,7 +203,7 @@ class Recording(Builder):
             else:
                 vars(error).setdefault("vyre_location", self.location)
             self.facts.restore(saved)
-            self.pinned, self.location = pinned, location
+            self.decisions, self.location = decisions, location
             raise
 
     # Checks.
@@ -211,10 +240,10 @@ class Recording(Builder):
 
     # Specialisation.
 
-    def peek(self, value: Value) -> tuple[Any, list[Value]] | None:
-        """What `value` is in the example and the inputs that decide it, if no array does."""
+    def peek(self, value: Value) -> Decision | None:
+        """What a scalar is in the example, if sizes and scalar arguments soon settle that."""
         if isinstance(value, Const):
-            return value.data, []
+            return Decision(Program("decide", Region(yields=(value,))), (), value.data)
         ops: set[Op] = set()
         pending = [value]
         while pending:
@@ -223,47 +252,39 @@ class Recording(Builder):
                 pending += op.free_values()
         body = Region((), sorted(ops, key=lambda op: op.result.key), (value,))
         if any(op.regions for op in ops):
-            body = without_dead_code(Program("peek", body), keeps_effects=False).body
-        inputs = body.free_values()
-        if not all(source in self.example for source in inputs):
+            body = without_dead_code(Program("decide", body), keeps_effects=False).body
+        body.params = tuple(body.free_values())
+        if not all(param in self.origins for param in body.params):
             return None
-        body.params = tuple(inputs)
-        try:
-            return interpret(Program("peek", body), [self.example[v] for v in inputs])[0], inputs
-        except Error:  # The example does not come this way.
-            return None
+        decision = Decision(Program("decide", body), tuple(self.origins[v] for v in body.params))
+        outcome = decision.outcome_for(self.example)
+        return None if outcome is None else decision._replace(outcome=outcome)
 
     def specialise(self, value: Value) -> Any:
-        """The Python number that `value` is, from now on."""
-        found = self.peek(value)
-        if found is None:
+        """The Python number that `value` is. The trace will suit only calls where it is that."""
+        decision = self.peek(value)
+        if decision is None:
             raise CompileError(
                 Code.BAD_TRACE,
                 "Python needs this value now, but it depends on data or on a loop of the program",
                 "keep it in arithmetic, indices and conditions, or pass it as an argument.",
             )
-        number, inputs = found[0].item(), found[1]
+        number = decision.outcome.item()
         if value.element is I64 and self._is_of_inputs(p.size_of(value)):
             if (gap := self.facts.normal(p.size_of(value) - number)) != 0:
                 self.facts.equate(gap)
-        elif not (value.element is BOOL and self._assumes_condition(value, number)):
-            for source in inputs:
-                if source.element is I64:
-                    self.specialise(source)
-                else:
-                    self.pinned |= {source}
+        elif decision.sources and not self._assumes_condition(value, number):
+            self.decisions = {**self.decisions, value: decision}
         return number
 
     def _is_of_inputs(self, value: Size) -> bool:
-        return value.symbols <= self.example.keys()
+        return value.symbols <= self.origins.keys()
 
     def _assumes_condition(self, condition: Value, holds: bool) -> bool:
         """A comparison of sizes can be kept true without fixing the sizes themselves."""
         op = condition.made_by(p.MAP)
-        if op and op.attr.name in ("not", "and", "or"):
-            for operand in op.args:
-                self.specialise(operand)
-            return True
+        if op and op.attr.name == "not" and condition.element is BOOL:
+            return self._assumes_condition(op.args[0], not holds)
         if not (op and op.attr.name in ("lt", "le", "eq") and op.args[0].element is I64):
             return False
         gap = self.facts.normal(p.size_of(op.args[0]) - p.size_of(op.args[1]))

@@ -19,7 +19,7 @@ from vyre.array.sizes import Size, Symbol, size
 from vyre.array.views import IndexMap
 from vyre.trace import outside, trees
 from vyre.trace.memory import Storage
-from vyre.trace.merging import Maybe
+from vyre.trace.merging import Maybe, OrNone
 from vyre.trace.ranges import Range
 from vyre.trace.recording import OUTSIDE, current
 from vyre.trace.refusals import unsupported
@@ -83,6 +83,15 @@ class Number(Recipe):
     def make(self, run: Run) -> Any:
         parts = [run.outputs[k][()] for k in self.outputs]
         return self.type(complex(*parts) if len(parts) == 2 else parts[0])
+
+
+@dataclass(frozen=True)
+class Optional(Recipe):
+    flag: int
+    inner: Recipe
+
+    def make(self, run: Run) -> Any:
+        return run.make(self.inner) if run.outputs[self.flag] else None
 
 
 @dataclass(frozen=True)
@@ -154,6 +163,8 @@ class Results:
                 seen.add(id(item))
                 if isinstance(item, Array):
                     self._users[item.windows[0].storage] += 1
+                elif isinstance(item, OrNone):
+                    self._count([item.value], seen)
                 elif tree := self._split(item):
                     self._count(tree[1], seen)
 
@@ -171,6 +182,8 @@ class Results:
             return Number(tuple(map(self._output, item.parts)), item.python_type)
         if isinstance(item, Array):
             return self._array(item)
+        if isinstance(item, OrNone):
+            return Optional(self._output(item.flag), self._recipe(item.value))
         if isinstance(item, Range):
             return Fixed(item.specialised())
         if item is not None and not isinstance(item, Maybe) and (tree := self._split(item)):

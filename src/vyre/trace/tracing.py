@@ -12,23 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.array import views
-from vyre.array.nodes import Data, Program, Type
+from vyre.array.nodes import Data, Program
 from vyre.array.simplify import simplify, with_sizes
-from vyre.array.sizes import size
 from vyre.array.verifier import verify
 from vyre.errors import ArgumentError, Code, Error
 from vyre.float_mode import in_default_mode
-from vyre.guards import Guard, fingerprint, refreshed
+from vyre.guards import Guard, refreshed
 from vyre.ir.limits import too_deep
 from vyre.trace import library, trees  # noqa: F401 (Importing the library fills its table.)
 from vyre.trace.arguments import Arguments, as_input, check_written, form, identity
 from vyre.trace.evaluator import Evaluator
 from vyre.trace.memory import Storage, Window
 from vyre.trace.outside import reachable
-from vyre.trace.recording import UNBOUND, Place, Recording, recording_into
+from vyre.trace.recording import UNBOUND, Decision, Place, Recording, recording_into
 from vyre.trace.refusals import Unreachable, unsupported
 from vyre.trace.results import Fixed, Recipe, Results, Run, part_of
-from vyre.trace.values import Array, Scalar, checked_dtype, element_of, python_number
+from vyre.trace.values import Array, Scalar, checked_dtype, python_number
 
 _KEPT = 64  # Traces of one function.
 # Runs a program, as `vyre.array.interpret` does.
@@ -58,7 +57,7 @@ class Trace:
     constants: Sequence[Any]  # The signature names some by their addresses.
     captured: Sequence[Captured]
     guards: Sequence[Guard]
-    pinned: Mapping[int, object]  # The fingerprint that each of some inputs must have.
+    decisions: Sequence[Decision]
     volatile: str | None  # Why the function must be traced again for each call.
     result: Recipe
     assignments: Sequence[tuple[Place, Recipe]]  # To what is outside the function.
@@ -79,10 +78,10 @@ class Trace:
         arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
         return (
             [form(x) for x in leaves[len(arguments.leaves) :]] == [c.form for c in self.captured]
-            and all(fingerprint(as_number(leaves[k])) == held for k, held in self.pinned.items())
             and all(identity(leaves[k]) == identity(array) for k, array in self.shared)
             and len(set(map(identity, arrays))) == len(arrays)
-            and self.program.bind(list(map(as_input, leaves))) is not None
+            and self.program.bind(inputs := list(map(as_input, leaves))) is not None
+            and all(decision.holds_for(inputs) for decision in self.decisions)
         )
 
     def call(self, run: Runner, /, *args: Any, **keywords: Any) -> Any:
@@ -98,10 +97,6 @@ class Trace:
         for place, recipe in self.assignments:
             place.set(done.make(recipe))
         return done.make(self.result)
-
-
-def as_number(leaf: Any) -> object:
-    return (leaf.real, leaf.imag) if type(leaf) is complex else leaf
 
 
 def trace(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Trace:
@@ -145,23 +140,18 @@ class _Tracer:
         self.count = 0  # Of the inputs that are arguments.
 
     def add_input(self, leaf: Any, name: str) -> None:
-        recording, array = self.recording, as_input(leaf)
-        if isinstance(leaf, np.ndarray) and type(leaf) not in (np.ndarray, np.memmap):
+        is_array, is_complex = isinstance(leaf, np.ndarray), np.iscomplexobj(leaf)
+        if is_array and type(leaf) not in (np.ndarray, np.memmap):
             message = f"{name} is a {type(leaf).__name__}, whose operations are not an array's"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "convert it with np.asarray.")
-        dtype = checked_dtype(np.asarray(leaf).dtype)
-        lengths = enumerate(np.shape(leaf))
-        shape = tuple(recording.add_dimension(f"{name}.{k}", length) for k, length in lengths)
-        type_ = Type(element_of(dtype), shape + (size(2),) * (dtype.kind == "c"))
-        param = recording.add_input(type_, name, None if isinstance(leaf, np.ndarray) else array)
-        maps = (
-            [part_of(shape, 0), part_of(shape, 1)] if dtype.kind == "c" else [views.identity(shape)]
-        )
-        if not isinstance(leaf, np.ndarray):
-            parts = [recording.view(param, map) for map in maps]
-            self.leaves.append(
-                Scalar(parts) if isinstance(leaf, np.generic) else python_number(*parts)
-            )
+        checked_dtype(np.asarray(leaf).dtype)
+        param = self.recording.add_input(name, as_input(leaf), leaf.ndim if is_array else None)
+        shape = param.shape[: np.ndim(leaf)]
+        maps = [part_of(shape, 0), part_of(shape, 1)] if is_complex else [views.identity(shape)]
+        if not is_array:
+            parts = [self.recording.view(param, map) for map in maps]
+            is_numpys = isinstance(leaf, np.generic)
+            self.leaves.append(Scalar(parts) if is_numpys else python_number(*parts))
             return
         storage = Storage(param, leaf.flags.c_contiguous)
         storage.born, storage.is_input = 0, True
@@ -202,13 +192,12 @@ class _Tracer:
         items = [result, *(place.get() for place in kept), *(x for _, t in changed for x in t[1])]
         results = Results(items, self.leaves, containers, self.storages)
         recipes = iter(results.recipes)
-        pinned = [k for k, param in enumerate(recording.body.params) if param in recording.pinned]
         return Trace(
             self.program(getattr(function, "__name__", "program"), results),
             arguments.signature,
             arguments.constants,
             *self.sources([function, *arguments.constants]),
-            {k: fingerprint(as_number(arguments.leaves[k])) for k in pinned},
+            list(recording.decisions.values()),
             outside.volatile,
             next(recipes),
             [(place, next(recipes) if place in kept else Fixed(UNBOUND)) for place in places],
@@ -237,7 +226,8 @@ class _Tracer:
         written = {k: s.value for s, k in self.storages.items() if s.value is not params[k]}
         recording.body.yields = (*results.values, *written.values())
         program = Program(name, recording.body, tuple(written))
-        program = with_sizes(program, recording.facts.equal)
+        if recording.facts.equal:
+            program = with_sizes(program, recording.facts.equal)
         program = simplify(replace(program, requires=recording.facts.requirements()))
         verify(program)
         return program

@@ -279,7 +279,9 @@ def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keyw
         except TypeError as error:
             name = function if isinstance(function, str) else dispatch.title(function)
             message = f"this call of {name} is not supported in a program: {error}"
-            raise CompileError(Code.BAD_CALL, message, "leave that argument out.") from None
+            raise CompileError(
+                Code.BAD_CALL, message, "pass options by keyword, or leave that one out."
+            ) from None
         raise
     if out is not None:
         call(np.copyto, out, result)

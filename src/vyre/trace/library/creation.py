@@ -100,12 +100,17 @@ def _assembled(nest: Any, dtype: Any) -> Any:
     rows = [as_array(convert(x, dtype)) if is_number(x) else array(x, dtype, None) for x in nest]
     result = empty((len(rows), *rows[0].shape), dtype)
     for k, row in enumerate(rows):
-        if row.ndim != rows[0].ndim:
-            raise bad_value("the rows of an array must have the same number of axes")
-        for have, want in zip(row.lengths, rows[0].lengths, strict=True):
-            current().require_equal(want, have, _RAGGED)
-        result[k] = row
+        put_row(result, k, row)
     return result
+
+
+def put_row(rows: Any, index: Any, row: Any) -> None:
+    """Unlike an assignment, this does not broadcast."""
+    if rows.ndim != row.ndim + 1:
+        raise bad_value("the rows of an array must have the same number of axes")
+    for have, want in zip(rows.lengths[1:], row.lengths, strict=True):
+        current().require_equal(have, want, _RAGGED)
+    rows[index] = row
 
 
 @implements(np.asarray, np.asanyarray)
@@ -134,7 +139,9 @@ def _copy_method(x: Any, order: Any = "C") -> Any:
 
 
 @implements(np.astype, method="astype")
-def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", copy: Any = True) -> Any:
+def astype(
+    x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: Any = True
+) -> Any:
     if not np.can_cast(traced(x).dtype, dtype, casting):
         raise bad_type(f"{traced(x).dtype} cannot be converted to {np.dtype(dtype)} by that rule")
     return array(x, dtype, copy or None, order) if isinstance(x, Array) else convert(x, dtype)
@@ -176,12 +183,12 @@ def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
 
 @implements(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", shape: Any = None
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
 ) -> Any:
-    return _like(partial(full, fill_value=fill_value), a, dtype, order, shape)
+    return _like(partial(full, fill_value=fill_value), a, dtype, order, shape=shape)
 
 
-def _like(make: Any, a: Any, dtype: Any = None, order: Any = "K", shape: Any = None) -> Any:
+def _like(make: Any, a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
     x = traced(a)
     return make(
         x.shape if shape is None else shape, dtype=x.dtype if dtype is None else dtype, order=order
@@ -278,6 +285,9 @@ def triu(m: Any, k: Any = 0) -> Any:
 
 FUNCTIONS[np.tril_indices] = lambda n, k=0, m=None: np.nonzero(tri(n, m, k, bool))
 FUNCTIONS[np.triu_indices] = lambda n, k=0, m=None: np.nonzero(~tri(n, m, k - 1, bool))
+FUNCTIONS[np.diag_indices_from] = lambda arr: (arange(arr.shape[0]),) * arr.ndim
+FUNCTIONS[np.tril_indices_from] = lambda arr, k=0: np.nonzero(tri(arr.shape[0], arr.shape[1], k))
+FUNCTIONS[np.triu_indices_from] = lambda arr, k=0: np.nonzero(_above_diagonal(*arr.shape) >= k)
 FUNCTIONS[np.diag_indices] = lambda n, ndim=2: (arange(n),) * ndim
 
 

@@ -317,7 +317,7 @@ def ramp(lengths: Shape, axis: int) -> Any:
 
 @implements(np.take, method="take")
 @ordered(True)
-def take(a: Any, indices: Any, axis: Any = None, mode: str = "raise") -> Any:
+def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     x = flat(a) if axis is None else as_array(a)
     axis, places = axis_of(axis or 0, x.ndim), convert(indices, np.intp)
     if mode != "raise":

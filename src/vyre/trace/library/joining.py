@@ -29,7 +29,7 @@ from vyre.trace.library.indexing import ramp, take
 from vyre.trace.library.shapes import along, expand_dims, flat, sliced
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, unsupported
-from vyre.trace.values import integer, ordered, traced
+from vyre.trace.values import Array, integer, ordered, traced
 
 _JOIN = Fault("shape", "arrays to join have lengths {} and {} on an axis", "make those agree.")
 _NOTHING = Fault("shape", "an empty axis cannot be extended", "pad it with a constant.")
@@ -43,7 +43,7 @@ def _arrays(items: Any) -> list[Any]:
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, axis: Any = 0, dtype: Any = None) -> Any:
+def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     arrays = list(arrays)
     pieces = [flat(x) if axis is None else x for x in _arrays(arrays)]
     if len({x.ndim for x in pieces}) > 1:
@@ -66,19 +66,21 @@ def _part(x: Any, axis: int, start: Size, length: Size) -> Any:
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    return concatenate([expand_dims(x, axis) for x in _arrays(arrays)], axis, dtype)
+def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if isinstance(arrays, Array):
+        return np.moveaxis(as_array(arrays), 0, axis).astype(dtype or arrays.dtype, "C")
+    return concatenate([expand_dims(x, axis) for x in _arrays(arrays)], axis, dtype=dtype)
 
 
 @implements(np.vstack)
 def vstack(tup: Any, dtype: Any = None) -> Any:
-    return concatenate(map(np.atleast_2d, _arrays(tup)), 0, dtype)
+    return concatenate(map(np.atleast_2d, _arrays(tup)), 0, dtype=dtype)
 
 
 @implements(np.hstack)
 def hstack(tup: Any, dtype: Any = None) -> Any:
     pieces = list(map(np.atleast_1d, _arrays(tup)))
-    return concatenate(pieces, int(pieces[0].ndim > 1), dtype)
+    return concatenate(pieces, int(pieces[0].ndim > 1), dtype=dtype)
 
 
 @implements(np.dstack)

@@ -12,7 +12,7 @@ import numpy as np
 
 from vyre.array.faults import Fault
 from vyre.trace import control
-from vyre.trace.conversions import as_array, axes_of, axis_of, convert, result_type
+from vyre.trace.conversions import as_array, axes_of, axis_of, convert, result_type, size_of
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
 from vyre.trace.library.creation import arange, empty
@@ -234,14 +234,33 @@ def apply_along_axis(
     axis = axis_of(axis, x.ndim)
     rows = np.moveaxis(x, axis, -1)
     outer, rows = rows.shape[:-1], rows.reshape(math.prod(rows.shape[:-1]), rows.shape[-1])
-    first = as_array(func1d(rows[0], *args, **more))
-    results = empty((rows.shape[0], *first.shape), first.dtype)
+    results = _each(rows.shape[0], lambda k: func1d(rows[k], *args, **more))
+    results = results.reshape(outer + results.shape[1:])
+    inner = range(len(outer), results.ndim)
+    return np.moveaxis(results, inner, range(axis, axis + len(inner)))
+
+
+def _each(count: Any, compute: Callable[[Any], Any], dtype: Any = None) -> Any:
+    """An array of `compute(k)` for each k. As in NumPy, the first decides the type and shape."""
+    current().require([size_of(count) - 1], _TOO_SHORT, size_of(count))
+    first = as_array(compute(0))
+    results = empty((count, *first.shape), dtype or first.dtype)
     results[0] = first
-    control.repeat(
-        rows.shape[0] - 1, lambda k: results.__setitem__(k + 1, func1d(rows[k + 1], *args, **more))
-    )
-    results = results.reshape(outer + first.shape)
-    return np.moveaxis(results, range(len(outer), results.ndim), range(axis, axis + first.ndim))
+    control.repeat(count - 1, lambda k: operator.setitem(results, k + 1, compute(k + 1)))
+    return results
+
+
+@implements(np.vectorize)
+def vectorize(pyfunc: Callable[..., Any], otypes: Any = None) -> Callable[..., Any]:
+    def vectorized(*args: Any) -> Any:
+        arrays = call(np.broadcast_arrays, *args)
+        lines = [x.flat for x in arrays]
+        results = _each(
+            lines[0].size, lambda k: pyfunc(*(x[k].item() for x in lines)), otypes and otypes[0]
+        )
+        return results.reshape(arrays[0].shape)
+
+    return vectorized
 
 
 def _shifted(a: Any, axis: Any) -> tuple[Any, Any]:
