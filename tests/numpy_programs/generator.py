@@ -33,8 +33,8 @@ class Case(NamedTuple):
     calls: list
 
 
-def _compiled(lines, results, name="<generated>"):
-    header = f"def generated({', '.join(_PARAMETERS)}):"
+def compiled(lines, results, name="<generated>", parameters=_PARAMETERS):
+    header = f"def generated({', '.join(parameters)}):"
     source = "\n".join([header, *("    " + line for line in lines), f"    return {results}\n"])
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     scope = {"np": np, "__name__": "generated"}
@@ -243,7 +243,7 @@ class _Writer:
                 continue
             try:
                 with warnings.catch_warnings(action="error"):
-                    function = _compiled(self.lines + lines, ", ".join(names))[1]
+                    function = compiled(self.lines + lines, ", ".join(names))[1]
                 values = _numpy(function, copy.deepcopy(self.args))
             except Exception:
                 continue
@@ -277,10 +277,10 @@ def generate(seed, statements=6, dtypes=DTYPES):
     writer = _Writer(rng, calls[0], dtypes)
     for _ in range(statements):
         writer.add()
-    return Case(*_compiled(writer.lines, ", ".join(writer.known), f"<program {seed}>"), calls)
+    return Case(*compiled(writer.lines, ", ".join(writer.known), f"<program {seed}>"), calls)
 
 
-def check(seed, run=interpret, speculates=True, **options):
+def check(seed, run=interpret, speculates=True, generate=generate, **options):
     """Compare a program's calls with NumPy's, and say how many gave a result to compare.
 
     The tracer may refuse a write to memory whose sharing it cannot follow, and an empty mask for
@@ -302,6 +302,9 @@ def check(seed, run=interpret, speculates=True, **options):
         note = f"\nSeed {seed}, with {args}:\n{case.source}"
         try:
             found = staged(*ours)
+        except ZeroDivisionError as error:  # Of constants, it is Python's own, while tracing.
+            assert is_error, f"{error}{note}"
+            continue
         except vy.Error as error:
             if "may or may not share" in error.message or "mask of length 0" in error.message:
                 continue

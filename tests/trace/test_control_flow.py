@@ -248,6 +248,14 @@ def appends(x, n):
 
 
 @python
+def needs_a_value_after_a_loop(x, n):
+    for _ in range(n):
+        x[0] += 1
+    else:
+        return [0] * n
+
+
+@python
 def recurses(x, n):
     return x if n < 2 else recurses(x, n - 1) * n
 

@@ -54,6 +54,20 @@ def matches(x):
             return x
 
 
+def adds_a_key(x):
+    found = {}
+    if x[0] > 0:  # Here.
+        found["first"] = x[0]
+    return "first" in found
+
+
+def refilled():
+    buffer = np.zeros(3)
+    for k in range(2):
+        buffer[:] = k
+        yield buffer
+
+
 def helper(x):
     return np.linalg.eigvals(np.diag(x))  # Here.
 
@@ -67,6 +81,8 @@ def helper(x):
         (descends, "recursion"),
         (catches, "catching a fault"),
         (matches, "`match`"),
+        (adds_a_key, "first exists on one path"),
+        (lambda x: [x + b for b in refilled()], "in a generator"),  # Here.
         (lambda x: helper(x) + 1, "numpy.linalg.eigvals"),
         (lambda x: np.fft.fft(x), "numpy.fft.fft"),  # Here.
         (lambda x: x + np.random.rand(3), "rand"),  # Here.

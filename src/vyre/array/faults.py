@@ -17,6 +17,7 @@ from vyre.errors import (
     KernelFault,
     LimitError,
     Location,
+    OverflowFault,
 )
 
 
@@ -30,10 +31,6 @@ class ValueFault(KernelFault, ValueError):
 
 class MatrixFault(KernelFault, LinAlgError):
     """A matrix is singular, or is not positive definite."""
-
-
-class RangeFault(KernelFault, OverflowError):
-    """A Python integer does not fit where it must go."""
 
 
 class NameFault(KernelFault, UnboundLocalError):
@@ -52,7 +49,7 @@ KINDS: dict[str, tuple[type[Error], Code]] = {
     "index": (IndexFault, Code.INDEX_FAULT),
     "division": (DivisionFault, Code.DIVISION_FAULT),
     "assertion": (AssertionFault, Code.ASSERTION_FAULT),
-    "overflow": (RangeFault, Code.ARGUMENT_RANGE),
+    "overflow": (OverflowFault, Code.OVERFLOW_FAULT),
     "shape": (ShapeError, Code.BAD_SHAPE),
     "value": (ValueFault, Code.ARGUMENT_RANGE),
     "matrix": (MatrixFault, Code.ARGUMENT_RANGE),

@@ -61,7 +61,7 @@ class _End:
     """The state at the end of a scope."""
 
     def __init__(self, scope: Scope, is_live: Liveness, is_reached: bool) -> None:
-        self.region, self.is_reached = scope.region, is_reached
+        self.region = scope.region
         self.samples: dict[Place, Sample] = {}
         self.versions: dict[Storage, Value] = {}
         self.stale: dict[Storage, CompileError] = {}
@@ -75,7 +75,7 @@ class _End:
 
 
 class _Side:
-    """One side of a branch. It stays open to be sampled, since the other may assign more places."""
+    """One side of a branch. It is sampled later, since the other side may assign more places."""
 
     def __init__(self, condition: Value, holds: bool, body: Callable[[], Any]) -> None:
         recording = current()

@@ -26,7 +26,7 @@ import numpy as np
 
 from vyre.array.builder import FALSE, TRUE
 from vyre.array.faults import KINDS, Fault
-from vyre.array.sizes import Size, size
+from vyre.array.sizes import ZERO, Size, size
 from vyre.errors import Code, CompileError, Error, LimitError
 from vyre.guards import ABSENT, Lookup
 from vyre.trace import comprehensions, control, liveness, ranges
@@ -79,7 +79,7 @@ class Frame:
         frame: Frame | None = self
         while frame and name not in frame.analysis.globals:
             if name in frame.locals or name in (_RESULT, *_FLAGS):
-                return Place(frame.variables, name, frame.born)
+                return Place(frame.variables, name, frame.born, is_variable=True)
             frame = frame.parent
         names = self.function.__code__.co_freevars
         if frame is None and name in names and self.function.__closure__:
@@ -492,11 +492,12 @@ class Evaluator:
     def _loop(
         self, frame: Frame, node: ast.For | ast.While, items: Counted, test: Callable[[], Any]
     ) -> None:
-        recording, facts, location = self.recording, self.recording.facts, frame.text.locate(node)
+        """As a loop of the program, perhaps after a step or two, or else step by step."""
+        recording, facts = self.recording, self.recording.facts
         is_live = frame.liveness(frame.analysis.at_head[node], frozenset())
 
-        def step(index: Size) -> Any:
-            stays = self._step(frame, node, items.item(index))
+        def step(first: int, index: Size) -> Any:
+            stays = self._step(frame, node, items.item(index + first))
             return control.branch(stays, test, lambda: False)
 
         going, done, failure = test(), 0, None
@@ -508,20 +509,20 @@ class Evaluator:
             saved = facts.save()
             is_entered = going is True and (count is None or facts.assumes(count - 1))
             facts.restore(saved)
-            may_peel, recording.location = is_entered and done < _PEELS, location
+            may_peel, changing = is_entered and done < _PEELS, self._changing(frame, node)
+            recording.location = frame.text.locate(node)
             try:
-                body = partial(lambda first, index: step(index + first), done)
-                control.loop(count, going, body, self._changing(frame, node), is_live, may_peel)
-                return self._finish(frame, node)
+                control.loop(count, going, partial(step, done), changing, is_live, may_peel)
+                going = False
             except Exception as error:
                 if not control.is_recoverable(error):
                     raise
                 failure = control.conditional(error)
                 if not (isinstance(error, Unmergeable) and may_peel):
                     break
-            # What the first step leaves may well keep its form from then on.
-            facts.assumes(0 if count is None else count - 1)
-            going, done = step(size(done)), done + 1
+            if going is not False:  # What the first step leaves may keep its form from then on.
+                facts.assumes(0 if count is None else count - 1)
+                going, done = step(done, ZERO), done + 1
         if going is not False and items.steps is not None:
             steps = recording.scalar(facts.normal(items.steps))
             found = recording.peek(steps)
@@ -537,7 +538,7 @@ class Evaluator:
             condition = control.condition_of(going)
             if failure and (done > MAX_UNROLLED or recording.peek(condition) is None):
                 raise failure
-            going, done = recording.specialise(condition) and step(size(done)), done + 1
+            going, done = recording.specialise(condition) and step(done, ZERO), done + 1
         self._finish(frame, node)
 
     def _changing(self, frame: Frame, node: ast.stmt) -> list[Place]:

@@ -26,7 +26,7 @@ from vyre.trace import trees
 from vyre.trace.conversions import convert, result_type
 from vyre.trace.memory import Link, Storage, Window
 from vyre.trace.recording import UNBOUND, Place, current
-from vyre.trace.refusals import Unmergeable
+from vyre.trace.refusals import Unmergeable, unsupported
 from vyre.trace.values import (
     Array,
     DType,
@@ -50,13 +50,18 @@ class Maybe(NamedTuple):
     flag: Value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OrNone:
     """A value that is None unless a flag of the program is true."""
 
     value: Any
     flag: Value
-    __hash__ = None  # type: ignore[assignment]
+
+    def __bool__(self) -> bool:
+        raise unsupported("this use of a value that may be None", "test it with `is None` first.")
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self)
 
     def present(self) -> Any:
         fault = Fault("type", "this value is None", "test it with `is None` first.")
@@ -151,7 +156,10 @@ class Merge:
         self.forms: dict[Place, Form] = {}
         for place in paths[0]:
             self._name = "the result" if place.key == "return" else brief(place.key).strip("'")
-            self.forms[place] = self._form([path[place] for path in paths])
+            form = self.forms[place] = self._form([path[place] for path in paths])
+            if isinstance(form, _Optional) and not (form.may_be_none or place.is_variable):
+                message = f"{self._name} exists on one path and not on another"
+                raise Unmergeable(Code.CONFLICTING_TYPES, message, "assign it beforehand.")
         # Each pair that may be one allocation, and whether a flag can tell.
         self.links: dict[_Pair, bool] = {}
         for path in paths:

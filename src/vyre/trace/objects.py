@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from vyre.array.builder import FALSE
+from vyre.array.faults import Fault
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
 from vyre.trace import control, dispatch, outside, values
@@ -79,7 +81,7 @@ class Objects:
         if not isinstance(item, np.ndarray):
             return item
         if not self.outside.owns(item):
-            self.outside.lose_track("it gets an array from code that vyre cannot follow")
+            self.outside.take_in(item)
         return self.recording.capture(item)
 
     def present(self, item: Any) -> Any:
@@ -371,8 +373,13 @@ class Objects:
                 return self._compare_sequences(name == "eq", *operands)
         is_comparison = name in ("eq", "ne")
         self._hand_over([x for x in operands if not (is_comparison and _equals_only_itself(x))])
-        with np.errstate(all="ignore"):
-            return self._made(function(*operands))
+        try:
+            with np.errstate(all="ignore"):
+                return self._made(function(*operands))
+        except ZeroDivisionError:
+            if self.recording.is_conditional:  # The program may never come this way.
+                self.recording.check(FALSE, Fault("division", "division by zero", "test for it."))
+            raise
 
     def _compare_sequences(self, wanted: bool, a: Sequence[Any], b: Sequence[Any]) -> Any:
         """Comparing two shapes does not specialise the program on them."""

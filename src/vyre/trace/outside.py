@@ -18,8 +18,11 @@ from typing import Any
 
 import numpy as np
 
+from vyre.array.nodes import Data
+from vyre.errors import Location
 from vyre.guards import Guard, Lookup
 from vyre.trace.recording import OUTSIDE, Recording
+from vyre.trace.refusals import unsupported
 from vyre.trace.values import Traced
 
 _IMMUTABLE = (
@@ -88,6 +91,7 @@ class Outside:
         self.recording = recording
         self.guards: dict[tuple[int, object], Guard] = {}
         self.volatile: str | None = None  # The reason.
+        self._strays: dict[int, tuple[Data, bytes, Location | None]] = {}
         self._namespaces: dict[type, Any] = {}
 
     def namespace(self, kind: type) -> Any:
@@ -124,6 +128,18 @@ class Outside:
         """Whether native code that is given `item` could read something that has no guard."""
         is_guarded = is_immutable(item) or contents(item) is not None
         return self.owns(item) and not is_guarded and package_of(type(item)) != "vyre"
+
+    def take_in(self, array: Data) -> None:
+        """For an array from native code, such as a generator, which may go on to change it."""
+        self.lose_track("it gets an array from code that vyre cannot follow")
+        self._strays.setdefault(id(array), (array, array.tobytes(), self.recording.location))
+
+    def check_strays(self) -> None:
+        """The program reads an array only after all the Python has run."""
+        for array, first, location in self._strays.values():
+            if array.tobytes() != first:
+                what = "changing an array in a generator, or in a function without source,"
+                raise unsupported(what, "make a new array each time.").at(location)
 
     def lose_track(self, reason: str) -> None:
         self.volatile = self.volatile or reason

@@ -41,8 +41,16 @@ def now() -> int:
 class Place:
     """An item or an attribute that can be assigned. `born` is when its holder was made."""
 
-    def __init__(self, holder: Any, key: Any, born: int, is_attribute: bool = False) -> None:
+    def __init__(
+        self,
+        holder: Any,
+        key: Any,
+        born: int,
+        is_attribute: bool = False,
+        is_variable: bool = False,
+    ) -> None:
         self.holder, self.key, self.born, self.is_attribute = holder, key, born, is_attribute
+        self.is_variable = is_variable  # Only a local variable may be unassigned on some paths.
 
     def __hash__(self) -> int:
         return hash((id(self.holder), self.key))

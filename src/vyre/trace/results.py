@@ -19,7 +19,7 @@ from vyre.array.sizes import Size, Symbol, size
 from vyre.array.views import IndexMap
 from vyre.trace import outside, trees
 from vyre.trace.memory import Storage
-from vyre.trace.merging import Maybe, OrNone
+from vyre.trace.merging import OrNone
 from vyre.trace.ranges import Range
 from vyre.trace.recording import OUTSIDE, current
 from vyre.trace.refusals import unsupported
@@ -186,13 +186,12 @@ class Results:
             return Optional(self._output(item.flag), self._recipe(item.value))
         if isinstance(item, Range):
             return Fixed(item.specialised())
-        if item is not None and not isinstance(item, Maybe) and (tree := self._split(item)):
+        if tree := self._split(item):
             return Tree(tree[0], tuple(map(self._recipe, tree[1])))
         is_fixed = outside.is_immutable(item) or isinstance(item, frozenset)
         if current().birth(item) != OUTSIDE and not is_fixed and not isinstance(item, np.ndarray):
-            what = "a variable that may not be assigned" if isinstance(item, Maybe) else ""
             fix = "use arrays and numbers, in tuples, lists, dicts or plain objects."
-            raise unsupported(f"giving back {what or f'a {type(item).__name__}'}", fix)
+            raise unsupported(f"giving back a {type(item).__name__}", fix)
         return Fixed(item)
 
     def _array(self, array: Array) -> Recipe:

@@ -186,6 +186,7 @@ class _Tracer:
                 for k, old in enumerate(before)
                 if old and (now := trees.split(containers[k])) and not _is_same(old, now)
             ]
+        outside.check_strays()
         if any(id(x) in windows and x.windows != windows[id(x)] for x in self.leaves):
             raise unsupported("assigning the shape of an argument", "use x = x.reshape(...).")
         kept = [place for place in places if place.get() is not UNBOUND]

@@ -113,7 +113,7 @@ class Selection(NamedTuple):
         parts = [recording.emit(p.GATHER, part, *self.indices) for part in shown.parts]
         if self.mask:
             for part, whole in zip(parts, self.base.parts, strict=True):
-                recording.selections[part] = self.mask, whole
+                recording.selections.setdefault(part, (self.mask, whole))
         return wrap(*parts)
 
     def write(self, value: Any, combine: str = "") -> None:
