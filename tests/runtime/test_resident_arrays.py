@@ -24,7 +24,7 @@ def numbered(*shape):
 
 
 def test_types_are_named_as_in_kernels_or_numpy(device):
-    named = {vy.u16: "u2", vy.f64: "f8", int: "i4", float: "f4", bool: "?", "int8": "i1"}
+    named = {vy.u16: "u2", vy.f64: "f8", int: "i8", float: "f8", bool: "?", "int8": "i1"}
     assert {given: device.empty(2, given).dtype for given in named} == named
     assert device.empty(2).dtype == np.float32
 

@@ -61,7 +61,8 @@ def one_axis(body, above="", options=""):
     ],
 )
 def test_a_loop_visits_exactly_its_range(bounds):
-    assert_agrees(one_axis(f"for k in range({bounds}):\n    out[i] = out[i] * 3 + k"), 70, width=8)
+    body = f"for k in range({bounds}):\n    out[i] = out[i] * 3 + i32(k)"
+    assert_agrees(one_axis(body), 70, width=8)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_a_count_is_right_in_lanes_that_leave_at_different_times(start, loop):
 
 
 TALLY = """
-counts, last, place = vy.local(i32, 9), 0, i
+counts, last, place = vy.local(i32, 9), 0, i32(i)
 for k in range({}):
     counts[x[(i + k) & 63]] += 1
     last, place = counts[x[k & 63] + {}], place + 2
@@ -194,13 +195,13 @@ def test_values_survive_barriers_serial_loops_and_outlining(outline):
 tile, own, lane = vy.shared(i32, 64), vy.local(i32, 4), vy.local_id()
 odd, kept = x[i] % 2 == 1, x[i] * 7 + i * i - (x[i] << 3) + (i ^ 5) * x[i]
 for step in range(x[0] + 2):
-    tile[lane] = kept + step
+    tile[lane] = i32(kept + step)
     vy.barrier()
     for k in range(x[i]):
-        own[(k + i) % 4] += tile[(lane * k + x[k]) % 64] + (k * k ^ step) * (kept | 1)
+        own[(k + i) % 4] += tile[(lane * k + x[k]) % 64] + i32((k * k ^ step) * (kept | 1))
     vy.barrier()
     kept += own[step % 4] if odd else 1
-out[i] = kept
+out[i] = i32(kept)
 """
     listing = assert_agrees(one_axis(body, "", "workgroup=64"), 128, width=8, outline=outline)
     assert ("@part" in listing.source) == outline
