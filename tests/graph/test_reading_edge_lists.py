@@ -53,6 +53,7 @@ def block(request, monkeypatch):
         '"from" "to"\n"1" 10 20\n"2" 20 30\n"3" 30 10\n',
         '"V1","V2"\n"1",10,20\n"2",20,30\n"3",30,10\n',
         " source target\n0 10 20\n1 20 30\n2 30 10\n",
+        " 0 1\n0 10 20\n1 20 30\n2 30 10\n",
         "   source  target\n0      10      20\n1      20      30\n2      30      10\n",
         "\tp\tq\n0\t10\t20\n1\t20\t30\n2\t30\t10\n",
         "# target source\n20 10\n30 20\n10 30\n",

@@ -13,7 +13,7 @@ from vyre.frontend.context import Context
 from vyre.frontend.conversions import common_kind, numeric, promote, real_kind, type_of
 from vyre.frontend.values import Choice, Literal, Number, Scalar, Term, Tuple, number
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Value
+from vyre.ir.nodes import Const, Value, uncast
 from vyre.ir.types import BOOL, I64, U64, ScalarType
 
 _MAX_LITERAL_BITS = 4096
@@ -146,7 +146,7 @@ def _exactly(ctx: Context, code: ops.OpCode, a: Number, b: Number, held: ScalarT
     type = I64 if may_overflow and held is not U64 else held
     x, y = promote(ctx, a, type), promote(ctx, b, type)
     if code in (ops.FLOORDIV, ops.MOD):
-        _check_divisor(ctx, y.uncast if type is I64 else y)
+        _check_divisor(ctx, uncast(y) if type is I64 else y)
     return ctx.checked(code, type, x, y) if type.bits == 64 else ctx.emit(code, x, y)
 
 

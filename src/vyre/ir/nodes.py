@@ -43,14 +43,6 @@ class Value:
         assert isinstance(self.type, ArrayType)
         return self.type
 
-    @property
-    def uncast(self) -> Value:
-        """The integer of which this is a conversion to as many bits or more, or else itself."""
-        source = self.op.args[0] if self.op and self.op.code is ops.CAST else self
-        kinds = source.scalar, self.scalar
-        is_kept = all(kind.is_integer for kind in kinds) and kinds[0].bits <= kinds[1].bits
-        return source if is_kept else self
-
     def axis_title(self, axis: int) -> str:
         """How a fault names an axis of this array."""
         name = self.name or "an array"
@@ -59,6 +51,13 @@ class Value:
     def made_by(self, *codes: OpCode) -> Op | None:
         """The defining operation, if it is one of `codes`."""
         return self.op if self.op is not None and self.op.code in codes else None
+
+
+def uncast(value: Value) -> Value:
+    """The integer of which `value` is a conversion to as many bits or more, or else `value`."""
+    source = cast.args[0] if (cast := value.made_by(ops.CAST)) else value
+    old, new = source.scalar, value.scalar
+    return source if old.is_integer and new.is_integer and old.bits <= new.bits else value
 
 
 @in_default_mode

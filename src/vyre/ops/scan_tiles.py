@@ -28,7 +28,7 @@ _COUNTER = 0
 @func
 def _slot(level: Int32, place: Int32, size: Int32) -> Int32:
     """The board has the counter, then the levels from the top down."""
-    return 1 + place + (RUN if level < 2 else 0) + ((size >> 2 * BITS) + 1 if level < 1 else 0)
+    return 1 + place + Int32(RUN if level < 2 else 0) + ((size >> 2 * BITS) + 1 if level < 1 else 0)
 
 
 @func

@@ -69,7 +69,8 @@ def _past_limit(kernel: Kernel, operations: list[Op], name: str, has: Capabiliti
             return LimitError(
                 Code.TOO_MUCH_MEMORY,
                 f"{kernel.name} needs {needed} bytes of {code} memory, and {name} allows {allowed}",
-                f"make its vy.{code} arrays smaller, or pass an InOut array for scratch space.",
+                f"make its vy.{code} arrays smaller, or pass an InOut array for scratch space. "
+                "The dtypes int and float take twice the room of i32 and f32.",
                 found[-1].location,
             )
     return None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from vyre.devices.cpu.gang import Gang
 from vyre.devices.cpu.lanes import Reg
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Op, Undefined, Value
+from vyre.ir.nodes import Const, Op, Undefined, Value, uncast
 from vyre.ir.ops import Effect
 
 _MAX_SWEEP = 40
@@ -44,7 +44,7 @@ def swept_checks(loop: Op) -> dict[Op, Value]:
             add = op.args[0].made_by(ops.ADD)
             terms = add.args if add else (op.args[0], Const(op.args[0].scalar, 0))
             for counting, offset in (terms, terms[::-1]):
-                if counting.uncast is index and offset not in varying:
+                if uncast(counting) is index and offset not in varying:
                     found[op] = offset
     return found
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from vyre.analysis.ranges import EXACT
 from vyre.ir import ops
-from vyre.ir.nodes import FALSE, Const, Kernel, Op, Region, Value
+from vyre.ir.nodes import FALSE, Const, Kernel, Op, Region, Value, uncast
 from vyre.ir.ops import Effect
 from vyre.ir.types import I32
 from vyre.passes.formulas import FormulaRewriter
@@ -41,9 +41,9 @@ def _offset(stretch: Stretch, access: Op) -> int | None:
     if access.code not in (ops.LOAD, ops.STORE) or not stretch.walks_a_row(access):
         return None
     index, total = access.indices[-1], access.indices[-1].made_by(ops.ADD)
-    if total and total.args[0].uncast is stretch.index and isinstance(total.args[1], Const):
+    if total and uncast(total.args[0]) is stretch.index and isinstance(total.args[1], Const):
         return int(total.args[1].value)
-    return 0 if index.uncast is stretch.index else None
+    return 0 if uncast(index) is stretch.index else None
 
 
 def widen(kernel: Kernel, dense: set[Value]) -> Widened:

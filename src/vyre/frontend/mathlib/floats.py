@@ -69,7 +69,8 @@ def frexp(x: Real) -> tuple[Real, Integer]:
     normal = x * 2.0**54 if is_subnormal else x
     power = bits_of(leading_power(normal))
     mantissa = bitcast(x.dtype, bits_of(normal) - power + bits_of(x.dtype(0.5)))
-    exponent = i32(power >> layout(x).fraction) - (layout(x).bias - 1) - (54 if is_subnormal else 0)
+    scaling = i32(54 if is_subnormal else 0)
+    exponent = i32(power >> layout(x).fraction) - (layout(x).bias - 1) - scaling
     return (mantissa, exponent) if 0.0 < abs(x) < math.inf else (x, i32(0))
 
 

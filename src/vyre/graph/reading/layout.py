@@ -136,6 +136,10 @@ def find_layout(
     is_known = options.header is not None or keys is not None
     is_by_name = str in map(type, options.columns or ())
     headings = int(bool(options.header)) if is_known else _count_headings(rows)
+    if not is_known and len(rows) > 1 and len(rows[1]) == len(rows[0]) + 1:
+        # pandas numbers its unnamed columns, and leaves the row numbers' heading blank.
+        numbered = " " + " ".join(map(str, range(len(rows[0]))))
+        headings = headings or int(top.line(0).rstrip() == numbered and top.line(1)[0] != " ")
     if not (is_known or headings):
         for place in [note for note in comments if note.line < top.numbers[0]][-1:]:
             # SNAP and NumPy write the header as a comment.

@@ -77,7 +77,7 @@ def decode(tables: Tables, pattern: Int32, piece: Piece, position: Int32) -> tup
 @func
 def column_shift(tables: Tables, pattern: Int32, kind: Int32) -> Int32:
     """How far the column for a byte past ASCII lies from that of its class."""
-    return Int32(tables.patterns[pattern, WIDE]) * (
+    return Int32(tables.patterns[pattern, WIDE]) * Int32(
         3 if kind == STRAY else 2 if kind == LETTER else 1
     )
 
