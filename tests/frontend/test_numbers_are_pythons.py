@@ -218,6 +218,18 @@ def test_parameters_keep_their_values_in_a_program(host_device):
         assert (whole.tolist(), real.tolist(), scaled.dtype) == ([3 * n], [0.1], f32)
 
 
+def test_an_artifact_tells_float_from_f64():
+    made = kernel("kind: Const, y: InOut[f32]", "y[0] = f32(kind(0.1) * y[0])")
+
+    @vy.program
+    def scale(y, kind):
+        made[1](kind, y)
+
+    artifact = vy.compile(scale, f32([3]), float)
+    with pytest.raises(vy.ArgumentError, match="compiled for kind=float"):
+        artifact(f32([3]), f64)
+
+
 def test_int_and_float_stand_for_families_of_arrays(host_device):
     keep[1](3, 0.1, whole := u8([0]), real := f32([0]))
     assert (whole[0], real[0]) == (3, f32(0.1))

@@ -30,7 +30,7 @@ def describe_constant(value: Any) -> str:
     """The same in every process, so that a saved program can recognise the value."""
     if isinstance(value, tuple):
         return f"({', '.join(map(describe_constant, value))})"
-    if type := scalar_type(value):
+    if value is not int and value is not float and (type := scalar_type(value)):
         return type.name
     name = getattr(value, "__qualname__", None) or repr(value)
     function = getattr(value, "__wrapped__", value)
