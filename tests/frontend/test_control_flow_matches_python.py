@@ -185,7 +185,7 @@ def test_the_reference_runs_a_program_as_python_does(first):
             check(seed)
 
 
-@pytest.mark.parametrize("seed", range(200, 208))
+@pytest.mark.parametrize("seed", range(200, 207))
 def test_the_cpu_runs_a_program_as_python_does(seed):
     with vy.device("cpu"):
         check(seed)

@@ -33,7 +33,8 @@ def solve(*claims):
     if z3.is_false(claims[-1]):
         return z3.unsat
     solver = z3.Solver()
-    solver.set(rlimit=EFFORT)
+    # Z3's own handler would leave SIGINT restarting system calls, so no later wait would hear it.
+    solver.set(rlimit=EFFORT, ctrl_c=False)
     solver.add(*claims)
     return solver.check()
 
