@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from vyre.errors import Location
 from vyre.ir import ops
@@ -27,6 +27,19 @@ class _Inliner(Rewriter):
         results = self.splice(op.attr.body)
         self.call_site = outer
         return results
+
+
+def would_have(kernel: Kernel, is_wanted: Callable[[Op], bool]) -> bool:
+    """Whether the kernel has such an operation once it is inlined, without inlining it."""
+    bodies, seen = [kernel.body], {kernel.body}
+    for body in bodies:
+        for op in body.walk():
+            if is_wanted(op):
+                return True
+            if op.code is ops.CALL and op.attr.body not in seen:
+                seen.add(op.attr.body)
+                bodies.append(op.attr.body)
+    return False
 
 
 def inline_calls(kernel: Kernel) -> Kernel:

@@ -18,7 +18,7 @@ from vyre.ir.ops import Effect
 from vyre.ir.types import BOOL, I32, I64, U32, U64, ScalarType
 from vyre.passes import overflow
 from vyre.passes.formulas import FormulaRewriter
-from vyre.passes.inline import inline_calls
+from vyre.passes.inline import inline_calls, would_have
 from vyre.passes.pipeline import CLEAN_UP, optimise
 
 # The low bits of their results depend only on the low bits of their operands.
@@ -211,16 +211,17 @@ class _Narrower(FormulaRewriter):
         return result
 
 
+def _may_narrow(op: Op) -> bool:
+    return op.attr == ops.CHECKED or (bool(op.regions) and any(v.type is I64 for v in op.results))
+
+
 def narrow_integers(kernel: Kernel) -> Kernel:
     """An equivalent kernel with no `CHECKED` operation."""
     check_size(kernel.body)
-    inlined = inline_calls(kernel)
-    if not any(
-        op.attr == ops.CHECKED or (op.regions and any(v.type is I64 for v in op.results))
-        for op in inlined.body.walk()
-    ):
+    if not would_have(kernel, _may_narrow):
         return kernel
-    return _Narrower(inlined).run(inlined)
+    kernel = inline_calls(kernel)
+    return _Narrower(kernel).run(kernel)
 
 
 def narrow_indices(kernel: Kernel) -> Kernel:

@@ -12,18 +12,9 @@ from vyre.ir import ops
 from vyre.ir.limits import check_size
 from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.passes.formulas import FormulaRewriter
-from vyre.passes.inline import inline_calls
+from vyre.passes.inline import inline_calls, would_have
 
 _DIRECT = ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR
-
-
-def _has_updates(region: Region, seen: set[Region]) -> bool:
-    seen.add(region)
-    return any(
-        (op.code is ops.STORE and op.attr == ops.UPDATE)
-        or (op.code is ops.CALL and op.attr.body not in seen and _has_updates(op.attr.body, seen))
-        for op in region.walk()
-    )
 
 
 def _is_update(op: Op, code: ops.OpCode) -> bool:
@@ -123,7 +114,7 @@ class _Settler(FormulaRewriter):
 
 
 def settle_updates(kernel: Kernel) -> Kernel:
-    if not _has_updates(kernel.body, set()):
+    if not would_have(kernel, lambda op: _is_update(op, ops.STORE)):
         return kernel
     check_size(kernel.body)
     kernel = inline_calls(kernel)
