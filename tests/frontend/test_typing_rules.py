@@ -132,6 +132,8 @@ def test_a_variable_that_starts_as_a_literal_gets_the_type_it_needs(setup, x, ex
         ("v = x[i] * 1e39", "1e+39 does not fit f32"),
         ("v = i + 2**64", "18446744073709551616 does not fit"),
         ("v = -1\nif n:\n    v = u64(n)\nprint(v)", "-1 does not fit u64"),
+        ("v = int(u64(n))\nif n:\n    v = -1 if i else 2\nprint(v)", "-1 does not fit u64"),
+        ("v = x[i]\nif n:\n    v = 1e300 if i else 2.0\nprint(v)", "1e+300 does not fit f32"),
         ("v = n + u[i]", "cannot add i32 and u32"),
         ("v = min(i8(n), b[i])", "cannot take the min of i8 and u8"),
         ("v = i64(n) * u64(n)", "cannot multiply i64 and u64"),

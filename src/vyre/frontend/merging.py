@@ -113,7 +113,7 @@ def conform(ctx: Context, term: Term | None, pattern: Term) -> list[Value]:
     """The leaves of `term`, converted to those of `pattern`."""
     match term, pattern:
         case Scalar(literal=Literal() | Choice() as literal), Scalar():
-            return [conversions.convert(ctx, literal, pattern.type)]
+            return [conversions.promote(ctx, literal, pattern.type)]
         case Literal() | Choice() | Scalar(), Scalar():
             return [conversions.promote(ctx, term, pattern.type)]
         case Literal() | Choice(), Choice():
