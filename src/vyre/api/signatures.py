@@ -12,7 +12,14 @@ import numpy as np
 
 from vyre.api.binding import ArrayArguments, check_family, checked_constant
 from vyre.errors import ArgumentError, Code, brief
-from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec, scalar_type
+from vyre.frontend.annotations import (
+    ArraySpec,
+    ConstSpec,
+    NumberSpec,
+    Spec,
+    is_int_or_float,
+    scalar_type,
+)
 from vyre.frontend.source import Helper
 from vyre.guards import Guard, Lookup
 from vyre.ir.types import BY_DTYPE, ScalarType
@@ -30,7 +37,7 @@ def describe_constant(value: Any) -> str:
     """The same in every process, so that a saved program can recognise the value."""
     if isinstance(value, tuple):
         return f"({', '.join(map(describe_constant, value))})"
-    if value is not int and value is not float and (type := scalar_type(value)):
+    if not is_int_or_float(value) and (type := scalar_type(value)):
         return type.name
     name = getattr(value, "__qualname__", None) or repr(value)
     function = getattr(value, "__wrapped__", value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, get_args, get_origin
+from typing import Any, Generic, TypeGuard, TypeVar, get_args, get_origin
 
 import numpy as np
 
@@ -114,6 +114,11 @@ _ACCESS: dict[object, Space] = {In: "in", Out: "out", InOut: "inout"}
 _PYTHON_TYPES: dict[object, ScalarType] = {builtins.bool: BOOL, int: I64, float: F64}
 
 
+def is_int_or_float(name: object) -> TypeGuard[type]:
+    """Whether it is one of Python's own two types. `in` would take their dtypes too."""
+    return name is int or name is float
+
+
 def scalar_type(name: object) -> ScalarType | None:
     """The scalar type that a Python object stands for as a dtype, if any."""
     if isinstance(name, ScalarType):
@@ -133,13 +138,13 @@ def interpret(annotation: object) -> Spec | None:
     argument = next(iter(get_args(annotation)), None)
     if base is Const:
         return ConstSpec(argument if isinstance(argument, type) else None)
-    if base is int or base is float:
+    if is_int_or_float(base):
         return NumberSpec(base)
     if not (isinstance(base, type) and base in _ACCESS):
         return scalar_type(annotation)
     if argument is None or argument is Any or isinstance(argument, TypeVar):
         return ArraySpec(_ACCESS[base], None)
-    if argument is int or argument is float:
+    if is_int_or_float(argument):
         return ArraySpec(_ACCESS[base], None, argument)
     if (element := scalar_type(argument)) is None:
         raise CompileError(

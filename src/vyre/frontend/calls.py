@@ -11,7 +11,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from vyre.errors import Code, CompileError, a_or_an
 from vyre.frontend import advice, conversions, methods, numeric, parallel
-from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, interpret
+from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, interpret, is_int_or_float
 from vyre.frontend.constants import as_literal
 from vyre.frontend.context import Context
 from vyre.frontend.indexing import accessible
@@ -139,7 +139,7 @@ def call(ctx: Context, callee: Term, args: Sequence[Term], keywords: Mapping[str
     target = callee.object if isinstance(callee, Static) else None
     if isinstance(target, Helper):
         return ctx.call_helper(target, args, keywords)
-    if isinstance(target, ScalarType) or target is int or target is float:
+    if isinstance(target, ScalarType) or is_int_or_float(target):
         if len(args) != 1 or keywords:
             message = f"{spelled(target)} converts exactly one number"
             raise CompileError(Code.BAD_CALL, message, f"call it as {spelled(target)}(x).")

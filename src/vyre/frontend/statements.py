@@ -13,6 +13,7 @@ from functools import partial
 
 from vyre.errors import Code, CompileError
 from vyre.frontend import calls, conversions, indexing, operators
+from vyre.frontend.annotations import is_int_or_float
 from vyre.frontend.expressions import Expressions, unsupported
 from vyre.frontend.loops import Loop, assigned_names, lower_loop, range_of
 from vyre.frontend.parallel import named_type
@@ -122,7 +123,7 @@ class Statements(Expressions):
             raise CompileError(Code.BAD_ANNOTATION, message, "remove the quotes.")
         if isinstance(annotation, ast.Name | ast.Attribute):
             term = self.evaluate(annotation)
-            if isinstance(term, Static) and (term.object is int or term.object is float):
+            if isinstance(term, Static) and is_int_or_float(term.object):
                 self.declared[name] = term.object
             elif not isinstance(term, Static) or isinstance(term.object, ScalarType):
                 self.declared[name] = named_type(term)

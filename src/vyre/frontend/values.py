@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vyre.errors import Code, CompileError, a_or_an
-from vyre.frontend.annotations import scalar_type
+from vyre.frontend.annotations import is_int_or_float, scalar_type
 from vyre.guards import fingerprint
 from vyre.ir.nodes import Const, Value
 from vyre.ir.types import BY_DTYPE, ScalarType, Space
@@ -152,7 +152,7 @@ def from_python(value: object) -> Term:
             f"a kernel cannot capture {a_or_an(type(value).__name__)}, whose contents may change",
             "pass its numbers as an array argument, or put them in a tuple.",
         )
-    return Static(value if value is int or value is float else scalar_type(value) or value)
+    return Static(value if is_int_or_float(value) else scalar_type(value) or value)
 
 
 def describe(term: Term) -> str:
@@ -176,7 +176,7 @@ def describe(term: Term) -> str:
             return "None"
         case Static(ScalarType() as named):
             return f"the type {named}"
-        case Static(other) if other is int or other is float:
+        case Static(other) if is_int_or_float(other):
             return f"the type {other.__name__}"
         case Static(other):
             return str(getattr(other, "__name__", a_or_an(type(other).__name__)))
