@@ -54,7 +54,8 @@ class Builder:
         regions: Sequence[Region] = (),
     ) -> tuple[Value, ...]:
         # What `empty` and `copy` make is about to be updated, which is free unless it is shared.
-        is_own = regions or primitive in (p.EMPTY, p.LAUNCH) or attr is FUNCTIONS["copy"]
+        is_own = regions or primitive in (p.EMPTY, p.LAUNCH, p.ORDERED_REDUCE)
+        is_own = is_own or attr is FUNCTIONS["copy"]
         key = (primitive, attr, *args)
         if not is_own and key in self._made:
             return self._made[key].results

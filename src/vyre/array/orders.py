@@ -17,6 +17,7 @@ from vyre.ir.evaluate import fused_multiply_add
 Combine = Callable[[Any, Any], Any]
 
 ROWS, COLUMNS = 128, 32
+ORDERED_RUN = 128
 SCAN_RUN = 256
 
 
@@ -42,6 +43,24 @@ def _columns(combine: Combine, start: Data, block: Data) -> Data:
         row = block[..., first : first + COLUMNS]
         totals[..., : row.shape[-1]] = combine(totals[..., : row.shape[-1]], row)
     return totals
+
+
+def reduced_in_order(combine: Combine, start: Data, x: Data) -> Data:
+    """Of a vector, for a function that need not commute. A pass folds each run of 128.
+
+    Passes repeat until at most 128 values are left, and those are folded onto `start`.
+    """
+    most = 0
+    while len(x) > most:
+        totals = x[::ORDERED_RUN].copy()
+        for k in range(1, min(len(x), ORDERED_RUN)):
+            later = x[k::ORDERED_RUN]
+            totals[: len(later)] = combine(totals[: len(later)], later)
+        x, most = totals, ORDERED_RUN
+    total = start.reshape(1)
+    for k in range(len(x)):
+        total = combine(total, x[k : k + 1])
+    return total.reshape(())
 
 
 def scanned(combine: Combine, x: Data) -> Data:

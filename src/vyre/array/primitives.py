@@ -1,8 +1,8 @@
 """The primitives. Each has its rule for types and its meaning in NumPy, side by side.
 
-No primitive changes its operands, and only `check` and `launch` can fault. An index that is out of
-range or a length that is negative is a mistake in the IR, which an earlier `check` must rule out.
-Where operands must have one shape, any of them may be a scalar instead.
+No primitive changes its operands, and only a check or a user's kernel can fault. An index that is
+out of range or a length that is negative is a mistake in the IR, which an earlier `check` must rule
+out. Where operands must have one shape, any of them may be a scalar instead.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from vyre.analysis.footprint import footprint, own_element
 from vyre.array import orders
 from vyre.array.faults import KINDS, Fault
 from vyre.array.functions import COMBINERS, Function, neutral
@@ -313,6 +314,37 @@ def _scan(_: Machine, op: Op, x: Data) -> list[Data]:
 
 REDUCE = _primitive("reduce", _reduce_rule, _reduce)
 SCAN = _primitive("scan", _scan_rule, _scan)
+
+
+# ordered_reduce x, start: `start` and the elements of x in C order, combined as in orders.py. The
+# attribute is a kernel that combines the elements of two vectors into a third, and it may fault.
+
+
+def _ordered_reduce_rule(args: Values, kernel: Kernel, _: Regions) -> list[Type]:
+    x, start = _operands(args, 2)
+    _need(start.type == Type(x.element), "a start of its elements' type")
+    types = [ArrayType(x.element, (None,), space) for space in ("in", "in", "out")]
+    _need([param.type for param in kernel.params] == types, "a kernel that combines two vectors")
+    found = footprint(kernel)
+    touches = {(t.position, t.place, t.writes) for t in found.touches}
+    is_map = touches <= {(k, own_element(1), k == 2) for k in range(3)} and kernel.grid_rank == 1
+    is_map = is_map and any(t.writes and t.certain for t in found.touches)
+    is_alone = not kernel.workgroup and found.is_collective == found.prints
+    _need(is_map and is_alone, "a kernel that touches only its own elements")
+    return [start.type]
+
+
+def _ordered_reduce(machine: Machine, op: Op, x: Data, start: Data) -> list[Data]:
+    def combine(a: Data, b: Data) -> Data:
+        machine.launch(op.attr, a.shape, [a.copy(), b.copy(), total := np.empty_like(a)])
+        return total
+
+    return [orders.reduced_in_order(combine, start, x.ravel())]
+
+
+ORDERED_REDUCE = _primitive(
+    "ordered_reduce", _ordered_reduce_rule, _ordered_reduce, has_effect=True
+)
 
 
 # contract a, b: the matrix products of [..., m, k] and [..., k, n], summed as in orders.py.

@@ -11,6 +11,7 @@ from vyre.array.faults import Fault
 from vyre.array.nodes import Const, Op, Program, Region, Type, Value
 from vyre.array.sizes import Size, Symbol
 from vyre.array.views import IndexMap
+from vyre.ir.nodes import Kernel
 from vyre.ir.printer import to_placed_text
 
 
@@ -65,8 +66,9 @@ class _Printer:
             case p.Literal():
                 return str(item.array.tolist()) if item.array.size <= 16 else _digest(item.data)
             case p.Launch():
-                code = _digest(to_placed_text(item.kernel, lambda _: "").encode())
-                return f"{item.kernel.name!r} {code} [{self.show(item.grid)}]"
+                return f"{self.show(item.kernel)} [{self.show(item.grid)}]"
+            case Kernel():
+                return f"{item.name!r} {_digest(to_placed_text(item, lambda _: '').encode())}"
             case Fault():
                 return f"{item.kind} {item.message!r}"
             case tuple():

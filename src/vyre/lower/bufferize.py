@@ -34,8 +34,8 @@ from vyre.lower.expressions import (
 )
 from vyre.lower.fusion import Fusion
 from vyre.lower.overlap import protected
-from vyre.lower.pointwise import Pointwise, pointwise
-from vyre.lower.reductions import Partials, Place
+from vyre.lower.pointwise import Pointwise, pointwise, spliceable
+from vyre.lower.reductions import Partials, Place, in_order
 from vyre.lower.scans import Scan, filter_into
 from vyre.lower.sorting import sort_rows
 from vyre.lower.statements import (
@@ -312,6 +312,18 @@ def _reduce(walker: _Walker, op: Op) -> None:
     walker.elements.settle(op.result, target)
 
 
+def _ordered_reduce(walker: _Walker, op: Op) -> None:
+    (x, start), elements, target = op.args, walker.elements, walker.new(op.result)
+    shape = elements.sized(x.shape)
+
+    def term(k: Size) -> Expr:
+        return elements.at(x, tuple(unflattened(shape, k)))
+
+    first = elements.at(start, ())
+    walker.block += in_order(spliceable(op.attr), product(shape), term, first, target, op)
+    elements.settle(op.result, target)
+
+
 def _filter(walker: _Walker, op: Op) -> None:
     (mask,), elements = op.args, walker.elements
     elements.settle(op.results[0], found := walker.buffer_for(op.results[0]))
@@ -443,4 +455,5 @@ _RULES: dict[Primitive, Callable[[_Walker, Op], None]] = {
     **{p.EMPTY: _empty, p.CONSTANT: _constant, p.UPDATE: _update, p.SCATTER: _scatter},
     **{p.REDUCE: _reduce, p.SCAN: _scan, p.FILTER: _filter, p.SORT: _sort, p.CHECK: _check},
     **{p.LAUNCH: _launch, p.FOR: _loop, p.WHILE: _loop, p.COND: _cond},
+    p.ORDERED_REDUCE: _ordered_reduce,
 }

@@ -13,7 +13,7 @@ from vyre.lower.bufferize import Clearing
 from vyre.lower.explain import Explanation
 from vyre.lower.guards import Unsuited
 from vyre.lower.pipeline import Layout, Lowered, Target, lower
-from vyre.planner.plan import Budget
+from vyre.lower.plan import Budget
 from vyre.runtime import registry
 from vyre.runtime.arguments import checked_array, read_only
 from vyre.runtime.array import Array

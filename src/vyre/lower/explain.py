@@ -12,6 +12,7 @@ from vyre.array.nodes import Op, Program
 from vyre.array.sizes import Shape, Symbol, size
 from vyre.lower.fusion import is_free
 from vyre.lower.pipeline import Lowered
+from vyre.lower.plan import Rejection
 from vyre.lower.slots import assign_slots, host_steps
 from vyre.lower.statements import (
     Block,
@@ -24,13 +25,14 @@ from vyre.lower.statements import (
     Store,
     Substitution,
 )
-from vyre.planner.plan import Rejection
 
 
 def title(op: Op) -> str:
     name = op.primitive.name
     if op.primitive in (p.MAP, p.LAUNCH):
         name = op.attr.name if op.primitive is p.MAP else op.attr.kernel.name
+    elif op.primitive is p.ORDERED_REDUCE:
+        name = f"{op.attr.name}.reduce"
     elif op.primitive in (p.REDUCE, p.SCAN):
         name = f"{op.attr.combine.name}.{name}"
     return (

@@ -19,8 +19,8 @@ from vyre.array.versions import versions
 from vyre.array.views import IndexMap
 from vyre.ir.types import BOOL, I64
 from vyre.lower.host import HOST_FUNCTIONS
-from vyre.lower.pointwise import Pointwise, may_fault, pointwise
-from vyre.planner.plan import Reason
+from vyre.lower.plan import Reason
+from vyre.lower.pointwise import Pointwise, may_fault, pointwise, spliceable
 
 # Costs are rough instruction counts.
 _SLOW = {"div": 6, "sqrt": 6, "floordiv": 12, "mod": 12}
@@ -100,6 +100,7 @@ def _has_whole_rows(value: Value) -> bool:
     return slope == 1 and last not in symbols_of((rest, view.attr.indices[:-1]))
 
 
+_REDUCTIONS = p.REDUCE, p.ORDERED_REDUCE
 _FUSIBLE = p.VIEW, p.IOTA, p.EMPTY, p.MAP, p.CAST, p.GATHER, p.REDUCE, p.CONTRACT, p.SCAN, p.LAUNCH
 
 
@@ -185,6 +186,8 @@ class _Chooser:
     def _may_fault(self, op: Op) -> bool:
         if isinstance(launch := self.launches.get(op), Pointwise):
             return may_fault(launch.kernel, launch.whole)
+        if op.primitive is p.ORDERED_REDUCE:
+            return may_fault(spliceable(op.attr), ())
         return op.primitive.has_effect
 
     def _settle(self, op: Op) -> list[_Use]:
@@ -230,7 +233,7 @@ class _Chooser:
 
     def _covers(self, use: _Use) -> bool:
         """Whether it reads every element, before anything else can fault or be seen."""
-        folds = (isinstance(step, Op) and step.primitive is p.REDUCE for step in use.path)
+        folds = (isinstance(step, Op) and step.primitive in _REDUCTIONS for step in use.path)
         return use.epoch == self.epoch and all(folds)
 
     def _obstacle_to_loop(self, op: Op, uses: list[_Use]) -> Reason | None:
@@ -264,7 +267,9 @@ class _Chooser:
         for position, arg in enumerate(op.args):
             step: tuple[IndexMap | Op, ...] = (op,)
             repeats = not arg.rank and any(value.rank for value in (*op.args, *op.results))
-            if op.primitive is p.VIEW:
+            if op.primitive is p.ORDERED_REDUCE:
+                repeats = False
+            elif op.primitive is p.VIEW:
                 step, repeats = (op.attr,), _is_broadcast(op.attr)
             elif op.primitive is p.UPDATE:
                 if position == 0 and op.attr.is_identity(arg.shape):

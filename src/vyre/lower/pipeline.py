@@ -12,13 +12,13 @@ from vyre.lower.expressions import Buffer
 from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
 from vyre.lower.parallel import parallelise
+from vyre.lower.plan import Budget, Stop
 from vyre.lower.products import tile_products
 from vyre.lower.schedule import count_on_device, expand_reductions, group_serial, split_reductions
 from vyre.lower.script import write_routine
 from vyre.lower.siblings import contract_temporaries, merge_siblings
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
-from vyre.planner.plan import Budget, Stop
 from vyre.runtime.instructions import Routine
 
 

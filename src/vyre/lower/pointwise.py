@@ -14,9 +14,9 @@ from vyre.array.nodes import Op
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel
 from vyre.ir.types import ArrayType
+from vyre.lower.plan import Reason
 from vyre.passes.explicit_checks import spell_out_checks
 from vyre.passes.inline import inline_calls
-from vyre.planner.plan import Reason
 
 _MAX_OPERATIONS = 600
 _MAX_LOCAL_BYTES = 1 << 10
@@ -35,7 +35,7 @@ class Pointwise(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _spliceable(kernel: Kernel) -> Kernel:
+def spliceable(kernel: Kernel) -> Kernel:
     """A quiet kernel's accesses are put under tests, so that it can share a kernel that faults."""
     kernel = inline_calls(kernel)
     return spell_out_checks(kernel) if kernel.checks == "quiet" else kernel
@@ -43,7 +43,7 @@ def _spliceable(kernel: Kernel) -> Kernel:
 
 def pointwise(op: Op) -> Pointwise | Reason:
     """The launch as a map, or why it is not one."""
-    kernel, grid = _spliceable(op.attr.kernel), op.attr.grid
+    kernel, grid = spliceable(op.attr.kernel), op.attr.grid
     found, written = footprint(kernel), set(op.attr.writes)
     if found.is_collective or kernel.uses(ops.ATOMIC, ops.ATOMIC_CAS):
         return Reason.BARRIER_OR_ATOMIC
@@ -62,6 +62,7 @@ def pointwise(op: Op) -> Pointwise | Reason:
 
 
 def may_fault(kernel: Kernel, whole: Collection[int]) -> bool:
-    """Of a pointwise kernel, given the arrays that it takes whole."""
+    """Of a pointwise kernel, given the arrays that it takes whole. To print counts too."""
     found = footprint(kernel)
-    return found.has_other_checks or any(touch.position in whole for touch in found.touches)
+    is_checked = any(touch.position in whole for touch in found.touches)
+    return is_checked or found.has_other_checks or found.prints

@@ -10,11 +10,32 @@ from collections.abc import Callable
 
 from vyre.array.functions import FUNCTIONS, neutral
 from vyre.array.nodes import Op
-from vyre.array.orders import COLUMNS, ROWS
-from vyre.array.sizes import Shape, Size, Symbol, less, minimum, size
+from vyre.array.orders import COLUMNS, ORDERED_RUN, ROWS
+from vyre.array.sizes import ONE, ZERO, Shape, Size, Symbol, less, minimum, size
+from vyre.ir.nodes import Kernel
 from vyre.ir.types import I64, ScalarType
-from vyre.lower.expressions import Buffer, Expr, Fold, Load, Reduce, apply, as_expr, length, number
-from vyre.lower.statements import Block, Define, Statement, Substitution, assign, over, repeat
+from vyre.lower.expressions import (
+    Buffer,
+    Expr,
+    Fold,
+    Invoke,
+    Load,
+    Reduce,
+    apply,
+    as_expr,
+    length,
+    number,
+)
+from vyre.lower.statements import (
+    Block,
+    Define,
+    Statement,
+    Substitution,
+    assign,
+    over,
+    repeat,
+    variable,
+)
 
 BLOCK = ROWS * COLUMNS
 # After so many passes, the longest array has at most ROWS totals left.
@@ -139,9 +160,7 @@ class Partials:
 
     def _after(self, passes: Size) -> tuple[Size, Size]:
         """How far apart the rows are that so many later passes leave, and their number."""
-        gap = size(ROWS**passes.constant) if passes.constant is not None else None
-        shift = as_expr(passes * (ROWS.bit_length() - 1))
-        gap = gap or length(size(apply("shl", number(I64, 1), shift)))
+        gap = _power(ROWS, passes)
         return gap, length((self.rows - 1) // gap + 1)
 
     def later_passes(self) -> Block:
@@ -166,6 +185,51 @@ class Partials:
             return self.at(kept, length(k // COLUMNS) * gap, length(k % COLUMNS))
 
         return fold(self.function, length(rows * self.columns), term)
+
+
+def in_order(
+    kernel: Kernel, count: Size, term: Callable[[Size], Expr], start: Expr, target: Buffer, op: Op
+) -> Block:
+    """An ordered reduction. A later pass folds 128 totals into the first of them."""
+
+    def folded(into: Load, first: Expr, count: Size, term: Callable[[Size], Expr]) -> Block:
+        total, setup = variable(first)
+
+        def step(k: Size) -> list[Statement]:
+            return [assign(total, Invoke(kernel, (ONE,), (ZERO,), (total, term(k), None), 2), op)]
+
+        return (*setup, repeat(count, step), assign(into, total, op))
+
+    def one_pass(count: Size, term: Callable[[Size], Expr], gap: Size) -> Block:
+        def body(place: Place) -> Block:
+            first = length(place[0] * ORDERED_RUN)
+            rest = length(minimum(count - first, ORDERED_RUN) - 1)
+            into = Load(totals, (place[0] * gap,))
+            return folded(into, term(first), rest, lambda k: term(length(first + 1 + k)))
+
+        return over((length((count - 1) // ORDERED_RUN + 1),), body)
+
+    def after(passes: Size) -> tuple[Size, Callable[[Size], Expr], Size]:
+        gap = _power(ORDERED_RUN, passes)
+        return length((runs - 1) // gap + 1), lambda k: Load(totals, (k * gap,)), gap * ORDERED_RUN
+
+    count = length(count)
+    runs = length((count - 1) // ORDERED_RUN + 1)
+    totals = Buffer(start.type, (runs,), "partials")
+    later = length(sum((less(ORDERED_RUN**k, runs) for k in range(1, _PASSES)), ZERO))
+    return (
+        Define(totals),
+        *one_pass(count, term, ONE),
+        *([repeat(later, lambda k: one_pass(*after(k)))] if later != 0 else []),
+        *folded(Load(target, ()), start, *after(later)[:2]),
+    )
+
+
+def _power(base: int, exponent: Size) -> Size:
+    """`base` is a power of two."""
+    if exponent.constant is not None:
+        return size(base**exponent.constant)
+    return length(size(apply("shl", number(I64, 1), as_expr(exponent * (base.bit_length() - 1)))))
 
 
 def as_passes(

@@ -15,8 +15,8 @@ from vyre.api import program as programs
 from vyre.api.optimising import Helpers, Outcome
 from vyre.errors import ArgumentError, Code, DeviceError, brief
 from vyre.ir.nodes import Kernel
+from vyre.lower.plan import Budget
 from vyre.planner.ordering import Edge
-from vyre.planner.plan import Budget
 
 if TYPE_CHECKING:
     from vyre.runtime.container import FilePath
