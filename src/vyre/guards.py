@@ -47,6 +47,11 @@ class Guard(NamedTuple):
     def retake(self) -> Guard:
         return self.take(self.lookup, self.holder, self.key)
 
+    @property
+    def is_repeatable(self) -> bool:
+        """False if the look-up makes a new object each time."""
+        return self.retake().value is self.retake().value
+
 
 def refreshed(guards: Sequence[Guard]) -> Sequence[Guard] | None:
     """The guards as they are now, if each still finds an equal value."""

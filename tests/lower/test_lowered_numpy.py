@@ -9,10 +9,10 @@ import pytest
 from lower.building import on
 from numpy_programs import npbench
 from numpy_programs.compare import assert_same, check
+from numpy_programs.staged import Staged, traced_call
 
 import vyre as vy
 from vyre.lower import Compiled
-from vyre.trace import Staged, trace
 
 SHARE = (
     "cholesky crc16 deriche floyd_warshall gemm jacobi_2d mandelbrot1 nussinov spmv syrk".split()
@@ -45,8 +45,8 @@ def test_every_device_gives_the_same_bits(data, device, name):
 )
 def test_a_loop_nest_is_scheduled_as_a_whole(data, name, kernels):
     function, arguments = npbench.load(data, name)
-    traced = trace(function, *arguments(0))
-    assert Compiled(traced.program).explain(traced.inputs(*arguments(0))).launches == kernels
+    traced = traced_call(function, *arguments(0))
+    assert Compiled(traced.trace.program).explain(traced.inputs).launches == kernels
 
 
 def test_a_cumulative_sum_between_maps_and_a_sum_stores_no_array_of_its_size():

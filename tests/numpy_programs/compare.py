@@ -5,9 +5,9 @@ import dataclasses
 import warnings
 
 import numpy as np
+from numpy_programs.staged import Staged
 
 from vyre.array import interpret
-from vyre.trace import Staged
 
 
 def assert_same(found, expected, where="the result", exact=False):

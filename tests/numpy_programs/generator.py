@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy_programs.compare import assert_same
+from numpy_programs.staged import Staged
 
 import vyre as vy
 from vyre.array import interpret
-from vyre.trace import Staged
 
 DTYPES = "bool", "int8", "uint8", "int32", "int64", "float32", "float64", "complex128"
 _ERRORS = IndexError, ValueError, ZeroDivisionError, OverflowError, UnboundLocalError

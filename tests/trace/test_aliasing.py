@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from numpy_programs.compare import check
+from numpy_programs.staged import Staged
 
 import vyre as vy
 from vyre.array import interpret
-from vyre.trace import Staged
 
 
 def matrices(count=1, dtype=float):
@@ -121,9 +121,9 @@ def test_one_array_may_be_passed_twice():
 def test_written_arguments_must_be_writeable_and_apart():
     x, staged = np.zeros(4), Staged(np.copyto, interpret)
     staged(x[::2], x[1::2])
-    with pytest.raises(vy.ArgumentError, match="overlaps"):
+    with pytest.raises(vy.ArgumentError, match="overlap"):
         staged(x[1:], x[:-1])
-    with pytest.raises(vy.ArgumentError, match="read-only"):
+    with pytest.raises(vy.ArgumentError, match="share memory"):
         staged(np.broadcast_to(0.0, 4), x)
 
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from numpy_programs.compare import check
+from numpy_programs.staged import trace
 
 from vyre.array import to_text
-from vyre.trace import trace
 
 VECTORS = [np.array(x) for x in ([3.0, -1, 4, 1, -5, 9], [2.0, 7, 1, 8], [-1.0, -2, 6, 0, 2])]
 CALLS = list(zip(VECTORS, (5, 2, 3), strict=True))

@@ -7,10 +7,10 @@ import time
 import numpy as np
 import pytest
 from numpy_programs.compare import check
+from numpy_programs.staged import Staged, trace
 
 import vyre as vy
 from vyre.array import interpret
-from vyre.trace import Staged, trace
 
 X = np.array([3.0, -1.0, 2.0])
 
@@ -188,7 +188,7 @@ def test_an_integer_division_by_zero_is_a_fault_where_numpy_only_warns():
 
 
 def test_an_array_that_is_not_a_plain_one_is_refused():
-    with pytest.raises(vy.ArgumentError, match="MaskedArray"):
+    with pytest.raises(vy.ArgumentError, match="masked array"):
         trace(np.sum, np.ma.array([1, 2], mask=[True, False]))
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow
 import pytest
 from numpy_programs.compare import check, run_both
+from numpy_programs.staged import Staged
 
 import vyre as vy
 from vyre.array import interpret
-from vyre.trace import Staged
 
 X = np.arange(3.0)
 SCALE = 2.0

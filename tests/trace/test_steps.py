@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
+from numpy_programs.staged import Staged
 
 import vyre as vy
 from vyre.array import interpret
 from vyre.ir import F64, ArrayType, Builder, Kernel, Value
-from vyre.trace import Staged, steps
+from vyre.trace import steps
 
 
 def _axpy():

@@ -36,7 +36,7 @@ class Definition(Protocol):
         """
 
 
-@dataclass
+@dataclass(eq=False)
 class PythonDefinition:
     source: Source
     workgroup: int | None

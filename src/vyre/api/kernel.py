@@ -5,43 +5,51 @@ from __future__ import annotations
 import itertools
 import numbers
 import sys
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from functools import update_wrapper
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, update_wrapper
 from types import MethodType
-from typing import Any, Literal, NoReturn, overload
+from typing import Any, Literal, NamedTuple, NoReturn, overload
 
 from vyre import ir
 from vyre.analysis.single_axes import check_axes
-from vyre.api.binding import Binding
 from vyre.api.definitions import Definition, IrDefinition, PythonDefinition
-from vyre.api.shortcuts import Entry, Shortcut
-from vyre.api.trace.current import tracing
+from vyre.dispatch import Arguments, Cache, Parameters
+from vyre.dispatch.arguments import ArrayForm, ConstantForm
+from vyre.dispatch.cache import Version
+from vyre.dispatch.launches import LaunchShortcut
 from vyre.errors import ArgumentError, Code, CompileError, LimitError, brief
 from vyre.float_mode import in_default_mode
+from vyre.frontend.annotations import ArraySpec, NumberSpec
 from vyre.frontend.source import Source
-from vyre.guards import Guard, Lookup, refreshed
+from vyre.guards import Guard, Lookup
 from vyre.ir.limits import MAX_WORKGROUP
 from vyre.runtime import registry
-from vyre.runtime.arguments import checked_grid
+from vyre.runtime.arguments import checked_grid, is_contiguous, need_an_axis
+from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable
+from vyre.runtime.device import Device
 from vyre.runtime.listing import Listing
-from vyre.runtime.lru import Lru
 from vyre.runtime.profile import recording
 from vyre.runtime.submission import Submission
 from vyre.runtime.variant import Variant
-
-_MAX_VARIANTS = 64
-_MAX_SHORTCUTS = 4
+from vyre.trace.current import tracing
 
 _serials = itertools.count()
 
 
-@dataclass
-class _Compiled:
-    executable: Executable
-    captured: Sequence[Guard]
-    constants: Sequence[Any]  # Keeps alive the objects that the key names by identity.
+class _Launch(NamedTuple):
+    sizes: tuple[int, ...]
+    arguments: Arguments
+    version: Version[Executable]
+
+    def add_to(self, work: Submission) -> None:
+        executable, views = self.version.value, self.arguments.views
+        check_axes(executable.variant.single_axes, self.sizes, self.arguments.parameters.name)
+        values = [
+            x if k in views or type(x) in (int, float) else x.item()
+            for k, x in enumerate(self.arguments.leaves)
+        ]
+        work.launch(executable, self.sizes, values)
 
 
 class Kernel:
@@ -51,8 +59,12 @@ class Kernel:
         self.__name__ = definition.name
         self._serial = next(_serials)
         self._definition = definition
-        self._compiled: Lru[Hashable, _Compiled] = Lru(_MAX_VARIANTS)
-        self._chain([])
+        self._cache: Cache[Executable] = Cache(self._launch)
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        name, definition = self._definition.name, self._definition
+        return Parameters(name, definition.signature, definition.specs, f"{name}[grid]")
 
     def __repr__(self) -> str:
         return f"<vyre kernel {self.__name__}>"
@@ -63,7 +75,7 @@ class Kernel:
 
     def __getitem__(self, grid: int | tuple[int, ...]) -> Callable[..., None]:
         # A bound method is the cheapest way to put an argument in front.
-        return MethodType(self._entry, "None" if grid is None else grid)
+        return MethodType(self._cache.entry, "None" if grid is None else grid)
 
     __iter__ = None  # Python would otherwise iterate over grids for ever.
 
@@ -74,74 +86,81 @@ class Kernel:
     @in_default_mode
     def inspect(self, grid: int | tuple[int, ...], /, *args: Any, **keywords: Any) -> Listing:
         """What `self[grid](*args)` would run: its IR, its assembly, and how it accesses memory."""
-        rank = len(checked_grid(grid, self._definition.workgroup))
-        binding = Binding(self._definition, args, keywords)
-        return self._compile(rank, binding).executable.listing()
+        return self._prepare(grid, args, keywords).version.value.listing()
 
     @in_default_mode
     def _launch(self, grid: object, /, *args: Any, **keywords: Any) -> None:
-        if tracer := tracing.get(None):
-            tracer.launch(self._definition, grid, args, keywords)
+        if tracing.get(None):
+            from vyre.api.recorded_launch import record_launch
+
+            record_launch(self._definition, grid, self._parameters.bind(args, keywords))
             return
-        sizes = checked_grid(grid, self._definition.workgroup)
-        binding = Binding(self._definition, args, keywords)
-        compiled = self._compile(len(sizes), binding)
-        check_axes(compiled.executable.variant.single_axes, sizes, self.__name__)
-        self._remember(binding, compiled)
-        work = Submission(binding.device)
-        work.launch(compiled.executable, sizes, binding.values)
+        launch = self._prepare(grid, args, keywords)
+        launch.add_to(work := Submission(launch.arguments.device))
+        self._remember(launch.arguments, launch.version)
         work.run()
 
     def _enqueue(self, work: Submission, grid: object, args: Sequence[Any]) -> None:
         """Add a launch to a longer submission."""
+        self._prepare(grid, args, {}, work.device).add_to(work)
+
+    def _prepare(
+        self,
+        grid: object,
+        args: Sequence[Any],
+        keywords: Mapping[str, Any],
+        device: Device | None = None,
+    ) -> _Launch:
         sizes = checked_grid(grid, self._definition.workgroup)
-        binding = Binding(self._definition, args, {}, work.device)
-        executable = self._compile(len(sizes), binding).executable
-        check_axes(executable.variant.single_axes, sizes, self.__name__)
-        work.launch(executable, sizes, binding.values)
+        arguments = Arguments(self._parameters, args, keywords, device)
+        forms: list[Any] = []  # As `Definition.lower` takes them.
+        key: list[object] = [arguments.device, len(sizes)]
+        written, contiguous, in_place = set(), set(), arguments.in_place
+        for (name, spec), form in zip(
+            self._definition.specs.items(), arguments.signature, strict=True
+        ):
+            if isinstance(form, ConstantForm):
+                forms.append(arguments.constants[form.constant])
+                key.append(form.key)
+            elif isinstance(form, ArrayForm) and isinstance(spec, ArraySpec):
+                forms.append(view := need_an_axis(name, arguments.views[form.leaf]))
+                key.append((form.dtype, form.ndim))
+                if spec.access != "in":
+                    written.add(form.leaf)
+                if form.leaf not in in_place or is_contiguous(view):
+                    contiguous.add(form.leaf)
+            else:
+                number = arguments.leaves[form[0]]
+                forms.append(spec.holder(name, number) if isinstance(spec, NumberSpec) else spec)
+                key.append(forms[-1])
+        aliases = arguments.aliases(written)
+        key += frozenset(contiguous), *aliases.items()
+        if (version := next(self._cache.find(tuple(key)), None)) is None:
+            kernel, guards = self._definition.lower(len(sizes), forms)
+            variant = Variant(kernel, frozenset(contiguous), aliases)
+            executable = registry.compile_for(arguments.device, variant)
+            version = self._cache.add(tuple(key), executable, guards, arguments.named())
+        return _Launch(sizes, arguments, version)
 
-    def _compile(self, grid_rank: int, binding: Binding) -> _Compiled:
-        key = binding.device, grid_rank, binding.key
-        compiled = self._compiled.get(key)
-        captured = None if compiled is None else refreshed(compiled.captured)
-        if compiled is None or captured is None:
-            kernel, captured = self._definition.lower(grid_rank, binding.all)
-            variant = Variant(kernel, binding.contiguous, binding.aliases)
-            constants = [binding.all[position] for position in binding.constants]
-            compiled = _Compiled(registry.compile_for(binding.device, variant), captured, constants)
-            self._compiled.put(key, compiled)
-        compiled.captured = captured
-        return compiled
-
-    def _remember(self, binding: Binding, compiled: _Compiled) -> None:
+    def _remember(self, arguments: Arguments, version: Version[Executable]) -> None:
         """Let launches like the last few skip most of the checking."""
-        if recording.get(()) or (binding.resident and not binding.kinds):
+        device, resident = arguments.device, arguments.resident
+        if recording.get(()) or 0 < len(resident) < len(arguments.views):
             return
+        settings = () if resident else device.backend.settings()
         guards = [Guard.take(Lookup.CONTEXT, mode) for mode in (recording, tracing)]
-        guards += compiled.captured
-        settings = () if binding.resident else binding.device.backend.settings()
-        guards += [*binding.choice, *settings]
-        shortcut = Shortcut(
-            binding.device, compiled.executable, binding.constants, guards, binding.kinds, settings
+        guards += [*version.guards, *arguments.choice, *settings]
+        kinds = [x._kind if isinstance(x, Array) else None for x in arguments.leaves]
+        constants = {
+            k: arguments.values[k]
+            for k, form in enumerate(arguments.signature)
+            if isinstance(form, ConstantForm)
+        }
+        self._cache.remember(
+            LaunchShortcut(
+                device, version.value, constants, guards, kinds if resident else None, settings
+            )
         )
-        shortcuts, _ = self._newest
-        if any(shortcut.same_as(known) for known in shortcuts):
-            return
-        # Every entry is made again, for today's settings, so one that tests for others must go.
-        current = (known for known in shortcuts if refreshed(known.settings) is not None)
-        self._chain([*current, shortcut][-_MAX_SHORTCUTS:])
-
-    def _chain(self, shortcuts: list[Shortcut]) -> None:
-        def last(grid: object, /, *args: Any, **keywords: Any) -> None:
-            # What `launch = kernel[n]` kept may be older than the shortcut for this call.
-            newest, head = self._newest
-            (self._launch if newest is shortcuts else head)(grid, *args, **keywords)
-
-        entry: Entry = last
-        for known in shortcuts:
-            entry = known.entry(entry)
-        self._newest: tuple[list[Shortcut], Entry] = shortcuts, entry
-        self._entry = entry
 
 
 @overload

@@ -26,6 +26,7 @@ def reduced(program: Callable[..., Any], source: Source) -> str | tuple[Any, ...
 
 
 @lru_cache(maxsize=32)
-def _restored(kind: Callable[[Source], Any], source: bytes) -> Any:
+def _restored(kind: Callable[..., Any], source: bytes) -> Any:
     """Each of Dask's tasks brings a copy. They share one program, and so one trace."""
-    return kind(pickle.loads(source))
+    restored = pickle.loads(source)
+    return kind(restored.function, restored)

@@ -1,53 +1,72 @@
-"""The functions that a program's body calls."""
+"""The functions of vyre's own that a program's body calls."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vyre.api.trace import loops
-from vyre.api.tracer import Tracer, tracing
 from vyre.errors import Code, CompileError
+from vyre.trace import steps
+from vyre.trace.current import tracing
+from vyre.trace.outside import reachable
+from vyre.trace.recording import Recording, now
+from vyre.trace.values import Array, Traced, call
 
 
-def _tracer(name: str, outside: str) -> Tracer:
-    if tracer := tracing.get(None):
-        return tracer
+def _recording(name: str, outside: str) -> Recording:
+    if recording := tracing.get(None):
+        return recording
     raise CompileError(Code.BAD_TRACE, f"vy.{name} works only inside a @vy.program", outside)
 
 
 def empty(shape: Any, dtype: Any = np.float32) -> Any:
     """A temporary or a result, whose elements mean nothing until they are written."""
-    tracer = _tracer("empty", "use np.empty, or a device's .empty.")
-    return tracer.new_array(tracer.element_type(dtype), tracer.sizes(shape, "a shape"))
+    _recording("empty", "use np.empty, or a device's .empty.")
+    return call(np.empty, shape, dtype)
 
 
 def zeros(shape: Any, dtype: Any = np.float32) -> Any:
     """A temporary or a result, filled with zeros."""
-    tracer = _tracer("zeros", "use np.zeros, or a device's .zeros.")
-    return tracer.apply("copy", [0], into=empty(shape, dtype))
+    _recording("zeros", "use np.zeros, or a device's .zeros.")
+    return call(np.zeros, shape, dtype)
 
 
 def empty_like(array: Any, dtype: Any = None) -> Any:
     """`empty`, with the shape of `array` and, unless another is given, its dtype."""
-    array = _tracer("empty_like", "use np.empty_like.").array(array, "the model")
-    return empty(array.shape, array.dtype if dtype is None else dtype)
+    _recording("empty_like", "use np.empty_like.")
+    return call(np.empty_like, array, dtype)
 
 
 def zeros_like(array: Any, dtype: Any = None) -> Any:
     """`zeros`, with the shape of `array` and, unless another is given, its dtype."""
-    return _tracer("zeros_like", "use np.zeros_like.").apply(
-        "copy", [0], into=empty_like(array, dtype)
-    )
+    _recording("zeros_like", "use np.zeros_like.")
+    return call(np.zeros_like, array, dtype)
 
 
 def while_loop(flag: Any, body: Callable[[], object], max_steps: Any) -> None:
-    """Run what `body()` does for as long as `flag[0]` is not zero, without leaving the device.
+    """Run `body()` for as long as the first element of `flag` is not zero.
 
-    Python calls `body` once, so it must update arrays in place. If the flag is still set after
-    `max_steps` runs, the program raises LimitError.
+    If the flag is still set after `max_steps` runs, the program raises LimitError.
     """
-    tracer = _tracer("while_loop", "put it in a function decorated with @vy.program.")
-    loops.record(tracer, flag, body, max_steps)
+    recording = _recording("while_loop", "put it in a function decorated with @vy.program.")
+    if not isinstance(flag, Traced) or flag.is_weak:
+        message = "a while_loop's flag must be an array"
+        raise CompileError(Code.BAD_TRACE, message, "make it with vy.zeros, or write `while`.")
+    try:
+        inspect.signature(body).bind()
+    except (TypeError, ValueError):
+        message = "a while_loop's body must be a function that takes no arguments"
+        fix = "pass it without calling it, and let it name the arrays that it uses."
+        raise CompileError(Code.BAD_TRACE, message, fix) from None
+
+    def step() -> None:
+        start = now()
+        arrays = (x for x in reachable(recording.call(body)) if isinstance(x, Array))
+        if any(array.windows[0].storage.born > start for array in arrays):
+            message = "what a while_loop's body returns would be lost"
+            raise CompileError(Code.BAD_TRACE, message, "update arrays in place: x[:] = ...")
+
+    steps.while_loop(flag, step, max_steps)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,22 +17,25 @@ from vyre.lower.plan import Budget
 from vyre.runtime import registry
 from vyre.runtime.arguments import checked_array, read_only
 from vyre.runtime.array import Array
-from vyre.runtime.backend import Interpreter
+from vyre.runtime.backend import Executable, Interpreter
 from vyre.runtime.device import Device
 from vyre.runtime.profile import recording
 from vyre.runtime.stepping import Stepper
 from vyre.runtime.submission import Submission
+from vyre.runtime.variant import Variant
 from vyre.runtime.views import is_dense
 
 _DEFAULT = Budget()
+
+Compile = Callable[[Device, Variant], Executable]
 
 
 class _Loaded:
     """A routine with its kernels compiled for one device."""
 
-    def __init__(self, lowered: Lowered, device: Device) -> None:
+    def __init__(self, lowered: Lowered, device: Device, compile: Compile) -> None:
         self.routine = routine = lowered.routine
-        self.executables = [registry.compile_for(device, kernel) for kernel in routine.kernels]
+        self.executables = [compile(device, kernel) for kernel in routine.kernels]
         self.interpreter = device.backend._interpreter(
             routine, self.executables, device._pool, device._launches
         )
@@ -46,25 +49,18 @@ class Compiled:
     """
 
     def __init__(
-        self, program: Program, budget: Budget | None = _DEFAULT, is_foreign: bool = False
+        self,
+        program: Program,
+        budget: Budget | None = _DEFAULT,
+        is_foreign: bool = False,
+        compile: Compile = registry.compile_for,
     ) -> None:
         self.program, self.budget, self.is_foreign = program, budget, is_foreign
+        self._compile = compile
         self._lowered: dict[Target, Lowered] = {}
         self._loaded: dict[Hashable, _Loaded] = {}
-        # For calls on dense host arrays.
-        self._plain: dict[Device, Interpreter] = {}
-
-    def __call__(self, inputs: Sequence[Any], device: Device | None = None) -> list[Any]:
-        """The results, as new arrays, which are resident if any input is.
-
-        An input is a NumPy array or scalar, or a resident array. One that is written changes in
-        place, and must share no memory with another.
-        """
-        plain = self._plain.get(device or registry.chosen()) if self._plain else None
-        if plain and not recording.get(None):
-            if (results := plain.try_plain(tuple(inputs))) is not None:
-                return results
-        return self._run(inputs, device)
+        # Those that a shortcut may give dense host arrays to.
+        self.plain: dict[Device, Interpreter] = {}
 
     def lowered(self, inputs: Sequence[Any], device: Device) -> Lowered:
         """What a call on such inputs would run."""
@@ -106,12 +102,23 @@ class Compiled:
         return Layout.STRIDED if has_gaps else Layout.DENSE_ROWS
 
     @in_default_mode
-    def _run(self, inputs: Sequence[Any], device: Device | None) -> list[Any]:
+    def __call__(
+        self,
+        inputs: Sequence[Any],
+        device: Device | None = None,
+        into: Mapping[int, Any] | None = None,
+    ) -> list[Any]:
+        """The results, as new arrays, which are resident if any input is.
+
+        An input is a NumPy array or scalar, or a resident array. One that is written changes in
+        place, and must share no memory with another. `into` offers dense arrays for some results,
+        which must be apart from all the inputs.
+        """
         resident = next((x for x in inputs if isinstance(x, Array)), None)
         device = _device_for(inputs, device)
         lowered = self.lowered(inputs, device)
         if (loaded := self._loaded.get((device, lowered.routine))) is None:
-            self._loaded[device, lowered.routine] = loaded = _Loaded(lowered, device)
+            self._loaded[device, lowered.routine] = loaded = _Loaded(lowered, device, self._compile)
         routine, work = loaded.routine, Submission(device)
         numbers = [k for k, (_, rank) in enumerate(routine.inputs) if rank is None]
         placed = [
@@ -119,16 +126,28 @@ class Compiled:
             for k, (param, x) in enumerate(zip(self.program.params, inputs, strict=True))
         ]
         hosted = [x for x in inputs if not isinstance(x, Array)]
-        if loaded.interpreter and not recording.get(None) and all(x.flags.aligned for x in hosted):
+        is_native = (
+            loaded.interpreter and not recording.get(None) and all(x.flags.aligned for x in hosted)
+        )
+
+        def new(number: int, shape: tuple[int, ...], dtype: Any) -> Any:
+            offered = into.get(number) if into else None
+            if offered is not None and (offered.shape, offered.dtype) == (shape, dtype):
+                if isinstance(offered, Array) or is_native:
+                    work.place(offered, "out", written=True)
+                    return offered
+            return (np if resident is None and is_native else device).empty(shape, dtype)
+
+        if loaded.interpreter and is_native:
             if resident is None and all(x.flags.c_contiguous for x in hosted):
-                self._plain[device] = loaded.interpreter
-            return loaded.interpreter.run(placed, np.empty if resident is None else device.empty)
-        return loaded.stepper.run(work, placed, resident is not None)
+                self.plain[device] = loaded.interpreter
+            return loaded.interpreter.run(placed, new)
+        return loaded.stepper.run(work, placed, resident is not None, new)
 
 
 def _device_for(inputs: Sequence[Any], named: Device | None) -> Device:
     homes = (x.device for x in inputs if isinstance(x, Array))
-    return named or next(homes, None) or registry.chosen()
+    return named or next(homes, None) or registry.current()[0]
 
 
 def _name(param: Value) -> str:

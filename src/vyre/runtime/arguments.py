@@ -16,7 +16,7 @@ from vyre.errors import ArgumentError, Code, Error, LimitError, brief
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const
 from vyre.ir.types import BOOL, BY_DTYPE, F32, ScalarType
-from vyre.runtime import pytorch
+from vyre.runtime import columns, pytorch
 from vyre.runtime.views import Outline
 
 HostArray: TypeAlias = NDArray[Any]
@@ -119,9 +119,13 @@ def host_view(name: str, value: Any) -> HostArray:
             return np.asarray(value)
         if pytorch.is_tensor(value) and value.is_cpu:
             return np.asarray(pytorch.view(value))
+        if columns.is_column(value):
+            return columns.view(name, value)
         if hasattr(value, "__dlpack__"):
             return np.from_dlpack(value)
         return np.asarray(memoryview(value))
+    except Error:
+        raise
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         if pytorch.is_tensor(value):
             raise unshareable(name, error) from None
@@ -130,6 +134,13 @@ def host_view(name: str, value: Any) -> HostArray:
         if not isinstance(error, TypeError):
             failure.notes.append(f"Viewing its memory failed: {error}")
         raise failure from None
+
+
+def need_an_axis(name: str, array: HostArray) -> HostArray:
+    if array.ndim == 0:
+        message = f"{name} must be an array with at least one axis"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, f"pass np.reshape({name}, 1).")
+    return array
 
 
 def checked_array(name: str, value: Any, element: ScalarType | None, written: bool) -> HostArray:
@@ -147,9 +158,7 @@ def checked_array(name: str, value: Any, element: ScalarType | None, written: bo
         if element and not isinstance(value, np.ndarray) and array.dtype == np.uint8:
             fix = f"view the bytes with np.frombuffer({name}, np.{element.dtype.name})."
         raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
-    if array.ndim == 0:
-        message = f"{name} must be an array with at least one axis"
-        raise ArgumentError(Code.ARGUMENT_TYPE, message, f"pass np.reshape({name}, 1).")
+    need_an_axis(name, array)
     if max(array.size, *array.shape) > MAX_ELEMENTS:
         message = f"{name} has more than {MAX_ELEMENTS:,} elements"
         raise LimitError(Code.TOO_MANY_ELEMENTS, message, "launch the kernel on slices of it.")
@@ -218,14 +227,17 @@ def overlap(a: HostArray, b: HostArray) -> bool:
 
 
 def find_aliases(
-    arrays: Mapping[int, HostArray], written: set[int], names: Mapping[int, str]
+    arrays: Mapping[int, HostArray],
+    written: set[int],
+    names: Mapping[int, str],
+    are_allowed: bool = True,
 ) -> dict[int, int]:
     """Map each later position of a written view to its first one, and refuse other overlap."""
     aliases: dict[int, int] = {}
     for (first, a), (second, b) in combinations(arrays.items(), 2):
         if not (written & {first, second} and np.may_share_memory(a, b)):
             continue
-        if identity(a) == identity(b):
+        if are_allowed and identity(a) == identity(b):
             same = (k for k, other in arrays.items() if identity(other) == identity(a))
             earliest, *later = same
             aliases.update(dict.fromkeys(later, earliest))

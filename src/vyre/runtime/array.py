@@ -170,6 +170,11 @@ class Array:
         _, offset, dtype, shape, strides = self._layout
         return block, tuple.__new__(Span, (block.buffer, offset, dtype, shape, strides))
 
+    def _restrided(self, offset: int, dtype: Any, shape: Any, strides: Any) -> Array:
+        """Another view of the same memory, which starts `offset` bytes further on."""
+        span = Span(None, self._layout.offset + offset, dtype, tuple(shape), tuple(strides))
+        return Array(self._device, self._memory, span)
+
     def _outline(self, name: str) -> Outline:
         self._device._refuse_if_lost()
         block, span = self._borrow(name)

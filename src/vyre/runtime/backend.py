@@ -24,7 +24,7 @@ from vyre.runtime.variant import Variant
 if TYPE_CHECKING:
     from vyre.runtime.pool import Pool
 
-NewResult = Callable[[tuple[int, ...], Any], Any]
+NewResult = Callable[[int, tuple[int, ...], Any], Any]
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,8 @@ class Interpreter(Protocol):
     def run(self, inputs: Sequence[Any], new: NewResult) -> list[Any]:
         """Follow the routine to its end, and return its results.
 
-        An input is a number, or what a launch takes for an array. `new(shape, dtype)` makes an
-        array for a result, which is a NumPy array or a resident one.
+        An input is a number, or what a launch takes for an array. `new(number, shape, dtype)`
+        gives the array for a result, which is a NumPy array or a resident one.
         """
 
     def try_plain(self, inputs: tuple[Any, ...]) -> list[Any] | None:

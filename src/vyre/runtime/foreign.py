@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from vyre.errors import ArgumentError, Code, Error
-from vyre.runtime import interop, pytorch, registry
+from vyre.runtime import columns, interop, pytorch, registry
 from vyre.runtime.arguments import unshareable
 from vyre.runtime.array import Array, Memory
 from vyre.runtime.device import Device
@@ -18,6 +18,8 @@ def as_resident(name: str, value: Any) -> Array | None:
     """`value` as an Array, with no copy, or None if it is not on a device."""
     if isinstance(value, Array):
         return value
+    if columns.is_column(value):  # Arrow refuses even to name the device of one with nulls.
+        return None
     try:
         found = _locate(name, value)
     except Error:

@@ -27,7 +27,6 @@ from vyre.runtime.variant import Variant
 
 ENTRY_POINTS = "vyre.devices"
 _DEFAULT = "cpu"
-_DEVICE_KEY = os.environ.encodekey("VYRE_DEVICE")
 
 _opened: dict[str, Device] = {}
 
@@ -217,14 +216,6 @@ def setting_guard(name: str) -> Guard:
 
 def default_name() -> str:
     return os.environ.get("VYRE_DEVICE", "").strip() or _DEFAULT
-
-
-def chosen() -> Device:
-    """The device for a call on host arrays, as `current` gives it, and more quickly."""
-    if stack := entered.get(()):
-        return stack[-1]
-    known = None if _DEVICE_KEY in os.environ._data else _opened.get(_DEFAULT)  # type: ignore[attr-defined]
-    return known if known and not known.backend.lost else current()[0]
 
 
 def current() -> tuple[Device, list[Guard]]:

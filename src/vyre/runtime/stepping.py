@@ -15,7 +15,7 @@ import numpy as np
 
 from vyre.ir.types import BOOL, I64, ScalarType
 from vyre.runtime.array import Array
-from vyre.runtime.backend import Executable
+from vyre.runtime.backend import Executable, NewResult
 from vyre.runtime.device import Device
 from vyre.runtime.instructions import (
     OPERATIONS,
@@ -65,9 +65,11 @@ class Stepper:
     def constants(self) -> list[Array]:
         return [self.device.array(array) for array in self.routine.constants.values()]
 
-    def run(self, work: Submission, inputs: Sequence[Any], is_resident: bool) -> list[Any]:
-        """`inputs` have been placed by `work`."""
-        run, key = _Run(self, work, inputs), tuple(map(_describe, inputs))
+    def run(
+        self, work: Submission, inputs: Sequence[Any], is_resident: bool, new: NewResult
+    ) -> list[Any]:
+        """`inputs` have been placed by `work`, and `new` gives resident arrays."""
+        run, key = _Run(self, work, inputs, new), tuple(map(_describe, inputs))
         work.waits |= not is_resident
         try:
             if recording := self._recordings.get(key):
@@ -101,9 +103,11 @@ def _describe(value: Any) -> Hashable:
 class _Run:
     """A register that stands for memory or for a float holds a Slot, to be filled in later."""
 
-    def __init__(self, stepper: Stepper, work: Submission, inputs: Sequence[Any]) -> None:
+    def __init__(
+        self, stepper: Stepper, work: Submission, inputs: Sequence[Any], new: NewResult
+    ) -> None:
         self.routine, self.executables, self.work = stepper.routine, stepper.executables, work
-        self.device = stepper.device
+        self.device, self.new = stepper.device, new
         self.slots: list[Any] = []
         self.slot_types: list[ScalarType | None] = []
         self.registers: list[Any] = [0, 1]
@@ -134,7 +138,7 @@ class _Run:
             block = self.device._pool.take(element_count(shape, "an array") * type.size)
             self.blocks[len(self.slots)] = block
             return self.slot(Span(block.buffer, 0, type.dtype, (), ()))
-        self.blocks[len(self.slots)] = self.results[result] = self.device.empty(shape, type.dtype)
+        self.blocks[len(self.slots)] = self.results[result] = self.new(result, shape, type.dtype)
         return self.slot(self.results[result]._borrow()[1])
 
     def follow(self, place: int, end: int) -> None:

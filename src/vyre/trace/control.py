@@ -230,7 +230,7 @@ def loop(
                 message = "a number changes its type in this loop"
                 raise Unmergeable(Code.CONFLICTING_TYPES, message, "start it with its later type.")
             # Not `merge` itself, since the body may have shown some of its lengths to be equal.
-            if wider.is_like(_merged(first, paths[:-1], born)):
+            if not scope.is_spoilt and wider.is_like(_merged(first, paths[:-1], born)):
                 break
         else:
             message = "the variables of this loop change their types or lengths with every step"

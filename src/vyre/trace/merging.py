@@ -19,10 +19,10 @@ from vyre.array.faults import Fault
 from vyre.array.nodes import Type, Value, substituted
 from vyre.array.sizes import ZERO, Shape, Size, Symbol, result, size
 from vyre.array.views import IndexMap
+from vyre.dispatch import trees
 from vyre.errors import Code, CompileError, brief
 from vyre.guards import fingerprint
 from vyre.ir.types import BOOL, I64
-from vyre.trace import trees
 from vyre.trace.conversions import convert, result_type
 from vyre.trace.memory import Link, Storage, Window
 from vyre.trace.recording import UNBOUND, Place, current

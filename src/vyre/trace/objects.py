@@ -21,6 +21,7 @@ from vyre.array.builder import FALSE
 from vyre.array.faults import Fault
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
+from vyre.runtime.array import Array as Resident
 from vyre.trace import control, dispatch, outside, values
 from vyre.trace.merging import OrNone
 from vyre.trace.outside import Outside, is_users, package_of
@@ -78,6 +79,8 @@ class Objects:
 
     def exposed(self, item: Any) -> Any:
         """A real array never reaches the function: it becomes an input of the program."""
+        if isinstance(item, Resident):
+            return self.recording.capture(item)
         if not isinstance(item, np.ndarray):
             return item
         if not self.outside.owns(item):
@@ -100,6 +103,8 @@ class Objects:
             function = self.call(np.vectorize, function.pyfunc, function.otypes)
         if isinstance(function, MethodType) and is_users(function.__func__):
             return self.call(function.__func__, function.__self__, *args, **keywords)
+        if package_of(type(function)) == "vyre" and hasattr(function, "_parameters"):
+            return function(*args, **keywords)  # A program, which calls its function through here.
         if isinstance(function, FunctionType) and is_users(function):
             result = self.follow(function, args, keywords)
             return self.native(function, args, keywords) if result is ABSENT else result
@@ -118,8 +123,6 @@ class Objects:
                 function is bool and _is_always_true(args)
             ):
                 self._hand_over([*args, *keywords.values()])
-            if package_of(function) == "vyre":  # Such as while_loop, which calls its body.
-                args = tuple(functools.partial(self.call, x) if _is_written(x) else x for x in args)
             return self._made(values.call(function, *args, **keywords))
         if isinstance(function, type) and is_users(function):
             return self._instance(function, args, keywords)
@@ -310,6 +313,8 @@ class Objects:
         container, key = self.present(container), self.present(key)
         if isinstance(container, Traced | np.generic):
             return values.call(operator.getitem, container, key)
+        if package_of(type(container)) == "vyre":  # A kernel, whose grid stays symbolic.
+            return container[key]
         method = getattr(type(container), "__getitem__", None)
         if self._users_method(container, "__getitem__") or dispatch.implementation_of(method):
             return self.call(method, container, key)

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +24,9 @@ from vyre.array.sizes import Size, SizeLike, Symbol, size
 from vyre.errors import Code, CompileError, Error, LimitError
 from vyre.guards import Guard
 from vyre.ir.types import BOOL, BY_DTYPE, I64
+from vyre.runtime.device import Device
+from vyre.runtime.lru import Lru
+from vyre.trace.current import tracing
 from vyre.trace.refusals import Unreachable
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda _: "nothing"})()
@@ -88,6 +90,7 @@ class Scope:
     before: dict[Place, Any] = field(default_factory=dict)
     # For a loop, the first value and the parameter of each older array that it has used.
     carried: dict[Any, tuple[Value, Value]] = field(default_factory=dict)
+    is_spoilt: bool = False  # Whether it took for fixed an older number that it then wrote.
 
     def undo(self) -> None:
         for place, value in reversed(self.before.items()):
@@ -100,16 +103,18 @@ class Scope:
 Origin: TypeAlias = tuple[int, int | None]
 
 
-class Decision(NamedTuple):
+@dataclass(frozen=True)
+class Decision:
     """A scalar whose value Python was given, as a program of a call's sizes and numbers."""
 
     program: Program
     sources: tuple[Origin, ...]
     outcome: Any = None
+    _confirmed: Lru[tuple[object, ...], bool] = field(default_factory=lambda: Lru(64), init=False)
 
-    def outcome_for(self, inputs: Sequence[Data]) -> Data | None:
+    def outcome_for(self, inputs: Sequence[Any]) -> Data | None:
         given = [
-            inputs[k] if axis is None else np.asarray(inputs[k].shape[axis], np.int64)
+            np.asarray(inputs[k]) if axis is None else np.asarray(inputs[k].shape[axis], np.int64)
             for k, axis in self.sources
         ]
         try:
@@ -117,15 +122,36 @@ class Decision(NamedTuple):
         except Error:  # It takes too long, or these inputs would not come this way.
             return None
 
-    def holds_for(self, inputs: Sequence[Data]) -> bool:
-        outcome = self.outcome_for(inputs)
-        return outcome is not None and bool(outcome.tobytes() == self.outcome.tobytes())
+    def holds_for(self, inputs: Sequence[Any]) -> bool:
+        key = tuple(
+            [inputs[k].tobytes() if n is None else inputs[k].shape[n] for k, n in self.sources]
+        )
+        if (holds := self._confirmed.get(key)) is None:
+            outcome = self.outcome_for(inputs)
+            holds = outcome is not None and bool(outcome.tobytes() == self.outcome.tobytes())
+            self._confirmed.put(key, holds)
+        return holds
+
+
+class Kind(NamedTuple):
+    """All that a trace may know of its device, as its capabilities have it."""
+
+    is_gpu: bool = False
+    keeps_running: bool = False
+
+    @staticmethod
+    def of(device: Device) -> Kind:
+        return Kind(device.capabilities.is_gpu, device.capabilities.keeps_running)
 
 
 class Recording(Builder):
-    def __init__(self, speculates: bool, capture: Callable[[Data], Any]) -> None:
+    call: Callable[..., Any]  # Calls a function as the traced code would, from its source.
+
+    def __init__(self, speculates: bool, capture: Callable[[Any], Any], kind: Kind) -> None:
         super().__init__()
         self.speculates = speculates
+        self.kind = kind
+        self.is_scheduled = False  # Whether the program is for that kind of device alone.
         self.capture = capture  # Makes an input of an array that the function found by itself.
         self.facts = Facts()
         self.scopes = [Scope(0, self.body)]
@@ -137,6 +163,15 @@ class Recording(Builder):
         self.selections: dict[Value, tuple[Value, Value]] = {}  # For x[mask], the mask and x.
         self.faults: list[Fault] = []
         self.guards: list[Guard] = []  # Besides those on what the function itself reads.
+
+    def for_gpu(self) -> bool:
+        """Whether to divide work as a GPU wants it. No result may depend on the answer."""
+        self.is_scheduled = True
+        return self.kind.is_gpu
+
+    def may_wait(self) -> bool:
+        """Whether a workgroup may wait for one that has started. No result may depend on it."""
+        return self.for_gpu() and self.kind.keeps_running
 
     def add_input(self, name: str, example: Data, rank: int | None) -> Value:
         """The first `rank` axes get symbols for their lengths. A number has no `rank`."""
@@ -266,7 +301,7 @@ class Recording(Builder):
             return None
         decision = Decision(Program("decide", body), tuple(self.origins[v] for v in body.params))
         outcome = decision.outcome_for(self.example)
-        return None if outcome is None else decision._replace(outcome=outcome)
+        return None if outcome is None else replace(decision, outcome=outcome)
 
     def specialise(self, value: Value) -> Any:
         """The Python number that `value` is. The trace will suit only calls where it is that."""
@@ -305,20 +340,8 @@ class Recording(Builder):
         return True
 
 
-_current: ContextVar[Recording] = ContextVar("vyre.trace")
-
-
 def current() -> Recording:
-    if recording := _current.get(None):
+    if recording := tracing.get(None):
         return recording
-    message = "a traced value was used after its program had been traced"
-    raise CompileError(Code.BAD_TRACE, message, "return it from the program instead.")
-
-
-@contextmanager
-def recording_into(recording: Recording) -> Iterator[None]:
-    token = _current.set(recording)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+    message = "this value belongs to a program that is not being traced"
+    raise CompileError(Code.BAD_TRACE, message, "return it from that program instead.")

@@ -14,10 +14,13 @@ from typing import Any
 import numpy as np
 
 from vyre.array import views
-from vyre.array.nodes import Data, Value
+from vyre.array.nodes import Value
 from vyre.array.sizes import Size, Symbol, size
 from vyre.array.views import IndexMap
-from vyre.trace import outside, trees
+from vyre.dispatch import trees
+from vyre.runtime.array import Array as Resident
+from vyre.trace import outside
+from vyre.trace.inputs import restrided, strides_of
 from vyre.trace.memory import Storage
 from vyre.trace.merging import OrNone
 from vyre.trace.ranges import Range
@@ -26,14 +29,14 @@ from vyre.trace.refusals import unsupported
 from vyre.trace.values import Array, DType, Flat, Scalar
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Run:
     """One call: the arrays and the containers that it was given, and what the program gave."""
 
     leaves: Sequence[Any]
     containers: Sequence[Any]
-    inputs: Sequence[Data]
-    outputs: Sequence[Data]
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
     made: dict[int, Any]
 
     def make(self, recipe: Recipe) -> Any:
@@ -77,12 +80,16 @@ class Tree(Recipe):
 
 @dataclass(frozen=True)
 class Number(Recipe):
-    outputs: tuple[int, ...]
+    number: int
     type: Any
 
     def make(self, run: Run) -> Any:
-        parts = [run.outputs[k][()] for k in self.outputs]
-        return self.type(complex(*parts) if len(parts) == 2 else parts[0])
+        output = run.outputs[self.number]
+        if issubclass(self.type, complex | np.complexfloating):
+            output = _joined(output)
+        if isinstance(output, Resident) and issubclass(self.type, np.generic):
+            return output  # Reading it would wait for the device.
+        return self.type(np.asarray(output)[()])
 
 
 @dataclass(frozen=True)
@@ -101,7 +108,14 @@ class Output(Recipe):
 
     def make(self, run: Run) -> Any:
         array = run.outputs[self.number]
-        return array.view(self.dtype)[..., 0] if self.dtype.kind == "c" else array
+        return _joined(array) if self.dtype.kind == "c" else array
+
+
+def _joined(parts: Any) -> Any:
+    dtype = np.dtype(f"c{2 * parts.dtype.itemsize}")
+    if isinstance(parts, Resident):
+        return restrided(parts, [], dtype, parts.shape[:-1], strides_of(parts)[:-1])
+    return parts.view(dtype)[..., 0]
 
 
 @dataclass(frozen=True)
@@ -120,18 +134,15 @@ class View(Recipe):
         known = {symbol: int(run.outputs[k]) for symbol, k in self.symbols}
         shape = [length.evaluate(known) for length in self.map.shape]
         if 0 in shape:
-            return np.empty(shape, self.dtype)
+            return (base.device if isinstance(base, Resident) else np).empty(shape, self.dtype)
 
         def place(axis: int) -> list[int]:
             position = [size(int(k == axis and n > 1)) for k, n in enumerate(shape)]
             return [index.evaluate(known) for index in self.map.at(position)]
 
-        first, stride = place(-1), np.lib.stride_tricks.as_strided
-        steps = [int(np.dot(np.subtract(place(k), first), base.strides)) for k in range(len(shape))]
-        start = base[tuple(slice(k, k + 1) for k in first) or ...]
-        if self.dtype.kind == "c":
-            start = stride(start, (2,), (start.itemsize,)).view(self.dtype)
-        return stride(start, shape, steps, writeable=self.is_writeable)
+        first, strides = place(-1), strides_of(base)
+        steps = [int(np.dot(np.subtract(place(k), first), strides)) for k in range(len(shape))]
+        return restrided(base, first, self.dtype, shape, steps, self.is_writeable)
 
 
 class Results:
@@ -179,7 +190,7 @@ class Results:
 
     def _new_recipe(self, item: Any) -> Recipe:
         if isinstance(item, Scalar):
-            return Number(tuple(map(self._output, item.parts)), item.python_type)
+            return Number(self._output(_packed(item.parts)), item.python_type)
         if isinstance(item, Array):
             return self._array(item)
         if isinstance(item, OrNone):

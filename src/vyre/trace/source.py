@@ -37,12 +37,12 @@ class Text:
 _texts: WeakKeyDictionary[CodeType, dict[str, Text | None]] = WeakKeyDictionary()
 
 
-def text_of(function: FunctionType) -> Text | None:
-    """None if there is no text that is known to be the function's."""
+def text_of(function: FunctionType, source: Source | None = None) -> Text | None:
+    """None if no text is known to be the function's. A `source` has the text of an earlier time."""
     code = function.__code__
     by_file = _texts.setdefault(code, {})  # Equal code objects may come from different files.
     if code.co_filename not in by_file:
-        source = Source(function, {}, runs=True)
+        source = source or Source(function, {}, runs=True)
         try:
             tree = (
                 _lambda(code, "".join(source.lines)) if code.co_name == "<lambda>" else source.tree

@@ -13,13 +13,14 @@ from vyre.array.sizes import size
 from vyre.errors import ArgumentError, Code
 from vyre.guards import Guard
 from vyre.ir.nodes import Kernel
-from vyre.ir.types import I64, ArrayType
+from vyre.ir.types import I64, ArrayType, ScalarType
 from vyre.passes.aliases import merge_aliases
+from vyre.runtime.arguments import checked_scalar
 from vyre.trace import control
-from vyre.trace.conversions import convert, shape_of, size_of
+from vyre.trace.conversions import as_array, convert, shape_of, size_of
 from vyre.trace.memory import Window
 from vyre.trace.recording import current
-from vyre.trace.values import Array, traced
+from vyre.trace.values import Array, Scalar, Traced, constant, traced
 
 
 def launch(kernel: Kernel, grid: Any, args: Sequence[Any], guards: Sequence[Guard] = ()) -> None:
@@ -47,13 +48,25 @@ def launch(kernel: Kernel, grid: Any, args: Sequence[Any], guards: Sequence[Guar
             operands[k].write([result])
 
 
+def as_scalar(name: str, arg: Any, type: ScalarType) -> Any:
+    """What a parameter of that type receives. An integer must fit it, and a float is rounded."""
+    if not isinstance(arg, Traced):
+        return constant(checked_scalar(name, arg, type), type.dtype)
+    if arg.ndim or arg.kind not in ("biuf" if type.is_float else "biu" if type.is_integer else "b"):
+        message = f"{name} must be {type}, not {'an array' if arg.ndim else arg.dtype}"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "pick one element, or convert it.")
+    x = arg[()] if isinstance(arg, Array) else arg
+    if type.is_integer and not type.holds(x.value.element):
+        x = Scalar(size_of(x), is_weak=True)
+    return convert(x, type.dtype)
+
+
 def _operand(param: Any, arg: Any) -> Any:
     x, type = traced(arg), param.type
     if not isinstance(type, ArrayType):
-        if x.ndim or (x.kind in "fc" and not type.is_float) or x.kind == "c":
-            message = f"{param.name} must be a number of type {type}, not {x!r}"
-            raise ArgumentError(Code.ARGUMENT_TYPE, message, "pick one element, or convert it.")
-        return convert(x[()] if isinstance(x, Array) else x, type.dtype)
+        return as_scalar(param.name, x, type)
+    if isinstance(x, Scalar) and not x.is_weak:
+        x = as_array(x) if type.space == "in" else x.as_cell()
     if not isinstance(x, Array) or (x.dtype, max(x.ndim, 1)) != (type.element.dtype, type.rank):
         message = (
             f"{param.name} must be an array of {type.element} with {type.rank} axes, not {x!r}"
@@ -78,8 +91,10 @@ def _are_apart(a: Window, b: Window) -> bool:
 
 def while_loop(flag: Any, body: Callable[[], object], max_steps: Any) -> None:
     """Run `body` while the first element of `flag` is not zero, which it must be in the end."""
-    recording = current()
+    recording, location = current(), current().location
+    flag = flag.as_cell() if isinstance(flag, Scalar) else flag
     control.repeat_while(lambda: flag.flat[0] != 0, body, max_steps)
+    recording.location = location
     message = "while_loop's flag is still set after max_steps={}"
     fault = Fault("steps", message, "raise max_steps, or check that the body clears the flag.")
     recording.check((flag.flat[0] == 0).value, fault, recording.scalar(size_of(max_steps)))

@@ -20,6 +20,7 @@ from vyre.array.sizes import Shape, Size, SizeLike, product
 from vyre.array.views import IndexMap
 from vyre.errors import Code, CompileError, brief
 from vyre.ir.types import BY_DTYPE, I64, ScalarType
+from vyre.runtime.array import Array as Resident
 from vyre.trace import dispatch
 from vyre.trace.memory import Window
 from vyre.trace.recording import current, now
@@ -163,6 +164,25 @@ class Scalar(Traced):
         self.held = parts if isinstance(parts, Size) else tuple(parts)
         self.dtype = I64.dtype if isinstance(parts, Size) else _dtype_of(parts)
         self.is_weak = is_weak
+        self.born = now()
+
+    def as_cell(self) -> Any:
+        """Turn into an array with no axes, for a kernel or `s[...] = value` to write.
+
+        NumPy would refuse, but a `while_loop` keeps its flag and its totals in this way.
+        """
+        if self.is_weak:
+            raise bad_type("a Python number cannot be written in place", "use vy.zeros((), dtype).")
+        born, cell = self.born, new_array(self.parts)
+        for storage, _ in cell.windows:
+            storage.born = born
+        for scope in current().scopes:
+            scope.is_spoilt |= scope.born > born
+        self.__class__, self.__dict__ = Array, vars(cell) | {"born": born}  # type: ignore[assignment]
+        return self
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.as_cell()[key] = value
 
     @property
     def parts(self) -> tuple[Value, ...]:
@@ -255,7 +275,7 @@ _define_operators()
 
 
 def is_operand(item: object) -> bool:
-    is_numpys = isinstance(item, Traced | np.generic | np.ndarray)
+    is_numpys = isinstance(item, Traced | np.generic | np.ndarray | Resident)
     return is_numpys or is_number(item) or isinstance(item, list | tuple | range)
 
 
@@ -286,6 +306,8 @@ def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keyw
     if out is not None:
         call(np.copyto, out, result)
         return out
+    if isinstance(result, Scalar) and args and result is args[0]:  # It may yet become a cell.
+        return Scalar(result.held, result.is_weak)
     if isinstance(result, Array) and result.ndim > 1 and result.windows[0].storage.born > start:
         order = getattr(implementation, "is_row_major", None)
         if order is None:
@@ -363,7 +385,7 @@ def traced(item: Any) -> Any:
     """Any operand as a stand-in."""
     if isinstance(item, Traced):
         return item
-    if isinstance(item, np.ndarray):
+    if isinstance(item, np.ndarray | Resident):
         return current().capture(item)
     if isinstance(item, np.generic):
         return constant(item, checked_dtype(item.dtype))

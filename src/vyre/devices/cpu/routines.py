@@ -129,6 +129,10 @@ class _Frame:
             words[_HEADER + slot] = address(array)
 
 
+def _on_the_host(number: int, shape: tuple[int, ...], dtype: Any) -> Any:
+    return np.empty(shape, dtype)
+
+
 class _Attendant:
     """Performs the instructions that need memory or raise an error."""
 
@@ -136,7 +140,7 @@ class _Attendant:
         self.routine, self.words, self.pool = routine, words, pool
         self.blocks: dict[int, Block] = {}  # By address, since slots exchange them.
         self.held = 0
-        self.new: NewResult = np.empty
+        self.new: NewResult = _on_the_host
         self.results: list[Any] = []
 
     def __call__(self, number: int) -> None:
@@ -148,7 +152,7 @@ class _Attendant:
             if result is None:
                 self._grow(_HEADER + slot, count * element.size)
             else:
-                self.results[result] = made = self.new(shape, element.dtype)
+                self.results[result] = made = self.new(result, shape, element.dtype)
                 words[_HEADER + slot] = address(made._borrow()[1] if type(made) is Array else made)
         elif isinstance(instruction, Require):
             if error := instruction.error([words[_HEADER + k] for k in instruction.values]):
@@ -226,6 +230,7 @@ class NativeInterpreter:
         self._pack(frame.words, _offset(ONE + 1), *words)
         frame.attendant.new, frame.attendant.results = new, [None] * self._routine.results
         self._run(frame.address, 0, 0)
-        results, frame.attendant.results = frame.attendant.results, []
+        results = frame.attendant.results
+        frame.attendant.new, frame.attendant.results = _on_the_host, []
         self._give_back(frame)
         return results

@@ -1,34 +1,25 @@
-"""Recognise a launch that is like a recent one, and skip most of its checking.
-
-Shortcuts form a chain that ends in the full launch. Each takes only a call that it can cheaply see
-to be right, so every error comes from the one place that checks everything.
-"""
+"""The shortcut for a launch that is like a recent one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from types import CodeType
 from typing import Any
 
-from vyre.float_mode import is_default_mode
-from vyre.guards import ABSENT, Guard, Lookup
+from vyre.dispatch.cache import Entry
+from vyre.dispatch.generated import Scope
+from vyre.guards import Guard
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BOOL, F32, ArrayType
 from vyre.runtime.arguments import F32_MAX
-from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
 from vyre.runtime.steps import Launch, Span
 
-Entry = Callable[..., None]
-
-# Written out for each kernel, since loops over the arguments and the guards cost twice as much.
 # Every call is tested in full. One with the very same arguments then reuses the last one's step,
 # which is kept only if its buffers are plain addresses, so that it keeps no memory alive.
 _RESIDENT = """
-def launch(grid, /, *args, **keywords):
+def entry(grid, /, *args, **keywords):
     global last
     try:
         [{names}] = args
@@ -46,18 +37,10 @@ def launch(grid, /, *args, **keywords):
     launches.value += 1
     run(steps)
 """
-_NAMES = {
-    "ABSENT": ABSENT,
-    "Array": Array,
-    "Launch": Launch,
-    "Span": Span,
-    "is_default_mode": is_default_mode,
-    "new": tuple.__new__,  # A NamedTuple's own constructor is three times as slow.
-}
 
 
 @dataclass
-class Shortcut:
+class LaunchShortcut:
     device: Device
     executable: Executable
     constants: dict[int, Any]
@@ -66,7 +49,7 @@ class Shortcut:
     kinds: Sequence[object] | None
     settings: Sequence[Guard]  # Those of the guards that the backend asked for.
 
-    def same_as(self, other: Shortcut) -> bool:
+    def same_as(self, other: LaunchShortcut) -> bool:
         return (
             self.executable is other.executable
             and self.kinds == other.kinds
@@ -82,14 +65,15 @@ class Shortcut:
 
 
 class _ResidentEntry:
-    """Fills in _RESIDENT. Objects reach the text only as names, so many kernels share one text."""
+    """Fills in _RESIDENT."""
 
-    def __init__(self, shortcut: Shortcut, kinds: Sequence[object]) -> None:
+    def __init__(self, shortcut: LaunchShortcut, kinds: Sequence[object]) -> None:
         self._shortcut = shortcut
         self._kinds = kinds
         self._kernel = shortcut.executable.variant.inlined
         self._aliases = shortcut.executable.variant.aliases
-        self._scope: dict[str, Any] = dict(_NAMES)
+        # A NamedTuple's own constructor is three times as slow.
+        self._scope = Scope(Launch=Launch, Span=Span, new=tuple.__new__)
 
     def function(self, fallback: Entry) -> Entry:
         shortcut, params = self._shortcut, self._kernel.params
@@ -105,7 +89,7 @@ class _ResidentEntry:
             *self._grid_tests(),
             *self._scalar_tests(),
             *self._array_tests(arrays),
-            *map(self._guard_test, shortcut.guards),
+            *map(self._scope.guard_test, shortcut.guards),
         ]
         own = [k for k in range(len(params)) if k not in self._aliases]
         current = [f"a{k}._layout" if k in arrays else f"a{k}" for k in own]
@@ -126,17 +110,14 @@ class _ResidentEntry:
             addresses=f"type(b{arrays[0]}.buffer) is int",
             current=", ".join(current),
         )
-        device, scope = shortcut.device, self._scope
-        scope.update(fallback=fallback, executable=shortcut.executable)
-        scope.update(last=[None] * (2 + len(current)))
-        scope.update(launches=device._launches, run=device.backend.run)
-        exec(_compiled(text), scope)
-        launch: Entry = scope.pop("launch")
-        return launch
-
-    def _name(self, value: object) -> str:
-        self._scope[name := f"known{len(self._scope)}"] = value
-        return name
+        return self._scope.function(
+            text,
+            fallback=fallback,
+            executable=shortcut.executable,
+            last=[None] * (2 + len(current)),
+            launches=shortcut.device._launches,
+            run=shortcut.device.backend.run,
+        )
 
     def _grid_tests(self) -> Iterator[str]:
         sizes = [f"n{axis}" for axis in range(self._kernel.grid_rank)]
@@ -150,7 +131,7 @@ class _ResidentEntry:
 
     def _scalar_tests(self) -> Iterator[str]:
         for position, constant in self._shortcut.constants.items():
-            yield f"c{position} is {self._name(constant)}"
+            yield f"c{position} is {self._scope.name(constant)}"
         if any(param.type is F32 for param in self._kernel.params):
             yield "is_default_mode()"  # The backend rounds such an argument.
         for k, param in enumerate(self._kernel.params):
@@ -169,21 +150,10 @@ class _ResidentEntry:
         blocks: list[str] = []
         # The written arrays go last, so that each is compared with all the others.
         for k in sorted(arrays, key=written.__contains__):
-            yield f"type(a{k}) is Array and a{k}._kind == {self._name(self._kinds[k])}"
+            yield f"type(a{k}) is Array and a{k}._kind == {self._scope.name(self._kinds[k])}"
             yield f"(b{k} := a{k}._memory.block) is not None and not b{k}.exported"
             if k in written:
                 yield from (f"b{k} is not {block}" for block in blocks)
             blocks.append(f"b{k}")
         for later, first in self._aliases.items():
             yield f"a{later} is a{first}"
-
-    def _guard_test(self, guard: Guard) -> str:
-        holder, key, value = map(self._name, guard[1:])
-        if guard.lookup is Lookup.ATTRIBUTE:
-            return f"getattr({holder}, {key}, ABSENT) is {value}"
-        return f"{holder}.get({f'{key}, ' * (guard.lookup is Lookup.ITEM)}ABSENT) is {value}"
-
-
-@lru_cache(256)
-def _compiled(text: str) -> CodeType:
-    return compile(text, "<vyre launch>", "exec")

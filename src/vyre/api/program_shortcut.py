@@ -1,0 +1,270 @@
+"""The shortcut for a call of a program that is like a recent one, at any sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from vyre.dispatch.arguments import ArrayForm, ConstantForm, Form, NumberForm, TreeForm
+from vyre.dispatch.cache import Entry
+from vyre.dispatch.generated import Scope
+from vyre.dispatch.parameters import checked_number
+from vyre.frontend.annotations import NumberSpec, Spec
+from vyre.guards import Guard, Lookup
+from vyre.ir.types import I64, ScalarType
+from vyre.lower import Compiled, Unsuited
+from vyre.runtime.array import Array
+from vyre.runtime.profile import recording
+from vyre.runtime.views import is_dense
+from vyre.trace import results
+from vyre.trace.current import tracing
+from vyre.trace.traces import Call
+
+# The tests that arrays are apart grow with the square of their number.
+_MAX_ARRAYS = 32
+
+# The routine itself tests the sizes, before it does anything.
+_TEXT = """
+def entry(*args, **keywords):
+    try:
+        is_known = {tests}
+    except (ValueError, KeyError):  # Such as a captured variable that was deleted.
+        is_known = False
+    if is_known:
+        try:
+            {run}
+        except Unsuited:
+            pass
+        else:
+            return {result}
+    return fallback(*args, **keywords)
+"""
+_CHECKED = "outputs = compiled(inputs, device)"
+_NATIVE = f"if (outputs := try_plain(inputs)) is None: {_CHECKED}"
+_NUMPYS = {bool: np.bool_, int: np.int64, float: np.float64}
+
+
+class _Unusual(Exception):
+    """No shortcut is written for such a call."""
+
+
+class _Code(str):
+    """An expression for an argument."""
+
+
+class ProgramShortcut:
+    settings = ()
+
+    def __init__(self, text: str, scope: Scope) -> None:
+        self._text, self._scope = text, scope
+
+    @classmethod
+    def of(
+        cls,
+        known: dict[Hashable, ProgramShortcut | None],
+        call: Call,
+        compiled: Compiled,
+        guards: Sequence[Guard],
+        args: Sequence[Any],
+        keywords: Mapping[str, Any],
+    ) -> ProgramShortcut | None:
+        """`known` keeps those that have been written for the call's trace."""
+        if recording.get(()):
+            return None
+        guards = [*guards, *(Guard.take(Lookup.CONTEXT, mode) for mode in (recording, tracing))]
+        guards += call.arguments.choice
+        # A shortcut holds these objects, so no other can come to have one of their addresses.
+        held = [*(g.value for g in guards if g.is_repeatable), *call.arguments.constants]
+        kinds = map(type, call.arguments.given)
+        key = call.device, len(args), *keywords, *kinds, *map(id, held)
+        if key not in known:
+            if len(known) > 16:
+                known.clear()
+            try:
+                known[key] = cls(*_Writer(call).write(compiled, guards, len(args), keywords))
+            except _Unusual:
+                known[key] = None
+        return known.get(key)
+
+    def same_as(self, other: ProgramShortcut) -> bool:
+        return self is other
+
+    def entry(self, fallback: Entry) -> Entry:
+        return self._scope.function(self._text, fallback=fallback)
+
+
+class _Writer:
+    """Each leaf of the arguments, and then each captured array, is left in a variable `a<k>`."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.trace, self.arguments = call, call.trace, call.arguments
+        self.scope = Scope(
+            **{"ndarray": np.ndarray, "may_share_memory": np.may_share_memory},
+            **{"Run": results.Run, "Unsuited": Unsuited, "is_dense": is_dense},
+        )
+        self.name = self.scope.name
+        self.inputs: dict[int, str] = {}
+        self.mutable: list[str] = []
+        self.arrays: dict[int, Any] = {}
+        self.gathered = False  # Whether a `*parameter` has a container that is in no variable.
+
+    def write(
+        self, compiled: Compiled, guards: Sequence[Guard], count: int, keywords: Mapping[str, Any]
+    ) -> tuple[str, Scope]:
+        call, trace, name = self.call, self.trace, self.name
+        if trace.shared or len(self.arguments.views) + len(trace.captured) > _MAX_ARRAYS:
+            raise _Unusual
+        tests = [f"len(args) == {count} and len(keywords) == {len(keywords)}"]
+        tests += self.argument_tests(count, keywords)
+        tests += map(self.scope.guard_test, guards)
+        first = len(self.arguments.leaves)
+        for k, (source, array) in enumerate(zip(trace.captured, call.captured, strict=True), first):
+            tests += self.array_tests(k, f"{name(source.fetch)}()", array)
+        taken = [*trace.takes, *range(first, first + len(trace.captured))]
+        tests += self.overlap_tests({taken[k] for k in trace.program.writes})
+        tests.append(f"(inputs := ({''.join(f'{self.inputs[k]}, ' for k in taken)})) is not None")
+        tests += (f"{name(decision.holds_for)}(inputs)" for decision in trace.decisions)
+        is_hosted = all(type(x) is np.ndarray for x in self.arrays.values())
+        plain = is_hosted and compiled.plain.get(call.device)
+        self.scope.names.update(compiled=compiled, device=call.device)
+        if plain:
+            self.scope.names.update(try_plain=plain.try_plain)
+        is_simple = not (trace.assignments or trace.refills) and is_hosted
+        text = _TEXT.format(
+            tests=" and ".join(tests),
+            run=_NATIVE if plain else _CHECKED,
+            result=(is_simple and self.result(trace.result)) or self.any_result(),
+        )
+        return text, self.scope
+
+    def argument_tests(self, count: int, keywords: Mapping[str, Any]) -> Iterator[str]:
+        parameters = self.arguments.parameters
+        values = parameters.bind(
+            [_Code(f"args[{k}]") for k in range(count)],
+            {key: _Code(f"keywords[{self.name(key)}]") for key in keywords},
+        )
+        for (name, spec), kind, form, value in zip(
+            parameters.specs.items(),
+            parameters.kinds,
+            self.arguments.signature,
+            values,
+            strict=True,
+        ):
+            if kind is kind.VAR_KEYWORD or kind is kind.VAR_POSITIONAL:
+                assert isinstance(form, TreeForm)
+                self.gathered = True
+                items = value.values() if isinstance(value, dict) else value
+                for item, child in zip(items, form.children, strict=True):
+                    yield from self.tests(item, child, name, spec)
+            else:
+                code = value if isinstance(value, _Code) else self.name(value)
+                yield from self.tests(code, form, name, spec)
+
+    def tests(self, code: str, form: Form, name: str, spec: Spec | None) -> Iterator[str]:
+        if isinstance(form, ArrayForm):
+            yield from self.array_tests(form.leaf, code, self.arguments.given[form.leaf])
+        elif isinstance(form, NumberForm):
+            yield from self.number_tests(form, code, name, spec)
+        elif isinstance(form, ConstantForm):
+            constant = self.arguments.constants[form.constant]
+            if hasattr(constant, "_never_changes"):  # A graph, whose memory must not be kept.
+                raise _Unusual
+            yield f"{code} is {self.name(constant)}"
+        elif isinstance(form, TreeForm):
+            yield from self.tree_tests(form, code, name)
+        else:
+            yield f"{code} is t{form.container}"
+
+    def tree_tests(self, form: TreeForm, code: str, name: str) -> Iterator[str]:
+        (kind, keys), tree = form.kind, f"t{form.container}"
+        if kind is slice:
+            raise _Unusual
+        yield f"type({tree} := {code}) is {self.name(kind)}"
+        if not issubclass(kind, tuple):
+            yield from (f"{tree} is not {other}" for other in self.mutable)
+            self.mutable.append(tree)
+        if isinstance(keys, int):
+            yield f"len({tree}) == {keys}"
+            items = [f"{tree}[{k}]" for k in range(keys)]
+        elif all(type(key) is str for key in keys):
+            held = tree if issubclass(kind, dict) else f"{tree}.__dict__"
+            yield f"tuple({held}) == {self.name(keys)}"
+            items = [f"{held}[{self.name(key)}]" for key in keys]
+        else:
+            raise _Unusual
+        for item, child in zip(items, form.children, strict=True):
+            yield from self.tests(item, child, name, None)
+
+    def number_tests(self, form: NumberForm, code: str, name: str, spec: Any) -> Iterator[str]:
+        leaf, given = f"a{form.leaf}", type(self.arguments.given[form.leaf])
+        if issubclass(form.type, complex | np.complexfloating):
+            raise _Unusual
+        yield f"type({leaf} := {code}) is {self.name(given)}"
+        is_converted = given is not form.type
+        if is_converted or given is np.float32:
+            yield "is_default_mode()"
+        if is_converted and isinstance(spec, ScalarType | NumberSpec):
+            converted = f"{self.name(checked_number)}({self.name(name)}, {leaf}, {self.name(spec)})"
+            yield f"({leaf} := {converted}) is not None"
+        if form.type is int:
+            yield f"{I64.min} <= {leaf} <= {I64.max}"
+        numpys = _NUMPYS.get(form.type)
+        self.inputs[form.leaf] = f"{self.name(numpys)}({leaf})" if numpys else leaf
+
+    def array_tests(self, number: int, code: str, array: Any) -> Iterator[str]:
+        leaf = self.inputs[number] = f"a{number}"
+        self.arrays[number] = array
+        if type(array) not in (np.ndarray, Array) or array.dtype.kind == "c":
+            raise _Unusual
+        if type(array) is Array:
+            yield f"type({leaf} := {code}) is Array and {leaf}._kind == {self.name(array._kind)}"
+            yield f"(b{number} := {leaf}._memory.block) is not None and not b{number}.exported"
+            yield f"is_dense({leaf}._layout) is {is_dense(array._layout)}"
+        else:
+            yield f"type({leaf} := {code}) is ndarray and {leaf}.dtype is {self.name(array.dtype)}"
+            yield f"{leaf}.ndim == {array.ndim}"
+            yield f"{leaf}.flags.c_contiguous is {array.flags.c_contiguous}"
+
+    def overlap_tests(self, written: set[int]) -> Iterator[str]:
+        repeats = self.arguments.repeats
+        yield from (f"a{k} is a{first}" for k, first in repeats.items())
+        if any(self.arguments.given[k] is not self.arguments.given[j] for k, j in repeats.items()):
+            raise _Unusual
+        own = {k: x for k, x in self.arrays.items() if k not in repeats}
+        if any(type(own[k]) is Array and not is_dense(own[k]._layout) for k in written):
+            raise _Unusual  # Its elements may share memory.
+        yield from (f"a{k}.flags.writeable" for k in written if type(own[k]) is np.ndarray)
+        for (j, a), (k, b) in combinations(own.items(), 2):
+            if type(a) is not type(b):  # A resident array that NumPy can see has been exported.
+                continue
+            yield f"a{j} is not a{k}"
+            if written & {j, k} and type(a) is Array:
+                yield f"b{j} is not b{k}"
+            elif written & {j, k}:
+                yield f"(a{j}.base is a{k}.base is None or not may_share_memory(a{j}, a{k}))"
+
+    def result(self, recipe: results.Recipe) -> str | None:
+        """An expression for the commonest results of a call on host arrays."""
+        match recipe:
+            case results.Fixed(item):
+                return self.name(item)
+            case results.Given(number, is_leaf=True):
+                return f"a{number}"
+            case results.Output(number, dtype) if dtype.kind != "c":
+                return f"outputs[{number}]"
+            case results.Number(number, kind) if np.dtype(kind).kind != "c":
+                return f"outputs[{number}]{'[()]' if issubclass(kind, np.generic) else '.item()'}"
+            case results.Tree(kind, children) if kind.type is tuple:
+                items = [self.result(child) for child in children]
+                return f"({''.join(f'{item}, ' for item in items)})" if all(items) else None
+        return None
+
+    def any_result(self) -> str:
+        if self.gathered:
+            raise _Unusual
+        leaves = "".join(f"a{k}, " for k in sorted(self.inputs))
+        trees = "".join(f"t{k}, " for k in range(len(self.arguments.containers)))
+        return f"{self.name(self.trace.finish)}(Run(({leaves}), ({trees}), inputs, outputs, {{}}))"

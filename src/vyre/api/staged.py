@@ -1,0 +1,98 @@
+"""Call a traced function: find a trace that suits the arguments, run it, and make its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from vyre.api.outputs import Outputs
+from vyre.api.program_shortcut import ProgramShortcut
+from vyre.array import primitives, to_text
+from vyre.array.nodes import Program
+from vyre.dispatch import Arguments, Cache, Parameters
+from vyre.dispatch.cache import Version
+from vyre.float_mode import in_default_mode
+from vyre.lower import Compiled
+from vyre.runtime import columns
+from vyre.runtime.lru import Lru
+from vyre.trace.traces import Call, Trace
+
+
+class _Ready(NamedTuple):
+    trace: Trace
+    compiled: Compiled
+    shortcuts: dict[Hashable, ProgramShortcut | None]
+
+
+class Prepared(NamedTuple):
+    """A call that has been checked. The `version` is None if it will not be used again."""
+
+    call: Call
+    compiled: Compiled
+    version: Version[_Ready] | None
+
+    @in_default_mode
+    def run(self, out: Any = None) -> Any:
+        call, inputs = self.call, self.call.inputs
+        if out is None:
+            return call.trace.finish(call.run(inputs, self.compiled(inputs, call.device)))
+        outputs = Outputs(call, out)
+        results = self.compiled(inputs, call.device, outputs.direct)
+        return outputs.finish(call.run(inputs, results))
+
+
+class Staged:
+    """What programs and artifacts have in common. A call without `out` goes to `cache.entry`.
+
+    `trace_for` gives a trace that suits some arguments, when none that it gave before does.
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        trace_for: Callable[[Arguments], Trace],
+        compile: Callable[[Program], Compiled] = Compiled,
+    ) -> None:
+        self.parameters, self._trace_for, self._compile = parameters, trace_for, compile
+        self.cache: Cache[_Ready] = Cache(self._call)
+        # A function that is traced again often gives the same program.
+        self._compiled: Lru[Hashable, Compiled] = Lru(64)
+
+    @in_default_mode
+    def prepare(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Prepared:
+        arguments = Arguments(self.parameters, args, keywords)
+        columns.check_aligned(arguments.names, arguments.given)
+        given = arguments.given
+        repeats = ((k, first, given[k] is given[first]) for k, first in arguments.repeats.items())
+        key = arguments.signature, *repeats
+        for version in self.cache.find(key):
+            if (call := version.value.trace.bound(arguments)).is_suited():
+                call.check_written()
+                return Prepared(call, version.value.compiled, version)
+        trace = self._trace_for(arguments)
+        ready, call = _Ready(trace, self._compiled_for(trace.program), {}), trace.bound(arguments)
+        call.check_written()
+        if trace.volatile:
+            return Prepared(call, ready.compiled, None)
+        version = self.cache.add(key, ready, trace.guards, arguments.named())
+        return Prepared(call, ready.compiled, version)
+
+    def _compiled_for(self, program: Program) -> Compiled:
+        ops = list(program.body.walk())
+        kernels = (op.attr.kernel for op in ops if op.primitive is primitives.LAUNCH)
+        key = to_text(program), *(op.location for op in ops), *kernels
+        if (compiled := self._compiled.get(key)) is None:
+            self._compiled.put(key, compiled := self._compile(program))
+        return compiled
+
+    def _call(self, /, *args: Any, **keywords: Any) -> Any:
+        prepared = self.prepare(args, keywords)
+        call, compiled, version = prepared
+        result = prepared.run()
+        if version:
+            known = version.value.shortcuts
+            if shortcut := ProgramShortcut.of(
+                known, call, compiled, version.guards, args, keywords
+            ):
+                self.cache.remember(shortcut)
+        return result

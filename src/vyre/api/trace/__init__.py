@@ -1,1 +1,0 @@
-"""What tracing does with each thing that a program's function can do."""

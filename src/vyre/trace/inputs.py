@@ -1,0 +1,63 @@
+"""Host and resident arrays alike, as a program takes them and as it gives them back."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from vyre.runtime import arguments
+from vyre.runtime.array import Array
+
+
+def is_array(item: object) -> bool:
+    return isinstance(item, np.ndarray | Array)
+
+
+def view_of(array: Any) -> Any:
+    """Something that NumPy can reason about. The elements of a resident array are not in it."""
+    return array._outline("an array") if isinstance(array, Array) else array
+
+
+def identity(array: Any) -> Hashable:
+    """Equal for two arrays that show the same elements in the same places."""
+    return arguments.identity(view_of(array)) if array.size else id(array)
+
+
+def form(item: Any) -> object:
+    """All that a trace takes for granted about an array, apart from its sizes."""
+    return is_array(item) and (type(item), item.dtype, item.ndim, view_of(item).flags.c_contiguous)
+
+
+def strides_of(array: Any) -> tuple[int, ...]:
+    strides: tuple[int, ...] = (array._layout if isinstance(array, Array) else array).strides
+    return strides
+
+
+def restrided(
+    base: Any,
+    first: Sequence[int],
+    dtype: np.dtype[Any],
+    shape: Sequence[int],
+    strides: Sequence[int],
+    is_writeable: bool = True,
+) -> Any:
+    """A view that starts at the element `first` of a real array. Its own may be complex."""
+    if isinstance(base, Array):
+        offset = sum(k * stride for k, stride in zip(first, strides_of(base), strict=False))
+        return base._restrided(offset, dtype, shape, strides)
+    start, stride = base[tuple(slice(k, k + 1) for k in first) or ...], np.lib.stride_tricks
+    if dtype.kind == "c":
+        start = stride.as_strided(start, (2,), (start.itemsize,)).view(dtype)
+    return stride.as_strided(start, shape, strides, writeable=is_writeable)
+
+
+def as_input(leaf: Any) -> Any:
+    """A number becomes NumPy's, and a complex array gets one more axis, for its two parts."""
+    array = leaf if isinstance(leaf, Array) else np.asarray(leaf)
+    if array.dtype.kind != "c":
+        return array
+    part = np.dtype(f"f{array.dtype.itemsize // 2}")
+    base = array if isinstance(array, Array) else array.real
+    return restrided(base, [], part, (*array.shape, 2), (*strides_of(array), part.itemsize))

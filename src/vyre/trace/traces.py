@@ -1,0 +1,106 @@
+"""A traced function: its program, the calls that it is right for, and how to make their results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vyre.array.nodes import Program
+from vyre.dispatch import Arguments, trees
+from vyre.guards import Guard
+from vyre.runtime.arguments import checked_array, find_aliases
+from vyre.runtime.array import Array
+from vyre.runtime.device import Device
+from vyre.trace.inputs import as_input, form, identity, is_array, view_of
+from vyre.trace.recording import Decision, Kind, Place
+from vyre.trace.results import Recipe, Run
+
+
+class Captured(NamedTuple):
+    """An array that the function found by itself: always `array`, or whatever `source` finds."""
+
+    form: object
+    array: Any
+    source: Guard | None = None
+
+    def fetch(self) -> Any:
+        return self.source.retake().value if self.source else self.array
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The inputs are the leaves of the arguments that it `takes`, then the arrays `captured`."""
+
+    program: Program
+    takes: Sequence[int]
+    captured: Sequence[Captured]
+    guards: Sequence[Guard]
+    decisions: Sequence[Decision]
+    volatile: str | None  # Why the function must be traced again for each call.
+    result: Recipe
+    assignments: Sequence[tuple[Place, Recipe]] = ()  # To what is outside the function.
+    refills: Sequence[
+        tuple[int, trees.Kind, Sequence[Recipe]]
+    ] = ()  # Of the arguments' containers.
+    shared: Sequence[tuple[int, Any]] = ()  # The inputs that were captured arrays too.
+    kind: Kind | None = None  # Of the devices that it is for, unless it is for all.
+
+    def bound(self, arguments: Arguments) -> Call:
+        """For arguments that have the signature of the traced ones."""
+        captured = [each.fetch() for each in self.captured]
+        leaves = [*(arguments.leaves[k] for k in self.takes), *captured]
+        homes = (leaf.device for leaf in leaves if isinstance(leaf, Array))
+        return Call(self, arguments, captured, leaves, next(homes, arguments.device))
+
+    def finish(self, run: Run) -> Any:
+        """Do what the function did to Python's objects, and give what it returned."""
+        for number, kind, items in self.refills:
+            kind.fill(run.containers[number], [run.make(item) for item in items])
+        for place, recipe in self.assignments:
+            place.set(run.make(recipe))
+        return run.make(self.result)
+
+
+class Call(NamedTuple):
+    trace: Trace
+    arguments: Arguments
+    captured: Sequence[Any]
+    leaves: Sequence[Any]  # One for each input.
+    device: Device
+
+    @property
+    def inputs(self) -> list[Any]:
+        return list(map(as_input, self.leaves))
+
+    def is_suited(self) -> bool:
+        """The trace's guards are for its cache to check."""
+        trace, leaves = self.trace, self.leaves
+        if trace.kind not in (None, Kind.of(self.device)):
+            return False
+        if [form(x) for x in self.captured] != [each.form for each in trace.captured]:
+            return False
+        if any(identity(leaves[k]) != identity(array) for k, array in trace.shared):
+            return False
+        arrays = list(map(identity, filter(is_array, leaves))) if self.captured else []
+        return (
+            len(set(arrays)) == len(arrays)
+            and trace.program.bind(inputs := self.inputs) is not None
+            and all(decision.holds_for(inputs) for decision in trace.decisions)
+        )
+
+    def check_written(self) -> None:
+        if written := set(self.trace.program.writes):
+            views = {k: view_of(x) for k, x in enumerate(self.leaves) if is_array(x)}
+            names = {k: param.name for k, param in enumerate(self.trace.program.params)}
+            for k in written:
+                checked_array(
+                    names[k], np.atleast_1d(view_of(as_input(self.leaves[k]))), None, True
+                )
+            find_aliases(views, written, names, are_allowed=False)
+
+    def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Run:
+        given = [*self.arguments.given, *self.captured]
+        return Run(given, self.arguments.containers, inputs, outputs, {})

@@ -1,0 +1,48 @@
+"""A program whose traces a test can count, and which any runner may run."""
+
+import numpy as np
+
+import vyre as vy
+from vyre.api import staged
+from vyre.dispatch import Arguments
+from vyre.lower import Compiled, Unsuited
+from vyre.trace.recording import Kind
+
+
+class _Runner:
+    def __init__(self, run, program):
+        self.run, self.program, self.plain = run, program, {}
+
+    def __call__(self, inputs, device):
+        if self.program.bind(inputs) is None:
+            raise Unsuited.of(self.program.name)
+        return self.run(self.program, [np.asarray(x) for x in inputs])
+
+
+class Staged:
+    """`run` is like `vyre.array.interpret`. With none, programs are compiled as usual."""
+
+    def __init__(self, function, run=None, speculates=True):
+        self.function, self.traces, program = function, [], vy.program(function)
+
+        def trace_for(arguments):
+            found = program._trace(arguments, Kind.of(arguments.device), speculates)
+            self.traces += [] if found.volatile else [found]
+            return found
+
+        compile = (lambda traced: _Runner(run, traced)) if run else Compiled
+        self._staged = staged.Staged(program._parameters, trace_for, compile)
+
+    def __call__(self, *args, **keywords):
+        return self._staged.cache.entry(*args, **keywords)
+
+
+def traced_call(function, *args):
+    """It has the `trace`, and the `inputs` of its program."""
+    program = vy.program(function)
+    arguments = Arguments(program._parameters, args, {})
+    return program._trace_for(arguments).bound(arguments)
+
+
+def trace(function, *args):
+    return traced_call(function, *args).trace
