@@ -11,12 +11,17 @@ from vyre.trace.recording import Kind
 
 class _Runner:
     def __init__(self, run, program):
-        self.run, self.program, self.plain = run, program, {}
+        self._run, self.program, self.interpreter = run, program, None
 
-    def __call__(self, inputs, device):
+    def loaded(self, inputs, device):
+        return self
+
+    def run(self, inputs, device=None):
         if self.program.bind(inputs) is None:
             raise Unsuited.of(self.program.name)
-        return self.run(self.program, [np.asarray(x) for x in inputs])
+        return self._run(self.program, [np.asarray(x) for x in inputs])
+
+    __call__ = run
 
 
 class Staged:

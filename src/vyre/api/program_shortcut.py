@@ -16,11 +16,13 @@ from vyre.frontend.annotations import NumberSpec, Spec
 from vyre.guards import Guard, Lookup
 from vyre.ir.types import I64, ScalarType
 from vyre.lower import Compiled, Unsuited
+from vyre.runtime.arguments import is_contiguous, overlaps_itself
 from vyre.runtime.array import Array
 from vyre.runtime.profile import recording
 from vyre.runtime.views import is_dense
 from vyre.trace import results
 from vyre.trace.current import tracing
+from vyre.trace.inputs import view_of
 from vyre.trace.traces import Call
 
 # The tests that arrays are apart grow with the square of their number.
@@ -42,7 +44,7 @@ def entry(*args, **keywords):
             return {result}
     return fallback(*args, **keywords)
 """
-_CHECKED = "outputs = compiled(inputs, device)"
+_CHECKED = "outputs = run(inputs)"
 _NATIVE = f"if (outputs := try_plain(inputs)) is None: {_CHECKED}"
 _NUMPYS = {bool: np.bool_, int: np.int64, float: np.float64}
 
@@ -128,10 +130,10 @@ class _Writer:
         tests.append(f"(inputs := ({''.join(f'{self.inputs[k]}, ' for k in taken)})) is not None")
         tests += (f"{name(decision.holds_for)}(inputs)" for decision in trace.decisions)
         is_hosted = all(type(x) is np.ndarray for x in self.arrays.values())
-        plain = is_hosted and compiled.plain.get(call.device)
-        self.scope.names.update(compiled=compiled, device=call.device)
-        if plain:
-            self.scope.names.update(try_plain=plain.try_plain)
+        loaded = compiled.loaded(call.inputs, call.device)
+        is_plain = is_hosted and all(x.flags.c_contiguous for x in self.arrays.values())
+        plain = is_plain and loaded.interpreter
+        self.scope.names.update(run=loaded.run, try_plain=plain and plain.try_plain)
         is_simple = not (trace.assignments or trace.refills) and is_hosted
         text = _TEXT.format(
             tests=" and ".join(tests),
@@ -227,6 +229,8 @@ class _Writer:
             yield f"type({leaf} := {code}) is ndarray and {leaf}.dtype is {self.name(array.dtype)}"
             yield f"{leaf}.ndim == {array.ndim}"
             yield f"{leaf}.flags.c_contiguous is {array.flags.c_contiguous}"
+            if not array.flags.c_contiguous:
+                yield f"{self.name(is_contiguous)}({leaf}) is {is_contiguous(array)}"
 
     def overlap_tests(self, written: set[int]) -> Iterator[str]:
         repeats = self.arguments.repeats
@@ -234,8 +238,8 @@ class _Writer:
         if any(self.arguments.given[k] is not self.arguments.given[j] for k, j in repeats.items()):
             raise _Unusual
         own = {k: x for k, x in self.arrays.items() if k not in repeats}
-        if any(type(own[k]) is Array and not is_dense(own[k]._layout) for k in written):
-            raise _Unusual  # Its elements may share memory.
+        for k in (k for k in written if not view_of(own[k]).flags.c_contiguous):
+            yield f"not {self.name(overlaps_itself)}({self.name(view_of)}(a{k}))"
         yield from (f"a{k}.flags.writeable" for k in written if type(own[k]) is np.ndarray)
         for (j, a), (k, b) in combinations(own.items(), 2):
             if type(a) is not type(b):  # A resident array that NumPy can see has been exported.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre.array.nodes import Program, Value
+from vyre.array.nodes import Program
 from vyre.float_mode import in_default_mode
 from vyre.lower.bufferize import Clearing
 from vyre.lower.explain import Explanation
@@ -15,10 +15,11 @@ from vyre.lower.guards import Unsuited
 from vyre.lower.pipeline import Layout, Lowered, Target, lower
 from vyre.lower.plan import Budget
 from vyre.runtime import registry
-from vyre.runtime.arguments import checked_array, read_only
+from vyre.runtime.arguments import is_contiguous
 from vyre.runtime.array import Array
-from vyre.runtime.backend import Executable, Interpreter
+from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
+from vyre.runtime.instructions import Routine
 from vyre.runtime.profile import recording
 from vyre.runtime.stepping import Stepper
 from vyre.runtime.submission import Submission
@@ -30,16 +31,46 @@ _DEFAULT = Budget()
 Compile = Callable[[Device, Variant], Executable]
 
 
-class _Loaded:
-    """A routine with its kernels compiled for one device."""
+class Loaded:
+    """A routine with its kernels compiled for one device. It takes its inputs' layouts on trust."""
 
-    def __init__(self, lowered: Lowered, device: Device, compile: Compile) -> None:
-        self.routine = routine = lowered.routine
-        self.executables = [compile(device, kernel) for kernel in routine.kernels]
+    def __init__(
+        self, program: Program, routine: Routine, device: Device, compile: Compile
+    ) -> None:
+        self.device = device
+        executables = [compile(device, kernel) for kernel in routine.kernels]
         self.interpreter = device.backend._interpreter(
-            routine, self.executables, device._pool, device._launches
+            routine, executables, device._pool, device._launches
         )
-        self.stepper = Stepper(routine, self.executables, device)
+        self._stepper = Stepper(routine, executables, device)
+        # For each input its name, or None for a number, and whether it is written.
+        self._inputs = [
+            (None if rank is None else param.name or "an input", k in program.writes)
+            for k, (param, (_, rank)) in enumerate(zip(program.params, routine.inputs, strict=True))
+        ]
+
+    @in_default_mode
+    def run(self, inputs: Sequence[Any], into: Mapping[int, Any] | None = None) -> list[Any]:
+        work, placed = Submission(self.device), []
+        is_resident, native = False, None if recording.get(None) else self.interpreter
+        for x, (name, is_written) in zip(inputs, self._inputs, strict=True):
+            placed.append(x.item() if name is None else work.place(x, name, is_written))
+            if type(x) is Array:
+                is_resident = True
+            elif name and not x.flags.aligned:
+                native = None
+
+        def new(number: int, shape: tuple[int, ...], dtype: Any) -> Any:
+            offered = into.get(number) if into else None
+            if offered is not None and (offered.shape, offered.dtype) == (shape, dtype):
+                if native or isinstance(offered, Array):
+                    work.place(offered, "out", written=True)
+                    return offered
+            return (np if native and not is_resident else self.device).empty(shape, dtype)
+
+        if native:
+            return native.run(placed, new)
+        return self._stepper.run(work, placed, is_resident, new)
 
 
 class Compiled:
@@ -58,9 +89,7 @@ class Compiled:
         self.program, self.budget, self.is_foreign = program, budget, is_foreign
         self._compile = compile
         self._lowered: dict[Target, Lowered] = {}
-        self._loaded: dict[Hashable, _Loaded] = {}
-        # Those that a shortcut may give dense host arrays to.
-        self.plain: dict[Device, Interpreter] = {}
+        self._loaded: dict[Hashable, Loaded] = {}
 
     def lowered(self, inputs: Sequence[Any], device: Device) -> Lowered:
         """What a call on such inputs would run."""
@@ -83,25 +112,28 @@ class Compiled:
         return Explanation(self.program, self.lowered(inputs, _device_for(inputs, device)), sizes)
 
     def _layout(self, position: int, value: Any, device: Device) -> Layout:
-        param, is_written = self.program.params[position], position in self.program.writes
+        param = self.program.params[position]
         if (value.dtype, value.ndim) != (param.element.dtype, param.rank):
             raise Unsuited.of(self.program.name)
         if isinstance(value, Array):
             value = value._layout
-        elif not (param.rank or is_written):
+            is_packed = is_dense(value)
+        elif not (param.rank or position in self.program.writes):
             return Layout.NUMBER
-        else:
-            checked_array(_name(param), value.reshape(value.shape or 1), None, is_written)
-            if is_written and not value.flags.writeable:
-                raise read_only(_name(param))
-            if not device.capabilities.shares_host_memory:  # It gets a dense copy.
-                return Layout.DENSE
-        if is_dense(value) or 0 in value.shape:
+        else:  # A device that has memory of its own gets a dense copy.
+            is_packed = value.flags.c_contiguous or not device.capabilities.shares_host_memory
+        if is_packed:
             return Layout.DENSE
-        has_gaps = value.shape[-1] > 1 and value.strides[-1] != value.dtype.itemsize
-        return Layout.STRIDED if has_gaps else Layout.DENSE_ROWS
+        return Layout.DENSE_ROWS if is_contiguous(value) else Layout.STRIDED
 
     @in_default_mode
+    def loaded(self, inputs: Sequence[Any], device: Device) -> Loaded:
+        routine = self.lowered(inputs, device).routine
+        if (loaded := self._loaded.get((device, routine))) is None:
+            loaded = Loaded(self.program, routine, device, self._compile)
+            self._loaded[device, routine] = loaded
+        return loaded
+
     def __call__(
         self,
         inputs: Sequence[Any],
@@ -111,44 +143,12 @@ class Compiled:
         """The results, as new arrays, which are resident if any input is.
 
         An input is a NumPy array or scalar, or a resident array. One that is written changes in
-        place, and must share no memory with another. `into` offers dense arrays for some results,
+        place, and must be writable and share no memory with another. `into` offers dense arrays for some results,
         which must be apart from all the inputs.
         """
-        resident = next((x for x in inputs if isinstance(x, Array)), None)
-        device = _device_for(inputs, device)
-        lowered = self.lowered(inputs, device)
-        if (loaded := self._loaded.get((device, lowered.routine))) is None:
-            self._loaded[device, lowered.routine] = loaded = _Loaded(lowered, device, self._compile)
-        routine, work = loaded.routine, Submission(device)
-        numbers = [k for k, (_, rank) in enumerate(routine.inputs) if rank is None]
-        placed = [
-            x.item() if k in numbers else work.place(x, _name(param), k in self.program.writes)
-            for k, (param, x) in enumerate(zip(self.program.params, inputs, strict=True))
-        ]
-        hosted = [x for x in inputs if not isinstance(x, Array)]
-        is_native = (
-            loaded.interpreter and not recording.get(None) and all(x.flags.aligned for x in hosted)
-        )
-
-        def new(number: int, shape: tuple[int, ...], dtype: Any) -> Any:
-            offered = into.get(number) if into else None
-            if offered is not None and (offered.shape, offered.dtype) == (shape, dtype):
-                if isinstance(offered, Array) or is_native:
-                    work.place(offered, "out", written=True)
-                    return offered
-            return (np if resident is None and is_native else device).empty(shape, dtype)
-
-        if loaded.interpreter and is_native:
-            if resident is None and all(x.flags.c_contiguous for x in hosted):
-                self.plain[device] = loaded.interpreter
-            return loaded.interpreter.run(placed, new)
-        return loaded.stepper.run(work, placed, resident is not None, new)
+        return self.loaded(inputs, _device_for(inputs, device)).run(inputs, into)
 
 
 def _device_for(inputs: Sequence[Any], named: Device | None) -> Device:
     homes = (x.device for x in inputs if isinstance(x, Array))
     return named or next(homes, None) or registry.current()[0]
-
-
-def _name(param: Value) -> str:
-    return param.name or "an input"

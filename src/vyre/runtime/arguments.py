@@ -162,7 +162,7 @@ def checked_array(name: str, value: Any, element: ScalarType | None, written: bo
     if max(array.size, *array.shape) > MAX_ELEMENTS:
         message = f"{name} has more than {MAX_ELEMENTS:,} elements"
         raise LimitError(Code.TOO_MANY_ELEMENTS, message, "launch the kernel on slices of it.")
-    if written and _overlaps_itself(array):
+    if written and overlaps_itself(array):
         message = f"{name} is written, and some of its elements share memory"
         raise ArgumentError(
             Code.OVERLAP, message, f"pass a copy of {name}, and read the results from it."
@@ -199,7 +199,7 @@ def conversion_fix(
     return f"make it with dtype=np.{new}, or convert it with {name}.astype(np.{new})."
 
 
-def _overlaps_itself(array: HostArray) -> bool:
+def overlaps_itself(array: HostArray) -> bool:
     """False if each axis steps over all the finer ones, as in any slice or transpose."""
     if array.flags.forc:
         return False

@@ -25,7 +25,9 @@ def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 def is_dense(span: Span) -> bool:
     """Whether the elements follow each other in C order."""
     dense = dense_strides(span.shape, span.dtype.itemsize)
-    return all(n == 1 or a == b for n, a, b in zip(span.shape, span.strides, dense, strict=True))
+    return span.strides == dense or all(
+        n == 1 or a == b for n, a, b in zip(span.shape, span.strides, dense, strict=True)
+    )
 
 
 def sliced(span: Span, key: object) -> Span:
