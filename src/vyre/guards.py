@@ -6,6 +6,7 @@ compiling is recorded, and is repeated before the compiled code is used again.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from contextvars import ContextVar
 from enum import IntEnum
@@ -61,11 +62,15 @@ def refreshed(guards: Sequence[Guard]) -> Sequence[Guard] | None:
             continue
         if lookup is _CONTEXT and holder.get(ABSENT) is value:
             continue
-        if (now := guards[k].retake()).value is not value:
+        if (now := guards[k].retake()).value is not value and not _same_items(now.value, value):
             if fingerprint(now.value) != fingerprint(value):
                 return None
             found = [*found[:k], now, *found[k + 1 :]]
     return found
+
+
+def _same_items(a: Any, b: Any) -> bool:
+    return type(a) is type(b) is tuple and len(a) == len(b) and all(map(operator.is_, a, b))
 
 
 def fingerprint(value: object) -> object:

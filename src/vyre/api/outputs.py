@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -52,7 +52,10 @@ class Outputs:
         sizes = program.bind(call.inputs) or {}
         inputs = [view_of(leaf) for leaf in call.leaves if is_array(leaf)]
         for recipe, array in zip(self.recipes, self.arrays, strict=True):
-            if isinstance(recipe, results.Output | results.Number) and array.dtype.kind != "c":
+            if isinstance(recipe, results.Output) and "c" not in (
+                recipe.dtype.kind,
+                array.dtype.kind,
+            ):
                 type = program.results[recipe.number].type
                 if type.symbols <= sizes.keys():  # So it can be refused before anything has run.
                     _check_fit(array, type.element.dtype, [n.evaluate(sizes) for n in type.shape])
@@ -62,22 +65,7 @@ class Outputs:
 
     def finish(self, run: results.Run) -> Any:
         self.trace.finish(run)
-        pairs = zip(self.recipes, self.arrays, strict=True)
-        copies = [
-            (array, _as_array(run.make(recipe)))
-            for recipe, array in pairs
-            if not any(array is output for output in run.outputs)
-        ]
-        for target, source in copies:
-            _check_fit(target, source.dtype, source.shape)
-        if len(copies) > 1:  # One may be an argument that another is about to overwrite.
-            copies = [(t, s.device.array(s) if type(s) is Array else s.copy()) for t, s in copies]
-        for target, source in copies:
-            if isinstance(target, Array):
-                target.copy_from(source)
-            else:
-                pytorch.note_write(target)
-                np.copyto(target, np.asarray(source))
+        fill(self.arrays, [run.make(recipe) for recipe in self.recipes])
         given = iter(self.given)
 
         def build(recipe: results.Recipe) -> Any:
@@ -86,6 +74,21 @@ class Outputs:
             return next(given) if any(_returned(recipe)) else run.make(recipe)
 
         return build(self.trace.result)
+
+
+def fill(targets: Sequence[Any], sources: Sequence[Any]) -> None:
+    """Copy the results that are not already where they belong."""
+    copies = [(t, _as_array(s)) for t, s in zip(targets, sources, strict=True) if t is not s]
+    for target, source in copies:
+        _check_fit(target, source.dtype, source.shape)
+    if len(copies) > 1:  # One may be an argument that another is about to overwrite.
+        copies = [(t, s.device.array(s) if type(s) is Array else s.copy()) for t, s in copies]
+    for target, source in copies:
+        if isinstance(target, Array):
+            target.copy_from(source)
+        else:
+            pytorch.note_write(target)
+            np.copyto(target, np.asarray(source))
 
 
 def _as_array(value: Any) -> Any:

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, update_wrapper
+from operator import attrgetter
 from types import FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vyre.api.recorded_launch import specialised
 from vyre.api.staged import Staged
@@ -17,7 +18,6 @@ from vyre.errors import Code, CompileError, brief
 from vyre.frontend.annotations import ConstSpec, NumberSpec, Spec, interpret
 from vyre.frontend.source import Source
 from vyre.ir.types import ScalarType
-from vyre.trace.current import tracing
 from vyre.trace.outside import is_users
 from vyre.trace.recording import Kind, Recording
 from vyre.trace.source import text_of
@@ -62,15 +62,14 @@ class Program:
 
     @cached_property
     def _staged(self) -> Staged:
-        return Staged(self._parameters, self._trace_for)
+        return Staged(self._parameters, self._trace_for, inline=self._inline)
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        if recording := tracing.get(None):
-            return self._inline(recording, args, keywords)
-        if "out" in keywords and not self._parameters.takes("out"):
-            out = keywords.pop("out")
-            return self._staged.prepare(args, keywords).run(out)
-        return self._staged.cache.entry(*args, **keywords)
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **keywords: Any) -> Any: ...
+
+    else:  # A method would add a sixth to the time of a small call.
+        __call__ = property(attrgetter("_staged.cache.entry"))
 
     def _trace_for(self, arguments: Arguments) -> Trace:
         found = self._trace(arguments, Kind.of(arguments.device))

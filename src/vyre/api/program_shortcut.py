@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from vyre.api.outputs import fill
 from vyre.dispatch.arguments import ArrayForm, ConstantForm, Form, NumberForm, TreeForm
 from vyre.dispatch.cache import Entry
 from vyre.dispatch.generated import Scope
@@ -22,7 +23,7 @@ from vyre.runtime.profile import recording
 from vyre.runtime.views import is_dense
 from vyre.trace import results
 from vyre.trace.current import tracing
-from vyre.trace.inputs import view_of
+from vyre.trace.inputs import is_array, view_of
 from vyre.trace.traces import Call
 
 # The tests that arrays are apart grow with the square of their number.
@@ -72,6 +73,7 @@ class ProgramShortcut:
         guards: Sequence[Guard],
         args: Sequence[Any],
         keywords: Mapping[str, Any],
+        out: Any,
     ) -> ProgramShortcut | None:
         """`known` keeps those that have been written for the call's trace."""
         if recording.get(()):
@@ -80,13 +82,13 @@ class ProgramShortcut:
         guards += call.arguments.choice
         # A shortcut holds these objects, so no other can come to have one of their addresses.
         held = [*(g.value for g in guards if g.is_repeatable), *call.arguments.constants]
-        kinds = map(type, call.arguments.given)
+        kinds = map(type, [*call.arguments.given, out])
         key = call.device, len(args), *keywords, *kinds, *map(id, held)
         if key not in known:
             if len(known) > 16:
                 known.clear()
             try:
-                known[key] = cls(*_Writer(call).write(compiled, guards, len(args), keywords))
+                known[key] = cls(*_Writer(call).write(compiled, guards, len(args), keywords, out))
             except _Unusual:
                 known[key] = None
         return known.get(key)
@@ -110,37 +112,71 @@ class _Writer:
         self.name = self.scope.name
         self.inputs: dict[int, str] = {}
         self.mutable: list[str] = []
+        self.into: list[tuple[int, int]] = []  # The result that goes into each array of `out`.
         self.arrays: dict[int, Any] = {}
         self.gathered = False  # Whether a `*parameter` has a container that is in no variable.
 
     def write(
-        self, compiled: Compiled, guards: Sequence[Guard], count: int, keywords: Mapping[str, Any]
+        self,
+        compiled: Compiled,
+        guards: Sequence[Guard],
+        count: int,
+        keywords: Mapping[str, Any],
+        out: Any,
     ) -> tuple[str, Scope]:
         call, trace, name = self.call, self.trace, self.name
         if trace.shared or len(self.arguments.views) + len(trace.captured) > _MAX_ARRAYS:
             raise _Unusual
-        tests = [f"len(args) == {count} and len(keywords) == {len(keywords)}"]
+        tests = [f"len(args) == {count} and len(keywords) == {len(keywords) + (out is not None)}"]
         tests += self.argument_tests(count, keywords)
         tests += map(self.scope.guard_test, guards)
         first = len(self.arguments.leaves)
         for k, (source, array) in enumerate(zip(trace.captured, call.captured, strict=True), first):
-            tests += self.array_tests(k, f"{name(source.fetch)}()", array)
+            code = self.scope.look_up(source.source) if source.source else name(array)
+            tests += self.array_tests(k, code, array)
         taken = [*trace.takes, *range(first, first + len(trace.captured))]
-        tests += self.overlap_tests({taken[k] for k in trace.program.writes})
+        written = {taken[k] for k in trace.program.writes}
+        if out is not None:
+            tests += self.out_tests(out, written)
+        tests += self.overlap_tests(written)
         tests.append(f"(inputs := ({''.join(f'{self.inputs[k]}, ' for k in taken)})) is not None")
         tests += (f"{name(decision.holds_for)}(inputs)" for decision in trace.decisions)
-        is_hosted = all(type(x) is np.ndarray for x in self.arrays.values())
+        is_hosted = not any(type(x) is Array for x in call.leaves)
         loaded = compiled.loaded(call.inputs, call.device)
-        is_plain = is_hosted and all(x.flags.c_contiguous for x in self.arrays.values())
+        is_plain = is_hosted and all(x.flags.c_contiguous for x in call.inputs)
         plain = is_plain and loaded.interpreter
         self.scope.names.update(run=loaded.run, try_plain=plain and plain.try_plain)
-        is_simple = not (trace.assignments or trace.refills) and is_hosted
-        text = _TEXT.format(
-            tests=" and ".join(tests),
-            run=_NATIVE if plain else _CHECKED,
-            result=(is_simple and self.result(trace.result)) or self.any_result(),
-        )
+        run = _NATIVE if plain else _CHECKED
+        result = not (trace.assignments or trace.refills) and self.result(trace.result, is_hosted)
+        if self.into:
+            targets = "".join(f"a{k}, " for _, k in self.into)
+            sources = "".join(f"outputs[{n}], " for n, _ in self.into)
+            run = f"outputs = run(inputs, {{{', '.join(f'{n}: a{k}' for n, k in self.into)}}})"
+            result = f"{name(fill)}(({targets}), ({sources})) or keywords['out']"
+        text = _TEXT.format(tests=" and ".join(tests), run=run, result=result or self.any_result())
         return text, self.scope
+
+    def out_tests(self, out: Any, written: set[int]) -> Iterator[str]:
+        """Only for a call whose one effect is to fill `out`, since its shape is checked afterwards."""
+        trace, is_tuple = self.trace, type(out) is tuple
+        recipes = trace.result.children if isinstance(trace.result, results.Tree) else None
+        if written or trace.assignments or trace.refills or is_tuple != (recipes is not None):
+            raise _Unusual
+        codes, arrays = ["keywords['out']"], list(out) if is_tuple else [out]
+        if is_tuple:
+            yield f"type(out := keywords['out']) is tuple and len(out) == {len(out)}"
+            codes = [f"out[{k}]" for k in range(len(out))]
+        recipes = recipes or [trace.result]
+        if len(recipes) != len(arrays) or len(set(recipes)) < len(recipes):
+            raise _Unusual
+        for recipe, code, array in zip(recipes, codes, arrays, strict=True):
+            is_dense = is_array(array) and view_of(array).flags.carray
+            if not (isinstance(recipe, results.Output) and is_dense) or recipe.dtype != array.dtype:
+                raise _Unusual
+            written.add(k := len(self.arguments.leaves) + len(trace.captured) + len(self.into))
+            self.into.append((recipe.number, k))
+            yield from self.array_tests(k, code, array)
+            yield from [f"a{k}.flags.aligned"] * (type(array) is np.ndarray)
 
     def argument_tests(self, count: int, keywords: Mapping[str, Any]) -> Iterator[str]:
         parameters = self.arguments.parameters
@@ -250,8 +286,8 @@ class _Writer:
             elif written & {j, k}:
                 yield f"(a{j}.base is a{k}.base is None or not may_share_memory(a{j}, a{k}))"
 
-    def result(self, recipe: results.Recipe) -> str | None:
-        """An expression for the commonest results of a call on host arrays."""
+    def result(self, recipe: results.Recipe, is_hosted: bool) -> str | None:
+        """An expression for the commonest results."""
         match recipe:
             case results.Fixed(item):
                 return self.name(item)
@@ -260,9 +296,11 @@ class _Writer:
             case results.Output(number, dtype) if dtype.kind != "c":
                 return f"outputs[{number}]"
             case results.Number(number, kind) if np.dtype(kind).kind != "c":
-                return f"outputs[{number}]{'[()]' if issubclass(kind, np.generic) else '.item()'}"
+                if issubclass(kind, np.generic):
+                    return f"outputs[{number}]{'[()]' * is_hosted}"
+                return f"outputs[{number}].item()" if is_hosted else None
             case results.Tree(kind, children) if kind.type is tuple:
-                items = [self.result(child) for child in children]
+                items = [self.result(child, is_hosted) for child in children]
                 return f"({''.join(f'{item}, ' for item in items)})" if all(items) else None
         return None
 

@@ -11,10 +11,13 @@ from vyre.array import primitives, to_text
 from vyre.array.nodes import Program
 from vyre.dispatch import Arguments, Cache, Parameters
 from vyre.dispatch.cache import Version
+from vyre.errors import Code, CompileError
 from vyre.float_mode import in_default_mode
 from vyre.lower import Compiled
 from vyre.runtime import columns
 from vyre.runtime.lru import Lru
+from vyre.trace.current import tracing
+from vyre.trace.recording import Recording
 from vyre.trace.traces import Call, Trace
 
 
@@ -41,10 +44,16 @@ class Prepared(NamedTuple):
         return outputs.finish(call.run(inputs, results))
 
 
+def _not_inside(recording: Recording, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    fix = "call the @vy.program that it was compiled from."
+    raise CompileError(Code.BAD_TRACE, "a program cannot call an artifact", fix)
+
+
 class Staged:
-    """What programs and artifacts have in common. A call without `out` goes to `cache.entry`.
+    """What programs and artifacts have in common. A call goes to `cache.entry`.
 
     `trace_for` gives a trace that suits some arguments, when none that it gave before does.
+    `inline` takes the calls that are made while another program is being traced.
     """
 
     def __init__(
@@ -52,8 +61,10 @@ class Staged:
         parameters: Parameters,
         trace_for: Callable[[Arguments], Trace],
         compile: Callable[[Program], Compiled] = Compiled,
+        inline: Callable[[Recording, Sequence[Any], Mapping[str, Any]], Any] = _not_inside,
     ) -> None:
         self.parameters, self._trace_for, self._compile = parameters, trace_for, compile
+        self._inline = inline
         self.cache: Cache[_Ready] = Cache(self._call)
         # A function that is traced again often gives the same program.
         self._compiled: Lru[Hashable, Compiled] = Lru(64)
@@ -86,13 +97,13 @@ class Staged:
         return compiled
 
     def _call(self, /, *args: Any, **keywords: Any) -> Any:
-        prepared = self.prepare(args, keywords)
-        call, compiled, version = prepared
-        result = prepared.run()
+        if recording := tracing.get(None):
+            return self._inline(recording, args, keywords)
+        out = None if self.parameters.takes("out") else keywords.pop("out", None)
+        call, compiled, version = prepared = self.prepare(args, keywords)
+        result = prepared.run(out)
         if version:
-            known = version.value.shortcuts
-            if shortcut := ProgramShortcut.of(
-                known, call, compiled, version.guards, args, keywords
-            ):
+            known, guards = version.value.shortcuts, version.guards
+            if shortcut := ProgramShortcut.of(known, call, compiled, guards, args, keywords, out):
                 self.cache.remember(shortcut)
         return result

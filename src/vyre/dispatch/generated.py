@@ -26,10 +26,13 @@ class Scope:
         """It raises ValueError if a captured variable has been deleted."""
         if not guard.is_repeatable:
             return f"{self.name(refreshed)}({self.name([guard])})"
-        holder, key, value = map(self.name, guard[1:])
+        return f"{self.look_up(guard)} is {self.name(guard.value)}"
+
+    def look_up(self, guard: Guard) -> str:
+        holder, key = self.name(guard.holder), self.name(guard.key)
         if guard.lookup is Lookup.ATTRIBUTE:
-            return f"getattr({holder}, {key}, ABSENT) is {value}"
-        return f"{holder}.get({f'{key}, ' * (guard.lookup is Lookup.ITEM)}ABSENT) is {value}"
+            return f"getattr({holder}, {key}, ABSENT)"
+        return f"{holder}.get({f'{key}, ' * (guard.lookup is Lookup.ITEM)}ABSENT)"
 
     def function(self, text: str, **names: Any) -> Entry:
         """`text` defines `entry`."""

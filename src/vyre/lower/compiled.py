@@ -143,8 +143,8 @@ class Compiled:
         """The results, as new arrays, which are resident if any input is.
 
         An input is a NumPy array or scalar, or a resident array. One that is written changes in
-        place, and must be writable and share no memory with another. `into` offers dense arrays for some results,
-        which must be apart from all the inputs.
+        place, and must be writable and share no memory with another. `into` offers dense arrays for
+        some results, which must be apart from all the inputs.
         """
         return self.loaded(inputs, _device_for(inputs, device)).run(inputs, into)
 

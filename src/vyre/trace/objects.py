@@ -276,7 +276,11 @@ class Objects:
             return getattr(item, name)
         for base in getattr(item, "__self_class__", object).__mro__ if type(item) is super else ():
             self._class_attribute(base, name)
-        if isinstance(item, ModuleType) and item.__name__.partition(".")[0] in ("numpy", "math"):
+        if isinstance(item, ModuleType) and item.__name__.partition(".")[0] in (
+            "numpy",
+            "math",
+            "vyre",
+        ):
             return getattr(item, name)
         inherited = ABSENT if isinstance(item, type) else self._class_attribute(type(item), name)
         if isinstance(inherited, property) and is_users(inherited.fget):
