@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from devices.cpu.processes import script
-from program_samples import floats, smooth
+from program_samples import floats
 
 import vyre as vy
 
@@ -75,51 +75,60 @@ def test_loops_nest_and_a_counter_can_index(host_device):
     assert triangle(4).tolist() == [1, 3, 6, 10]
 
 
-def swaps(x):
+def swaps(x, flag):
     y = x.copy()
 
     def body():
         nonlocal x, y
-        smooth[x.size](x, y)
+        y[:] = x[::-1] * 2 + 1
         x, y = y, x
+        flag[...] -= 1
 
-    return body
-
-
-def rebinds(x):
-    def body():
-        nonlocal x
-        x = x * 2
-
-    return body
+    return body, lambda: (x, y)
 
 
-def counts(x):
-    step = 0
+def counts(x, flag):
+    step, state = 0, {"x": x}
 
     def body():
         nonlocal step
         step += 1
-        x[:] = step
+        state["x"] = state["x"] * 2 + step
+        flag[...] -= 1
 
-    return body
-
-
-def updates(x):
-    state = {"x": x}
-    return lambda: state.update(x=state["x"] * 2)
+    return body, lambda: (step, state["x"])
 
 
-def reverses(x):
-    pair = [x, x.copy()]
-    return lambda: pair.reverse()
+@pytest.mark.parametrize("parts", [swaps, counts])
+def test_a_body_may_assign_the_variables_around_it(parts):
+    @vy.program
+    def repeated(x, flag):
+        body, result = parts(x, flag)
+        vy.while_loop(flag, body, max_steps=3)
+        return result()
+
+    body, result = parts(floats(3), np.array(3))
+    body(), body(), body()
+    np.testing.assert_equal(repeated(floats(3), np.array(3)), result())
 
 
-@pytest.mark.parametrize("body_for", [swaps, rebinds, counts, updates, reverses])
-def test_python_state_that_would_change_only_once_is_refused(body_for):
-    with pytest.raises(vy.CompileError, match="only once") as caught:
-        vy.program(lambda x: vy.while_loop(x, body_for(x), max_steps=3))(floats(3))
-    assert "in place" in caught.value.fix
+def test_a_total_that_is_written_in_place_changes_from_step_to_step():
+    @vy.program
+    def doubling(x):
+        total, count = x.sum(), vy.zeros((), vy.i32)
+        first, flag = total.copy(), total < 20
+
+        def body():
+            x[:] += total  # Before the first write of `total`.
+            total[...] *= 2
+            count[...] += 1
+            flag[...] = total < 20
+
+        vy.while_loop(flag, body, max_steps=9)
+        return first, total, count
+
+    assert doubling(x := floats(3)) == (3, 24, 3)
+    assert x.tolist() == [21, 22, 23]
 
 
 def test_an_array_cannot_leave_the_body_that_made_it():
@@ -129,7 +138,7 @@ def test_an_array_cannot_leave_the_body_that_made_it():
         vy.while_loop(x, lambda: made.append(x + 1), max_steps=3)
         return made
 
-    with pytest.raises(vy.CompileError, match="used after it"):
+    with pytest.raises(vy.CompileError, match="changing an older list"):
         leaks(floats(3))
 
 
@@ -154,6 +163,6 @@ def test_ctrl_c_stops_an_endless_loop_and_leaves_vyre_usable(tmp_path):
     try:
         spin(np.ones(1), count)
     except KeyboardInterrupt:
-        print(vy.ops.sum(np.arange(5)))
+        print(vy.program(np.sum)(np.arange(5)))
     """
     assert script(tmp_path, program) == "10\n"

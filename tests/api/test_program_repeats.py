@@ -1,6 +1,7 @@
 """A call that is like an earlier one skips checks, and must still notice what has changed."""
 
 import gc
+import operator
 import weakref
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import vyre as vy
+from vyre.api import staged
 
 OFFSET = 1
 
@@ -58,14 +60,15 @@ def test_overlap_is_still_found(resident):
 def test_bad_arguments_are_still_refused():
     update, cpu = make_update(), vy.device("cpu")
     update(ones(), ones(), scale=1.0)
+    update(ones(8)[::2], ones(), scale=1.0)
     update(cpu.array(ones()), cpu.array(ones()))
     frozen, freed = ones(), cpu.array(ones())
     frozen.flags.writeable = False
     freed.free()
     with pytest.raises(vy.ArgumentError, match="read-only"):
         update(frozen, ones(), scale=1.0)
-    with pytest.raises(vy.ArgumentError, match="does not fit"):
-        update(ones(), ones(), scale=1e300)
+    with pytest.raises(vy.ArgumentError, match="share memory"):
+        update(np.lib.stride_tricks.as_strided(ones(), (4,), (0,)), ones(), scale=1.0)
     with pytest.raises(vy.ArgumentError, match="freed"):
         update(cpu.array(ones()), freed)
 
@@ -78,10 +81,9 @@ def test_a_float_that_is_constant_is_not_reused():
     assert [scaled(ones(), factor)[0] for factor in (2.0, 3.0)] == [2, 3]
 
 
-def test_a_constant_of_an_installed_class_is_traced_again_when_its_repr_changes():
+def test_a_callable_that_is_passed_in_is_seen_to_change():
     @dataclass
     class Scale:
-        __module__ = "numpy"  # So that its insides are not watched.
         factor: float
 
         def __call__(self, x):
@@ -93,6 +95,69 @@ def test_a_constant_of_an_installed_class_is_traced_again_when_its_repr_changes(
     steps = (scale,)
     for scale.factor in 2.0, 2.0, 3.0:
         assert given(ones(), scale)[0] == in_a_tuple(ones(), steps)[0] == scale.factor
+
+
+def test_a_call_like_the_last_skips_the_binder_at_any_size(monkeypatch, device):
+    weights = {"gain": 2.0}
+
+    @vy.program
+    def layer(params, x, *more, steps=2):
+        for _ in range(steps):
+            x = x * params["w"] * weights["gain"] + more[0]
+        return x, x.sum()
+
+    def call(place, n):
+        y, total = layer({"w": place(ones(n))}, place(ones(n)), 1.0, steps=n)
+        assert np.asarray(y).tolist() == [2 ** (n + 1) - 1] * n == [float(total) / n] * n
+
+    for place in (np.asarray, device.array):
+        call(place, 3)
+        with monkeypatch.context() as patch:
+            patch.setattr(staged, "Arguments", None)
+            call(place, 3), call(place, 5), call(place, 9)
+
+
+def test_sizes_that_a_shortcut_does_not_suit_are_traced_for():
+    add = vy.program(lambda x, y: x + y)
+    for n, m in [(3, 3), (3, 1), (1, 3), (4, 4), (0, 1), (4, 1)]:
+        assert add(ones(n), ones(m)).tolist() == (ones(n) + ones(m)).tolist()
+    with pytest.raises(ValueError, match="broadcast"):
+        add(ones(3), ones(4))
+
+
+def test_a_captured_array_is_read_at_each_call_and_may_not_overlap_a_written_one():
+    table = ones(5)
+
+    @vy.program
+    def add(x):
+        x += table[: len(x)]
+        return x
+
+    assert add(ones())[0] == add(ones())[0] == 2
+    table[0] = 5
+    assert add(ones())[0] == 6
+    table = np.arange(6, dtype=np.float32)
+    assert add(ones()).tolist() == [1, 2, 3, 4]
+    with pytest.raises(vy.ArgumentError, match="overlap"):
+        add(table[1:])
+    assert add(table).tolist() == [0, 2, 4, 6, 8, 10]
+    table = np.arange(6, dtype=np.int8)
+    assert add(ones()).tolist() == [1, 2, 3, 4]
+
+
+def test_out_is_filled_and_checked_on_every_call(device):
+    pair = vy.program(lambda x: (x[::-1] * 2, x + 1))
+    for place in (np.asarray, device.array):
+        for _ in range(2):
+            x, out = place(np.arange(3.0)), (place(np.zeros(3)), place(np.zeros(3)))
+            assert all(map(operator.is_, pair(x, out=out), out))
+            assert np.asarray(out).tolist() == [[4, 2, 0], [1, 2, 3]]
+        pair(x, out=(x, out[1]))
+        assert np.asarray(x).tolist() == [4, 2, 0]
+        with pytest.raises(vy.ArgumentError, match=r"out must be float64 of shape \(3,\)"):
+            pair(x, out=(place(np.zeros(2)), out[1]))
+        with pytest.raises(vy.ArgumentError, match="two arrays of out overlap"):
+            pair(x, out=(out[0], out[0]))
 
 
 def test_an_artifact_refuses_a_closure_that_has_changed_since_its_last_call():

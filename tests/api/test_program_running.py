@@ -3,7 +3,7 @@ import pytest
 from program_samples import energy, floats, mirror, through
 
 import vyre as vy
-from vyre.devices.cpu import scripts
+from vyre.devices.cpu.native import loader
 
 
 @vy.program
@@ -36,19 +36,13 @@ def test_resident_arrays_in_give_resident_arrays_out_with_no_transfer(device):
     assert vy.program(lambda x, s: x / s)(floats(2), total).numpy()[1] == np.float32(1 / 40)
 
 
-def test_on_the_cpu_stages_and_loops_are_one_submission_and_one_native_call(monkeypatch):
+def test_on_the_cpu_stages_and_loops_are_one_native_call(monkeypatch):
     cpu, calls = vy.device("cpu"), []
-
-    def count(holder, name):
-        real = getattr(holder, name)
-        monkeypatch.setattr(holder, name, lambda *args: calls.append(name) or real(*args))
-
-    stages(floats(3))
-    count(type(cpu), "_submit")
-    count(type(cpu.backend), "step")
-    count(scripts.runtime(), "run_script")
-    assert stages(floats(3))[1] == 18
-    assert calls == ["_submit", "step", "run_script"]
+    real = loader.runtime().run_routine
+    monkeypatch.setattr(loader.runtime(), "run_routine", lambda *a: calls.append(1) or real(*a))
+    monkeypatch.setattr(type(cpu), "_submit", None)
+    assert vy.program(stages.__wrapped__)(floats(3))[1] == 18
+    assert calls == [1]
 
 
 def test_a_written_argument_may_be_strided_and_must_be_writable(device):

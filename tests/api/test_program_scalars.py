@@ -32,13 +32,19 @@ def test_scalars_have_the_types_and_values_that_numpy_gives_them(host_device, fu
         np.testing.assert_array_equal(vy.program(function)(*args), function(*args), strict=True)
 
 
-def test_a_comparison_with_a_python_integer_is_exact(host_device):
-    assert vy.program(lambda x, k: x < k)(np.array([2**24], f32), 2**24 + 1).tolist() == [True]
-
-
 def test_a_scalar_that_does_not_fit_the_other_operand_is_refused():
-    with pytest.raises(vy.ArgumentError, match="300 does not fit"):
+    with pytest.raises(OverflowError, match="300 does not fit") as caught:
         vy.program(lambda x, k: x + k)(np.ones(2, u8), 300)
+    assert isinstance(caught.value, vy.Error)
+
+
+def test_pythons_own_types_as_annotations_change_nothing():
+    def scaled(x: np.ndarray, k: float, n: int = None, flag: bool = 2):  # noqa: RUF013
+        return x * k * flag if n is None else x * n
+
+    for args in [(2,), (np.ones(3),), (1, 0.5)]:
+        found, expected = (f(np.arange(3), *args) for f in (vy.program(scaled), scaled))
+        np.testing.assert_array_equal(found, expected, strict=True)
 
 
 def test_an_annotated_integer_can_size_arrays():

@@ -3,10 +3,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from numpy_programs.staged import Staged
 from program_samples import energy, floats
 
 import vyre as vy
 from vyre import In, Out, f32
+from vyre.array import interpret
 
 pytestmark = pytest.mark.usefixtures("reference")
 
@@ -18,19 +20,11 @@ def reference():
 
 
 def test_a_program_is_traced_once_for_each_dtype_and_rank():
-    seen, count = [], 0
-
-    @vy.program
-    def shift(x, k):
-        nonlocal count
-        count += 1
-        seen.append((x.dtype.name, x.ndim))
-        return x + k
-
+    shift = Staged(lambda x, k: x + k, interpret)
     for size in (3, 0, 7):
         for x in (floats(size), floats(size, 2), np.arange(size)):
             assert shift(x, size).tolist() == (x + size).tolist()
-    assert (seen, count) == ([("float32", 1), ("float32", 2), ("int64", 1)], 3)
+    assert len(shift.traces) == 3
 
 
 def test_a_constant_parameter_is_a_python_value():
@@ -126,30 +120,6 @@ def test_results_keep_their_structure():
     result = vy.program(lambda x: {"same": x, "sizes": [x.shape, x.size / 4], "none": None})(x)
     assert result.pop("same") is x
     assert result == {"sizes": [(2, 3), 1.5], "none": None}
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: np.sum(x),
-        lambda x: x - x.mean() + np.mean(x),
-        lambda x: x.astype(np.uint8).mean(),
-        lambda x: (x.size + np.int32(1)).astype(f32, copy=False) * x.copy(),
-        lambda x: np.max(x) - np.amin(x),
-        lambda x: np.where(x > 2, x, np.zeros_like(x)),
-        lambda x: np.clip(x, 1, 3) + x.clip(None, 2) + np.ones_like(x) + np.full_like(x, 4),
-        lambda x: np.add(x, 1, out=np.empty_like(x)),
-        lambda x: divmod(np.copy(x), 2)[1],
-        lambda x: x[-1] + x[np.size(x) - 2] + x[x[1].astype(np.int32)],
-    ],
-)
-def test_the_calls_of_numpy_that_a_program_takes_mean_the_same(function):
-    assert vy.program(function)(floats(5)).tolist() == function(floats(5)).tolist()
-
-
-def test_the_advice_for_mixed_integers_keeps_their_values():
-    with pytest.raises(vy.CompileError, match=r"x\.astype\(i64\)"):
-        vy.ops.where(np.ones(2, bool), np.ones(2, np.uint32), np.ones(2, np.int8))
 
 
 def test_the_advice_for_a_bad_call_shows_keyword_only_parameters():

@@ -157,7 +157,7 @@ class _Writer:
         return text, self.scope
 
     def out_tests(self, out: Any, written: set[int]) -> Iterator[str]:
-        """Only for a call whose one effect is to fill `out`, since its shape is checked afterwards."""
+        """The shapes are checked afterwards, so filling `out` must be the call's one effect."""
         trace, is_tuple = self.trace, type(out) is tuple
         recipes = trace.result.children if isinstance(trace.result, results.Tree) else None
         if written or trace.assignments or trace.refills or is_tuple != (recipes is not None):

@@ -1,0 +1,140 @@
+"""What a program takes and gives: containers, columns, and arrays on the host or on a device."""
+
+import array
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from program_samples import floats, square
+
+import vyre as vy
+
+doubled = vy.program(lambda x: x * 2)
+
+
+class Layer(NamedTuple):
+    w: np.ndarray
+    b: float
+
+
+def test_arguments_and_results_nest_to_any_depth():
+    def forward(model, x, *rest, **options):
+        for layer in model["layers"]:
+            x = x * layer.w + layer.b
+        return {"layer": Layer(x + rest[0], options["k"]), 3: [model, None]}
+
+    program = vy.program(forward)
+    for b in (1.0, 2.0):
+        model = {"layers": [Layer(floats(3), b), Layer(floats(3) + 1, -b)]}
+        found, expected = (f(model, floats(3), 7, k=b) for f in (program, forward))
+        np.testing.assert_equal(found, expected)
+        assert type(found["layer"]) is Layer and found[3][0] is model
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series([1, 2, 3], index=[9, 8, 7]),
+        pd.Series([1, 2, 3], dtype="Int64"),
+        pd.Series([1, 2, 3], dtype="int64[pyarrow]"),
+        pd.DataFrame({"a": [1, 2, 3], "b": [0, 0, 0]})["a"],
+        pd.Index([1, 2, 3]),
+        pa.array([None, 1, 2, 3])[1:],
+        pa.chunked_array([[1], [2, 3]]),
+        array.array("l", [1, 2, 3]),
+    ],
+    ids=lambda column: type(column).__name__,
+)
+def test_a_column_is_the_array_of_its_values(column):
+    np.testing.assert_array_equal(doubled(column), np.array([2, 4, 6]), strict=True)
+
+
+def test_a_kernel_reads_a_column_and_cannot_write_one():
+    square[3](pa.array(floats(3)), out := floats(3))
+    assert out.tolist() == [0, 1, 4]
+    for column in (pa.chunked_array([floats(1), floats(2)]), pd.Series(floats(3))):
+        with pytest.raises(vy.ArgumentError, match="read-only"):
+            square[3](floats(3), column)
+
+
+@pytest.mark.parametrize(
+    ("column", "fix"),
+    [
+        (pd.Series([1, None], dtype="Int64"), "x.dropna()"),
+        (pd.Series([1.5, None], dtype="float64[pyarrow]"), "x.dropna()"),
+        (pd.Series([1, None], dtype="category"), "x.dropna()"),
+        (pa.array([1.5, None]), "x.drop_null()"),
+        (pa.chunked_array([[True], [None]]), "x.drop_null()"),
+    ],
+)
+def test_a_null_is_refused(column, fix):
+    with pytest.raises(vy.ArgumentError, match="x has 1 null") as caught:
+        doubled(column)
+    assert fix in caught.value.fix
+
+
+def test_series_that_pandas_would_realign_are_refused():
+    series, add = pd.Series([1.0, np.nan, 3.0]), vy.program(lambda a, b: a + b)
+    np.testing.assert_equal(add(series, series * 2), [3, np.nan, 9])
+    with pytest.raises(vy.ArgumentError, match="different indexes"):
+        add(series, series[::-1])
+
+
+@pytest.mark.parametrize(
+    ("argument", "words"),
+    [
+        (pd.Series(["a"]), "array of numbers"),
+        (np.ones(2, "M8[s]"), "view(np.int64)"),
+        (np.ones(2, ">f8"), "astype(np.float64)"),
+        (np.ones(2).view(np.matrix), "np.asarray"),
+        (list(range(10_001)), "make one array of x"),
+    ],
+)
+def test_what_is_no_array_of_numbers_is_refused(argument, words):
+    with pytest.raises(vy.Error) as caught:
+        doubled(argument)
+    assert words in caught.value.fix
+
+
+def test_resident_results_are_views_where_numpys_are(device):
+    def parts(x):
+        z = x * 1j + 1
+        return x[1:, ::-1], z, z.T[1], z.sum(), x[x > 3], len(x)
+
+    expected = parts(floats(2, 3))
+    found = vy.program(parts)(x := device.array(floats(2, 3)))
+    assert [type(each) for each in found] == [vy.Array] * 5 + [int]
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(np.asarray(ours), theirs, strict=True)
+    assert np.asarray(vy.program(lambda z: z.imag)(found[1])).tolist() == floats(2, 3).tolist()
+    found[0].copy_from(np.float32([[7, 8, 9]]))
+    assert x.numpy().tolist() == [[0, 1, 2], [9, 8, 7]]
+
+
+def test_a_captured_resident_array_takes_the_program_to_its_device():
+    table = vy.device("reference").array(floats(3))
+    found = vy.program(lambda x: x + table)(floats(3))
+    assert (found.device, found.numpy().tolist()) == (table.device, [0, 2, 4])
+
+
+def test_methods_and_other_callables_are_programs_too():
+    class Model:
+        def __init__(self):
+            self.w = floats(3)
+
+        @vy.program
+        def step(self, x):
+            self.w = self.w + x
+
+        def total(self, k):
+            return self.w.sum() * k
+
+    model = Model()
+    model.step(1.0), model.step(2.0)
+    assert model.w.tolist() == [3, 4, 5]
+    assert (
+        vy.program(model.total)(2) == vy.program(functools.partial(Model.total, model, 2))() == 24
+    )
