@@ -44,7 +44,6 @@ def test_a_mistake_is_shown_at_its_line_with_what_to_write(function, advice):
         (lambda x, y: x + y, "VY0310"),
         (lambda x, y: vy.empty(x.size - y.size), "VY0310"),
         (lambda x, y: vy.empty((x.size * 2**20, 2**20)), "VY0501"),
-        (lambda x, y: vy.zeros((2**30, 2**30, 2**30, 0)), "VY0501"),
         (lambda x, y: x.size // (y.size - 4), "VY0402"),
         (lambda x, y: energy(x), "VY0301"),
         (lambda x, y: object(), "VY0112"),

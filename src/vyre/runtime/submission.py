@@ -18,7 +18,7 @@ from vyre.runtime.backend import Executable
 from vyre.runtime.copying import copy_variant
 from vyre.runtime.pool import Block
 from vyre.runtime.steps import Download, HostBytes, Launch, Span, Step, Upload
-from vyre.runtime.views import dense_strides, is_dense
+from vyre.runtime.views import dense_strides, in_parts, is_dense
 
 if TYPE_CHECKING:
     from vyre.runtime.device import Device
@@ -80,7 +80,9 @@ class Submission:
         return Span(block.buffer, 0, dtype, shape, dense_strides(shape, dtype.itemsize))
 
     def copy(self, source: Span, target: Span) -> None:
-        if all(source.shape):
+        if source.dtype.kind == "c":  # Only a program's result can be.
+            self.copy(in_parts(source), in_parts(target))
+        elif all(source.shape):
             # As integers, so that every bit is kept.
             dtype = BY_DTYPE[source.dtype].unsigned.dtype
             axis = {} if source.shape else {"shape": (1,), "strides": (0,)}

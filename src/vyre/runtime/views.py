@@ -30,6 +30,12 @@ def is_dense(span: Span) -> bool:
     )
 
 
+def in_parts(span: Span) -> Span:
+    """A complex array as a real one, with one more axis."""
+    part = np.dtype(f"f{span.dtype.itemsize // 2}")
+    return span._replace(dtype=part, shape=(*span.shape, 2), strides=(*span.strides, part.itemsize))
+
+
 def sliced(span: Span, key: object) -> Span:
     """NumPy's basic indexing: integers, slices, None and one `...`."""
     parts: list[Any] = list(key) if isinstance(key, tuple) else [key]

@@ -9,6 +9,8 @@ import numpy as np
 
 from vyre.runtime import arguments
 from vyre.runtime.array import Array
+from vyre.runtime.steps import Span
+from vyre.runtime.views import in_parts
 
 
 def is_array(item: object) -> bool:
@@ -58,6 +60,5 @@ def as_input(leaf: Any) -> Any:
     array = leaf if isinstance(leaf, Array) else np.asarray(leaf)
     if array.dtype.kind != "c":
         return array
-    part = np.dtype(f"f{array.dtype.itemsize // 2}")
-    base = array if isinstance(array, Array) else array.real
-    return restrided(base, [], part, (*array.shape, 2), (*strides_of(array), part.itemsize))
+    span = in_parts(Span(None, 0, array.dtype, array.shape, strides_of(array)))
+    return restrided(array if isinstance(array, Array) else array.real, [], *span[2:])

@@ -25,7 +25,7 @@ from vyre.runtime.array import Array as Resident
 from vyre.trace import control, dispatch, outside, values
 from vyre.trace.merging import OrNone
 from vyre.trace.outside import Outside, is_users, package_of
-from vyre.trace.recording import UNBOUND, Place, Recording
+from vyre.trace.recording import UNBOUND, Place, Recording, leaked
 from vyre.trace.refusals import unsupported
 from vyre.trace.values import Array, Scalar, Traced
 
@@ -79,6 +79,8 @@ class Objects:
 
     def exposed(self, item: Any) -> Any:
         """A real array never reaches the function: it becomes an input of the program."""
+        if isinstance(item, Scalar | Array) and item.born < self.recording.born:
+            raise leaked()
         if isinstance(item, Resident):
             return self.recording.capture(item)
         if not isinstance(item, np.ndarray):

@@ -150,7 +150,7 @@ class Recording(Builder):
     def __init__(self, speculates: bool, capture: Callable[[Any], Any], kind: Kind) -> None:
         super().__init__()
         self.speculates = speculates
-        self.kind = kind
+        self.kind, self.born = kind, now()
         self.is_scheduled = False  # Whether the program is for that kind of device alone.
         self.capture = capture  # Makes an input of an array that the function found by itself.
         self.facts = Facts()
@@ -343,5 +343,9 @@ class Recording(Builder):
 def current() -> Recording:
     if recording := tracing.get(None):
         return recording
+    raise leaked()
+
+
+def leaked() -> CompileError:
     message = "this value belongs to a program that is not being traced"
-    raise CompileError(Code.BAD_TRACE, message, "return it from that program instead.")
+    return CompileError(Code.BAD_TRACE, message, "return it from that program instead.")
