@@ -127,12 +127,17 @@ def test_pagerank_takes_a_programs_numbers():
         converged(1.0)
 
 
+def test_kinds_and_labels_may_be_a_programs_numbers():
+    g = Graph.from_edges([0, 0, 1], [1, 2, 2], kinds=[0, 1, 1], labels=[10, 20, 30])
+    step = vy.program(lambda label, kinds: vy.graph.advance(g, g.index(label), kinds=kinds)[0])
+    for label, kind, found in (10, 0, 1), (10, 1, 2), (20, 0, -1):
+        assert step(label, (kind,)).tolist() == [found, -1, -1]
+
+
 @pytest.mark.parametrize(
     ("query", "value", "text"),
     [
         (vy.graph.bfs, True, "sources holds bools"),
-        (lambda g, kind: vy.graph.advance(g, 0, kinds=[kind]), 0, "kinds must be known"),
-        (lambda g, label: g.index(label), 0, "label must be known"),
         (lambda g, x: vy.graph.dataflow(g, x, x), np.ones((N, 1)), "must be uint32, not float64"),
     ],
 )

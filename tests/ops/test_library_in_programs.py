@@ -68,19 +68,15 @@ def test_operations_work_in_a_loop():
     assert_same(rounds(sample("u1", 500)), np.zeros(500, np.uint8))
 
 
-@pytest.mark.parametrize(
-    "function, fix",
-    [
-        (ops.unique, "capacity=n"),
-        (ops.flatnonzero, "capacity=n"),
-        (lambda a: ops.compress(a, a), "capacity=n"),
-        (ops.bincount, "length=n"),
-    ],
-)
-def test_a_size_that_depends_on_data_needs_a_bound(function, fix):
-    with pytest.raises(vy.ArgumentError, match=fix) as caught:
-        vy.program(lambda a: function(a))(np.ones(3, np.int32))
-    assert caught.value.file == __file__
+def test_a_size_that_depends_on_data_is_exact_in_a_program():
+    def exact(xp, a):
+        return xp.unique(a), xp.flatnonzero(a), xp.compress(a > 4, a), xp.bincount(a)
+
+    program = vy.program(lambda a: exact(ops, a))
+    for size in (100, 0, 3):
+        a = sample("u1", size) % 9
+        for found, expected in zip(program(a), exact(np, a), strict=True):
+            assert_same(found, expected)
 
 
 def test_passing_a_capacity_is_a_fault_even_if_only_the_count_is_used(host_device):
@@ -102,7 +98,7 @@ def test_only_the_count_is_read_back(cuda):
     a = cuda.array(np.uint8([3, 0, 1, 3]))
     before = cuda.stats.downloaded_bytes
     assert ops.flatnonzero(a).shape == (3,)
-    assert cuda.stats.downloaded_bytes - before == 4
+    assert cuda.stats.downloaded_bytes - before == 8
 
 
 def test_the_thread_count_changes_no_bit(monkeypatch):

@@ -11,8 +11,6 @@ import numpy as np
 
 from vyre.api import temporaries
 from vyre.api.kernel import kernel
-from vyre.api.trace.current import tracing, untraced
-from vyre.api.trace.values import Traced, TracedArray
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_max, atomic_min, global_id
@@ -25,6 +23,9 @@ from vyre.ops.common import Int32, Static
 from vyre.runtime.arguments import refuse_masked
 from vyre.runtime.device import enters_devices
 from vyre.runtime.foreign import as_resident
+from vyre.trace.conversions import as_array
+from vyre.trace.current import tracing, untraced
+from vyre.trace.values import Traced
 
 # A graph's offsets have one element more than it has vertices, and sizes are rounded up to blocks.
 MAX_NODES = MAX_ELEMENTS - (1 << 16)
@@ -70,19 +71,12 @@ def _any_traced(values: Any) -> bool:
     return tracing.get(None) is not None and any(isinstance(value, Traced) for value in values)
 
 
-def _traced_array(value: Any) -> Any:
-    """A number keeps its kind, so a bool is refused, and an integer stays exact."""
-    if isinstance(value, TracedArray):
-        return value
-    return value.astype(value.type.dtype if value.type else np.dtype(value.kind))
-
-
 def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)) -> Any:
     """A resident array as it is, and anything else as a NumPy array that a kernel can read."""
     refuse_masked(name, values, InputError, code)
     array: Any = None
     if isinstance(values, Traced):
-        array = _traced_array(values)
+        array = as_array(values)
     elif isinstance(values, list | tuple) and _any_traced(values):
         items = [as_numbers(f"{name}[{k}]", v, code, (0,)) for k, v in enumerate(values)]
         for k, item in enumerate(items):
@@ -195,9 +189,8 @@ def vertices(place: Place, name: str, ids: Any, num_nodes: int, least: int = 0) 
     Inside a program it is checked at each run, since even an array that was captured may change.
     There it may hold numbers from `least` on.
     """
-    if not isinstance(ids, TracedArray):
-        ids = ids[None] if ids.ndim == 0 else ids
-    if not place.tracer:
+    ids = ids[None] if ids.ndim == 0 else ids
+    if not place.is_traced:
         is_handy = isinstance(ids, np.ndarray) and ids.dtype.kind in "iu" and 0 < len(ids) <= _FEW
         if is_handy and ids.min() >= 0 and ids.max() < num_nodes:
             return place.hold(ids.astype(i32))

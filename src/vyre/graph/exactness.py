@@ -48,7 +48,7 @@ def refuse_doubt(distances: In[Any], bound: Static) -> None:
 def first_in_doubt(place: Place, distances: Any) -> int | None:
     """The first vertex whose distance may have been rounded. In a program, that is a fault."""
     bound = float(exact_below(distances.dtype))
-    if place.tracer:
+    if place.is_traced:
         refuse_doubt[distances.size](distances, bound)
         return None
     first = np.array([len(distances)], i32)

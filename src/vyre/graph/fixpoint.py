@@ -15,7 +15,6 @@ from typing import Any
 from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop, zeros
-from vyre.api.trace.values import Traced
 from vyre.errors import ArgumentError, Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import atomic_or, global_id, local
@@ -42,6 +41,7 @@ from vyre.graph.rows import degree
 from vyre.graph.schedule import share, turns
 from vyre.ops.common import Int32, Static
 from vyre.runtime.device import enters_devices
+from vyre.trace.values import Traced
 
 FULL = u32(0xFFFFFFFF)
 
@@ -382,12 +382,12 @@ def dataflow(
     shape = g.num_nodes, gen.shape[1]
     for name, sets in ("gen", gen), ("kill", kill):
         fix = "give a row for each vertex, in which fact k is bit k % 32 of word k // 32."
-        if place.tracer and sets.dtype != u32:
+        if place.is_traced and sets.dtype != u32:
             raise InputError(Code.BAD_GRAPH, f"{name} must be uint32, not {sets.dtype}", fix)
-        if not place.tracer and (sets.dtype != u32 or sets.shape != shape):
+        if not place.is_traced and (sets.dtype != u32 or sets.shape != shape):
             message = f"{name} must be uint32 of shape {shape}, not {sets.dtype} of {sets.shape}"
             raise InputError(Code.BAD_GRAPH, message, fix)
-    if place.tracer:
+    if place.is_traced:
         gen, kill = place.hold(gen), place.hold(kill)
         shape = g.num_nodes, gen.shape[1]
         check_shapes[1](gen, kill, g.num_nodes)

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.trace.current import tracing, untraced
-from vyre.api.trace.values import Traced
+from vyre.api.recorded_launch import specialised
 from vyre.errors import ArgumentError, Code, CompileError, InputError, brief, nearest
 from vyre.forks import new_lock
 from vyre.graph import checking
@@ -23,6 +22,7 @@ from vyre.graph.rows import Rows
 from vyre.graph.schedule import Schedule
 from vyre.runtime import registry
 from vyre.runtime.device import Device
+from vyre.trace.current import tracing, untraced
 
 MAX_KINDS = 32
 _MOST_LABELS_TO_SUGGEST = 10_000
@@ -69,9 +69,9 @@ class Graph:
         else to one more than the highest vertex. `kinds` gives each edge a number from 0 to 31.
         If any of the arrays is resident, so is the graph.
         """
-        if tracer := tracing.get(None):
+        if tracing.get(None):
             message = "a graph cannot be built inside a program"
-            raise CompileError(Code.BAD_TRACE, message, "build it first.", tracer.here())
+            raise CompileError(Code.BAD_TRACE, message, "build it first.")
         src = as_numbers("src", src, Code.BAD_VERTEX)
         given = [
             src,
@@ -155,10 +155,7 @@ class Graph:
 
     def index(self, label: Any) -> int:
         """The number of the vertex that has this label."""
-        if isinstance(label, Traced):
-            label.refuse(
-                "a label must be known when a program is traced", "pass g.index(label) in."
-            )
+        label = specialised(label)
         label = label.item() if isinstance(label, np.generic) else label
         try:
             vertex = self._numbers[label]

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from vyre.api import temporaries
-from vyre.api.trace.current import tracing
-from vyre.api.trace.values import Traced
 from vyre.errors import ArgumentError, Code
 from vyre.graph import schedule
+from vyre.ops.common import for_gpu
 from vyre.runtime import registry
 from vyre.runtime.array import Array
 from vyre.runtime.device import Device
+from vyre.trace.current import tracing
+from vyre.trace.values import traced
 
 _ANY_GPUS_WORKGROUP = 256
 
@@ -30,7 +31,7 @@ class Place:
     """
 
     def __init__(self, home: Device | None, *given: Any) -> None:
-        self.tracer = tracing.get(None)
+        self.is_traced = tracing.get(None) is not None
         devices = [array.device for array in given if isinstance(array, Array)]
         self.is_resident = bool(devices)
         self._is_fixed = bool(home or devices)
@@ -44,19 +45,19 @@ class Place:
 
     def schedule(self, size: int) -> schedule.Schedule:
         capabilities = self.device.capabilities
-        if self.tracer and not self._is_fixed:  # The trace may run on any device of its kind.
-            is_gpu = self.tracer.for_gpu()
+        if self.is_traced and not self._is_fixed:  # The trace may run on any device of its kind.
+            is_gpu = for_gpu()
             capabilities = replace(capabilities, is_gpu=is_gpu, max_workgroup=_ANY_GPUS_WORKGROUP)
         return schedule.choose(capabilities, size)
 
     def hold(self, array: Any) -> Any:
         """`array`, in a form that several launches can use without moving it."""
-        if self.tracer:
-            return array if isinstance(array, Traced) else self.tracer.hold(array)
+        if self.is_traced:
+            return traced(array)
         return array if self._in_place or isinstance(array, Array) else self.device.array(array)
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
-        if self.tracer:
+        if self.is_traced:
             return temporaries.empty(shape, dtype)
         if self._in_place and not self.is_resident:
             return np.empty(shape, dtype)

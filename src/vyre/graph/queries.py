@@ -21,10 +21,10 @@ class Queries:
         sources = as_numbers("sources", sources, Code.BAD_VERTEX, ranks=(0, 1, 2))
         self.place: Place = place_of(g, sources)
         self._is_batch = sources.ndim == 2
-        if self._is_batch and self.place.tracer:
+        if self._is_batch and self.place.is_traced:
             message = "a batch of searches cannot run inside a program"
             fix = "search from each set of sources in turn."
-            raise CompileError(Code.BAD_TRACE, message, fix, self.place.tracer.here())
+            raise CompileError(Code.BAD_TRACE, message, fix)
         self._shape = (*sources.shape[:-1], g.num_nodes)
         self._sources = self._checked(sources, g.num_nodes)
 

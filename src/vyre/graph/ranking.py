@@ -14,7 +14,6 @@ from typing import Any
 from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty, while_loop
-from vyre.api.trace.values import Traced
 from vyre.errors import ArgumentError, Code, brief
 from vyre.frontend.annotations import In, InOut, Out, f32, i32
 from vyre.frontend.intrinsics import global_id, group_id, local_id, subgroup_shuffle
@@ -26,6 +25,7 @@ from vyre.graph.staging import fill
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ops.common import Int32, Static
 from vyre.runtime.device import enters_devices
+from vyre.trace.values import Traced
 
 RUNNING, REMAINING, LONG_ROWS = range(3)
 TILE = 256

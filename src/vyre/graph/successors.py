@@ -19,7 +19,7 @@ import numpy as np
 from vyre.api import temporaries
 from vyre.api.kernel import kernel
 from vyre.api.program import program
-from vyre.api.trace.values import Traced
+from vyre.api.recorded_launch import specialised
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
 from vyre.frontend.intrinsics import atomic_add, atomic_or, global_id, local, popcount
@@ -250,14 +250,11 @@ def _mask_of(kinds: Any) -> int:
     if kinds is None:
         return ALL_KINDS
     fix = f"list the kinds to follow, as integers from 0 to {MAX_KINDS - 1}."
-    if isinstance(kinds, Traced):
-        kinds = [kinds]
+    kinds = specialised(kinds)
     if not np.iterable(kinds):
         raise InputError(Code.BAD_GRAPH, f"kinds must be a list, not {brief(kinds)}", fix)
     mask = 0
-    for position, kind in enumerate(kinds):
-        if isinstance(kind, Traced):
-            kind.refuse("the kinds must be known when a program is traced", "pass them as a tuple.")
+    for position, kind in enumerate(map(specialised, kinds)):
         is_integer = isinstance(kind, numbers.Integral) and not isinstance(kind, bool)
         if not (is_integer and 0 <= kind < MAX_KINDS):
             message = f"kinds[{position}] is {brief(kind)}, which is not a kind"
@@ -282,7 +279,6 @@ def _find(g: Graph, place: Place, frontier: Any, marks: Marks, backward: bool, m
     behind = ahead if schedule.is_fine else g._rows(place, not backward)
     pull_above = (len(g._out.targets) + g.num_nodes) // PULL_ADVANTAGE
     edges = ahead.offsets, ahead.targets, ahead.kinds, behind.offsets, behind.targets, behind.kinds
-    # Outside `mark`, which would be fitted anew to each length of frontier.
     on_all_lanes(enlist, schedule, frontier, ahead.offsets, marks.members, marks.queue, marks.state)
     return mark(*edges, *marks, mask, pull_above, schedule)
 
@@ -298,16 +294,16 @@ def advance(g: Graph, frontier: Any, *, backward: bool = False, kinds: Any = Non
     """
     frontier = as_numbers("frontier", frontier, Code.BAD_VERTEX, ranks=(0, 1))
     place, mask = place_of(g, frontier), _mask_of(kinds)
-    if not (place.tracer or frontier.size):
+    if not (place.is_traced or frontier.size):
         return _nothing(g, place)
     frontier = vertices(place, "frontier", frontier, g.num_nodes, least=NO_VERTEX)
-    if place.tracer:
+    if place.is_traced:
         marks = Marks.make(temporaries.zeros, g.num_nodes)
         ends = _find(g, place, frontier, marks, backward, mask)
         successors = place.empty(g.num_nodes, i32)
         successors[:] = NO_VERTEX
         collect[ends.size](ends, marks.found, marks.counts, successors)
-        return successors, ends[-1] if g.num_nodes else temporaries.zeros((), i32)
+        return successors, ends[-1] if g.num_nodes else i32(0)
     # Taking is atomic, so threads never share marks. Those of a query that fails are not put back.
     spare = g._spare.setdefault(place.device, [])
     try:

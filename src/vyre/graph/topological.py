@@ -226,7 +226,7 @@ def topological_levels(g: Graph) -> Any:
     levels = place.empty(g.num_nodes, i32)
     with place.device:
         on_cycle = peel(*out[:2], *into[:2], levels, g._schedule(place))
-    if place.tracer:
+    if place.is_traced:
         refuse_cycle[1](on_cycle)
     elif (vertex := int(on_host(on_cycle))) >= 0:
         name = vertex if g._labels is None else g.labels[vertex : vertex + 1].tolist()[0]

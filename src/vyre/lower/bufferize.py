@@ -17,7 +17,7 @@ from vyre.array.sizes import Size, Symbol, product, size
 from vyre.array.versions import versions
 from vyre.array.views import unflattened
 from vyre.ir.rules import ATOMIC_KINDS
-from vyre.ir.types import I32, I64
+from vyre.ir.types import I64
 from vyre.lower.dependence import Ranges
 from vyre.lower.elements import Elements
 from vyre.lower.expressions import (
@@ -28,7 +28,6 @@ from vyre.lower.expressions import (
     apply,
     as_expr,
     as_size,
-    cast,
     free_in,
     length,
 )
@@ -36,8 +35,7 @@ from vyre.lower.fusion import Fusion
 from vyre.lower.overlap import protected
 from vyre.lower.pointwise import Pointwise, pointwise, spliceable
 from vyre.lower.reductions import Partials, Place, in_order
-from vyre.lower.scans import Scan, filter_into
-from vyre.lower.sorting import sort_rows
+from vyre.lower.scans import Scan
 from vyre.lower.statements import (
     Atomic,
     Block,
@@ -324,32 +322,6 @@ def _ordered_reduce(walker: _Walker, op: Op) -> None:
     elements.settle(op.result, target)
 
 
-def _filter(walker: _Walker, op: Op) -> None:
-    (mask,), elements = op.args, walker.elements
-    elements.settle(op.results[0], found := walker.buffer_for(op.results[0]))
-    walker.name_sizes(op.results[:1])
-    elements.settle(op.results[1], positions := walker.buffer_for(op.results[1]))
-    count = elements.sized(mask.shape[0])
-    walker.block += filter_into(found, positions, count, lambda k: elements.at(mask, (k,)), op)
-
-
-def _sort(walker: _Walker, op: Op) -> None:
-    (x,), elements = op.args, walker.elements
-    shape = elements.sized(x.shape)
-    halves = keys, order = [Buffer(type, (size(2), *shape), "sorting") for type in (x.element, I32)]
-    block, half = sort_rows(shape, lambda place: elements.at(x, place), keys, order, op)
-    walker.block += block
-    targets = {value: walker.new(value) for value in walker.needed}
-
-    def body(place: Place) -> list[Statement]:
-        sources = dict(zip(op.results, (Load(b, (half, *place)) for b in halves), strict=True))
-        return [Store(b, place, cast(sources[v], v.element)) for v, b in targets.items()]
-
-    walker.block += over(shape, body)
-    for value, target in targets.items():
-        elements.settle(value, target)
-
-
 def _check(walker: _Walker, op: Op) -> None:
     def body(place: Place) -> list[Statement]:
         holds, *values = (walker.elements.at(arg, place) for arg in op.args)
@@ -453,7 +425,7 @@ def _cond(walker: _Walker, op: Op) -> None:
 
 _RULES: dict[Primitive, Callable[[_Walker, Op], None]] = {
     **{p.EMPTY: _empty, p.CONSTANT: _constant, p.UPDATE: _update, p.SCATTER: _scatter},
-    **{p.REDUCE: _reduce, p.SCAN: _scan, p.FILTER: _filter, p.SORT: _sort, p.CHECK: _check},
+    **{p.REDUCE: _reduce, p.SCAN: _scan, p.CHECK: _check},
     **{p.LAUNCH: _launch, p.FOR: _loop, p.WHILE: _loop, p.COND: _cond},
     p.ORDERED_REDUCE: _ordered_reduce,
 }

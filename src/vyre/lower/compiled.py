@@ -25,6 +25,7 @@ from vyre.runtime.stepping import Stepper
 from vyre.runtime.submission import Submission
 from vyre.runtime.variant import Variant
 from vyre.runtime.views import is_dense
+from vyre.trace.recording import Kind
 
 _DEFAULT = Budget()
 
@@ -98,9 +99,7 @@ class Compiled:
             raise Unsuited.of(self.program.name)
         layouts = tuple(self._layout(k, x, device) for k, x in enumerate(inputs))
         clearing = Clearing.UPDATED if device.capabilities.finds_unwritten else Clearing.NONE
-        target = Target(
-            layouts, Clearing.ALL if self.is_foreign else clearing, device.capabilities.is_gpu
-        )
+        target = Target(layouts, Clearing.ALL if self.is_foreign else clearing, *Kind.of(device))
         if target not in self._lowered:
             self._lowered[target] = lower(self.program, target, self.budget)
         return self._lowered[target]

@@ -52,7 +52,7 @@ class Explanation:
         self.program, self.fusion, self.block = program, lowered.fusion, lowered.block
         self.stop_reason = lowered.stop_reason
         self._sized = Substitution({symbol: size(n) for symbol, n in sizes.items()})
-        self._order = {op: k for k, op in enumerate(program.body.walk())}
+        self._order = {op: k for k, op in enumerate(lowered.program.body.walk())}
         kernels = (step for step in host_steps(self.block) if isinstance(step, Grid | Launch))
         self._members = {kernel: self._operations(kernel) for kernel in kernels}
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from vyre.array.nodes import Program
 from vyre.lower.bufferize import Clearing, bufferize
+from vyre.lower.expansion import expand
 from vyre.lower.expressions import Buffer
 from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
@@ -20,6 +22,7 @@ from vyre.lower.siblings import contract_temporaries, merge_siblings
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
 from vyre.runtime.instructions import Routine
+from vyre.trace.recording import Kind
 
 
 class Layout(Enum):
@@ -37,11 +40,13 @@ class Target(NamedTuple):
     layouts: tuple[Layout, ...]
     clearing: Clearing = Clearing.NONE
     is_gpu: bool = False
+    keeps_running: bool = False
 
 
 class Lowered(NamedTuple):
     routine: Routine
     # What it was made from, for explanations.
+    program: Program  # With the library's algorithms in it.
     fusion: Fusion
     block: Block
     stop_reason: Stop
@@ -79,7 +84,10 @@ def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
         if layout is not Layout.NUMBER
     }
     work = budget.work if budget and budget.candidates > 1 else 0
-    fusion = choose_stored(program, set(program.params) - set(inputs), work)
+    choose = partial(choose_stored, numbers=set(program.params) - set(inputs), work=work)
+    kind = Kind(target.is_gpu, target.keeps_running)
+    program = expand(program, kind, lambda given: choose(given).streams.values())
+    fusion = choose(program)
     block = bufferize(program, inputs, fusion, target.clearing, target.is_gpu)
     for step in PASSES:
         if fusion.work < work or step not in _FUSING:
@@ -87,4 +95,4 @@ def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
     stop = Stop.EXHAUSTED if fusion.work < work else Stop.WORK
     if not budget or budget.candidates == 1:
         stop = Stop.CANDIDATES if budget else Stop.FUSION_OFF
-    return Lowered(write_routine(program, inputs, block), fusion, block, stop)
+    return Lowered(write_routine(program, inputs, block), program, fusion, block, stop)

@@ -1,4 +1,4 @@
-"""Scans, in the order of array/orders.py, and the filter that is built on one.
+"""Scans, in the order of array/orders.py.
 
 One pass over the input folds each run. The runs' totals give each run its carry, and a second pass
 goes along the runs again, handing each running total to whatever wants it.
@@ -11,23 +11,19 @@ from collections.abc import Callable, Sequence
 from vyre.array.nodes import Op
 from vyre.array.orders import COLUMNS, SCAN_RUN
 from vyre.array.sizes import Shape, Size, Symbol, less, maximum, minimum, size
-from vyre.ir.types import I32, I64, ScalarType
+from vyre.ir.types import ScalarType
 from vyre.lower.expressions import (
     Buffer,
     Expr,
     Fold,
     Load,
     apply,
-    as_expr,
-    as_size,
-    cast,
     length,
     number,
 )
-from vyre.lower.reductions import BLOCK, Partials, Place, fold, start_of
+from vyre.lower.reductions import BLOCK, Partials, Place, start_of
 from vyre.lower.statements import (
     Block,
-    Branch,
     Define,
     Statement,
     Store,
@@ -156,38 +152,3 @@ class Scan:
 
         first_pass = over((partials.rows,), body)
         return (*self.find_carries(), Define(partials.buffer), *first_pass)
-
-
-def filter_into(
-    found: Buffer, positions: Buffer, count: Size, mask: Callable[[Size], Expr], origin: Op | None
-) -> Block:
-    """Count the true elements of each run, scan the counts, and list each run's from its start."""
-    count = length(count)
-    runs = _runs_in(count)
-    counts, starts = (Buffer(I32, (runs + 1,), name) for name in ("counts", "starts"))
-
-    def count_run(place: Place) -> list[Statement]:
-        # The first count is zero, so that the scan gives starts, and ends with the total.
-        run = place[0] - 1
-        steps = length(less(-1, run) * _run_length(count, run))
-        total = fold("add", steps, lambda k: cast(mask(run * SCAN_RUN + k), I32))
-        return [Store(counts, place, total, origin)]
-
-    def list_run(place: Place) -> list[Statement]:
-        filled, setup = variable(Load(starts, place))
-
-        def step(k: Size) -> list[Statement]:
-            position = place[0] * SCAN_RUN + k
-            keep = Store(positions, (as_size(cast(filled, I64)),), as_expr(position), origin)
-            advance = assign(filled, apply("add", filled, number(I32, 1)))
-            return [Branch(mask(position), (keep, advance))]
-
-        return [*setup, repeat(_run_length(count, place[0]), step)]
-
-    scan = Scan("add", I32, (), runs + 1, lambda _, k: Load(counts, (k,)), None)
-    return (
-        *(Define(counts), *over(counts.shape, count_run)),
-        *(Define(starts), *scan.into(lambda _, k: Load(starts, (k,)))),
-        *(Define(found), Store(found, (), cast(Load(starts, (runs,)), I64))),
-        *(Define(positions), *over((runs,), list_run)),
-    )

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vyre.ops import bitset
-    from vyre.ops.choosing import where
     from vyre.ops.compaction import compress, flatnonzero, unique
     from vyre.ops.histograms import bincount
-    from vyre.ops.reductions import max, min, reduce, sum
+    from vyre.ops.reductions import all, any, argmax, argmin, max, min, reduce, sum
     from vyre.ops.scans import accumulate, cumsum
-    from vyre.ops.searching import all, any, argmax, argmin, searchsorted, take
+    from vyre.ops.searching import searchsorted, take, where
     from vyre.ops.segments import segment_reduce
     from vyre.ops.sorting import argsort, sort, sort_by_key
 
@@ -41,14 +40,13 @@ __all__ = [
     "where",
 ]
 
-# Loaded on first use, so that a kernel that needs only `common` does not load the planner.
+# Loaded on first use, so that a kernel that needs only `common` does not load the tracer.
 _MODULES = {
-    "choosing": "where",
     "compaction": "compress flatnonzero unique",
     "histograms": "bincount",
-    "reductions": "max min reduce sum",
+    "reductions": "all any argmax argmin max min reduce sum",
     "scans": "accumulate cumsum",
-    "searching": "all any argmax argmin searchsorted take",
+    "searching": "searchsorted take where",
     "segments": "segment_reduce",
     "sorting": "argsort sort sort_by_key",
 }

@@ -1,7 +1,7 @@
 """Check the arguments of an operation.
 
-Types and ranks are checked while tracing. Sizes and elements are known only on the device, so
-kernels assert what they need of them, with a message of the form "problem; fix".
+Types and ranks are checked while tracing, and sizes by the host as it runs the program. Elements
+are known only on the device, so kernels assert what they need of them, as "problem; fix".
 """
 
 from __future__ import annotations
@@ -13,44 +13,53 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from vyre.api.kernel import kernel
 from vyre.api.program import Program
-from vyre.api.temporaries import empty
-from vyre.api.trace.expressions import fold
-from vyre.api.trace.values import Symbol
-from vyre.api.tracer import tracing
-from vyre.errors import ArgumentError, AssertionFault, Code, IndexFault, KernelFault, brief
-from vyre.frontend.annotations import In, Out
-from vyre.frontend.intrinsics import global_id
+from vyre.array import views
+from vyre.array.faults import Fault, ValueFault
+from vyre.errors import ArgumentError, AssertionFault, Code, Error, IndexFault, KernelFault, brief
 from vyre.frontend.source import Helper, Source
-from vyre.ops.common import place
 from vyre.runtime.array import Array
+from vyre.trace import conversions
+from vyre.trace.combiners import combiner
+from vyre.trace.current import tracing
+from vyre.trace.recording import current
+from vyre.trace.steps import as_scalar
+from vyre.trace.values import Scalar, Traced, element_of, wrap
 
 
 def refuse(code: Code, message: str, fix: str) -> NoReturn:
-    tracer = tracing.get(None)
-    raise ArgumentError(code, message, fix, tracer.here() if tracer else None)
+    raise ArgumentError(code, message, fix)
+
+
+def need(holds: Any, problem: str, fix: str) -> None:
+    """Fault unless something holds for the sizes, or for every element."""
+    conversions.check(holds, Fault("value", problem, fix))
+
+
+def as_long_as(a: Any, b: Any, problem: str, fix: str) -> Any:
+    """The vector `b`, with its length written as that of `a`. It is a fault if they differ."""
+    current().require_equal(a.lengths[0], b.lengths[0], Fault("value", problem, fix))
+    return wrap(b.viewed(views.identity(a.lengths)).value)
 
 
 def operand(value: Any, name: str) -> Any:
-    """An array or a number. A program takes the other values here as constants, unchecked."""
-    if value is None or isinstance(value, str | tuple) or callable(value):
-        message = f"{name} must be an array, not {brief(value)}"
+    """An array or a number, of a type that kernels have."""
+    if not isinstance(value, Traced | np.ndarray | np.generic | Array | int | float):
+        what = f"a {type(value).__name__}" if isinstance(value, list | tuple) else brief(value)
+        message = f"{name} must be an array, not {what}"
         refuse(Code.ARGUMENT_TYPE, message, "pass a NumPy array or a vy.Array.")
+    if getattr(value, "dtype", np.dtype(int)).kind == "c":
+        fix = "take its .real and .imag, or use NumPy's function in a @vy.program."
+        refuse(Code.ARGUMENT_TYPE, f"{name} must hold real numbers, not complex ones", fix)
     return value
 
 
 def array(value: Any, name: str) -> Any:
     """One of the program's arrays. A number becomes one with no axes, of the type NumPy gives."""
-    if isinstance(value, Symbol | int | float | np.generic):
-        if isinstance(value, Symbol):
-            dtype = value.type.dtype if value.type else np.dtype(value.kind)
-        else:
-            dtype = value.dtype if isinstance(value, np.generic) else np.dtype(type(value))
-        cell = empty((), dtype)
-        cell[...] = value
-        return cell
-    return tracing.get().array(operand(value, name), name)
+    if type(value) is int and not -(2**63) <= value < 2**64:
+        message = f"{name} is {brief(value)}, which does not fit in 64 bits"
+        refuse(Code.ARGUMENT_RANGE, message, "make it a float.")
+    return conversions.as_array(operand(value, name))
 
 
 def vector(value: Any, name: str) -> Any:
@@ -65,30 +74,22 @@ def vector(value: Any, name: str) -> Any:
 def flat(value: Any, name: str) -> Any:
     """The elements of an array of any rank, in C order."""
     a = array(value, name)
-    if a.ndim == 1:
-        return a
-    result = empty(a.size, a.dtype)
-    _flatten[a.size](a, result)
-    return result
+    return a if a.ndim == 1 else a.flatten()
 
 
 def integers(a: Any, name: str) -> Any:
     if a.dtype.kind == "f":
-        message = f"{name} must hold integers, not {a.element}"
-        refuse(
-            Code.ARGUMENT_TYPE,
-            message,
-            "if they are whole numbers, convert it with .astype(vy.i64).",
-        )
+        fix = "if they are whole numbers, convert it with .astype(vy.i64)."
+        refuse(Code.ARGUMENT_TYPE, f"{name} must hold integers, not {element_of(a.dtype)}", fix)
     return a
 
 
 def size_of(value: Any, name: str) -> Any:
-    """A count of elements: an int, or a program's symbolic size."""
-    if isinstance(value, Symbol) and value.kind is int:
-        return value
+    """A count of elements: an int, or an integer of a program."""
+    if isinstance(value, Scalar) and value.kind in "iu":
+        return value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        message = f"{name} must be an integer that is known before the call, not {brief(value)}"
+        message = f"{name} must be an integer, not {brief(value)}"
         refuse(Code.ARGUMENT_TYPE, message, "pass an int, or a size such as x.size.")
     if not 0 <= int(value) < 2**31:
         message = f"{name} cannot be {brief(value)}"
@@ -96,36 +97,43 @@ def size_of(value: Any, name: str) -> Any:
     return int(value)
 
 
-def helper(op: Any) -> Helper:
-    if not isinstance(op, Helper):
-        refuse(Code.ARGUMENT_TYPE, f"{brief(op)} is not a helper", "declare it with @vy.func.")
-    return op
+def start_of(identity: Any, a: Any) -> Any:
+    """The identity of a fold of `a`, in its type."""
+    element = element_of(a.dtype)
+    if isinstance(identity, Scalar) and identity.kind == "i" and element.is_integer:
+        fits = (identity >= element.min) & (identity <= element.max)
+        need(fits, f"the identity does not fit in {element}", "pass a number of that type.")
+    return as_scalar("the identity", identity, element)
 
 
 def operator(op: Any, a: Any) -> Any:
-    """A helper that combines two of the elements of `a` into a third."""
-    # Reducing nothing reports a wrong operator at the user's line, and not inside a kernel here.
-    fold(tracing.get(), helper(op), empty(0, a.dtype), a.dtype.type(0))
-    return op
-
-
-@kernel
-def _flatten(a: In[Any], result: Out[Any]) -> None:
-    result[global_id()] = a[place(a, global_id())]
+    """The kernel of a helper that combines two of the elements of `a` into a third."""
+    if not isinstance(op, Helper):
+        refuse(Code.ARGUMENT_TYPE, f"{brief(op)} is not a helper", "declare it with @vy.func.")
+    try:
+        kernel, guards = combiner(op, element_of(a.dtype))
+    except Error as error:
+        raise error.at(current().location or op._source.locate(op._source.tree)) from None
+    current().guards += guards
+    return kernel
 
 
 class _Checked(Program):
+    waits = True
+
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if tracing.get(None):
             return super().__call__(*args, **keywords)
         try:
             result = super().__call__(*args, **keywords)
             first = result[0] if isinstance(result, tuple) else result
-            if isinstance(first, Array):
+            if isinstance(first, Array) and self.waits:
                 first.device.synchronize()
         except KernelFault as fault:
-            if os.path.dirname(fault.file or "") != os.path.dirname(__file__):
+            if fault.file and os.path.dirname(fault.file) != os.path.dirname(__file__):
                 raise
+            if isinstance(fault, ValueFault):
+                raise ArgumentError(Code.ARGUMENT_RANGE, fault.message, fault.fix) from None
             if isinstance(fault, AssertionFault):
                 problem, _, fix = fault.message.removeprefix("assertion failed: ").partition("; ")
                 raise ArgumentError(Code.ARGUMENT_RANGE, problem, f"{fix}.") from None
@@ -138,11 +146,11 @@ class _Checked(Program):
 
 def checked(function: Callable[..., Any]) -> Program:
     """A program that, called by itself, waits for its checks and blames its arguments for them."""
-    return _Checked(Source(function, {}, runs=True))
+    return _Checked(function, Source(function, {}, runs=True))
 
 
-def outside_program(name: str, wanted: str) -> None:
-    """Refuse to read a size back from the device in the middle of a trace."""
-    if tracing.get(None):
-        message = f"the size of {name}'s result depends on the data, so a program needs a bound"
-        refuse(Code.BAD_SHAPE, message, f"write {wanted}.")
+def checked_early(function: Callable[..., Any]) -> Program:
+    """The same, without the wait, if the checks are over once the host knows all the sizes."""
+    program = _Checked(function, Source(function, {}, runs=True))
+    program.waits = False
+    return program

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from vyre.api.trace.current import tracing
 from vyre.frontend.annotations import Const, i32
 from vyre.frontend.intrinsics import clz, global_id
 from vyre.frontend.source import func
+from vyre.trace.current import tracing
 
 if TYPE_CHECKING:
     Static: TypeAlias = Any
@@ -19,12 +19,14 @@ else:
 
 def for_gpu() -> bool:
     """Whether the program being traced wants very many small invocations, not a few long ones."""
-    return bool(tracing.get().for_gpu())
+    recording = tracing.get()
+    return bool(recording and recording.for_gpu())
 
 
 def may_wait() -> bool:
     """Whether the program being traced is for a device with `Capabilities.keeps_running`."""
-    return bool(tracing.get().may_wait())
+    recording = tracing.get()
+    return bool(recording and recording.may_wait())
 
 
 def runs(count: Any, length: Any) -> Any:
@@ -42,13 +44,3 @@ def own_run(count: Int32, length: Int32) -> tuple[Int32, Int32]:
     """The start and the end of this invocation's run."""
     start = Int32(global_id() * length)
     return start, start + min(length, count - start)
-
-
-@func
-def place(a: Any, position: Int32) -> Any:
-    """The index of the element at a `position` in C order."""
-    index: Any = ()
-    for size in a.shape[:0:-1]:
-        position, rest = divmod(position, Int32(size))
-        index = (rest, *index)
-    return (position, *index)

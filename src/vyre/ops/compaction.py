@@ -6,23 +6,22 @@ its elements are copied there. Without a capacity, the host reads the total befo
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vyre.api.kernel import kernel
-from vyre.api.program import program
 from vyre.api.temporaries import empty, empty_like, zeros
-from vyre.errors import Code
 from vyre.frontend.annotations import In, Out, i32, i64, u32
 from vyre.frontend.intrinsics import ctz, global_id, popcount
 from vyre.frontend.source import func
-from vyre.ops.arguments import array, checked, flat, outside_program, refuse, size_of, vector
+from vyre.ops.arguments import checked, checked_early, flat, size_of, vector
 from vyre.ops.common import Int32, Static, for_gpu, own_run
 from vyre.ops.ordering import rank
 from vyre.ops.packing import WORD, pack_runs
-from vyre.ops.scans import add, scan
-from vyre.ops.sorting import in_order
+from vyre.ops.sizes import larger
+from vyre.trace.library.indexing import gathered
 
 
 @func
@@ -71,68 +70,79 @@ def _differs(a: In[Any], mask: Out[bool]) -> None:
     mask[i] = (i == 0) | (rank(a[i]) != rank(a[max(i - 1, 0)]))
 
 
-@checked
-def _measure(mask: Any, a: Any) -> Any:
-    """The mask's words, where each run's elements end in the result, and their number."""
-    if a is None:
-        mask = flat(mask, "a")
-    else:
-        mask, size = vector(mask, "mask"), array(a, "a").size
-        _check_surplus[np.maximum(mask.size - size, 0)](mask, size)
+def _measure(mask: Any) -> tuple[Any, Any]:
+    """The mask's words, and where each run's elements end in the result."""
     words, counts = pack_runs(mask)
-    ends = scan(add, counts, i32)
-    return words, ends, ends[-1]
+    return words, np.cumsum(counts, dtype=i32)
 
 
-@program
-def _fill(words: Any, ends: Any, a: Any, size: Any, padded: Static) -> Any:
-    source = words if a is None else flat(a, "a")
-    result = (zeros if padded else empty)(size, i64 if a is None else source.dtype)
+def _fill(words: Any, ends: Any, a: Any, result: Any) -> Any:
     copy = _copy_kept_bit[ends.size, WORD] if for_gpu() else _copy_kept[ends.size]
-    copy(words, ends, source, a is None, result)
+    copy(words, ends, words if a is None else a, a is None, result)
     return result
 
 
-@checked
-def _at_most(mask: Any, a: Any, capacity: Any) -> Any:
-    words, ends, count = _measure(mask, a)
-    return _fill(words, ends, a, capacity, True), count
+def keep_all(mask: Any, a: Any) -> tuple[Any, Any]:
+    """The `filter` primitive: a count, and the elements of `a`, or if it is None their indices."""
+    words, ends = _measure(mask)
+    count = ends[-1].item()
+    return count, _fill(words, ends, a, empty(count, i64 if a is None else a.dtype))
 
 
-def _keep(name: str, mask: Any, a: Any, capacity: Any) -> Any:
-    """The elements of `a` that `mask` selects, or their indices if `a` is None."""
-    if capacity is not None:
-        return _at_most(mask, a, size_of(capacity, "capacity"))
-    outside_program(name, f"result, count = vy.ops.{name}(..., capacity=n)")
-    words, ends, count = _measure(mask, a)
-    return _fill(words, ends, a, int(count), False)
+def _keep(mask: Any, a: Any, capacity: Any) -> Any:
+    if capacity is None:
+        places = np.flatnonzero(mask)
+        return places if a is None else gathered(a, places)
+    words, ends = _measure(mask)
+    return _fill(words, ends, a, zeros(capacity, i64 if a is None else a.dtype)), ends[-1]
 
 
-@program
-def _sort_and_mark(a: Any) -> Any:
-    ordered = in_order(flat(a, "a")).keys
+def _with_capacity(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Only a capacity can turn out too small after the host has read the count."""
+    exact, padded = checked_early(function), checked(function)
+
+    def run(*arrays: Any, capacity: Any) -> Any:
+        if capacity is None:
+            return exact(*arrays, None)
+        return padded(*arrays, size_of(capacity, "capacity"))
+
+    return run
+
+
+@_with_capacity
+def _flatnonzero(a: Any, capacity: Any) -> Any:
+    return _keep(flat(a, "a"), None, capacity)
+
+
+@_with_capacity
+def _compress(mask: Any, a: Any, capacity: Any) -> Any:
+    mask, a = vector(mask, "mask"), flat(a, "a")
+    _check_surplus[larger(mask.size - a.size, 0)](mask, a.size)
+    return _keep(mask, a, capacity)
+
+
+@_with_capacity
+def _unique(a: Any, capacity: Any) -> Any:
+    ordered = np.sort(flat(a, "a"))
     is_first = empty_like(ordered, bool)
     _differs[ordered.size](ordered, is_first)
-    return is_first, ordered
+    return _keep(is_first, ordered, capacity)
 
 
 def flatnonzero(a: Any, *, capacity: Any = None) -> Any:
     """The flat indices of the elements that are not zero. See `compress` for `capacity`."""
-    return _keep("flatnonzero", a, None, capacity)
+    return _flatnonzero(a, capacity=capacity)
 
 
 def compress(mask: Any, a: Any, *, capacity: Any = None) -> Any:
     """The elements of the flattened `a` at which `mask` is not zero.
 
-    With a `capacity`, which a program needs, it returns an array of that size, padded with zeros,
-    and the number of elements kept. It is an error if they do not fit.
+    With a `capacity` it returns an array of that size, padded with zeros, and the number of
+    elements kept. It is an error if they do not fit. A program then never waits for that number.
     """
-    if a is None:
-        refuse(Code.ARGUMENT_TYPE, "a must be an array, not None", "use flatnonzero for indices.")
-    return _keep("compress", mask, a, capacity)
+    return _compress(mask, a, capacity=capacity)
 
 
 def unique(a: Any, *, capacity: Any = None) -> Any:
     """The distinct elements in order, with one NaN at most. See `compress` for `capacity`."""
-    is_first, ordered = _sort_and_mark(a)
-    return _keep("unique", is_first, ordered, capacity)
+    return _unique(a, capacity=capacity)

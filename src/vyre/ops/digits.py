@@ -9,8 +9,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, Out, i32
@@ -18,6 +16,7 @@ from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
 from vyre.ops.common import bit_length
 from vyre.ops.ordering import rank, rank_type
+from vyre.ops.sizes import larger
 
 BITS = 8
 _SHIFT, _WIDTH = range(2)
@@ -62,7 +61,7 @@ def _plan(least: In[Any], greatest: In[Any], plan: Out[i32]) -> None:
 
 def choose_digits(keys: Any) -> tuple[Any, Any]:
     """The least key's rank, and the table, which has a row for each byte of a key."""
-    ranks = empty(np.maximum(keys.size, 1), rank_type(keys.dtype))
+    ranks = empty(larger(keys.size, 1), rank_type(keys.dtype))
     _ranks[ranks.size](keys, ranks)
     least, plan = ranks.min(), zeros((keys.dtype.itemsize, 2), i32)
     _plan[1](least, ranks.max(), plan)

@@ -17,9 +17,10 @@ from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, f64, i32, i64, u32, u64
 from vyre.frontend.intrinsics import atomic_add, barrier, global_id, group_id, local_id, shared
 from vyre.frontend.source import func
-from vyre.ops.arguments import checked, integers, outside_program, size_of, vector
+from vyre.ops.arguments import as_long_as, checked, checked_early, integers, need, size_of, vector
 from vyre.ops.common import Int32, for_gpu, own_run, runs
 from vyre.ops.searching import bisect
+from vyre.ops.sizes import larger, smaller
 from vyre.ops.sorting import in_order
 
 _FEWEST_TABLES, _MOST_TABLES = 4, 256
@@ -28,19 +29,7 @@ _SHARED_TABLES = 32
 _NEAR_BINS, _GROUP, _PART, _MOST_GROUPS = 3584, 256, 1 << 14, 1024
 _ELEMENTS_PER_BIN = 4  # At least, in each table.
 _PADDING = 16  # Keeps two tables off one cache line.
-_MAX_BINS = 2**31 - 1 - _PADDING
-
-
-@func
-def _bin(x: Any, bins: Int32) -> Any:
-    assert x >= 0, "bincount was given a negative number; subtract the least one first"
-    assert x < bins, "a number is too large for the bins; pass a greater length, or use unique"
-    return i32(x)
-
-
-@kernel
-def _bins_needed(x: In[Any], needed: Out[i32]) -> None:
-    needed[global_id()] = _bin(x[global_id()], _MAX_BINS) + 1 if len(x) > 0 else 0
+_STRAY = "a number is negative or too large", "keep them all from 0 to length - 1."
 
 
 @func
@@ -96,71 +85,82 @@ def _check_strays(tables: In[i32], bins: i32) -> None:
 
 
 @kernel
-def _check_weighted(x: In[Any], weights: i32, bins: i32) -> None:
-    assert len(x) == weights, "x and weights differ in length; pass one weight for each element"
-    if len(x) > 0:
-        _bin(x[global_id()], bins)
-
-
-@kernel
-def _add_weights(x: In[Any], weights: In[Any], sums: Out[f64]) -> None:
+def _add_weights(x: In[i32], weights: In[Any], sums: InOut[Any]) -> None:
     """`x` is sorted stably, so each bin is added up in NumPy's order."""
-    total = f64(0)
+    total = sums[global_id()]
     for k in range(bisect(x, global_id(), False), bisect(x, global_id(), True)):
-        total += f64(weights[k])
+        total += weights[k]
     sums[global_id()] = total
 
 
-@checked
-def _measure(x: Any) -> Any:
-    x = integers(vector(x, "x"), "x")
-    needed = empty(np.maximum(x.size, 1), i32)
-    _bins_needed[needed.size](x, needed)
-    return needed.max()
-
-
-@checked
-def _count(x: Any, bins: Any) -> Any:
-    x = integers(vector(x, "x"), "x")
-    affordable = np.minimum(x.size // (_ELEMENTS_PER_BIN * (bins + _PADDING)), _MOST_TABLES)
+def _tables(x: Any, bins: Any) -> Any:
+    affordable = smaller(x.size // (_ELEMENTS_PER_BIN * (bins + _PADDING)), _MOST_TABLES)
     if for_gpu():
-        is_apart = np.minimum((_NEAR_BINS - 1) // np.maximum(bins, 1), 1)
-        count = np.maximum(np.minimum(affordable, _SHARED_TABLES) * (1 - is_apart), 1)
+        is_apart = smaller((_NEAR_BINS - 1) // larger(bins, 1), 1)
+        count = larger(smaller(affordable, _SHARED_TABLES) * (1 - is_apart), 1)
     else:
-        is_apart = np.minimum(affordable // _FEWEST_TABLES, 1)
-        count = np.maximum(affordable * is_apart, 1)
+        is_apart = smaller(affordable // _FEWEST_TABLES, 1)
+        count = larger(affordable * is_apart, 1)
     tables = zeros(count * (bins + _PADDING), i32)
     if for_gpu():
-        groups = np.minimum(runs(x.size, _PART), _MOST_GROUPS) * is_apart
+        groups = smaller(runs(x.size, _PART), _MOST_GROUPS) * is_apart
         _count_near[groups * _GROUP](x, bins, groups, tables)
     else:
         _count_apart[count * is_apart](x, bins, runs(x.size, count), tables)
     _count_together[x.size * (1 - is_apart)](x, bins, count, tables)
-    _check_strays[1](tables, bins)
+    return tables
+
+
+def _counts(tables: Any, bins: Any) -> Any:
     counts = empty(bins, i64)
     _add_tables[bins](tables, counts)
     return counts
 
 
+def count_all(blank: Any, step: Any, x: Any) -> tuple[Any]:
+    """The `scatter` primitive, where it adds one integer to zeros at each of `x`."""
+    return (_counts(_tables(x, blank.size), blank.size).astype(blank.dtype) * step,)
+
+
+def add_in_order(sums: Any, weights: Any, x: Any) -> tuple[Any]:
+    """The `scatter` primitive, where it adds floats."""
+    if not weights.ndim:
+        weights = np.broadcast_to(weights, x.shape)
+    _add_weights[sums.size](*in_order(x.astype(i32), weights), sums)
+    return (sums,)
+
+
+def _checked_weights(x: Any, weights: Any) -> Any:
+    weights, fix = vector(weights, "weights"), "pass one weight for each element."
+    return as_long_as(x, weights, "x and weights differ in length", fix)
+
+
+@checked_early
+def _as_needed(x: Any, weights: Any, least: Any) -> Any:
+    x = integers(vector(x, "x"), "x")
+    return np.bincount(x, None if weights is None else _checked_weights(x, weights), least)
+
+
 @checked
-def _weigh(x: Any, weights: Any, bins: Any) -> Any:
-    x, weights = integers(vector(x, "x"), "x"), vector(weights, "weights")
-    _check_weighted[np.maximum(x.size, 1)](x, weights.size, bins)
-    x, weights = in_order(x, weights)
-    sums = empty(bins, f64)
-    _add_weights[bins](x, weights, sums)
+def _bounded(x: Any, weights: Any, least: Any, length: Any) -> Any:
+    x, bins = integers(vector(x, "x"), "x"), larger(length, least)
+    if weights is None:
+        tables = _tables(x, bins)
+        _check_strays[1](tables, bins)
+        return _counts(tables, bins)
+    weights, sums = _checked_weights(x, weights), zeros(bins, f64)
+    need((x >= 0) & (x < bins), *_STRAY)
+    np.add.at(sums, x.astype(i64), weights.astype(f64))
     return sums
 
 
 def bincount(x: Any, weights: Any = None, minlength: int = 0, *, length: Any = None) -> Any:
     """How often each of 0, 1, 2... occurs in `x`, or the sum of its `weights` in f64.
 
-    `length`, which a program needs, fixes the number of bins. An element beyond them is an error.
+    `length` fixes the number of bins, so that a program never waits to learn it. An element beyond
+    them is an error.
     """
     minlength = size_of(minlength, "minlength")
     if length is None:
-        outside_program("bincount", "vy.ops.bincount(x, length=n)")
-        bins = max(int(_measure(x)), minlength)
-    else:
-        bins = size_of(np.maximum(size_of(length, "length"), minlength), "length")
-    return _count(x, bins) if weights is None else _weigh(x, weights, bins)
+        return _as_needed(x, weights, minlength)
+    return _bounded(x, weights, minlength, size_of(length, "length"))

@@ -12,8 +12,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
@@ -34,6 +32,7 @@ from vyre.frontend.intrinsics import (
 from vyre.frontend.source import func
 from vyre.ops.common import Int32, Static, runs
 from vyre.ops.digits import BITS, choose_digits, digit_at, digit_of
+from vyre.ops.sizes import smaller
 
 _VALUES = 1 << BITS
 # An invocation holds this many words of keys and values, and reads this many tiles' counts at once.
@@ -200,7 +199,7 @@ def sort_pairs(given: Any, result: Any, spare: Any, paired: bool) -> None:
     size, rows = given.keys.size, given.keys.dtype.itemsize
     least, plan = choose_digits(given.keys)
     counts = zeros((rows, _VALUES), i32)
-    groups = np.minimum(runs(size, _COUNTED * _VALUES), _MOST_COUNTERS)
+    groups = smaller(runs(size, _COUNTED * _VALUES), _MOST_COUNTERS)
     _count[groups * _VALUES](given.keys, least, plan, groups, counts)
     tiles = runs(size, each * _GROUP)
     for row in range(rows):

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty
 from vyre.frontend.annotations import In, Out, i32, u32
@@ -23,7 +25,6 @@ from vyre.frontend.intrinsics import (
 from vyre.frontend.source import func
 from vyre.ops.common import Int32, Static, runs
 from vyre.ops.digits import BITS, choose_digits, digit_at, digit_of
-from vyre.ops.scans import add, scan
 
 GROUP = 128
 _VALUES = 1 << BITS
@@ -151,5 +152,5 @@ def sort_pairs(given: Any, result: Any, spare: Any, paired: bool) -> None:
         old, new = (spare, result) if (rows - row) % 2 else (result, spare)
         counts = empty(tiles * _VALUES, i32)
         _count[tiles * GROUP](given.keys, old.keys, least, plan, row, tile, counts)
-        ends = scan(add, counts, i32)
+        ends = np.cumsum(counts, dtype=i32)
         _move[tiles * GROUP](*given, *old, *new, paired, least, plan, row, tile, ends)

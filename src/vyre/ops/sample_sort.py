@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty
+from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, Out, i32, u16, u32
 from vyre.frontend.intrinsics import global_id, group_id, local, local_id
 from vyre.frontend.source import func
 from vyre.ops.common import Int32, Static, own_run, runs
+from vyre.ops.ordering import rank_type
 from vyre.ops.radix import TABLE, Pairs, copy, in_fours, move, pairs, sort_buckets, to_places
+from vyre.ops.sizes import smaller
 from vyre.ops.splitters import share_out
 
 # Keys in a bucket, and at most in a run. Either fits a second-level cache.
@@ -110,14 +110,24 @@ def _gather(
 
 def sort_pairs(given: Pairs, result: Pairs, spare: Pairs, paired: bool) -> None:
     size = given.keys.size
-    count = np.minimum(size // BUCKET + 1, TABLE)
+    count = smaller(size // BUCKET + 1, TABLE)
     buckets, floors = share_out(given.keys, count)
-    run = np.minimum(size // 16 + BUCKET, _RUN)
+    run = smaller(size // 16 + BUCKET, _RUN)
     rows = runs(size, run)
     edges, places = empty((rows, count + 1), i32), empty((rows, count), i32)
     starts = empty(count + 1, i32)
     _group[rows](*given, *spare, paired, buckets, run, edges)
     _find_places[count + 1](edges, starts, places)
     _gather[runs(count, _NEIGHBOURS) * rows * _LANES](*spare, *result, paired, edges, places)
-    each = runs(count, _SORTERS)
-    sort_buckets[runs(count, each)](*result, *spare, paired, starts, floors, each)
+    _sort_each(result, spare, paired, starts, floors)
+
+
+def _sort_each(home: Pairs, spare: Pairs, paired: bool, starts: Any, floors: Any) -> None:
+    count = starts.size - 1
+    each = count // _SORTERS + 1
+    sort_buckets[runs(count, each)](*home, *spare, paired, starts, floors, each)
+
+
+def sort_rows(home: Pairs, spare: Pairs, paired: bool, starts: Any) -> None:
+    """Sort in place from each of `starts` to the next. A row is a bucket with no known floor."""
+    _sort_each(home, spare, paired, starts, zeros(starts.size, rank_type(home.keys.dtype)))

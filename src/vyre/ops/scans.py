@@ -9,16 +9,19 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from vyre.api.kernel import kernel
 from vyre.api.program import program
 from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, Out, i32, i64, u64
+from vyre.frontend.annotations import In, Out, i32
 from vyre.frontend.intrinsics import barrier, global_id, group_id, local_id, shared
 from vyre.frontend.source import Helper, func
 from vyre.ops import scan_tiles
-from vyre.ops.arguments import flat, operator, vector
+from vyre.ops.arguments import array, operator, vector
 from vyre.ops.common import Int32, Static, for_gpu, may_wait, own_run, runs
 from vyre.ops.scan_order import LEVELS, RUN, carry_of, last_before
+from vyre.runtime.arguments import checked_element
 
 _SIDE = 32
 
@@ -31,6 +34,37 @@ def add(a: Any, b: Any) -> Any:
 @func
 def either(a: Any, b: Any) -> Any:
     return a | b
+
+
+@func
+def both(a: Any, b: Any) -> Any:
+    return a & b
+
+
+@func
+def just_one(a: Any, b: Any) -> Any:
+    return a ^ b
+
+
+@func
+def multiply(a: Any, b: Any) -> Any:
+    return a * b
+
+
+@func
+def lesser(a: Any, b: Any) -> Any:
+    return min(a, b)
+
+
+@func
+def greater(a: Any, b: Any) -> Any:
+    return max(a, b)
+
+
+_COMBINERS = {
+    **{"add": add, "mul": multiply, "min": lesser, "max": greater},
+    **{"and": both, "or": either, "xor": just_one},
+}
 
 
 @kernel
@@ -147,18 +181,21 @@ def scan(op: Helper, a: Any, dtype: Any) -> Any:
     return result
 
 
+def scan_vector(a: Any, combiner: str, dtype: Any) -> tuple[Any]:
+    """The `scan` primitive."""
+    return (scan(_COMBINERS[combiner], a, dtype),)
+
+
 @program
 def cumsum(a: Any, *, dtype: Static = None) -> Any:
     """The running sums. As in NumPy, integers are added in 64 bits unless `dtype` is given."""
-    a = flat(a, "a")
-    if dtype is None:
-        dtype = {"f": a.dtype, "u": u64}.get(a.dtype.kind, i64)
-    dtype = a.tracer.element_type(dtype).dtype
-    return scan(either if dtype.kind == "b" else add, a, dtype)
+    dtype = None if dtype is None else checked_element(dtype).dtype
+    return np.cumsum(array(a, "a"), dtype=dtype)
 
 
 @program
 def accumulate(op: Any, a: Any) -> Any:
     """The running results of an associative @vy.func, which need not commute."""
     a = vector(a, "a")
-    return scan(operator(op, a), a, a.dtype)
+    operator(op, a)  # A wrong one is then reported at the user's line.
+    return scan(op, a, a.dtype)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty
-from vyre.api.trace.expressions import as_scalar
-from vyre.api.tracer import tracing
 from vyre.errors import Code
 from vyre.frontend.annotations import In, Out, i32
 from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
-from vyre.ops.arguments import checked, integers, operator, refuse, vector
+from vyre.ops.arguments import checked, integers, operator, refuse, start_of, vector
 from vyre.ops.common import Int32, Static
 from vyre.ops.scan_order import RUN
 from vyre.ops.scans import run_totals
+from vyre.ops.sizes import larger
 
 
 @func
@@ -78,10 +75,10 @@ def segment_reduce(op: Any, values: Any, offsets: Any, identity: Any) -> Any:
         fix = "give the positions at which segments start, and the end of the last one."
         refuse(Code.ARGUMENT_TYPE, "offsets must hold integers, not bool", fix)
     _check_first[1](offsets, values.size)
-    start = empty((), values.dtype)
-    start[...] = as_scalar(tracing.get(), "the identity", identity, values.element)
-    totals = run_totals(operator(op, values), values, values.dtype)
+    operator(op, values)  # A wrong one is then reported at the user's line.
+    start = start_of(identity, values)
+    totals = run_totals(op, values, values.dtype)
     grand_totals = run_totals(op, totals, values.dtype)
-    result = empty(np.maximum(offsets.size - 1, 0), values.dtype)
+    result = empty(larger(offsets.size - 1, 0), values.dtype)
     _fold_segments[result.size](op, values, totals, grand_totals, offsets, start, result)
     return result

@@ -2,28 +2,69 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from vyre.api.kernel import kernel
+import numpy as np
+
 from vyre.api.program import program
 from vyre.api.temporaries import empty
 from vyre.errors import Code, brief
-from vyre.frontend.annotations import Out, i32, i64, u8
-from vyre.frontend.intrinsics import global_id
+from vyre.frontend.annotations import i32, i64, u8
 from vyre.ops import radix_sweeps, radix_tiles, sample_sort
-from vyre.ops.arguments import array, checked, flat, refuse, vector
+from vyre.ops.arguments import array, as_long_as, checked_early, flat, refuse, vector
 from vyre.ops.common import Static, for_gpu, may_wait
 from vyre.ops.radix import Pairs
+from vyre.ops.sizes import larger
+from vyre.trace.library.indexing import gathered
+from vyre.trace.values import call
+
+
+def _pairs(keys: Any, values: Any) -> Pairs:
+    return Pairs(keys, empty(0, u8) if values is None else values)
+
+
+def _like(given: Pairs) -> Pairs:
+    return Pairs(*map(np.empty_like, given))
 
 
 def in_order(keys: Any, values: Any = None) -> Pairs:
-    """Sorted copies of a program's `keys`, and of the `values` that go with them."""
-    paired = values is not None
-    given = Pairs(keys, values if paired else empty(0, u8))
-    result, spare = (Pairs(*(empty(a.size, a.dtype) for a in given)) for _ in range(2))
+    """Sorted copies of a vector of `keys`, and of the `values` that go with them."""
+    given = _pairs(keys, values)
+    result = _like(given)
     method = radix_sweeps if may_wait() else radix_tiles if for_gpu() else sample_sort
-    method.sort_pairs(given, result, spare, paired)
+    method.sort_pairs(given, result, _like(given), values is not None)
     return result
+
+
+def _rows_in_order(keys: Any, places: Any, rows: Any, length: Any) -> Pairs:
+    """The same within each row, for new vectors. `places` are the keys' flat indices, or None."""
+    if for_gpu():  # A stable sort by row undoes none of the order within one.
+        order = in_order(keys, _indices(keys.size)).values
+        order = in_order(order // larger(length, 1), order).values
+        return Pairs(gathered(keys, order.astype(i64)), order)
+    home, starts = _pairs(keys, places), _indices(rows + 1) * length
+    sample_sort.sort_rows(home, _like(home), places is not None, starts)
+    return home
+
+
+def _indices(count: Any) -> Any:
+    return call(np.arange, count).astype(i32)
+
+
+def sort_rows(a: Any, values: Any, with_places: bool) -> tuple[Any, ...]:
+    """The `sort` primitive. A vector may bring `values`, which then replace the places."""
+    places = _indices(a.size) if with_places else None
+    if a.ndim == 1:
+        keys, order = in_order(a, places if values is None else values)
+    else:
+        rows, length = math.prod(a.shape[:-1]), a.shape[-1]
+        keys, order = _rows_in_order(a.flatten(), places, rows, length)
+        keys = keys.reshape(a.shape)
+        order = (order % larger(length, 1)).reshape(a.shape) if with_places else None
+    if with_places:
+        return keys, order.astype(i64)
+    return (keys,) if values is None else (keys, order)
 
 
 def _along(value: Any, axis: Any) -> Any:
@@ -39,31 +80,19 @@ def _along(value: Any, axis: Any) -> Any:
 @program
 def sort(a: Any, axis: Static = -1) -> Any:
     """A sorted copy, with NaN last. It has one axis: `axis=None` flattens an array of more."""
-    return in_order(_along(a, axis)).keys
-
-
-@kernel
-def _positions(result: Out[i32]) -> None:
-    result[global_id()] = global_id()
+    return np.sort(_along(a, axis))
 
 
 @program
 def argsort(a: Any, axis: Static = -1) -> Any:
     """The indices that sort `a`. Equal elements keep their order."""
-    a = _along(a, axis)
-    positions = empty(a.size, i32)
-    _positions[a.size](positions)
-    return in_order(a, positions).values.astype(i64)
+    return np.argsort(_along(a, axis))
 
 
-@kernel
-def _check_lengths(keys: i32, values: i32) -> None:
-    assert keys == values, "keys and values differ in length; pass one value for each key"
-
-
-@checked
+@checked_early
 def sort_by_key(keys: Any, values: Any) -> Any:
     """The keys in order, and the values in the order of their keys. Equal keys keep theirs."""
     keys, values = vector(keys, "keys"), vector(values, "values")
-    _check_lengths[1](keys.size, values.size)
-    return tuple(in_order(keys, values))
+    fix = "pass one value for each key."
+    values = as_long_as(keys, values, "keys and values differ in length", fix)
+    return np.sort(keys), gathered(values, np.argsort(keys))

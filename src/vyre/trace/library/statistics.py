@@ -20,9 +20,12 @@ from vyre.trace.library.shapes import expand_dims, flat
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
-from vyre.trace.values import integer, traced, wrap
+from vyre.trace.values import call, integer, traced, wrap
 
 _WEIGHTS = Fault("shape", "there are {} weights for {} elements", "give one for each element.")
+_NEGATIVE = Fault("value", "bincount was given a negative number", "subtract the least one first.")
+_TOO_MANY = Fault("value", "a number is too large for the bins", "count them with unique.")
+_MAX_BINS = 2**31 - 2**8
 _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
 _RANGE = Fault("value", "a histogram's range must be finite, and in order", "give it a range.")
 
@@ -41,9 +44,14 @@ def _tally(places: Any, count: Any, weights: Any, dtype: Any) -> Any:
 def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     if traced(x).kind not in "biu" or traced(x).ndim != 1:
         raise bad_type("np.bincount takes a vector of integers")
-    places = convert(x, np.intp)
-    check(places >= 0, Fault("value", "np.bincount takes no negative number", "shift them."))
-    count = np.maximum(places.max(initial=-1) + 1, integer(*shape_of(minlength)))
+    given, places = traced(x), convert(x, np.intp)
+    # Without a sign, a negative number is greater than all others, so one pass finds both.
+    top = convert(given, f"u{given.dtype.itemsize}").max(initial=0)
+    if given.kind == "i":
+        check(convert(top, given.dtype) >= 0, _NEGATIVE)
+    check(top < _MAX_BINS, _TOO_MANY)
+    needed = (top.astype(np.int32).item() + 1) * call(min, given.size, 1)
+    count = call(max, needed, integer(*shape_of(minlength)))
     return _tally(places, count, weights, np.intp if weights is None else float)
 
 
