@@ -87,6 +87,8 @@ def test_series_that_pandas_would_realign_are_refused():
     ("argument", "words"),
     [
         (pd.Series(["a"]), "array of numbers"),
+        (pd.DataFrame({"a": [1]}), "pass its columns"),
+        (pa.table({"a": [1]}), "pass its columns"),
         (np.ones(2, "M8[s]"), "view(np.int64)"),
         (np.ones(2, ">f8"), "astype(np.float64)"),
         (np.ones(2).view(np.matrix), "np.asarray"),

@@ -116,6 +116,7 @@ class Arguments:
             return self._tree(name, value, None)
         elif is_array(value):
             return self._array(name, value, None)
+        columns.refuse_table(name, value)
         self.constants.append(value)
         return ConstantForm(len(self.constants) - 1, _key(value))
 

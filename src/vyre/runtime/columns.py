@@ -20,6 +20,13 @@ def is_column(value: object) -> bool:
     return _is(value, "pandas", "Series", "Index") or _is(value, "pyarrow", "Array", "ChunkedArray")
 
 
+def refuse_table(name: str, value: object) -> None:
+    if _is(value, "pandas", "DataFrame") or _is(value, "pyarrow", "Table", "RecordBatch"):
+        message = f"{name} is a {type(value).__name__}, whose operations are not NumPy's"
+        fix = "pass its columns, one by one or in a dict."
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
+
+
 def view(name: str, column: Any) -> NDArray[Any]:
     """It is read-only, since it may be a copy. NaN among NumPy's own floats is not a null."""
     if hasattr(type(column), "null_count"):
