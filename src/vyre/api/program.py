@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, update_wrapper
 from operator import attrgetter
@@ -82,8 +82,9 @@ class Program:
         kind: Kind,
         speculates: bool = True,
         repeats: Mapping[int, int] | None = None,
+        dense: Collection[int] | None = None,
     ) -> Trace:
-        return trace(self._followed(), arguments, kind, speculates, repeats)
+        return trace(self._followed(), arguments, kind, speculates, repeats, dense)
 
     def _followed(self) -> Callable[..., Any]:
         """The function, with the text that it had when it was decorated."""

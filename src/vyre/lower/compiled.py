@@ -75,31 +75,32 @@ class Loaded:
 
 
 class Compiled:
-    """With no `budget`, nothing is fused.
-
-    The program of a stranger `is_foreign`, and must not see what its memory held before.
-    """
+    """With no `budget`, nothing is fused."""
 
     def __init__(
         self,
         program: Program,
         budget: Budget | None = _DEFAULT,
-        is_foreign: bool = False,
         compile: Compile = registry.compile_for,
     ) -> None:
-        self.program, self.budget, self.is_foreign = program, budget, is_foreign
+        self.program, self.budget = program, budget
         self._compile = compile
         self._lowered: dict[Target, Lowered] = {}
         self._loaded: dict[Hashable, Loaded] = {}
 
     def lowered(self, inputs: Sequence[Any], device: Device) -> Lowered:
         """What a call on such inputs would run."""
+        return self.lowered_for(self.target(inputs, device))
+
+    def target(self, inputs: Sequence[Any], device: Device) -> Target:
         params = self.program.params
         if len(inputs) != len(params):
             raise Unsuited.of(self.program.name)
         layouts = tuple(self._layout(k, x, device) for k, x in enumerate(inputs))
         clearing = Clearing.UPDATED if device.capabilities.finds_unwritten else Clearing.NONE
-        target = Target(layouts, Clearing.ALL if self.is_foreign else clearing, *Kind.of(device))
+        return Target(layouts, clearing, *Kind.of(device))
+
+    def lowered_for(self, target: Target) -> Lowered:
         if target not in self._lowered:
             self._lowered[target] = lower(self.program, target, self.budget)
         return self._lowered[target]

@@ -14,13 +14,15 @@ from typing import Any
 import numpy as np
 
 from vyre.array import views
+from vyre.array.builder import invalid
 from vyre.array.nodes import Value
 from vyre.array.sizes import Size, Symbol, size
 from vyre.array.views import IndexMap
 from vyre.dispatch import trees
 from vyre.runtime.array import Array as Resident
+from vyre.runtime.views import dense_strides
 from vyre.trace import outside
-from vyre.trace.inputs import restrided, strides_of
+from vyre.trace.inputs import restrided, strides_of, view_of
 from vyre.trace.memory import Storage
 from vyre.trace.merging import OrNone
 from vyre.trace.ranges import Range
@@ -141,8 +143,36 @@ class View(Recipe):
             return [index.evaluate(known) for index in self.map.at(position)]
 
         first, strides = place(-1), strides_of(base)
-        steps = [int(np.dot(np.subtract(place(k), first), strides)) for k in range(len(shape))]
+        moves = [[i - j for i, j in zip(place(k), first, strict=True)] for k in range(len(shape))]
+        if not _is_inside(view_of(base), first, moves, shape):  # A saved recipe may be anyone's.
+            raise invalid("a view reaches outside its array")
+        steps = [_dot(move, strides) for move in moves]
         return restrided(base, first, self.dtype, shape, steps, self.is_writeable)
+
+
+def _dot(indices: Sequence[int], strides: Sequence[int]) -> int:
+    return sum(index * stride for index, stride in zip(indices, strides, strict=True))
+
+
+def _is_inside(base: Any, first: list[int], moves: list[list[int]], shape: list[int]) -> bool:
+    """Only in a dense array may a view run on from the end of one row into the next."""
+    lengths = base.shape
+    if min(shape, default=1) < 0 or not all(
+        0 <= i < n for i, n in zip(first, lengths, strict=True)
+    ):
+        return False
+    if base.flags.c_contiguous:
+        strides = dense_strides(lengths, 1)
+        first, moves = [_dot(first, strides)], [[_dot(move, strides)] for move in moves]
+        lengths = (base.size,)
+    for axis, (start, length) in enumerate(zip(first, lengths, strict=True)):
+        reaches = [move[axis] * (n - 1) for move, n in zip(moves, shape, strict=True)]
+        if (
+            start + sum(min(r, 0) for r in reaches) < 0
+            or start + sum(max(r, 0) for r in reaches) >= length
+        ):
+            return False
+    return True
 
 
 class Results:

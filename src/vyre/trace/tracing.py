@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -40,13 +40,17 @@ def trace(
     kind: Kind,
     speculates: bool = True,
     repeats: Mapping[int, int] | None = None,
+    dense: Collection[int] | None = None,
 ) -> Trace:
     """A trace that `speculates` assumes that sizes relate to each other as they do in this call.
 
     One that does not is slower, but suits all sizes unless Python needed the value of one.
     `repeats` says which arrays are taken for one, if not those that are in this call.
+
+    A trace for an artifact is told which leaves to take for `dense`. The arrays that it captures
+    keep their shapes, and are never taken for arguments.
     """
-    tracer = _Tracer(speculates, kind)
+    tracer = _Tracer(speculates, kind, dense)
     with recording_into(tracer.recording):
         try:
             return tracer.trace(
@@ -66,7 +70,8 @@ def trace(
 
 
 class _Tracer:
-    def __init__(self, speculates: bool, kind: Kind) -> None:
+    def __init__(self, speculates: bool, kind: Kind, dense: Collection[int] | None) -> None:
+        self.dense = dense
         self.recording = Recording(speculates, self.capture, kind)
         self.evaluator = Evaluator(self.recording)
         self.recording.call = self.evaluator.objects.call
@@ -77,15 +82,18 @@ class _Tracer:
         self.shared: dict[int, Any] = {}
         self.count = 0  # Of the inputs that are arguments.
 
-    def add_input(self, leaf: Any, name: str) -> Any:
+    def add_input(self, leaf: Any, name: str, number: int | None = None) -> Any:
+        """Only a leaf of the arguments has a `number`."""
         example = view_of(leaf) if is_array(leaf) else np.asarray(leaf)
         checked_dtype(example.dtype)
-        rank = example.ndim if is_array(leaf) else None
+        rank, is_dense = example.ndim if is_array(leaf) else None, example.flags.c_contiguous
+        if self.dense is not None:
+            rank, is_dense = (0, is_dense) if number is None else (rank, number in self.dense)
         param = self.recording.add_input(name, view_of(as_input(leaf)), rank)
         shape, is_complex = param.shape[: example.ndim], example.dtype.kind == "c"
         maps = [part_of(shape, 0), part_of(shape, 1)] if is_complex else [views.identity(shape)]
         if is_array(leaf):
-            storage = Storage(param, example.flags.c_contiguous)
+            storage = Storage(param, is_dense or not example.ndim)
             storage.born, storage.is_input = 0, True
             self.storages[storage] = self.arrays[identity(leaf)] = len(self.leaves)
             self.leaves.append(Array([Window(storage, map) for map in maps]))
@@ -111,12 +119,14 @@ class _Tracer:
         stand_ins: list[Any] = []
         for k, (leaf, name) in enumerate(zip(arguments.leaves, arguments.names, strict=True)):
             if k not in repeats:
-                stand_ins.append(self.add_input(leaf, name))
+                stand_ins.append(self.add_input(leaf, name, k))
             elif arguments.given[k] is arguments.given[repeats[k]]:
                 stand_ins.append(stand_ins[repeats[k]])
             else:
                 stand_ins.append(Array(stand_ins[repeats[k]].windows))
         self.count = len(self.leaves)
+        if self.dense is not None:
+            self.arrays.clear()
         values, containers = arguments.rebuilt(stand_ins)
         args, keywords = arguments.parameters.unbind(values)
         for container in containers:
