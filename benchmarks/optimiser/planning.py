@@ -6,17 +6,17 @@ import time
 from itertools import chain
 
 import numpy as np
-
-import vyre as vy
-from benchmarks.programs.ours import blend, diffuse
-from benchmarks.rows import beside, duration
-from benchmarks.suite import WrongResult
 from vyre.api.signatures import Call
 from vyre.planner.facts import Facts
 from vyre.planner.groups import conflict
 from vyre.planner.partition import Partition
 from vyre.planner.problem import Problem
 from vyre.selfhost.reachability import find_detours
+
+import vyre as vy
+from benchmarks.programs.ours import blend, diffuse
+from benchmarks.rows import beside, duration
+from benchmarks.suite import WrongResult
 
 
 def adjoint(count):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from kernel_text import kernel
+from vyre.planner.facts import is_safe
 
 import vyre as vy
 from vyre.ir import I32
-from vyre.planner.facts import is_safe
 from vyre.runtime.variant import Variant
 
 SIZES = [(grid, size, k) for grid in (1, 4, 5) for size in (0, 4, 5) for k in (-1, 0, 2, 5)]

@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 import pytest
+from vyre.api.saving import FORMAT
 
 import vyre as vy
-from vyre.api.saving import FORMAT
 from vyre.runtime import container
 
 N = 1000

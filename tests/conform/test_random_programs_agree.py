@@ -2,14 +2,14 @@ import re
 from dataclasses import replace
 
 import pytest
-
 from vyre.api.optimising import Outcome, Verdict
+from vyre.planner import partition
+from vyre.planner.plan import Reason
+
 from vyre.conform.programs import compare
 from vyre.conform.programs.generator import generate
 from vyre.conform.programs.kernels import KERNELS
 from vyre.ir.nodes import Region
-from vyre.planner import partition
-from vyre.planner.plan import Reason
 from vyre.selfhost import optimiser
 
 

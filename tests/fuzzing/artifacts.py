@@ -8,18 +8,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from fixtures import files
+from vyre.api.signatures import Call
+from vyre.planner.facts import Facts
+from vyre.planner.graph import Loop
+from vyre.planner.terms import OPERATORS
 
 import vyre as vy
 from fuzzing.kernels import Guarded, changed_ir, kernel_loops
 from fuzzing.mutating import NUMBERS, as_json, change_json, places, sample_number, steps
 from fuzzing.running import check_shown, patience
-from vyre.api.signatures import Call
 from vyre.conform.programs import generator
 from vyre.conform.programs.compare import define
 from vyre.ir.types import SCALAR_TYPES
-from vyre.planner.facts import Facts
-from vyre.planner.graph import Loop
-from vyre.planner.terms import OPERATORS
 
 WORDS = [*SCALAR_TYPES, *OPERATORS, "launch", "map", "reduce", "loop", "array", "scalar", "term"]
 WORDS += ["constant", "bool", "float", "int", "float 7ff8000000000000", "float 7ff0000000000000"]

@@ -16,8 +16,9 @@ def misbehave(seed):
 
 
 def artifact_without_validation(seed):
-    from fuzzing.artifacts import artifact  # Here, so that the other children start sooner.
     from vyre.planner import storage
+
+    from fuzzing.artifacts import artifact  # Here, so that the other children start sooner.
 
     storage.validate = lambda *_: None
     return artifact(seed)

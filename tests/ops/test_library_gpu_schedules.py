@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 from library_cases import around, assert_same, compose, composed, maps, sample
+from vyre.api.tracer import Tracer
 
 import vyre as vy
-from vyre.api.tracer import Tracer
 from vyre.conform.large import orders
 
 

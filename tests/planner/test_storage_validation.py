@@ -6,9 +6,9 @@ import re
 import numpy as np
 import pytest
 from fixtures import files, survey
+from vyre.api.saving import from_bytes
 
 import vyre as vy
-from vyre.api.saving import from_bytes
 
 (ORIGINAL,) = files.split(files.VERSION_1.read_bytes())
 

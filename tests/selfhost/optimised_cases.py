@@ -1,7 +1,8 @@
 """Run the conformance suite's random kernels through the optimiser."""
 
-import vyre as vy
 from vyre.api.optimising import Verdict
+
+import vyre as vy
 from vyre.conform import compare, generator
 
 

@@ -3,10 +3,10 @@ import random
 import numpy as np
 import pytest
 from program_samples import smooth, through
+from vyre.planner import ordering
 
 import vyre as vy
 from vyre.conform.programs import compare, generator
-from vyre.planner import ordering
 from vyre.selfhost import entry, reachability
 
 X = np.linspace(0, 1, 16, dtype=np.float32)

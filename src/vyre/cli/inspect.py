@@ -19,15 +19,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from vyre.api import describing, saving  # The other commands do not need these.
+    from vyre.artifact import describing, format_2, loading  # The other commands do not need these.
     from vyre.runtime import container
 
     data = container.read(options.artifact)
-    artifact = saving.from_bytes(data, options.artifact)
+    artifact = loading.from_bytes(data, options.artifact)
     if options.picture:
         print(artifact.explain(options.picture))
         return 0
-    version = container.unpack(saving.FORMAT, data, options.artifact).version
+    version = container.unpack(format_2.FORMAT, data, options.artifact).version
     record = describing.as_record(artifact)
     if options.json:
         print(json.dumps({"format": version, "bytes": len(data)} | record, indent=2))
@@ -52,4 +52,6 @@ def _describe(record: dict[str, Any]) -> str:
     text = f"{record['name']}: {record['type']}"
     if record["kind"] == "scalar":
         return text
+    if record["kind"] == "container":
+        return text + (", changed" if record["written"] else "")
     return f"{text} array of rank {record['rank']}" + (", changed" if record["written"] else "")

@@ -11,12 +11,11 @@ from weakref import WeakKeyDictionary
 from distributed import Client, Future
 
 import vyre
-from vyre.api.artifact import Artifact, each_call
+from vyre.artifact.artifact import Artifact, each_call
 from vyre.cluster import worker
 from vyre.cluster.scheduler import Steward, parcel_name
 from vyre.cluster.worker import Parcel, Shipped
 from vyre.errors import ArgumentError, Code, brief
-from vyre.planner.graph import leaves
 from vyre.scanner.scanner import Scanner
 
 # Pickling a large set of patterns again for each call would cost more than the call.
@@ -39,11 +38,9 @@ def _check_arguments(client: Any, artifact: Any, device: Any) -> None:
     if not isinstance(artifact, Artifact | Scanner):
         fix = "pass a vy.Scanner, or the result of vy.compile(program, *arguments)."
         raise _refuse(f"{brief(artifact)} is not an artifact or a scanner", fix)
-    if isinstance(artifact, Artifact):
-        graph = artifact._runner.graph
-        if graph.written_arguments and not any(leaves(graph.result)):
-            message = f"{graph.name} returns nothing, and on a worker it would write only to copies"
-            raise _refuse(message, "return the arrays that it writes.")
+    if isinstance(artifact, Artifact) and artifact._changed() and artifact._returns_nothing():
+        message = f"{artifact._name} returns nothing, and on a worker it would write only to copies"
+        raise _refuse(message, "return the arrays that it writes.")
     if not isinstance(device, str | None):
         message = f"device must be a name, not {brief(device)}"
         raise _refuse(message, 'write one such as "cuda", which each worker opens for itself.')

@@ -19,7 +19,7 @@ from distributed import WorkerPlugin, get_worker
 from distributed.utils import sync
 
 import vyre
-from vyre.api.artifact import Artifact
+from vyre.artifact.artifact import Artifact
 from vyre.errors import Code, DeviceError, Error
 from vyre.runtime import registry
 from vyre.runtime.device import Device

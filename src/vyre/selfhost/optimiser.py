@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from vyre.analysis.collectives import check_collectives
 from vyre.analysis.ranges import Ranges
 from vyre.analysis.uniformity import Uniformity
-from vyre.api.optimising import Outcome, Verdict
+from vyre.artifact.optimising import Outcome, Verdict
 from vyre.errors import CompileError
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel

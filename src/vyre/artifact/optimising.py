@@ -15,20 +15,17 @@ from typing import Any, NamedTuple
 
 from vyre.analysis.collectives import check_collectives
 from vyre.analysis.effects import written_arrays
+from vyre.artifact.records import need
 from vyre.errors import ArtifactError, Code, DeviceError, LimitError, UnsupportedError, printable
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel
 from vyre.ir.parser import parse
 from vyre.ir.printer import to_placed_text
-from vyre.planner.ordering import FindDetours
-from vyre.planner.records import Record, need
 from vyre.runtime import cache
 from vyre.runtime.backend import Capabilities
 from vyre.runtime.lru import Lru
 from vyre.runtime.support import check_support
 from vyre.runtime.variant import Variant
-
-Aliases = tuple[tuple[int, int], ...]
 
 
 class Verdict(StrEnum):
@@ -52,11 +49,8 @@ class Outcome:
     rules: Mapping[str, int] = field(default_factory=dict)
 
 
-class Helpers(NamedTuple):
-    """What the compiler takes from vyre.selfhost. An artifact pickles them by name."""
-
-    optimise: Callable[[Kernel, str], Outcome]
-    find_detours: FindDetours
+# From vyre.selfhost, given a kernel and a kind of device. An artifact pickles it by name.
+Optimise = Callable[[Kernel, str], Outcome]
 
 
 class Entry(NamedTuple):
@@ -70,17 +64,6 @@ class Entry(NamedTuple):
     before: int
     after: int
     rules: Mapping[str, int]
-
-    @classmethod
-    def read(cls, record: Record) -> Entry:
-        rules = record.record("rules")
-        return cls(
-            *(record.get("name", str), record.get("kind", str), record.get("digest", str)),
-            record.one_of("verdict", {verdict.value: verdict for verdict in Verdict}),
-            record.get("ir", str) if record.has("ir") else None,
-            *(record.get("before", int), record.get("after", int)),
-            {name: rules.get(name, int) for name in rules.fields},
-        )
 
 
 def _kind(is_gpu: bool) -> str:
@@ -124,42 +107,42 @@ def _restored(text: str, plain: Variant) -> Kernel:
 class Optimiser:
     """Only `saved` goes into the artifact's file, so its bytes do not depend on later calls."""
 
-    def __init__(self, helpers: Helpers | None) -> None:
-        self.helpers = helpers
+    def __init__(self, optimise: Optimise | None) -> None:
+        self.optimise = optimise
         self.saved: dict[tuple[str, str], Entry] = {}
-        self._done: Lru[tuple[Kernel, Aliases, str], tuple[Entry, Kernel]] = Lru(4096)
+        self._done: Lru[tuple[Variant, str], tuple[Entry, Variant]] = Lru(4096)
 
-    def kernel(self, kernel: Kernel, aliases: Aliases, is_gpu: bool, save: bool = False) -> Kernel:
-        """What to run in place of `kernel`, when its parameters have these aliases."""
+    def variant(self, variant: Variant, is_gpu: bool, save: bool = False) -> Variant:
+        """What to run in its place."""
         kind = _kind(is_gpu)
-        if (done := self._done.get((kernel, aliases, kind))) is None:
-            plain = Variant(kernel, frozenset(), dict(aliases))
+        if (done := self._done.get((variant, kind))) is None:
+            plain = Variant(variant.kernel, frozenset(), {})
             entry = self.saved.get((kind, plain.digest)) or self._entry(plain, kind)
             if entry is None:
-                return kernel
-            done = entry, kernel if entry.ir is None else _restored(entry.ir, plain)
-            self._done.put((kernel, aliases, kind), done)
+                return variant
+            better = entry.ir and Variant(_restored(entry.ir, plain), variant.contiguous, {})
+            self._done.put((variant, kind), done := (entry, better or variant))
         if save:
             self.saved.setdefault((kind, done[0].digest), done[0])
         return done[1]
 
-    def for_device(self, kernel: Kernel, aliases: Aliases, has: Capabilities) -> Kernel:
+    def for_device(self, variant: Variant, has: Capabilities) -> Variant:
         """A rule may bring in an operation or a type that another package's device lacks."""
-        better = self.kernel(kernel, aliases, has.is_gpu)
+        better = self.variant(variant, has.is_gpu)
         try:
-            if better is not kernel:
-                check_support(better, "", has, list)
+            if better is not variant:
+                check_support(better.inlined, "", has, list)
         except (LimitError, UnsupportedError):
-            return kernel
+            return variant
         return better
 
     def _entry(self, plain: Variant, kind: str) -> Entry | None:
-        if (helpers := self.helpers) is None:
+        if (optimise := self.optimise) is None:
             return None
         name, digest = plain.kernel.name, plain.digest
 
         def build() -> bytes:
-            found = helpers.optimise(plain.inlined, kind)
+            found = optimise(plain.inlined, kind)
             text = _stored(found.kernel, plain) if found.kernel else None
             entry = Entry(
                 "", kind, digest, found.verdict, text, found.before, found.after, found.rules
@@ -170,27 +153,25 @@ class Optimiser:
             kept = cache.fetch(f"optimised {kind} {digest}", build)
         except DeviceError:
             return Entry(name, kind, digest, Verdict.NO_CPU, None, 0, 0, {})
-        return Entry.read(Record(json.loads(kept), "an entry"))._replace(name=name)
+        fields = json.loads(kept)
+        return Entry(**fields | {"name": name, "verdict": Verdict(fields["verdict"])})
 
-    def as_json(self) -> list[dict[str, Any]]:
-        return [entry._asdict() for entry in self.saved.values()]
-
-    def adopt(self, records: list[Record], kernels: Iterable[Kernel]) -> None:
-        """Verify and take a file's entries. Those for `kernels` are fitted now, the rest on use."""
-        for entry in map(Entry.read, records):
+    def adopt(self, entries: Iterable[Entry], variants: Iterable[Variant]) -> None:
+        """Take a file's entries. Those for `variants` are fitted now, and the rest on use."""
+        for entry in entries:
             is_rewritten = entry.verdict is Verdict.REWRITTEN
             need(is_rewritten == (entry.ir is not None), "a verdict does not match its kernel")
             if entry.ir is not None:
                 check_collectives(parse(entry.ir))
             self.saved[entry.kind, entry.digest] = entry
-        for kernel in kernels if any(entry.ir for entry in self.saved.values()) else ():
-            digest = Variant(kernel, frozenset(), {}).digest
+        for variant in variants if any(entry.ir for entry in self.saved.values()) else ():
+            digest = Variant(variant.kernel, frozenset(), {}).digest
             for is_gpu in (each for each in (False, True) if (_kind(each), digest) in self.saved):
-                self.kernel(kernel, (), is_gpu)
+                self.variant(variant, is_gpu)
 
     def summary(self) -> list[dict[str, Any]]:
-        hidden = "ir", "digest"
-        return [{k: v for k, v in each.items() if k not in hidden} for each in self.as_json()]
+        records, hidden = (entry._asdict() for entry in self.saved.values()), ("ir", "digest")
+        return [{k: v for k, v in each.items() if k not in hidden} for each in records]
 
     def lines(self) -> Iterator[str]:
         entries = list(self.saved.values())

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _JSON_NAMES = {dict: "an object", list: "a list", str: "text", int: "an integer", bool: "a bool"}
+_JSON_NAMES[type(None)] = "null"
 
 
 class Invalid(Exception):
@@ -67,7 +68,7 @@ class Record:
     def records(self, name: str) -> list[Record]:
         return [Record(value, name) for value in self.each(name, dict)]
 
-    def one_of(self, name: str, known: dict[str, T]) -> T:
+    def one_of(self, name: str, known: Mapping[str, T]) -> T:
         text = self.get(name, str)
         need(text in known, f'"{name}" has the unknown value {text[:40]!r}')
         return known[text]

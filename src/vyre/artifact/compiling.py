@@ -1,0 +1,149 @@
+"""Make an artifact of a program: trace it, plan it, optimise it and compile it for its targets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from vyre.api.program import Program
+from vyre.artifact import targets as ahead
+from vyre.artifact.artifact import Artifact
+from vyre.artifact.encoding import Writer
+from vyre.artifact.format_2 import Sample, Traces, cannot_save, size_symbols
+from vyre.artifact.lowering import Options
+from vyre.artifact.optimising import Optimise, Optimiser
+from vyre.artifact.parameters import Parameter, form_of
+from vyre.artifact.records import Invalid
+from vyre.artifact.tracing import versions_of
+from vyre.artifact.versions import Version
+from vyre.dispatch import Arguments
+from vyre.dispatch.arguments import TreeForm
+from vyre.errors import ArgumentError, Code, CompileError, brief
+from vyre.float_mode import in_default_mode
+from vyre.lower import Compiled
+from vyre.lower.bufferize import Clearing
+from vyre.lower.pipeline import Layout, Target
+from vyre.lower.plan import Budget
+from vyre.runtime.variant import Variant
+from vyre.trace.current import untraced
+from vyre.trace.recording import Kind
+
+
+@in_default_mode
+def compile(
+    program: Program,
+    args: Sequence[Any],
+    targets: Iterable[str],
+    budget: Budget | None,
+    fuse: bool,
+    optimise: Optimise | None,
+) -> Artifact:
+    """What `vy.compile` does. Without `optimise`, kernels get only the plain passes."""
+    if not isinstance(program, Program):
+        fix = "decorate a function with @vy.program; it may launch a single kernel."
+        raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(program)} is not a program", fix)
+    if not isinstance(budget, Budget | None):
+        fix = "write, for example, budget=vy.Budget(candidates=64)."
+        raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(budget)} is not a budget", fix)
+    resolved = ahead.resolve(targets)
+    arguments = _example(program, args)
+    kind, kinds = Kind.of(arguments.device), {target.kind for target in resolved.values()}
+    kind = kinds.pop() if len(kinds) == 1 and not kind.is_gpu else kind
+    try:
+        versions = versions_of(program, arguments, kind.is_gpu)
+    except Invalid as error:
+        raise cannot_save(program.__name__, error) from None
+    first, inputs = versions[0].program, versions[0].inputs(arguments)
+    layouts, sizes = Compiled(first).target(inputs, arguments.device).layouts, first.bind(inputs)
+    assert sizes is not None
+    names = [layout.name.lower() for layout in layouts]
+    sample = Sample(names, kind, [sizes[symbol] for symbol in size_symbols(first)])
+    options = Options(
+        (budget or Budget()) if fuse else None, optimise and Optimiser(optimise), {}, True
+    )
+    with untraced():
+        code = _precompile(options, versions, layouts, kind, resolved)
+    options.use(code)
+    return Traces(_parameters(arguments, len(args)), versions, sample, options, arguments.constants)
+
+
+def _example(program: Program, args: Sequence[Any]) -> Arguments:
+    """An integer for a parameter that is annotated `float` stands for any float."""
+    parameters, values = program._parameters, list(program._parameters.bind(args, {}))
+    for k, name in enumerate(parameters.specs):
+        with suppress(CompileError, OverflowError):
+            if (
+                type(values[k]) is int
+                and program._source
+                and program._source.annotation(name) is float
+            ):
+                values[k] = float(values[k])
+    return Arguments(parameters, *parameters.unbind(values))
+
+
+def _parameters(arguments: Arguments, given: int) -> list[Parameter]:
+    """A `*parameter` gives one for each item. Those that the example left out may be left out."""
+    found, bound = [], arguments.parameters
+    for (name, spec), kind, form, value in zip(
+        bound.specs.items(), bound.kinds, arguments.signature, arguments.values, strict=True
+    ):
+        if isinstance(form, TreeForm) and kind in (kind.VAR_POSITIONAL, kind.VAR_KEYWORD):
+            items = enumerate(form.children)
+            found += [Parameter(f"{name}{k}", form_of(arguments, item, spec)) for k, item in items]
+        else:
+            default = (value,) if len(found) >= given and _is_plain(value) else ()
+            found.append(Parameter(name, form_of(arguments, form, spec), default))
+    last = max((k for k, parameter in enumerate(found) if not parameter.default), default=0)
+    return [
+        parameter._replace(default=()) if k < last else parameter
+        for k, parameter in enumerate(found)
+    ]
+
+
+def _is_plain(value: Any) -> bool:
+    with suppress(Invalid):
+        Writer().plain(value)
+        return True
+    return False
+
+
+def _precompile(
+    options: Options,
+    versions: Sequence[Version],
+    example: Sequence[Layout],
+    kind: Kind,
+    targets: Mapping[str, ahead.Target],
+) -> ahead.MachineCode:
+    """Also optimise the kernels: for the targets, or if there are none for the example's device."""
+    optimiser = options.optimiser
+
+    def kernels(kind: Kind) -> Iterator[Variant]:
+        """What the example would compile, and what it would if its arrays were dense and apart."""
+        suited = [
+            version for version in versions if version.is_gpu in (None, kind.is_gpu)
+        ] or versions
+        given = dict(zip(versions[0].takes, example, strict=True))
+        given |= {k: given[first] for k, first in versions[0].repeats}
+        dense = {
+            k: Layout.NUMBER if each is Layout.NUMBER else Layout.DENSE for k, each in given.items()
+        }
+        for repeats, layouts in ((versions[0].repeats, given), ([], dense)):
+            for version in [each for each in suited if each.repeats == repeats][:1]:
+                target = Target(tuple(layouts[k] for k in version.takes), Clearing.NONE, *kind)
+                for variant in (
+                    options.compiled(version.program).lowered_for(target).routine.kernels
+                ):
+                    yield (
+                        optimiser.variant(variant, kind.is_gpu, save=True) if optimiser else variant
+                    )
+
+    if not targets:
+        list(kernels(kind))
+    return {
+        name: dict(
+            target.backend.precompile(each, target.architecture)
+            for each in dict.fromkeys(kernels(target.kind))
+        )
+        for name, target in targets.items()
+    }
