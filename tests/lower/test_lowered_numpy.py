@@ -46,7 +46,7 @@ def test_every_device_gives_the_same_bits(data, device, name):
 def test_a_loop_nest_is_scheduled_as_a_whole(data, name, kernels):
     function, arguments = npbench.load(data, name)
     traced = traced_call(function, *arguments(0))
-    assert Compiled(traced.trace.program).explain(traced.inputs).launches == kernels
+    assert Compiled(traced.trace.program).explain(traced.inputs).kernels == kernels
 
 
 def test_a_cumulative_sum_between_maps_and_a_sum_stores_no_array_of_its_size():

@@ -20,7 +20,7 @@ def stored_bytes(compiled, *inputs):
 
 
 def reasons(compiled, *inputs):
-    return [rejection.reason for rejection in compiled.explain(inputs).rejected]
+    return [rejection.reason for rejection in compiled.explain(inputs).plan.rejected]
 
 
 def test_maps_views_and_gathers_fuse_into_a_reduction():
@@ -43,10 +43,10 @@ def test_cheap_values_are_computed_again_and_costly_ones_are_not():
     powers = b.op("exp", x)
     compiled = b.finish(b.op("div", powers, b.reduce("add", powers, [0])))
     assert stored_bytes(compiled, noise(4096)) > 4096 * 4
-    assert reasons(compiled, noise(4096)) == [
+    assert set(reasons(compiled, noise(4096))) == {
         "other consumers",
         "reads what another invocation wrote",
-    ]
+    }
 
 
 def test_siblings_share_a_launch_and_keep_what_they_share_in_registers():
@@ -219,7 +219,7 @@ def test_a_budget_bounds_fusion_and_changes_no_result():
     budgets = None, vy.Budget(candidates=1), vy.Budget(work=2), vy.Budget()
     versions = [Compiled(program, budget) for budget in budgets]
     assert [launches(compiled, data) for compiled in versions] == [6, 6, 5, 1]
-    stops = [compiled.explain([data]).stop_reason for compiled in versions]
+    stops = [compiled.explain([data]).plan.stop_reason for compiled in versions]
     assert stops == ["fusion is off", "candidates", "work", "exhausted"]
     assert set(reasons(versions[2], data)) == {"the budget was spent"}
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
+from vyre.analysis.footprint import footprint, own_element
 from vyre.array import primitives as p
 from vyre.array.facts import Facts
 from vyre.array.nodes import Op, Program, Region, Value, substituted
 from vyre.array.rewriter import Rewriter
-from vyre.array.sizes import Call, Size, Symbol, axis, result, size
+from vyre.array.sizes import Call, Size, Symbol, axis, product, result, size
 from vyre.array.versions import versions
-from vyre.array.views import IndexMap
-from vyre.ir.types import I64
+from vyre.array.views import IndexMap, reshape
+from vyre.ir.nodes import Kernel
+from vyre.ir.types import I64, ArrayType
 
 
 def simplify(program: Program) -> Program:
@@ -50,12 +53,32 @@ class _Indices(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.primitive is p.UPDATE:
             (x, new), map = self.all(op.args), self.simplified(self.renamed(op.attr))
+            if launch := new.made_by(p.LAUNCH):
+                position = launch.attr.writes[launch.results.index(new)]
+                if map.is_identity(x.shape) and launch.args[position] is x and self.is_next(launch):
+                    return [new]
+                if op.result not in self.versions and _is_reshaped_map(launch, position, x, map):
+                    return [self.view(new, reshape(map.shape, x.shape))]
             if op.result in self.versions or not map.is_identity(x.shape):
                 return [self.update(x, map, new)]
             # Nothing is left of the old version. A copy is where a view's elements are taken.
             is_shared = new.rank and (not new.op or new.made_by(p.VIEW))
             return [self.map("copy", new) if is_shared else self.broadcast(new, x.shape)]
+        if op.primitive is p.LAUNCH and (idle := _idle_parameters(op.attr.kernel)):
+            return self.launch_without(op, idle)
         return super().rewrite(op)
+
+    def is_next(self, launch: Op) -> bool:
+        """Whether only updates have followed it, so that no fault can come between."""
+        others = (op for op in reversed(self.current.ops) if op.primitive is not p.UPDATE)
+        return next(others, None) is launch
+
+    def launch_without(self, op: Op, idle: frozenset[int]) -> Sequence[Value]:
+        """An array that the kernel never mentions, such as an alias, would be kept for nothing."""
+        args, kernel = self.all(op.args), _without_parameters(op.attr.kernel, idle)
+        kept = [arg for k, arg in enumerate(args) if k not in idle]
+        results = iter(self.append(p.LAUNCH, kept, p.Launch(kernel, self.renamed(op.attr.grid))))
+        return [args[k] if k in idle else next(results) for k in op.attr.writes]
 
     def simplified(self, map: IndexMap) -> IndexMap:
         if not any(isinstance(atom, Call) for index in map.indices for atom in index.atoms):
@@ -64,6 +87,27 @@ class _Indices(Rewriter):
             for k, length in enumerate(map.shape):
                 self.facts.learn_index(axis(k), length)
             return IndexMap(map.shape, tuple(self.facts.simplified(i) for i in map.indices))
+
+
+def _is_reshaped_map(launch: Op, position: int, x: Value, map: IndexMap) -> bool:
+    """Whether each invocation writes its own element of all of `x`, in another shape."""
+    kernel, grid = launch.attr.kernel, launch.attr.grid
+    places = {touch.place for touch in footprint(kernel).touches if touch.position == position}
+    is_whole = x.rank > 0 and product(x.shape) == product(grid) and map == reshape(x.shape, grid)
+    return is_whole and places == {own_element(len(grid))}
+
+
+@lru_cache(maxsize=1024)
+def _idle_parameters(kernel: Kernel) -> frozenset[int]:
+    used = {arg for op in kernel.body.walk() for arg in op.args}
+    idle = ((k, param) for k, param in enumerate(kernel.params) if param not in used)
+    return frozenset(k for k, param in idle if isinstance(param.type, ArrayType))
+
+
+@lru_cache(maxsize=1024)
+def _without_parameters(kernel: Kernel, idle: frozenset[int]) -> Kernel:
+    params = tuple(param for k, param in enumerate(kernel.params) if k not in idle)
+    return replace(kernel, body=replace(kernel.body, params=params))
 
 
 def without_dead_code(program: Program, keeps_effects: bool = True) -> Program:

@@ -25,6 +25,7 @@ from vyre.lower.expressions import (
     Buffer,
     Expr,
     Load,
+    Window,
     apply,
     as_expr,
     as_size,
@@ -32,8 +33,8 @@ from vyre.lower.expressions import (
     length,
 )
 from vyre.lower.fusion import Fusion
+from vyre.lower.launches import usage
 from vyre.lower.overlap import protected
-from vyre.lower.pointwise import Pointwise, pointwise, spliceable
 from vyre.lower.reductions import Partials, Place, in_order
 from vyre.lower.scans import Scan
 from vyre.lower.statements import (
@@ -50,6 +51,7 @@ from vyre.lower.statements import (
     over,
     repeat,
 )
+from vyre.lower.windows import Windows
 
 
 class Clearing(IntEnum):
@@ -58,16 +60,16 @@ class Clearing(IntEnum):
     NONE = auto()
     # All but those that go straight to a kernel, for a device that faults on reading a blank.
     UPDATED = auto()
-    ALL = auto()
 
 
 @dataclass
 class _Context:
     fusion: Fusion
+    windows: Windows
     # For each version of an input that is written, the input.
     inputs: Mapping[Value, Buffer]
     clearing: Clearing
-    has_cheap_atomics: bool
+    is_gpu: bool
     # The buffers whose memory may change hands, which the caller's arrays cannot.
     moved: set[Buffer] = field(default_factory=set)
 
@@ -77,7 +79,7 @@ def bufferize(
     inputs: Mapping[Value, Buffer],
     fusion: Fusion,
     clearing: Clearing,
-    has_cheap_atomics: bool,
+    is_gpu: bool,
 ) -> Block:
     """`inputs` lacks the parameters that are numbers."""
     elements = Elements()
@@ -88,9 +90,8 @@ def bufferize(
             known = as_expr(symbol) if is_size else Argument(symbol.element, symbol)
             elements.known[symbol] = known
     written = {version: inputs[param] for version, param in versions(program).items()}
-    walker = _Walker(
-        _Context(fusion, written, clearing, has_cheap_atomics), elements, set(written.values()), {}
-    )
+    context = _Context(fusion, Windows(program), written, clearing, is_gpu)
+    walker = _Walker(context, elements, set(written.values()), {})
     walker.name_sizes(program.params)
     for buffer in inputs.values():
         buffer.shape = elements.sized(buffer.shape)
@@ -112,16 +113,29 @@ class _Walker:
         self.needed: list[Value] = []  # Of the current operation's results.
         # The values that a later operation or the yields use, the earliest first.
         self.live: list[Value] = []
+        # For values in a loop's body, the buffer in which a later version must end the step.
+        self.destinations: dict[Value, Buffer] = {}
+        self.taken: set[Buffer] = set()  # For the current operation's results.
 
     def region(self, region: Region) -> None:
-        last_use = {v: k for k, op in enumerate(region.ops) for v in op.free_values()}
+        fusion, times = self.context.fusion, {op: k for k, op in enumerate(region.ops)}
+        # A launch does the updates that put its results into windows.
+        done = {
+            update: times[op]
+            for op in region.ops
+            for update in self.context.windows.updates(op).values()
+        }
+        times |= done
+        alive = (op for op in region.ops if op not in fusion.dead)
+        last_use = {v: times[op] for op in alive for v in op.free_values()}
         last_use |= dict.fromkeys(region.yields, len(region.ops))
         self.live = [*sorted(region.free_values(), key=lambda v: v.key), *region.params]
         self.name_sizes(region.params)
         for k, op in enumerate(region.ops):
             self.live = [value for value in self.live if last_use.get(value, -1) > k]
-            self.needed = [value for value in op.results if value in last_use]
-            if not op.results or op.result in self.context.fusion.stored:
+            self.needed, self.taken = [value for value in op.results if value in last_use], set()
+            is_stored = op.result in fusion.stored if op.results else op not in fusion.dead
+            if is_stored and op not in done:
                 _RULES.get(op.primitive, _map)(self, op)
             self.name_sizes(op.results)
             self.live += op.results
@@ -168,13 +182,22 @@ class _Walker:
     def vacate(self, buffer: Buffer, needed: Iterable[Value]) -> None:
         """Move what would still read `buffer` elsewhere."""
         for value in needed:
-            if self.elements.reads(value, buffer):
+            if self.reads(value, buffer):
                 self.store(value)
 
+    def reads(self, value: Value, buffer: Buffer) -> bool:
+        return value.op not in self.context.fusion.dead and self.elements.reads(value, buffer)
+
     def is_spare(self, value: Value, needed: Sequence[Value]) -> bool:
-        """Whether its buffer may be overwritten. A scalar's may not, since a size may read it."""
+        """Whether its buffer may be overwritten, which it may not if a size reads it."""
         home = self.elements.homes.get(value)
-        return bool(home in self.owned and home.is_temporary and value.rank and value not in needed)
+        is_free = home in self.owned and home.is_temporary and value not in needed
+        return is_free and value not in self.context.fusion.steering
+
+    def destination(self, value: Value, needed: Sequence[Value]) -> Buffer | None:
+        target = self.destinations.get(value)
+        is_busy = not target or target in self.taken or any(self.reads(v, target) for v in needed)
+        return None if is_busy else target
 
     def take(
         self, old: Value, new: Value, also: Sequence[Value] = (), keeps: bool = True
@@ -184,19 +207,24 @@ class _Walker:
         The values in `also` must survive its being written, as the live ones must.
         """
         needed, home = [*self.live, *also], self.elements.homes.get(old)
-        if target := self.context.inputs.get(new) or (self.is_spare(old, needed) and home):
+        keeps = keeps and bool(home or not old.made_by(p.EMPTY) or self.clears(new.op))
+        target = self.context.inputs.get(new) or (home if self.is_spare(old, needed) else None)
+        if target := target or self.destination(new, needed):
             self.vacate(target, needed)
             if keeps and target is not home:
                 self.block += self.filling(target, old)
-            return target
-        is_blank = home is None and old.made_by(p.EMPTY) and not self.clears(new.op)
-        return self.copy_of(old) if keeps and not is_blank else self.new(old)
+        else:
+            target = self.copy_of(old) if keeps else self.new(old)
+        self.taken.add(target)
+        return target
 
     def clears(self, writer: Op | None) -> bool:
         is_launch = writer is not None and writer.primitive is p.LAUNCH
-        return self.context.clearing >= (Clearing.ALL if is_launch else Clearing.UPDATED)
+        return self.context.clearing is Clearing.UPDATED and not is_launch
 
-    def hand_over(self, targets: Sequence[Buffer], values: Sequence[Value]) -> None:
+    def hand_over(
+        self, targets: Sequence[Buffer], values: Sequence[Value], prefers_copies: bool = False
+    ) -> None:
         """Put the values in the targets, as if all at once."""
         homes, variables = self.elements.homes, {target for target in targets if not target.shape}
         pending = {t: v for t, v in zip(targets, values, strict=True) if homes.get(v) is not t}
@@ -205,7 +233,10 @@ class _Walker:
             value = pending.pop(target)
             others = list(pending.values())
             is_spare = self.is_spare(value, others) and homes[value] not in targets
-            if target.is_temporary and (is_spare or not self.fits(target, value, variables)):
+            is_moved = not free_in(target.shape).isdisjoint(variables) or (
+                not prefers_copies and (is_spare or not self.fits(target, value))
+            )
+            if target.is_temporary and is_moved:
                 moves.append(Move(homes[value] if is_spare else self.copy_of(value), target))
                 self.context.moved.add(target)
             else:
@@ -215,17 +246,22 @@ class _Walker:
         self.block += [Store(target, (), copy) for target, copy in copies.items()]
         self.block += moves
 
-    def fits(self, target: Buffer, value: Value, variables: set[Buffer]) -> bool:
+    def fits(self, target: Buffer, value: Value) -> bool:
         """Whether `value` can be computed straight into `target`."""
-        return free_in(target.shape).isdisjoint(variables) and len(self.filling(target, value)) == 1
+        return len(self.filling(target, value)) == 1
 
 
 def _map(walker: _Walker, op: Op) -> None:
-    walker.store(op.result)
+    target = walker.destination(op.result, walker.live)
+    if target and walker.fits(target, op.result):
+        walker.block += walker.filling(target, op.result)
+        walker.elements.settle(op.result, target)
+    else:
+        walker.store(op.result)
 
 
 def _empty(walker: _Walker, op: Op) -> None:
-    if walker.context.clearing is Clearing.ALL or not op.result.rank:
+    if not op.result.rank:
         walker.store(op.result)
     else:
         walker.elements.settle(op.result, walker.new(op.result))
@@ -252,7 +288,7 @@ def _scatter(walker: _Walker, op: Op) -> None:
     (old, new, *indices), (combine, is_unique), elements = op.args, op.attr, walker.elements
     target = walker.take(old, op.result, indices if is_unique else op.args[1:])
     shape = elements.sized(max((index.shape for index in indices), key=len))
-    is_atomic = bool(combine and shape and not is_unique and walker.context.has_cheap_atomics)
+    is_atomic = bool(combine and shape and not is_unique and walker.context.is_gpu)
     # Only where the order cannot change the result.
     is_atomic = is_atomic and new.element.kind in ATOMIC_KINDS.get(combine.name, "")
     is_atomic = is_atomic and not (new.element.is_float and combine.name == "add")
@@ -318,7 +354,7 @@ def _ordered_reduce(walker: _Walker, op: Op) -> None:
         return elements.at(x, tuple(unflattened(shape, k)))
 
     first = elements.at(start, ())
-    walker.block += in_order(spliceable(op.attr), product(shape), term, first, target, op)
+    walker.block += in_order(op, product(shape), term, first, target)
     elements.settle(op.result, target)
 
 
@@ -331,29 +367,51 @@ def _check(walker: _Walker, op: Op) -> None:
 
 
 def _launch(walker: _Walker, op: Op) -> None:
-    elements, launch, writes = walker.elements, pointwise(op), op.attr.writes
-    grid, targets = elements.sized(op.attr.grid), dict[int, Buffer]()
+    (_mapping_launch if usage(op).is_map else _whole_launch)(walker, op)
+
+
+def _mapping_launch(walker: _Walker, op: Op) -> None:
+    elements, writes, targets = walker.elements, op.attr.writes, list[Buffer]()
+    # A map reads its own elements before it writes any.
+    own = usage(op).own - set(writes)
     for k, result in zip(writes, op.results, strict=True):
-        # A map reads its own elements before it writes any.
-        own = launch.own - set(writes) if isinstance(launch, Pointwise) else set()
         others = [arg for j, arg in enumerate(op.args) if j != k and j not in own]
-        keeps = not isinstance(launch, Pointwise)
-        targets[k] = walker.take(op.args[k], result, others, keeps)
-    if isinstance(launch, Pointwise):
+        targets.append(walker.take(op.args[k], result, others, keeps=False))
 
-        def body(place: Place) -> list[Statement]:
-            values = (elements.computed(result, place) for result in op.results)
-            return [Store(targets[k], place, next(values), op) for k in writes]
+    def body(place: Place) -> list[Statement]:
+        values = (elements.computed(result, place) for result in op.results)
+        return [Store(target, place, next(values), op) for target in targets]
 
-        walker.block += protected(over(grid, body), walker.ranges)
-    else:
-        args = (
-            targets.get(k) or (elements.homes[arg] if arg.rank else elements.at(arg, ()))
-            for k, arg in enumerate(op.args)
-        )
-        walker.block.append(Launch(op.attr.kernel, grid, tuple(args), op))
-    for k, result in zip(writes, op.results, strict=True):
-        elements.settle(result, targets[k])
+    walker.block += protected(over(elements.sized(op.attr.grid), body), walker.ranges)
+    for result, target in zip(op.results, targets, strict=True):
+        elements.settle(result, target)
+
+
+def _whole_launch(walker: _Walker, op: Op) -> None:
+    elements, windows = walker.elements, walker.context.windows
+    updates, given = windows.updates(op), dict[int, Buffer | Expr]()
+    results = dict(zip(op.attr.writes, op.results, strict=True))
+    bases = {k: update.args[0] for k, update in updates.items()}
+    homes: dict[Value, Buffer] = {}
+    for k, result in results.items():
+        waiting = [j for j in range(len(op.args)) if j != k and j not in given]
+        others = [op.args[j] for j in waiting if not windows.are_apart(op, k, j)]
+        others += [bases[j] for j in waiting if j in bases and bases[j].op not in updates.values()]
+        if k not in updates:
+            keeps = k not in usage(op).overwritten
+            given[k] = homes[result] = walker.take(op.args[k], result, others, keeps)
+            continue
+        new, map = updates[k].result, elements.sized(updates[k].attr)
+        homes[new] = homes.get(bases[k]) or walker.take(bases[k], new, others)
+        axes = tuple(Symbol() for _ in map.shape)
+        given[k] = Window(axes, map.shape, Load(homes[new], map.at([size(a) for a in axes])))
+    args = tuple(
+        given.get(k) or (elements.whole(arg) if arg.rank else elements.at(arg, ()))
+        for k, arg in enumerate(op.args)
+    )
+    walker.block.append(Launch(op.attr.kernel, elements.sized(op.attr.grid), args, op))
+    for value, home in homes.items():
+        elements.settle(value, home)
 
 
 def _loop(walker: _Walker, op: Op) -> None:
@@ -372,17 +430,23 @@ def _loop(walker: _Walker, op: Op) -> None:
     inner = walker.inner(targets, {counter: count})
     inner.elements.known[index] = as_expr(counter)
     inner.elements.homes.update(zip(carried, targets, strict=True))
+    scalars = {target for target in targets if not target.shape}
+    for value, target in zip(op.body.yields, targets, strict=True):
+        if target.shape and target.is_temporary and free_in(target.shape).isdisjoint(scalars):
+            alike = (v for v in _history(value, op.body) if v.type == value.type)
+            inner.destinations.update(dict.fromkeys(alike, target))
     inner.region(op.body)
-    inner.hand_over(targets, op.body.yields)
+    # A GPU can repeat a loop by itself only if its arrays stay where they are.
+    inner.hand_over(targets, op.body.yields, walker.context.is_gpu and op.primitive is p.WHILE)
     condition = Load(targets[0], ()) if op.primitive is p.WHILE else None
     walker.block.append(Loop(counter, count, tuple(inner.block), condition))
     for result, target in zip(op.results, targets, strict=True):
         elements.settle(result, target)
 
 
-def _origin(value: Value, region: Region) -> Value:
-    """The value from outside `region` that this one is a version of, or else its first version."""
-    inside = set(region.walk())
+def _history(value: Value, region: Region) -> list[Value]:
+    """The value and its earlier versions, back to the first, or to one from outside `region`."""
+    inside, found = set(region.walk()), [value]
     while (op := value.op) and op in inside:
         k = op.results.index(value)
         if op.primitive in (p.UPDATE, p.SCATTER, p.FOR, p.WHILE):
@@ -393,13 +457,14 @@ def _origin(value: Value, region: Region) -> Value:
             value = op.body.yields[k]
         else:
             break
-    return value
+        found.append(value)
+    return found
 
 
 def _cond(walker: _Walker, op: Op) -> None:
     elements, handed, targets = walker.elements, dict[Value, Buffer](), list[Buffer]()
     for k, result in enumerate(op.results):
-        origins = (_origin(region.yields[k], region) for region in op.regions)
+        origins = (_history(region.yields[k], region)[-1] for region in op.regions)
         free = (v for v in origins if v not in handed and v.type == result.type)
         is_input = result in walker.context.inputs
         if origin := next((v for v in free if is_input or walker.is_spare(v, walker.live)), None):

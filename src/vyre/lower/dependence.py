@@ -7,8 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from vyre.array.facts import Facts
 from vyre.array.sizes import Call, Size, Symbol, size
-from vyre.lower.expressions import Buffer, Fold, Invoke, Length, Load, Reduce, free_in
-from vyre.lower.pointwise import may_fault
+from vyre.lower.expressions import Buffer, Fold, Invoke, Length, Load, Reduce, Window, free_in
 from vyre.lower.statements import Check, Grid, Launch, Loop, Statement, Store, Substitution, walk
 
 # For each index, the count that it stays below. It is never negative.
@@ -28,6 +27,8 @@ def accesses(statement: Statement) -> Iterator[Access]:
         elif isinstance(inner, Launch):
             whole = (arg for arg in inner.args if isinstance(arg, Buffer))
             yield from (Access(buffer, None, buffer in inner.targets) for buffer in whole)
+            parts = (each for each in inner.written if isinstance(each, Load))
+            yield from (Access(load.buffer, load.indices, True) for load in parts)
     for expr in statement.expressions:
         if isinstance(expr, Load):
             yield Access(expr.buffer, expr.indices, False)
@@ -46,6 +47,8 @@ def ranges_of(statement: Statement) -> dict[Symbol, Size | None]:
     for expr in statement.expressions:
         if isinstance(expr, Reduce | Fold):
             found[expr.index] = expr.count if isinstance(expr, Reduce) else expr.stop
+        elif isinstance(expr, Window):
+            found.update(zip(expr.axes, expr.shape, strict=True))
     return found
 
 
@@ -108,11 +111,7 @@ class Dependence:
 def can_fault(*statements: Statement) -> bool:
     invoked = (expr for each in statements for expr in each.expressions if type(expr) is Invoke)
     checks = any(isinstance(inner, Check | Launch) for inner in walk(statements))
-    return checks or any(may_fault(expr.kernel, _whole(expr)) for expr in invoked)
-
-
-def _whole(invoke: Invoke) -> list[int]:
-    return [k for k, operand in enumerate(invoke.operands) if isinstance(operand, Buffer)]
+    return checks or any(expr.may_fault for expr in invoked)
 
 
 def _writes_input(statement: Statement) -> bool:

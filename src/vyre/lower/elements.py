@@ -19,13 +19,14 @@ from vyre.lower.expressions import (
     Load,
     Number,
     Reduce,
+    Window,
     as_expr,
     as_size,
     cast,
     length,
     number,
 )
-from vyre.lower.pointwise import Pointwise, pointwise
+from vyre.lower.launches import usage
 from vyre.lower.reductions import Place
 
 
@@ -39,6 +40,7 @@ class Elements:
         # What each scalar that sizes mention stands for. It never changes.
         self.sizes: dict[Symbol, Size] = {}
         self._found: dict[tuple[Value, Place], Expr] = {}
+        self._axes: dict[Value, tuple[Symbol, ...]] = {}
 
     def scope(self) -> Elements:
         """A copy, for an inner region."""
@@ -72,6 +74,13 @@ class Elements:
         assert value.op is not None
         return _RULES[value.op.primitive](self, value.op, value, place)
 
+    def whole(self, value: Value) -> Buffer | Window:
+        """An array, as a user's kernel takes it."""
+        if value in self.homes:
+            return self.homes[value]
+        axes = self._axes.setdefault(value, tuple(Symbol() for _ in value.shape))
+        return Window(axes, self.sized(value.shape), self.at(value, tuple(map(size, axes))))
+
     def leaves(self, value: Value) -> list[Value]:
         """The values that its elements come from, which are stored or are scans."""
         found, leaves = {value: None}, []
@@ -90,9 +99,8 @@ class Elements:
 
 
 def _read_by(op: Op) -> Iterable[Value]:
-    if op.primitive is p.LAUNCH and isinstance(launch := pointwise(op), Pointwise):
-        return (arg for k, arg in enumerate(op.args) if k not in launch.overwritten)
-    return op.args
+    overwritten = usage(op).overwritten if op.primitive is p.LAUNCH else ()
+    return (arg for k, arg in enumerate(op.args) if k not in overwritten)
 
 
 def _empty(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
@@ -125,7 +133,7 @@ def _reduce(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
     lengths = elements.sized(tuple(x.shape[k] for k in axes))
     kept, folded = iter(place), iter(unflattened(lengths, size(index)))
     term = elements.at(x, tuple([next(folded if k in axes else kept) for k in range(x.rank)]))
-    return Reduce(op.attr.combine.name, index, product(lengths), term)
+    return Reduce(op.attr.combine.name, index, product(lengths), term, op)
 
 
 def _contract(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
@@ -142,17 +150,17 @@ def _contract(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
 
 
 def _launch(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
-    launch = pointwise(op)
-    assert isinstance(launch, Pointwise)
+    launch = usage(op)
+    assert launch.is_map
 
-    def operand(position: int) -> Expr | Buffer | None:
-        if position in launch.whole:
-            return elements.homes[op.args[position]]
-        return None if position in launch.overwritten else elements.at(op.args[position], place)
+    def operand(position: int, arg: Value) -> Expr | Buffer | None:
+        if arg.rank and position not in launch.own:
+            return elements.whole(arg)
+        return None if position in launch.overwritten else elements.at(arg, place)
 
-    operands = tuple(map(operand, range(len(op.args))))
-    output = op.attr.writes[op.results.index(value)]
-    return Invoke(launch.kernel, elements.sized(op.attr.grid), place, operands, output)
+    operands = tuple(operand(position, arg) for position, arg in enumerate(op.args))
+    grid, output = elements.sized(op.attr.grid), op.attr.writes[op.results.index(value)]
+    return Invoke(launch.kernel, grid, place, operands, launch.may_fault, output)
 
 
 _RULES: dict[Primitive, Callable[[Elements, Op, Value, Place], Expr]] = {

@@ -1,8 +1,9 @@
-"""What a lowered program does, as plain data."""
+"""What a lowered program does, as plain data and in words."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from math import prod
 from pathlib import PurePath
 from typing import Any
@@ -10,78 +11,70 @@ from typing import Any
 from vyre.array import primitives as p
 from vyre.array.nodes import Op, Program
 from vyre.array.sizes import Shape, Symbol, size
+from vyre.errors import printable
 from vyre.lower.fusion import is_free
+from vyre.lower.pictures import Picture, as_dot, as_mermaid, draw
 from vyre.lower.pipeline import Lowered
-from vyre.lower.plan import Rejection
+from vyre.lower.plan import Plan, Reason, Rejection
 from vyre.lower.slots import assign_slots, host_steps
-from vyre.lower.statements import (
-    Block,
-    Branch,
-    Check,
-    Grid,
-    Launch,
-    Loop,
-    Statement,
-    Store,
-    Substitution,
-)
+from vyre.lower.stages import Control, Item, Stage, all_stages, find_stages
+from vyre.lower.statements import Branch, Grid, Launch, Substitution
+
+_REDUCTIONS = {"add": "sum", "mul": "prod", "min": "min", "max": "max"}
 
 
-def title(op: Op) -> str:
-    name = op.primitive.name
-    if op.primitive in (p.MAP, p.LAUNCH):
-        name = op.attr.name if op.primitive is p.MAP else op.attr.kernel.name
-    elif op.primitive is p.ORDERED_REDUCE:
-        name = f"{op.attr.name}.reduce"
-    elif op.primitive in (p.REDUCE, p.SCAN):
-        name = f"{op.attr.combine.name}.{name}"
-    return (
-        f"{name} at {PurePath(op.location.file).name}:{op.location.line}" if op.location else name
-    )
-
-
-def _origins(kernel: Statement) -> list[Op]:
-    origins = (s.origin for s in kernel.walk() if isinstance(s, Store | Check | Launch))
-    return list(dict.fromkeys(op for op in origins if op))
+def _name(op: Op) -> str:
+    if op.primitive in (p.MAP, p.ORDERED_REDUCE):
+        return str(op.attr.name)
+    if op.primitive is p.LAUNCH:
+        return str(op.attr.kernel.name)
+    if op.primitive in (p.REDUCE, p.SCAN) and op.attr.combine.name in _REDUCTIONS:
+        return "cum" * (op.primitive is p.SCAN) + _REDUCTIONS[op.attr.combine.name]
+    if is_free(op):
+        return "copy" if op.args and op.args[0].rank else "fill"
+    return op.primitive.name
 
 
 class Explanation:
     """`sizes` are what `Program.bind` gives for some inputs. A size that varies is None."""
 
     def __init__(self, program: Program, lowered: Lowered, sizes: Mapping[Symbol, int]) -> None:
-        self.program, self.fusion, self.block = program, lowered.fusion, lowered.block
-        self.stop_reason = lowered.stop_reason
+        self.program, self._lowered = program, lowered
         self._sized = Substitution({symbol: size(n) for symbol, n in sizes.items()})
-        self._order = {op: k for k, op in enumerate(lowered.program.body.walk())}
-        kernels = (step for step in host_steps(self.block) if isinstance(step, Grid | Launch))
-        self._members = {kernel: self._operations(kernel) for kernel in kernels}
-
-    def _operations(self, kernel: Statement) -> list[Op]:
-        """Those whose results it stores, and those that it computes on the way."""
-        found = _origins(kernel)
-        for op in found:
-            inlined = (arg.op for arg in op.args if arg not in self.fusion.stored)
-            found += [each for each in dict.fromkeys(inlined) if each and each not in found]
-        return sorted(found, key=self._order.__getitem__)
-
-    def _shape(self, shape: Shape) -> tuple[int | None, ...]:
-        return tuple(length.constant for length in self._sized(shape))
+        self._items = find_stages(lowered.block, lowered.fusion)
+        self._homes: dict[Op, list[Stage]] = {}
+        for stage in all_stages(self._items):
+            for op in stage.steps:
+                self._homes.setdefault(op, []).append(stage)
+        steps = (op for op in lowered.program.body.walk() if op in self._homes)
+        self._numbers = {op: number for number, op in enumerate(steps)}
 
     @property
-    def launches(self) -> int:
-        """Each kernel counts once, though it be in a loop."""
-        return len(self._members)
+    def kernels(self) -> int:
+        """Unlike a plan's launches, these count each pass of a reduction, a scan or a sort."""
+        return sum(isinstance(step, Grid | Launch) for step in host_steps(self._lowered.block))
 
-    @property
-    def rejected(self) -> list[Rejection]:
-        groups = [set(members) for members in self._members.values()]
-        apart = (r for r in self.fusion.refusals if not any({*r[:2]} <= ops for ops in groups))
-        return [Rejection(title(first), title(second), reason) for first, second, reason in apart]
+    @cached_property
+    def plan(self) -> Plan:
+        search, launches = self._lowered.search, len(list(all_stages(self._items)))
+        rejected = tuple(Rejection(*map(self._title, r[:2]), r[2]) for r in self._refusals)
+        spent = search.candidates, search.work, search.measurements
+        return Plan(launches, rejected, *spent, search.stop_reason)
+
+    @cached_property
+    def _refusals(self) -> list[tuple[Op, Op, Reason]]:
+        """One for each pair of stages."""
+        search, found = self._lowered.search, dict[object, tuple[Op, Op, Reason]]()
+        for first, second, reason in search.refusals if search.budget else ():
+            ours, theirs = self._homes.get(first), self._homes.get(second)
+            if ours and theirs and theirs[0] not in ours:
+                found.setdefault((ours[0], theirs[0]), (first, second, reason))
+        return sorted(found.values(), key=lambda r: (self._numbers[r[0]], self._numbers[r[1]]))
 
     @property
     def memory(self) -> dict[str, int]:
         """Of the temporary arrays whose sizes are known before the program runs."""
-        slots = assign_slots(self.block)
+        slots = assign_slots(self._lowered.block)
         shapes = {buffer: self._shape(buffer.shape) for buffer in slots if buffer.shape}
         nbytes = {b: b.element.size * prod(n or 0 for n in shape) for b, shape in shapes.items()}
         largest: dict[int, int] = {}
@@ -92,30 +85,89 @@ class Explanation:
             **{"buffers": len(largest), "bytes": sum(largest.values())},
         }
 
-    def _stages(self, block: Block) -> Iterator[dict[str, Any]]:
-        for step in block:
-            if isinstance(step, Grid | Launch):
-                members = [op for op in self._members[step] if not is_free(op)]
-                inlined = (op for op in members if op not in _origins(step))
-                yield {
-                    "grid": self._shape(step.shape if isinstance(step, Grid) else step.grid),
-                    "steps": list(map(title, members)),
-                    "never_stores": list(map(title, inlined)),
-                }
-            elif isinstance(step, Loop):
-                count = step.count and self._shape((step.count,))[0]
-                kind = "while" if step.condition else "for"
-                yield {"loop": kind, "count": count, "stages": list(self._stages(step.body))}
-            elif isinstance(step, Branch):
-                yield {"branch": [list(self._stages(arm)) for arm in (step.then, step.otherwise)]}
+    def _title(self, op: Op) -> str:
+        return f"{_name(op)}#{self._numbers[op]}"
+
+    def _shape(self, shape: Shape) -> tuple[int | None, ...]:
+        return tuple(length.constant for length in self._sized(shape))
+
+    def _heading(self, item: Item) -> str:
+        if isinstance(item, Stage):
+            lengths = ("?" if n is None else f"{n:,}" for n in self._shape(item.grid))
+            return f"over {' x '.join(lengths) or 1}"
+        if isinstance(step := item.statement, Branch):
+            return "if"
+        if step.condition or not step.count:
+            return "while"
+        (count,) = self._shape((step.count,))
+        return f"for {'?' if count is None else format(max(count, 0), ',')} steps"
+
+    def _record(self, item: Item) -> dict[str, Any]:
+        if isinstance(item, Control):
+            parts = [list(map(self._record, part)) for part in item.parts]
+            if isinstance(item.statement, Branch):
+                return {"branch": parts}
+            return {"loop": self._heading(item), "stages": parts[0]}
+        steps, fusion = sorted(item.steps, key=self._numbers.__getitem__), self._lowered.fusion
+        places = (op.location for op in steps if op.location)
+        return {
+            "grid": self._shape(item.grid),
+            "steps": list(map(self._title, steps)),
+            "recomputes": [self._title(op) for op in steps if op in fusion.recomputed],
+            "never_stores": [self._title(op) for op in steps if not item.steps[op]],
+            "lines": list(dict.fromkeys(f"{PurePath(at.file).name}:{at.line}" for at in places)),
+        }
 
     def as_record(self) -> dict[str, Any]:
+        plan = self.plan
         return {
             "name": self.program.name,
-            "steps": sum(not (op.regions or is_free(op)) for op in self._order),
-            "launches": self.launches,
-            "stages": list(self._stages(self.block)),
-            "rejected": [{**vars(each), "reason": each.reason.value} for each in self.rejected],
+            "steps": len(self._numbers),
+            "launches": plan.launches,
+            "stages": list(map(self._record, self._items)),
+            "rejected": [{**vars(each), "reason": each.reason.value} for each in plan.rejected],
             "memory": self.memory,
-            "search": {"work": self.fusion.work, "stop_reason": self.stop_reason.value},
+            "search": {
+                **{"candidates": plan.candidates, "work": plan.work},
+                **{"measurements": plan.measurements, "stop_reason": plan.stop_reason.value},
+            },
         }
+
+    def _lines(self, items: Sequence[Item], indent: str) -> Iterator[str]:
+        for item in items:
+            if isinstance(item, Control):
+                for heading, part in zip((self._heading(item), "else"), item.parts, strict=False):
+                    yield f"{indent}{heading}:"
+                    yield from self._lines(part, indent + "  ")
+                continue
+            record = self._record(item)
+            yield f"{indent}{self._heading(item)}: {' + '.join(record['steps'])}"
+            for key, words in (("lines", "from"), ("recomputes",) * 2, ("never_stores",) * 2):
+                if record[key]:
+                    yield f"{indent}  {words.replace('_', ' ')} {', '.join(record[key])}"
+
+    def as_text(self) -> str:
+        plan, memory = self.plan, self.memory
+        lines = [
+            f"{self.program.name}: {len(self._numbers)} steps fused into {plan.launches} launches",
+            "Stages, at the sizes that it was compiled for:",
+            *self._lines(self._items, "  "),
+            "Refused fusions:" if plan.rejected else "No fusion was refused.",
+            *(f"  {rejection}" for rejection in plan.rejected),
+            f"Memory: {memory['temporaries']} temporaries of {memory['unshared_bytes']:,} bytes "
+            f"share {memory['buffers']} buffers of {memory['bytes']:,} bytes",
+            f"Search: {plan.candidates} candidates, {plan.work} work, "
+            f"{plan.measurements} measurements; stopped: {plan.stop_reason}",
+        ]
+        return "\n".join(map(printable, lines))
+
+    def as_picture(self) -> Picture:
+        titles = {op: self._title(op) for op in self._numbers}
+        return draw(self._lowered.program, self._items, titles, self._heading, self._refusals)
+
+
+FORMATS: dict[str, Callable[[Explanation], str]] = {
+    "text": Explanation.as_text,
+    "mermaid": lambda explanation: as_mermaid(explanation.as_picture()),
+    "dot": lambda explanation: as_dot(explanation.as_picture()),
+}

@@ -13,6 +13,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from vyre.array.functions import FUNCTIONS
+from vyre.array.nodes import Op
 from vyre.array.primitives import Literal
 from vyre.array.sizes import Call, Shape, Size, SizeLike, Symbol, size
 from vyre.ir.nodes import Const, Kernel
@@ -70,6 +71,8 @@ class Expr(Symbol, metaclass=_Interned):
     def free(self) -> frozenset[Symbol | Buffer]:
         """The buffers that it reads, and the symbols that it does not bind itself."""
         found = free_in(self.parts)
+        if isinstance(self, Window):
+            return found - set(self.axes)
         return found - {self.index} if isinstance(self, Reduce | Fold) else found
 
 
@@ -170,6 +173,7 @@ class Reduce(Expr):
     index: Symbol
     count: Size
     term: Expr
+    origin: Op
 
     @property
     def type(self) -> ScalarType:
@@ -197,17 +201,34 @@ class Fold(Expr):
 
 
 @dataclass(eq=False)
+class Window(Expr):
+    """An array that a user's kernel takes and that has no buffer: it has `element` at `axes`.
+
+    If the kernel writes it, the element is a load.
+    """
+
+    axes: tuple[Symbol, ...]
+    shape: Shape
+    element: Expr
+
+    @property
+    def type(self) -> ScalarType:
+        return self.element.type
+
+
+@dataclass(eq=False)
 class Invoke(Expr):
     """What one invocation of a user's kernel stores in its own element of parameter `output`.
 
-    An operand is a scalar, the invocation's own element of an array, or a whole buffer. It is None
-    for an array that is only written.
+    An operand is a scalar, the invocation's own element of an array, a window or a whole buffer.
+    It is None for an array that is only written.
     """
 
     kernel: Kernel
     grid: Shape
     ids: tuple[Size, ...]
     operands: tuple[Expr | Buffer | None, ...]
+    may_fault: bool
     output: int
 
     @property

@@ -8,7 +8,9 @@ One that would be computed again is stored unless it is cheap.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple
 
 from vyre.analysis.footprint import footprint
@@ -19,14 +21,13 @@ from vyre.array.versions import versions
 from vyre.array.views import IndexMap
 from vyre.ir.types import BOOL, I64
 from vyre.lower.host import HOST_FUNCTIONS
+from vyre.lower.launches import usage
 from vyre.lower.plan import Reason
-from vyre.lower.pointwise import Pointwise, may_fault, pointwise, spliceable
+from vyre.lower.search import Search
 
 # Costs are rough instruction counts.
 _SLOW = {"div": 6, "sqrt": 6, "floordiv": 12, "mod": 12}
 _MATH_COST, _LOOP_COST = 40, 1000
-# What storing an element and loading it again is worth.
-_STORE_COST = 10
 # Bounds on one expression, which keep compile times and the number of arguments in hand.
 _MAX_COST, _MAX_DEPTH, _MAX_ARRAYS = 4 * _LOOP_COST, 40, 16
 _MAX_USES = 16
@@ -39,9 +40,9 @@ class Fusion:
     steering: set[Symbol] = field(default_factory=set)
     # For a reduction that takes a scan's elements as they are made, that scan.
     streams: dict[Op, Op] = field(default_factory=dict)
-    # An operation whose result is stored, one that reads it, and why they are apart.
-    refusals: list[tuple[Op, Op, Reason]] = field(default_factory=list)
-    work: int = 0
+    # The operations that nothing needs, and those that are computed more than once.
+    dead: set[Op] = field(default_factory=set)
+    recomputed: set[Op] = field(default_factory=set)
 
 
 class _Use(NamedTuple):
@@ -49,7 +50,8 @@ class _Use(NamedTuple):
 
     root: Op | Region
     # The views, gathers and reductions in between, which decide which element is read.
-    path: tuple[IndexMap | Op, ...] = ()
+    # A number tells one of a kernel's loads from its others.
+    path: tuple[IndexMap | Op | int, ...] = ()
     repeats: bool = False
     # How many later operations may fault or write an input.
     epoch: int = 0
@@ -61,12 +63,11 @@ class _Weight(NamedTuple):
     arrays: frozenset[Value] = frozenset()
 
 
-def choose_stored(program: Program, numbers: set[Value], work: int) -> Fusion:
-    """`numbers` are the inputs that the host has. After `work` choices, the rest is stored."""
-    chooser = _Chooser(program, numbers, work)
+def choose_stored(program: Program, numbers: set[Value], search: Search) -> Fusion:
+    """`numbers` are the inputs that the host has. Once the budget is spent, the rest is stored."""
+    chooser = _Chooser(program, numbers, search)
     chooser.weigh(program.body)
     chooser.region(program.body)
-    chooser.fusion.refusals.reverse()
     return chooser.fusion
 
 
@@ -82,7 +83,9 @@ def _own_cost(op: Op) -> int:
     if op.primitive is p.MAP:
         return _SLOW.get(op.attr.name, 1) if op.attr.code else _MATH_COST
     if op.primitive is p.LAUNCH:
-        return round(footprint(op.attr.kernel).work / 2) + 1
+        # Counting its local arrays keeps those of a fused kernel within every device's limit.
+        found = footprint(usage(op).kernel)
+        return min(round(found.work / 2) + 1, _LOOP_COST) + found.local_bytes
     return _LOOP_COST if op.primitive in (p.REDUCE, p.CONTRACT, p.SCAN) else 2
 
 
@@ -105,10 +108,10 @@ _FUSIBLE = p.VIEW, p.IOTA, p.EMPTY, p.MAP, p.CAST, p.GATHER, p.REDUCE, p.CONTRAC
 
 
 class _Chooser:
-    def __init__(self, program: Program, numbers: set[Value], work: int) -> None:
-        self.fusion = Fusion()
-        self.allowance = work
-        self.versions = versions(program)
+    def __init__(self, program: Program, numbers: set[Value], search: Search) -> None:
+        self.fusion, self.search = Fusion(), search
+        self.store_cost = search.store_cost or 0
+        self.versions, self.results = versions(program), set(program.results)
         self.uses: defaultdict[Value, dict[_Use, None]] = defaultdict(dict)
         self.weights: dict[Value, _Weight] = {}
         self.epoch = 0
@@ -117,12 +120,12 @@ class _Chooser:
         for op in everything:
             for arg in op.args:
                 self.readers[arg][op] = None
-        self.launches = {op: pointwise(op) for op in everything if op.primitive is p.LAUNCH}
+        self.launches = {op: usage(op) for op in everything if op.primitive is p.LAUNCH}
         # The scalars that follow from numbers and loops' indices alone, without any memory.
         self.on_host: set[Value] = numbers | set(program.dimensions)
         self.uniform = set(self.on_host)
-        # The values that must be in memory.
-        self.whole: set[Value] = set()
+        # The values that must be in memory, and why.
+        self.whole: dict[Value, Reason] = {}
         self.fusion.steering = {s for op in everything for s in symbols_of(_sizes_in(op))}
         self.fusion.steering.update(symbols_of(tuple(each.type for each in program.params)))
         self.fusion.steering.update(op.args[0] for op in everything if op.primitive is p.COND)
@@ -135,9 +138,10 @@ class _Chooser:
                 self.uniform.add(op.body.params[0])
             for inner in op.regions:
                 self.weigh(inner)
-            if op.primitive not in _FUSIBLE or len(op.results) != 1:
+            launch = self.launches.get(op)
+            if op.primitive not in _FUSIBLE or (launch and not launch.is_map):
                 continue
-            parts = [self._part(arg, op) for arg in op.args if not isinstance(arg, Const)]
+            parts = [self._part(op, k) for k, arg in enumerate(op.args) if type(arg) is not Const]
             weight = _Weight(
                 _own_cost(op) + sum(part.cost for part in parts),
                 1 + max((part.depth for part in parts), default=0),
@@ -146,16 +150,28 @@ class _Chooser:
             if weight.depth > _MAX_DEPTH or len(weight.arrays) > _MAX_ARRAYS:
                 continue
             if weight.cost <= _MAX_COST:
-                self.weights[op.result] = weight
+                self.weights.update(dict.fromkeys(op.results, weight))
                 self._classify(op)
 
-    def _part(self, value: Value, reader: Op) -> _Weight:
+    def _part(self, reader: Op, position: int) -> _Weight:
         """An operand that is sure to be stored costs a load."""
+        value, times = reader.args[position], self._loads(reader, position)
         weight = self.weights.get(value, _Weight(1, 0, frozenset([value][: value.rank])))
         is_spread = value.rank < reader.result.rank
         is_spread |= reader.primitive is p.VIEW and _is_broadcast(reader.attr)
-        is_shared = len(self.readers[value]) > 1 and weight.cost > _STORE_COST
-        return weight._replace(cost=1) if is_spread or is_shared else weight
+        is_shared = weight.cost * max(times - 1, len(self.readers[value]) > 1) > self.store_cost
+        cost = 1 if is_spread or is_shared else weight.cost
+        return weight._replace(cost=cost * min(times, _MAX_USES))
+
+    def _loads(self, op: Op, position: int) -> int:
+        """How often a kernel is taken to read each element of an operand."""
+        launch = self.launches.get(op)
+        if launch is None or not op.args[position].rank:
+            return 1
+        loads = launch.loads.get(position, 0)
+        if position in launch.own:
+            return 1 if launch.is_map else max(loads, 1)
+        return max(loads, 2)
 
     def _classify(self, op: Op) -> None:
         sources = {value for value in op.uses() if not isinstance(value, Const)}
@@ -184,46 +200,53 @@ class _Chooser:
                 self.epoch += 1
 
     def _may_fault(self, op: Op) -> bool:
-        if isinstance(launch := self.launches.get(op), Pointwise):
-            return may_fault(launch.kernel, launch.whole)
-        if op.primitive is p.ORDERED_REDUCE:
-            return may_fault(spliceable(op.attr), ())
-        return op.primitive.has_effect
+        has_kernel = op.primitive in (p.LAUNCH, p.ORDERED_REDUCE)
+        return usage(op).may_fault if has_kernel else op.primitive.has_effect
 
     def _settle(self, op: Op) -> list[_Use]:
         """Decide on the operation's results, and return the ways in which it is then evaluated."""
-        uses = [use for result in op.results for use in self.uses.pop(result, ())]
+        uses = list(dict.fromkeys(use for each in op.results for use in self.uses.pop(each, ())))
+        is_seen = any(v in self.versions or v in self.fusion.steering for v in op.results)
+        if op.primitive in _FUSIBLE and not (uses or is_seen or self._may_fault(op)):
+            self.fusion.dead.add(op)
+            return []
         if op.primitive in _FUSIBLE:
             reason = self._obstacle(op, uses)
             if reason is None:
+                self.fusion.recomputed.update([op] if op.result.rank and len(uses) > 1 else [])
                 return uses
-            readers = (reader for value in op.results for reader in self.readers[value])
-            if not is_free(op) and (reader := next(readers, None)):
-                self.fusion.refusals.append((op, reader, reason))
+            readers = (reader for value in op.results for reader in self._consumers(value))
+            self.search.refusals += ((op, reader, reason) for reader in readers)
         self.fusion.stored.update(op.results)
         # A step that writes an input must not start before an earlier fault is found.
         writes = not self.versions.keys().isdisjoint(op.results)
         return [_Use(op, epoch=-1 if writes or self._may_fault(op) else self.epoch)]
 
+    def _consumers(self, value: Value) -> Iterator[Op]:
+        for reader in self.readers[value]:
+            if is_free(reader) and reader.result not in self.fusion.stored:
+                yield from self._consumers(reader.result)
+            else:
+                yield reader
+
     def _obstacle(self, op: Op, uses: list[_Use]) -> Reason | None:
-        if isinstance(reason := self.launches.get(op), Reason):
-            return reason
-        if len(op.results) != 1:
-            return Reason.OTHER_CONSUMERS
+        if (launch := self.launches.get(op)) and not launch.is_map:
+            return launch.obstacle
         value = op.result
-        if value in self.versions:
+        if not self.versions.keys().isdisjoint(op.results):
             return Reason.OUTLIVES
         if value not in self.weights:
             return Reason.DEVICE_LIMIT
         if value in self.on_host:
             return None
-        if value in self.whole or value in self.fusion.steering:
+        if value in self.fusion.steering:
             return Reason.OTHER_INVOCATION
+        if reason := next((self.whole[v] for v in op.results if v in self.whole), None):
+            return reason
         if is_free(op):
             return None
-        if self.fusion.work >= self.allowance:
-            return Reason.BUDGET
-        self.fusion.work += 1
+        if reason := self.search.spend():
+            return reason
         is_once = len(uses) == 1 and not uses[0].repeats
         if self._may_fault(op) and not (is_once and self._covers(uses[0])):
             return Reason.FAULT_ORDER
@@ -256,15 +279,21 @@ class _Chooser:
         cost = self.weights[value].cost
         if not value.rank:
             # A compiler moves what follows from numbers alone out of its loops.
-            is_cheap = cost <= _STORE_COST // 2 or (value in self.uniform and cost < _MATH_COST)
+            is_cheap = cost <= self.store_cost // 2 or (value in self.uniform and cost < _MATH_COST)
             return None if is_cheap else Reason.OTHER_INVOCATION
-        if any(use.repeats for use in uses) or len(uses) > _MAX_USES:
+        is_bounded = len(uses) <= _MAX_USES and not any(use.repeats for use in uses)
+        if is_bounded and cost * (len(uses) - 1) <= self.store_cost:
+            return None
+        roots = {use.root for use in uses}
+        if len(roots) == 1:
             return Reason.NOT_PROFITABLE
-        return None if cost * (len(uses) - 1) <= _STORE_COST else Reason.OTHER_CONSUMERS
+        return Reason.OUTLIVES if value in self.results else Reason.OTHER_CONSUMERS
 
     def _pass_on(self, op: Op, uses: list[_Use]) -> None:
-        launch = self.launches.get(op)
         for position, arg in enumerate(op.args):
+            if op.primitive is p.LAUNCH and arg.rank:
+                self._pass_to_kernel(op, position, uses)
+                continue
             step: tuple[IndexMap | Op, ...] = (op,)
             repeats = not arg.rank and any(value.rank for value in (*op.args, *op.results))
             if op.primitive is p.ORDERED_REDUCE:
@@ -275,23 +304,46 @@ class _Chooser:
                 if position == 0 and op.attr.is_identity(arg.shape):
                     continue
                 step, repeats = step[position:], bool(position and op.attr.rank > arg.rank)
-            elif op.primitive in (p.MAP, p.CAST) or op.regions:
+            elif op.primitive in (p.MAP, p.CAST, p.LAUNCH) or op.regions:
                 step = ()
             elif op.primitive is p.GATHER:
                 step, repeats = step[position:], repeats or position == 0
-            elif op.primitive is p.LAUNCH:
-                if isinstance(launch, Pointwise) and position in launch.overwritten:
-                    continue
-                if arg.rank and not (isinstance(launch, Pointwise) and position in launch.own):
-                    self.whole.add(arg)
-                step = ()
             elif op.primitive is p.CONTRACT:
                 repeats = True
                 if position == 1 and op.result.shape[-2] != 1 and not _has_whole_rows(arg):
-                    self.whole.add(arg)
+                    self.whole[arg] = Reason.NOT_PROFITABLE
             for use in uses:
                 passed = use._replace(path=use.path + step, repeats=use.repeats or repeats)
                 self.uses[arg][passed] = None
+
+    def _pass_to_kernel(self, op: Op, position: int, uses: list[_Use]) -> None:
+        launch, arg = self.launches[op], op.args[position]
+        if position in launch.overwritten or not uses:
+            return
+        if launch.is_map and position in launch.own:
+            self.uses[arg].update(dict.fromkeys(uses))
+            return
+        loads = self._loads(op, position)
+        if position in op.attr.writes:  # It is computed into the buffer, before the kernel starts.
+            loads, origin = 1, arg.op
+            if launch.obstacle and origin and origin.primitive in _FUSIBLE:
+                self.search.refusals.append((origin, op, launch.obstacle))
+        elif position in launch.packed:
+            self.whole[arg] = Reason.OTHER_CONSUMERS
+        elif not launch.is_map and (reason := self._obstacle_inside(op, arg)):
+            self.whole[arg] = reason
+        for use, k in product(uses, range(min(loads, _MAX_USES + 1))):
+            self.uses[arg][use._replace(path=(*use.path, op, position, k))] = None
+
+    def _obstacle_inside(self, op: Op, arg: Value) -> Reason | None:
+        """Why a kernel that is not a map cannot compute an array that it reads."""
+        if arg.op is None or is_free(arg.op):
+            return None
+        if self.launches[op].is_collective:
+            return Reason.BARRIER_OR_ATOMIC
+        weights = (self.weights.get(x, _Weight(arrays=frozenset([x]))) for x in op.args if x.rank)
+        arrays = frozenset[Value]().union(*(weight.arrays for weight in weights))
+        return Reason.DEVICE_LIMIT if len(arrays) > _MAX_ARRAYS else None
 
 
 def _sizes_in(op: Op) -> tuple[object, ...]:

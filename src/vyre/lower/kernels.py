@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from vyre.array.facts import Facts
 from vyre.array.functions import FUNCTIONS
@@ -20,7 +20,6 @@ from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const, Kernel, Region, Value
-from vyre.ir.rewriter import Rewriter
 from vyre.ir.types import I32, I64, ArrayType, ScalarType
 from vyre.lower.dependence import Access, accesses, ranges_of
 from vyre.lower.expressions import (
@@ -34,13 +33,15 @@ from vyre.lower.expressions import (
     Length,
     Load,
     Number,
+    Window,
     as_expr,
     free_in,
     subexpressions,
 )
 from vyre.lower.grids import divisions, flat_place
 from vyre.lower.host import is_on_host
-from vyre.lower.splicing import call_math, splice
+from vyre.lower.launches import usage
+from vyre.lower.splicing import Indirect, call_math, splice
 from vyre.lower.statements import (
     Atomic,
     Block,
@@ -54,6 +55,8 @@ from vyre.lower.statements import (
     Store,
 )
 from vyre.runtime.program_faults import as_text
+
+T = TypeVar("T")
 
 
 class Array(NamedTuple):
@@ -82,20 +85,20 @@ def emit(grid: Grid, name: str, private: Collection[Buffer], lengths: Collection
 
 
 def emit_launch(launch: Launch, lengths: Collection[Atom]) -> Emitted:
-    """The kernel as it is, unless it must first compute scalars that the host cannot."""
+    """The kernel as it is, unless it must compute windows, or scalars that the host cannot."""
     kernel, args = launch.kernel, [_for_host(arg) for arg in launch.args]
     given = {param: arg for param, arg in zip(kernel.params, args, strict=True) if arg}
     if len(given) == len(args):
         return Emitted(kernel, tuple(given.values()))
-    emitter, copier = _Emitter(Grid((), (), ()), (), lengths), Rewriter()
-    for param, arg in zip(kernel.params, launch.args, strict=True):
-        if param not in given and isinstance(arg, Expr):
-            copier.bind([param], [emitter.value(arg)])
-    with copier.inside(emitter.body):
-        copier.splice(kernel.body)
+    emitter, used = _Emitter(launch, (), lengths), usage(launch.origin)
+    operands = [
+        param if param in given else emitter.operand(arg)
+        for param, arg in zip(kernel.params, launch.args, strict=True)
+    ]
+    splice(emitter, used.kernel, operands, may_fault=used.may_fault)
     emitter.body.params = (*given, *emitter.parameters.values())
     sources = (*given.values(), *(source for source, _ in emitter.parameters))
-    return Emitted(replace(kernel, body=emitter.body), sources)
+    return Emitted(replace(used.kernel, body=emitter.body), sources)
 
 
 def _for_host(arg: Expr | Buffer) -> Expr | Array | None:
@@ -111,7 +114,9 @@ def _for_host(arg: Expr | Buffer) -> Expr | Array | None:
 
 
 class _Emitter(Builder):
-    def __init__(self, grid: Grid, private: Collection[Buffer], lengths: Collection[Atom]) -> None:
+    def __init__(
+        self, grid: Grid | Launch, private: Collection[Buffer], lengths: Collection[Atom]
+    ) -> None:
         super().__init__()
         self.grid, self.private, self.lengths = grid, private, lengths
         self.ranges = ranges_of(grid)
@@ -302,20 +307,36 @@ class _Emitter(Builder):
             del self.indices[fold.index]
         return self.for_(Const(I32, 0), stop, Const(I32, fold.step), [first], body)[0]
 
+    def operand(self, operand: Expr | Buffer) -> Value | Indirect:
+        if not isinstance(operand, Window):
+            return self.array(operand) if isinstance(operand, Buffer) else self.value(operand)
+        element = operand.element
+
+        def at(make: Callable[[], T], indices: Sequence[Value]) -> T:
+            outer, self.made = self.made, self.made.new_child()
+            self.indices.update(zip(operand.axes, indices, strict=True))
+            made, self.made = make(), outer
+            for axis in operand.axes:
+                del self.indices[axis]
+            return made
+
+        def place() -> list[Value]:
+            assert isinstance(element, Load)
+            return self.place(element.buffer, element.indices)
+
+        shape = [self.size(length, I32) for length in operand.shape]
+        return Indirect(shape, partial(at, partial(self.value, element)), partial(at, place))
+
     def invoke(self, invoke: Invoke) -> Value:
         operands = [
-            Const(param.array.element, 0)
-            if operand is None
-            else self.array(operand)
-            if isinstance(operand, Buffer)
-            else self.value(operand)
+            Const(param.array.element, 0) if operand is None else self.operand(operand)
             for param, operand in zip(invoke.kernel.params, invoke.operands, strict=True)
         ]
         ids = [self.size(id, I32) for id in invoke.ids]
         grid = [self.size(length, I32) for length in invoke.grid]
-        elements = splice(self, invoke.kernel, operands, ids, grid)
+        elements = splice(self, invoke.kernel, operands, ids, grid, invoke.may_fault)
         for output in elements:
-            sibling = Invoke(invoke.kernel, invoke.grid, invoke.ids, invoke.operands, output)
+            sibling = Invoke(*invoke.fields[:-1], output)
             self.remembered(sibling, invoke, partial(elements.__getitem__, output))
         return elements[invoke.output]
 

@@ -14,10 +14,11 @@ from vyre.lower.expressions import Buffer
 from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
 from vyre.lower.parallel import parallelise
-from vyre.lower.plan import Budget, Stop
+from vyre.lower.plan import Budget
 from vyre.lower.products import tile_products
 from vyre.lower.schedule import count_on_device, expand_reductions, group_serial, split_reductions
 from vyre.lower.script import write_routine
+from vyre.lower.search import Search
 from vyre.lower.siblings import contract_temporaries, merge_siblings
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
@@ -49,24 +50,22 @@ class Lowered(NamedTuple):
     program: Program  # With the library's algorithms in it.
     fusion: Fusion
     block: Block
-    stop_reason: Stop
+    search: Search
 
 
-Pass = Callable[[Block], Block]
-
-PASSES: Sequence[Pass] = (
-    parallelise,
-    split_reductions,
-    merge_siblings,
-    contract_temporaries,
-    tile_products,
-    count_on_device,
-    group_serial,
-    expand_reductions,
-    arrange_grids,
-    define_shared_outside,
-)
-_FUSING = merge_siblings, contract_temporaries
+def _passes(search: Search) -> Sequence[Callable[[Block], Block]]:
+    return (
+        parallelise,
+        split_reductions,
+        partial(merge_siblings, search=search),
+        contract_temporaries,
+        tile_products,
+        count_on_device,
+        group_serial,
+        expand_reductions,
+        arrange_grids,
+        define_shared_outside,
+    )
 
 
 def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
@@ -83,16 +82,13 @@ def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
         for position, (param, layout) in enumerate(zip(program.params, target.layouts, strict=True))
         if layout is not Layout.NUMBER
     }
-    work = budget.work if budget and budget.candidates > 1 else 0
-    choose = partial(choose_stored, numbers=set(program.params) - set(inputs), work=work)
+    search, numbers = Search(budget), set(program.params) - set(inputs)
     kind = Kind(target.is_gpu, target.keeps_running)
-    program = expand(program, kind, lambda given: choose(given).streams.values())
-    fusion = choose(program)
+    program = expand(
+        program, kind, lambda given: choose_stored(given, numbers, Search(budget)).streams.values()
+    )
+    fusion = choose_stored(program, numbers, search)
     block = bufferize(program, inputs, fusion, target.clearing, target.is_gpu)
-    for step in PASSES:
-        if fusion.work < work or step not in _FUSING:
-            block = step(block)
-    stop = Stop.EXHAUSTED if fusion.work < work else Stop.WORK
-    if not budget or budget.candidates == 1:
-        stop = Stop.CANDIDATES if budget else Stop.FUSION_OFF
-    return Lowered(write_routine(program, inputs, block), program, fusion, block, stop)
+    for step in _passes(search):
+        block = step(block)
+    return Lowered(write_routine(program, inputs, block), program, fusion, block, search)

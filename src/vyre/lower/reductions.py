@@ -12,7 +12,6 @@ from vyre.array.functions import FUNCTIONS, neutral
 from vyre.array.nodes import Op
 from vyre.array.orders import COLUMNS, ORDERED_RUN, ROWS
 from vyre.array.sizes import ONE, ZERO, Shape, Size, Symbol, less, minimum, size
-from vyre.ir.nodes import Kernel
 from vyre.ir.types import I64, ScalarType
 from vyre.lower.expressions import (
     Buffer,
@@ -26,6 +25,7 @@ from vyre.lower.expressions import (
     length,
     number,
 )
+from vyre.lower.launches import usage
 from vyre.lower.statements import (
     Block,
     Define,
@@ -188,15 +188,18 @@ class Partials:
 
 
 def in_order(
-    kernel: Kernel, count: Size, term: Callable[[Size], Expr], start: Expr, target: Buffer, op: Op
+    op: Op, count: Size, term: Callable[[Size], Expr], start: Expr, target: Buffer
 ) -> Block:
     """An ordered reduction. A later pass folds 128 totals into the first of them."""
+    function = usage(op)
 
     def folded(into: Load, first: Expr, count: Size, term: Callable[[Size], Expr]) -> Block:
         total, setup = variable(first)
 
         def step(k: Size) -> list[Statement]:
-            return [assign(total, Invoke(kernel, (ONE,), (ZERO,), (total, term(k), None), 2), op)]
+            operands = total, term(k), None
+            both = Invoke(function.kernel, (ONE,), (ZERO,), operands, function.may_fault, 2)
+            return [assign(total, both, op)]
 
         return (*setup, repeat(count, step), assign(into, total, op))
 
@@ -233,7 +236,7 @@ def _power(base: int, exponent: Size) -> Size:
 
 
 def as_passes(
-    reduce: Reduce, axes: tuple[Symbol, ...], kept: Shape, are_last: bool, origin: Op | None
+    reduce: Reduce, axes: tuple[Symbol, ...], kept: Shape, are_last: bool
 ) -> tuple[Block, Expr]:
     """For a reduction in a grid: its passes, and what is left for the grid itself to do."""
     partials = Partials(reduce.function, reduce.type, kept, reduce.count, are_last)
@@ -242,5 +245,5 @@ def as_passes(
         sizes = dict(zip((*axes, reduce.index), (*place, index), strict=True))
         return Substitution(sizes)(reduce.term)
 
-    passes = partials.first_pass(term, origin) + partials.later_passes()
+    passes = partials.first_pass(term, reduce.origin) + partials.later_passes()
     return passes, partials.total(tuple(map(size, axes)))

@@ -64,7 +64,7 @@ def split_reductions(block: Block) -> Block:
 
 def _split(statement: Grid | Store) -> list[Statement]:
     grid = statement if isinstance(statement, Grid) else Grid((), (), (statement,))
-    if len(grid.body) != 1 or not isinstance(store := grid.body[0], Store):
+    if len(grid.body) != 1 or not isinstance(grid.body[0], Store):
         return [statement]
     before: list[Statement] = []
     inner = ranges_of(grid).keys() - set(grid.axes)
@@ -75,7 +75,7 @@ def _split(statement: Grid | Store) -> list[Statement]:
         is_along_rows = _is_along_rows(expr, grid.axes)
         if free_in(expr.count) & set(grid.axes) or (len(grid.axes) > 1 and not is_along_rows):
             return None
-        passes, total = as_passes(expr, grid.axes, grid.shape, is_along_rows, store.origin)
+        passes, total = as_passes(expr, grid.axes, grid.shape, is_along_rows)
         before.extend(passes)
         return total
 
@@ -136,16 +136,16 @@ def count_on_device(block: Block) -> Block:
 
 
 def is_steady(loop: Loop) -> bool:
-    """Whether the host would do just the same in every iteration, and has only a flag to test."""
-    steps = host_steps(loop.body)
-    if loop.count or _uses_index(loop) or any(isinstance(step, Move | Check) for step in steps):
+    """Whether the host would do just the same in every iteration, and has only flags to test."""
+    if loop.count or _uses_index(loop) or not isinstance(loop.condition, Load):
         return False
-    for step in steps:
-        sizes = (
-            tuple(b.shape for b in step.buffers),
-            step.grid if type(step) is Launch else step.operands,
-        )
-        if not is_on_host(sizes) or (isinstance(step, Define) and not step.buffer.is_temporary):
+    for step in host_steps(loop.body):
+        asked = step.grid if type(step) is Launch else step.operands
+        if isinstance(step, Loop) and step.condition and is_steady(step):
+            asked = ()
+        if isinstance(step, Move) or (isinstance(step, Define) and not step.buffer.is_temporary):
+            return False
+        if not is_on_host((tuple(buffer.shape for buffer in step.buffers), asked)):
             return False
     return True
 
@@ -183,7 +183,7 @@ def expand_reductions(block: Block) -> Block:
     def expand(expr: Expr) -> Expr | None:
         if not isinstance(expr, Reduce):
             return None
-        return as_loops(Reduce(expr.function, expr.index, expr.count, copy(expr.term)))
+        return as_loops(Reduce(expr.function, expr.index, expr.count, copy(expr.term), expr.origin))
 
     copy = Substitution({}, expand)
     return copy(block)

@@ -26,7 +26,6 @@ from vyre.lower.statements import (
     Loop,
     Move,
     Statement,
-    Store,
 )
 from vyre.runtime.arguments import checked_grid
 from vyre.runtime.instructions import (
@@ -64,8 +63,7 @@ def name_of(grid: Grid) -> str:
     invoked = dict.fromkeys(e.kernel.name for e in grid.expressions[::-1] if isinstance(e, Invoke))
     if names := list(invoked):
         return "+".join(names[:4] + ["..."] * (len(names) > 4))
-    origins = (s.origin for s in grid.walk() if isinstance(s, Store | Check))
-    place = next((op.location for op in origins if op and op.location), None)
+    place = next((op.location for op in grid.origins if op.location), None)
     return f"{PurePath(place.file).name[-200:]}:{place.line}" if place else "totals"
 
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from itertools import product
+
+from vyre.analysis.footprint import footprint
 from vyre.array.sizes import size
 from vyre.lower.dependence import Dependence, accesses, commute, faults_clash
-from vyre.lower.expressions import Buffer, Expr, Load
+from vyre.lower.expressions import Buffer, Expr, Invoke, Load
 from vyre.lower.host import is_on_host
+from vyre.lower.plan import Reason
+from vyre.lower.search import Search
 from vyre.lower.slots import users_of
 from vyre.lower.statements import (
     Block,
@@ -18,35 +23,49 @@ from vyre.lower.statements import (
     with_blocks,
 )
 
-_MAX_EXPRESSIONS, _MAX_BUFFERS = 400, 16
+# Within what every device takes. The last two count the users' kernels in a grid.
+_MAX_EXPRESSIONS, _MAX_BUFFERS, _MAX_OPERATIONS, _MAX_LOCAL_BYTES = 400, 16, 1200, 6 << 10
 _REACH = 12
 
 
-def merge_siblings(block: Block) -> Block:
+def merge_siblings(block: Block, search: Search) -> Block:
     result: list[Statement] = []
     for statement in block:
-        if not (isinstance(statement, Grid) and _join_earlier(statement, result)):
-            is_grid = isinstance(statement, Grid)
-            result.append(statement if is_grid else with_blocks(statement, merge_siblings))
+        if not isinstance(statement, Grid):
+            result.append(with_blocks(statement, lambda inner: merge_siblings(inner, search)))
+        elif not _join_earlier(statement, result, search):
+            result.append(statement)
     return tuple(result)
 
 
-def _join_earlier(grid: Grid, earlier: list[Statement]) -> bool:
+def _join_earlier(grid: Grid, earlier: list[Statement], search: Search) -> bool:
     """Merge it into a recent grid. The definitions and checks that it needs move up with it."""
     moved: list[Statement] = []
     passed: list[Statement] = []
+    refused: dict[Grid, Reason] = {}
+    is_blocked = False
     for place in range(len(earlier) - 1, max(len(earlier) - _REACH, 0) - 1, -1):
         other = earlier[place]
-        if isinstance(other, Grid) and all(commute(other, each) for each in moved):
-            if merged := _merged(other, grid):
+        if isinstance(other, Grid):
+            if other.shape != grid.shape:
+                feeds = other.writes & grid.reads
+                refused[other] = Reason.DIFFERENT_GRID if feeds else Reason.NOT_PRODUCER
+            elif is_blocked or not all(commute(other, each) for each in moved):
+                refused[other] = Reason.CYCLE
+            elif isinstance(merged := search.spend() or _merged(other, grid), Reason):
+                refused[other] = merged
+            else:
                 earlier[place:] = [*moved[::-1], merged, *passed[::-1]]
                 return True
-        if all(commute(other, each) for each in (grid, *moved)):
+        if not is_blocked and all(commute(other, each) for each in (grid, *moved)):
             passed.append(other)
         elif _is_for_host(other):
             moved.append(other)
         else:
-            break
+            is_blocked = True
+    related = (other for other in refused if any(b.shape for b in other.buffers & grid.buffers))
+    if (nearest := next(related, None)) and nearest.origins and grid.origins:
+        search.refusals.append((nearest.origins[-1], grid.origins[0], refused[nearest]))
     return False
 
 
@@ -55,25 +74,32 @@ def _is_for_host(statement: Statement) -> bool:
     return is_check or (isinstance(statement, Define) and bool(statement.buffer.shape))
 
 
-def _merged(first: Grid, second: Grid) -> Grid | None:
-    if first.shape != second.shape or faults_clash(first, second):
-        return None
+def _merged(first: Grid, second: Grid) -> Grid | Reason:
     # A check guards all that follows it, and not only the same invocation.
-    if any(isinstance(inner, Check) for inner in first.walk()):
-        return None
+    if faults_clash(first, second) or any(isinstance(inner, Check) for inner in first.walk()):
+        return Reason.FAULT_ORDER
     body = Substitution(dict(zip(second.axes, map(size, first.axes), strict=True)))(second.body)
     both = Grid(first.axes, first.shape, first.body + body)
-    if len(both.expressions) > _MAX_EXPRESSIONS or len(both.buffers) > _MAX_BUFFERS:
-        return None
+    if not _is_within_limits(both):
+        return Reason.DEVICE_LIMIT
     dependence = Dependence([both], {})
     later = dict.fromkeys(accesses(Grid(first.axes, first.shape, body)))
-    is_safe = all(
-        dependence.meet_only_at_same(a, b, first.axes) or dependence.are_apart(a, b)
-        for a in dict.fromkeys(accesses(first))
-        for b in later
-        if a.buffer is b.buffer and (a.is_write or b.is_write)
+    for a, b in product(dict.fromkeys(accesses(first)), later):
+        if a.buffer is b.buffer and (a.is_write or b.is_write):
+            if not (dependence.meet_only_at_same(a, b, first.axes) or dependence.are_apart(a, b)):
+                return Reason.OTHER_INVOCATION if a.is_write else Reason.NOT_PRODUCER
+    return both
+
+
+def _is_within_limits(grid: Grid) -> bool:
+    invoked = {expr.fields[:-1]: expr.kernel for expr in grid.expressions if type(expr) is Invoke}
+    kernels = list(map(footprint, invoked.values()))
+    return (
+        len(grid.expressions) <= _MAX_EXPRESSIONS
+        and len(grid.buffers) <= _MAX_BUFFERS
+        and sum(kernel.size for kernel in kernels) <= _MAX_OPERATIONS
+        and sum(kernel.local_bytes for kernel in kernels) <= _MAX_LOCAL_BYTES
     )
-    return both if is_safe else None
 
 
 def contract_temporaries(block: Block) -> Block:

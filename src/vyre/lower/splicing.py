@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from vyre.frontend import mathlib
 from vyre.frontend.elementwise import Operand, lower_elementwise
@@ -19,20 +20,36 @@ from vyre.passes.narrowing import narrow_integers
 _FIRST = Const(I32, 0)
 
 
+class Indirect(NamedTuple):
+    """Stands for an array. Its functions take indices, and emit into the builder."""
+
+    shape: Sequence[Value]
+    load: Callable[[Sequence[Value]], Value]
+    # The array that holds an element, and the indices there.
+    place: Callable[[Sequence[Value]], Sequence[Value]]
+
+
 class _Splicer(Rewriter):
-    def __init__(self, ids: Sequence[Value], grid: Sequence[Value]) -> None:
+    def __init__(
+        self, builder: Builder, ids: Sequence[Value], grid: Sequence[Value], may_fault: bool
+    ) -> None:
         super().__init__()
-        self.ids, self.grid = ids, grid
+        self.builder, self.ids, self.grid, self.may_fault = builder, ids, grid, may_fault
         # The invocation's own element of an array: its value, or a local array that holds it.
         self.elements: dict[Value, Value] = {}
+        self.indirect: dict[Value, Indirect] = {}
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         array = op.args[0] if op.args else None
-        if op.code is ops.GLOBAL_ID:
+        if op.code is ops.GLOBAL_ID and self.ids:
             return [self.cast(self.ids[op.attr], op.result.scalar)]
+        if array in self.indirect:
+            return self.redirect(op, self.indirect[array])
         if array not in self.elements:
             if array and op.code.effect is Effect.READ and array.array.is_argument:
-                self.check(op)
+                if self[array] is not array:
+                    axes = range(array.array.rank)
+                    self.check(op, [self.emit(ops.DIM, self[array], attr=k) for k in axes])
             return super().rewrite(op)
         if op.code is ops.DIM:
             return [self.grid[op.attr]]
@@ -44,12 +61,22 @@ class _Splicer(Rewriter):
             self.elements[array] = self[op.stored[0]]
         return ()
 
-    def check(self, access: Op) -> None:
+    def redirect(self, op: Op, array: Indirect) -> Sequence[Value]:
+        if op.code is ops.DIM:
+            return [array.shape[op.attr]]
+        self.check(op, array.shape)
+        indices = [self.cast(index, I32) for index in self.all(op.indices)]
+        with self.builder.inside(self.current):
+            if op.code is ops.LOAD:
+                return [array.load(indices)]
+            args = [*array.place(indices), *self.all(op.stored)]
+        return self.append(op.code, args, [result.type for result in op.results], op.attr).results
+
+    def check(self, access: Op, shape: Sequence[Value]) -> None:
         """A fault names the array as the kernel itself does."""
-        array = access.args[0]
-        for axis, index in enumerate(self.all(access.indices)):
-            length = self.emit(ops.DIM, self[array], attr=axis)
-            self.do(ops.CHECK_INDEX, index, length, attr=(array.axis_title(axis), access.span))
+        for axis, index in enumerate(self.all(access.indices) if self.may_fault else ()):
+            what = access.args[0].axis_title(axis), access.span
+            self.do(ops.CHECK_INDEX, index, shape[axis], attr=what)
 
     def element(self, array: Value) -> Value:
         held = self.elements[array]
@@ -59,17 +86,23 @@ class _Splicer(Rewriter):
 def splice(
     builder: Builder,
     kernel: Kernel,
-    operands: Sequence[Value],
-    ids: Sequence[Value],
-    grid: Sequence[Value],
+    operands: Sequence[Value | Indirect],
+    ids: Sequence[Value] = (),
+    grid: Sequence[Value] = (),
+    may_fault: bool = True,
 ) -> Mapping[int, Value]:
-    """Run one invocation, and return its own element of each array that is given as a scalar."""
-    splicer = _Splicer(ids, grid)
+    """Run one invocation, and return its own element of each array that is given as a scalar.
+
+    Without `ids`, the invocation is the builder's own.
+    """
+    splicer = _Splicer(builder, ids, grid, may_fault)
     nested = (op for top in kernel.body.ops for region in top.regions for op in region.walk())
     stored_inside = {op.args[0] for op in nested if op.code is ops.STORE}
     with splicer.inside(builder.current):
         for param, operand in zip(kernel.params, operands, strict=True):
-            if not isinstance(param.type, ArrayType) or isinstance(operand.type, ArrayType):
+            if isinstance(operand, Indirect):
+                splicer.indirect[param] = operand
+            elif not isinstance(param.type, ArrayType) or isinstance(operand.type, ArrayType):
                 splicer.bind([param], [operand])
             elif param in stored_inside:
                 local = splicer.emit(ops.LOCAL, type=ArrayType(operand.scalar, (1,), "local"))
@@ -92,4 +125,4 @@ def _math_kernel(name: str, type: ScalarType, arity: int) -> Kernel:
 def call_math(builder: Builder, name: str, args: Sequence[Value]) -> Value:
     type = args[0].scalar
     kernel, operands = _math_kernel(name, type, len(args)), [*args, Const(type, 0)]
-    return splice(builder, kernel, operands, [_FIRST], [])[len(args)]
+    return splice(builder, kernel, operands, [_FIRST])[len(args)]

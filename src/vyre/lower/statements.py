@@ -10,7 +10,6 @@ from typing import Any, TypeAlias, TypeVar, cast
 from vyre.array.nodes import Op
 from vyre.array.sizes import Shape, Size, Symbol
 from vyre.ir.nodes import Kernel
-from vyre.ir.types import ArrayType
 from vyre.lower.expressions import (
     Buffer,
     Expr,
@@ -66,6 +65,12 @@ class Statement:
     @property
     def buffers(self) -> frozenset[Buffer]:
         return self.reads | self.writes
+
+    @property
+    def origins(self) -> list[Op]:
+        """The operations of the array IR whose results it stores or checks."""
+        found = (s.origin for s in self.walk() if isinstance(s, Store | Check | Launch))
+        return list(dict.fromkeys(op for op in found if op))
 
 
 Block: TypeAlias = tuple[Statement, ...]
@@ -190,7 +195,7 @@ class Branch(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Launch(Statement):
-    """A whole kernel. Each of its scalars is one that the host can compute."""
+    """A user's kernel that is not a map. Each of its arrays is a buffer or a window."""
 
     kernel: Kernel
     grid: Shape
@@ -202,13 +207,14 @@ class Launch(Statement):
         return self.grid, self.args
 
     @property
+    def written(self) -> list[Buffer | Load]:
+        """Whole buffers, and the elements of windows."""
+        found = (self.args[k] for k in self.origin.attr.writes)
+        return [arg if isinstance(arg, Buffer) else cast(Any, arg).element for arg in found]
+
+    @property
     def targets(self) -> tuple[Buffer, ...]:
-        pairs = zip(self.kernel.params, self.args, strict=True)
-        return tuple(
-            arg
-            for param, arg in pairs
-            if isinstance(arg, Buffer) and cast(ArrayType, param.type).space != "in"
-        )
+        return tuple(each if isinstance(each, Buffer) else each.buffer for each in self.written)
 
 
 def over(shape: Shape, body: Callable[[tuple[Size, ...]], Sequence[Statement]]) -> Block:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vyre.errors import Error
 from vyre.ir.types import BOOL, I64, ScalarType
 from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable, NewResult
@@ -164,18 +165,24 @@ class _Run:
                     first, second = slice(a, a + 2), slice(b, b + 2)
                     registers[first], registers[second] = registers[second], registers[first]
                 case Steady(slot, first_step, last) if self.device.capabilities.runs_scripts:
-                    self.repeat(slot, place - 1 + first_step, place - 1 + last)
-                    place += last + 1
+                    if self.repeat(slot, place - 1 + first_step, place - 1 + last):
+                        place += last + 1
 
-    def repeat(self, slot: int, first: int, end: int) -> None:
-        """Leave a whole loop to the device."""
-        outer, self.pending, self.is_repeating = self.pending, [], True
+    def repeat(self, slot: int, first: int, end: int) -> bool:
+        """Leave a whole loop to the device, unless the host would refuse one of its steps."""
+        outer, is_inner = self.pending, self.is_repeating
+        self.pending, self.is_repeating = [], True
         try:
             self.follow(first, end)
             flag = Span(self.registers[slot], 0, BOOL.dtype, (1,), (1,))
             outer.append(Repeat(flag, self.pending, I64.max, None))
+        except Error:
+            if is_inner:
+                raise
+            return False  # Only the flag says whether that step is reached.
         finally:
-            self.pending, self.is_repeating = outer, False
+            self.pending, self.is_repeating = outer, is_inner
+        return True
 
     def flush(self) -> None:
         """Turn what is pending into steps."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any
 
+from vyre.analysis.footprint import footprint, own_element
 from vyre.array import primitives as p
 from vyre.array.faults import Fault
 from vyre.array.nodes import Type, Value
@@ -42,10 +43,22 @@ def launch(kernel: Kernel, grid: Any, args: Sequence[Any], guards: Sequence[Guar
             names = f"{kernel.params[j].name} and {kernel.params[k].name}"
             message = f"{kernel.name} writes both {names}, which may overlap"
             raise ArgumentError(Code.OVERLAP, message, "pass separate arrays.")
+    _assume_fitting(step, operands)
     results = current().append(p.LAUNCH, [x.value for x in operands], step)
     for k, result in zip(step.writes, results, strict=True):
         if k in writes:
             operands[k].write([result])
+
+
+def _assume_fitting(step: p.Launch, operands: Sequence[Any]) -> None:
+    """A kernel that maps arrays fuses best if their shapes are written as its grid is."""
+    facts, found, own = current().facts, footprint(step.kernel), own_element(len(step.grid))
+    if found.is_collective or any(touch.writes and touch.place != own for touch in found.touches):
+        return
+    for k in sorted({t.position for t in found.touches if t.certain and t.place == own}):
+        for length, count in zip(operands[k].value.shape, step.grid, strict=True):
+            if count.constant is None and facts.in_example(facts.normal(length - count)) == 0:
+                facts.assumes_equal(length, count)
 
 
 def as_scalar(name: str, arg: Any, type: ScalarType) -> Any:
