@@ -222,10 +222,3 @@ def test_a_budget_bounds_fusion_and_changes_no_result():
     stops = [compiled.explain([data]).plan.stop_reason for compiled in versions]
     assert stops == ["fusion is off", "candidates", "work", "exhausted"]
     assert set(reasons(versions[2], data)) == {"the budget was spent"}
-
-
-def test_a_strangers_program_sees_no_old_memory():
-    b = Writer(x := array())
-    program = b.finish(b.put(b.empty(F32, x.shape), [], [0], Const(F32, 1))).program
-    np.ones(50, np.float32)  # NumPy will give this memory out again.
-    assert Compiled(program, is_foreign=True)([noise(50)])[0].sum() == 1

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 from program_samples import floats, insist, mirror, smooth, square, through
-from vyre.planner.plan import Reason
+from vyre.lower.plan import Reason
 
 import vyre as vy
 from vyre import In, InOut, Out, f32, i32
