@@ -1,4 +1,4 @@
-"""The optimiser beside the plain passes, and the planner's questions on vy.graph beside Python."""
+"""The optimiser beside the plain passes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ import numpy as np
 import vyre as vy
 from benchmarks.kernels import ours as kernels
 from benchmarks.kernels import workloads
-from benchmarks.optimiser import planning
 from benchmarks.optimiser.programs import CASES
 from benchmarks.probes import in_new_process, seconds
 from benchmarks.programs import ours
@@ -23,7 +22,7 @@ from benchmarks.rows import Row, beside, duration
 from benchmarks.suite import Run, WrongResult
 
 _PROGRAMS = "chain", "normalise", "blur_threshold", "small_steps"
-WORKLOADS = *CASES, *workloads.NAMES, *_PROGRAMS, "latency", "planning"
+WORKLOADS = *CASES, *workloads.NAMES, *_PROGRAMS, "latency"
 PEERS = ()
 METHOD = """
 On one thread, with 524,288 elements, which fit the cache. The two versions of a program take turns,
@@ -31,8 +30,7 @@ for at least five rounds and a second. The kernels and programs of the suites ab
 both ways too, and get a row if the optimiser rewrites them.
 
 The first `vy.compile` is processor time in a new process, with an empty disk cache, so it includes
-compiling the e-graph's own kernels; "warm" is another program in the next process. The planner's
-questions are those of an adjoint program, in processor time.
+compiling the e-graph's own kernels; "warm" is another program in the next process.
 """
 
 _SIZE = 1 << 19
@@ -80,7 +78,7 @@ def _side_by_side(calls: Sequence[Callable[[], object]], run: Run) -> list[float
 
 def _speeds(run: Run) -> Iterator[Row | str]:
     unchanged, faster = [], 0
-    for name in (name for name in run.names if name not in ("latency", "planning")):
+    for name in (name for name in run.names if name != "latency"):
         if calls := _checked_calls(name, run.quick):
             optimised, plain = _side_by_side(calls, run)
             faster += plain / optimised >= _FASTER
@@ -112,8 +110,6 @@ def _latency() -> Row:
 
 def rows(run: Run) -> Iterator[Row | str]:
     os.environ["VYRE_NUM_THREADS"] = "1"
-    if "planning" in run.names:
-        yield from planning.rows(run)
     yield from _speeds(run)
     if "latency" in run.names:
         yield _latency()

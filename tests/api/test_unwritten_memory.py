@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from vyre.api.saving import FORMAT
 
 import vyre as vy
+from vyre.artifact.format_2 import FORMAT
 from vyre.runtime import container
 
 N = 1000
@@ -140,12 +140,11 @@ def test_a_stored_optimised_kernel_that_leaves_its_result_alone(device, tmp_path
     assert not loaded(device.array(x)).numpy().any()
 
 
-def test_a_result_that_is_written_in_full_is_not_zeroed_first(tmp_path, monkeypatch):
+def test_a_result_that_is_written_in_full_is_not_zeroed_first(device, tmp_path):
     x = np.ones(N, np.int32)
     vy.compile(simplified, x).save(tmp_path / "simplified.vyre")
-    cleared = []
-    monkeypatch.setattr("vyre.api.runner._clear", lambda work, array: cleared.append(array))
-    assert vy.load(tmp_path / "simplified.vyre")(x).tolist() == [15] * N and not cleared
+    loaded, before = vy.load(tmp_path / "simplified.vyre"), device.stats.launches
+    assert loaded(x).tolist() == [15] * N and device.stats.launches == before + 1
 
 
 def test_the_reference_gives_zeros_for_what_is_returned_unwritten(reference):

@@ -20,7 +20,7 @@ SUITES = {
         f"Geometric mean of the ten, {BOTH}",
     ),
     "programs": ("", 10, "chain, 1,001, beside numexpr"),
-    "optimiser": ("hour_of_week saxpy planning", 2, "hour_of_week, beside plain passes"),
+    "optimiser": ("hour_of_week saxpy", 1, "hour_of_week, beside plain passes"),
     "ops": ("sort argsort compress cumsum bincount", 5, "cumsum, u32 into u64, beside NumPy"),
     "graph": ("rmat", 7, "rmat: components, out-edges, beside SciPy"),
     "scaling": ("cumsum", 1, "cumsum"),

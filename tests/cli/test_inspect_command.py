@@ -37,7 +37,7 @@ def inspect(capsys):
 def test_the_text_has_the_signature_the_targets_and_the_plan(inspect, saved):
     status, out, err = inspect(saved)
     about, parameters, code, plan = out.split("\n", 3)
-    assert (status, err, about) == (0, "", f"{saved}: format 1, {saved.stat().st_size:,} bytes")
+    assert (status, err, about) == (0, "", f"{saved}: format 2, {saved.stat().st_size:,} bytes")
     assert parameters == "Parameters: x: f32 array of rank 1, changed; k: float"
     assert code.startswith("Machine code: cpu:")
     assert plan == vy.load(saved).explain() + "\n"
@@ -45,8 +45,8 @@ def test_the_text_has_the_signature_the_targets_and_the_plan(inspect, saved):
 
 def test_json_has_the_same_facts(inspect, saved):
     record, plan = json.loads(inspect(saved, "--json")[1]), vy.load(saved).plan
-    assert (record["name"], record["format"], record["launches"]) == ("centre", 1, plan.launches)
-    assert record["stages"][0]["steps"] == ["sum#0"]
+    assert (record["name"], record["format"], record["launches"]) == ("centre", 2, plan.launches)
+    assert record["stages"][0]["steps"][0] == "sum#0"
     assert record["stages"][-1]["grid"] == [8]
     assert [r["reason"] for r in record["rejected"]] == [r.reason for r in plan.rejected] != []
     assert [name.partition(":")[0] for name in record["targets"]] == ["cpu"]
@@ -75,7 +75,8 @@ def test_names_stay_text(inspect, saved):
     name = '"]; a --> <b>&lt; `c` %%{d}%% \\N direction TB\n\x1b[2J é'
     shown = name.replace("\n", "\\n").replace("\x1b", "\\x1b")
     document, *code = files.split(saved.read_bytes())
-    document["name"] = document["arrays"][0]["name"] = document["parameters"][0]["name"] = name
+    program = document["versions"][0]["program"]
+    program["name"] = program["body"]["names"][0] = document["parameters"][0]["name"] = name
     saved.write_bytes(files.join(document, *code))
 
     label = re.search(r'^  a0\(\["([\w ,()#;]*)"\]\)$', vy.load(saved).explain("mermaid"), re.M)[1]

@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 from program_samples import floats, insist, mirror, smooth, square, through
-from vyre.lower.plan import Reason
 
 import vyre as vy
 from vyre import In, InOut, Out, f32, i32
+from vyre.lower.plan import Reason
 
 
 @vy.kernel

@@ -78,8 +78,8 @@ def test_a_child_does_again_what_another_thread_was_in_the_middle_of(tmp_path):
     fork_within("ast.parse", lambda: fill(1))  # A lock of vyre's.
     fork_within("vyre.ir.printer.to_placed_text", lambda: fill(1))  # A cached property.
     artifact = vy.compile(vy.program(lambda a: a), x)
-    fork_within("vyre.api.runner.run", lambda: (artifact.submit(x).result(), artifact(x)))
+    fork_within("vyre.lower.compiled.run", lambda: (artifact.submit(x).result(), artifact(x)))
     cached = artifact.cached()
-    fork_within("vyre.api.output_cache.__hash__", lambda: cached(x))
+    fork_within("vyre.artifact.output_cache.__hash__", lambda: cached(x))
     """
     assert script(tmp_path, PRELUDE, program) == "00000"

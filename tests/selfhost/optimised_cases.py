@@ -1,13 +1,12 @@
 """Run the conformance suite's random kernels through the optimiser."""
 
-from vyre.api.optimising import Verdict
-
 import vyre as vy
+from vyre.artifact.optimising import Verdict
 from vyre.conform import compare, generator
 
 
 def verdicts(artifact):
-    return [entry.verdict for entry in artifact._runner.optimiser.saved.values()]
+    return [entry.verdict for entry in artifact._options.optimiser.saved.values()]
 
 
 def launcher(kernel, grid):
@@ -38,5 +37,5 @@ def check_kernel(seed, device):
 
 def rewritten(artifact):
     """The one kernel that the optimiser changed."""
-    (text,) = (entry.ir for entry in artifact._runner.optimiser.saved.values() if entry.ir)
+    (text,) = (entry.ir for entry in artifact._options.optimiser.saved.values() if entry.ir)
     return vy.ir.parse(text)

@@ -148,7 +148,7 @@ def test_each_part_is_loaded_only_when_it_has_work(tmp_path):
     import sys, numpy as np, vyre as vy
 
     def loaded():
-        parts = "api.optimising", "selfhost", "selfhost.optimiser", "egraph", "graph"
+        parts = "artifact.optimising", "selfhost", "selfhost.optimiser", "egraph", "graph"
         print(*(part for part in parts if f"vyre.{part}" in sys.modules), "|")
 
     x = np.ones(3, np.int32)
@@ -158,5 +158,5 @@ def test_each_part_is_loaded_only_when_it_has_work(tmp_path):
     vy.compile(vy.program(lambda x: vy.ops.sum(x * 0.731)), x), loaded()
     """
     called, cached, floats, _ = (part.split() for part in script(tmp_path, program).split("|"))
-    assert (called, cached) == ([], ["api.optimising", "selfhost"])
+    assert (called, cached) == ([], ["artifact.optimising", "selfhost"])
     assert floats == [*cached, "selfhost.optimiser"]

@@ -23,6 +23,7 @@ from vyre.errors import ArgumentError, Code, CompileError, brief
 from vyre.float_mode import in_default_mode
 from vyre.lower import Compiled
 from vyre.lower.bufferize import Clearing
+from vyre.lower.measuring import measure
 from vyre.lower.pipeline import Layout, Target
 from vyre.lower.plan import Budget
 from vyre.runtime.variant import Variant
@@ -59,10 +60,10 @@ def compile(
     assert sizes is not None
     names = [layout.name.lower() for layout in layouts]
     sample = Sample(names, kind, [sizes[symbol] for symbol in size_symbols(first)])
-    options = Options(
-        (budget or Budget()) if fuse else None, optimise and Optimiser(optimise), {}, True
-    )
+    budget = (budget or Budget()) if fuse else None
     with untraced():
+        budget = budget and measure(first, budget, inputs, arguments.device)
+        options = Options(budget, optimise and Optimiser(optimise), {}, is_trusted=True)
         code = _precompile(options, versions, layouts, kind, resolved)
     options.use(code)
     return Traces(_parameters(arguments, len(args)), versions, sample, options, arguments.constants)

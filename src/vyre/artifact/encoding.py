@@ -31,7 +31,7 @@ from vyre.array.verifier import verify
 from vyre.artifact.records import Invalid, Record, entry, need, typed, within
 from vyre.dispatch import trees
 from vyre.errors import Location, brief
-from vyre.ir.limits import MAX_NAME, MAX_NESTING
+from vyre.ir.limits import MAX_NAME, MAX_NESTING, weight
 from vyre.ir.nodes import Kernel
 from vyre.ir.printer import to_placed_text
 from vyre.ir.rules import Mismatch
@@ -42,6 +42,7 @@ T = TypeVar("T", bound=Hashable)
 MAX_RANK = 64  # NumPy's.
 MAX_TERMS = 1024  # Of a size, and factors of a term.
 MAX_INTEGER_BITS = 8192
+MAX_OPERATIONS = 2_000_000  # In the kernels of a program, counting each use.
 
 _DTYPES: dict[str, np.dtype[Any]] = {name: type.dtype for name, type in SCALAR_TYPES.items()}
 _DTYPES |= {"c64": np.dtype(np.complex64), "c128": np.dtype(np.complex128)}
@@ -260,7 +261,7 @@ class Reader:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self._values: list[Value] = []
-        self._depth = 0
+        self._depth = self._operations = 0
 
     def read(self, data: Any, hint: Any, what: str = "a value") -> Any:
         origin = get_origin(hint) or hint
@@ -301,7 +302,10 @@ class Reader:
         raise Invalid(f"{what} is of an unknown kind")
 
     def kernel(self, data: Any) -> Kernel:
-        return entry(self.tables.kernels, data, "a kernel")
+        kernel = entry(self.tables.kernels, data, "a kernel")
+        self._operations += sum(map(weight, kernel.body.walk()))
+        need(self._operations <= MAX_OPERATIONS, f"it has over {MAX_OPERATIONS:,} operations")
+        return kernel
 
     def plain(self, data: Any) -> Any:
         match data:
@@ -368,7 +372,7 @@ class Reader:
         return total
 
     def program(self, data: Any) -> Program:
-        record = Record(data, "a program")
+        record, self._operations = Record(data, "a program"), 0
         self._values = [
             Value(Type(SCALAR_TYPES["i64"]), name) for name in record.each("sizes", str)
         ]

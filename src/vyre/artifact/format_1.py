@@ -28,7 +28,7 @@ from vyre.array.sizes import Symbol, product, size
 from vyre.artifact import parameters as forms
 from vyre.artifact.artifact import Artifact, Checked, Example
 from vyre.artifact.constants import cell_guards
-from vyre.artifact.encoding import MAX_RANK
+from vyre.artifact.encoding import MAX_RANK, Reader, Tables
 from vyre.artifact.format_2 import checked_kernel
 from vyre.artifact.lowering import Options
 from vyre.artifact.optimising import Optimise, Optimiser
@@ -196,7 +196,7 @@ class _Graph:
             )
             for r in document.records("arrays")
         ]
-        self.kernels = list(map(self.kernel, document.records("kernels")))
+        self.reader = Reader(Tables(list(map(self.kernel, document.records("kernels"))), (), ()))
         self.count = 0
         self.body = self.block(document, 0)
         self.steps = list(_walk(self.body))
@@ -226,7 +226,7 @@ class _Graph:
             flag, limit = record.get("flag", int), record.get("max_steps", int)
             return _Step(kind, place, None, [flag], [limit], self.block(record, depth + 1))
         need(kind in ("launch", "map", "reduce"), f"a step has the unknown kind {kind[:40]!r}")
-        kernel = entry(self.kernels, record.get("kernel", int), "a kernel")
+        kernel = self.reader.kernel(record.get("kernel", int))
         kernel, args = _placed(kernel, place, kind == "launch"), record.each("args", int)
         if kind == "reduce":
             (source, total), kind = args, "ordered" if record.get("ordered", bool) else "total"

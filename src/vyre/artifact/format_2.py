@@ -35,6 +35,7 @@ from vyre.ir.types import I64
 from vyre.lower.bufferize import Clearing
 from vyre.lower.pipeline import Layout, Target
 from vyre.lower.plan import Budget
+from vyre.lower.search import Measured
 from vyre.runtime import container
 from vyre.trace import results
 from vyre.trace.recording import Kind
@@ -56,7 +57,7 @@ class Contents(NamedTuple):
     parameters: Sequence[Parameter]
     versions: Sequence[Version]
     example: Sample
-    budget: Budget | None
+    budget: Measured | Budget | None
     optimised: Sequence[Entry] | None
     code: MachineCode
 

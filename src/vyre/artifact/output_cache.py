@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import zlib
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 from vyre.api.outputs import Outputs
 from vyre.api.staged import Prepared
 from vyre.artifact.artifact import Artifact, Checked
+from vyre.artifact.versions import recipes
 from vyre.dispatch import Arguments
 from vyre.errors import ArgumentError, Code, brief
 from vyre.float_mode import in_default_mode
@@ -21,6 +22,7 @@ from vyre.forks import new_lock
 from vyre.guards import fingerprint
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel
+from vyre.trace import results
 from vyre.trace.traces import Trace
 
 _NUMBER_BYTES = 8
@@ -90,6 +92,10 @@ class OutputCache:
             call, outputs = prepared.call, self._run(prepared)
             if key and (nbytes := nbytes + sum(x.nbytes for x in outputs)) <= self._max_bytes:
                 self._keep(key, _Entry(call.trace, [output.copy() for output in outputs], nbytes))
+        if any(map(_shows_an_argument, recipes([call.trace.result]))):
+            call = call.trace.bound(
+                self._copied(arguments, arguments.views).prepared.call.arguments
+            )
         run = call.run(call.inputs, outputs)
         return finish(call.trace.finish(run) if out is None else Outputs(call, out).finish(run))
 
@@ -102,9 +108,14 @@ class OutputCache:
             message = f"{name} is resident, and a cache would have to download it to compare it"
             fix = f"call the artifact itself, or pass {name}.numpy()."
             raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
-        copies = {k: x.copy() for k, x in arguments.views.items() if not x.flags.c_contiguous}
-        leaves = [copies.get(k, given) for k, given in enumerate(arguments.given)]
-        return self._artifact._checked(arguments.rebuilt(leaves)[0]) if copies else checked
+        strided = [k for k, view in arguments.views.items() if not view.flags.c_contiguous]
+        return self._copied(arguments, strided) if strided else checked
+
+    def _copied(self, arguments: Arguments, arrays: Collection[int]) -> Checked:
+        leaves = [
+            arguments.views[k].copy() if k in arrays else x for k, x in enumerate(arguments.given)
+        ]
+        return self._artifact._checked(arguments.rebuilt(leaves)[0])
 
     def _run(self, prepared: Prepared) -> list[Any]:
         return prepared.compiled(prepared.call.inputs, prepared.call.device)
@@ -165,6 +176,12 @@ def _refuse_effects(artifact: Artifact) -> None:
         if isinstance(kernel, Kernel) and kernel.uses(ops.PRINT):
             message = f"cannot cache {name}: {kernel.name} prints, and a hit would not"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "remove the print.", op.location)
+
+
+def _shows_an_argument(recipe: results.Recipe) -> bool:
+    return isinstance(recipe, results.Given) or (
+        isinstance(recipe, results.View) and recipe.is_input
+    )
 
 
 def _size(value: Any) -> int:

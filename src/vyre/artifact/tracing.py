@@ -27,7 +27,7 @@ from vyre.trace.traces import Trace
 
 # Ways of passing one array twice are traced, the simplest first, up to so many or so many steps.
 _MAX_ALIASINGS = 32
-_MAX_ALIASED_STEPS = 4_000
+_MAX_ALIASED_STEPS = 1_000
 
 Repeats = Mapping[int, int]
 
@@ -51,11 +51,18 @@ def versions_of(function: Function, arguments: Arguments, is_gpu: bool) -> list[
                     if (kind, repeats, speculates) != (is_gpu, own, True):
                         tracer.add(versions, tracer.attempt(kind, repeats, speculates, in_order))
     written.update(k for version in versions for k in version.written)
-    count = _MAX_ALIASED_STEPS // (1 + sum(1 for _ in first.program.body.walk()))
-    for repeats in islice(_aliasings(arguments, written), min(count, _MAX_ALIASINGS)):
+    steps = _steps(versions[-1])
+    for repeats in islice(_aliasings(arguments, written), _MAX_ALIASINGS):
+        if steps > _MAX_ALIASED_STEPS:
+            break
         if repeats != own:
-            tracer.add(versions, tracer.most_general(is_gpu, repeats, dense))
+            tracer.add(versions, version := tracer.most_general(is_gpu, repeats, dense))
+            steps += _steps(version or first)
     return versions
+
+
+def _steps(version: Version) -> int:
+    return sum(1 for _ in version.program.body.walk())
 
 
 def _aliasings(arguments: Arguments, written: set[int]) -> Iterator[Repeats]:

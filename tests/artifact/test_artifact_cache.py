@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vyre as vy
-from vyre.api import output_cache
+from vyre.artifact import output_cache
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -101,7 +101,19 @@ def test_results_are_the_callers_own():
     cached(X + 1)
     assert kept["same"].tolist() == X.tolist()
     assert (kept["more"][0].tolist(), kept["more"][1:]) == ((X + 1).tolist(), [15, 6, None])
-    assert cached.cache_info() == (2, 2, 1, 3 * 24 + 4 + 8)
+    assert cached.cache_info() == (2, 2, 1, 2 * 24 + 4 + 8)
+
+
+def test_a_hit_and_a_miss_both_fill_out(device):
+    cached = vy.compile(vy.program(lambda x: (x + 1, x.sum(), x[1])), X).cached()
+    for _ in range(2):
+        out = np.zeros((3, 2), np.float32).T, np.zeros((), np.float32), np.zeros(3, np.float32)
+        assert all(a is b for a, b in zip(cached(X, out=out), out, strict=True))
+        assert [a.tolist() for a in out] == [(X + 1).tolist(), 15, [3, 4, 5]]
+        out[0].fill(0)
+    with pytest.raises(vy.ArgumentError, match="out must be"):
+        cached(X, out=(out[2], out[1], out[0]))
+    assert cached.cache_info()[:3] == (2, 1, 1)
 
 
 def test_two_threads_that_miss_together_leave_one_entry(artifact, monkeypatch):

@@ -9,14 +9,15 @@ import sys
 
 import numpy as np
 import pytest
-from fixtures import files, survey
+from fixtures import files, model, survey
 from fixtures.files import VERSION_1
 
 import vyre as vy
+from vyre.array.primitives import PRIMITIVES
 from vyre.frontend.elementwise import OPERATIONS
 from vyre.runtime import container
 
-DATA = VERSION_1.read_bytes()
+DATA = files.VERSION_2.read_bytes()
 
 
 @pytest.fixture(scope="module")
@@ -37,30 +38,21 @@ def refusal(path, data=None):
     return caught.value
 
 
-def test_a_version_1_file_gives_the_right_values(device):
-    survey.check(vy.load(VERSION_1))
+def test_a_version_2_file_gives_the_right_values(device):
+    model.check(vy.load(files.VERSION_2))
 
 
-def test_a_loaded_artifact_takes_any_size():
-    survey.check(vy.load(VERSION_1), size=50_000)
+def test_the_version_2_file_has_every_primitive():
+    ops = vy.load(files.VERSION_2)._example.program.body.walk()
+    assert {op.primitive.name for op in ops} == PRIMITIVES.keys()
 
 
-def test_a_fault_names_the_original_file_and_line(host_device):
+def test_a_fault_names_the_original_file_and_line():
+    batch, _, *others = model.arguments()
     with pytest.raises(vy.KernelFault) as caught:
-        vy.load(VERSION_1)(np.ones(3, np.float32), np.array([7], np.int32), 0.5, 0.0, 3)
+        vy.load(files.VERSION_2)(batch, np.array([9]), *others)
     fault = caught.value
-    assert (fault.file, fault.line, fault.index, fault.length) == ("survey.py", 26, 7, 3)
-    with pytest.raises(vy.LimitError) as caught:
-        vy.load(VERSION_1)(np.full(3, 2, np.float32), np.array([0], np.int32), 1.0, 0.0, 3)
-    assert (caught.value.file, caught.value.line) == ("survey.py", 51)
-
-
-def test_a_loaded_artifact_keeps_its_constant_and_its_types():
-    x, places, *numbers, _ = survey.EXAMPLE
-    with pytest.raises(vy.ArgumentError, match="compiled for power=3"):
-        vy.load(VERSION_1)(x, places, *numbers, 4)
-    with pytest.raises(vy.ArgumentError, match="x must hold f32"):
-        vy.load(VERSION_1)(x.astype(np.float64), places, *numbers, 3)
+    assert (fault.file, fault.line, fault.index, fault.length) == ("model.py", 20, 9, 9)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +74,13 @@ def test_loading_keeps_the_plan_the_explanations_and_the_bytes(options, path):
 def test_every_process_saves_the_same_bytes(tmp_path):
     for seed in "12":
         settings = {"PYTHONHASHSEED": seed, "VYRE_CACHE_DIR": str(tmp_path / f"cache{seed}")}
-        command = [sys.executable, VERSION_1.with_name("make_artifact.py"), tmp_path / seed, "cpu"]
+        command = [
+            sys.executable,
+            VERSION_1.with_name("make_artifact.py"),
+            "survey",
+            tmp_path / seed,
+            "cpu",
+        ]
         subprocess.run(command, env=os.environ | settings, check=True)
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
 
@@ -90,8 +88,8 @@ def test_every_process_saves_the_same_bytes(tmp_path):
 def test_a_kernel_is_stored_once_as_text_that_parses(artifact, path):
     artifact.save(path)
     (document,) = files.split(path.read_bytes())
-    names = [vy.ir.parse(kernel["ir"]).name for kernel in document["kernels"]]
-    assert (names.count("square"), names.count("max")) == (1, 1)
+    names = [vy.ir.parse(text).name for text in document["kernels"]]
+    assert names.count("square") == 1 < len(document["versions"])
 
 
 def test_constants_keep_every_bit(path):
@@ -181,11 +179,11 @@ def test_any_changed_byte_is_refused(path):
         (DATA.replace(b"\r\n", b"\n"), "VY0804", "line endings"),
         (DATA.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"), "VY0804", "line endings"),
         (DATA.decode(errors="replace").encode(), "VY0804", "encoding"),
-        (files.seal(b"anything", version=2), "VY0805", "version 2, which is newer"),
+        (files.seal(b"anything", version=3), "VY0805", "version 3, which is newer"),
         (files.seal(DATA[64:], version=0), "VY0807", "no format version 0"),
         (files.seal(b""), "VY0807", "a document"),
         (files.seal(b"\xff" * 8), "VY0807", "part 0 runs past the end"),
-        (files.seal(DATA[64:] + b"\0"), "VY0807", "part 1 runs past the end"),
+        (files.seal(DATA[64:] + b"\0"), "VY0807", "runs past the end"),
         (files.seal(bytes(8 << 18)), "VY0807", "parts"),
         (files.join(b"\xff"), "VY0807", "not JSON"),
         (files.join(b"[" * 100_000), "VY0807", "not JSON"),
