@@ -43,14 +43,18 @@ def versions_of(function: Function, arguments: Arguments, is_gpu: bool) -> list[
     if tracer.is_volatile and not tracer.same(first, tracer.version(is_gpu, own, True, dense)):
         # Each trace would have values of its own, such as random numbers.
         return [tracer.most_general(is_gpu, own, dense) or first]
-    versions, written = [first], set(first.written)
+    versions = list[Version]()
     for repeats in [own, {}] if own else [own]:
         for kind in (is_gpu, not is_gpu):
             if kind == is_gpu or any(version.is_gpu is not None for version in versions):
-                for speculates, in_order in ((True, dense), (False, dense), (False, [])):
-                    if (kind, repeats, speculates) != (is_gpu, own, True):
-                        tracer.add(versions, tracer.attempt(kind, repeats, speculates, in_order))
-    written.update(k for version in versions for k in version.written)
+                last = tracer.attempt(kind, repeats, True, dense) if versions else first
+                tracer.add(versions, last)
+                if not last or _assumes(last.program):
+                    tracer.add(versions, general := tracer.attempt(kind, repeats, False, dense))
+                    last = general or last
+                if last and last.dense:
+                    tracer.add(versions, tracer.attempt(kind, repeats, False, []))
+    written = {k for version in versions for k in version.written}
     steps = _steps(versions[-1])
     for repeats in islice(_aliasings(arguments, written), _MAX_ALIASINGS):
         if steps > _MAX_ALIASED_STEPS:
@@ -59,6 +63,12 @@ def versions_of(function: Function, arguments: Arguments, is_gpu: bool) -> list[
             tracer.add(versions, version := tracer.most_general(is_gpu, repeats, dense))
             steps += _steps(version or first)
     return versions
+
+
+def _assumes(program: Program) -> bool:
+    """Whether there are sizes that it does not suit."""
+    lengths = [length.atom for param in program.params for length in param.shape]
+    return bool(program.requires) or lengths != list(program.dimensions)
 
 
 def _steps(version: Version) -> int:
@@ -104,6 +114,7 @@ class _Tracer:
             for each in trace.decisions
         ]
         program, kind = self.as_read(freezer.program()), trace.kind and is_gpu
+        dense = dense if trace.knows_layout else []
         return Version(program, result, decisions, refills, sorted(repeats.items()), dense, kind)
 
     def attempt(self, *options: Any) -> Version | None:

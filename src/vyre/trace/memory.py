@@ -115,6 +115,7 @@ class Window(NamedTuple):
 
     def strides(self) -> list[Size] | None:
         """The step in elements along each axis, if the layout is known and the steps are even."""
+        current().knows_layout = True
         shape, indices = self.storage.value.shape, self.map.indices
         if self.storage.is_input and self.storage.is_complex:
             shape, indices = shape[:-1], indices[:-1]

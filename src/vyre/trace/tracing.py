@@ -162,6 +162,7 @@ class _Tracer:
             [(k, kind, [next(recipes) for _ in held]) for k, (kind, held) in changed],
             list(self.shared.items()),
             recording.kind if recording.is_scheduled else None,
+            recording.knows_layout,
         )
 
     def sources(self, constants: Sequence[Any]) -> tuple[list[Captured], list[Guard]]:
