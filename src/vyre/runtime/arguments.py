@@ -213,7 +213,7 @@ def overlaps_itself(array: HostArray) -> bool:
 
 def is_contiguous(array: HostArray) -> bool:
     """Whether the last axis has no gaps."""
-    return array.shape[-1] <= 1 or array.strides[-1] == array.itemsize
+    return array.shape[-1] <= 1 or array.strides[-1] == array.dtype.itemsize
 
 
 def identity(array: HostArray) -> object:
