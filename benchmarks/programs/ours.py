@@ -68,15 +68,18 @@ def blend(a: In[f32], b: In[f32], out: Out[f32]):
 def tangle(count):
     """A program of `count` kernels, each reading recent results; one in eight reads neighbours."""
 
+    rng = np.random.default_rng(0)
+    ages = [int(rng.integers(1, min(k + 1, 6) + 1)) if k % 8 != 7 else 0 for k in range(count)]
+
     @vy.program
     def tangled(x):
-        rng, values = np.random.default_rng(0), [x]
+        values = [x]
         for k in range(count):
             out = vy.empty_like(x)
             if k % 8 == 7:
                 diffuse[x.size](values[-1], out)
             else:
-                blend[x.size](values[-1], values[-rng.integers(1, min(len(values), 6) + 1)], out)
+                blend[x.size](values[-1], values[-ages[k]], out)
             values.append(out)
         return values[-1]
 

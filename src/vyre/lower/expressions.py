@@ -166,6 +166,19 @@ class Apply(Expr):
 
 
 @dataclass(eq=False)
+class Either(Expr):
+    """Unlike `select`, it computes only the side that it gives."""
+
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+    @property
+    def type(self) -> ScalarType:
+        return self.then.type
+
+
+@dataclass(eq=False)
 class Reduce(Expr):
     """The total of `term` over `range(count)`, in the order of array/orders.py."""
 

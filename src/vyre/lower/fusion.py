@@ -77,7 +77,7 @@ def is_free(op: Op) -> bool:
     return is_copy or op.primitive in (p.VIEW, p.IOTA, p.EMPTY)
 
 
-def _own_cost(op: Op) -> int:
+def own_cost(op: Op) -> int:
     if is_free(op):
         return 0
     if op.primitive is p.MAP:
@@ -143,7 +143,7 @@ class _Chooser:
                 continue
             parts = [self._part(op, k) for k, arg in enumerate(op.args) if type(arg) is not Const]
             weight = _Weight(
-                _own_cost(op) + sum(part.cost for part in parts),
+                own_cost(op) + sum(part.cost for part in parts),
                 1 + max((part.depth for part in parts), default=0),
                 frozenset[Value]().union(*(part.arrays for part in parts)),
             )
@@ -177,7 +177,7 @@ class _Chooser:
         sources = {value for value in op.uses() if not isinstance(value, Const)}
         if op.result.rank or op.primitive not in (p.IOTA, p.MAP, p.CAST):
             return
-        if sources <= self.uniform and _own_cost(op) < _MATH_COST:
+        if sources <= self.uniform and own_cost(op) < _MATH_COST:
             self.uniform.add(op.result)
         is_known = op.primitive is not p.MAP or op.attr.name in HOST_FUNCTIONS
         types = {value.element for value in (*op.args, op.result)}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from vyre.array.sizes import Call, Size, Symbol, product, size
 from vyre.array.views import flat_index, unflattened
+from vyre.ir import ops
 from vyre.lower.dependence import Access, accesses
-from vyre.lower.expressions import Index, Invoke, Length, free_in, length
-from vyre.lower.statements import Block, Grid, Store, Substitution, with_blocks
+from vyre.lower.expressions import Buffer, Index, Invoke, Length, Window, free_in, length
+from vyre.lower.statements import Block, Grid, Statement, Store, Substitution, with_blocks
 
 _MAX_RANK = 3
 
@@ -22,7 +23,7 @@ def _arranged(grid: Grid) -> Grid:
         return grid
     grid = _in_order_of_memory(grid)
     flat = _merged(grid, len(grid.axes))
-    if _needs_no_division(flat):
+    if not any(flat.axes[0] in free_in(call) for call in remaining_divisions(flat)):
         return flat
     surplus = len(grid.axes) - _MAX_RANK
     return _merged(grid, surplus + 1) if surplus > 0 else grid
@@ -68,14 +69,28 @@ def flat_place(access: Access) -> Size | None:
     return flat_index(access.buffer.shape, access.indices)
 
 
-def _needs_no_division(grid: Grid) -> bool:
+def remaining_divisions(statement: Statement) -> set[Call]:
+    """Those that finding its elements takes, even where arrays are seen with one axis."""
     places: list[Size] = []
-    for access in accesses(grid):
+    for access in accesses(statement):
         flat = flat_place(access)
         places += (access.indices or ()) if flat is None else (flat,)
-    for expr in grid.expressions:
-        if isinstance(expr, Invoke):
+    for expr in statement.expressions:
+        if isinstance(expr, Invoke) and _uses_ids(expr):
             places += expr.ids
         elif isinstance(expr, Index):
             places.append(expr.size)
-    return not any(grid.axes[0] in free_in(call) for call in divisions(*places))
+    return divisions(*places)
+
+
+def _uses_ids(invoke: Invoke) -> bool:
+    """For more than to index its own elements."""
+    pairs = zip(invoke.kernel.params, invoke.operands, strict=True)
+    own = {param for param, operand in pairs if not isinstance(operand, Buffer | Window)}
+    for op in invoke.kernel.body.walk():
+        is_own = op.code in (ops.LOAD, ops.STORE) and op.args[0] in own
+        used = op.args[1 + op.args[0].array.rank :] if is_own else op.args
+        yields = (value for region in op.regions for value in region.yields)
+        if any(value.made_by(ops.GLOBAL_ID) for value in (*used, *yields)):
+            return True
+    return False

@@ -26,6 +26,7 @@ from vyre.lower.expressions import (
     Apply,
     Argument,
     Buffer,
+    Either,
     Expr,
     Fold,
     Index,
@@ -276,6 +277,13 @@ class _Emitter(Builder):
                 return self.cast(self.value(operand), to)
             case Apply(function, _, args):
                 return self.apply(function, [self.value(arg) for arg in args])
+            case Either(condition, then, otherwise):
+                test, arms = self.value(condition), []
+                for side in (then, otherwise):
+                    with self.scope() as arm:
+                        arm.yields = (self.value(side),)
+                    arms.append(arm)
+                return self.if_(test, *arms)[0]
         assert isinstance(expr, Fold)
         return self.fold(expr)
 

@@ -22,6 +22,7 @@ from vyre.lower.search import Search
 from vyre.lower.siblings import contract_temporaries, merge_siblings
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
+from vyre.lower.unrolling import unroll
 from vyre.runtime.instructions import Routine
 from vyre.trace.recording import Kind
 
@@ -84,6 +85,7 @@ def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
     }
     search, numbers = Search(budget), set(program.params) - set(inputs)
     kind = Kind(target.is_gpu, target.keeps_running)
+    program = unroll(program)
     program = expand(
         program, kind, lambda given: choose_stored(given, numbers, Search(budget)).streams.values()
     )

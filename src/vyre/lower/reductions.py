@@ -6,15 +6,18 @@ invocation, or a grid for each pass, with the partial totals in a buffer.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from vyre.array.functions import FUNCTIONS, neutral
 from vyre.array.nodes import Op
 from vyre.array.orders import COLUMNS, ORDERED_RUN, ROWS
 from vyre.array.sizes import ONE, ZERO, Shape, Size, Symbol, less, minimum, size
-from vyre.ir.types import I64, ScalarType
+from vyre.ir.types import I32, I64, ScalarType
+from vyre.lower.dependence import accesses, ranges_of
 from vyre.lower.expressions import (
     Buffer,
+    Either,
     Expr,
     Fold,
     Invoke,
@@ -22,9 +25,12 @@ from vyre.lower.expressions import (
     Reduce,
     apply,
     as_expr,
+    cast,
+    free_in,
     length,
     number,
 )
+from vyre.lower.grids import divisions, remaining_divisions
 from vyre.lower.launches import usage
 from vyre.lower.statements import (
     Block,
@@ -40,6 +46,7 @@ from vyre.lower.statements import (
 BLOCK = ROWS * COLUMNS
 # After so many passes, the longest array has at most ROWS totals left.
 _PASSES = 4
+_MAX_DOUBLED = 100  # Expressions.
 
 Place = tuple[Size, ...]
 
@@ -143,7 +150,10 @@ class Partials:
             left = length(minimum(count - block * BLOCK, BLOCK))
             # Ending just past the last row shows the compiler that a full block needs no test.
             stop = length((left - 1) // COLUMNS) * COLUMNS + 1
-            each = term(kept, length(length(block * BLOCK + column) + row))
+            index = length(length(block * BLOCK + column) + row)
+            each = term(kept, index)
+            if self.are_last:
+                each = _with_shared_division(each, index, length(block * BLOCK + row))
             below = () if has_tail else (column + row, left)
             start = start_of(self.function, each.type)
             total = Fold(self.function, start, row, stop, COLUMNS, below, (each,))
@@ -185,6 +195,29 @@ class Partials:
             return self.at(kept, length(k // COLUMNS) * gap, length(k % COLUMNS))
 
         return fold(self.function, length(rows * self.columns), term)
+
+
+def _with_shared_division(term: Expr, index: Size, first: Size) -> Expr:
+    """`index` is in the row of totals that starts at `first`.
+
+    Finding an element of a view by its position in C order takes a division. Unless a row of the
+    view ends among them, all the columns get one quotient, and then load neighbouring elements.
+    """
+    statement = assign(Load(Buffer(term.type), ()), term)
+    is_needed = any(call.left == index for call in remaining_divisions(statement))
+    if not is_needed or len(statement.expressions) > _MAX_DOUBLED:
+        return term
+    sizes = [i for access in accesses(statement) for i in access.indices or ()]
+    calls = divisions(*sizes) | remaining_divisions(statement)
+    varying = {*free_in(index), *ranges_of(statement)}
+    fixed = (call for call in calls if free_in(call.right).isdisjoint(varying))
+    shared = sorted((call for call in fixed if call.left == index), key=lambda call: call.key)
+    if not shared:
+        return term
+    ends = ((first % call.right, call.right - (COLUMNS - 1)) for call in shared)
+    tests = (apply("lt", *(cast(as_expr(side), I32) for side in sides)) for sides in ends)
+    quick = Substitution({}, calls={call: length(first // call.right) for call in shared})(term)
+    return Either(functools.reduce(functools.partial(apply, "and"), tests), quick, term)
 
 
 def in_order(

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, cast
 
 from vyre.array.nodes import Op
-from vyre.array.sizes import Shape, Size, Symbol
+from vyre.array.sizes import Call, Shape, Size, Symbol, apply, size
 from vyre.ir.nodes import Kernel
 from vyre.lower.expressions import (
     Buffer,
@@ -255,13 +255,18 @@ class Substitution:
     """Copies statements, expressions and sizes, with sizes in place of some symbols.
 
     `change` sees each expression, the outermost first, and may give one that replaces it.
+    `calls` are replaced too, wherever a size has them.
     """
 
     def __init__(
-        self, sizes: Mapping[Symbol, Size], change: Callable[[Expr], Expr | None] = lambda _: None
+        self,
+        sizes: Mapping[Symbol, Size],
+        change: Callable[[Expr], Expr | None] = lambda _: None,
+        calls: Mapping[Call, Size] | None = None,
     ) -> None:
         self.sizes = sizes
         self.change = change
+        self.calls = calls
         self.copies: dict[Expr, Expr] = {}
 
     def __call__(self, old: T) -> T:
@@ -276,10 +281,14 @@ class Substitution:
             known = {s: self.sizes[s] for s in old.symbols if s in self.sizes}
             inner = (s for s in mentioned(old) if isinstance(s, Expr))
             known.update((expr, as_size(self._copy(expr))) for expr in inner)
-            return old.substitute(known)
+            return (self._without_calls(old) if self.calls else old).substitute(known)
         if isinstance(old, Statement):
             return type(old)(*(self._copy(getattr(old, f.name)) for f in fields(cast(Any, old))))
         return tuple([self._copy(part) for part in old]) if type(old) is tuple else old
+
+    def _without_calls(self, old: Size) -> Size:
+        replacements = {(c.function, c.left, c.right): new for c, new in (self.calls or {}).items()}
+        return old.fold(size, size, lambda *call: replacements.get(call) or apply(*call))
 
     def _rebuilt(self, old: Expr) -> Expr:
         parts = self._copy(old.fields)
