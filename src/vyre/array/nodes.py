@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -20,6 +21,7 @@ from vyre.ir.types import ScalarType
 
 T = TypeVar("T")
 Data: TypeAlias = NDArray[Any]
+_NONE: frozenset[Symbol] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,21 @@ class Type:
     def __repr__(self) -> str:
         return f"{self.element}{list(self.shape) if self.shape else ''}"
 
-    @property
+    @cached_property
     def symbols(self) -> frozenset[Symbol]:
         return symbols_of(self.shape)
 
     def substitute(self, known: Mapping[Symbol, Size]) -> Type:
+        if known.keys().isdisjoint(self.symbols):
+            return self
         return Type(self.element, substituted(self.shape, known))
 
 
 def symbols_of(attr: object) -> frozenset[Symbol]:
     """The symbols in an attribute: a size, something that holds sizes, or a tuple of those."""
     if isinstance(attr, tuple):
-        return frozenset[Symbol]().union(*map(symbols_of, attr))
-    return getattr(attr, "symbols", frozenset())
+        return _NONE.union(*map(symbols_of, attr))
+    return getattr(attr, "symbols", _NONE)
 
 
 def substituted(attr: T, known: Mapping[Symbol, Size]) -> T:

@@ -57,7 +57,8 @@ def _assume_fitting(step: p.Launch, operands: Sequence[Any]) -> None:
         return
     for k in sorted({t.position for t in found.touches if t.certain and t.place == own}):
         for length, count in zip(operands[k].value.shape, step.grid, strict=True):
-            if count.constant is None and facts.in_example(facts.normal(length - count)) == 0:
+            is_open = length != count and count.constant is None
+            if is_open and facts.in_example(facts.normal(length - count)) == 0:
                 facts.assumes_equal(length, count)
 
 
