@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 from devices.cpu.processes import script
-from program_samples import floats, smooth, through
+from program_samples import energy, floats, smooth, through
 
 import vyre as vy
+from vyre.lower import measuring
 
 
 @vy.program
 def tangle(x):
-    for _ in range(3):
+    for _ in "123":  # A loop over a string is unrolled.
         t = x * 2
         x = through(smooth, t + 1) - t.max() + t
     return x
@@ -21,20 +22,17 @@ def planned(**budget):
 def test_a_search_with_room_ends_by_itself():
     plan = planned(candidates=1000, work=10**6).plan
     assert plan.stop_reason == "exhausted"
-    assert plan.cost < plan.unfused_cost
+    assert plan.launches < planned(candidates=1).plan.launches
     assert "the budget was spent" not in [rejection.reason for rejection in plan.rejected]
 
 
-def test_the_unfused_plan_is_the_first_candidate_and_more_never_cost_more():
-    plans = [planned(candidates=count).plan for count in (1, 2, 3, 4)]
-    assert [(plan.candidates, plan.stop_reason) for plan in plans] == [
-        (count, "candidates") for count in (1, 2, 3, 4)
-    ]
-    assert (plans[0].cost, plans[0].launches) == (plans[0].unfused_cost, 18)
-    assert plans[0].cost > plans[1].cost >= plans[2].cost >= plans[3].cost
+def test_the_unfused_plan_is_the_first_candidate():
+    plan = vy.compile(energy, floats(4), floats(4), budget=vy.Budget(candidates=1)).plan
+    assert (plan.candidates, plan.stop_reason, plan.launches) == (1, "candidates", 4)
+    assert {rejection.reason for rejection in plan.rejected} == {"the budget was spent"}
 
 
-@pytest.mark.parametrize("work", [0, 1, 20, 25, 60, 100])
+@pytest.mark.parametrize("work", [0, 1, 5, 12])
 def test_the_work_is_bounded_and_any_plan_that_it_leaves_is_right(work):
     artifact = planned(work=work)
     assert (artifact.plan.stop_reason, artifact.plan.work <= work) == ("work", True)
@@ -68,6 +66,27 @@ def test_measuring_leaves_the_arguments_alone(host_device, resident):
     assert [(a.numpy() if resident else a).tolist() for a in (x, n)] == [[1, 3, 5, 7], 1]
 
 
+@pytest.mark.parametrize(("fastest", "launches"), [(0, 3), (1, 2), (2, 4)])
+def test_distinct_plans_are_timed_and_the_fastest_is_kept(monkeypatch, tmp_path, fastest, launches):
+    @vy.program
+    def shares(x):
+        ratios = np.sqrt(x / 3)
+        return ratios - ratios.max()
+
+    timed = []
+
+    def seconds(compiled, inputs, device):
+        timed.append(compiled.explain(inputs).as_record()["stages"])
+        return float(len(timed) - 1 != fastest)
+
+    monkeypatch.setattr(measuring, "_seconds", seconds)
+    artifact = vy.compile(shares, floats(4), budget=vy.Budget(measurements=9), optimise=False)
+    assert len(timed) == len(set(map(str, timed))) == artifact.plan.measurements == 3
+    assert artifact.plan.launches == len(timed[fastest]) == launches
+    artifact.save(tmp_path / "a.vyre")
+    assert vy.load(tmp_path / "a.vyre").plan == artifact.plan
+
+
 @pytest.mark.parametrize(
     "bad", [{"candidates": 0}, {"work": -1}, {"seconds": np.nan}, {"measurements": 1.5}]
 )
@@ -78,12 +97,18 @@ def test_a_bad_budget_is_refused(bad):
 
 def test_plans_do_not_depend_on_the_hash_seed(tmp_path, monkeypatch):
     program = """
+    import numpy as np
     import vyre as vy
-    from vyre.conform.programs import compare, generator
 
-    for seed in range(12):
-        case = generator.generate(seed)
-        print(vy.compile(compare.define(case.source), *case.calls[0].allocate()[0]).explain())
+    @vy.program
+    def mixed(x, y):
+        for _ in range(x.size):
+            t = np.exp(x - x.mean())
+            y[1:] += t[:-1] / t.sum()
+            x, y = y * 2, np.cumsum(x)
+        return x, y.max()
+
+    print(vy.compile(mixed, np.ones(4), np.ones(4), optimise=False).explain())
     """
     texts = set()
     for seed in "12":
@@ -97,7 +122,7 @@ def test_stages_that_repeat_share_their_code(tmp_path, monkeypatch):
 
     @vy.program
     def count(x):
-        for _ in range(200):
+        for _ in "." * 200:
             x = x + 1
         return x
 

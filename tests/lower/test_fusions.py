@@ -14,6 +14,7 @@ from program_samples import (
 
 import vyre as vy
 from vyre import In, InOut, Out, f32
+from vyre.array import orders
 
 
 def compiled(function, *args, **options):
@@ -78,7 +79,7 @@ def test_a_cheap_producer_is_recomputed_for_readers_that_cannot_join(host_device
         return t - t.max()
 
     artifact = compiled(spread, floats(6))
-    assert artifact.plan.choice.recomputed == (0,)
+    assert "recomputes mul#0" in artifact.explain()
     assert artifact.plan.launches == 2
     assert artifact(floats(3)).tolist() == [-4, -2, 0]
 
@@ -90,7 +91,7 @@ def test_a_producer_is_not_recomputed_once_its_input_has_changed(host_device):
         return through(smooth, t)
 
     artifact = compiled(late, floats(4))
-    assert artifact.plan.choice.recomputed == ()
+    assert "recomputes" not in artifact.explain()
     assert artifact(floats(4)).tolist() == [2, 4, 8, 10]
 
 
@@ -104,7 +105,7 @@ def test_a_long_chain_before_a_shifted_reader_compiles(host_device):
         out[vy.global_id()] = x[vy.global_id()]
 
     def chain(x):
-        for _ in range(220):
+        for _ in "." * 220:
             x = through(copy, x)
         tail[x.size - 1](x, out := vy.empty(x.size - 1))
         return out
@@ -130,11 +131,12 @@ def test_a_value_that_decides_a_barrier_stays_uniform(host_device):
 
 def test_a_step_that_nothing_needs_is_dropped_unless_it_can_fault(host_device):
     def unused(x, n):
+        through(mirror, through(smooth, x))
         difference[n](x, vy.empty(n))
         return x + 1
 
     artifact = compiled(unused, floats(4), 3)
-    assert artifact.plan.launches == 1
+    assert artifact.plan.launches == 2
     assert artifact(floats(4), 3).tolist() == [1, 2, 3, 4]
     with pytest.raises(IndexError) as caught:
         artifact(floats(4), 4)
@@ -142,12 +144,79 @@ def test_a_step_that_nothing_needs_is_dropped_unless_it_can_fault(host_device):
 
 
 def test_sizes_that_were_equal_by_accident_may_differ_later(host_device):
-    artifact = compiled(lambda a, b: (a + 1, through(square, b)), floats(4), floats(4))
+    def squares(a, b, n):
+        square[n](a, t := vy.zeros_like(b))
+        return t + 1
+
+    artifact = compiled(squares, floats(4), floats(4), 4)
     assert artifact.plan.launches == 1
-    for m, n in [(2, 5), (0, 3), (1, 1), (4, 4)]:
-        first, second = artifact(floats(m), floats(n))
-        assert_array_equal(first, floats(m) + 1)
-        assert_array_equal(second, floats(n) ** 2)
+    assert artifact(floats(3), floats(3), 3).tolist() == [1, 2, 5]
+    assert artifact(floats(5), floats(4), 3).tolist() == [1, 2, 5, 1]
+    with pytest.raises(IndexError, match="index 2 is out of range for x"):
+        artifact(floats(2), floats(3), 3)
+
+
+@vy.kernel
+def outer(rows: In[f32], columns: In[f32], sums: Out[f32], products: Out[f32]):
+    i, j = vy.global_id(0), vy.global_id(1)
+    sums[i, j], products[i, j] = rows[i] + columns[j], rows[i] * columns[j]
+
+
+def test_a_kernel_of_two_axes_and_two_results_joins_a_reduction(host_device):
+    def total(a, b):
+        sums, products = vy.empty((a.size, b.size)), vy.empty((a.size, b.size))
+        outer[sums.shape](a, b, sums, products)
+        return (sums - products).sum()
+
+    artifact, (a, b) = compiled(total, floats(3), floats(4)), (floats(3), floats(11))
+    assert artifact.plan.launches == 1
+    assert artifact(a, b) == (np.add.outer(a, b) - np.outer(a, b)).sum()
+
+
+def test_a_kernel_over_a_flattened_array_fuses(host_device):
+    def squares(x):
+        square[x.size](x.ravel(), (t := vy.empty_like(x)).reshape(-1))
+        return t + x
+
+    artifact = compiled(squares, x := floats(2, 3))
+    assert artifact.plan.launches == 1
+    assert_array_equal(artifact(x), x * x + x)
+
+
+def test_a_kernel_that_is_not_a_map_computes_what_it_reads(device):
+    artifact = compiled(lambda x: through(mirror, through(square, x[::2]) + 1), floats(8))
+    assert artifact.plan.launches == 1 and "0 temporaries" in artifact.explain()
+    assert artifact(floats(5)).tolist() == [17, 5, 1]
+
+
+def test_a_stencil_that_cannot_fault_joins_a_step_that_writes_an_argument(host_device):
+    def smoothed(x, y):
+        y[:] = through(smooth, x)
+
+    artifact, y = compiled(smoothed, floats(8), floats(8)), floats(3)
+    assert artifact.plan.launches == 1 and "0 temporaries" in artifact.explain()
+    artifact(floats(3), y)
+    assert y.tolist() == [1, 2, 3]
+
+
+def test_the_steps_of_a_short_loop_fuse(host_device):
+    def filtered(x, taps):
+        total = np.zeros(x.size - 2, np.float32)
+        for k in range(3):
+            total += taps[k] * x[k : x.size - 2 + k]
+        return total
+
+    artifact = compiled(filtered, floats(9), floats(3))
+    assert artifact.plan.launches == 1 and "for 3" not in artifact.explain()
+    assert artifact(floats(5), floats(3)).tolist() == [5, 8, 11]
+
+
+def test_a_sum_over_views_takes_the_elements_in_c_order(host_device):
+    total = vy.program(lambda x: (x[1:, 1:, 1:] * x[0, 0, 1:]).sum())
+    for shape in [(3, 3, 2), (4, 3, 33), (3, 5, 1000)]:
+        x = np.random.default_rng(0).random(shape, np.float32)
+        terms = (x[1:, 1:, 1:] * x[0, 0, 1:]).ravel()
+        assert total(x) == orders.reduced(np.add, np.float32(0), terms)
 
 
 def test_a_size_may_become_one_and_be_broadcast(host_device):

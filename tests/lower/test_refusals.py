@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 from program_samples import floats, insist, mirror, smooth, square, through
@@ -19,19 +17,13 @@ def grouped(x: In[f32], out: Out[f32]):
     out[vy.global_id()] = x[vy.global_id()] + vy.local_id()
 
 
-@vy.kernel
-def fill(out: Out[f32]):
-    i, j = vy.global_id(0), vy.global_id(1)
-    out[i, j] = math.sin(f32(i + j))
-
-
 def unrelated_grids(x, y):
     square[4](x, t := vy.zeros(4))
     return t, x + 1
 
 
 def returned_and_shifted(x, y):
-    t = x * 2
+    t = np.exp(x)
     return t, through(smooth, t)
 
 
@@ -60,19 +52,18 @@ def written_back(x, y):
 
 
 def around_a_scatter(x, y):
-    t = x * 2
-    return t + through(mirror, through(mirror, t))
+    t = np.exp(x)
+    return t + through(mirror, t)
 
 
 def too_long(x, y):
-    for _ in range(400):
+    for _ in "." * 500:
         x = x + 1
     return x
 
 
-def summed_with_two_axes(x, y):
-    fill[x.size, y.size](out := vy.empty((x.size, y.size)))
-    return out, out.sum()
+def costly_before_a_stencil(x, y):
+    return through(smooth, np.exp(x))
 
 
 def checked_then_stored(x, y):
@@ -86,10 +77,9 @@ PROGRAMS = {
     "different grid or workgroup": another_workgroup,
     "reads what another invocation wrote": scattered,
     "a barrier or atomic": counted,
-    "possible aliasing": written_back,
     "would form a cycle": around_a_scatter,
     "a device limit": too_long,
-    "not profitable": summed_with_two_axes,
+    "not profitable": costly_before_a_stencil,
     "would change what a fault does": checked_then_stored,
     "the budget was spent": lambda x, y: x * 2 + y,
 }
@@ -97,16 +87,16 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("reason", Reason)
 def test_each_reason_has_a_program_that_is_refused_for_it(reason):
-    x = floats(8)
-    y = x if reason is Reason.ALIASING else floats(8)
     budget = vy.Budget(candidates=1 if reason is Reason.BUDGET else 3)
-    artifact = vy.compile(vy.program(PROGRAMS[reason]), x, y, budget=budget)
+    program = vy.program(PROGRAMS[reason])
+    artifact = vy.compile(program, floats(8), floats(8), budget=budget, optimise=False)
     assert reason in [rejection.reason for rejection in artifact.plan.rejected]
     assert f": {reason}" in artifact.explain()
 
 
-def test_without_the_alias_the_same_steps_fuse():
-    assert vy.compile(vy.program(written_back), floats(8), floats(8)).plan.launches == 1
+def test_one_view_passed_twice_may_keep_steps_apart():
+    plan = vy.compile(vy.program(written_back), x := floats(8), x).plan
+    assert (plan.launches, plan.rejected[0].reason) == (2, "not a producer and consumer")
 
 
 @pytest.mark.parametrize(("fuse", "step"), [(True, 1), (True, 2), (False, 1)])

@@ -35,8 +35,10 @@ from vyre.lower.expressions import (
 from vyre.lower.fusion import Fusion
 from vyre.lower.launches import usage
 from vyre.lower.overlap import protected
+from vyre.lower.plan import Reason
 from vyre.lower.reductions import Partials, Place, in_order
 from vyre.lower.scans import Scan
+from vyre.lower.search import Search
 from vyre.lower.statements import (
     Atomic,
     Block,
@@ -65,6 +67,7 @@ class Clearing(IntEnum):
 @dataclass
 class _Context:
     fusion: Fusion
+    search: Search
     windows: Windows
     # For each version of an input that is written, the input.
     inputs: Mapping[Value, Buffer]
@@ -78,6 +81,7 @@ def bufferize(
     program: Program,
     inputs: Mapping[Value, Buffer],
     fusion: Fusion,
+    search: Search,
     clearing: Clearing,
     is_gpu: bool,
 ) -> Block:
@@ -90,7 +94,7 @@ def bufferize(
             known = as_expr(symbol) if is_size else Argument(symbol.element, symbol)
             elements.known[symbol] = known
     written = {version: inputs[param] for version, param in versions(program).items()}
-    context = _Context(fusion, Windows(program), written, clearing, is_gpu)
+    context = _Context(fusion, search, Windows(program), written, clearing, is_gpu)
     walker = _Walker(context, elements, set(written.values()), {})
     walker.name_sizes(program.params)
     for buffer in inputs.values():
@@ -280,7 +284,9 @@ def _update(walker: _Walker, op: Op) -> None:
     def body(place: Place) -> list[Statement]:
         return [Store(target, map.at(place), elements.at(new, place), op)]
 
-    walker.block += protected(over(map.shape, body), walker.ranges)
+    walker.block += (block := protected(over(map.shape, body), walker.ranges, new.op))
+    if new.op and any(new.op in statement.origins for statement in block):
+        walker.context.search.refusals.append((new.op, op, Reason.NOT_PRODUCER))
     elements.settle(op.result, target)
 
 

@@ -63,9 +63,10 @@ class Explanation:
 
     @cached_property
     def _refusals(self) -> list[tuple[Op, Op, Reason]]:
-        """One for each pair of stages."""
+        """One for each pair of stages. A cycle is the reason that no other plan gets round."""
         search, found = self._lowered.search, dict[object, tuple[Op, Op, Reason]]()
-        for first, second, reason in search.refusals if search.budget else ():
+        refusals = sorted(search.refusals, key=lambda refusal: refusal[2] is not Reason.CYCLE)
+        for first, second, reason in refusals if search.budget else ():
             ours, theirs = self._homes.get(first), self._homes.get(second)
             if ours and theirs and theirs[0] not in ours:
                 found.setdefault((ours[0], theirs[0]), (first, second, reason))
@@ -109,12 +110,13 @@ class Explanation:
                 return {"branch": parts}
             return {"loop": self._heading(item), "stages": parts[0]}
         steps, fusion = sorted(item.steps, key=self._numbers.__getitem__), self._lowered.fusion
+        inlined = [op for op in steps if not item.steps[op]]
         places = (op.location for op in steps if op.location)
         return {
             "grid": self._shape(item.grid),
             "steps": list(map(self._title, steps)),
-            "recomputes": [self._title(op) for op in steps if op in fusion.recomputed],
-            "never_stores": [self._title(op) for op in steps if not item.steps[op]],
+            "recomputes": [self._title(op) for op in inlined if op in fusion.recomputed],
+            "never_stores": list(map(self._title, inlined)),
             "lines": list(dict.fromkeys(f"{PurePath(at.file).name}:{at.line}" for at in places)),
         }
 

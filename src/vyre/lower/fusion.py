@@ -284,10 +284,10 @@ class _Chooser:
         is_bounded = len(uses) <= _MAX_USES and not any(use.repeats for use in uses)
         if is_bounded and cost * (len(uses) - 1) <= self.store_cost:
             return None
-        roots = {use.root for use in uses}
-        if len(roots) == 1:
-            return Reason.NOT_PROFITABLE
-        return Reason.OUTLIVES if value in self.results else Reason.OTHER_CONSUMERS
+        if value in self.results:
+            return Reason.OUTLIVES
+        is_shared = len(self.readers[value]) > 1
+        return Reason.OTHER_CONSUMERS if is_shared else Reason.NOT_PROFITABLE
 
     def _pass_on(self, op: Op, uses: list[_Use]) -> None:
         for position, arg in enumerate(op.args):

@@ -7,6 +7,7 @@ otherwise is the whole value computed first.
 
 from __future__ import annotations
 
+from vyre.array.nodes import Op
 from vyre.array.sizes import Size, less, size
 from vyre.lower.dependence import Access, Dependence, Ranges, accesses, ranges_of
 from vyre.lower.expressions import Buffer, Expr, Load, free_in
@@ -22,16 +23,20 @@ from vyre.lower.statements import (
 )
 
 
-def protected(block: Block, ranges: Ranges) -> Block:
-    """`block` is a grid of stores, which are meant to happen after all of its reads."""
+def protected(block: Block, ranges: Ranges, producer: Op | None = None) -> Block:
+    """`block` is a grid of stores, which are meant to happen after all of its reads.
+
+    If their value has to be computed first, that is put down to its `producer`.
+    """
     grid = block[0] if isinstance(block[0], Grid) else Grid((), (), block)
     before: list[Statement] = []
     stores = [store for store in grid.body if isinstance(store, Store)]
     if conflicts := _conflicts(grid, stores, ranges):
         early: list[Expr] = [Load(a.buffer, a.indices) for a in conflicts if a.indices is not None]
+        origin = None
         if len(early) < len(conflicts) or not all(_is_smaller(load, grid) for load in early):
-            early = [store.value for store in stores]
-        copies = {value: _copied(value, grid, before) for value in dict.fromkeys(early)}
+            early, origin = [store.value for store in stores], producer
+        copies = {value: _copied(value, grid, before, origin) for value in dict.fromkeys(early)}
         grid = Substitution({}, copies.get)(grid)
     body = _reads_first(grid.body)
     return (*before, Grid(grid.axes, grid.shape, body)) if grid.axes else (*before, *body)
@@ -57,7 +62,7 @@ def _is_smaller(load: Expr, grid: Grid) -> bool:
     return bound < set(grid.axes)
 
 
-def _copied(value: Expr, grid: Grid, before: list[Statement]) -> Expr:
+def _copied(value: Expr, grid: Grid, before: list[Statement], origin: Op | None) -> Expr:
     """Store `value` over the axes that it depends on, and return its load."""
     lengths = {a: n for a, n in zip(grid.axes, grid.shape, strict=True) if a in free_in(value)}
     # Where the grid is empty, the load may be out of range.
@@ -68,7 +73,8 @@ def _copied(value: Expr, grid: Grid, before: list[Statement]) -> Expr:
 
     def body(place: tuple[Size, ...]) -> list[Statement]:
         own = place[1:]
-        return [Store(copy, own, Substitution(dict(zip(lengths, own, strict=True)))(value))]
+        element = Substitution(dict(zip(lengths, own, strict=True)))(value)
+        return [Store(copy, own, element, origin)]
 
     before += Define(copy), *over((gate, *copy.shape), body)
     return Load(copy, tuple(map(size, lengths)))

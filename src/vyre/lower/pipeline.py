@@ -90,7 +90,7 @@ def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
         program, kind, lambda given: choose_stored(given, numbers, Search(budget)).streams.values()
     )
     fusion = choose_stored(program, numbers, search)
-    block = bufferize(program, inputs, fusion, target.clearing, target.is_gpu)
+    block = bufferize(program, inputs, fusion, search, target.clearing, target.is_gpu)
     for step in _passes(search):
         block = step(block)
     return Lowered(write_routine(program, inputs, block), program, fusion, block, search)

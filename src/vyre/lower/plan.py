@@ -43,7 +43,6 @@ class Reason(StrEnum):
     DIFFERENT_GRID = "different grid or workgroup"
     OTHER_INVOCATION = "reads what another invocation wrote"
     BARRIER_OR_ATOMIC = "a barrier or atomic"
-    ALIASING = "possible aliasing"
     CYCLE = "would form a cycle"
     DEVICE_LIMIT = "a device limit"
     NOT_PROFITABLE = "not profitable"
