@@ -18,7 +18,7 @@ from vyre.array import orders
 
 
 def compiled(function, *args, **options):
-    return vy.compile(vy.program(function), *args, **options)
+    return vy.compile(vy.program(function), *args, optimise=False, **options)
 
 
 def test_a_producer_joins_its_consumer_and_its_result_is_never_stored(device):

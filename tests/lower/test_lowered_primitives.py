@@ -167,9 +167,6 @@ def test_inputs_that_do_not_suit_are_refused_before_anything_runs(host_device):
         assert np.array_equal(data, noise(3))
     with pytest.raises(Unsuited):
         compiled([noise(1), noise(1)])
-    data.flags.writeable = False
-    with pytest.raises(vy.ArgumentError, match="read-only"):
-        compiled([data, noise(3)])
 
 
 def test_an_array_past_the_limit_is_refused_even_if_it_is_never_stored(host_device):

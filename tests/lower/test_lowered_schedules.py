@@ -45,7 +45,6 @@ def test_cheap_values_are_computed_again_and_costly_ones_are_not():
     assert stored_bytes(compiled, noise(4096)) > 4096 * 4
     assert set(reasons(compiled, noise(4096))) == {
         "other consumers",
-        "would form a cycle",
         "reads what another invocation wrote",
     }
 

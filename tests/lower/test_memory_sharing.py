@@ -105,7 +105,7 @@ def test_nested_loops_of_kernels_run_in_place_and_stay_on_the_device(device):
 
     seen = np.eye(9, dtype=np.int32)[0]
     artifact = vy.compile(flood, seen, optimise=False)
-    assert "copy" not in artifact.explain() and "2 temporaries" in artifact.explain()
+    assert "copy#" not in artifact.explain() and "1 temporaries of 4 bytes" in artifact.explain()
     before = device.stats.downloads
     assert (artifact(seen).tolist(), seen.tolist()) == ([0] * 9, [1] * 9)
     assert device.stats.downloads - before <= 2 or not device.capabilities.runs_scripts
