@@ -6,18 +6,19 @@ from collections.abc import Container, Sequence
 from itertools import groupby
 
 from vyre.analysis.effects import constant_range
-from vyre.devices.cpu.counters import Counter, iteration_counts, swept_checks
+from vyre.devices.cpu.counters import Counter, is_counted, iteration_counts, swept_checks
 from vyre.devices.cpu.lanes import Reg
 from vyre.devices.cpu.llvm import Phi
 from vyre.devices.cpu.outlining import Outlining
 from vyre.ir import ops
 from vyre.ir.nodes import Op, Region, Undefined, Value
-from vyre.ir.types import BOOL, U8, U16, U32, U64, ArrayType
+from vyre.ir.types import BOOL, I32, I64, U8, U16, U32, U64, ArrayType
 
 # An innermost loop that is known to be shorter than this is paid for in one go.
 _SHORT_LOOP = 1 << 12
 # A branch is paid for as if it were taken once in this many times, which bounds the time to a poll.
 _RARITY = 16
+_TURN_FUEL = 1 << 13
 _UNSIGNED = {type.bits: type for type in (U8, U16, U32, U64)}
 
 Edge = tuple[Sequence[Reg], str]
@@ -147,12 +148,16 @@ class Control(Outlining):
         code, outer = self.code, self.mask
         streams, self.streams = self.streams, None
         diverges = not self.is_scalar and self.uniformity.diverges(op)
-        counter = Counter(self, op) if op.code is ops.FOR else None
         fuel = _fuel(op, 1 if self.is_scalar else 2)
         trips = constant_range(op)
         if not prepaid and trips is not None and not trips[_SHORT_LOOP:]:
             prepaid = True
             self.burn(fuel * len(trips))
+        if not diverges and is_counted(op) and self.stride(op.body.params[0]) == 0:
+            self.counted_loop(op, 0 if prepaid else fuel)
+            self.streams = streams
+            return
+        counter = Counter(self, op) if op.code is ops.FOR else None
 
         # The state: what the loop carries, the counter, and the mask and results if lanes part.
         state = [*self.edge(op.initial, op.carried)[0], *(counter.initial() if counter else ())]
@@ -223,6 +228,44 @@ class Control(Outlining):
             total = self.apply(ops.MUL, self.cast(tally, step.scalar), self.get(step))
             results[k] = self.apply(ops.ADD, total, self.get(op.initial[k]))
         self.define_all(op.results, results)
+
+    def counted_loop(self, op: Op, fuel: int) -> None:
+        """An innermost loop, which pays for many steps at a time and counts them in 64 bits.
+
+        Its body is then one block with plain addresses, which LLVM can schedule well.
+        """
+        code, step = self.code, self.get(op.args[2]).text
+        first, end = (self.cast(self.get(bound), I64) for bound in op.args[:2])
+        turn, head, tail, done = map(code.label, ("turn", "loop", "turned", "left"))
+        skipped = self.edge(op.initial, op.results)
+        self.begin_addresses(op)
+        entry = [first, *self.edge(op.initial, op.carried)[0]], code.block
+        code.branch(code(f"icmp slt i64 {first.text}, {end.text}"), turn, done)
+        code.start(turn)
+        state, outer = self.phis([entry])
+        limit = end
+        if fuel:
+            most = self.constant(I64, max(_TURN_FUEL // fuel, 1) * int(step))
+            limit = self.apply(ops.MIN, end, self.binary("add", state[0], most))
+            span = self.binary("sub", limit, state[0]).text
+            steps = code(f"udiv i64 {code(f'add i64 {span}, {int(step) - 1}')}, {step}")
+            self.burn(code(f"mul i64 {steps}, {fuel}"))
+        (position, *carried), inner = self.phis([(state, code.enter(head))])
+        index = self.convert("trunc", position, I32)
+        self.define_all(op.body.params, [index, *carried])
+        self.wide[index.text] = position.text
+        self.operations(op.body.ops)
+        del self.wide[index.text]
+        self.begun = {}
+        following = Reg(I64, code(f"add nsw i64 {position.text}, {step}"))
+        state = [following, *self.edge(op.body.yields, op.carried)[0]]
+        for phis, stop, again, onward in ((inner, limit, head, tail), (outer, end, turn, done)):
+            ran = self.edge(op.body.yields, op.results) if onward is done else skipped
+            for phi, reg in zip(phis, state, strict=True):
+                phi.add(reg.text, code.block)
+            code.branch(code(f"icmp slt i64 {following.text}, {stop.text}"), again, onward)
+            code.start(onward)
+        self.define_all(op.results, self.phis([skipped, ran])[0])
 
     def serial_loop(self, op: Op) -> None:
         """Run a loop for one lane after another, as scalar code."""

@@ -9,6 +9,7 @@ from vyre.devices.cpu.lanes import Reg
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Op, Undefined, Value, uncast
 from vyre.ir.ops import Effect
+from vyre.ir.types import I32
 
 _MAX_SWEEP = 40
 
@@ -47,6 +48,13 @@ def swept_checks(loop: Op) -> dict[Op, Value]:
                 if uncast(counting) is index and offset not in varying:
                     found[op] = offset
     return found
+
+
+def is_counted(loop: Op) -> bool:
+    """Whether it is an innermost `for` that rises by a fixed step, and is never left early."""
+    if loop.code is not ops.FOR or not isinstance(step := loop.args[2], Const):
+        return False
+    return step.type is I32 and step.value > 0 and all(map(_is_plain, loop.body.walk()))
 
 
 def _is_plain(op: Op) -> bool:

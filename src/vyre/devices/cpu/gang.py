@@ -23,6 +23,8 @@ from vyre.ir.types import BOOL, F64, I32, I64, U64, ArrayType
 
 # Local arrays go on the stack up to this total, where LLVM can keep small ones in registers.
 _STACK_BYTES = 16 << 10
+# A longer loop hides the cost of its addresses, and would have no registers for them.
+_MAX_BEGUN = 200
 
 
 @dataclass
@@ -61,6 +63,8 @@ class Gang(Memory):
         self.fuel = shared.fuel
         # Set where a gang's stores follow those of the gang before, so not inside loops.
         self.streams: Streams | None = None
+        # For an access in a loop: its address so far, and what is left of each index.
+        self.begun: dict[Op, tuple[str, Sequence[Value | None]]] = {}
 
     @property
     def is_scalar(self) -> bool:
@@ -185,6 +189,13 @@ class Gang(Memory):
         pattern, step = Pattern.UNIFORM, 0
         if not self.is_scalar:
             pattern, step = classify(op, [index.stride for index in indices], view.strides)
+        if op in self.begun and pattern is not Pattern.GATHER:
+            base, rests = self.begun[op]
+            view = view._replace(base=base)
+            indices = [
+                index if rest is own else self._rest(index, rest)
+                for index, own, rest in zip(indices, op.indices, rests, strict=True)
+            ]
         title = "scatter" if pattern is Pattern.GATHER and values else pattern.value
         self.shared.accesses.append((op, "scalar" if self.is_scalar else title))
         if not values:
@@ -201,6 +212,34 @@ class Gang(Memory):
             self.streams.store(self, self.vector(values[0]), self.address(view, indices))
         else:
             self.write(values[0], view, indices, pattern)
+
+    def begin_addresses(self, loop: Op) -> None:
+        """Add up ahead of a loop the parts of its addresses that do not change. LLVM would not."""
+        counter, inside = loop.body.params[0], list(loop.body.walk())
+        if len(inside) > _MAX_BEGUN:
+            return
+        changing = {*loop.body.params, *(result for op in inside for result in op.results)}
+        self.begun = {}
+        for op in inside:
+            if op.code not in (ops.LOAD, ops.STORE) or not op.args[0].array.is_argument:
+                continue
+            view = self.view(op.args[0])
+            base, rests = view.base, list[Value | None](op.indices)
+            for k, index in enumerate(op.indices):
+                add, rest = index.made_by(ops.ADD), None
+                # The counter is not negative, so a sum that is in range has not wrapped.
+                if add and counter in add.args and self.ranges[counter].low >= 0:
+                    index, rest = add.args[add.args[0] is counter], counter
+                if index in changing or (reg := self.get(index)).is_vector:
+                    continue
+                if rest and reg.stride and (self.mask or op not in loop.body.ops):
+                    continue  # Lane 0 may be idle, and then its sum may have wrapped.
+                count = self.cast(reg._replace(stride=0), I64).text if rest else self.widened(reg)
+                base, rests[k] = self._advance(base, count, view.strides[k]), rest
+            self.begun[op] = base, rests
+
+    def _rest(self, index: Reg, counter: Value | None) -> Reg:
+        return Reg(I64, self.widened(self.get(counter)) if counter else "0", index.stride)
 
     def is_streamable(self, store: Op) -> bool:
         array = store.args[0].array

@@ -16,9 +16,9 @@ from vyre.analysis.uniformity import Uniformity
 from vyre.devices.cpu.patterns import Pattern, classify, known_strides
 from vyre.devices.cpu.target import Target
 from vyre.ir import ops
-from vyre.ir.nodes import Kernel, Op, Region, Value
+from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect
-from vyre.ir.types import BOOL
+from vyre.ir.types import BOOL, I32
 
 _MAX_WIDTH = 32
 _UNKNOWN_TRIPS = 32
@@ -208,6 +208,9 @@ def choose(
     lane_bits = model.lane_bits(kernel.body)
     vectors = 1 if len(operations) > _LARGE_KERNEL else 4 if model.waits_in_loops(operations) else 2
     model.width = width or min(vectors * target.vector_bytes * 8 // lane_bits, _MAX_WIDTH)
+    steps = [op.args[2] for op in operations if op.code is ops.FOR]
+    if vectors == 4 and not width and steps == [Const(I32, _MAX_WIDTH)]:
+        model.width = _MAX_WIDTH  # The lanes fill each step, so one gang reads all in order.
     if kernel.workgroup:  # A gang never straddles two workgroups.
         model.width = min(model.width, kernel.workgroup & -kernel.workgroup)
     subgroups = any(
