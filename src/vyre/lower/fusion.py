@@ -94,15 +94,6 @@ def _is_broadcast(map: IndexMap) -> bool:
     return any(n != 1 and axis(k) not in mentioned for k, n in enumerate(map.shape))
 
 
-def _has_whole_rows(value: Value) -> bool:
-    """Whether its last axis follows that of the array which it shows, as lanes like it to."""
-    view = value.made_by(p.VIEW)
-    if view is None or not view.attr.indices or value.shape[-1] == 1:
-        return True
-    slope, rest = view.attr.indices[-1].split(last := axis(value.rank - 1))
-    return slope == 1 and last not in symbols_of((rest, view.attr.indices[:-1]))
-
-
 _REDUCTIONS = p.REDUCE, p.ORDERED_REDUCE
 _FUSIBLE = p.VIEW, p.IOTA, p.EMPTY, p.MAP, p.CAST, p.GATHER, p.REDUCE, p.CONTRACT, p.SCAN, p.LAUNCH
 
@@ -310,8 +301,6 @@ class _Chooser:
                 step, repeats = step[position:], repeats or position == 0
             elif op.primitive is p.CONTRACT:
                 repeats = True
-                if position == 1 and op.result.shape[-2] != 1 and not _has_whole_rows(arg):
-                    self.whole[arg] = Reason.NOT_PROFITABLE
             for use in uses:
                 passed = use._replace(path=use.path + step, repeats=use.repeats or repeats)
                 self.uses[arg][passed] = None

@@ -15,7 +15,7 @@ from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
 from vyre.lower.parallel import parallelise
 from vyre.lower.plan import Budget
-from vyre.lower.products import tile_products
+from vyre.lower.products import block_products
 from vyre.lower.schedule import count_on_device, expand_reductions, group_serial, split_reductions
 from vyre.lower.script import write_routine
 from vyre.lower.search import Search
@@ -54,13 +54,13 @@ class Lowered(NamedTuple):
     search: Search
 
 
-def _passes(search: Search) -> Sequence[Callable[[Block], Block]]:
+def _passes(search: Search, target: Target) -> Sequence[Callable[[Block], Block]]:
     return (
         parallelise,
+        partial(block_products, is_gpu=target.is_gpu),
         split_reductions,
         partial(merge_siblings, search=search),
         contract_temporaries,
-        tile_products,
         count_on_device,
         group_serial,
         expand_reductions,
@@ -91,6 +91,6 @@ def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
     )
     fusion = choose_stored(program, numbers, search)
     block = bufferize(program, inputs, fusion, search, target.clearing, target.is_gpu)
-    for step in _passes(search):
+    for step in _passes(search, target):
         block = step(block)
     return Lowered(write_routine(program, inputs, block), program, fusion, block, search)

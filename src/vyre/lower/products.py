@@ -1,79 +1,292 @@
-"""Give each invocation of a matrix product several rows, which share their loads of the columns."""
+"""Products of matrices, in blocks that stay in the caches and tiles that stay in registers.
+
+The sum over k is cut into blocks, and each goes on from the totals that the one before left. So
+every element is still one chain in ascending k. For each block, the right operand is copied into
+narrow panels, and an invocation takes several rows, which share their loads of a panel. A product
+with very few rows reads that operand where it is, a few of its rows at a time.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from vyre.array.sizes import Symbol, minimum, size
+from vyre.array.nodes import Op
+from vyre.array.sizes import ONE, Shape, Size, Symbol, less, maximum, minimum, product, size
+from vyre.array.views import unflattened
 from vyre.ir.types import I32
-from vyre.lower.expressions import Apply, Expr, Fold, apply, as_expr, cast, free_in, length
+from vyre.lower.dependence import ranges_of
+from vyre.lower.expressions import (
+    Apply,
+    Buffer,
+    Expr,
+    Fold,
+    Load,
+    apply,
+    as_expr,
+    cast,
+    free_in,
+    length,
+    subexpressions,
+)
+from vyre.lower.reductions import Place
+from vyre.lower.schedule import is_small
 from vyre.lower.statements import (
     Block,
     Branch,
+    Define,
     Grid,
-    Loop,
     Statement,
     Store,
     Substitution,
     assign,
+    over,
+    repeat,
     variable,
     with_blocks,
 )
 
-_ROWS = 4
-_PANEL_BYTES = 256
-_MAX_EXPRESSIONS = 60
+# With two vectors across, six rows leave an AVX2 processor just enough registers for the operands.
+_ROWS = 6
+_PANEL_BYTES = 512
+# Packing costs more than it saves for a few tiles of a few rows, or for a small right operand.
+_FEW, _FEW_ELEMENTS = 4, 256
+# A sum of a fixed length up to this is left in the grid that uses it.
+_SHORT = 8
 
 
-def tile_products(block: Block) -> Block:
-    return tuple(_tiled(s) if isinstance(s, Grid) else with_blocks(s, tile_products) for s in block)
+class _Depths(NamedTuple):
+    """The lengths of a block of the sum."""
+
+    packed: int
+    streamed: int  # At least; it is more if so many rows have fewer bytes than the next.
+    streamed_bytes: int
 
 
-def _tiled(grid: Grid) -> Grid:
-    store = grid.body[0] if len(grid.body) == 1 else None
-    if not isinstance(store, Store) or len(grid.expressions) > _MAX_EXPRESSIONS:
-        return grid
-    folds = [expr for expr in grid.expressions if isinstance(expr, Fold)]
-    if (
-        len(grid.axes) < 2
-        or not folds
-        or not all(_is_product(fold, grid.axes[-2]) for fold in folds)
-    ):
-        return grid
-    *batch, row, column = grid.axes
-    tile, count = Symbol(), length(grid.shape[-2])
-    # Past the end, a tile repeats the last row, and stores the same value again.
-    rows = [
-        Substitution({row: length(minimum(size(tile) * _ROWS + k, count - 1))})
-        for k in range(_ROWS)
-    ]
-    body: list[Statement] = []
+_ON_CPU = _Depths(256, 8, 64 << 10)
+_ON_GPU = _Depths(4096, 1 << 20, 0)
+
+
+def block_products(block: Block, is_gpu: bool) -> Block:
+    result: list[Statement] = []
+    for statement in block:
+        if is_small(statement):
+            result.append(statement)
+        elif isinstance(statement, Grid):
+            result += _with_products_first(statement, _ON_GPU if is_gpu else _ON_CPU)
+        else:
+            result.append(with_blocks(statement, lambda inner: block_products(inner, is_gpu)))
+    return tuple(result)
+
+
+def _with_products_first(grid: Grid, depths: _Depths) -> Block:
+    if len(grid.body) != 1 or not isinstance(store := grid.body[0], Store):
+        return (grid,)
+    before: list[Statement] = []
     totals: dict[Expr, Expr] = {}
-    for fold in folds:
-        steps = []
-        for copy in (at_row(fold) for at_row in rows):
-            total, setup = variable(copy.first)
-            totals[copy] = total
-            body += setup
-            steps.append(assign(total, Apply("fma", copy.type, (*copy.terms, total))))
-        body.append(Loop(fold.index, fold.stop, tuple(steps)))
-    stores = []
-    for each in (Substitution({}, totals.get)(at_row(store)) for at_row in rows):
-        value, setup = variable(each.value)
-        body += setup
-        stores.append(replace(each, value=value))
-    # All the tiles take one panel of columns before the next, so that it stays in the cache.
-    panel, lane, columns = Symbol(), Symbol(), length(grid.shape[-1])
-    width = _PANEL_BYTES // folds[0].type.size
-    place = size(panel) * width + lane
-    is_inside = apply(
-        "lt", cast(as_expr(lane), I32), cast(as_expr(columns - size(panel) * width), I32)
+    for fold in (expr for expr in grid.expressions if isinstance(expr, Fold)):
+        if found := _Product.of(fold, grid, store.origin):
+            total = Load(store.buffer, store.indices)
+            if totals or not _can_hold(store, fold, grid):
+                total = Load(Buffer(fold.type, grid.shape, "product"), tuple(map(size, grid.axes)))
+                before.append(Define(total.buffer))
+            before += found.into(total, depths)
+            totals[fold] = total
+    rest = Substitution({}, totals.get)(grid) if totals else grid
+    is_done = totals.get(store.value) is Load(store.buffer, store.indices)
+    return (*before, *([] if is_done else [rest]))
+
+
+def _can_hold(store: Store, fold: Fold, grid: Grid) -> bool:
+    """Whether the totals can grow where the grid will store what it makes of them."""
+    buffer, last = store.buffer, store.indices[-1] if store.indices else ONE
+    is_plain = type(store) is Store and not any(
+        isinstance(x, Buffer) for x in free_in(store.indices)
     )
-    inner = Branch(is_inside, Substitution({column: place})((*body, *stores)))
-    panels, tiles = length((columns - 1) // width + 1), length((count - 1) // _ROWS + 1)
-    shape = (*grid.shape[:-2], panels, tiles, length(minimum(columns, width)))
-    return Grid((*batch, panel, tile, lane), shape, (inner,))
+    is_own = buffer.input is None and buffer not in grid.reads and buffer.element is fold.type
+    return is_plain and is_own and last.split(grid.axes[-1])[0] == 1
 
 
-def _is_product(fold: Fold, row: Symbol) -> bool:
-    return fold.function == "fma" and row not in free_in((fold.stop, fold.terms[1]))
+def _factors(fold: Fold) -> Sequence[Expr]:
+    if fold.function == "add" and isinstance(term := fold.terms[0], Apply):
+        return term.args if term.function == "mul" and not fold.type.is_float else ()
+    return fold.terms if fold.function == "fma" else ()
+
+
+def _runs_along(value: Expr, axis: Symbol) -> bool:
+    """Whether the arrays that it reads hold that axis in neighbouring elements."""
+    loads = (e for e in subexpressions(value) if isinstance(e, Load) and axis in e.free)
+    return all(
+        e.indices[-1].split(axis)[0] == 1 and axis not in free_in(e.indices[:-1]) for e in loads
+    )
+
+
+def _blocks(count: Size, each: Size | int) -> Size:
+    return length((count - 1) // each + 1)
+
+
+@dataclass(frozen=True)
+class _Product:
+    """The axes of a grid: those along which only `left` varies, only `right`, and the others."""
+
+    fold: Fold
+    left: Expr
+    right: Expr
+    rows: dict[Symbol, Size]
+    column: Symbol
+    columns: Size
+    batch: dict[Symbol, Size]
+    origin: Op | None
+
+    @staticmethod
+    def of(fold: Fold, grid: Grid, origin: Op | None) -> _Product | None:
+        axes, factors = dict(zip(grid.axes, grid.shape, strict=True)), _factors(fold)
+        is_short = fold.stop.constant is not None and fold.stop.constant <= _SHORT
+        inner = ranges_of(grid).keys() - axes.keys()
+        if not factors or is_short or fold.free & inner or free_in(fold.stop) & axes.keys():
+            return None
+        left, right = factors
+        columns = [axis for axis in axes if axis in right.free and axis not in left.free]
+        if not columns:
+            return None
+        count = length(axes.pop(columns[-1]))
+        rows = {axis: n for axis, n in axes.items() if axis not in right.free}
+        batch = {axis: n for axis, n in axes.items() if axis not in rows}
+        return _Product(fold, left, right, rows, columns[-1], count, batch, origin)
+
+    @property
+    def height(self) -> Size:
+        return length(product(tuple(self.rows.values())))
+
+    def at(self, value: Expr, batch: Place, row: Size, k: Size, column: Size) -> Expr:
+        rows = unflattened(tuple(self.rows.values()), row)
+        symbols = *self.batch, *self.rows, self.fold.index, self.column
+        return Substitution(dict(zip(symbols, (*batch, *rows, k, column), strict=True)))(value)
+
+    def step(self, a: Expr, b: Expr, total: Expr) -> Expr:
+        if total.type.is_float:
+            return Apply("fma", total.type, (a, b, total))
+        return apply("add", total, apply("mul", a, b))
+
+    def into(self, total: Load, depths: _Depths) -> Block:
+        rows, is_direct = self.height, _runs_along(self.right, self.column)
+
+        def chosen(is_first: Size, first: Callable[[], Block], other: Block) -> Block:
+            if is_first.constant is not None:
+                return first() if is_first.constant else other
+            return (Branch(apply("lt", as_expr(0), as_expr(is_first)), first(), other),)
+
+        block = self.streamed(total, depths, 1)
+        if is_direct:
+            block = chosen(less(1, rows), lambda: self.streamed(total, depths, _FEW), block)
+        is_large = less(_FEW * _FEW if is_direct else 2, rows)
+        is_large *= less(_FEW_ELEMENTS, self.fold.stop * self.columns)
+        return chosen(is_large, lambda: self.packed(total, depths), block)
+
+    def tile_rows(self, number: Size, count: int) -> list[Size]:
+        """Past the end, a tile repeats the last row, and stores the same value again."""
+        if count == 1:
+            return [number]
+        return [length(minimum(number * count + n, self.height - 1)) for n in range(count)]
+
+    def over(self, shape: Shape, body: Callable[..., Sequence[Statement]]) -> Block:
+        """`body` takes a place in the batch, and then an index for each of `shape`."""
+        count = len(self.batch)
+        return over((*self.batch.values(), *shape), lambda at: body(at[:count], *at[count:]))
+
+    def in_blocks(self, depth: Size, body: Callable[[Size, Size], Block]) -> Block:
+        """`body` takes the first k and the length of a block. A sum of nothing has one too."""
+        stop = self.fold.stop
+        count = length(maximum(_blocks(stop, depth), 1))
+        return (
+            repeat(
+                count, lambda k: body(length(k * depth), length(minimum(stop - k * depth, depth)))
+            ),
+        )
+
+    def chains(
+        self,
+        totals: Sequence[Expr],
+        first: Size,
+        count: Size,
+        factors: Callable[[int, Size], tuple[Expr, Expr]],
+    ) -> Block:
+        """Carry each of `totals` on through one block."""
+        held, setups = zip(*(variable(self.fold.first) for _ in totals), strict=True)
+        pairs = list(zip(held, totals, strict=True))
+
+        def steps(k: Size) -> list[Statement]:
+            return [assign(x, self.step(*factors(n, k), x)) for n, x in enumerate(held)]
+
+        is_later = apply("lt", cast(as_expr(0), I32), cast(as_expr(first), I32))
+        return (
+            *(statement for setup in setups for statement in setup),
+            Branch(is_later, tuple(assign(x, total) for x, total in pairs)),
+            repeat(count, steps),
+            *(assign(total, x, self.origin) for x, total in pairs),
+        )
+
+    def streamed(self, total: Load, depths: _Depths, height: int) -> Block:
+        def block(first: Size, count: Size) -> Block:
+            def tile(batch: Place, number: Size, column: Size) -> Block:
+                rows = self.tile_rows(number, height)
+
+                def factors(n: int, k: Size) -> tuple[Expr, Expr]:
+                    place = batch, rows[n], first + k, column
+                    return self.at(self.left, *place), self.at(self.right, *place)
+
+                totals = [self.at(total, batch, row, first, column) for row in rows]
+                return self.chains(totals, first, count, factors)
+
+            return self.over((_blocks(self.height, height), self.columns), tile)
+
+        depth = length(maximum(self.fold.stop, 1))
+        if _runs_along(self.right, self.column):
+            row_bytes = maximum(self.columns, 1) * self.fold.type.size
+            depth = length(maximum(size(depths.streamed_bytes) // row_bytes, depths.streamed))
+        return self.in_blocks(depth, block)
+
+    def packed(self, total: Load, depths: _Depths) -> Block:
+        type, rows, zero = self.fold.type, self.height, size(0)
+        widest, depth = _PANEL_BYTES // type.size, length(minimum(self.fold.stop, depths.packed))
+        panels, width = _blocks(self.columns, widest), length(minimum(self.columns, widest))
+        batches = tuple(self.batch.values())
+        right = Buffer(type, (*batches, panels, depth, width), "panels")
+        left = Buffer(type, (*batches, rows, depth), "rows")
+        is_ready = isinstance(self.left, Load) and _runs_along(self.left, self.fold.index)
+
+        def inside(panel: Size, lane: Size, body: Block) -> Block:
+            rest = length(self.columns - panel * widest)
+            return (Branch(apply("lt", cast(as_expr(lane), I32), cast(as_expr(rest), I32)), body),)
+
+        def block(first: Size, count: Size) -> Block:
+            def pack_left(batch: Place, row: Size, k: Size) -> Block:
+                value = self.at(self.left, batch, row, first + k, zero)
+                return (Store(left, (*batch, row, k), value, self.origin),)
+
+            def pack_right(batch: Place, k: Size, panel: Size, lane: Size) -> Block:
+                value = self.at(self.right, batch, zero, first + k, panel * widest + lane)
+                return inside(
+                    panel, lane, (Store(right, (*batch, panel, k, lane), value, self.origin),)
+                )
+
+            def tile(batch: Place, panel: Size, number: Size, lane: Size) -> Block:
+                own = self.tile_rows(number, _ROWS)
+
+                def factors(n: int, k: Size) -> tuple[Expr, Expr]:
+                    a = self.at(self.left, batch, own[n], first + k, zero)
+                    a = a if is_ready else Load(left, (*batch, own[n], k))
+                    return a, Load(right, (*batch, panel, k, lane))
+
+                totals = [self.at(total, batch, row, zero, panel * widest + lane) for row in own]
+                return inside(panel, lane, self.chains(totals, first, count, factors))
+
+            return (
+                *(() if is_ready else self.over((rows, count), pack_left)),
+                *self.over((count, panels, width), pack_right),
+                *self.over((panels, _blocks(rows, _ROWS), width), tile),
+            )
+
+        buffers = [right] if is_ready else [right, left]
+        return (*map(Define, buffers), *self.in_blocks(size(depths.packed), block))

@@ -1,0 +1,68 @@
+"""However a product is blocked, each element is one chain of fused multiply-adds in ascending k."""
+
+import numpy as np
+import pytest
+from lower.building import noise, on
+
+import vyre as vy
+from vyre.ir.evaluate import fused_multiply_add
+
+# Each way of running one, at the edges of its tiles, panels and blocks of the sum.
+SHAPES = [(1, 70, 2100), (3, 9, 33), (16, 20, 5), (17, 257, 129), (25, 3, 7), (19, 0, 4), (0, 5, 3)]
+
+multiply = vy.program(lambda a, b: a @ b)
+
+
+def chained(a, b):
+    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    total = np.zeros(shape, a.dtype).ravel()
+    for k in range(a.shape[-1]):
+        x, y = (np.broadcast_to(v, shape).ravel() for v in (a[..., k, None], b[..., None, k, :]))
+        total = fused_multiply_add(x, y, total)
+    return total.reshape(shape)
+
+
+@on("cpu", "cuda", "webgpu")
+def test_a_product_has_the_bits_of_the_chain_at_any_size(device):
+    for m, k, n in SHAPES:
+        a, b = noise(m, k), noise(k, n)
+        assert multiply(a, b).tobytes() == chained(a, b).tobytes()
+
+
+def test_the_reference_finds_no_race_and_no_unwritten_element():
+    with vy.device("reference"):
+        for m, k, n in [(1, 9, 3), (5, 2, 3), (17, 260, 1)]:
+            a, b = noise(m, k), noise(k, n)
+            assert multiply(a, b).tobytes() == chained(a, b).tobytes()
+
+
+def layer(a, b, c):
+    return np.maximum(a.mT @ b[:, ::-1].mT + c, 0)
+
+
+def accumulate(a, b, c):
+    c[:] = 2 * c - a.mT @ b.mT
+
+
+def squares(a, b, c):
+    c[:, :, : a.shape[2]] = a.mT @ a
+    a[:] = a @ (a.mT @ a)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"), [(layer, "f8"), (accumulate, "i4"), (squares, "f4")]
+)
+def test_batches_views_and_updates_in_place(function, dtype):
+    program, rng = vy.program(function), np.random.default_rng(0)
+    for m, k, n in [(19, 270, 70), (2, 11, 9)]:
+        # Small whole numbers, so that no order of summation rounds.
+        ours = [rng.integers(-2, 3, (2, *s)).astype(dtype) for s in ((k, m), (n, k), (m, n))]
+        theirs = [x.copy() for x in ours]
+        np.testing.assert_equal([program(*ours), *ours], [function(*theirs), *theirs])
+
+
+def test_a_product_needs_little_memory_besides_its_result():
+    a = np.ones((2000, 2000), np.float32)
+    artifact = vy.compile(vy.program(lambda a, b: np.tanh(a @ b.T)), a, a.copy(), optimise=False)
+    memory = next(line for line in artifact.explain().splitlines() if line.startswith("Memory"))
+    assert "2,097,152 bytes" in memory  # Panels for 256 of its rows.
