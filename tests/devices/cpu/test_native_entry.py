@@ -153,7 +153,7 @@ def test_keywords_and_wrong_counts_are_not_taken_for_the_usual_call(warm):
     warm[8](2.0, 3, True, 1000, out=out, x=x)
     assert out.tolist() == [1005] * 8
     for extra, keywords in (((), {}), ((out, out), {}), ((out,), {"a": 1.0})):
-        with pytest.raises(vy.ArgumentError, match="cannot launch"):
+        with pytest.raises(vy.ArgumentError, match="cannot call"):
             warm[8](2.0, 3, True, 1000, x, *extra, **keywords)
 
 
