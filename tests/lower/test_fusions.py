@@ -265,3 +265,23 @@ def test_a_race_on_a_temporary_names_it_as_the_kernel_does():
     x = np.arange(8, dtype=np.float32)
     with vy.device("reference"), pytest.raises(vy.KernelFault, match=r"race on bins\[0\]"):
         racy(x)
+
+
+def test_the_reference_finds_no_read_that_a_kernel_does_not_make():
+    @vy.kernel
+    def evens(out: Out[f32]):
+        out[2 * vy.global_id()] = 1
+
+    @vy.kernel
+    def odds(out: Out[f32]):
+        if vy.global_id() % 2:
+            out[vy.global_id()] = 2
+
+    @vy.program
+    def striped(x):
+        evens[x.size // 2](t := vy.empty_like(x))
+        odds[x.size](t)
+        return t + x
+
+    with vy.device("reference"):
+        assert striped(floats(4)).tolist() == [1, 3, 3, 5]

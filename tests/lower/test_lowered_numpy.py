@@ -56,3 +56,27 @@ def test_a_cumulative_sum_between_maps_and_a_sum_stores_no_array_of_its_size():
     v = np.arange(1 << 18) % 7 * 1.0
     staged = check(total, (v,), run=runner("cpu"))
     assert Compiled(staged.traces[0].program).explain([v]).memory["bytes"] < v.nbytes / 50
+
+
+def test_arithmetic_on_a_loops_index_may_pass_32_bits():
+    def resampled(x, y):
+        n, m = x.size, y.size
+        for i in range(m):
+            y[i] = x[i * n // m : (i + 1) * n // m].sum() + x[i * (i + 1) // 2 % n]
+
+    check(resampled, (np.arange(200_003), np.zeros(50_001, int)), run=runner("cpu"))
+
+
+def test_arrays_that_trade_places_in_a_loop_are_not_copied():
+    def relaxed(x, steps):
+        a, b, c = x.copy(), x + 1, x + 2
+        for _ in range(steps):
+            a[1:] = b[:-1] + c[1:]
+            a, b, c = b, c, a
+        return a, c
+
+    cpu, x = vy.device("cpu"), np.arange(9.0)
+    staged = check(relaxed, (x, 4), (x, 0), (x, 5), run=runner("cpu"), traces=None)
+    before = cpu.stats.launches
+    staged(x, 100)
+    assert cpu.stats.launches - before < 110

@@ -8,7 +8,7 @@ always holds its latest version, so a fault leaves it as NumPy would.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 
 from vyre.array import primitives as p
@@ -232,7 +232,7 @@ class _Walker:
         """Put the values in the targets, as if all at once."""
         homes, variables = self.elements.homes, {target for target in targets if not target.shape}
         pending = {t: v for t, v in zip(targets, values, strict=True) if homes.get(v) is not t}
-        moves: list[Statement] = []
+        moves = [] if prefers_copies else self.exchanges(pending)
         for target in [target for target in pending if target.shape]:
             value = pending.pop(target)
             others = list(pending.values())
@@ -249,6 +249,21 @@ class _Walker:
         copies = {target: Load(self.copy_of(value), ()) for target, value in pending.items()}
         self.block += [Store(target, (), copy) for target, copy in copies.items()]
         self.block += moves
+
+    def exchanges(self, pending: dict[Buffer, Value]) -> list[Statement]:
+        """Take out the arrays that only trade places, as in `a, b = b, a`, and move those."""
+        homes = ((t, self.elements.homes.get(v)) for t, v in pending.items())
+        sources = {t: home for t, home in homes if home and t.shape and t.is_temporary}
+        while (wanted := set(sources.values())) != sources.keys():
+            sources = {t: s for t, s in sources.items() if t in wanted and s in sources}
+        spares = {target: replace(target) for target in sources}
+        for target in sources:
+            del pending[target]
+        self.context.moved.update(sources)
+        return [
+            *(Move(source, spares[target]) for target, source in sources.items()),
+            *(Move(spare, target) for target, spare in spares.items()),
+        ]
 
     def fits(self, target: Buffer, value: Value) -> bool:
         """Whether `value` can be computed straight into `target`."""
@@ -434,6 +449,7 @@ def _loop(walker: _Walker, op: Op) -> None:
         targets.append(target)
     count, counter = elements.sized(op.attr), Symbol()
     inner = walker.inner(targets, {counter: count})
+    inner.elements.counters |= {counter}
     inner.elements.known[index] = as_expr(counter)
     inner.elements.homes.update(zip(carried, targets, strict=True))
     scalars = {target for target in targets if not target.shape}

@@ -7,9 +7,11 @@ from copy import copy
 from typing import Any
 
 from vyre.array import primitives as p
+from vyre.array import sizes
 from vyre.array.nodes import Const, Op, Primitive, Value, substituted, symbols_of
-from vyre.array.sizes import Size, Symbol, product, size
-from vyre.array.views import unflattened
+from vyre.array.sizes import Call, Placeholder, Size, Symbol, product, size
+from vyre.array.views import IndexMap, unflattened
+from vyre.ir.types import I32, I64
 from vyre.lower.expressions import (
     Apply,
     Buffer,
@@ -39,6 +41,7 @@ class Elements:
         self.known: dict[Value, Expr] = {}
         # What each scalar that sizes mention stands for. It never changes.
         self.sizes: dict[Symbol, Size] = {}
+        self.counters: frozenset[Symbol] = frozenset()  # Of the enclosing loops.
         self._found: dict[tuple[Value, Place], Expr] = {}
         self._axes: dict[Value, tuple[Symbol, ...]] = {}
 
@@ -54,7 +57,9 @@ class Elements:
 
     def sized(self, attr: Any) -> Any:
         """A size, a shape or an index map of the array IR, in terms of expressions."""
-        return substituted(attr, {s: self.sizes[s] for s in symbols_of(attr) if s in self.sizes})
+        symbols = symbols_of(attr)
+        sized = substituted(attr, {s: self.sizes[s] for s in symbols if s in self.sizes})
+        return _widened(sized, self.counters) if self.counters else sized
 
     def at(self, value: Value, place: Place) -> Expr:
         """A scalar is the same at every place."""
@@ -96,6 +101,36 @@ class Elements:
 
     def reads(self, value: Value, buffer: Buffer) -> bool:
         return any(self.homes.get(leaf) is buffer for leaf in self.leaves(value))
+
+
+def _widened(attr: Any, counters: frozenset[Symbol]) -> Any:
+    """A kernel divides and compares positions in 32 bits, which `i * n // m` need not fit.
+
+    Where a loop's index is part of such arithmetic, a conversion makes a kernel use 64 bits.
+    """
+    if isinstance(attr, IndexMap):
+        return IndexMap(*_widened((attr.shape, attr.indices), counters))
+    if isinstance(attr, tuple):
+        return tuple([_widened(part, counters) for part in attr])
+    if attr is None or not any(isinstance(atom, Call) for atom in attr.atoms):
+        return attr
+
+    def operation(name: str, *sides: Size) -> Size:
+        symbols = symbols_of(sides)
+        is_position = any(isinstance(symbol, Placeholder) for symbol in symbols)
+        if name in ("add", "mul") or is_position or all(map(_is_difference, sides)):
+            return sizes.apply(name, *sides)
+        wide = {i: size(Apply("cast", I64, (as_expr(i),))) for i in counters if i in symbols}
+        return sizes.apply(name, *substituted(sides, wide))
+
+    return attr.fold(size, size, operation)
+
+
+def _is_difference(value: Size) -> bool:
+    """Whether it is one number less another, give or take one."""
+    factors = sorted(factor * len(atoms) for atoms, factor in value.terms.items() if atoms)
+    most = 1 if factors else I32.max
+    return factors in ([], [-1], [1], [-1, 1]) and abs(value.terms.get((), 0)) <= most
 
 
 def _read_by(op: Op) -> Iterable[Value]:

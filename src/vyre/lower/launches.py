@@ -7,7 +7,7 @@ any other map. Any other launch is a kernel of its own, but may still compute wh
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from vyre.analysis.effects import constant_range
 from vyre.analysis.footprint import footprint, own_element
 from vyre.analysis.single_axes import single_axes
 from vyre.array import primitives as p
-from vyre.array.nodes import Const, Op, Value
+from vyre.array.nodes import Const, Op, Program, Value
+from vyre.array.rewriter import Rewriter
 from vyre.array.sizes import Shape, Size, size
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel, Region
@@ -64,7 +65,35 @@ def usage(op: Op) -> Usage:
     """Of a launch, or of the function of an ordered reduction."""
     if op.primitive is p.ORDERED_REDUCE:
         return _usage(op.attr, one := (size(1),), (one,) * 3)
-    return _usage(op.attr.kernel, op.attr.grid, tuple([x.shape or _size(x) for x in op.args]))
+    found = _usage(op.attr.kernel, op.attr.grid, tuple([x.shape or _size(x) for x in op.args]))
+    return found._replace(obstacle=Reason.DEVICE_LIMIT) if type(op.attr) is _Exact else found
+
+
+class _Exact(p.Launch):
+    """It must load no element that its kernel does not."""
+
+
+def with_exact_loads(program: Program) -> Program:
+    """For a device that faults on reading what nothing has written.
+
+    A fused map loads its own elements before it starts, even those that it then passes over.
+    """
+    return _Marker().run(program) if any(map(_loads_more, program.body.walk())) else program
+
+
+class _Marker(Rewriter):
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if not _loads_more(op):
+            return super().rewrite(op)
+        launch = _Exact(op.attr.kernel, self.renamed(op.attr.grid))
+        return self.append(p.LAUNCH, self.all(op.args), launch)
+
+
+def _loads_more(op: Op) -> bool:
+    if op.primitive is not p.LAUNCH or not (launch := usage(op)).is_map:
+        return False
+    certain = {touch.position for touch in footprint(launch.kernel).touches if touch.certain}
+    return not launch.own <= certain
 
 
 def _size(scalar: Value) -> Size | None:

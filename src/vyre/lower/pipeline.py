@@ -13,6 +13,7 @@ from vyre.lower.expansion import expand
 from vyre.lower.expressions import Buffer
 from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
+from vyre.lower.launches import with_exact_loads
 from vyre.lower.parallel import parallelise
 from vyre.lower.plan import Budget
 from vyre.lower.products import block_products
@@ -89,6 +90,8 @@ def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
     program = expand(
         program, kind, lambda given: choose_stored(given, numbers, Search(budget)).streams.values()
     )
+    if target.clearing is Clearing.UPDATED:
+        program = with_exact_loads(program)
     fusion = choose_stored(program, numbers, search)
     block = bufferize(program, inputs, fusion, search, target.clearing, target.is_gpu)
     for step in _passes(search, target):
