@@ -80,3 +80,15 @@ def test_arrays_that_trade_places_in_a_loop_are_not_copied():
     before = cpu.stats.launches
     staged(x, 100)
     assert cpu.stats.launches - before < 110
+
+
+def test_a_loop_may_update_what_it_has_just_reversed():
+    def turned(x, steps):
+        y = x * 1
+        for _ in range(steps):
+            y[1:] -= y[:-1]
+            y[...] = y[::-1]
+            y[:2] -= 1
+        return y
+
+    check(turned, (np.arange(5.0) ** 2, 2), run=runner("reference"))

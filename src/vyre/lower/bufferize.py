@@ -114,12 +114,13 @@ class _Walker:
     def __init__(self, context: _Context, elements: Elements, owned: set[Buffer], ranges: Ranges):
         self.context, self.elements, self.owned, self.ranges = context, elements, owned, ranges
         self.block: list[Statement] = []
-        self.needed: list[Value] = []  # Of the current operation's results.
         # The values that a later operation or the yields use, the earliest first.
         self.live: list[Value] = []
         # For values in a loop's body, the buffer in which a later version must end the step.
         self.destinations: dict[Value, Buffer] = {}
-        self.taken: set[Buffer] = set()  # For the current operation's results.
+        # The current operation's operands, and the buffers that its results have so far.
+        self.operands: tuple[Value, ...] = ()
+        self.taken: set[Buffer] = set()
 
     def region(self, region: Region) -> None:
         fusion, times = self.context.fusion, {op: k for k, op in enumerate(region.ops)}
@@ -137,7 +138,7 @@ class _Walker:
         self.name_sizes(region.params)
         for k, op in enumerate(region.ops):
             self.live = [value for value in self.live if last_use.get(value, -1) > k]
-            self.needed, self.taken = [value for value in op.results if value in last_use], set()
+            self.operands, self.taken = op.args, set()
             is_stored = op.result in fusion.stored if op.results else op not in fusion.dead
             if is_stored and op not in done:
                 _RULES.get(op.primitive, _map)(self, op)
@@ -213,7 +214,8 @@ class _Walker:
         needed, home = [*self.live, *also], self.elements.homes.get(old)
         keeps = keeps and bool(home or not old.made_by(p.EMPTY) or self.clears(new.op))
         target = self.context.inputs.get(new) or (home if self.is_spare(old, needed) else None)
-        if target := target or self.destination(new, needed):
+        # The operation reads its operands after `old` has been put there.
+        if target := target or self.destination(new, [*needed, *self.operands * keeps]):
             self.vacate(target, needed)
             if keeps and target is not home:
                 self.block += self.filling(target, old)

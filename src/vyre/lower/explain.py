@@ -30,6 +30,8 @@ def _name(op: Op) -> str:
         return str(op.attr.kernel.name)
     if op.primitive in (p.REDUCE, p.SCAN) and op.attr.combine.name in _REDUCTIONS:
         return "cum" * (op.primitive is p.SCAN) + _REDUCTIONS[op.attr.combine.name]
+    if op.regions:
+        return "copy"
     if is_free(op):
         return "copy" if op.args and op.args[0].rank else "fill"
     return op.primitive.name
