@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy_programs.compare import check
 from numpy_programs.staged import Staged, trace
+from scipy.linalg import lapack
 
 import vyre as vy
 from vyre.array import interpret
@@ -19,7 +20,7 @@ def collects(x):
     found = []
     for v in x:
         if v > 0:
-            found.append(v)  # Here.
+            found.insert(0, v)  # Here.
     return found
 
 
@@ -61,13 +62,6 @@ def adds_a_key(x):
     return "first" in found
 
 
-def refilled():
-    buffer = np.zeros(3)
-    for k in range(2):
-        buffer[:] = k
-        yield buffer
-
-
 def helper(x):
     return np.linalg.eigvals(np.diag(x))  # Here.
 
@@ -82,11 +76,12 @@ def helper(x):
         (catches, "catching a fault"),
         (matches, "`match`"),
         (adds_a_key, "first exists on one path"),
-        (lambda x: [x + b for b in refilled()], "in a generator"),  # Here.
         (lambda x: helper(x) + 1, "numpy.linalg.eigvals"),
-        (lambda x: np.fft.fft(x), "numpy.fft.fft"),  # Here.
+        (lambda x: np.roots(x), "numpy.roots"),  # Here.
         (lambda x: x + np.random.rand(3), "rand"),  # Here.
-        (lambda x: np.gcd(2, len(x)), "numpy.gcd"),  # Here.
+        (lambda x: np.frexp(len(x)), "numpy.frexp"),  # Here.
+        (lambda x: np.linalg.svd(np.diag(x)), "numpy.linalg.svd with vectors"),  # Here.
+        (lambda x: lapack.dpttrf(x, x[1:]), "dpttrf"),  # Here.
         (lambda x: x.tobytes(), "numpy.ndarray.tobytes"),  # Here.
         (lambda x: np.sum(x, colour=1), "numpy.sum .* 'colour'"),  # Here.
         (lambda x: x.astype(np.float16), "float16"),  # Here.

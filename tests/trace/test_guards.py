@@ -176,3 +176,65 @@ def test_a_result_cannot_escape_into_a_captured_list():
     with pytest.raises(vy.CompileError, match="captured list"):
         Staged(lambda x: log.append(x.sum()), interpret)(X)
     assert log == []
+
+
+def test_a_tally_of_the_functions_own_runs_counts_its_traces(capsys):
+    seen, count, counts = [], 0, {"runs": 0}
+
+    def shift(x, k):
+        nonlocal count
+        count += 1
+        counts["runs"] += 1
+        seen.append((x.dtype.name, x.ndim))
+        print("tracing", x.dtype)
+        return x + k
+
+    staged = Staged(shift, interpret)
+    for size in (3, 0, 7):
+        for x in (np.ones(size), np.arange(size)):
+            assert staged(x, size).tolist() == (x + size).tolist()
+    assert (seen, count, counts) == ([("float64", 1), ("int64", 1)], 2, {"runs": 2})
+    assert capsys.readouterr().out == "tracing float64\ntracing int64\n"
+
+
+def test_a_tally_that_is_read_changes_in_every_call():
+    count, seen = 0, []
+
+    def read():
+        return count + len(seen)
+
+    def shift(x):
+        nonlocal count
+        count += 1
+        seen.append(None)
+        return x + read()
+
+    staged = Staged(shift, interpret)
+    assert ([staged(X)[0] for _ in range(3)], count, len(seen)) == ([2, 4, 6], 3, 3)
+
+
+def test_sizes_and_scalars_are_printed_in_every_call(capsys):
+    staged = Staged(lambda x, s: print(x.shape, s), interpret)
+    staged(X, 0.5), staged(X, 0.5), staged(X[1:], 1.5)
+    assert capsys.readouterr().out == "(3,) 0.5\n(3,) 0.5\n(2,) 1.5\n"
+
+
+def test_a_number_that_the_function_changes_needs_no_new_trace():
+    class Optimiser:
+        def __init__(self):
+            self.steps, self.rate = 0, 1.0
+
+        def step(self, x):
+            y = x * self.rate
+            self.steps += 1
+            if y[1] > 0.3:
+                self.rate *= 0.5
+            return y / (1 - 0.9**self.steps)
+
+    ours, theirs = Optimiser(), Optimiser()
+    staged = Staged(ours.step, interpret)
+    for _ in range(4):
+        np.testing.assert_allclose(staged(X), theirs.step(X))
+    assert (vars(ours), len(staged.traces)) == (vars(theirs), 1)
+    ours.steps = theirs.steps = 2.5
+    np.testing.assert_allclose(staged(X), theirs.step(X))

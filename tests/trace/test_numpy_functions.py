@@ -7,8 +7,9 @@ import math
 import numpy as np
 import pytest
 import scipy.special
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy_programs.compare import check
+from scipy.linalg import lapack
 
 from vyre.trace.dispatch import FUNCTIONS, title
 from vyre.trace.library.ufuncs import LOOPS
@@ -191,6 +192,71 @@ CASES = {
         lambda Q, Z: (np.linalg.det(Q), np.linalg.det(Q * 0), np.linalg.slogdet(Z)),
         lambda S, Z: (np.linalg.cholesky(S), np.linalg.cholesky(Z @ Z.T.conj(), upper=True)),
         lambda Q: [np.linalg.matrix_power(Q, n) for n in (0, 5, -2)],
+    ],
+    "decompositions": [
+        lambda A, T: (np.linalg.qr(A), np.linalg.qr(T.mT, "complete"), np.linalg.qr(A.T, "r")),
+        lambda A, S: (
+            np.linalg.svd(A, compute_uv=False),
+            np.linalg.eigvalsh(S - 2),
+            np.linalg.cond(S),
+        ),
+        lambda A, f: (np.linalg.pinv(A * 1e200), np.linalg.norm(f.T, 2), np.linalg.norm(A, "nuc")),
+        lambda B, x, u: (np.linalg.lstsq(B, x), np.linalg.matrix_rank(np.outer(x, u))),
+        lambda x, y, A: (
+            np.polyfit(x, y, 2),
+            np.linalg.lstsq(np.vstack([A, A]), np.vstack([A, -A * 2]))[:3],
+        ),
+        lambda x, y, B: [lapack.dgtsv(x[1:], y, x[:-1] * 2, b) for b in (x, B)],
+    ],
+    "fourier": [
+        lambda z, f, k: (np.fft.fft(z), np.fft.ifft(f, k, 0, "ortho"), np.fft.fftfreq(k, 0.5)),
+        lambda A, k: (np.fft.irfft2(np.fft.rfft2(A)), np.fft.fftshift(A), np.fft.rfftfreq(k)),
+        lambda x, z: (
+            np.fft.ifftshift(np.fft.fftn(x[:4], [1], [0])),
+            np.fft.hfft(z, 8),
+            np.fft.ihfft(x[:4]),
+        ),
+    ],
+    "rarer": [
+        lambda x, i, b: (
+            np.put(x, i * 3, 1, "wrap"),
+            np.place(x, b, [1, 2]),
+            x.compress(b),
+            np.trim_zeros(i),
+        ),
+        lambda A, x, j: (
+            np.insert(x, j, x),
+            np.insert(A, [1, 0], 5, 1),
+            np.rollaxis(A, 1),
+            np.diagflat(x),
+        ),
+        lambda T, A: [f(a) for f in (np.concatenate, np.vstack, np.hstack) for a in (T, A)],
+        lambda x, k: (
+            as_strided(x, (len(x) - k + 1, k), x.strides * 2),
+            x[range(k)],
+            np.vander(x, k),
+        ),
+        lambda x, k, s: (np.geomspace(s, 9, k), np.linspace(x, 1, 3, axis=1), np.blackman(k)),
+        lambda A, x: (
+            np.dot(A, x, np.empty(len(A))),
+            np.clip(x, 0, 1, x),
+            np.zeros(2, device=x.device),
+        ),
+        lambda A, x: (np.cross(A[:, :2], x[:2]), np.tensordot(A, A), A.reshape(-1, copy=True)),
+        lambda i, j: (np.intersect1d(i, j, return_indices=True), np.setxor1d(i, j), np.lcm(i, j)),
+        lambda x, y: (np.unwrap(x * 4), np.ediff1d(x, 1), np.interp(x * 3, y, x, period=2.0)),
+        lambda x: (np.gradient(x, edge_order=2), np.gradient(x, np.cumsum(x * x), edge_order=2)),
+        lambda K, b: (np.packbits(b), np.unpackbits(np.packbits(K, 1), 0, bitorder="little")),
+        lambda x: np.piecewise(x, [x < 0, x > 1], [lambda v: -v, 2, np.exp]),
+        lambda x, y, A: (np.histogram2d(x, y, (2, 3), density=True), np.histogramdd(A[:, :3], 2)),
+        lambda A, u: (np.average(A, 0, u * u, True), np.average(A, returned=True)),
+        lambda A: (sum(i * v for (i, _), v in np.ndenumerate(A)), np.fromiter(A[0], int)),
+        lambda k, s: (
+            math.isqrt(k * k - 1),
+            math.gcd(k, 6),
+            math.isclose(s, 0.25),
+            round(s + 2.425, 2),
+        ),
     ],
     "searching": [
         lambda H, K, z: (

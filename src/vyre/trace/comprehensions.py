@@ -44,6 +44,7 @@ for index, TARGET in items:
     result = put(result, count, index, array(ELEMENT))
 return result
 """
+LIST = "result = []\nfor TARGET in items:\n    result.append(ELEMENT)\nreturn result"
 _OWN = "items", "count", "put", "array", "present", "result", "item", "index"
 
 
@@ -65,6 +66,16 @@ def present(result: Any) -> Any:
 
 
 HELPERS = put, np.array, present
+
+
+@lru_cache(maxsize=256)
+def delegating(node: ast.YieldFrom) -> ast.FunctionDef:
+    """`yield from`, as a generator of its own that has the loop written out."""
+    (function,) = ast.parse("def items(items):\n    for item in items:\n        yield item").body
+    for inner in ast.walk(function):
+        ast.copy_location(inner, node)
+    assert isinstance(function, ast.FunctionDef)
+    return function
 
 
 def is_plain(node: ast.expr) -> TypeGuard[ast.ListComp | ast.GeneratorExp]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from vyre.array import primitives as p
@@ -21,7 +22,7 @@ from vyre.trace.conversions import size_of
 from vyre.trace.memory import Storage
 from vyre.trace.merging import DEAD, Merge, Path, Sample
 from vyre.trace.recording import Place, Scope, current, now
-from vyre.trace.refusals import Unmergeable, Unreachable
+from vyre.trace.refusals import Misguess, Restart, Unmergeable, Unreachable
 from vyre.trace.values import Traced, call, integer, traced
 
 _MAX_PASSES = 12
@@ -42,6 +43,8 @@ def condition_of(item: Any) -> Value:
 
 def is_recoverable(error: Exception) -> bool:
     """Whether running a body as plain Python might succeed where tracing it did not."""
+    if isinstance(error, Misguess):
+        return False
     return not isinstance(error, Error) or error.code not in (Code.INVALID_IR, Code.TOO_MANY_STEPS)
 
 
@@ -107,12 +110,24 @@ def branch(
     recording, condition = current(), condition_of(test)
     if not isinstance(condition, Const):
         try:
-            with recording.attempt():
-                return _both(condition, (then, otherwise), is_live)
+            return _attempted(partial(_both, condition, (then, otherwise), is_live))
         except Exception as error:
             if not is_recoverable(error) or recording.peek(condition) is None:
                 raise conditional(error) from error.__cause__
     return then() if recording.specialise(condition) else otherwise()
+
+
+def _attempted(run: Callable[[], Any]) -> Any:
+    recording, location = current(), current().location
+    with recording.attempt():
+        while True:
+            try:
+                return run()
+            except Restart as restart:
+                if restart.born < recording.scopes[-1].born:
+                    raise
+                recording.location = location
+                restart.prepare()
 
 
 def _both(condition: Value, bodies: Sequence[Callable[[], Any]], is_live: Liveness) -> Any:
@@ -202,57 +217,67 @@ def loop(
     that it is likely to be `changing` saves a pass. If `is_exact`, a number may not be rounded to
     fit the type that it has in later steps.
     """
-    recording, born, entered = current(), now(), condition_of(test)
+    _attempted(partial(_loop, count, condition_of(test), body, changing, is_live, is_exact))
+
+
+def _loop(
+    count: Size | None,
+    entered: Value,
+    body: Callable[[Size], Any],
+    changing: Collection[Place],
+    is_live: Liveness,
+    is_exact: bool,
+) -> None:
+    recording, born = current(), now()
     first = {place: Sample(place.get()) for place in changing if is_live(place)}
     paths: list[Path] = [{place: Sample(place.get(), varies=True) for place in first}]
-    with recording.attempt():
-        for _ in range(_MAX_PASSES):
-            merge = _merged(first, paths, born)
-            with recording.scope(is_loop=True) as scope:
-                params = dependent([Type(BOOL), *merge.types(first)])
-                index = Value(Type(I64), "index")
-                recording.facts.learn(index)
-                if count is not None:
-                    recording.facts.learn_index(index, count)
-                for place, item in merge.rebuild(params[1:]).items():
-                    recording.assign(place, item)
-                location, goes_on, is_reached = recording.location, condition_of(True), False
-                with suppress(Unreachable):
-                    goes_on, is_reached = condition_of(body(size(index))), True
-                recording.location = location
-                end = _End(scope, is_live, is_reached)
-            for place in end.samples:
-                if place not in first:
-                    first[place] = Sample(place.get() if is_live(place) else DEAD)
-            paths.append(end.samples)
-            wider = _merged(first, paths, born)
-            if is_exact and wider.is_rounded:
-                message = "a number changes its type in this loop"
-                raise Unmergeable(Code.CONFLICTING_TYPES, message, "start it with its later type.")
-            # Not `merge` itself, since the body may have shown some of its lengths to be equal.
-            if not scope.is_spoilt and wider.is_like(_merged(first, paths[:-1], born)):
-                break
-        else:
-            message = "the variables of this loop change their types or lengths with every step"
-            raise Unmergeable(Code.CONFLICTING_TYPES, message, "keep them in arrays of one shape.")
-        # A loop that does not run leaves its numbers with the types that they had.
-        if wider.is_converted and count is not None and not recording.facts.assumes(count - 1):
-            if recording.facts.assumes(-count):
-                return
-        for storage, error in end.stale.items():
-            if storage in scope.carried:
-                raise error
-        carried = scope.carried
-        with recording.inside(scope.region):
-            last = [goes_on, *merge.values(end.samples)]
-        last += [end.versions.get(storage, param) for storage, (_, param) in carried.items()]
-        params += tuple(param for _, param in carried.values())
-        args = [entered, *merge.values(first), *(value for value, _ in carried.values())]
-        is_counted = count is not None and entered == goes_on == TRUE
-        scope.region.params = (index, *params[is_counted:])
-        scope.region.yields = tuple(last[is_counted:])
-        primitive = p.FOR if is_counted else p.WHILE
-        results = recording.append(primitive, args[is_counted:], count, [scope.region])
+    for _ in range(_MAX_PASSES):
+        merge = _merged(first, paths, born)
+        with recording.scope(is_loop=True) as scope:
+            params = dependent([Type(BOOL), *merge.types(first)])
+            index = Value(Type(I64), "index")
+            recording.facts.learn(index)
+            if count is not None:
+                recording.facts.learn_index(index, count)
+            for place, item in merge.rebuild(params[1:]).items():
+                recording.assign(place, item)
+            location, goes_on, is_reached = recording.location, condition_of(True), False
+            with suppress(Unreachable):
+                goes_on, is_reached = condition_of(body(size(index))), True
+            recording.location = location
+            end = _End(scope, is_live, is_reached)
+        for place in end.samples:
+            if place not in first:
+                first[place] = Sample(place.get() if is_live(place) else DEAD)
+        paths.append(end.samples)
+        wider = _merged(first, paths, born)
+        if is_exact and wider.is_rounded:
+            message = "a number changes its type in this loop"
+            raise Unmergeable(Code.CONFLICTING_TYPES, message, "start it with its later type.")
+        # Not `merge` itself, since the body may have shown some of its lengths to be equal.
+        if not scope.is_spoilt and wider.is_like(_merged(first, paths[:-1], born)):
+            break
+    else:
+        message = "the variables of this loop change their types or lengths with every step"
+        raise Unmergeable(Code.CONFLICTING_TYPES, message, "keep them in arrays of one shape.")
+    # A loop that does not run leaves its numbers with the types that they had.
+    if wider.is_converted and count is not None and not recording.facts.assumes(count - 1):
+        if recording.facts.assumes(-count):
+            return
+    for storage, error in end.stale.items():
+        if storage in scope.carried:
+            raise error
+    carried = scope.carried
+    with recording.inside(scope.region):
+        last = [goes_on, *merge.values(end.samples)]
+    last += [end.versions.get(storage, param) for storage, (_, param) in carried.items()]
+    params += tuple(param for _, param in carried.values())
+    args = [entered, *merge.values(first), *(value for value, _ in carried.values())]
+    is_counted = count is not None and entered == goes_on == TRUE
+    scope.region.params = (index, *params[is_counted:])
+    scope.region.yields = tuple(last[is_counted:])
+    primitive = p.FOR if is_counted else p.WHILE
+    results = recording.append(primitive, args[is_counted:], count, [scope.region])
     results = results[not is_counted :]
     count_merged = len(results) - len(carried)
     versions = dict(zip(carried, results[count_merged:], strict=True))

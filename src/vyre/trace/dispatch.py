@@ -14,6 +14,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[..., Any]] = {}
+# Where to look for a compiled function, which does not say what module it is in.
+_HOMES = "numpy", "scipy.special", "scipy.linalg.lapack", "scipy.linalg.blas"
 
 
 def implements(*functions: Any, method: str = "", attribute: str = "") -> Callable[[F], F]:
@@ -38,10 +40,11 @@ def title(function: Any) -> str:
     module = (
         getattr(function, "__module__", None) or type(getattr(function, "__self__", 0)).__module__
     )
-    if isinstance(function, np.ufunc):
-        homes = (home for home in ("numpy", "scipy.special") if home in sys.modules)
+    if isinstance(function, np.ufunc) or type(function).__name__ == "fortran":
+        name, homes = name.removeprefix("function "), (m for m in _HOMES if m in sys.modules)
         module = next(
-            (m for m in homes if getattr(sys.modules[m], name, None) is function), "ufunc"
+            (m for m in homes if getattr(sys.modules[m], name, None) is function),
+            type(function).__name__,
         )
     public = [part for part in module.split("._")[0].split(".") if part != "builtins"]
     return ".".join([*public, name])

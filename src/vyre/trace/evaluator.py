@@ -21,8 +21,8 @@ import numpy as np
 from vyre.array.builder import FALSE, TRUE
 from vyre.array.faults import KINDS, Fault
 from vyre.errors import Code, CompileError, Error, LimitError
-from vyre.guards import ABSENT, Lookup
-from vyre.trace import control
+from vyre.guards import Lookup
+from vyre.trace import comprehensions, control
 from vyre.trace.expressions import Expressions, no_syntax
 from vyre.trace.frames import FLAGS, LEAVES, RESULT, SKIPS, Frame, bound
 from vyre.trace.liveness import Function
@@ -31,6 +31,8 @@ from vyre.trace.objects import Objects
 from vyre.trace.recording import UNBOUND, Recording
 from vyre.trace.refusals import Mistake, Unreachable, unsupported
 from vyre.trace.source import text_of
+from vyre.trace.sourceless import Shield, is_shielded
+from vyre.trace.tallies import Tallies
 from vyre.trace.values import Traced
 
 MAX_CALL_DEPTH = 48
@@ -48,19 +50,23 @@ class Evaluator:
         self.outside = self.objects.outside
         self._calls: list[tuple[Function, int]] = []  # With the depth of scopes at each.
         self.expressions = Expressions(self.objects, self.enter)
+        self.tallies = Tallies(self.expressions)
+        self._shield = Shield(self.objects)
         self.loops = Loops(self.expressions, self.block)
 
     # Functions.
 
     def _follow(self, function: FunctionType, args: Sequence[Any], keywords: Any) -> Any:
-        text = text_of(function)
-        if text is None or text.variables(text.tree).is_generator:
-            return ABSENT
+        text = None if is_shielded(function) else text_of(function)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, name):  # IPython's autoreload replaces these.
                 self.outside.watch(Lookup.ATTRIBUTE, function, name)
+        as_python = partial(self._shield.run, function, args, keywords)
+        if text is None:
+            return as_python()
         signature = inspect.signature(function, follow_wrapped=False)
-        return self.enter(Frame(text, text.tree, function), bound(signature, args, keywords))
+        frame = Frame(text, text.tree, function)
+        return self.expressions.begin(frame, bound(signature, args, keywords), as_python)
 
     def enter(self, frame: Frame, arguments: Mapping[str, Any]) -> Any:
         recording, node = self.recording, frame.node
@@ -71,6 +77,7 @@ class Evaluator:
             message = f"calls are nested more than {MAX_CALL_DEPTH} deep"
             raise LimitError(Code.TOO_DEEP, message, "write the recursion as a loop.")
         frame.variables.update(arguments)
+        self.outside.changing |= frame.analysis.outside
         if node.args.kwarg:
             recording.note_birth(frame.variables[node.args.kwarg.arg])
         location = recording.location
@@ -80,7 +87,7 @@ class Evaluator:
                 result = self.expressions.evaluate(frame, node.body)
             else:
                 self.block(frame, frame.analysis.body)
-                result = frame.variables[RESULT]
+                result = None if frame.take else frame.variables[RESULT]
         finally:
             self._calls.pop()
         recording.location = location
@@ -128,6 +135,12 @@ class Evaluator:
     def statement(self, frame: Frame, node: ast.stmt) -> None:
         evaluate = partial(self.expressions.evaluate, frame)
         match node:
+            case ast.Expr(ast.Yield(given)) if frame.take:
+                self._yield(frame, evaluate(given) if given else None)
+            case ast.Expr(ast.YieldFrom(items) as source) if frame.take:
+                self._yield_from(frame, source, self.expressions.sequence(frame, items))
+            case ast.Expr() | ast.AugAssign() if self.tallies.takes(frame, node):
+                pass
             case ast.Expr(value):
                 evaluate(value)
             case ast.Assign(targets, value):
@@ -172,6 +185,21 @@ class Evaluator:
                 pass
             case _:
                 raise no_syntax(node)
+
+    def _yield(self, frame: Frame, item: Any) -> Any:
+        assert frame.take
+        calls, self._calls = self._calls, [c for c in self._calls if c[0] is not frame.node]
+        try:
+            goes_on = frame.take(item)
+        finally:
+            self._calls = calls
+        frame.set_flags(self.objects.negated(goes_on))
+        return goes_on
+
+    def _yield_from(self, frame: Frame, node: ast.YieldFrom, items: Any) -> None:
+        inner = Frame(frame.text, comprehensions.delegating(node), frame.function, frame)
+        inner.take, inner.is_live_outside = partial(self._yield, frame), frame.is_live_outside
+        self.enter(inner, {"items": items})
 
     def _assert(self, frame: Frame, node: ast.Assert) -> None:
         holds = control.condition_of(self.expressions.truth(frame, node.test))

@@ -19,13 +19,14 @@ from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
 from vyre.trace import comprehensions, control, ranges
 from vyre.trace.frames import Frame, bound
+from vyre.trace.generators import Generator
 from vyre.trace.liveness import Function
 from vyre.trace.merging import Maybe, OrNone
 from vyre.trace.objects import Objects
-from vyre.trace.outside import reachable
+from vyre.trace.outside import package_of, reachable
 from vyre.trace.ranges import Counted
 from vyre.trace.recording import OUTSIDE, UNBOUND, Place
-from vyre.trace.values import Array, Traced, integer
+from vyre.trace.values import Array, Listed, Traced, integer
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
@@ -59,7 +60,7 @@ class Closure:
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         frame = Frame(self.frame.text, self.node, self.frame.function, self.frame)
-        return self.expressions.enter(frame, bound(self.__signature__, args, keywords))
+        return self.expressions.begin(frame, bound(self.__signature__, args, keywords))
 
     def __get__(self, instance: Any, _: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -72,6 +73,15 @@ class Expressions:
         self.objects, self.enter = objects, enter
         self.recording, self.outside = objects.recording, objects.outside
         self._is_quoting = False
+
+    def begin(
+        self, frame: Frame, arguments: Mapping[str, Any], as_python: Callable[[], Any] | None = None
+    ) -> Any:
+        """What a call gives. A generator has not run yet."""
+        if not frame.analysis.is_generator:
+            return self.enter(frame, arguments)
+        enter = partial(self.enter, frame, arguments)
+        return self.recording.note_birth(Generator(frame, enter, as_python))
 
     # Variables.
 
@@ -148,8 +158,6 @@ class Expressions:
     # Expressions.
 
     def closure(self, frame: Frame, node: Function) -> Any:
-        if frame.text.variables(node).is_generator:
-            raise no_syntax(ast.Yield())
         return self.recording.note_birth(Closure(self, frame, node))
 
     def quoted(self, frame: Frame, node: ast.expr) -> Any:
@@ -165,6 +173,10 @@ class Expressions:
         if not isinstance(node, ast.Call) or any(isinstance(a, ast.Starred) for a in node.args):
             return self.evaluate(frame, node)
         function = self.evaluate(frame, node.func)
+        if package_of(function) == "tqdm" and node.args:  # A program shows no progress.
+            if function.__name__ == "trange":
+                return self.objects.call(range, *self._all(frame, node, node.args))
+            return self.sequence(frame, node.args[0])
         if not any(function is combiner for combiner in ranges.COMBINERS):
             return self._call(frame, node, function)
         args = [self.sequence(frame, arg) for arg in node.args]
@@ -250,6 +262,8 @@ class Expressions:
                     key, value = operands([given, part])
                     found.update({objects.key(key): value} if given else objects.call(dict, value))
                 return new(found)
+            case ast.ListComp() if comprehensions.is_plain(node):
+                return self._list(frame, node, self.sequence(frame, node.generators[0].iter))
             case ast.ListComp(element) | ast.SetComp(element) | ast.GeneratorExp(element):
                 items = (self.evaluate(inner, element) for inner in self._comprehend(frame, node))
                 if isinstance(node, ast.SetComp):
@@ -314,11 +328,25 @@ class Expressions:
         args = args or self._all(frame, node, node.args)
         keywords = self._keywords(frame, node)
         self.recording.location = frame.text.locate(node)
+        if (function is list or function is sum) and len(args) == 1 and not keywords:
+            args = [self._drained(args[0])]
         if function is super and not args:
             args = [self.load(frame, "__class__"), self.load(frame, frame.node.args.args[0].arg)]
         if function is super:
             return super(*args)
         return self.objects.exposed(self.objects.call(function, *args, **keywords))
+
+    def _drained(self, items: Any) -> Any:
+        if not (isinstance(items, Generator) and items.can_be_driven):
+            return items
+        objects, found = self.objects, self.recording.note_birth([])
+        objects.mutate(items)
+
+        def take(item: Any) -> bool:
+            return objects.call(objects.attribute(found, "append"), item) is None
+
+        items.drive(take, lambda _: True)
+        return objects.exposed(found)
 
     def _as_loop(self, frame: Frame, template: str, node: Any, items: Any, count: Any = 0) -> Any:
         tree = comprehensions.as_function(template, node)
@@ -338,8 +366,21 @@ class Expressions:
             return self._as_loop(
                 frame, comprehensions.COLLECT, node, numbered, integer(numbered.steps)
             )
-        items = ranges.stepped(items) if isinstance(items, Counted) else items
-        return [self.evaluate(inner, node.elt) for inner in self._comprehend(frame, node, items)]
+        return self._list(frame, node, items)
+
+    def _list(self, frame: Frame, node: ast.ListComp, items: Any) -> Any:
+        """A loop that appends, if data may decide how many items there are."""
+        counted, recording = ranges.counted(items), self.recording
+        is_open = isinstance(items, Generator) or any(clause.ifs for clause in node.generators)
+        if counted and counted.steps is not None:
+            is_open |= not recording.peek(recording.scalar(recording.facts.normal(counted.steps)))
+        if is_open:
+            return self._as_loop(frame, comprehensions.LIST, node, items)
+        items = (
+            ranges.stepped(counted) if counted and isinstance(items, Counted | Listed) else items
+        )
+        inner = self._comprehend(frame, node, items)
+        return recording.note_birth([self.evaluate(each, node.elt) for each in inner])
 
     def _comprehend(self, frame: Frame, node: Any, first: Any = UNBOUND) -> Iterator[Frame]:
         """The comprehension's own frame, once for each item. Its `first` iterable is taken now."""
@@ -364,5 +405,6 @@ def _operator(op: ast.AST) -> Any:
 
 def no_syntax(node: ast.AST) -> CompileError:
     name = {"ClassDef": "class"}.get(type(node).__name__, type(node).__name__.lower())
+    name = "yield" if name == "yieldfrom" else name
     fix = "move it to a function at the top of the module, or write it another way."
     return CompileError(Code.UNSUPPORTED_SYNTAX, f"`{name}` is not supported here", fix)

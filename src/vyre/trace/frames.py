@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -34,6 +34,9 @@ class Frame:
         self.born = now()
         self.variables: dict[str, Any] = dict.fromkeys(FLAGS, False)
         self.loops = 0  # How many enclose the statement that is running.
+        # A generator's items go to `take`, which runs in a frame with variables of its own.
+        self.take: Callable[[Any], Any] | None = None
+        self.is_live_outside: control.Liveness = lambda _: True
 
     def place(self, name: str) -> Place:
         frame: Frame | None = self
@@ -49,10 +52,9 @@ class Frame:
 
     def liveness(self, onward: Names, on_jump: Names) -> control.Liveness:
         def is_live(place: Place) -> bool:
-            if place.holder is not self.variables or place.key in (
-                *FLAGS,
-                *self.analysis.captured,
-            ):
+            if place.holder is not self.variables:
+                return self.is_live_outside(place)
+            if place.key in (*FLAGS, *self.analysis.captured):
                 return True
             skips, returns = self.variables[SKIPS], self.variables[RETURNS]
             if place.key == RESULT or returns is True:

@@ -27,8 +27,15 @@ def identity(array: Any) -> Hashable:
     return arguments.identity(view_of(array)) if array.size else id(array)
 
 
+def is_plain_number(item: Any) -> bool:
+    is_int = type(item) is int and -(2**63) <= item < 2**63
+    return is_int or type(item) in (float, np.int32, np.int64, np.float32, np.float64)
+
+
 def form(item: Any) -> object:
-    """All that a trace takes for granted about an array, apart from its sizes."""
+    """All that a trace takes for granted about an input, apart from its sizes or its value."""
+    if is_plain_number(item):
+        return type(item)
     return is_array(item) and (type(item), item.dtype, item.ndim, view_of(item).flags.c_contiguous)
 
 

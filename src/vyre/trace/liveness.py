@@ -6,6 +6,7 @@ A variable that is dead needs no merging, so it may hold quite different things 
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -79,6 +80,9 @@ class Variables:
         closures = (n for n in nodes if isinstance(n, Function | ast.GeneratorExp))
         self.captured = _NONE.union(*map(_read, closures))
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
+        stored = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+        self.outside = {*self.globals, *shared, *(n.attr for n in stored)}  # What it may assign.
+        self.uses = Counter(n.id for n in ast.walk(function) if isinstance(n, ast.Name))
         self.after: dict[ast.stmt, Names] = {}
         self.on_jump: dict[ast.stmt, Names] = {}  # After a break or a continue in the statement.
         self.at_head: dict[ast.stmt, Names] = {}

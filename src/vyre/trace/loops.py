@@ -15,6 +15,7 @@ from vyre.array.sizes import ZERO, Size, size
 from vyre.trace import control, liveness, ranges
 from vyre.trace.expressions import Expressions
 from vyre.trace.frames import LEAVES, RETURNS, SKIPS, Frame
+from vyre.trace.generators import Generator
 from vyre.trace.ranges import Counted
 from vyre.trace.recording import Place
 from vyre.trace.refusals import Unmergeable
@@ -43,7 +44,12 @@ class Loops:
         items = self.expressions.sequence(frame, node.iter)
         if counted := ranges.counted(items := self.objects.present(items)):
             return self._loop(frame, node, counted, lambda: True)
-        self._unroll(frame, node, self.objects.iterate(items), True)
+        if isinstance(items, Generator) and items.can_be_driven:
+            self.objects.mutate(items)
+            is_live = frame.liveness(frame.analysis.at_head[node], frozenset())
+            items.drive(partial(self._step, frame, node), is_live)
+        else:
+            self._unroll(frame, node, self.objects.iterate(items), True)
         self._finish(frame, node)
 
     def _step(self, frame: Frame, node: ast.For | ast.While, item: Any) -> Any:

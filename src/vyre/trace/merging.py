@@ -87,6 +87,7 @@ class Sample:
         self.is_something: Value = FALSE if item is None or item is DEAD else TRUE
         if isinstance(item, OrNone):
             item, self.is_something = item.value, item.flag
+        item = current().lists.get(id(item), item)
         self.item = traced(item) if isinstance(item, np.ndarray) else item
         self.is_present = item is not UNBOUND and item is not DEAD
         self.is_dead = item is DEAD

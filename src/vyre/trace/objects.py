@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -19,21 +18,28 @@ import numpy as np
 
 from vyre.array.builder import FALSE
 from vyre.array.faults import Fault
+from vyre.array.sizes import Size, size
+from vyre.dispatch import trees
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
 from vyre.runtime.array import Array as Resident
-from vyre.trace import control, dispatch, outside, values
+from vyre.trace import control, dispatch, lists, outside, values
+from vyre.trace.conversions import size_of
+from vyre.trace.library.indexing import position
 from vyre.trace.merging import OrNone
 from vyre.trace.outside import Outside, is_users, package_of
 from vyre.trace.recording import UNBOUND, Place, Recording, leaked
-from vyre.trace.refusals import unsupported
-from vyre.trace.values import Array, Scalar, Traced
+from vyre.trace.refusals import NeedsValue, unsupported
+from vyre.trace.values import Array, Listed, Scalar, Traced
 
 _PURE_PACKAGES = {
     *"builtins cmath collections _collections contextlib copy dataclasses enum fractions".split(),
     *"functools _functools itertools math _operator operator types typing vyre warnings".split(),
 }
-_IMPURE = {"print", "open", "input", "id", "exec", "eval", "globals", "locals", "vars"}
+# What is in these may call a function that it is given.
+_CALLING = "collections", "_collections", "contextlib", "itertools"
+_CACHED = type(functools.cache(len))
+_IMPURE = {"open", "input", "id", "exec", "eval", "globals", "locals", "vars"}
 _MUTATORS = {
     *"add append appendleft clear discard extend extendleft insert move_to_end pop".split(),
     *"popitem popleft remove reverse rotate setdefault sort update".split(),
@@ -44,21 +50,23 @@ _MUTATORS = {
 _METADATA = np.dtype, np.finfo, np.iinfo, np.issubdtype, np.isdtype, np.promote_types
 # These call their first argument.
 _HIGHER_ORDER = (
-    *(map, filter, functools.reduce, itertools.starmap, itertools.takewhile, itertools.dropwhile),
-    *(np.fromfunction, np.apply_along_axis, np.vectorize),
+    *(map, filter, functools.reduce, np.fromfunction, np.apply_along_axis, np.vectorize),
 )
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_DRAW = "draw the numbers outside the program, and pass them in."
 _IN_A_BODY = "in a loop or a branch that depends on data"
 
 Follow = Callable[[FunctionType, Sequence[Any], Mapping[str, Any]], Any]
 
 
 def _is_written(item: Any) -> bool:
-    """Whether this is a function or a method of the user's. A dataclass's own have no file."""
+    """Whether this is a function or a method of the user's. A dataclass's own are not."""
     function = item.__func__ if isinstance(item, MethodType) else item
     if not isinstance(function, FunctionType):
         return False
-    return is_users(function) and function.__code__.co_filename != "<string>"
+    is_generated = "_tuple_new" in function.__globals__
+    is_generated |= function.__code__.co_qualname.startswith("__create_fn__")
+    return is_users(function) and not is_generated
 
 
 def _is_always_true(args: Sequence[Any]) -> bool:
@@ -70,7 +78,7 @@ def _equals_only_itself(item: Any) -> bool:
 
 
 class Objects:
-    """`follow` runs a function from its source, or gives ABSENT if it cannot."""
+    """`follow` runs a function of the user's."""
 
     def __init__(self, recording: Recording, follow: Follow) -> None:
         self.recording = recording
@@ -84,7 +92,7 @@ class Objects:
         if isinstance(item, Resident):
             return self.recording.capture(item)
         if not isinstance(item, np.ndarray):
-            return item
+            return self.recording.lists.get(id(item), item)
         if not self.outside.owns(item):
             self.outside.take_in(item)
         return self.recording.capture(item)
@@ -108,8 +116,15 @@ class Objects:
         if package_of(type(function)) == "vyre" and hasattr(function, "_parameters"):
             return function(*args, **keywords)  # A program, which calls its function through here.
         if isinstance(function, FunctionType) and is_users(function):
-            result = self.follow(function, args, keywords)
-            return self.native(function, args, keywords) if result is ABSENT else result
+            return self.follow(function, args, keywords)
+        if isinstance(function, _CACHED):
+            return self._recalled(function, args, keywords)
+        if function is print:
+            return self._print(args, keywords)
+        if isinstance(getattr(function, "__self__", None), lists.List):
+            return function(*map(self.present, args))
+        if args and (found := self._list_call(function, args, keywords)) is not UNBOUND:
+            return found
         if any(function is f for f in _HIGHER_ORDER) and args and args[0] is not None:
             args = (functools.partial(self.call, args[0]), *args[1:])
         if callable(keywords.get("key")) and package_of(function) == "builtins":
@@ -125,12 +140,67 @@ class Objects:
                 function is bool and _is_always_true(args)
             ):
                 self._hand_over([*args, *keywords.values()])
-            return self._made(values.call(function, *args, **keywords))
+            if function not in (isinstance, type, len, bool):
+                self._check_lists(*args, *keywords.values())
+            return self.made(values.call(function, *args, **keywords))
         if isinstance(function, type) and is_users(function):
             return self._instance(function, args, keywords)
         if method := self._users_method(function, "__call__"):
             return self.call(method, function, *args, **keywords)
         return self.native(function, args, keywords)
+
+    def _recalled(self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        """A cache must never get a stand-in, which it would keep."""
+        try:
+            args, keywords = self.key(tuple(args)), {k: self.key(v) for k, v in keywords.items()}
+        except NeedsValue:
+            return self.call(function.__wrapped__, *args, **keywords)
+        return self.outside.recall(functools.partial(function, *args, **keywords))
+
+    def _print(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        """It prints when the function is traced, which for sizes and scalars is in every call."""
+
+        def shown(item: Any) -> Any:
+            if isinstance(item, Scalar) and item.kind != "c":
+                if found := self.recording.peek(item.value):
+                    self.outside.lose_track("it prints an argument")
+                    return item.python_type(found.outcome)
+            if isinstance(item, Traced | Listed | OrNone) or id(item) in self.recording.lists:
+                raise unsupported("print of a result", "print from a kernel, or return the values.")
+            tree = trees.split(item)
+            return tree[0].build(list(map(shown, tree[1]))) if tree else item
+
+        if self.recording.is_conditional:
+            raise unsupported(f"print {_IN_A_BODY}", "print from a kernel, or after the program.")
+        self.outside.remarks.append(functools.partial(print, *map(shown, args), **keywords))
+
+    def _list_call(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
+        """The calls that make a list of the program's, or that take one."""
+        first, owner = args[0], getattr(function, "__self__", None)
+        if type(owner) is list and function.__name__ == "append":
+            lists.take_over(owner, self.present(first))
+        if isinstance(first, Array) and first.ndim == 1 and len(args) == 1:
+            if function is sorted and keywords.keys() <= {"reverse"}:
+                order = -1 if keywords.get("reverse") else 1
+                return lists.listed(np.sort(first[::order])[::order])
+            if function is list:
+                return lists.listed(first)
+        if isinstance(first, lists.List) and len(args) == 1 and not keywords:
+            if function is list:
+                return first[:]
+            if any(function is f for f in (sum, min, max, any, all)):
+                found = values.call(function, first.as_array())
+                return found.item() if all(first.are_weak) and not found.is_weak else found
+        if package_of(function) in ("numpy", "scipy") and any(isinstance(x, Listed) for x in args):
+            arrays = (x.as_array() if isinstance(x, Listed) else x for x in args)
+            return self.call(function, *arrays, **keywords)
+        return UNBOUND
+
+    def _check_lists(self, *items: Any) -> None:
+        """A list whose place has been taken is out of date, so nothing may look into it."""
+        for item in outside.reachable(*items) if self.recording.lists else ():
+            if id(item) in self.recording.lists:
+                self.recording.lists[id(item)].refuse()
 
     def _special_call(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
         """The functions that are another spelling of syntax."""
@@ -166,7 +236,9 @@ class Objects:
 
     def _instance(self, kind: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         is_made_plainly = type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__
-        if is_made_plainly and _is_written(start := self._class_attribute(kind, "__init__")):
+        start = self._class_attribute(kind, "__init__") if is_made_plainly else None
+        has_hook = _is_written(self._class_attribute(kind, "__post_init__"))
+        if _is_written(start) or (start and has_hook and kind.__setattr__ is object.__setattr__):
             instance = self.recording.note_birth(object.__new__(kind))
             self.call(start, instance, *args, **keywords)
             return instance
@@ -184,7 +256,10 @@ class Objects:
         package = package_of(function if owner is None else type(owner))
         if package in ("numpy", "scipy"):
             if not (any(function is f for f in _METADATA) or isinstance(owner, np.generic)):
-                raise unsupported(title, "do that outside the program, or in a kernel.")
+                is_random = title.startswith("numpy.random.")
+                raise unsupported(
+                    title, _DRAW if is_random else "do that outside the program, or in a kernel."
+                )
         elif not is_pure and (
             title in _IMPURE
             or self.outside.is_opaque(owner)
@@ -192,7 +267,7 @@ class Objects:
         ):
             if self.recording.is_conditional:
                 raise unsupported(f"calling {title} {_IN_A_BODY}", "call it before or after that.")
-            self.outside.lose_track(f"it calls {title}")
+            self.outside.lose_track(f"it calls {title}", has_effect=True)
         if owner is not None and getattr(function, "__name__", "") in _MUTATORS:
             self.mutate(owner, *args)
         given = [owner, *args, *keywords.values()]
@@ -200,13 +275,22 @@ class Objects:
             given = list(outside.reachable(*given))
         elif is_pure or function is callable or type(owner) in outside.MUTABLE:
             given = [item for item in given if isinstance(item, Iterable)]
+        if not (isinstance(owner, dict) or is_pure):
+            self._check_lists(*given)
         is_opaque = self._hand_over(given)
+        if package in _CALLING:
+            args = [functools.partial(self.call, x) if _is_written(x) else x for x in args]
         if not is_pure and type(owner) not in outside.MUTABLE and package != "vyre":
             args = self.present(tuple(args))
-        result = function(*args, **keywords)
+        try:
+            result = function(*args, **keywords)
+        except CompileError as error:
+            if error.message.startswith(values.HANDING_OVER):
+                raise unsupported(f"handing an array to {title}") from None
+            raise
         if is_opaque:
             self.outside.admit(result)
-        return self._made(result)
+        return self.made(result)
 
     def _hand_over(self, items: Sequence[Any]) -> bool:
         """Note that native code is about to read `items`, and say whether one has no guard."""
@@ -219,7 +303,7 @@ class Objects:
             self.outside.lose_track(f"it reads inside {dispatch.title(type(opaque[0]))}")
         return bool(opaque)
 
-    def _made(self, result: Any) -> Any:
+    def made(self, result: Any) -> Any:
         if id(result) not in self.recording.births:
             for item in outside.reachable(result):
                 if not isinstance(item, Traced | np.ndarray) and not outside.is_immutable(item):
@@ -237,7 +321,7 @@ class Objects:
         elif self.outside.owns(container):
             if any(isinstance(item, Traced) for item in outside.reachable(*given)):
                 raise unsupported(f"adding a result to a captured {name}", "return it instead.")
-            self.outside.lose_track(f"it changes a captured {name}")
+            self.outside.lose_track(f"it changes a captured {name}", has_effect=True)
 
     def _check_not_copied(self, container: Any) -> None:
         if id(container) in self.recording.copied:
@@ -269,6 +353,10 @@ class Objects:
         is_fixed = outside.is_immutable(item) and not isinstance(item, ModuleType | type)
         if isinstance(item, np.generic) and name in dispatch.METHODS:
             item = values.traced(item)
+        if isinstance(item, Listed):
+            return getattr(item, name)
+        if isinstance(item, Array) and name == "tolist" and item.ndim == 1:
+            return functools.partial(lists.listed, item, are_weak=True)
         if isinstance(item, Traced):
             if not hasattr(item.python_type, name):
                 raise AttributeError(f"{item.python_type.__name__!r} has no attribute {name!r}")
@@ -318,6 +406,7 @@ class Objects:
     def item(self, container: Any, key: Any) -> Any:
         container, key = self.present(container), self.present(key)
         if isinstance(container, Traced | np.generic):
+            self._check_lists(key)
             return values.call(operator.getitem, container, key)
         if package_of(type(container)) == "vyre":  # A kernel, whose grid stays symbolic.
             return container[key]
@@ -330,6 +419,8 @@ class Objects:
                 if self.recording.peek(key.value) is None:
                     found = values.call(np.array, container)[key]
                     return found if isinstance(container[0], np.generic) else found.item()
+            if container and not self._is_countable(key):
+                return self._chosen(container, position(size_of(key), size(len(container)), 0))
         if isinstance(container, collections.defaultdict) and key not in container:
             self.mutate(container)
         is_opaque = self._hand_over([container])
@@ -337,6 +428,21 @@ class Objects:
         if is_opaque:
             self.outside.admit(result)
         return result
+
+    def _is_countable(self, index: Scalar) -> bool:
+        """Whether an index will be known once the loops around it are run step by step."""
+        recording, symbols = self.recording, size_of(index).symbols
+        steps = (s for s in symbols if s not in recording.facts.counts)
+        return all(recording.peek(recording.scalar(s)) for s in steps)
+
+    def _chosen(self, items: Sequence[Any], index: Size) -> Any:
+        if (half := len(items) // 2) == 0:
+            return self.exposed(items[0])
+        return control.branch(
+            values.integer(index) < half,
+            functools.partial(self._chosen, items[:half], index),
+            functools.partial(self._chosen, items[half:], index - half),
+        )
 
     def key(self, key: Any) -> Any:
         if isinstance(key, OrNone):
@@ -348,8 +454,12 @@ class Objects:
     def set_item(self, container: Any, key: Any, value: Any) -> None:
         """UNBOUND deletes the item."""
         container, key = self.present(container), self.present(key)
-        if isinstance(container, Traced) and value is not UNBOUND:
-            container[key] = self.present(value)
+        if type(container) is list and isinstance(key, Scalar) and values.is_number(value):
+            if not self.recording.peek(key.value):
+                lists.take_over(container, value)
+        if isinstance(container, Traced | Listed) and value is not UNBOUND:
+            self._check_lists(key, value := self.present(value))
+            container[key] = value
         elif method := self._users_method(container, "__setitem__" * (value is not UNBOUND)):
             self.call(method, container, key, value)
         elif value is UNBOUND:
@@ -365,7 +475,13 @@ class Objects:
 
     def operate(self, function: Any, *operands: Any) -> Any:
         operands = tuple(map(self.present, operands))
+        self._check_lists(*operands)
         name = function.__name__.strip("_")
+        if any(isinstance(x, Array) for x in operands) and not isinstance(operands[0], Listed):
+            operands = tuple(x.as_array() if isinstance(x, Listed) else x for x in operands)
+        for x in operands:
+            if isinstance(x, lists.List):
+                x.refuse()
         plain = name[1:] if name.startswith("i") and name != "invert" else name
         reflected = _REFLECTED.get(plain, f"r{plain}")
         for method_name, order in ((name, 1), (plain, 1), (reflected, -1)):
@@ -376,7 +492,7 @@ class Objects:
             if all(map(values.is_operand, operands)):
                 if name != plain and type(operands[0]) is list:
                     self.mutate(operands[0], *operands[1:])
-                return self._made(values.call(function, *operands))
+                return self.made(values.call(function, *operands))
         elif name != plain and hasattr(type(operands[0]), f"__{name}__"):
             self.mutate(*operands)
         elif name in ("eq", "ne") and {*map(type, operands)} in ({tuple}, {list}):
@@ -386,7 +502,7 @@ class Objects:
         self._hand_over([x for x in operands if not (is_comparison and _equals_only_itself(x))])
         try:
             with np.errstate(all="ignore"):
-                return self._made(function(*operands))
+                return self.made(function(*operands))
         except ZeroDivisionError:
             if self.recording.is_conditional:  # The program may never come this way.
                 self.recording.check(FALSE, Fault("division", "division by zero", "test for it."))
@@ -409,6 +525,8 @@ class Objects:
 
     def contains(self, container: Any, item: Any) -> Any:
         container, item = self.present(container), self.present(item)
+        if isinstance(container, lists.List) and values.is_number(item) and not container.is_tuple:
+            container = container.as_array()
         if isinstance(container, Array):
             return self.call(bool, (container == item).any())
         if method := self._users_method(container, "__contains__"):

@@ -9,11 +9,19 @@ from __future__ import annotations
 import enum
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
 from pathlib import PurePath
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -21,7 +29,9 @@ import numpy as np
 from vyre.array.nodes import Data
 from vyre.errors import Location
 from vyre.guards import Guard, Lookup
-from vyre.trace.recording import OUTSIDE, Recording
+from vyre.trace.current import untraced
+from vyre.trace.inputs import is_plain_number
+from vyre.trace.recording import OUTSIDE, Place, Recording
 from vyre.trace.refusals import unsupported
 from vyre.trace.values import Traced
 
@@ -86,11 +96,33 @@ class _Contents:
         return contents(self.container)
 
 
+def guard_on_contents(container: Any) -> Guard:
+    return Guard.take(Lookup.ATTRIBUTE, _Contents(container), "items")
+
+
+class _Answer:
+    """Gives a guard something to look up that is what a call gives."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self.call = call
+
+    @property
+    def value(self) -> object:
+        with untraced():
+            return self.call()
+
+
 class Outside:
+    capture_number: Callable[[Guard], Any] | None = None  # Makes an input of what a guard finds.
+
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.guards: dict[tuple[int, object], Guard] = {}
         self.volatile: str | None = None  # The reason.
+        self.has_effects = False  # Whether tracing again would do something twice.
+        self.changing: set[str] = set()  # The variables and attributes that the code assigns.
+        self.numbers: dict[Place, Any] = {}  # The stand-in that each such number had at first.
+        self.remarks: list[Callable[[], object]] = []
         self._strays: dict[int, tuple[Data, bytes, Location | None]] = {}
         self._namespaces: dict[type, Any] = {}
 
@@ -105,9 +137,33 @@ class Outside:
         """Look something up, and guard it unless the function has assigned it already."""
         guard = Guard.take(lookup, holder, key)
         if (id(holder), key) not in self.guards and not self._was_assigned(holder, key):
+            if key in self.changing and (number := self._as_input(guard)) is not None:
+                return number
             self.guards[id(holder), key] = guard
             self.admit(guard.value)
         return guard.value
+
+    def _as_input(self, guard: Guard) -> Any:
+        """A number that the function changes, such as a count of steps, is new in each call."""
+        holder, is_attribute = guard.holder, guard.lookup is Lookup.ATTRIBUTE
+        is_own = type(holder) in (dict, CellType) or (
+            type(holder).__setattr__ in (object.__setattr__, SimpleNamespace.__setattr__)
+            and guard.key in getattr(holder, "__dict__", ())
+        )
+        if not (is_own and self.capture_number and is_plain_number(guard.value)):
+            return None
+        place = Place(holder, guard.key, OUTSIDE, is_attribute)
+        self.recording.scopes[0].before[place] = guard.value
+        place.set(number := self.numbers.setdefault(place, self.capture_number(guard)))
+        return number
+
+    def recall(self, call: Callable[[], Any]) -> Any:
+        """What a function with a cache gives, which is as good as a captured value."""
+        return self.watch(Lookup.ATTRIBUTE, _Answer(call), "value")
+
+    def is_used(self, place: Place) -> bool:
+        is_read = (id(place.holder), place.key) in self.guards
+        return is_read or self._was_assigned(place.holder, place.key)
 
     def _was_assigned(self, holder: Any, key: Any) -> bool:
         places = (place for scope in self.recording.scopes for place in scope.before)
@@ -120,17 +176,20 @@ class Outside:
             if is_new and id(inner) not in self.recording.births:
                 self.recording.note_birth(inner, OUTSIDE)
                 if type(inner) in MUTABLE:
-                    self.guards[id(inner), _Contents] = Guard.take(
-                        Lookup.ATTRIBUTE, _Contents(inner), "items"
-                    )
+                    self.guards[id(inner), _Contents] = guard_on_contents(inner)
 
     def is_opaque(self, item: object) -> bool:
         """Whether native code that is given `item` could read something that has no guard."""
         is_guarded = is_immutable(item) or contents(item) is not None
         return self.owns(item) and not is_guarded and package_of(type(item)) != "vyre"
 
+    def remark(self) -> None:
+        """Print what the function printed. A try at a trace that is given up prints nothing."""
+        for remark in self.remarks:
+            remark()
+
     def take_in(self, array: Data) -> None:
-        """For an array from native code, such as a generator, which may go on to change it."""
+        """For an array from native code, such as an iterator, which may go on to change it."""
         self.lose_track("it gets an array from code that vyre cannot follow")
         self._strays.setdefault(id(array), (array, array.tobytes(), self.recording.location))
 
@@ -138,8 +197,9 @@ class Outside:
         """The program reads an array only after all the Python has run."""
         for array, first, location in self._strays.values():
             if array.tobytes() != first:
-                what = "changing an array in a generator, or in a function without source,"
+                what = "changing an array in code that vyre cannot follow"
                 raise unsupported(what, "make a new array each time.").at(location)
 
-    def lose_track(self, reason: str) -> None:
+    def lose_track(self, reason: str, has_effect: bool = False) -> None:
+        self.has_effects |= has_effect
         self.volatile = self.volatile or reason

@@ -6,6 +6,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from vyre.array.sizes import Size, size
 from vyre.trace.conversions import listed, size_of
 from vyre.trace.dispatch import implements
 from vyre.trace.recording import current
-from vyre.trace.values import Array, Scalar, Traced, integer
+from vyre.trace.values import Array, Listed, Scalar, Traced, integer, traced
 
 _ZERO_STEP = Fault("value", "the step must not be zero", "use another step.")
 
@@ -85,7 +86,16 @@ def counted(items: Any) -> Counted | None:
         return Counted(items.steps, items.item)
     if isinstance(items, Array) and items.ndim:
         return Counted(items.lengths[0], lambda index: items[integer(index)])
+    if isinstance(items, Listed):
+        return Counted(size_of(items.count), partial(_unchanged_item, items, items.count))
     return items if isinstance(items, Counted) else None
+
+
+def _unchanged_item(items: Any, count: Any, index: Size) -> Any:
+    """A loop over a list that it appends to would have to go on to the new items."""
+    if items.count is not count:
+        items.refuse()
+    return items[integer(index)]
 
 
 def stepped(items: Counted) -> Iterator[Any]:
@@ -101,6 +111,9 @@ def combined(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Co
         first, step = args[0] if args else 0, args[1] if args[1:] else 1
         if all(type(x) is int or (isinstance(x, Scalar) and x.python_type is int) for x in args):
             return Counted(None, lambda index: first + step * integer(index))
+    if function is np.ndenumerate and isinstance(x := args[0], Array):
+        places = combined(np.ndindex, [x.shape], {})
+        return places and Counted(places.steps, lambda k: (key := places.item(k), x[key]))
     if function is np.ndindex:
         lengths = listed(args[0]) if len(args) == 1 else args
         function, args = itertools.product, [range_(length) for length in lengths]
@@ -131,9 +144,14 @@ def combined(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Co
     return None
 
 
-COMBINERS = enumerate, reversed, zip, itertools.count, itertools.product, np.ndindex
+COMBINERS = enumerate, reversed, zip, itertools.count, itertools.product, np.ndindex, np.ndenumerate
 
 
 @implements(np.ndindex)
 def ndindex(*lengths: Any) -> Iterator[tuple[int, ...]]:
     return itertools.product(*map(range, listed(lengths[0]) if len(lengths) == 1 else lengths))
+
+
+@implements(np.ndenumerate)
+def ndenumerate(arr: Any) -> Iterator[tuple[Any, Any]]:
+    return ((key, traced(arr)[key]) for key in ndindex(traced(arr).shape))

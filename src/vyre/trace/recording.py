@@ -6,7 +6,7 @@ assignment goes through `Recording.assign`, which notes it in the innermost scop
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
@@ -27,7 +27,7 @@ from vyre.ir.types import BOOL, BY_DTYPE, I64
 from vyre.runtime.device import Device
 from vyre.runtime.lru import Lru
 from vyre.trace.current import tracing
-from vyre.trace.refusals import Unreachable
+from vyre.trace.refusals import NeedsValue, Unreachable
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda _: "nothing"})()
 MAX_STEPS = 100_000
@@ -161,6 +161,9 @@ class Recording(Builder):
         self.decisions: Mapping[Value, Decision] = {}
         self.births: dict[int, tuple[int, object]] = {}
         self.copied: dict[int, object] = {}  # Containers that a merge has made two of.
+        self.lists: Mapping[int, Any] = {}  # What has taken the place of a list, by the list's id.
+        self.guesses: set[object] = set()
+        self.misguesses: Collection[object] = ()  # Of the earlier tries at this trace.
         self.selections: dict[Value, tuple[Value, Value]] = {}  # For x[mask], the mask and x.
         self.faults: list[Fault] = []
         self.guards: list[Guard] = []  # Besides those on what the function itself reads.
@@ -222,6 +225,11 @@ class Recording(Builder):
         if place.born < scope.born:
             scope.before.setdefault(place, before)
 
+    def guess(self, site: object) -> bool:
+        """Whether to go ahead with something that may turn out not to suit the function."""
+        self.guesses.add(site)
+        return site not in self.misguesses
+
     def precedes(self, symbols: Iterable[Symbol], time: int) -> bool:
         return all(s.key[0] < time or s in self.origins or isinstance(s, Const) for s in symbols)
 
@@ -238,7 +246,7 @@ class Recording(Builder):
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Forget what the block assumed, if it fails."""
-        saved, decisions, location = self.facts.save(), self.decisions, self.location
+        saved, known = self.facts.save(), (self.decisions, self.lists, self.location)
         try:
             yield
         except Exception as error:
@@ -247,7 +255,7 @@ class Recording(Builder):
             else:
                 vars(error).setdefault("vyre_location", self.location)
             self.facts.restore(saved)
-            self.decisions, self.location = decisions, location
+            self.decisions, self.lists, self.location = known
             raise
 
     # Checks.
@@ -308,7 +316,7 @@ class Recording(Builder):
         """The Python number that `value` is. The trace will suit only calls where it is that."""
         decision = self.peek(value)
         if decision is None:
-            raise CompileError(
+            raise NeedsValue(
                 Code.BAD_TRACE,
                 "Python needs this value now, but it depends on data or on a loop of the program",
                 "keep it in arithmetic, indices and conditions, or pass it as an argument.",

@@ -2,11 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from vyre.errors import Code, CompileError
 
 
 class Unmergeable(CompileError):
     """Two paths leave values that no one variable of the program can hold."""
+
+
+class NeedsValue(CompileError):
+    """Python needs a number that only the running program will know."""
+
+
+class Misguess(CompileError):
+    """What was guessed at `site` does not hold, so the function may be traced again without it."""
+
+    def __init__(self, site: object, message: str, fix: str) -> None:
+        super().__init__(Code.BAD_TRACE, message, fix)
+        self.site = site
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return CompileError, (self.code, self.message, self.fix, self.location)
 
 
 class Mistake(CompileError):
@@ -27,6 +44,13 @@ class BadIndex(Mistake, IndexError):
 
 class Unreachable(BaseException):
     """A check that always fails has been recorded, so nothing after it on this path can run."""
+
+
+class Restart(BaseException):
+    """The outermost loop or branch that is younger than `born` must `prepare`, and begin again."""
+
+    def __init__(self, born: int, prepare: Callable[[], None]) -> None:
+        self.born, self.prepare = born, prepare
 
 
 def unsupported(what: str, fix: str = "do that outside the program.") -> CompileError:

@@ -23,6 +23,7 @@ from vyre.runtime.array import Array as Resident
 from vyre.runtime.views import dense_strides
 from vyre.trace import outside
 from vyre.trace.inputs import restrided, strides_of, view_of
+from vyre.trace.lists import List
 from vyre.trace.memory import Storage
 from vyre.trace.merging import OrNone
 from vyre.trace.ranges import Range
@@ -104,6 +105,24 @@ class Optional(Recipe):
 
 
 @dataclass(frozen=True)
+class Rows(Recipe):
+    """A list that the program has kept, with a column for each field of its items."""
+
+    first: tuple[Recipe, ...]
+    columns: tuple[tuple[Recipe, bool], ...]  # Each with whether its numbers are Python's.
+    is_tuple: bool
+
+    def make(self, run: Run) -> Any:
+        fields = []
+        for recipe, is_weak in self.columns:
+            rows = run.make(recipe)
+            rows = np.asarray(rows) if rows.ndim == 1 else rows
+            fields.append(rows.tolist() if is_weak else [rows[k] for k in range(len(rows))])
+        items = list(zip(*fields, strict=True)) if self.is_tuple else fields[0]
+        return [*map(run.make, self.first), *items[len(self.first) :]]
+
+
+@dataclass(frozen=True)
 class Output(Recipe):
     number: int
     dtype: DType
@@ -182,6 +201,7 @@ class Results:
         self, items: Sequence[Any], leaves: Sequence[Any], containers: Sequence[Any], inputs: Any
     ) -> None:
         self.values: list[Value] = []
+        self.lists: list[List] = []
         self._inputs: dict[Storage, int] = inputs
         self._made: dict[int, tuple[object, Recipe]] = {}
         for k, item in enumerate(containers):
@@ -199,8 +219,10 @@ class Results:
         return None if birth == OUTSIDE else trees.split(item, any_object=birth > 0)
 
     def _count(self, items: Sequence[Any], seen: set[int]) -> None:
-        for item in items:
-            if id(item) not in seen:
+        for item in (current().lists.get(id(item), item) for item in items):
+            if isinstance(item, List):
+                self._count(item.first, seen)
+            elif id(item) not in seen:
                 seen.add(id(item))
                 if isinstance(item, Array):
                     self._users[item.windows[0].storage] += 1
@@ -214,6 +236,7 @@ class Results:
         return len(self.values) - 1
 
     def _recipe(self, item: Any) -> Recipe:
+        item = current().lists.get(id(item), item)
         if id(item) not in self._made:
             self._made[id(item)] = item, self._new_recipe(item)
         return self._made[id(item)][1]
@@ -225,6 +248,11 @@ class Results:
             return self._array(item)
         if isinstance(item, OrNone):
             return Optional(self._output(item.flag), self._recipe(item.value))
+        if isinstance(item, List):
+            self.lists.append(item)
+            columns = (Output(self._output(_packed(x.parts)), x.dtype) for x in item.columns)
+            first = tuple(map(self._recipe, item.first))
+            return Rows(first, tuple(zip(columns, item.are_weak, strict=True)), item.is_tuple)
         if isinstance(item, Range):
             return Fixed(item.specialised())
         if tree := self._split(item):

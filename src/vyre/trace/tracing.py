@@ -27,7 +27,7 @@ from vyre.trace.inputs import as_input, form, identity, is_array, view_of
 from vyre.trace.memory import Storage, Window
 from vyre.trace.outside import reachable
 from vyre.trace.recording import UNBOUND, Kind, Recording
-from vyre.trace.refusals import Unreachable, unsupported
+from vyre.trace.refusals import Misguess, Unreachable, unsupported
 from vyre.trace.results import Fixed, Results, part_of
 from vyre.trace.traces import Captured, Trace
 from vyre.trace.values import Array, Scalar, checked_dtype, python_number
@@ -50,12 +50,33 @@ def trace(
     A trace for an artifact is told which leaves to take for `dense`. The arrays that it captures
     keep their shapes, and are never taken for arguments.
     """
-    tracer = _Tracer(speculates, kind, dense)
+    repeats = arguments.repeats if repeats is None else repeats
+    errors: dict[object, Exception] = {}  # The error after which each guess was given up.
+    while True:
+        tracer = _Tracer(speculates, kind, dense)
+        recording, outside = tracer.recording, tracer.evaluator.outside
+        recording.misguesses = set(errors)
+        try:
+            found = _run(tracer, function, arguments, repeats)
+        except Exception as error:
+            sites = recording.guesses - errors.keys()
+            sites &= {error.site} if isinstance(error, Misguess) else sites
+            if sites and not outside.has_effects:
+                errors.update(dict.fromkeys(sites, error))
+                continue
+            outside.remark()
+            if (place := getattr(error, "location", None)) in errors:
+                raise errors[place] from None
+            raise
+        outside.remark()
+        tracer.evaluator.tallies.settle()
+        return found
+
+
+def _run(tracer: _Tracer, function: Any, arguments: Arguments, repeats: Mapping[int, int]) -> Trace:
     with recording_into(tracer.recording):
         try:
-            return tracer.trace(
-                function, arguments, arguments.repeats if repeats is None else repeats
-            )
+            return tracer.trace(function, arguments, repeats)
         except RecursionError:
             raise too_deep().at(tracer.recording.location) from None
         except Error as error:
@@ -75,10 +96,12 @@ class _Tracer:
         self.recording = Recording(speculates, self.capture, kind)
         self.evaluator = Evaluator(self.recording)
         self.recording.call = self.evaluator.objects.call
+        self.evaluator.outside.capture_number = self.capture_number if dense is None else None
         self.leaves: list[Any] = []  # The stand-in of each input.
         self.storages: dict[Storage, int] = {}
         self.arrays: dict[Hashable, int] = {}
         self.captured: list[Any] = []
+        self.numbers: dict[int, Guard] = {}  # Where those among the captured were found.
         self.shared: dict[int, Any] = {}
         self.count = 0  # Of the inputs that are arguments.
 
@@ -114,6 +137,11 @@ class _Tracer:
             self.shared[number] = array
         return self.leaves[number]
 
+    def capture_number(self, source: Guard) -> Any:
+        self.numbers[len(self.captured)] = source._replace(value=None)
+        self.captured.append(source.value)
+        return self.add_input(source.value, f"captured{len(self.captured) - 1}")
+
     def trace(self, function: Any, arguments: Arguments, repeats: Mapping[int, int]) -> Trace:
         recording, outside = self.recording, self.evaluator.outside
         stand_ins: list[Any] = []
@@ -137,19 +165,27 @@ class _Tracer:
         result, places, changed = None, [], []
         with suppress(Unreachable):
             result = self.evaluator.objects.call(function, *args, **keywords)
-            places = [p for p, old in recording.scopes[0].before.items() if p.get() is not old]
+            first = recording.scopes[0].before | outside.numbers
+            places = [place for place, old in first.items() if place.get() is not old]
             changed = [
                 (k, now)
                 for k, old in enumerate(before)
                 if old and (now := trees.split(containers[k])) and not _is_same(old, now)
             ]
         outside.check_strays()
+        self.evaluator.tallies.check()
+        for container in containers:
+            if id(container) in recording.lists:
+                recording.lists[id(container)].refuse()
         if any(id(x) in windows and x.windows != windows[id(x)] for x in self.leaves):
             raise unsupported("assigning the shape of an argument", "use x = x.reshape(...).")
         kept = [place for place in places if place.get() is not UNBOUND]
         items = [result, *(place.get() for place in kept), *(x for _, t in changed for x in t[1])]
         leaves = [*stand_ins, *self.leaves[self.count :]]
         results = Results(items, leaves, containers, self.storages)
+        for kept_list in results.lists:  # Its rows are copies, and a file has no form for it.
+            if self.dense is not None or kept_list.has_arguments:
+                kept_list.refuse()
         recipes = iter(results.recipes)
         return Trace(
             self.program(arguments.parameters.name, results),
@@ -172,9 +208,11 @@ class _Tracer:
         found = [x for x in reachable(*constants, *holders) if is_array(x)]
         found += [g.value for g in guards if is_array(g.value)]
         counts = Counter(map(identity, found))
-        for array in self.captured:
+        for number, array in enumerate(self.captured):
             places = [k for k, guard in enumerate(guards) if guard.value is array]
-            if places and counts[identity(array)] == 1:
+            if number in self.numbers:
+                captured.append(Captured(form(array), None, self.numbers[number]))
+            elif places and counts[identity(array)] == 1:
                 source = guards.pop(places[0])._replace(value=None)
                 captured.append(Captured(form(array), None, source))
             else:

@@ -26,6 +26,7 @@ from vyre.trace.memory import Window
 from vyre.trace.recording import current, now
 from vyre.trace.refusals import bad_type, bad_value, unsupported
 
+HANDING_OVER = "handing an array to code that vyre cannot follow"
 DType = np.dtype[Any]
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
@@ -133,7 +134,7 @@ class Traced:
         return format(self.specialised(), spec)
 
     def __array__(self, *args: Any, **keywords: Any) -> Any:
-        raise unsupported("handing an array to code that vyre cannot follow")
+        raise unsupported(HANDING_OVER)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
         return call(ufunc if method == "__call__" else getattr(ufunc, method), *args, **keywords)
@@ -251,6 +252,16 @@ class Flat(Array):
     """`x.flat`, which writes through to `x` whatever its layout, and gives copies."""
 
 
+class Listed:
+    """The base of lists.List, for the library that it is built on."""
+
+    python_type = list
+    count: Any
+
+    def as_array(self) -> Any:
+        raise NotImplementedError
+
+
 def _define_operators() -> None:
     def forward(function: Any, *operands: Any) -> Any:
         return call(function, *operands) if all(map(is_operand, operands)) else NotImplemented
@@ -290,6 +301,7 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
 def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keywords: Any) -> Any:
     """What all the library's functions share: `out`, errors in arguments, and memory order."""
     start = now()
+    keywords = {k: v for k, v in keywords.items() if not _says_nothing(k, v)}
     out = keywords.pop("out") if "out" in keywords and not _takes_out(implementation) else None
     try:
         result = implementation(*args, **keywords)
@@ -297,6 +309,8 @@ def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keyw
         try:
             inspect.signature(implementation).bind(*args, **keywords)
         except TypeError as error:
+            if named := _with_keywords(function, args, keywords):
+                return run(implementation, function, *args[:-1], **named)
             name = function if isinstance(function, str) else dispatch.title(function)
             message = f"this call of {name} is not supported in a program: {error}"
             raise CompileError(
@@ -314,6 +328,23 @@ def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keyw
             order = result.windows[0].storage.is_row_major and _are_row_major(args)
         _lay_out(result, order)
     return result
+
+
+def _says_nothing(keyword: str, value: Any) -> bool:
+    """Every array of a program is a plain one, and is on the program's device."""
+    return keyword == "subok" or (keyword == "device" and value in (None, "cpu"))
+
+
+def _with_keywords(function: Any, args: Sequence[Any], keywords: Any) -> dict[str, Any] | None:
+    """The keywords, with the last argument too, under NumPy's name for it."""
+    try:
+        function = getattr(np.ndarray, function) if isinstance(function, str) else function
+        parameter = list(inspect.signature(function).parameters.values())[len(args) - 1]
+    except (TypeError, ValueError, IndexError, AttributeError):
+        return None
+    if not args or parameter.default is parameter.empty or parameter.name in keywords:
+        return None
+    return {**keywords, parameter.name: args[-1]}
 
 
 def _takes_out(implementation: Callable[..., Any]) -> bool:
@@ -387,6 +418,8 @@ def traced(item: Any) -> Any:
         return item
     if isinstance(item, np.ndarray | Resident):
         return current().capture(item)
+    if isinstance(item, Listed):
+        return item.as_array()
     if isinstance(item, np.generic):
         return constant(item, checked_dtype(item.dtype))
     if isinstance(item, int) and not I64.min <= item <= I64.max:

@@ -20,8 +20,17 @@ from vyre.trace.library.complex_numbers import compose
 from vyre.trace.outside import reachable
 from vyre.trace.ranges import Range
 from vyre.trace.recording import current
-from vyre.trace.refusals import bad_type, unsupported
-from vyre.trace.values import Array, Scalar, Traced, integer, is_number, python_number, traced
+from vyre.trace.refusals import bad_type
+from vyre.trace.values import (
+    Array,
+    Listed,
+    Scalar,
+    Traced,
+    integer,
+    is_number,
+    python_number,
+    traced,
+)
 
 _ONE_ELEMENT = Fault(
     "shape", "an array of {} elements is used as {} number", "use .any() or .all(), or pick one."
@@ -72,6 +81,8 @@ def tolist(x: Any) -> Any:
 def bool_(x: Any = False) -> Any:
     if isinstance(x, Range):
         return integer(x.steps) > 0
+    if isinstance(x, Listed):
+        return x.count > 0
     if not isinstance(x, Traced):
         return bool(x)
     number = only(x)
@@ -112,6 +123,8 @@ def index(x: Any) -> Any:
 def len_(items: Any) -> Any:
     if isinstance(items, Range):
         return integer(current().facts.maximum(items.steps, 0))
+    if isinstance(items, Listed):
+        return items.count
     if isinstance(items, Traced) and not items.ndim:
         raise bad_type("a number has no length", "test np.ndim(x) first.")
     return items.shape[0] if isinstance(items, Traced) else len(items)
@@ -120,13 +133,15 @@ def len_(items: Any) -> Any:
 @implements(isinstance)
 def isinstance_(x: Any, kinds: Any) -> bool:
     return (
-        issubclass(x.python_type, kinds) if isinstance(x, Traced | Range) else isinstance(x, kinds)
+        issubclass(x.python_type, kinds)
+        if isinstance(x, Traced | Range | Listed)
+        else isinstance(x, kinds)
     )
 
 
 @implements(type)
 def type_(x: Any) -> Any:
-    return x.python_type if isinstance(x, Traced | Range) else type(x)
+    return x.python_type if isinstance(x, Traced | Range | Listed) else type(x)
 
 
 @when_traced(abs)
@@ -149,9 +164,18 @@ def round_(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _rounded(np.rint, number)
     x = only(number)
-    if x.is_weak:  # Python rounds the exact decimal expansion.
+    if not x.is_weak:
+        return np.round(x, ndigits)
+    if x.kind != "f" or operator.index(ndigits) not in range(8):
         return round(x.specialised(), ndigits)
-    return np.round(x, ndigits)
+    # Python rounds the exact product, so what was lost in making it settles a seeming tie.
+    value, scale = convert(x, float), 10.0 ** operator.index(ndigits)
+    product, high = value * scale, value * (2.0**27 + 1)
+    high -= high - value
+    lost = (high * scale - product) + (value - high) * scale
+    is_moved = (product - np.floor(product) == 0.5) & (lost != 0)
+    whole = np.where(is_moved, np.copysign(np.floor(product) + (lost > 0), value), np.rint(product))
+    return item(np.where(abs(product) < 2.0**53, whole / scale, value))
 
 
 @when_traced(sum)
@@ -209,14 +233,29 @@ FUNCTIONS[min], FUNCTIONS[max] = (functools.partial(_extreme, name) for name in 
 FUNCTIONS[any], FUNCTIONS[all] = (functools.partial(_search, goal) for goal in (True, False))
 
 
-@implements(print)
-def print_(*args: Any, **keywords: Any) -> None:
-    raise unsupported("print", "print from a kernel, or return the values.")
-
-
 def _rounded(ufunc: np.ufunc, x: Any) -> Any:
     number = _real(x)
     return int_(ufunc(number) if number.kind == "f" else number)
+
+
+@when_traced(math.isqrt)
+def isqrt(n: Any) -> Any:
+    whole = convert(integer(size_of(n)), np.int64)
+    check(whole >= 0, _DOMAIN)
+    root = convert(np.sqrt(whole), np.int64)
+    return item(root - (root * root > whole))
+
+
+@when_traced(math.gcd)
+def gcd(*integers: Any) -> Any:
+    return item(functools.reduce(np.gcd, map(index, integers), traced(0)))
+
+
+@when_traced(math.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = (convert(_real(traced(v)), float) for v in (a, b))
+    gap, allowed = abs(x - y), np.maximum(rel_tol * np.maximum(abs(x), abs(y)), abs_tol)
+    return item((x == y) | (np.isfinite(x) & np.isfinite(y) & (gap <= allowed)))
 
 
 def _math(name: str, function: Callable[..., Any], fault: Fault | None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from vyre.array.sizes import ONE, axis, size
 from vyre.array.views import IndexMap
 from vyre.trace.conversions import (
     as_array,
+    check,
     convert,
     copied,
     filled,
@@ -223,6 +225,7 @@ def linspace(
     endpoint: Any = True,
     retstep: Any = False,
     dtype: Any = None,
+    axis: Any = 0,
 ) -> Any:
     own, (count,) = result_type(start, stop, 0.0), shape_of(num)
     start, stop, gaps = convert(start, own), convert(stop, own), integer(count - bool(endpoint))
@@ -240,15 +243,51 @@ def linspace(
     y = select((index == gaps) & (index > 0), stop, y) if endpoint else y
     if dtype is not None:
         y = convert(np.floor(y) if np.dtype(dtype).kind in "iu" else y, dtype)
+    y = np.moveaxis(y, 0, axis)
     return (y, select(traced(gaps) > 0, step, np.nan)) if retstep else y
 
 
 @implements(np.logspace)
 def logspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: Any = 0,
 ) -> Any:
-    y = np.power(traced(base), linspace(start, stop, num, endpoint))
+    y = np.power(traced(base), linspace(start, stop, num, endpoint, axis=axis))
     return y if dtype is None else convert(y, dtype)
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    own = np.result_type(traced(start).dtype, traced(stop).dtype, float)
+    start, stop = convert(start, own), convert(stop, own)
+    check((start != 0) & (stop != 0), Fault("value", "a bound is zero", "use np.linspace."))
+    sign = np.sign(start)
+    y = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
+    y[-1:] = stop if endpoint else y[-1:]
+    y[:1] = start
+    return y
+
+
+@implements(np.fromiter)
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
+    if isinstance(iter, Array | Range):
+        return array(iter, dtype) if count < 0 else array(iter, dtype)[arange(count)]
+    items = list(iter if count < 0 else itertools.islice(iter, count))
+    if count > len(items):
+        raise bad_value("the iterator has too few items")
+    return array(items, dtype)
+
+
+@implements(np.vander)
+def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
+    column = convert(x, np.promote_types(traced(x).dtype, int))[:, None]
+    powers = np.cumprod(select(arange(column.size if N is None else N) > 0, column, 1), 1)
+    return powers if increasing else powers[:, ::-1].copy()
 
 
 def _above_diagonal(rows: Any, columns: Any) -> Any:
@@ -257,8 +296,8 @@ def _above_diagonal(rows: Any, columns: Any) -> Any:
 
 
 @implements(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    return convert(_above_diagonal(N, M) == k, dtype)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:
+    return _in_order(convert(_above_diagonal(N, M) == k, dtype), order)
 
 
 @implements(np.identity)
@@ -303,6 +342,9 @@ def diag(v: Any, k: Any = 0) -> Any:
     return square
 
 
+FUNCTIONS[np.diagflat] = lambda v, k=0: diag(flat(v), k)
+
+
 def _lines(vectors: Sequence[Any]) -> list[Any]:
     """Each vector along an axis of its own."""
     rank = len(vectors)
@@ -316,11 +358,14 @@ def ix_(*args: Any) -> tuple[Any, ...]:
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Any, ...]:
+def meshgrid(
+    *xi: Any, copy: Any = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Any, ...]:
     lines = _lines(list(map(flat, xi)))
     if indexing == "xy" and len(xi) > 1:
         lines = [np.swapaxes(x, 0, 1) for x in lines]
-    return tuple(copied(x.parts) for x in (lines if sparse else broadcast_arrays(*lines)))
+    grids = lines if sparse else broadcast_arrays(*lines)
+    return tuple(copied(x.parts) if copy else x for x in grids)
 
 
 @implements(np.indices)

@@ -23,14 +23,15 @@ from vyre.trace.conversions import (
     convert,
     filled,
     fitted,
+    shape_of,
     size_of,
 )
 from vyre.trace.dispatch import implements
 from vyre.trace.library.shapes import flat, sliced
 from vyre.trace.memory import Window
-from vyre.trace.ranges import Range, step_count
+from vyre.trace.ranges import step_count
 from vyre.trace.recording import current
-from vyre.trace.refusals import bad_index, bad_type
+from vyre.trace.refusals import bad_index, bad_type, bad_value, unsupported
 from vyre.trace.values import Array, Flat, Scalar, Traced, call, integer, ordered, traced, wrap
 
 _MASK = Fault("index", "a mask of length {} does not fit an axis of length {}", "make them agree.")
@@ -194,7 +195,7 @@ def _entry(key: Any) -> Any:
     """None, Ellipsis, a slice, a size, or an array of integers or bools."""
     if key is None or key is ... or isinstance(key, slice):
         return key
-    x = traced(list(key) if isinstance(key, Range) else key) if not isinstance(key, str) else None
+    x = None if isinstance(key, str) else traced(key)
     if x is not None and isinstance(key, list | tuple) and x.size == 0 and x.kind == "f":
         x = convert(x, np.intp)
     if x is None or x.kind not in "biu":
@@ -319,10 +320,17 @@ def ramp(lengths: Shape, axis: int) -> Any:
 @ordered(True)
 def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     x = flat(a) if axis is None else as_array(a)
-    axis, places = axis_of(axis or 0, x.ndim), convert(indices, np.intp)
-    if mode != "raise":
-        places = places % x.shape[axis] if mode == "wrap" else np.clip(places, 0, x.shape[axis] - 1)
-    return sliced(x, axis, as_array(places))
+    axis = axis_of(axis or 0, x.ndim)
+    return sliced(x, axis, as_array(_confined(indices, x.shape[axis], mode)))
+
+
+def _confined(indices: Any, length: Any, mode: str) -> Any:
+    places = convert(indices, np.intp)
+    if mode not in ("raise", "wrap", "clip"):
+        raise bad_value("the mode must be 'raise', 'wrap' or 'clip'")
+    if mode == "raise":
+        return places
+    return places % length if mode == "wrap" else np.clip(places, 0, length - 1)
 
 
 def _beside(x: Any, indices: Any, axis: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -345,8 +353,8 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 @implements(np.put, method="put")
-def put(a: Any, ind: Any, v: Any) -> None:
-    flat(a)[flat(ind)] = np.resize(flat(v), traced(ind).size)
+def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    flat(a)[_confined(flat(ind), a.size, mode)] = np.resize(flat(v), traced(ind).size)
 
 
 @implements(np.putmask)
@@ -361,7 +369,7 @@ def flatnonzero(a: Any) -> Any:
 
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
-    rest, lengths = convert(indices, np.intp), [size_of(n) for n in shape]
+    rest, lengths = convert(indices, np.intp), shape_of(shape)
     fault = Fault("value", "an index is out of range for the shape", "check the indices.")
     current().check(((rest >= 0) & (rest < integer(product(lengths)))).value, fault)
     return _unravelled(rest, lengths)
@@ -376,12 +384,13 @@ def _unravelled(rest: Any, lengths: Sequence[Size]) -> tuple[Any, ...]:
 
 
 @implements(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Any:
     total = convert(0, np.intp)
-    for index, length in zip(map(traced, multi_index), dims, strict=True):
+    for given, length in zip(multi_index, dims, strict=True):
+        index = _confined(given, length, mode)
         fault = Fault("value", "an index is out of range for its axis", "check the indices.")
         current().check(traced((index >= 0) & (index < length)).value, fault)
-        total = total * length + convert(index, np.intp)
+        total = total * length + index
     return total
 
 
@@ -403,17 +412,36 @@ def compress(condition: Any, a: Any, axis: Any = None) -> Any:
     return take(a, flatnonzero(condition), axis)
 
 
+implements(method="compress")(lambda x, condition, axis=None: compress(condition, x, axis))
+
+
+@implements(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    places = flatnonzero(mask)
+    flat(arr)[places] = np.resize(flat(vals), places.size)
+
+
+@implements(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    x = as_array(filt)
+    if x.ndim != 1:
+        raise unsupported("numpy.trim_zeros of several axes")
+    places, ends = ramp(x.lengths, 0), trim.lower()
+    first = places.min(initial=x.size, where=x != 0) if "f" in ends else None
+    return x[first : places.max(initial=-1, where=x != 0) + 1 if "b" in ends else None]
+
+
 @implements(np.extract)
 def extract(condition: Any, arr: Any) -> Any:
     return compress(condition, arr)
 
 
 @implements(np.choose, method="choose")
-def choose(a: Any, choices: Any) -> Any:
-    index, *options = call(np.broadcast_arrays, traced(a), *choices)
+def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+    index, *options = call(np.broadcast_arrays, _confined(a, len(choices), mode), *choices)
     fault = Fault("value", "a choice is out of range", "check the indices.")
     current().check(((index >= 0) & (index < len(options))).value, fault)
-    return np.select([index == k for k in range(len(options))], options, False)
+    return np.select([index == k for k in range(len(options))], options, False)[()]
 
 
 @implements(np.fill_diagonal)

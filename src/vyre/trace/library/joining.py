@@ -44,6 +44,10 @@ def _arrays(items: Any) -> list[Any]:
 
 @implements(np.concatenate)
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if isinstance(arrays, Array) and arrays.ndim > 1 and axis is not None:
+        axis = axis_of(axis, arrays.ndim - 1)
+        x = np.moveaxis(arrays, 0, axis).astype(dtype or arrays.dtype, "C")
+        return x.reshape(*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :])
     arrays = list(arrays)
     pieces = [flat(x) if axis is None else x for x in _arrays(arrays)]
     if len({x.ndim for x in pieces}) > 1:
@@ -74,11 +78,15 @@ def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
 
 @implements(np.vstack)
 def vstack(tup: Any, dtype: Any = None) -> Any:
+    if isinstance(tup, Array):
+        return concatenate(tup[(slice(None), *[None] * (3 - tup.ndim))], 0, dtype=dtype)
     return concatenate(map(np.atleast_2d, _arrays(tup)), 0, dtype=dtype)
 
 
 @implements(np.hstack)
 def hstack(tup: Any, dtype: Any = None) -> Any:
+    if isinstance(tup, Array):
+        return concatenate(tup if tup.ndim > 1 else tup[:, None], int(tup.ndim > 2), dtype=dtype)
     pieces = list(map(np.atleast_1d, _arrays(tup)))
     return concatenate(pieces, int(pieces[0].ndim > 1), dtype=dtype)
 
@@ -90,6 +98,8 @@ def dstack(tup: Any) -> Any:
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Any:
+    if isinstance(tup, Array) and tup.ndim == 2:
+        return tup.T.copy()
     return concatenate([np.atleast_2d(x).T if x.ndim < 2 else x for x in _arrays(tup)], 1)
 
 
@@ -189,14 +199,29 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     x = flat(arr) if axis is None else as_array(arr)
     axis, new = axis_of(axis or 0, x.ndim), as_array(convert(values, x.dtype))
-    if isinstance(obj, slice) or traced(obj).ndim:
-        raise unsupported("np.insert at several places", "use np.concatenate.")
     fault = Fault("index", "index {} is out of range for an axis of length {}", "check it.")
+    if isinstance(obj, slice) or traced(obj).kind == "b":
+        raise unsupported("np.insert at a slice or a mask", "give it the indices.")
+    if traced(obj).ndim:
+        return _inserted(x, convert(obj, np.intp), new, axis, fault)
     place, length = size_of(obj), x.lengths[axis]
     current().require([length - place, length + place], fault, place, length)
     new = np.moveaxis(new[(None,) * (x.ndim - new.ndim) + (...,)], 0, axis)
     new = np.broadcast_to(new, (*x.shape[:axis], new.shape[axis], *x.shape[axis + 1 :]))
     return concatenate([sliced(x, axis, slice(obj)), new, sliced(x, axis, slice(obj, None))], axis)
+
+
+def _inserted(x: Any, places: Any, new: Any, axis: int, fault: Fault) -> Any:
+    length = x.shape[axis]
+    inside = (places >= -length) & (places <= length)
+    current().check(inside.value, fault, places.value, current().scalar(x.lengths[axis]))
+    places = places + length * (places < 0)
+    places += np.argsort(np.argsort(places))
+    result = empty((*x.shape[:axis], length + places.size, *x.shape[axis + 1 :]), x.dtype)
+    is_old, before = full(result.shape[axis], True), (slice(None),) * axis
+    is_old[places] = False
+    result[(*before, places)], result[(*before, is_old)] = new, x
+    return result
 
 
 def _pairs(given: Any, rank: int) -> list[Sequence[Any]]:

@@ -11,19 +11,19 @@ import numpy as np
 
 from vyre.array.faults import Fault
 from vyre.trace.control import repeat
-from vyre.trace.conversions import as_array, axes_of, check, convert, copied
+from vyre.trace.conversions import as_array, axes_of, check, convert, copied, size_of
 from vyre.trace.dispatch import implements
-from vyre.trace.library.creation import eye, full
+from vyre.trace.library.creation import array, eye, full
 from vyre.trace.library.joining import concatenate
 from vyre.trace.library.reductions import inexact
 from vyre.trace.library.shapes import broadcast_shapes
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
-from vyre.trace.refusals import bad_value, unsupported
-from vyre.trace.values import ordered
+from vyre.trace.refusals import bad_value
+from vyre.trace.values import ordered, traced
 
 _NOT_SQUARE = Fault("matrix", "a matrix of {} by {} is not square", "pass a square matrix.")
-_ROWS = Fault("shape", "the matrix has {} rows, and the right side {}", "make those agree.")
+ROWS = Fault("shape", "the matrix has {} rows, and the right side {}", "make those agree.")
 _SINGULAR = Fault("matrix", "the matrix is singular", "check it, or add to its diagonal.")
 _INDEFINITE = Fault("matrix", "the matrix is not positive definite", "add to its diagonal.")
 _Determinant = type(np.linalg.slogdet(np.eye(1)))
@@ -52,8 +52,12 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         )
     if len(axes) != 2:
         raise bad_value("a norm is over one axis or two")
+    if ord == "nuc" if isinstance(ord, str) else float(ord) in (2, -2):
+        values = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        found = values.sum(-1) if isinstance(ord, str) else values[..., -int(float(ord) < 0)][()]
+        return np.expand_dims(found, axes) if keepdims else found
     if isinstance(ord, str) or float(ord) not in (1, -1, math.inf, -math.inf):
-        raise unsupported("a norm that needs singular values", "use ord='fro', 1 or np.inf.")
+        raise bad_value("a matrix has no norm of that order")
     sums = abs(x).sum(axes[abs(float(ord)) != 1], keepdims=True)
     return (np.max if float(ord) > 0 else np.min)(sums, tuple(axes), keepdims=keepdims)
 
@@ -63,7 +67,7 @@ def matrix_norm(x: Any, *, keepdims: Any = False, ord: Any = "fro") -> Any:
     return norm(x, ord, (-2, -1), keepdims)
 
 
-def _square(a: Any) -> Any:
+def square(a: Any) -> Any:
     x = inexact(a)
     if x.ndim < 2:
         raise bad_value("a matrix must have at least two axes")
@@ -71,11 +75,11 @@ def _square(a: Any) -> Any:
     return x
 
 
-def _for_each(batch: int, work: Callable[..., object], *arrays: Any) -> None:
+def for_each(batch: int, work: Callable[..., object], *arrays: Any) -> None:
     """Do something in place to the matrices, or whatever else, under the first `batch` axes."""
     if batch:
         repeat(
-            arrays[0].shape[0], lambda k: _for_each(batch - 1, work, *(x[k, ...] for x in arrays))
+            arrays[0].shape[0], lambda k: for_each(batch - 1, work, *(x[k, ...] for x in arrays))
         )
     else:
         work(*arrays)
@@ -116,26 +120,26 @@ def _solve(rows: Any) -> None:
 @implements(np.linalg.solve)
 @ordered(True)
 def solve(a: Any, b: Any) -> Any:
-    matrix, given = _square(a), inexact(b)
+    matrix, given = square(a), inexact(b)
     sides = given[:, None] if given.ndim == 1 else given
-    current().require_equal(matrix.lengths[-1], sides.lengths[-2], _ROWS)
+    current().require_equal(matrix.lengths[-1], sides.lengths[-2], ROWS)
     batch = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
     rows = concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, sides)], -1)
-    _for_each(len(batch), _solve, rows)
+    for_each(len(batch), _solve, rows)
     return copied((rows[..., -1] if given.ndim == 1 else rows[..., matrix.shape[-1] :]).parts)
 
 
 @implements(np.linalg.inv)
 @ordered(True)
 def inv(a: Any) -> Any:
-    matrix = _square(a)
+    matrix = square(a)
     return solve(matrix, eye(matrix.shape[-1], dtype=matrix.dtype))
 
 
 def _pivots(a: Any) -> tuple[Any, Any]:
-    rows = _square(a).copy()
+    rows = square(a).copy()
     sign = full(rows.shape[:-2], 1, rows.dtype)
-    _for_each(rows.ndim - 2, _eliminate, rows, sign)
+    for_each(rows.ndim - 2, _eliminate, rows, sign)
     return sign, rows.diagonal(0, -2, -1)
 
 
@@ -165,15 +169,15 @@ def _factorise(matrix: Any) -> None:
 @implements(np.linalg.cholesky)
 @ordered(True)
 def cholesky(a: Any, *, upper: Any = False) -> Any:
-    lower = np.tril(_square(a).mT.conj() if upper else _square(a))
-    _for_each(lower.ndim - 2, _factorise, lower)
+    lower = np.tril(square(a).mT.conj() if upper else square(a))
+    for_each(lower.ndim - 2, _factorise, lower)
     return lower.mT.conj() if upper else lower
 
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
     x, count = as_array(a), operator.index(n)
-    _square(x)
+    square(x)
     if count == 0:
         return np.broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape).copy()
     if count < 0:
@@ -182,3 +186,37 @@ def matrix_power(a: Any, n: Any) -> Any:
         return x
     half = matrix_power(x @ x, count // 2)
     return half @ x if count % 2 else half
+
+
+@implements("scipy.linalg.lapack.dgtsv")
+def dgtsv(dl: Any, d: Any, du: Any, b: Any) -> Any:
+    """LAPACK's solver for a tridiagonal matrix, with its pivoting. A singular one is a fault."""
+    lower, diagonal, upper, x = (array(v, float) for v in (dl, d, du, b))
+    count = diagonal.size
+    for length in (lower.size + 1, upper.size + 1, x.shape[0]):
+        current().require_equal(diagonal.lengths[0], size_of(length), ROWS)
+    second, upper = np.append(lower, 0.0), np.append(upper, 0.0)
+
+    def eliminate(k: Any) -> None:
+        top, below = (
+            (diagonal[k], upper[k], 0.0, x[k]),
+            (lower[k], diagonal[k + 1], upper[k + 1], x[k + 1]),
+        )
+        swaps = ~(abs(diagonal[k]) >= abs(lower[k]))
+        top, below = zip(
+            *((select(swaps, q, p), select(swaps, p, q)) for p, q in zip(top, below, strict=True)),
+            strict=True,
+        )
+        factor = below[0] / top[0]
+        diagonal[k], upper[k], second[k], x[k] = top
+        diagonal[k + 1], upper[k + 1], x[k + 1] = (below[j] - factor * top[j] for j in (1, 2, 3))
+
+    def substitute(step: Any) -> None:
+        k = count - 1 - step
+        near, far = (select(step >= j, x[np.minimum(traced(k + j), count - 1)], 0) for j in (1, 2))
+        x[k] = (x[k] - upper[k] * near - second[k] * far) / diagonal[k]
+
+    repeat(count - 1, eliminate)
+    check(diagonal != 0, _SINGULAR)
+    repeat(count, substitute)
+    return np.append(second[:-2], lower[-1:]), diagonal, upper[:-1], x, 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -19,10 +20,10 @@ from vyre.trace.library.creation import arange, empty
 from vyre.trace.library.indexing import gathered
 from vyre.trace.library.reductions import inexact
 from vyre.trace.library.searching import searchsorted
-from vyre.trace.library.shapes import sliced, sliding_window_view
+from vyre.trace.library.shapes import flat, sliced, sliding_window_view
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
-from vyre.trace.refusals import bad_value
+from vyre.trace.refusals import bad_type, bad_value, unsupported
 from vyre.trace.values import call, integer, traced
 
 _TOO_SHORT = Fault("shape", "an axis of length {} is too short for this", "check the shape.")
@@ -107,6 +108,20 @@ def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return as_array(result)
 
 
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
+    x = as_array(x)
+    masks = [
+        convert(c, bool) for c in (condlist if isinstance(condlist, list | tuple) else [condlist])
+    ]
+    if len(funclist) == len(masks) + 1:
+        masks.append(~functools.reduce(operator.or_, masks))
+    result = np.zeros_like(x)
+    for mask, piece in zip(masks, funclist, strict=True):
+        result[mask] = current().call(piece, x[mask]) if callable(piece) else piece
+    return result
+
+
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     angle = math.pi * inexact(x)
@@ -134,30 +149,71 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     return x
 
 
-def _derivative(f: Any, axis: int, spacing: Any) -> Any:
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    x = flat(ary)
+    pieces = [piece for piece in (to_begin, x[1:] - x[:-1], to_end) if piece is not None]
+    return np.concatenate(pieces, None, dtype=x.dtype)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Any:
+    dtype = result_type(as_array(p), period)
+    if dtype.kind != "f":
+        raise unsupported("numpy.unwrap with a period that is an integer", "make it a float.")
+    result, half = as_array(p).astype(dtype), period / 2
+    rows = np.moveaxis(result, axis, -1)
+    steps = diff(rows)
+    folded = (steps + half) % period - half
+    folded = select((folded == -half) & (steps > 0), half, folded)
+    is_small = abs(steps) < (half if discont is None else discont)
+    rows[..., 1:] += select(is_small, 0, folded - steps).cumsum(-1)
+    return result
+
+
+def _edge(y: Any, near: Any, far: Any, order: int) -> Any:
+    """The slope at the start of the last axis, where the first two gaps are `near` and `far`."""
+    slope = (y[..., 1] - y[..., 0]) / near
+    return (
+        slope
+        if order == 1
+        else slope - near * ((y[..., 2] - y[..., 1]) / far - slope) / (near + far)
+    )
+
+
+def _derivative(f: Any, axis: int, spacing: Any, order: int) -> Any:
     y = np.moveaxis(f, axis, -1)
-    current().require([y.lengths[-1] - 2], _TOO_SHORT, y.lengths[-1])
+    current().require([y.lengths[-1] - 1 - order], _TOO_SHORT, y.lengths[-1])
     result = np.empty_like(f)
-    slope, first, last = np.moveaxis(result, axis, -1), spacing, spacing
+    slope, first, last = np.moveaxis(result, axis, -1), (spacing, spacing), (spacing, spacing)
     if traced(spacing).ndim:
         current().require_equal(traced(spacing).lengths[0], y.lengths[-1], _POINTS)
         gaps = diff(inexact(spacing))
-        a, b, first, last = gaps[:-1], gaps[1:], gaps[0], gaps[-1]
+        a, b, first, last = (
+            gaps[:-1],
+            gaps[1:],
+            (gaps[0], gaps[order - 1]),
+            (gaps[-1], gaps[-order]),
+        )
         outer = a / (b * (a + b)) * y[..., 2:] - b / (a * (a + b)) * y[..., :-2]
         slope[..., 1:-1] = outer + (b - a) / (a * b) * y[..., 1:-1]
     else:
         slope[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
-    slope[..., 0] = (y[..., 1] - y[..., 0]) / first
-    slope[..., -1] = (y[..., -1] - y[..., -2]) / last
+    slope[..., 0] = _edge(y, *first, order)
+    slope[..., -1] = _edge(y[..., ::-1], -last[0], -last[1], order)
     return result
 
 
 @implements(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
-    x = inexact(f)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    x, order = inexact(f), operator.index(edge_order)
+    if order not in (1, 2) or not x.ndim:
+        raise bad_value("np.gradient takes an array with axes, and an edge_order of 1 or 2")
     axes = axes_of(axis, x.ndim)
     spacings = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
-    slopes = tuple(_derivative(x, k, spacing) for k, spacing in zip(axes, spacings, strict=True))
+    slopes = tuple(
+        _derivative(x, k, spacing, order) for k, spacing in zip(axes, spacings, strict=True)
+    )
     return slopes if len(slopes) > 1 else slopes[0]
 
 
@@ -170,7 +226,15 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 
 
 @implements(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    if period is not None:
+        period = abs(convert(period, float))
+        order = np.argsort(points := as_array(xp) % period)
+        points, values = points[order], as_array(fp)[order]
+        points = np.concatenate([points[-1:] - period, points, points[:1] + period])
+        return interp(traced(x) % period, points, np.concatenate([values[-1:], values, values[:1]]))
     x, points, values = (
         convert(x, float),
         convert(xp, float),
@@ -188,7 +252,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 
 
 def _slide(a: Any, weights: Any, mode: str, is_flipped: bool) -> Any:
-    x, w, facts = as_array(a), as_array(weights), current().facts
+    x, w, facts = *np.atleast_1d(traced(a), weights), current().facts
     for vector in (x, w):
         current().require([vector.lengths[0] - 1], _TOO_SHORT, vector.lengths[0])
     is_longer = x.size >= w.size
@@ -213,17 +277,43 @@ FUNCTIONS[np.correlate] = lambda a, v, mode="valid": _slide(a, v, mode, is_flipp
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     coefficients, x = as_array(p), as_array(x)
-    total = np.zeros_like(x, result_type(coefficients, x))
-    control.repeat(coefficients.size, lambda k: np.add(total * x, coefficients[k], out=total))
+    shape = call(np.broadcast_shapes, x.shape, coefficients.shape[1:])
+    total = np.zeros_like(x, result_type(coefficients, x), shape=shape)
+    control.repeat(coefficients.shape[0], lambda k: np.add(total * x, coefficients[k], out=total))
     return total[()]
 
 
-def _window(middle: float, M: Any) -> Any:
-    angles = math.pi * arange(1 - M, M, 2) / convert(M - 1, float)
-    return select(M == 1, 1.0, middle + (1 - middle) * np.cos(angles))
+def _window(weights: tuple[float, ...], M: Any) -> Any:
+    count = integer(size_of(M))
+    angles = math.pi * arange(1 - count, count, 2) / convert(count - 1, float)
+    return select(count == 1, 1.0, sum(w * np.cos(k * angles) for k, w in enumerate(weights)))
 
 
-FUNCTIONS[np.hanning], FUNCTIONS[np.hamming] = partial(_window, 0.5), partial(_window, 0.54)
+FUNCTIONS[np.hanning] = partial(_window, (0.5, 0.5))
+FUNCTIONS[np.hamming] = partial(_window, (0.54, 0.46))
+FUNCTIONS[np.blackman] = partial(_window, (0.42, 0.5, 0.08))
+
+
+@implements(np.packbits)
+def packbits(a: Any, axis: Any = None, bitorder: str = "big") -> Any:
+    bits = np.moveaxis(flat(a) if axis is None else as_array(a), axis or 0, -1) != 0
+    count = (bits.shape[-1] + 7) // 8
+    bits = np.pad(bits, [(0, 0)] * (bits.ndim - 1) + [(0, -bits.shape[-1] % 8)])
+    weighted = bits.reshape(*bits.shape[:-1], count, 8) << _shifts(bitorder)
+    return np.moveaxis(weighted.sum(-1, np.uint8), -1, axis or 0)
+
+
+@implements(np.unpackbits)
+def unpackbits(a: Any, axis: Any = None, *, bitorder: str = "big") -> Any:
+    if traced(a).dtype != np.uint8:
+        raise bad_type("np.unpackbits takes an array of uint8")
+    x = np.moveaxis(flat(a) if axis is None else as_array(a), axis or 0, -1)
+    bits = (x[..., None] >> _shifts(bitorder)) & 1
+    return np.moveaxis(bits.reshape(*x.shape[:-1], x.shape[-1] * 8), -1, axis or 0)
+
+
+def _shifts(bitorder: str) -> Any:
+    return arange(8, dtype=np.uint8)[:: 1 if bitorder.startswith("l") else -1]
 
 
 @implements(np.apply_along_axis)

@@ -137,7 +137,11 @@ def matmul(x1: Any, x2: Any) -> Any:
 
 @implements(np.tensordot, np.linalg.tensordot)
 @ordered(True)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    return as_array(tensordot(a, b, axes))
+
+
+def tensordot(a: Any, b: Any, axes: Any) -> Any:
     a, b = traced(a), traced(b)
     if not isinstance(axes, list | tuple):
         axes = range(-int(axes), 0), range(axes)
@@ -173,6 +177,11 @@ def vecdot(x1: Any, x2: Any, axis: Any = -1) -> Any:
     return contraction([a.conj(), b], labels, max(labels, key=len)[:-1])
 
 
+if hasattr(np, "matvec"):
+    FUNCTIONS[np.matvec] = lambda x1, x2: matmul(x1, as_array(x2)[..., None])[..., 0]
+    FUNCTIONS[np.vecmat] = lambda x1, x2: matmul(as_array(x1).conj()[..., None, :], x2)[..., 0, :]
+
+
 @implements(np.outer, np.linalg.outer)
 def outer(a: Any, b: Any) -> Any:
     return flat(a)[:, None] * flat(b)
@@ -195,6 +204,8 @@ def kron(a: Any, b: Any) -> Any:
 @implements(np.cross, np.linalg.cross)
 def cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
     a, b = (np.moveaxis(as_array(x), axis, -1) for x in (a, b))
+    if all(current().facts.assumes_equal(x.lengths[-1], size(2)) for x in (a, b)):
+        return as_array(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])
     for x in (a, b):
         current().require_equal(x.lengths[-1], size(3), _CROSS)
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]

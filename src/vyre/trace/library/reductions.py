@@ -284,18 +284,30 @@ def _skipping_nan(function: Callable[..., Any], a: Any, *args: Any, **options: A
 
 
 def _nan_var(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    where: Any = True,
 ) -> Any:
     x = traced(a)
-    spread = _skipping_nan(var, x, axis, dtype, ddof=ddof, keepdims=keepdims)
-    return select(sum_(x == x, axis, keepdims=keepdims) > ddof, spread, math.nan)
+    spread = _skipping_nan(var, x, axis, dtype, ddof=ddof, keepdims=keepdims, where=where)
+    return select(sum_((x == x) & where, axis, keepdims=keepdims) > ddof, spread, math.nan)
 
 
 def nan_extreme(
-    name: str, a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None
+    name: str,
+    a: Any,
+    axis: Any = None,
+    *,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
     x, worst = traced(a), math.inf if name == "min" else -math.inf
-    best = _replacing_nan(partial(fold, name), worst, x, axis, keepdims, initial)
+    best = _replacing_nan(partial(fold, name), worst, x, axis, keepdims, initial, where)
     if x.kind not in "fc" or initial is not None:
         return best
     return select(any_(x == x, axis, keepdims=keepdims), best, math.nan)

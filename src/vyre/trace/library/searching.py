@@ -49,8 +49,9 @@ def _sort_in_place(x: Any, axis: Any = -1, kind: Any = None, *, stable: Any = No
 
 
 # A sorted array is partitioned at every place.
-FUNCTIONS[np.partition] = lambda a, kth, axis=-1: sort(a, axis)
-FUNCTIONS[np.argpartition] = lambda a, kth, axis=-1: argsort(a, axis)
+implements(np.partition)(lambda a, kth, axis=-1: sort(a, axis))
+implements(np.argpartition, method="argpartition")(lambda a, kth, axis=-1: argsort(a, axis))
+implements(method="partition")(lambda x, kth, axis=-1: _sort_in_place(x, axis))
 
 
 @implements(np.lexsort)
@@ -107,6 +108,7 @@ def unique(
     axis: Any = None,
     *,
     equal_nan: Any = True,
+    sorted: Any = True,
 ) -> Any:
     x = flat(ar) if axis is None else np.moveaxis(as_array(ar), axis, 0)
     if x.ndim == 1:
@@ -145,14 +147,36 @@ FUNCTIONS[np.unique_values] = lambda x: unique(x, equal_nan=False)
 
 
 @implements(np.isin)
-def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: Any = False,
+    invert: Any = False,
+    *,
+    kind: Any = None,
+) -> Any:
     x, table = as_array(element), sort(test_elements, None)
     is_there = (searchsorted(table, x) < searchsorted(table, x, "right")) & (x == x)
     return as_array(~is_there if invert else is_there)
 
 
-FUNCTIONS[np.union1d] = lambda ar1, ar2: unique(np.append(traced(ar1), ar2))
-FUNCTIONS[np.intersect1d] = lambda ar1, ar2: convert(
-    (x := unique(ar1))[isin(x, ar2)], np.result_type(x.dtype, traced(ar2).dtype)
-)
-FUNCTIONS[np.setdiff1d] = lambda ar1, ar2: (x := unique(ar1))[~isin(x, ar2)]
+@implements(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+    (a, first), (b, second) = unique(ar1, True), unique(ar2, True)
+    is_common = isin(a, b)
+    common = convert(a[is_common], np.result_type(a.dtype, b.dtype))
+    return (common, first[is_common], second[isin(b, a)]) if return_indices else common
+
+
+@implements(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    x = flat(ar1) if assume_unique else unique(ar1)
+    return x[~isin(x, ar2)]
+
+
+@implements(np.setxor1d)
+def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    return sort(np.append(setdiff1d(ar1, ar2), setdiff1d(ar2, ar1)))
+
+
+FUNCTIONS[np.union1d] = lambda ar1, ar2: unique(np.concatenate([traced(ar1), ar2], None))

@@ -11,7 +11,7 @@ import numpy as np
 
 from vyre.array import sizes, views
 from vyre.array.faults import Fault
-from vyre.array.sizes import ONE, Shape, Size, product
+from vyre.array.sizes import ONE, ZERO, Shape, Size, product
 from vyre.array.views import IndexMap
 from vyre.trace import conversions
 from vyre.trace.conversions import (
@@ -28,11 +28,12 @@ from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.memory import is_affine
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, unsupported
-from vyre.trace.values import Array, Flat, checked_dtype, integer, traced
+from vyre.trace.values import Array, Flat, Traced, checked_dtype, integer, traced
 
 _RESHAPE = Fault("shape", "an array of {} elements cannot take a shape of {}", "correct the shape.")
 _UNKNOWN = Fault("shape", "-1 stands for no one length beside a length of 0", "give each length.")
 _SQUEEZE = Fault("shape", "an axis to remove has length {}, not {}", "index that axis instead.")
+_STRIDE = Fault("shape", "these strides leave the array's elements", "use sliding_window_view.")
 _WINDOW = Fault("shape", "a window of {} is longer than its axis, of {}", "use a shorter window.")
 
 
@@ -47,7 +48,12 @@ def _check_order(order: Any, allowed: str = "C") -> None:
 
 
 @implements(np.reshape)
-def reshape(a: Any, shape: Any, order: str = "C") -> Any:
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: Any = None) -> Any:
+    if copy is not None:
+        result = as_array(reshape(a, shape, order))
+        if not copy and result.windows[0].storage is not as_array(a).windows[0].storage:
+            raise bad_value("this reshape may need a copy", "leave out copy=False.")
+        return copied(result.parts) if copy else result
     if order == "F":
         return reshape(transpose(a), listed(shape)[::-1]).T
     _check_order(order)
@@ -116,8 +122,8 @@ def _is_copied(x: Array, shape: Shape, is_dense: bool) -> bool:
 
 
 @implements(method="reshape")
-def _reshape_method(x: Any, *shape: Any, order: str = "C") -> Any:
-    return reshape(x, _gathered(shape), order)
+def _reshape_method(x: Any, *shape: Any, order: str = "C", copy: Any = None) -> Any:
+    return reshape(x, _gathered(shape), order, copy=copy)
 
 
 @implements(np.ravel, method="ravel")
@@ -141,7 +147,7 @@ def flat(a: Any) -> Any:
 
 @implements(np.transpose, attribute="T")
 def transpose(a: Any, axes: Any = None) -> Any:
-    x = traced(a)
+    x = as_array(a) if traced(a).is_weak else traced(a)
     order = list(range(x.ndim))[::-1] if axes is None else axes_of(axes, x.ndim)
     if len(order) != x.ndim:
         raise bad_value(f"a transpose of {x.ndim} axes cannot have {len(order)}")
@@ -172,6 +178,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
     moved = dict(zip(axes_of(destination, rank), axes_of(source, rank), strict=True))
     rest = (k for k in range(rank) if k not in moved.values())
     return transpose(a, [moved[k] if k in moved else next(rest) for k in range(rank)])
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Any, axis: Any, start: Any = 0) -> Any:
+    rank = traced(a).ndim
+    axis, start = axis_of(axis, rank), operator.index(start) + rank * bool(start < 0)
+    return moveaxis(a, axis, start - (axis < start))
 
 
 @implements(np.expand_dims)
@@ -275,6 +288,33 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     return x.viewed(IndexMap.of((*lengths, *window), indices), is_writeable=False)
 
 
+@implements(attribute="strides")
+def strides(x: Any) -> tuple[Any, ...]:
+    if not x.is_dense:
+        raise unsupported("the strides of an array that may not be in C order", "copy it first.")
+    return tuple(integer(product(x.lengths[k + 1 :]) * x.itemsize) for k in range(x.ndim))
+
+
+@implements(np.lib.stride_tricks.as_strided)
+def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: Any = True) -> Any:
+    """The view is read-only, since its elements may repeat."""
+    x, recording, own = as_array(x), current(), as_array(x).strides
+    lengths = x.lengths if shape is None else shape_of(shape)
+    steps = [size_of(n) for n in (own if strides is None else strides)]
+    if len(steps) != len(lengths):
+        raise bad_value("there must be one stride for each axis")
+    for step in steps:
+        recording.require([step, -(step % x.itemsize)], _STRIDE)
+    index = sum(
+        (n // x.itemsize * i for n, i in zip(steps, views.positions(len(steps)), strict=True)), ZERO
+    )
+    last = index.substitute({sizes.axis(k): n - 1 for k, n in enumerate(lengths)})
+    recording.require(
+        [sizes.minimum(product(lengths), 1) * (product(x.lengths) - 1 - last)], _STRIDE
+    )
+    return flat(x).viewed(IndexMap.of(lengths, [index]), is_writeable=False)
+
+
 def along(x: Any, axis: int, length: Size, index: Callable[[Size], Size]) -> Any:
     """The view that has `x`'s element at `index(i)` in each place `i` along one axis."""
     lengths, places = list(x.lengths), list(views.positions(x.ndim))
@@ -293,7 +333,8 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
         length, count = x.lengths[axis_of(axis, x.ndim)], operator.index(indices_or_sections)
         fault = Fault("shape", "equal parts have {} elements in all, not {}", "use np.array_split.")
         current().require_equal(length // count * count, length, fault)
-        indices_or_sections = [integer(length // count * k) for k in range(1, count)]
+        part, axis = length // count, axis_of(axis, x.ndim)
+        return [along(x, axis, part, partial(operator.add, part * k)) for k in range(count)]
     return array_split(x, indices_or_sections, axis)
 
 
@@ -313,7 +354,9 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
 
 
 FUNCTIONS[np.vsplit], FUNCTIONS[np.dsplit] = split, partial(split, axis=2)
-FUNCTIONS[np.hsplit] = lambda ary, parts: split(ary, parts, int(traced(ary).ndim > 1))
+FUNCTIONS[np.hsplit] = lambda ary, indices_or_sections: split(
+    ary, indices_or_sections, int(traced(ary).ndim > 1)
+)
 if hasattr(np, "unstack"):
     FUNCTIONS[np.unstack] = lambda x, axis=0: tuple(moveaxis(x, axis, 0))
 
@@ -330,3 +373,6 @@ FUNCTIONS[np.size] = lambda a, axis=None: traced(a).size if axis is None else tr
 implements(attribute="flat")(lambda x: Flat(flat(x).windows, as_array(x).is_writeable))
 implements(attribute="itemsize")(lambda x: x.dtype.itemsize)
 implements(attribute="nbytes")(lambda x: x.size * x.dtype.itemsize)
+implements(attribute="device")(lambda x: "cpu")
+implements(method="__array_namespace__")(lambda x, api_version=None: np)
+FUNCTIONS[np.iterable] = lambda y: y.ndim > 0 if isinstance(y, Traced) else np.iterable(y)

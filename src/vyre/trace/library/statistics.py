@@ -92,6 +92,36 @@ def histogram(
     return counts / convert(np.diff(edges), float) / counts.sum() if density else counts, edges
 
 
+@implements(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    is_listed = isinstance(sample, list | tuple)
+    columns = list(map(flat, sample)) if is_listed else list(np.atleast_2d(traced(sample).T))
+    bins = bins if isinstance(bins, list | tuple) or traced(bins).ndim else [bins] * len(columns)
+    edges, places = [], 0
+    for x, count, ends in zip(columns, bins, range or [None] * len(columns), strict=True):
+        own, place = _bins(convert(x, result_type(x, 0.0)), count, ends)
+        edges.append(own)
+        places = places * own.size + place
+    shape = [own.size for own in edges]
+    counts = _tally(places, math.prod(shape), weights, float).reshape(shape)
+    counts = counts[(slice(-1),) * len(shape)]
+    if density:
+        widths = np.ix_(*map(np.diff, edges))
+        return counts / counts.sum() / math.prod(widths), edges
+    return counts, edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    is_shared = (isinstance(bins, list | tuple) or traced(bins).ndim) and len(bins) != 2
+    counts, edges = histogramdd([x, y], [bins] * 2 if is_shared else bins, range, density, weights)
+    return counts, *edges
+
+
 @implements(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
     return _bins(flat(a), bins, range)[0]
@@ -149,10 +179,13 @@ for _prefix, _skips_nan in (("", False), ("nan", True)):
 
 
 @implements(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
+) -> Any:
     x = as_array(a)
-    if weights is None:
+    if weights is None and not returned:
         return x.mean(axis, keepdims=keepdims)
+    weights = np.ones_like(inexact(x).real) if weights is None else weights
     dtype, w = np.result_type(inexact(x).dtype, traced(weights).dtype), as_array(weights)
     if w.ndim != x.ndim:
         if axis is None or w.ndim != 1:
@@ -162,7 +195,8 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
         current().require_equal(w.lengths[k], x.lengths[k], _WEIGHTS)
     total = convert(w, dtype).sum(axis, keepdims=keepdims)
     check(total != 0, Fault("division", "the weights add up to zero", "check them."))
-    return (convert(x, dtype) * w).sum(axis, keepdims=keepdims) / total
+    found = (convert(x, dtype) * w).sum(axis, keepdims=keepdims) / total
+    return (found, np.broadcast_to(total, found.shape).copy()[()]) if returned else found
 
 
 @implements(np.cov)

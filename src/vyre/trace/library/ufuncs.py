@@ -12,7 +12,18 @@ import numpy as np
 
 from vyre.array.faults import Fault
 from vyre.array.nodes import Const
-from vyre.trace.conversions import as_array, check, convert, elementwise, fitted, result_type
+from vyre.trace import control
+from vyre.trace.conversions import (
+    as_array,
+    broadcast_shapes,
+    check,
+    convert,
+    copied,
+    elementwise,
+    filled,
+    fitted,
+    result_type,
+)
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, unsupported
@@ -51,7 +62,10 @@ def apply(
     where: Any = True,
     dtype: Any = None,
     casting: Any = "same_kind",
+    order: Any = "K",
 ) -> Any:
+    if order not in ("K", "C"):
+        raise unsupported(f"order={order!r}", "transpose the array instead.")
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise bad_type(f"{ufunc.__name__} takes {ufunc.nin} operands", "correct the call.")
     given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
@@ -203,6 +217,22 @@ def _modf(x: Any) -> tuple[Any, Any]:
     return np.copysign(select(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
 
 
+def _gcd(a: Any, b: Any) -> Any:
+    shape = broadcast_shapes([a.lengths, b.lengths])
+    x, y = (copied(filled(abs(v), shape)) for v in (a, b))
+
+    def step() -> None:
+        x[...], y[...] = select(y == 0, x, y), elementwise("mod", x, y + (y == 0)) * (y != 0)
+
+    control.repeat_while(y.any, step)
+    return abs(x)
+
+
+def _lcm(a: Any, b: Any) -> Any:
+    common = _gcd(a, b)
+    return elementwise("floordiv", abs(a), common + (common == 0)) * abs(b)
+
+
 def _ldexp(x: Any, exponent: Any) -> Any:
     """Three exact scalings reach any exponent that matters; only the last can round."""
     most = np.finfo(x.dtype).maxexp - 2
@@ -229,6 +259,8 @@ define("divide", "f", "div")
 define("floor_divide", "iu", partial(_divided, "floordiv"))
 define("remainder", "iu", partial(_divided, "mod"))
 define("remainder", "f", "floor_mod")
+define("gcd", "iu", _gcd)
+define("lcm", "iu", _lcm)
 define("fmod", "iu", _truncated_remainder)
 define("divmod", "iuf", lambda a, b: (a // b, a % b))
 define("power", "iu", _integer_power)

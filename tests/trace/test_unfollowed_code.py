@@ -1,0 +1,197 @@
+"""Generators, functions without source, and functions with a cache: NumPy runs none of them."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+
+import numpy as np
+import pytest
+from numpy_programs.compare import check, run_both
+from numpy_programs.staged import Staged, trace
+
+import vyre as vy
+from vyre.array import interpret
+
+CALLS = [(np.sin(np.arange(n) * 2.0), n) for n in (7, 12)]
+
+
+def batches(x, size):
+    for start in range(0, len(x), size):
+        if x[start] > -0.9:
+            yield x[start : start + size] + np.ones(1)
+
+
+def halves(x):
+    while True:
+        yield x
+        x = x / 2
+
+
+def both(x):
+    yield from batches(x, 2)
+    yield from batches(x, 3)
+
+
+def trains(x, n):
+    total = 0.0
+    for _ in range(n):
+        for batch in both(x):
+            if batch[0] > 1.9:
+                continue
+            total += batch.sum()
+            if total > 3 * n:
+                break
+        else:
+            total -= 1
+    return total
+
+
+def searches(x, n):
+    for y in halves(x):
+        for z in halves(y):
+            if z.max() < 0.5:
+                break
+        if y.max() * n < 1:
+            return y, z
+
+
+def collects(x, n):
+    def positive():
+        for v in x:
+            if v > 0:
+                yield v * n
+
+    return list(positive()), sum(positive()), max(b.sum() for b in batches(x, 2))
+
+
+@pytest.mark.parametrize("function", [trains, searches, collects])
+def test_the_loops_and_branches_of_a_generator_are_the_programs(function):
+    check(function, *CALLS)
+
+
+def refilled():
+    buffer = np.zeros(1)
+    for k in itertools.count():
+        buffer[:] = k
+        yield buffer
+
+
+@contextlib.contextmanager
+def scaled(x):
+    x *= np.full(1, 2.0)
+    yield
+    x /= 2
+
+
+def steps(x, n):
+    with scaled(x):
+        return [x + b for _, b in zip(range(3), refilled(), strict=False)], next(halves(x)) * n
+
+
+def test_a_generator_gives_its_items_one_by_one_too():
+    check(steps, *CALLS)
+    with pytest.raises(vy.CompileError, match="taken one by one"):
+        trace(lambda x: next(batches(x, 2)), CALLS[0][0])
+
+
+TEXT = """
+import numpy as np
+
+SETTINGS = {"scale": 2.0, "tables": [np.arange(3.0)]}
+SHAPE, total = [-1, 1], 0
+
+class Model:
+    def __init__(self):
+        self.bias = np.ones(1) * SETTINGS["scale"]
+
+    def __call__(self, x):
+        return x + self.bias
+
+def helper(x, flag=True):
+    import math
+    return np.add.reduce(x.reshape(SHAPE)) * math.pi * (flag is True) * isinstance(x, np.ndarray)
+
+def straight(x, n):
+    ramp = np.arange(len(x), dtype=np.float32) + np.zeros(n) + (SETTINGS["tables"][0] * 2).sum()
+    return {"a": [Model()(v) for v in (x, ramp)], "b": helper(x, n > 0), "c": float}
+
+def accumulates(x):
+    global total
+    total = total + x.sum()
+
+def branches(x):
+    y = x + 1
+    return x if y[0] > 0 else y
+
+def draws(x):
+    return x + np.random.rand()
+"""
+
+
+@pytest.fixture
+def typed():
+    exec(TEXT, scope := {"__name__": "typed"})
+    return scope
+
+
+def test_a_function_without_source_is_traced_once_and_guarded(typed):
+    staged = check(typed["straight"], *CALLS)
+    typed["SETTINGS"]["tables"][0] += 1
+    run_both(staged, *CALLS[0])
+    assert len(staged.traces) == 1
+    typed["SETTINGS"]["scale"] = 3.0
+    run_both(staged, *CALLS[0])
+
+
+def test_a_function_without_source_assigns_its_globals_in_each_call(typed):
+    program = vy.program(typed["accumulates"])
+    program(np.ones(3)), program(np.ones(4))
+    assert typed["total"] == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "line"),
+    [("branches", "has no source", "return x if"), ("draws", "rand", "rand")],
+)
+def test_what_such_a_function_cannot_do_is_an_error_at_its_line(typed, name, words, line):
+    with pytest.raises(vy.CompileError, match=words) as caught:
+        trace(typed[name], np.ones(3))
+    assert line in TEXT.splitlines()[caught.value.line - 1]
+
+
+@functools.cache
+def table(n):
+    return np.linspace(0, 1, n)
+
+
+@functools.cache
+def square(v):
+    return v * v
+
+
+def test_a_cache_gets_no_stand_in():
+    def look_up(x, n):
+        return x * table(n) * square(n) * square(x[0])
+
+    staged = check(look_up, *CALLS, *CALLS, traces=2)
+    table(7)[:] = 5
+    run_both(staged, *CALLS[0])
+    table.cache_clear()
+    run_both(staged, *CALLS[0])
+
+
+@dataclasses.dataclass
+class Grid:
+    size: int
+    marks: list = dataclasses.field(default_factory=list)
+
+    def __post_init__(self):
+        self.places = np.arange(self.size) if self.size > 8 else np.zeros(self.size, int)
+
+
+def test_the_hook_of_a_dataclass_is_followed():
+    staged = Staged(lambda x, n: x * Grid(n).places, interpret)
+    for call in CALLS:
+        run_both(staged, *call)
+    assert len(staged.traces) == 1
