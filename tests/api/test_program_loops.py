@@ -135,7 +135,7 @@ def test_an_array_cannot_leave_the_body_that_made_it():
     @vy.program
     def leaks(x):
         made = []
-        vy.while_loop(x, lambda: made.append(x + 1), max_steps=3)
+        vy.while_loop(x, lambda: made.insert(0, x + 1), max_steps=3)
         return made
 
     with pytest.raises(vy.CompileError, match="changing an older list"):

@@ -195,3 +195,17 @@ def test_the_hook_of_a_dataclass_is_followed():
     for call in CALLS:
         run_both(staged, *call)
     assert len(staged.traces) == 1
+
+
+def test_draws_from_a_seed_of_the_functions_own_are_constants():
+    def jitter(x, n):
+        rng = np.random.default_rng(seed=n)
+        for _ in range(6):
+            x = x + rng.normal(size=x.shape) * rng.integers(1, 5)
+        return x
+
+    check(jitter, *CALLS, *CALLS, traces=2)
+    rng = np.random.default_rng(0)
+    for function in (lambda: np.random.default_rng().random(), lambda: rng.random()):
+        with pytest.raises(vy.CompileError, match="draw the numbers outside"):
+            trace(function)

@@ -17,7 +17,7 @@ from vyre.errors import Code
 from vyre.trace import control
 from vyre.trace.conversions import convert, result_type, size_of
 from vyre.trace.memory import Storage
-from vyre.trace.recording import Place, current
+from vyre.trace.recording import Place, current, now
 from vyre.trace.refusals import Misguess, Restart, Unmergeable
 from vyre.trace.values import Array, Listed, call, is_number, new_array, traced
 
@@ -121,9 +121,7 @@ class List(Listed):
                     scope.is_spoilt |= scope.born > self._state.born
             rows = new_array(old.parts)
             if count is not self.count:
-                is_full = index >= old.shape[0]
-                rows = control.branch(is_full, partial(_doubled, rows), partial(_same, rows))
-                current().facts.learn(size_of(index), rows.lengths[0] - size_of(index) - 1)
+                rows = _with_room(rows, index)
             rows[index] = x
             if x.ndim:
                 self._added |= {x.windows[0].storage, *x.windows[0].storage.links}
@@ -131,14 +129,19 @@ class List(Listed):
         current().assign(self._state, (count, *columns))
 
 
-def _same(rows: Any) -> Any:
-    return new_array(rows.parts)
+def _with_room(rows: Any, index: Any) -> Any:
+    """This is a loop of at most one step, because a branch would copy the rows on either side."""
+    place = Place({"rows": rows}, "rows", now())
 
+    def double() -> None:
+        old = place.get()
+        larger = call(np.empty, (2 * old.shape[0] + 1, *old.shape[1:]), old.dtype)
+        larger[: old.shape[0]] = old
+        current().assign(place, larger)
 
-def _doubled(rows: Any) -> Any:
-    larger = call(np.empty, (2 * rows.shape[0] + 1, *rows.shape[1:]), rows.dtype)
-    larger[: rows.shape[0]] = rows
-    return larger
+    control.repeat_while(lambda: index >= place.get().shape[0], double)
+    current().facts.learn(size_of(index), place.get().lengths[0] - size_of(index) - 1)
+    return new_array(place.get().parts)
 
 
 def _sharing(array: Any, sources: Iterable[Any]) -> Any:

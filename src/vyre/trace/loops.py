@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from vyre.array import primitives as p
+from vyre.array.nodes import Region
 from vyre.array.sizes import ZERO, Size, size
 from vyre.trace import control, liveness, ranges
 from vyre.trace.expressions import Expressions
@@ -23,7 +25,18 @@ from vyre.trace.values import Array, is_number
 
 MAX_UNROLLED = 20_000
 _SHORT, _COPIES = 4, 16  # A constant count that is worth unrolling, and the most copies in a nest.
+_LAUNCHES = 32  # The most steps, and operations in each, of a loop of kernels that is unrolled.
 _PEELS = 2
+
+
+class _WorthUnrolling(Exception):
+    pass
+
+
+def _only_launches(body: Region) -> bool:
+    """Copies of a small body of kernels can be fused with each other, which steps cannot."""
+    is_small = len(body.ops) <= _LAUNCHES and not any(op.regions for op in body.ops)
+    return is_small and any(op.primitive is p.LAUNCH for op in body.ops)
 
 
 class Loops:
@@ -72,14 +85,17 @@ class Loops:
         recording, facts = self.recording, self.recording.facts
         is_live = frame.liveness(frame.analysis.at_head[node], frozenset())
 
-        def step(first: int, index: Size) -> Any:
+        def step(first: int, index: Size, is_short: bool = False) -> Any:
             stays = self._step(frame, node, items.item(index + first))
+            if is_short and _only_launches(recording.current):
+                raise _WorthUnrolling
             return control.branch(stays, test, lambda: False)
 
         going, done, failure = test(), 0, None
         while going is not False:
             count = None if items.steps is None else facts.normal(items.steps - done)
             known = None if count is None else count.constant
+            is_short = known is not None and known * self._copies <= _LAUNCHES
             if known is not None and known <= _SHORT and known * self._copies <= _COPIES:
                 break
             saved = facts.save()
@@ -88,8 +104,17 @@ class Loops:
             may_peel, changing = is_entered and done < _PEELS, self._changing(frame, node)
             recording.location = frame.text.locate(node)
             try:
-                control.loop(count, going, partial(step, done), changing, is_live, may_peel)
+                control.loop(
+                    count,
+                    going,
+                    partial(step, done, is_short=is_short),
+                    changing,
+                    is_live,
+                    may_peel,
+                )
                 going = False
+            except _WorthUnrolling:
+                break
             except Exception as error:
                 if not control.is_recoverable(error):
                     raise

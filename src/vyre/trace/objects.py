@@ -254,6 +254,8 @@ class Objects:
         else:  # Perhaps a method that is called through its class.
             owner = args[0] if args and hasattr(function, "__objclass__") else None
         package = package_of(function if owner is None else type(owner))
+        if self._is_seeded(function, owner, args, keywords):
+            return self._drawn(function, owner, args, keywords)
         if package in ("numpy", "scipy"):
             if not (any(function is f for f in _METADATA) or isinstance(owner, np.generic)):
                 is_random = title.startswith("numpy.random.")
@@ -291,6 +293,28 @@ class Objects:
         if is_opaque:
             self.outside.admit(result)
         return self.made(result)
+
+    def _is_seeded(self, function: Any, owner: Any, args: Sequence[Any], keywords: Any) -> bool:
+        """Whether this makes a random generator from a seed, or draws from one that it made."""
+        if function is np.random.default_rng or function is np.random.RandomState:
+            seeds = [*args, *keywords.values()]
+            return bool(seeds) and all(map(values.is_number, seeds))
+        is_generator = isinstance(owner, np.random.Generator | np.random.RandomState)
+        return is_generator and self.recording.birth(owner) > 0 and function.__name__ != "seed"
+
+    def _drawn(self, function: Any, owner: Any, args: Sequence[Any], keywords: Any) -> Any:
+        """Every call would draw the same numbers, so they are constants of the program."""
+        if owner is not None:
+            self.mutate(owner)
+        given = list(outside.reachable(*args, *keywords.values()))
+        if (
+            any(isinstance(x, Array | np.ndarray | Listed) for x in given)
+            or "shuffle" in function.__name__
+        ):
+            raise unsupported(f"{dispatch.title(function)} of an array or a list", _DRAW)
+        self._check_lists(*given)
+        result = function(*self.key(tuple(args)), **{k: self.key(v) for k, v in keywords.items()})
+        return values.literal(result) if isinstance(result, np.ndarray) else self.made(result)
 
     def _hand_over(self, items: Sequence[Any]) -> bool:
         """Note that native code is about to read `items`, and say whether one has no guard."""

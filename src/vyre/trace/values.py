@@ -408,6 +408,14 @@ def constant(number: Any, dtype: DType, is_weak: bool = False) -> Scalar:
     return Scalar([Const(element_of(dtype), part) for part in parts], is_weak)
 
 
+def literal(data: np.ndarray[Any, Any]) -> Array:
+    """A new array whose elements are constants of the program."""
+    parts = [data.real, data.imag] if checked_dtype(data.dtype).kind == "c" else [data]
+    if not data.ndim:
+        return new_array(constant(data[()], data.dtype).parts)
+    return new_array([current().emit(p.CONSTANT, attr=p.Literal.of(part)) for part in parts])
+
+
 def is_number(item: object) -> bool:
     return isinstance(item, Scalar | int | float | complex | np.number | np.bool_)
 

@@ -38,10 +38,10 @@ from vyre.trace.values import (
     Scalar,
     Traced,
     checked_dtype,
-    constant,
     element_of,
     integer,
     is_number,
+    literal,
     new_array,
     traced,
     wrap,
@@ -94,10 +94,7 @@ def _assembled(nest: Any, dtype: Any) -> Any:
             data = np.array(nest, dtype)
         except ValueError as error:
             raise bad_value(str(error)) from None
-        parts = [data.real, data.imag] if checked_dtype(data.dtype).kind == "c" else [data]
-        if not data.ndim:
-            return as_array(constant(data[()], data.dtype))
-        return new_array([current().emit(p.CONSTANT, attr=p.Literal.of(part)) for part in parts])
+        return literal(data)
     dtype = np.result_type(*(traced(x).dtype for x in leaves)) if dtype is None else dtype
     rows = [as_array(convert(x, dtype)) if is_number(x) else array(x, dtype, None) for x in nest]
     result = empty((len(rows), *rows[0].shape), dtype)
