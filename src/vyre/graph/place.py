@@ -63,5 +63,11 @@ class Place:
             return np.empty(shape, dtype)
         return self.device.empty(shape, dtype)
 
+    def zeros(self, shape: int, dtype: Any) -> Any:
+        """Working memory, which suits every later call on this device."""
+        if self.is_traced:
+            return temporaries.zeros(shape, dtype)
+        return np.zeros(shape, dtype) if self._in_place else self.device.zeros(shape, dtype)
+
     def result(self, array: Any) -> Any:
         return array if self.is_resident else on_host(array)

@@ -11,7 +11,6 @@ of them, a CPU makes it a set instead, and each vertex pulls until its first hit
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,11 +38,10 @@ from vyre.graph.frontier import (
     room_for_pieces,
 )
 from vyre.graph.graph import MAX_KINDS, Graph, place_of
-from vyre.graph.place import Place, on_host
+from vyre.graph.place import Place
 from vyre.graph.rows import degree
 from vyre.graph.schedule import share, turns
 from vyre.ops.common import Int32, Static, runs
-from vyre.ops.scans import cumsum
 from vyre.runtime.array import Array, Memory
 
 EDGES, PULLING = range(OWN, OWN + 2)
@@ -65,8 +63,8 @@ class Marks(NamedTuple):
     state: Array
 
     @classmethod
-    def make(cls, zeros: Callable[..., Any], num_nodes: int) -> Marks:
-        words, blocks = words_for(num_nodes), runs(num_nodes, BLOCK)
+    def make(cls, place: Place, num_nodes: int) -> Marks:
+        zeros, words, blocks = place.zeros, words_for(num_nodes), runs(num_nodes, BLOCK) or 1
         sets = zeros(words, u32), zeros(words, u32), zeros(blocks, i32)
         return cls(*sets, zeros(num_nodes, i32), zeros(STATE_SIZE, i32))
 
@@ -201,8 +199,22 @@ def dismiss(queue: In[i32], members: Out[u32], state: In[i32], schedule: Static)
         members[queue[k] >> 5] = 0
 
 
+@kernel
+def collect(ends: In[i32], found: InOut[u32], counts: InOut[i32], successors: Out[i32]) -> None:
+    block = i32(global_id())
+    slot, word = ends[block] - counts[block], block * BLOCK_WORDS
+    counts[block] = 0
+    while slot < ends[block]:
+        hits, found[word] = found[word], 0
+        while hits:
+            successors[slot] = lowest(word, hits)
+            slot, hits = slot + 1, hits & (hits - 1)
+        word += 1
+
+
 @program
-def mark(
+def follow(
+    frontier: Any,
     offsets: Any,
     targets: Any,
     kinds: Any,
@@ -215,35 +227,27 @@ def mark(
     queue: Any,
     state: Any,
     mask: u32,
-    pull_above: int,
+    is_padded: Static,
     schedule: Static,
 ) -> Any:
-    """Returns the running total of `counts`."""
+    """Returns the successors, with their count if they are padded."""
     lanes, pieces = schedule.lanes, room_for_pieces(queue.size, targets.size, schedule)
+    on_all_lanes(enlist, schedule, frontier, offsets, members, queue, state)
     if schedule.is_fine:
         data = offsets, targets, queue, kinds, mask, found, counts
         walk_twice(push_edges, schedule, *data, pieces, state)
     else:
-        steer[1](pull_above, state)
+        steer[1]((targets.size + queue.size) // PULL_ADVANTAGE, state)
         cut_rows[lanes](offsets, queue, state, pieces, schedule)
         push[lanes](targets, kinds, mask, pieces, found, counts, state, schedule)
         pull[lanes](in_offsets, in_sources, in_kinds, mask, members, found, counts, state, schedule)
     dismiss[lanes](queue, members, state, schedule)
     state[:] = 0
-    return cumsum(counts, dtype=i32)
-
-
-@kernel
-def collect(ends: In[i32], found: InOut[u32], counts: InOut[i32], successors: Out[i32]) -> None:
-    block = i32(global_id())
-    slot, word = ends[block] - counts[block], block * BLOCK_WORDS
-    counts[block] = 0
-    while slot < ends[block]:
-        hits, found[word] = found[word], 0
-        while hits:
-            successors[slot] = lowest(word, hits)
-            slot, hits = slot + 1, hits & (hits - 1)
-        word += 1
+    ends = np.cumsum(counts, dtype=i32)
+    count = ends[-1]
+    successors = np.full_like(queue, NO_VERTEX) if is_padded else temporaries.empty(count, i32)
+    collect[ends.size](ends, found, counts, successors)
+    return (successors, count) if is_padded else successors
 
 
 def _mask_of(kinds: Any) -> int:
@@ -273,16 +277,6 @@ def _nothing(g: Graph, place: Place) -> Any:
     return Array(place.device, Memory(block), span)
 
 
-def _find(g: Graph, place: Place, frontier: Any, marks: Marks, backward: bool, mask: int) -> Any:
-    """Mark the successors, and return the running total of each block's."""
-    ahead, schedule = g._rows(place, backward), g._schedule(place)
-    behind = ahead if schedule.is_fine else g._rows(place, not backward)
-    pull_above = (len(g._out.targets) + g.num_nodes) // PULL_ADVANTAGE
-    edges = ahead.offsets, ahead.targets, ahead.kinds, behind.offsets, behind.targets, behind.kinds
-    on_all_lanes(enlist, schedule, frontier, ahead.offsets, marks.members, marks.queue, marks.state)
-    return mark(*edges, *marks, mask, pull_above, schedule)
-
-
 def advance(g: Graph, frontier: Any, *, backward: bool = False, kinds: Any = None) -> Any:
     """The distinct vertices that one edge leads to from `frontier`, in increasing order.
 
@@ -297,21 +291,17 @@ def advance(g: Graph, frontier: Any, *, backward: bool = False, kinds: Any = Non
     if not (place.is_traced or frontier.size):
         return _nothing(g, place)
     frontier = vertices(place, "frontier", frontier, g.num_nodes, least=NO_VERTEX)
+    ahead, schedule = g._rows(place, backward), g._schedule(place)
+    behind = ahead if schedule.is_fine else g._rows(place, not backward)
+    edges = ahead.offsets, ahead.targets, ahead.kinds, behind.offsets, behind.targets, behind.kinds
     if place.is_traced:
-        marks = Marks.make(temporaries.zeros, g.num_nodes)
-        ends = _find(g, place, frontier, marks, backward, mask)
-        successors = place.empty(g.num_nodes, i32)
-        successors[:] = NO_VERTEX
-        collect[ends.size](ends, marks.found, marks.counts, successors)
-        return successors, ends[-1] if g.num_nodes else i32(0)
+        return follow(frontier, *edges, *Marks.make(place, g.num_nodes), mask, True, schedule)
     # Taking is atomic, so threads never share marks. Those of a query that fails are not put back.
     spare = g._spare.setdefault(place.device, [])
     try:
         marks = spare.pop()
     except IndexError:
-        marks = Marks.make(place.device.zeros, g.num_nodes)
-    ends = _find(g, place, frontier, marks, backward, mask)
-    successors = place.empty(int(on_host(ends[-1])), i32)
-    collect[len(ends)](ends, marks.found, marks.counts, successors)
+        marks = Marks.make(place, g.num_nodes)
+    successors = follow(frontier, *edges, *marks, mask, False, schedule)
     spare.append(marks)
     return place.result(successors)

@@ -33,7 +33,9 @@ def launch(kernel: Kernel, grid: Any, args: Sequence[Any], guards: Sequence[Guar
     current().guards += guards
     operands = [_operand(param, arg) for param, arg in zip(kernel.params, args, strict=True)]
     windows = [x.windows if isinstance(x, Array) else k for k, x in enumerate(operands)]
-    aliases = {k: windows.index(w) for k, w in enumerate(windows) if windows.index(w) < k}
+    written = [windows[k] for k in p.Launch(kernel, ()).writes]
+    firsts = {k: windows.index(w) for k, w in enumerate(windows) if w in written}
+    aliases = {k: first for k, first in firsts.items() if first < k}
     if aliases:
         kernel = merge_aliases(kernel, aliases)
     step = p.Launch(kernel, shape_of(grid))
