@@ -115,6 +115,8 @@ class _Chooser:
         # The scalars that follow from numbers and loops' indices alone, without any memory.
         self.on_host: set[Value] = numbers | set(program.dimensions)
         self.uniform = set(self.on_host)
+        # The host reads these anyway, and then need not wait again for what follows from them.
+        self.lengths = symbols_of(tuple(v.type for op in everything for v in op.results))
         # The values that must be in memory, and why.
         self.whole: dict[Value, Reason] = {}
         self.fusion.steering = {s for op in everything for s in symbols_of(_sizes_in(op))}
@@ -172,7 +174,7 @@ class _Chooser:
             self.uniform.add(op.result)
         is_known = op.primitive is not p.MAP or op.attr.name in HOST_FUNCTIONS
         types = {value.element for value in (*op.args, op.result)}
-        if sources <= self.on_host and is_known and types <= {I64, BOOL}:
+        if sources - self.lengths <= self.on_host and is_known and types <= {I64, BOOL}:
             self.on_host.add(op.result)
 
     def region(self, region: Region) -> None:

@@ -22,6 +22,7 @@ from vyre.ops.common import Int32, for_gpu, own_run, runs
 from vyre.ops.searching import bisect
 from vyre.ops.sizes import larger, smaller
 from vyre.ops.sorting import in_order
+from vyre.trace.control import branch
 
 _FEWEST_TABLES, _MOST_TABLES = 4, 256
 _SHARED_TABLES = 32
@@ -33,54 +34,52 @@ _STRAY = "a number is negative or too large", "keep them all from 0 to length - 
 
 
 @func
-def _slot(x: Any, bins: Int32) -> Any:
+def _slot(x: Any, tables: Any) -> Any:
     """A number that has no bin is counted in the padding, which is cheaper than a branch."""
     unsigned = u64 if x.dtype.itemsize == 8 else u32
-    return i32(min(unsigned(x), unsigned(bins)))
+    return i32(min(unsigned(x), unsigned(tables.shape[1] - _PADDING)))
 
 
 @kernel(workgroup=1)
-def _count_apart(x: In[Any], bins: i32, run: i32, tables: InOut[i32]) -> None:
-    table = i32(global_id()) * (bins + _PADDING)
-    for k in range(*own_run(len(x), run)):
-        cell = table + _slot(x[k], bins)
+def _count_apart(x: In[Any], tables: InOut[i32]) -> None:
+    for k in range(*own_run(len(x), len(x) // len(tables) + 1)):
+        cell = global_id(), _slot(x[k], tables)
         tables[cell] = tables[cell] + 1  # The table is its own, which `+=` could not know.
 
 
 @kernel(workgroup=_GROUP)
-def _count_near(x: In[Any], bins: i32, groups: i32, tables: InOut[i32]) -> None:
+def _count_near(x: In[Any], groups: i32, tables: InOut[i32]) -> None:
     tally = shared(i32, _NEAR_BINS)
     for start in range(i32(group_id() * _PART), len(x), groups * _PART):
         for k in range(local_id(), min(_PART, Int32(len(x) - start)), _GROUP):
-            atomic_add(tally, min(u32(_slot(x[i32(start + k)], bins)), _NEAR_BINS - 1), 1)
+            atomic_add(tally, min(u32(_slot(x[i32(start + k)], tables)), _NEAR_BINS - 1), 1)
     barrier()
-    for slot in range(local_id(), bins + 1, _GROUP):
+    for slot in range(local_id(), tables.shape[1] - _PADDING + 1, _GROUP):
         if tally[slot] > 0:
-            atomic_add(tables, slot, tally[slot])
+            atomic_add(tables, (0, slot), tally[slot])
 
 
 @kernel
-def _count_together(x: In[Any], bins: i32, count: i32, tables: InOut[i32]) -> None:
-    table = i32(global_id()) % count * (bins + _PADDING)
-    atomic_add(tables, table + _slot(x[global_id()], bins), 1)
+def _count_together(x: In[Any], tables: InOut[i32]) -> None:
+    atomic_add(tables, (i32(global_id()) % i32(len(tables)), _slot(x[global_id()], tables)), 1)
 
 
 @func
-def _total(tables: Any, bins: Int32, slot: Int32) -> Any:
+def _total(tables: Any, slot: Int32) -> Any:
     count = i32(0)
-    for table in range(0, len(tables), bins + _PADDING):
-        count += tables[i32(table + slot)]
+    for table in range(len(tables)):
+        count += tables[table, slot]
     return count
 
 
 @kernel
 def _add_tables(tables: In[i32], counts: Out[i64]) -> None:
-    counts[global_id()] = _total(tables, len(counts), global_id())
+    counts[global_id()] = _total(tables, global_id())
 
 
 @kernel
-def _check_strays(tables: In[i32], bins: i32) -> None:
-    strays = _total(tables, bins, bins)
+def _check_strays(tables: In[i32]) -> None:
+    strays = _total(tables, tables.shape[1] - _PADDING)
     assert strays == 0, "a number is negative or too large; keep them all from 0 to length - 1"
 
 
@@ -94,20 +93,19 @@ def _add_weights(x: In[i32], weights: In[Any], sums: InOut[Any]) -> None:
 
 
 def _tables(x: Any, bins: Any) -> Any:
-    affordable = smaller(x.size // (_ELEMENTS_PER_BIN * (bins + _PADDING)), _MOST_TABLES)
-    if for_gpu():
-        is_apart = smaller((_NEAR_BINS - 1) // larger(bins, 1), 1)
-        count = larger(smaller(affordable, _SHARED_TABLES) * (1 - is_apart), 1)
-    else:
-        is_apart = smaller(affordable // _FEWEST_TABLES, 1)
-        count = larger(affordable * is_apart, 1)
-    tables = zeros(count * (bins + _PADDING), i32)
-    if for_gpu():
-        groups = smaller(runs(x.size, _PART), _MOST_GROUPS) * is_apart
-        _count_near[groups * _GROUP](x, bins, groups, tables)
-    else:
-        _count_apart[count * is_apart](x, bins, runs(x.size, count), tables)
-    _count_together[x.size * (1 - is_apart)](x, bins, count, tables)
+    step, most = (1, _SHARED_TABLES) if for_gpu() else (_FEWEST_TABLES, _MOST_TABLES)
+    affordable = x.size // (step * _ELEMENTS_PER_BIN * (bins + _PADDING)) * step
+    tables = zeros((larger(smaller(affordable, most), 1), bins + _PADDING), i32)
+
+    def apart() -> None:
+        if for_gpu():
+            groups = smaller(runs(x.size, _PART), _MOST_GROUPS)
+            _count_near[groups * _GROUP](x, groups, tables)
+        else:
+            _count_apart[tables.shape[0]](x, tables)
+
+    are_few = bins < _NEAR_BINS if for_gpu() else affordable > 0
+    branch(are_few, apart, lambda: _count_together[x.size](x, tables))
     return tables
 
 
@@ -146,7 +144,7 @@ def _bounded(x: Any, weights: Any, least: Any, length: Any) -> Any:
     x, bins = integers(vector(x, "x"), "x"), larger(length, least)
     if weights is None:
         tables = _tables(x, bins)
-        _check_strays[1](tables, bins)
+        _check_strays[1](tables)
         return _counts(tables, bins)
     weights, sums = _checked_weights(x, weights), zeros(bins, f64)
     need((x >= 0) & (x < bins), *_STRAY)

@@ -231,7 +231,9 @@ class _Run:
     def read(self, slot: int, type: ScalarType) -> int:
         self.flush()
         held = filled(Span(self.registers[slot], 0, type.dtype, (), ()), self.slots)
+        waits = self.work.waits
         if isinstance(held, Span):
             held = self.work.download(held, np.empty((), type.dtype))
         self.submit(wait=True)
+        self.work.waits = waits  # The download is over, so it is no reason to wait at the end.
         return int(held)

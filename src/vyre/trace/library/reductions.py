@@ -15,6 +15,7 @@ from vyre.array.functions import FUNCTIONS as IR_FUNCTIONS
 from vyre.array.functions import neutral
 from vyre.array.nodes import Const, Value
 from vyre.array.sizes import product
+from vyre.ir.limits import MAX_ELEMENTS
 from vyre.trace import control
 from vyre.trace.conversions import as_array, axes_of, axis_of, check, convert, copied, size_of
 from vyre.trace.dispatch import FUNCTIONS, implements
@@ -227,7 +228,8 @@ def _arg(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     x = flat(a) if axis is None or not traced(a).ndim else as_array(a)
     k = axis_of(axis or 0, x.ndim)
     is_extreme = (x == fold(name, x, k, keepdims=x.ndim > 1)) | (x != x)
-    found = fold("min", select(is_extreme, ramp(x.lengths, k), x.shape[k]), k)
+    places = convert(ramp(x.lengths, k), np.int32)  # Twice as many fit in a vector.
+    found = convert(fold("min", select(is_extreme, places, MAX_ELEMENTS), k), np.intp)
     if keepdims:
         return wrap(*expand_dims(found, axes_of(axis, traced(a).ndim)).parts)
     return found

@@ -50,8 +50,8 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     if given.kind == "i":
         check(convert(top, given.dtype) >= 0, _NEGATIVE)
     check(top < _MAX_BINS, _TOO_MANY)
-    needed = (top.astype(np.int32).item() + 1) * call(min, given.size, 1)
-    count = call(max, needed, integer(*shape_of(minlength)))
+    needed = select(given.size > 0, top.astype(np.int32) + 1, 0)
+    count = call(max, needed.item(), integer(*shape_of(minlength)))
     return _tally(places, count, weights, np.intp if weights is None else float)
 
 
