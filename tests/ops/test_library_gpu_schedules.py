@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 from library_cases import around, assert_same, compose, composed, maps, sample
-from vyre.api.tracer import Tracer
 
 import vyre as vy
 from vyre.conform.large import orders
+from vyre.trace.recording import Kind
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def as_on_a_gpu(monkeypatch):
 
         def run(*args):
             with monkeypatch.context() as patch:
-                patch.setattr(Tracer, "for_gpu", lambda tracer: True)
+                patch.setattr(Kind, "of", lambda device: Kind(is_gpu=True))
                 return program(*args)
 
         return run
@@ -101,20 +101,55 @@ def test_there_are_no_races(as_on_a_gpu):
     assert_same(kept[:count], a[a % 3 == 0])
 
 
-def test_each_kind_of_device_gets_its_own_kernels(cuda):
-    program, a = vy.program(lambda a: vy.ops.cumsum(a)), np.arange(300)
+def test_one_stored_program_gets_the_kernels_of_each_kind_of_device(cuda):
+    a = np.arange(300, dtype=np.uint32)[::-1].copy()
+    artifact = vy.compile(vy.program(lambda a: np.cumsum(np.sort(a))), a, optimise=False)
     for device in (cuda, vy.device("cpu"), cuda):
         with device, vy.profile() as profile:
-            assert_same(program(a), np.cumsum(a))
-        assert any("_scan_tiles" in entry.name for entry in profile.entries) == (device is cuda)
+            assert_same(artifact(a), np.cumsum(np.sort(a)))
+        names = " ".join(entry.name for entry in profile.entries)
+        assert ("_scan_tiles" in names) == ("_sweep" in names) == (device is cuda)
+        assert ("sort_buckets" in names) == (device is not cuda)
 
 
-def test_an_artifact_for_gpus_alone_has_their_kernels_and_runs_anywhere():
-    program, a = vy.program(lambda a: vy.ops.cumsum(a)), np.arange(300)
-    for targets in (["cuda:sm_90"], ["cpu"]):
-        artifact = vy.compile(program, a, targets=targets)
-        assert ("squares" in artifact.explain()) == (targets != ["cpu"])
-        assert_same(artifact(a), np.cumsum(a))
+def test_a_scan_that_is_summed_is_not_stored(cuda):
+    v = sample("i4", 100_000) % 100
+    artifact = vy.compile(vy.program(lambda v: (np.cumsum(v * 2) + 1).sum()), v, optimise=False)
+    assert artifact(v) == (np.cumsum(v * 2) + 1).sum()
+    assert artifact.plan.memory["bytes"] < v.nbytes // 10
+
+
+def running(x, k):
+    extremes = np.maximum.accumulate(x), np.minimum.accumulate(k)
+    bits = (np.bitwise_and.accumulate(k | 7), np.bitwise_xor.accumulate(k))
+    return *extremes, *bits, np.cumprod(k | 1), np.cumsum(k > 0, dtype=bool)
+
+
+def test_every_combiner_scans(as_on_a_gpu):
+    x, k = np.random.default_rng(0).standard_normal(9000), sample("i4", 9000)
+    x[8500] = np.nan
+    for found, expected in zip(as_on_a_gpu(running)(x, k), running(x, k), strict=True):
+        assert_same(found, expected)
+
+
+def test_rows_are_sorted_stably(as_on_a_gpu):
+    run = as_on_a_gpu(lambda a: (np.sort(a), np.argsort(a)))
+    for shape in (3, 700), (300, 2), (2, 0), (0, 2):
+        a = sample("i1", shape[0] * shape[1]).reshape(shape)
+        assert_same(run(a)[0], np.sort(a))
+        assert_same(run(a)[1], np.argsort(a, kind="stable"))
+
+
+def added_at(start, places, weights):
+    np.add.at(sums := start.copy(), places, weights)
+    np.add.at(sums, places, 0.1)
+    return sums
+
+
+def test_floats_are_added_at_their_places_in_numpys_order(as_on_a_gpu):
+    rng = np.random.default_rng(0)
+    given = rng.normal(size=30), rng.integers(-30, 30, 5000), rng.normal(size=5000)
+    assert_same(as_on_a_gpu(added_at)(*given), added_at(*given))
 
 
 def test_a_resident_graph_decides_the_device_and_so_the_kernels(cuda):

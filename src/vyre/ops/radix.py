@@ -21,7 +21,7 @@ from vyre.ops.ordering import rank
 
 BITS = 11  # In a digit. Two tables of counts then fill the shared memory that every device has.
 TABLE = 1 << BITS
-_FEW = 48  # So few keys are sorted sooner than the tables are cleared.
+_FEW = 96  # So few keys are sorted sooner than the tables are cleared.
 
 
 class Pairs(NamedTuple):
