@@ -14,8 +14,8 @@ from fixtures.files import VERSION_1
 
 import vyre as vy
 from vyre.array.primitives import PRIMITIVES
-from vyre.frontend.elementwise import OPERATIONS
 from vyre.runtime import container
+from vyre.trace.library.ufuncs import LOOPS
 
 DATA = files.VERSION_2.read_bytes()
 
@@ -125,7 +125,8 @@ def test_workgroups_atomics_and_changed_arguments_survive(path, host_device):
 
 
 def test_every_element_wise_operation_can_be_saved(path):
-    functions = [getattr(np, name) for name in sorted(OPERATIONS.keys() - {"copy", "where"})]
+    functions = [getattr(np, name) for name in sorted(LOOPS) if hasattr(np, name)]
+    functions = [f for f in functions if f.nout == 1 and f is not np.ldexp]
 
     @vy.program
     def apply(reals, whole):

@@ -1,6 +1,7 @@
 """The kernels that a GPU gets, on devices that are quick or that report races."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -116,7 +117,7 @@ def test_a_scan_that_is_summed_is_not_stored(cuda):
     v = sample("i4", 100_000) % 100
     artifact = vy.compile(vy.program(lambda v: (np.cumsum(v * 2) + 1).sum()), v, optimise=False)
     assert artifact(v) == (np.cumsum(v * 2) + 1).sum()
-    assert artifact.plan.memory["bytes"] < v.nbytes // 10
+    assert json.loads(artifact.explain("json"))["memory"]["bytes"] < v.nbytes // 10
 
 
 def running(x, k):

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from vyre.frontend import mathlib
-from vyre.frontend.elementwise import Operand, lower_elementwise
+from vyre.frontend.elementwise import lower_elementwise
 from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.nodes import Const, Kernel, Op, Value
@@ -117,8 +117,7 @@ def splice(
 
 @cache
 def _math_kernel(name: str, type: ScalarType, arity: int) -> Kernel:
-    operands = [Operand(type, is_array=True)] * arity
-    kernel, _ = lower_elementwise(name, mathlib.find(name), operands, type)
+    kernel, _ = lower_elementwise(name, mathlib.find(name), type, arity)
     return inline_calls(narrow_integers(kernel))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from vyre.errors import Code, CompileError
-from vyre.frontend.elementwise import Operand, lower_elementwise
+from vyre.frontend.elementwise import lower_elementwise
 from vyre.frontend.source import Helper
 from vyre.guards import Guard
 from vyre.ir import ops
@@ -15,8 +15,8 @@ from vyre.passes.narrowing import narrow_integers
 
 def combiner(helper: Helper, element: ScalarType) -> tuple[Kernel, list[Guard]]:
     """The guards are on what the function captured."""
-    name, operands = helper._source.name, [Operand(element, is_array=True)] * 2
-    kernel, guards = lower_elementwise(name, helper, operands, element)
+    name = helper._source.name
+    kernel, guards = lower_elementwise(name, helper, element, 2)
     kernel = inline_calls(narrow_integers(kernel))
     if sum(op.code is ops.GLOBAL_ID for op in kernel.body.walk()) > 1:
         message = f"{name} combines values, so it has no vy.global_id()"
