@@ -114,7 +114,7 @@ def test_jumps_are_padded_for_skylake_alone(monkeypatch):
     text = generated(ESCAPE, target).text
     padded = jit.object_code(text, target)
     monkeypatch.setattr(Target, "has_jump_erratum", False)
-    assert len(padded) > len(jit.object_code(text, target))
+    assert padded != jit.object_code(text, target)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,13 @@ from itertools import groupby
 
 from vyre.analysis.effects import constant_range
 from vyre.devices.cpu.counters import Counter, is_counted, iteration_counts, swept_checks
+from vyre.devices.cpu.gang import MAX_BEGUN
 from vyre.devices.cpu.lanes import Reg
 from vyre.devices.cpu.llvm import Phi
 from vyre.devices.cpu.outlining import Outlining
 from vyre.ir import ops
 from vyre.ir.nodes import Op, Region, Undefined, Value
+from vyre.ir.ops import Effect
 from vyre.ir.types import BOOL, I32, I64, U8, U16, U32, U64, ArrayType
 
 # An innermost loop that is known to be shorter than this is paid for in one go.
@@ -40,9 +42,26 @@ class Control(Outlining):
 
     def region(self, region: Region) -> None:
         sources = dict(self.streams.sources) if self.streams else {}
-        self.operations(region.ops)
+        self.operations([op for op in region.ops if op not in self.early])
         if self.streams:  # The addresses of an arm mean nothing after it.
             self.streams.sources = sources
+
+    def begin_row(self) -> None:
+        """Compute what is the same for every gang of a row, ahead of the loop over them."""
+        inside = list(self.kernel.body.walk())
+        is_lane = (op for op in inside if op.code is ops.GLOBAL_ID)
+        ids = [op.result for op in is_lane if op.attr == self.kernel.grid_rank - 1]
+        if len(ids) != 1 or len(inside) > MAX_BEGUN or any(op.is_loop for op in inside):
+            return
+        changing = {*ids}
+        for op in inside:
+            is_fixed = op.code.effect is Effect.PURE and changing.isdisjoint(op.args)
+            if is_fixed and not op.regions and op.result not in ids and self.stride(op.result) == 0:
+                self.straight(op)
+                self.early.add(op)
+            else:
+                changing.update(op.results)
+        self.begin_addresses(inside, ids[0], changing)
 
     def operation(self, op: Op) -> None:
         if op.code is ops.IF:
@@ -238,7 +257,9 @@ class Control(Outlining):
         first, end = (self.cast(self.get(bound), I64) for bound in op.args[:2])
         turn, head, tail, done = map(code.label, ("turn", "loop", "turned", "left"))
         skipped = self.edge(op.initial, op.results)
-        self.begin_addresses(op)
+        inside, begun = list(op.body.walk()), dict(self.begun)
+        changing = {*op.body.params, *(result for each in inside for result in each.results)}
+        self.begin_addresses(inside, op.body.params[0], changing)
         entry = [first, *self.edge(op.initial, op.carried)[0]], code.block
         code.branch(code(f"icmp slt i64 {first.text}, {end.text}"), turn, done)
         code.start(turn)
@@ -256,7 +277,7 @@ class Control(Outlining):
         self.wide[index.text] = position.text
         self.operations(op.body.ops)
         del self.wide[index.text]
-        self.begun = {}
+        self.begun = begun
         following = Reg(I64, code(f"add nsw i64 {position.text}, {step}"))
         state = [following, *self.edge(op.body.yields, op.carried)[0]]
         for phis, stop, again, onward in ((inner, limit, head, tail), (outer, end, turn, done)):

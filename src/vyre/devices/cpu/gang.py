@@ -24,7 +24,7 @@ from vyre.ir.types import BOOL, F64, I32, I64, U64, ArrayType
 # Local arrays go on the stack up to this total, where LLVM can keep small ones in registers.
 _STACK_BYTES = 16 << 10
 # A longer loop hides the cost of its addresses, and would have no registers for them.
-_MAX_BEGUN = 200
+MAX_BEGUN = 200
 
 
 @dataclass
@@ -63,6 +63,8 @@ class Gang(Memory):
         self.fuel = shared.fuel
         # Set where a gang's stores follow those of the gang before, so not inside loops.
         self.streams: Streams | None = None
+        self.early: set[Op] = set()  # Those that were computed ahead of the loop over gangs.
+        self.repeated_lanes = ""  # An i32, if so many of the first lanes may have run already.
         # For an access in a loop: its address so far, and what is left of each index.
         self.begun: dict[Op, tuple[str, Sequence[Value | None]]] = {}
 
@@ -204,7 +206,10 @@ class Gang(Memory):
             if self.streams and pattern is Pattern.CONSECUTIVE and not view.lane_bytes:
                 row = op.args[0], *op.indices[:-1]
                 self.streams.sources[row] = self.address(view, indices), step * self.width
-        elif pattern is Pattern.UNIFORM and values[0].stride != 0:
+            return
+        if self.repeated_lanes:
+            values = [self.keeping_repeated(values[0], view, indices, pattern, step)]
+        if pattern is Pattern.UNIFORM and values[0].stride != 0:
             # Unless the program has a race, the lanes agree.
             lane = self.lowest(self.word(self.mask)) if self.mask else "0"
             self.write(self.pick(values[0], lane), view, indices, pattern)
@@ -213,14 +218,22 @@ class Gang(Memory):
         else:
             self.write(values[0], view, indices, pattern)
 
-    def begin_addresses(self, loop: Op) -> None:
+    def keeping_repeated(
+        self, value: Reg, view: View, indices: Sequence[Reg], pattern: Pattern, step: int
+    ) -> Reg:
+        """`value`, but with what is in memory for the lanes that have run before."""
+        code, value, count = self.code, self.vector(value), Reg(I32, self.repeated_lanes)
+        before, keep, done = code.block, code.label("keep"), code.label("kept")
+        code.branch(code(f"icmp ne i32 {count.text}, 0"), keep, done, UNLIKELY)
+        code.start(keep)
+        old = self.read(value.type, view, indices, pattern, step)
+        kept = self.select(self.apply(ops.LT, Reg(I32, "0", 1), count), old, value)
+        inputs = (value.text, before), (kept.text, code.enter(done))
+        return value._replace(text=code.phi(self.type_of(value.type, None), *inputs).name)
+
+    def begin_addresses(self, inside: Sequence[Op], counter: Value, changing: set[Value]) -> None:
         """Add up ahead of a loop the parts of its addresses that do not change. LLVM would not."""
-        counter, inside = loop.body.params[0], list(loop.body.walk())
-        if len(inside) > _MAX_BEGUN:
-            return
-        changing = {*loop.body.params, *(result for op in inside for result in op.results)}
-        self.begun = {}
-        for op in inside:
+        for op in inside if len(inside) <= MAX_BEGUN else ():
             if op.code not in (ops.LOAD, ops.STORE) or not op.args[0].array.is_argument:
                 continue
             view = self.view(op.args[0])
@@ -232,7 +245,7 @@ class Gang(Memory):
                     index, rest = add.args[add.args[0] is counter], counter
                 if index in changing or (reg := self.get(index)).is_vector:
                     continue
-                if rest and reg.stride and (self.mask or op not in loop.body.ops):
+                if rest and reg.stride and (self.mask or any(each.regions for each in inside)):
                     continue  # Lane 0 may be idle, and then its sum may have wrapped.
                 count = self.cast(reg._replace(stride=0), I64).text if rest else self.widened(reg)
                 base, rests[k] = self._advance(base, count, view.strides[k]), rest

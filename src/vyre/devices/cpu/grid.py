@@ -15,6 +15,7 @@ from vyre.devices.cpu.memory import View
 from vyre.devices.cpu.patterns import known_strides
 from vyre.devices.cpu.schedule import Schedule
 from vyre.devices.cpu.streaming import Streams
+from vyre.devices.cpu.tails import Tail, tail_of
 from vyre.devices.cpu.target import Target
 from vyre.devices.cpu.workgroups import Workgroup
 from vyre.ir import ops
@@ -155,7 +156,8 @@ class Grid:
     ) -> None:
         """Run the longest spans that qualify as interior, and single masked gangs in between.
 
-        A span that fails the test is halved, and the one after a success is longer.
+        A span that fails the test loses its ragged end or is halved. The one after a success is
+        longer.
         """
         code, width = self.code, main.width
         head, edge, done = code.label("span"), code.label("edge"), code.label("row")
@@ -172,16 +174,22 @@ class Grid:
         left = code(f"sub i64 {end}, {position.name}")
         if interior:
             test, run, halve = code.label("test"), code.label("interior"), code.label("halve")
-            length = code(f"and i64 {self.extreme('smin', left, reach.name)}, {-width}")
-            code.branch(code(f"icmp eq i64 {length}, 0"), edge, test)
+            gang = self.body(Control, interior.kernel, main)
+            tail = tail_of(interior.kernel, main, gang.uniformity)
+            length = whole = code(f"and i64 {self.extreme('smin', left, reach.name)}, {-width}")
+            if tail is not Tail.MASKED:
+                reaches_end = code(f"icmp sle i64 {left}, {reach.name}")
+                length = code(f"select i1 {reaches_end}, i64 {left}, i64 {whole}")
+            code.branch(code(f"icmp eq i64 {whole}, 0"), edge, test)
             code.start(test)
             stop = code(f"add i64 {position.name}, {length}")
             qualifies, *extras = self.test(interior.test, position.name, code(f"sub i64 {stop}, 1"))
             code.branch(qualifies.text, run, halve)
             code.start(halve)
-            go_on(position.name, code(f"lshr i64 {length}, 1"))
+            is_ragged, half = code(f"icmp ne i64 {length}, {whole}"), code(f"lshr i64 {whole}, 1")
+            go_on(position.name, code(f"select i1 {is_ragged}, i64 {whole}, i64 {half}"))
             code.start(run)
-            reached = self.interior(interior.kernel, main, extras, position.name, stop, edge_lanes)
+            reached = self.interior(gang, tail, extras, position.name, stop, edge_lanes)
             is_skewed = code(f"icmp ne i64 {code(f'load i64, ptr {edge_lanes}')}, {width}")
             go_on(
                 reached, code(f"select i1 {is_skewed}, i64 0, i64 {code(f'shl i64 {length}, 4')}")
@@ -211,8 +219,8 @@ class Grid:
 
     def interior(
         self,
-        kernel: Kernel,
-        schedule: Schedule,
+        gang: Control,
+        tail: Tail,
         extras: list[Reg],
         first: str,
         stop: str,
@@ -223,18 +231,23 @@ class Grid:
         stop_slot = code.alloca("i64")
         code.do(f"store i64 {stop}, ptr {stop_slot}")
         total = code(f"mul i64 {code(f'mul i64 {self.grid[0]}, {self.grid[1]}')}, {self.grid[2]}")
-        head, done = code.label("gang"), code.label("gangs")
-        position = code.phi("i64", (first, code.enter(head)))
-        gang = self.body(Control, kernel, schedule)
+        kernel, width, axis = gang.kernel, gang.width, gang.kernel.grid_rank - 1
         gang.define_all(kernel.params[len(self.kernel.params) :], extras)
-        gang.ids[kernel.grid_rank - 1] = first_id = self.narrow(position.name)
-        gang.wide[first_id] = position.name
+        gang.begin_row()
+        last = code(f"sub i64 {stop}, {width}")
+        head, done = code.label("gang"), code.label("gangs")
+        due = code.phi("i64", (first, code.enter(head)))
+        position = due.name if tail is Tail.MASKED else self.extreme("smin", due.name, last)
+        if tail is Tail.KEPT:
+            gang.repeated_lanes = self.narrow(code(f"sub i64 {due.name}, {position}"))
+        gang.ids[axis] = first_id = self.narrow(position)
+        gang.wide[first_id] = position
         streams = gang.streams = (
             Streams(total, self.grid[2], stop_slot, edge_lanes) if target.is_x86 else None
         )
         gang.region(kernel.body)
-        following = code(f"add nuw nsw i64 {position.name}, {schedule.width}")
-        position.add(following, code.block)
+        following = code(f"add nuw nsw i64 {position}, {width}")
+        due.add(following, code.block)
         code.branch(
             code(f"icmp slt i64 {following}, {code(f'load i64, ptr {stop_slot}')}"), head, done
         )

@@ -99,6 +99,7 @@ class Outlining(Gang):
         inner = copy.copy(self)
         inner.code = self.code.sibling()
         inner.regs, inner.views, inner.stack_buffers, inner.streams = {}, {}, [], None
+        inner.begun = {}
         inner.fuel = inner.code.alloca("i64")
         return inner
 
@@ -109,7 +110,7 @@ class Outlining(Gang):
         outputs = [v for op in part for v in op.results if self.last_user(v) not in inside]
         inner = self.forked()
         params = dict.fromkeys(["%worker", self.shared.scratch], "ptr")
-        params |= dict.fromkeys(self.ids.values(), "i32")
+        params |= dict.fromkeys([*self.ids.values(), self.repeated_lanes], "i32")
         params |= dict.fromkeys([*self.wide.values(), self.lane or ""], "i64")
         regs = [self.mask] if self.mask else []
         for value in stretch.free_values():
