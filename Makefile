@@ -67,9 +67,9 @@ $(BIN)/pip:
 		{ echo "vyre needs Python 3.11 or later. Fix: name one, as in make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed-test: EXTRAS := [test,bench,cuda,webgpu,graph,cluster]
+$(VENV)/installed-test: EXTRAS := [test,bench,cuda,webgpu,graph,cluster,gpt2]
 $(VENV)/installed-test: PINNED := torch==2.13.0
-$(VENV)/installed-bench: EXTRAS := [bench,cuda,webgpu,cluster]
+$(VENV)/installed-bench: EXTRAS := [bench,cuda,webgpu,cluster,gpt2]
 $(VENV)/installed-bench-cuda: EXTRAS := [bench-cuda]
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
