@@ -29,13 +29,15 @@ def main() -> int:
     add("--only", nargs="+", metavar="NAME", help="print these workloads of one suite; no writing")
     add("--quick", action="store_true", help="only compare results, at tiny sizes; no writing")
     add("--device", default="cpu", help=f"where vyre runs {', '.join(driver.PORTABLE)}")
+    add("--preset", default="S", choices=["S", "M"], help="the sizes of npbench; S by default")
     options = parser.parse_args()
     known = driver.SUITES if options.device == "cpu" else driver.PORTABLE
     if options.only and len(options.suites) != 1:
         parser.error("--only needs one suite before it, as in `kernels --only saxpy`")
     try:
         names = driver.chosen(options.suites, known)
-        return driver.run_all(names, options.only or (), options.quick, options.device)
+        only = options.only or ()
+        return driver.run_all(names, only, options.quick, options.device, options.preset)
     except driver.UsageError as error:
         parser.error(str(error))
 

@@ -22,8 +22,8 @@ from benchmarks.rows import Row
 from benchmarks.suite import Run, Suite, Unavailable, WrongResult, needing_peers
 
 SUITES = (
-    *("kernels", "programs", "optimiser", "ops", "graph", "scaling", "scanner", "egraph"),
-    *("duplicates", "cluster", "webgpu", "cuda", "endurance"),
+    *("kernels", "programs", "npbench", "numerics", "gpt2", "optimiser", "ops", "graph", "scaling"),
+    *("scanner", "egraph", "duplicates", "cluster", "webgpu", "cuda", "endurance"),
 )
 PORTABLE = "ops", "graph", "scanner", "egraph"  # Those that run on any device.
 PAGE = ROOT / "docs" / "performance.md"
@@ -73,14 +73,18 @@ def _measure(name: str, title: str, run: Run, device: str, cache: str) -> Record
     return Record(rows, method, machine.describe(run.threads))
 
 
-def run_all(names: Sequence[str], only: Sequence[str], quick: bool, device: str) -> int:
+def run_all(
+    names: Sequence[str], only: Sequence[str], quick: bool, device: str, preset: str = "S"
+) -> int:
     """The exit status: 1 if a suite failed, or if none could run. A missed target is no failure."""
-    run, failed, finished = Run(only, quick, _threads()), [], []
+    run, failed, finished = Run(only, quick, _threads(), preset), [], []
     writes = not (only or quick)
     if writes:
         page.read(PAGE.read_text("utf-8"))  # Damage is better found before the work than after.
     for name in names:
         title, began = name if device == "cpu" else f"{name} on {device}", time.perf_counter()
+        if name == "npbench":
+            title += f" {preset}"  # Each preset keeps its own figures.
         try:
             with TemporaryDirectory() as cache:
                 record = in_new_process(_measure, name, title, run, device, cache)

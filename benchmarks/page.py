@@ -64,6 +64,10 @@ def _bullets(items: Sequence[str]) -> str:
     return "\n".join(paragraph(f"- {item}", "  ") for item in items)
 
 
+def _link(title: str) -> str:
+    return f"[{title}](#{title.lower().replace(' ', '-')})"
+
+
 def _miss(title: str, row: Row) -> str:
     figure = f"{row.ratio} beside {row.peer}" if row.ratio else row.ours
     return f"{title}, {row.work}: {figure}; the target is {row.target}."
@@ -86,7 +90,7 @@ def _render(records: dict[str, Record]) -> str:
     targets = sum(bool(row.target) for _, row in rows)
     parts = ["## Hardware and versions", *hardware]
     parts += ["## Figures", table([[title, *row] for title, row in rows])]
-    if absent := [f"[{title}](#{title})" for title, each in records.items() if not each.rows]:
+    if absent := [_link(title) for title, each in records.items() if not each.rows]:
         parts.append(paragraph(f"Not run: {', '.join(absent)}."))
     parts += ["## Misses", f"{targets - len(misses)} of {targets} targets are met."]
     parts += [_bullets(misses), "## Method"]

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.probes import ROOT
-from benchmarks.suite import Unavailable
+from benchmarks.suite import Unavailable, public_data
 
 PEOPLE = ["Sherlock", "Holmes", "Watson", "Irene", "Adler"]
 _RARE = ["Godfrey Norton, of", "Eglonitz", "Openshaw Limited", "Moriarty", "Reichenbach"]
@@ -16,11 +14,7 @@ _LETTERS = "etaoinshrdlcumwfgypbvkjxqz"  # From the commonest in English.
 
 
 def public(name: str) -> Path:
-    """A file of the public test data, which is not part of the repository."""
-    folder = Path(os.environ.get("VYRE_TEST_DATA", ROOT.parent / "shared" / "data")) / "text"
-    if not folder.is_dir():
-        raise Unavailable("it needs the public test data; set VYRE_TEST_DATA.")
-    return folder / name
+    return public_data("text") / name
 
 
 def _words(rng: np.random.Generator, count: int, shortest: int, longest: int) -> list[str]:

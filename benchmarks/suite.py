@@ -6,12 +6,14 @@ chosen device and with an empty disk cache, and it compares results before it ti
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from benchmarks.probes import seconds
+from benchmarks.probes import ROOT, seconds
 from benchmarks.rows import Row
 
 _RUNS, _SECONDS = 5, 0.5
@@ -37,10 +39,19 @@ def needing_peers() -> Iterator[None]:
         raise Unavailable(f"{missing} is not installed; `make bench` installs it.") from None
 
 
+def public_data(name: str) -> Path:
+    """A folder of the public test data, which is not part of the repository."""
+    folder = Path(os.environ.get("VYRE_TEST_DATA", ROOT.parent / "shared" / "data")) / name
+    if not folder.is_dir():
+        raise Unavailable("it needs the public test data; set VYRE_TEST_DATA.")
+    return folder
+
+
 class Run(NamedTuple):
     names: Sequence[str]  # The workloads to run.
     quick: bool = False  # The same code on tiny inputs, whose figures nobody sees.
     threads: int = 1
+    preset: str = "S"  # NPBench's sizes.
 
     def repeats(self, count: int) -> range:
         return range(1 if self.quick else count)

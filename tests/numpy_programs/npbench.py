@@ -1,7 +1,8 @@
-"""NPBench's programs, with arguments that are small enough to interpret."""
+"""NPBench's programs and their arguments, for the tests and for benchmarks/npbench."""
 
 import json
 import runpy
+import types
 
 NAMES = """
     adi arc_distance atax azimint_hist azimint_naive bicg cavity_flow channel_flow cholesky
@@ -28,14 +29,30 @@ _SIZES = {
 }
 
 
+def describe(data, name):
+    """The program's presets, the names of its arguments, and any tolerances of its own."""
+    return json.loads((data / "npbench" / name / "info.json").read_text())["benchmark"]
+
+
+def source(data, name, version):
+    """The file of a version, such as "numpy", "jax" or "numba_n". Not all of them exist."""
+    return data / "npbench" / name / f"{describe(data, name)['module_name']}_{version}.py"
+
+
+def module(path):
+    """An import would write bytecode into the folder of data."""
+    made = types.ModuleType(path.stem)
+    exec(compile(path.read_text("utf-8"), str(path), "exec"), vars(made))
+    return made
+
+
 def load(data, name):
     """The unchanged function, and a function that makes its arguments at size 0 or 1.
 
     Given a preset's name instead, such as "S", it makes them at that size.
     """
-    folder = data / "npbench" / name
-    info = json.loads((folder / "info.json").read_text())["benchmark"]
-    stem = folder / info["module_name"]
+    info = describe(data, name)
+    stem = data / "npbench" / name / info["module_name"]
 
     def arguments(size):
         known = dict(info["parameters"][size if isinstance(size, str) else "S"])
@@ -51,8 +68,4 @@ def load(data, name):
             known.update(zip(keys, made if len(keys) > 1 else [made], strict=True))
         return [known[key] for key in info["input_args"]]
 
-    module = {"__name__": name}
-    path = f"{stem}_numpy.py"
-    with open(path, encoding="utf-8") as file:
-        exec(compile(file.read(), path, "exec"), module)
-    return module[info["func_name"]], arguments
+    return getattr(module(source(data, name, "numpy")), info["func_name"]), arguments
