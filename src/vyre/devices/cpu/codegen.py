@@ -95,6 +95,8 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
         code.call("void", "llvm.x86.sse.sfence")
     code.do("ret void")
     header = "define void @kernel(ptr %worker, ptr %words, i64 %begin, i64 %end) "
+    # A subgroup's values often spill, and LLVM would leave them across the edges of cache lines.
+    header += "alignstack(64) " * bool(general.workgroup and schedule.width == ops.SUBGROUP_SIZE)
     parts = [code.definition(header + target.attributes), *shared.functions, _helpers(target)]
     text = "\n".join([*parts, *code.declarations.values()])
     return Generated(text, main, schedule, shared.scratch_bytes, shared.sites, shared.accesses)

@@ -282,9 +282,9 @@ class Gang(Memory):
         code, args = self.code, self.get_all(op.args)
         fault, passed = code.label("fault"), code.label("passed")
         subject = args[0]
-        if op.code is ops.CHECK_INDEX and subject.stride and args[1].stride == 0 and not self.mask:
-            # With every lane running, only the two ends can be out of range.
-            ends = [subject._replace(stride=0), self.at_lane(subject, str(self.width - 1))]
+        if op.code is ops.CHECK_INDEX and subject.stride and args[1].stride == 0:
+            # Only the first and the last of the running lanes can be out of range.
+            ends = [self.at_lane(subject, lane) for lane in self.running_ends()]
             first, last = (self.fails(op, [end, args[1]]) for end in ends)
             failing, lanes = self.binary("or", first, last).text, None
         elif subject.stride == 0 and args[-1].stride == 0:
@@ -298,7 +298,7 @@ class Gang(Memory):
         if op.code is ops.CHECK_INDEX:
             values = args
             if any(arg.stride != 0 for arg in args):
-                lane = self.lowest(self.word(lanes or self.fails(op, args)))
+                lane = self.lowest(self.word(lanes or self.active(self.fails(op, args))))
                 values = [self.at_lane(arg, lane) for arg in args]
         self.report(Worker.FAULT, op, values)
         code.do("ret void")

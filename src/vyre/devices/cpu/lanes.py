@@ -141,6 +141,14 @@ class Lanes:
     def lowest(self, word: str) -> str:
         return self.code.call("i64", "llvm.cttz.i64", ("i64", word), ("i1", "true"))
 
+    def running_ends(self) -> tuple[str, str]:
+        """The first and the last lane that runs, as i64s."""
+        if self.mask is None:
+            return "0", str(self.width - 1)
+        word = self.word(self.mask)
+        above = self.code.call("i64", "llvm.ctlz.i64", ("i64", word), ("i1", "true"))
+        return self.lowest(word), self.code(f"sub i64 63, {above}")
+
     def select(self, flags: Reg, a: Reg, b: Reg) -> Reg:
         if flags.is_vector or a.stride != b.stride:
             a, b = self.vector(a), self.vector(b)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from vyre.devices.cpu.lanes import Lanes, Reg
+from vyre.devices.cpu.llvm import Code
 from vyre.ir.nodes import Value
 
 # A smaller output may still be in the last cache when the next kernel wants it.
@@ -12,6 +13,12 @@ _LINE = 64
 _ALIGNMENT = 16
 # A kernel with such an output waits for its inputs too, so they are asked for this far ahead.
 _AHEAD = 768
+
+
+def prefetch(code: Code, source: str, length: int) -> None:
+    """For a loop that has just read so many bytes at `source`, and goes on from there."""
+    for offset in range(_AHEAD, _AHEAD + length, _LINE):
+        code.prefetch(code.offset(source, offset))
 
 
 class Streams:
@@ -47,8 +54,7 @@ class Streams:
         code.start(stream)
         code.do(f"store {type} {stored}, ptr {pointer}, align {alignment}, !nontemporal !{{i32 1}}")
         for source, length in self.sources.values():
-            for offset in range(_AHEAD, _AHEAD + length, _LINE):
-                code.prefetch(code.offset(source, offset))
+            prefetch(code, source, length)
         self.sources = {}
         code.jump(done)
         if not self.used:

@@ -14,9 +14,10 @@ from typing import Self
 from vyre.devices.cpu.control import Control
 from vyre.devices.cpu.lanes import Reg
 from vyre.devices.cpu.memory import View
-from vyre.devices.cpu.patterns import Pattern
+from vyre.devices.cpu.patterns import Pattern, classify
+from vyre.devices.cpu.streaming import prefetch
 from vyre.ir import ops
-from vyre.ir.nodes import Op, Region, Value
+from vyre.ir.nodes import Const, Op, Region, Value
 from vyre.ir.ops import SUBGROUP_SIZE, Effect
 from vyre.ir.types import U32
 
@@ -60,9 +61,15 @@ class Workgroup(Control):
                 base = code.offset(shared.scratch, shared.reserve(array.nbytes))
                 self.views[op.result] = self.view_at(array, base)
                 self.clear(base, array.nbytes)
-        self.in_frame = _live_across_barriers(kernel.body)
+        self.is_alone = gangs == 1  # Its lanes are always in step, so it never waits.
+        self.in_frame = set() if self.is_alone else _live_across_barriers(kernel.body)
         self.slots: dict[Value, int] = {}
         self.locals: dict[Value, int] = {}
+        if self.is_alone:
+            ids = {ops.LOCAL_ID: "0", ops.GROUP_ID: group_id, kernel.grid_rank - 1: first_id}
+            self.ids.update(ids)
+            self.region(kernel.body)
+            return
         self.frame_bytes = 0
         self.resumptions = [code.label("begin")]
         self.yielded = code.label("yield")
@@ -161,8 +168,19 @@ class Workgroup(Control):
             return view._replace(base=self.code.offset(self.frame, self.locals[array]))
         return view
 
+    def access(self, op: Op) -> None:
+        """A subgroup that walks along a row asks for what lies ahead, which may be the next row."""
+        super().access(op)
+        if op.code is ops.LOAD and op in self.begun and self.is_alone and len(op.indices) > 1:
+            view, indices = self.view(op.args[0]), self.get_all(op.indices)
+            pattern, step = classify(op, [index.stride for index in indices], view.strides)
+            if pattern is Pattern.CONSECUTIVE:
+                prefetch(self.code, self.address(view, indices), step * self.width)
+
     def straight(self, op: Op) -> None:
         if op.code is ops.BARRIER:
+            if self.is_alone:
+                return
             self.resumptions.append(self.code.label("resume"))
             self.suspend(len(self.resumptions) - 1)
             self.code.start(self.resumptions[-1])
@@ -184,7 +202,18 @@ class Workgroup(Control):
                 upper = value._replace(text=self.code.shuffle(type, value.text, order))
                 value = self.apply(ops.SUBGROUP_REDUCTIONS[op.code], value, upper)
             return self.pick(value, "0")
-        (buffer,), size = self.buffers(1), value.type.size
+        if isinstance(fixed := op.args[1], Const):
+            return self.pick(value, str(fixed.value % SUBGROUP_SIZE))
+        size = value.type.size
+        if lane.stride == 1:  # A rotation is one load from two copies in a row.
+            buffer = self.code.alloca(f"[{2 * SUBGROUP_SIZE * size} x i8]", 64)
+            for offset in (0, SUBGROUP_SIZE * size):
+                self.store(value, self.code.offset(buffer, offset))
+            first = self.apply(
+                ops.AND, lane._replace(stride=0), self.constant(U32, SUBGROUP_SIZE - 1)
+            )
+            return self.load(value.type, self.address(View(buffer, (), [size]), [first]), True)
+        (buffer,) = self.buffers(1)
         self.store(value, buffer)
         lane = self.apply(ops.AND, lane, self.constant(U32, SUBGROUP_SIZE - 1))
         pattern = Pattern.GATHER if lane.is_vector else Pattern.UNIFORM
