@@ -17,7 +17,7 @@ from vyre.array.nodes import Op
 from vyre.array.primitives import Literal
 from vyre.array.sizes import Call, Shape, Size, SizeLike, Symbol, size
 from vyre.ir.nodes import Const, Kernel
-from vyre.ir.types import I64, ScalarType
+from vyre.ir.types import I32, I64, ScalarType
 
 
 @dataclass(eq=False)
@@ -154,7 +154,7 @@ class Load(Expr):
 
 @dataclass(eq=False)
 class Apply(Expr):
-    """`function` is "cast", "fma", or the name of one of the array IR's."""
+    """`function` is "cast", "fma", "shuffle", or the name of one of the array IR's."""
 
     function: str
     element: ScalarType
@@ -214,6 +214,19 @@ class Fold(Expr):
 
 
 @dataclass(eq=False)
+class Across(Expr):
+    """`first`, and then the `value` of each lane of the subgroup, folded from the left."""
+
+    function: str
+    first: Expr
+    value: Expr
+
+    @property
+    def type(self) -> ScalarType:
+        return self.first.type
+
+
+@dataclass(eq=False)
 class Window(Expr):
     """An array that a user's kernel takes and that has no buffer: it has `element` at `axes`.
 
@@ -259,6 +272,11 @@ def apply(function: str, *args: Expr) -> Expr:
 
 def cast(value: Expr, to: ScalarType) -> Expr:
     return value if value.type is to else Apply("cast", to, (value,))
+
+
+def is_below(a: SizeLike, b: SizeLike) -> Expr:
+    """Of two sizes that fit in 32 bits."""
+    return apply("lt", cast(as_expr(a), I32), cast(as_expr(b), I32))
 
 
 def as_size(value: Expr) -> Size:

@@ -6,7 +6,7 @@ from vyre.array.sizes import Call, Size, Symbol, product, size
 from vyre.array.views import flat_index, unflattened
 from vyre.ir import ops
 from vyre.lower.dependence import Access, accesses
-from vyre.lower.expressions import Buffer, Index, Invoke, Length, Window, free_in, length
+from vyre.lower.expressions import Across, Buffer, Index, Invoke, Length, Window, free_in, length
 from vyre.lower.statements import Block, Grid, Statement, Store, Substitution, with_blocks
 
 _MAX_RANK = 3
@@ -18,13 +18,24 @@ def arrange_grids(block: Block) -> Block:
     )
 
 
+def has_subgroups(grid: Grid) -> bool:
+    """Whether its last axis is the lanes of a subgroup."""
+    return any(isinstance(expr, Across) for expr in grid.expressions)
+
+
 def _arranged(grid: Grid) -> Grid:
     if len(grid.axes) < 2:
         return grid
+    if has_subgroups(grid):
+        return _within_rank(grid)
     grid = _in_order_of_memory(grid)
     flat = _merged(grid, len(grid.axes))
     if not any(flat.axes[0] in free_in(call) for call in remaining_divisions(flat)):
         return flat
+    return _within_rank(grid)
+
+
+def _within_rank(grid: Grid) -> Grid:
     surplus = len(grid.axes) - _MAX_RANK
     return _merged(grid, surplus + 1) if surplus > 0 else grid
 

@@ -20,9 +20,10 @@ from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const, Kernel, Region, Value
-from vyre.ir.types import I32, I64, ArrayType, ScalarType
+from vyre.ir.types import BOOL, I32, I64, U32, ArrayType, ScalarType
 from vyre.lower.dependence import Access, accesses, ranges_of
 from vyre.lower.expressions import (
+    Across,
     Apply,
     Argument,
     Buffer,
@@ -39,12 +40,13 @@ from vyre.lower.expressions import (
     free_in,
     subexpressions,
 )
-from vyre.lower.grids import divisions, flat_place
+from vyre.lower.grids import divisions, flat_place, has_subgroups
 from vyre.lower.host import is_on_host
 from vyre.lower.launches import usage
 from vyre.lower.splicing import Indirect, call_math, splice
 from vyre.lower.statements import (
     Atomic,
+    Barrier,
     Block,
     Branch,
     Check,
@@ -58,6 +60,7 @@ from vyre.lower.statements import (
 from vyre.runtime.program_faults import as_text
 
 T = TypeVar("T")
+_OWN_FUNCTIONS = {"fma": ops.FMA, "shuffle": ops.SUBGROUP_SHUFFLE}
 
 
 class Array(NamedTuple):
@@ -78,10 +81,13 @@ def emit(grid: Grid, name: str, private: Collection[Buffer], lengths: Collection
     emitter = _Emitter(grid, private, lengths)
     for k, axis in enumerate(grid.axes):
         emitter.indices[axis] = emitter.emit(ops.GLOBAL_ID, attr=k)
+    # A workgroup of one tells a device that there are no lanes to fill.
+    workgroup = None if grid.axes else 1
+    if has_subgroups(grid):
+        workgroup, emitter.indices[grid.axes[-1]] = ops.SUBGROUP_SIZE, emitter.emit(ops.LOCAL_ID)
     emitter.block(grid.body)
     emitter.body.params = tuple(emitter.parameters.values())
-    # A workgroup of one tells a device that there are no lanes to fill.
-    kernel = Kernel(name, emitter.body, len(grid.axes) or 1, None if grid.axes else 1)
+    kernel = Kernel(name, emitter.body, len(grid.axes) or 1, workgroup)
     return Emitted(kernel, tuple(source for source, _ in emitter.parameters))
 
 
@@ -277,6 +283,8 @@ class _Emitter(Builder):
                 return self.cast(self.value(operand), to)
             case Apply(function, _, args):
                 return self.apply(function, [self.value(arg) for arg in args])
+            case Across(function, first, value):
+                return self.across(function, self.value(first), self.value(value))
             case Either(condition, then, otherwise):
                 test, arms = self.value(condition), []
                 for side in (then, otherwise):
@@ -288,8 +296,19 @@ class _Emitter(Builder):
         return self.fold(expr)
 
     def apply(self, function: str, args: Sequence[Value]) -> Value:
-        code = ops.FMA if function == "fma" else FUNCTIONS[function].code
+        code = _OWN_FUNCTIONS.get(function) or FUNCTIONS[function].code
         return self.emit(code, *args) if code else call_math(self, function, args)
+
+    def across(self, function: str, total: Value, value: Value) -> Value:
+        if value.type is BOOL:
+            function = {"and": "min", "or": "max"}.get(function, function)
+        halving = {each.name: code for code, each in ops.SUBGROUP_REDUCTIONS.items()}
+        if function in halving and not (function == "add" and value.scalar.is_float):
+            return self.apply(function, [total, self.emit(halving[function], value)])
+        for lane in range(ops.SUBGROUP_SIZE):
+            part = self.emit(ops.SUBGROUP_SHUFFLE, value, Const(U32, lane))
+            total = self.apply(function, [total, part])
+        return total
 
     def fold(self, fold: Fold) -> Value:
         first, stop = self.value(fold.first), self.size(fold.stop, I32)
@@ -367,6 +386,8 @@ class _Emitter(Builder):
                 self.forget([buffer])
             case Store(buffer, indices, expr):
                 self.store(buffer, indices, self.value(expr))
+            case Barrier():
+                self.do(ops.BARRIER)
             case Check():
                 self.check(statement)
             case Branch():

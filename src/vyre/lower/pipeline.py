@@ -17,6 +17,7 @@ from vyre.lower.launches import with_exact_loads
 from vyre.lower.parallel import parallelise
 from vyre.lower.plan import Budget
 from vyre.lower.products import block_products
+from vyre.lower.rows import fuse_rows
 from vyre.lower.schedule import count_on_device, expand_reductions, group_serial, split_reductions
 from vyre.lower.script import write_routine
 from vyre.lower.search import Search
@@ -59,6 +60,7 @@ def _passes(search: Search, target: Target) -> Sequence[Callable[[Block], Block]
     return (
         parallelise,
         partial(block_products, is_gpu=target.is_gpu),
+        *([] if target.is_gpu else [partial(fuse_rows, search=search)]),
         split_reductions,
         partial(merge_siblings, search=search),
         contract_temporaries,

@@ -71,16 +71,30 @@ def _term_at(reduce: Reduce, index: Size) -> Expr:
     return Substitution({reduce.index: index})(reduce.term)
 
 
+def is_short(count: Size) -> bool:
+    return count.constant is not None and count.constant <= COLUMNS
+
+
 def has_free_order(reduce: Reduce) -> bool:
-    is_short = reduce.count.constant is not None and reduce.count.constant <= COLUMNS
-    return is_short or not (reduce.type.is_float and reduce.function in ("add", "mul"))
+    is_rounded = reduce.type.is_float and reduce.function in ("add", "mul")
+    return is_short(reduce.count) or not is_rounded
+
+
+def as_row(reduce: Reduce) -> Expr:
+    """One loop, for at most 32 values or for a free order."""
+    return fold(reduce.function, length(reduce.count), lambda k: _term_at(reduce, k))
+
+
+def later_passes(blocks: Size) -> Size:
+    is_long = (less(ROWS**k * ROWS // COLUMNS, blocks) for k in range(_PASSES - 1))
+    return length(sum(is_long, size(0)))
 
 
 def as_loops(reduce: Reduce) -> Expr:
     """For one invocation. Above the last pass that the count needs, each loop has one step."""
     function, count = reduce.function, length(reduce.count)
     if has_free_order(reduce):
-        return fold(function, count, lambda k: _term_at(reduce, k))
+        return as_row(reduce)
     # The first pass changes nothing in a short row, whose empty columns are left out.
     counts = [count, length(blocks_in(count) * minimum(count, COLUMNS))]
     steps = [size(COLUMNS)]
@@ -124,8 +138,7 @@ class Partials:
         self.count = length(count)
         self.rows, self.columns = blocks_in(self.count), length(minimum(self.count, COLUMNS))
         self.buffer = Buffer(type, self._ordered(kept, self.rows, self.columns), "partials")
-        is_long = (less(ROWS**k * ROWS // COLUMNS, self.rows) for k in range(_PASSES - 1))
-        self.later = length(sum(is_long, size(0)))
+        self.later = later_passes(self.rows)
 
     def _ordered(self, kept: Place, *own: Size) -> Place:
         return (*kept, *own) if self.are_last else (*own, *kept)

@@ -10,8 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from vyre.array.orders import COLUMNS
-from vyre.array.sizes import Size, Symbol
+from vyre.array.sizes import Symbol
 from vyre.lower.dependence import commute, ranges_of
 from vyre.lower.expressions import (
     Expr,
@@ -23,7 +22,7 @@ from vyre.lower.expressions import (
     subexpressions,
 )
 from vyre.lower.host import is_on_host
-from vyre.lower.reductions import as_loops, as_passes
+from vyre.lower.reductions import as_loops, as_passes, is_short
 from vyre.lower.slots import host_steps
 from vyre.lower.statements import (
     Block,
@@ -70,7 +69,7 @@ def _split(statement: Grid | Store) -> list[Statement]:
     inner = ranges_of(grid).keys() - set(grid.axes)
 
     def split(expr: Expr) -> Expr | None:
-        if not isinstance(expr, Reduce) or _is_short(expr.count) or expr.free & inner:
+        if not isinstance(expr, Reduce) or is_short(expr.count) or expr.free & inner:
             return None
         is_along_rows = _is_along_rows(expr, grid.axes)
         if free_in(expr.count) & set(grid.axes) or (len(grid.axes) > 1 and not is_along_rows):
@@ -81,10 +80,6 @@ def _split(statement: Grid | Store) -> list[Statement]:
 
     remainder = Substitution({}, split)(statement)
     return [*before, remainder]
-
-
-def _is_short(count: Size) -> bool:
-    return count.constant is not None and count.constant <= COLUMNS
 
 
 def _is_along_rows(reduce: Reduce, axes: Sequence[Symbol]) -> bool:

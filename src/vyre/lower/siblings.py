@@ -7,7 +7,7 @@ from itertools import product
 from vyre.analysis.footprint import footprint
 from vyre.array.sizes import size
 from vyre.lower.dependence import Dependence, accesses, commute, faults_clash
-from vyre.lower.expressions import Buffer, Expr, Invoke, Load
+from vyre.lower.expressions import Buffer, Invoke
 from vyre.lower.host import is_on_host
 from vyre.lower.plan import Reason
 from vyre.lower.search import Search
@@ -20,6 +20,7 @@ from vyre.lower.statements import (
     Statement,
     Store,
     Substitution,
+    rehomed,
     with_blocks,
 )
 
@@ -80,7 +81,7 @@ def _merged(first: Grid, second: Grid) -> Grid | Reason:
         return Reason.FAULT_ORDER
     body = Substitution(dict(zip(second.axes, map(size, first.axes), strict=True)))(second.body)
     both = Grid(first.axes, first.shape, first.body + body)
-    if not _is_within_limits(both):
+    if not is_within_limits(both):
         return Reason.DEVICE_LIMIT
     dependence = Dependence([both], {})
     later = dict.fromkeys(accesses(Grid(first.axes, first.shape, body)))
@@ -91,7 +92,7 @@ def _merged(first: Grid, second: Grid) -> Grid | Reason:
     return both
 
 
-def _is_within_limits(grid: Grid) -> bool:
+def is_within_limits(grid: Grid) -> bool:
     invoked = {expr.fields[:-1]: expr.kernel for expr in grid.expressions if type(expr) is Invoke}
     kernels = list(map(footprint, invoked.values()))
     return (
@@ -131,18 +132,5 @@ def _contracted(grid: Grid, candidates: set[Buffer], gone: set[Buffer]) -> Grid:
     if not scalars:
         return grid
     gone.update(scalars)
-
-    def load(expr: Expr) -> Expr | None:
-        is_gone = isinstance(expr, Load) and expr.buffer in scalars
-        return Load(scalars[expr.buffer], ()) if isinstance(expr, Load) and is_gone else None
-
-    def stores(block: Block) -> Block:
-        return tuple(
-            Store(scalars[s.buffer], (), s.value, s.origin)
-            if isinstance(s, Store) and s.buffer in scalars
-            else with_blocks(s, stores)
-            for s in block
-        )
-
-    body = stores(Substitution({}, load)(grid.body))
+    body = rehomed(grid, scalars, lambda *_: ()).body
     return Grid(grid.axes, grid.shape, (*map(Define, scalars.values()), *body))

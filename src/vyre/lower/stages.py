@@ -42,6 +42,12 @@ def all_stages(items: Sequence[Item]) -> Iterator[Stage]:
             yield from (stage for part in item.parts for stage in all_stages(part))
 
 
+def _are_alike(*arms: Block) -> bool:
+    """Whether they are forms of the same operations, for different sizes."""
+    first, second = ({op for step in arm for op in step.origins} for arm in arms)
+    return first == second and not any(map(is_free, first))
+
+
 def find_stages(block: Block, fusion: Fusion) -> list[Item]:
     begun: dict[Op, Stage] = {}
     partials: dict[Buffer, Stage] = {}
@@ -50,7 +56,10 @@ def find_stages(block: Block, fusion: Fusion) -> list[Item]:
         for step in block:
             if isinstance(step, Loop | Branch):
                 arms = (step.body,) if isinstance(step, Loop) else (step.then, step.otherwise)
-                if any(parts := [list(visit(arm)) for arm in arms]):
+                parts = [list(visit(arm)) for arm in arms]
+                if isinstance(step, Branch) and _are_alike(*arms):
+                    yield from (item for part in parts for item in part)
+                elif any(parts):
                     yield Control(step, parts)
             elif isinstance(step, Grid | Launch) and (origins := step.origins):
                 feeders = [stage for buffer, stage in partials.items() if buffer in step.reads]

@@ -144,6 +144,11 @@ class Check(Statement):
 
 
 @dataclass(frozen=True, eq=False)
+class Barrier(Statement):
+    """Each lane of a subgroup waits for the others, and then sees what they have written."""
+
+
+@dataclass(frozen=True, eq=False)
 class Grid(Statement):
     """Run the body for each position of `shape`, in any order or all at once."""
 
@@ -293,3 +298,26 @@ class Substitution:
     def _rebuilt(self, old: Expr) -> Expr:
         parts = self._copy(old.fields)
         return as_expr(length(parts[0])) if isinstance(old, Length) else type(old)(*parts)
+
+
+def rehomed(
+    statement: T,
+    homes: Mapping[Buffer, Buffer],
+    place: Callable[[Buffer, tuple[Size, ...]], tuple[Size, ...]] = lambda _, indices: indices,
+) -> T:
+    """With other buffers in place of some. `place` gives the indices in the new one."""
+
+    def load(expr: Expr) -> Expr | None:
+        if isinstance(expr, Load) and expr.buffer in homes:
+            return Load(homes[expr.buffer], place(expr.buffer, loads(expr.indices)))
+        return None
+
+    def changed(old: Statement) -> Statement:
+        if isinstance(old, Store) and old.buffer in homes:
+            return replace(old, buffer=homes[old.buffer], indices=place(old.buffer, old.indices))
+        if isinstance(old, Define):
+            return Define(homes.get(old.buffer, old.buffer))
+        return with_blocks(old, lambda block: list(map(changed, block)))
+
+    loads = Substitution({}, load)
+    return cast(T, changed(cast(Statement, loads(statement))))

@@ -1,0 +1,69 @@
+"""Reductions along each axis keep their order, and rows are fused with what uses them."""
+
+import numpy as np
+import pytest
+from lower.building import Writer, agree, array, i0, launches, length, noise, on
+
+from vyre.array import orders
+from vyre.ir import BOOL, F32, F64, I32
+
+
+def normalised(element=F32):
+    """A softmax with a costly step whose bits NumPy can give, and the totals of its rows."""
+    b = Writer(x := array(element, length(), length()))
+    top = b.part(b.reduce("max", x, [1]), x.shape, i0)
+    roots = b.op("sqrt", b.op("div", b.op("sub", top, x), 3))
+    totals = b.reduce("add", roots, [1])
+    return b.finish(b.op("div", roots, b.part(totals, x.shape, i0)), totals)
+
+
+@on("cpu")
+def test_a_row_goes_through_its_reductions_and_their_users_in_one_launch(device):
+    compiled = normalised()
+    for columns in (1, 5, 32, 33, 63, 64, 100, 4096, 4097, 16384, 16385, 20000):
+        x = noise(3, columns)
+        assert launches(compiled, x) == 1
+    explanation = compiled.explain([noise(70, 500)])
+    assert (explanation.kernels, explanation.memory["bytes"]) == (2, 0)
+    agree(compiled, noise(0, 40))
+
+
+@on("reference")
+def test_the_lanes_of_a_row_do_not_race(device):
+    agree(normalised(F64), noise(2, 75, dtype=np.float64))
+
+
+@on("cpu")
+def test_very_long_rows_keep_the_order_of_every_pass(device):
+    b = Writer(x := array(F32, length(), length()))
+    compiled = b.finish(b.reduce("add", x, [1]))
+    block = orders.ROWS * orders.COLUMNS
+    for columns in (128 * block + 7, 512 * block + 33):
+        agree(compiled, noise(2, columns))
+
+
+@on("cpu")
+def test_rows_of_other_types_and_functions(device):
+    m, n = length(), length()
+    b = Writer(x := array(I32, m, n))
+    flags = b.cast(b.op("and", x, 63), BOOL)
+    totals = [b.reduce(name, x, [1]) for name in ("add", "xor", "min")]
+    compiled = b.finish(*totals, b.reduce("and", flags, [1]))
+    for columns in (7, 45):
+        assert launches(compiled, (noise(9, columns) * 1e8).astype(np.int32)) == 1
+
+
+@on("cpu")
+@pytest.mark.parametrize("element", [F32, F64])
+def test_extremes_keep_nans_and_order_zeros(device, element):
+    b = Writer(x := array(element), y := array(element, *x.shape))
+    values = np.array([np.nan, -np.nan, -np.inf, -1, -0.0, 0.0, 1e-40, 2, np.inf], element.dtype)
+    agree(b.finish(b.op("min", x, y), b.op("max", x, y)), values.repeat(9), np.tile(values, 9))
+
+
+@on("cpu")
+def test_a_row_that_needs_another_rows_total_waits_for_it(device):
+    m = length()
+    b = Writer(x := array(F32, m, length()))
+    mirrored = b.part(b.reduce("add", x, [1]), x.shape, m - 1 - i0)
+    assert launches(b.finish(b.op("sub", x, mirrored)), noise(5, 40)) == 2
