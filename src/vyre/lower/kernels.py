@@ -77,7 +77,7 @@ class Emitted(NamedTuple):
 
 
 def emit(grid: Grid, name: str, private: Collection[Buffer], lengths: Collection[Atom]) -> Emitted:
-    """`private` scalars live in registers. `lengths` are known to fit in 32 bits."""
+    """`private` buffers are the kernel's own. `lengths` are known to fit in 32 bits."""
     emitter = _Emitter(grid, private, lengths)
     for k, axis in enumerate(grid.axes):
         emitter.indices[axis] = emitter.emit(ops.GLOBAL_ID, attr=k)
@@ -130,6 +130,7 @@ class _Emitter(Builder):
         self.parameters: dict[tuple[Expr | Array, ScalarType | None], Value] = {}
         self.indices: dict[Symbol, Value] = {}
         self.variables: dict[Buffer, Value] = {}
+        self.locals: dict[Buffer, Value] = {}
         # What has been computed in the enclosing regions, each with the buffers that it read.
         self.made: ChainMap[Hashable, Value] = ChainMap()
         self.readers: dict[Buffer, set[Hashable]] = {}
@@ -153,6 +154,8 @@ class _Emitter(Builder):
         return self.parameters.setdefault((source, type), Value(type))
 
     def array(self, buffer: Buffer) -> Value:
+        if buffer in self.locals:
+            return self.locals[buffer]
         source = Array(buffer, buffer in self.flat or not buffer.shape)
         if (source, None) not in self.parameters:
             is_read, is_written = buffer in self.grid.reads, buffer in self.grid.writes
@@ -267,7 +270,7 @@ class _Emitter(Builder):
                 return self.atom(expr, I64)
             case Index(value):
                 return self.size(value, I64)
-            case Load(buffer) if buffer in self.private:
+            case Load(buffer, ()) if buffer in self.private:
                 return self.variables[buffer]
             case Invoke():
                 return self.made.get(expr) or self.invoke(expr)
@@ -376,7 +379,11 @@ class _Emitter(Builder):
     def statement(self, statement: Statement) -> None:
         match statement:
             case Define(buffer):
-                if buffer in self.private:
+                if buffer in self.private and buffer.shape:
+                    shape = tuple(length.constant for length in buffer.shape)
+                    type = ArrayType(buffer.element, shape, "local")
+                    self.locals[buffer] = self.emit(ops.LOCAL, type=type)
+                elif buffer in self.private:
                     self.variables[buffer] = Const(buffer.element, 0)
                 self.forget([buffer])
             case Atomic(buffer, indices, Apply(function, _, (_, operand))):
@@ -400,7 +407,7 @@ class _Emitter(Builder):
                 self.block(body)
 
     def store(self, buffer: Buffer, indices: tuple[Size, ...], value: Value) -> None:
-        if buffer in self.private:
+        if buffer in self.private and not indices:
             self.variables[buffer] = value
         else:
             self.do(ops.STORE, *self.place(buffer, indices), value)

@@ -21,6 +21,7 @@ from vyre.lower.rows import fuse_rows
 from vyre.lower.schedule import count_on_device, expand_reductions, group_serial, split_reductions
 from vyre.lower.script import write_routine
 from vyre.lower.search import Search
+from vyre.lower.serial_totals import sum_serially
 from vyre.lower.siblings import contract_temporaries, merge_siblings
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
@@ -66,6 +67,7 @@ def _passes(search: Search, target: Target) -> Sequence[Callable[[Block], Block]
         contract_temporaries,
         count_on_device,
         group_serial,
+        sum_serially,
         expand_reductions,
         arrange_grids,
         define_shared_outside,
