@@ -5,10 +5,19 @@ import pytest
 from lower.building import noise, on
 
 import vyre as vy
+from vyre.array.orders import reduced
 from vyre.ir.evaluate import fused_multiply_add
 
 # Each way of running one, at the edges of its tiles, panels and blocks of the sum.
-SHAPES = [(1, 70, 2100), (3, 9, 33), (16, 20, 5), (17, 257, 129), (25, 3, 7), (19, 0, 4), (0, 5, 3)]
+SHAPES = [
+    (1, 70, 2100),
+    (3, 29, 33),
+    (16, 30, 5),
+    (17, 257, 129),
+    (125, 3, 7),
+    (3, 4, 5),
+    (0, 5, 3),
+]
 
 multiply = vy.program(lambda a, b: a @ b)
 
@@ -31,7 +40,7 @@ def test_a_product_has_the_bits_of_the_chain_at_any_size(device):
 
 def test_the_reference_finds_no_race_and_no_unwritten_element():
     with vy.device("reference"):
-        for m, k, n in [(1, 9, 3), (5, 2, 3), (17, 260, 1)]:
+        for m, k, n in [(1, 700, 3), (5, 140, 3), (17, 260, 1), (2, 0, 3)]:
             a, b = noise(m, k), noise(k, n)
             assert multiply(a, b).tobytes() == chained(a, b).tobytes()
 
@@ -66,3 +75,17 @@ def test_a_product_needs_little_memory_besides_its_result():
     artifact = vy.compile(vy.program(lambda a, b: np.tanh(a @ b.T)), a, a.copy(), optimise=False)
     memory = next(line for line in artifact.explain().splitlines() if line.startswith("Memory"))
     assert "2,097,152 bytes" in memory  # Panels for 256 of its rows.
+
+
+def test_a_serial_kernel_sums_in_the_order_of_a_grid():
+    @vy.program
+    def prefixes(x, ends):
+        totals = np.zeros(len(ends) + 1, x.dtype)
+        for k in range(len(ends)):
+            totals[k + 1] = totals[k] * 0 + x[: ends[k]] @ x[: ends[k]]
+        return totals[1:]
+
+    ends = np.array([0, 32, 33, 4097, 4 * 4096, 4 * 4096 + 1, 130 * 4096 + 5, 513 * 4096])
+    x, start = noise(ends[-1]), np.float32(0)
+    assert vy.compile(prefixes, x, ends, optimise=False).plan.launches <= 2
+    assert prefixes(x, ends).tolist() == [reduced(np.add, start, x[:n] * x[:n]) for n in ends]

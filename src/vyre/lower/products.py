@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vyre.array.nodes import Op
-from vyre.array.sizes import ONE, Shape, Size, Symbol, less, maximum, minimum, product, size
+from vyre.array.sizes import ONE, ZERO, Shape, Size, Symbol, less, maximum, minimum, product, size
 from vyre.array.views import unflattened
 from vyre.ir.types import I32
 from vyre.lower.dependence import ranges_of
@@ -52,8 +52,8 @@ _ROWS = 6
 _PANEL_BYTES = 512
 # Packing costs more than it saves for a few tiles of a few rows, or for a small right operand.
 _FEW, _FEW_ELEMENTS = 4, 256
-# A sum of a fixed length up to this is left in the grid that uses it.
-_SHORT = 8
+# A sum of a fixed length up to the first stays in its grid, as does a product of so few terms.
+_SHORT, _SMALL = 8, 2048
 
 
 class _Depths(NamedTuple):
@@ -83,19 +83,29 @@ def block_products(block: Block, is_gpu: bool) -> Block:
 def _with_products_first(grid: Grid, depths: _Depths) -> Block:
     if len(grid.body) != 1 or not isinstance(store := grid.body[0], Store):
         return (grid,)
+    folds = (expr for expr in grid.expressions if isinstance(expr, Fold))
+    products = [found for fold in folds if (found := _Product.of(fold, grid, store.origin))]
     before: list[Statement] = []
     totals: dict[Expr, Expr] = {}
-    for fold in (expr for expr in grid.expressions if isinstance(expr, Fold)):
-        if found := _Product.of(fold, grid, store.origin):
-            total = Load(store.buffer, store.indices)
-            if totals or not _can_hold(store, fold, grid):
-                total = Load(Buffer(fold.type, grid.shape, "product"), tuple(map(size, grid.axes)))
-                before.append(Define(total.buffer))
-            before += found.into(total, depths)
-            totals[fold] = total
-    rest = Substitution({}, totals.get)(grid) if totals else grid
-    is_done = totals.get(store.value) is Load(store.buffer, store.indices)
-    return (*before, *([] if is_done else [rest]))
+    for found in products:
+        total = Load(store.buffer, store.indices)
+        if totals or not _can_hold(store, found.fold, grid):
+            total = Load(
+                Buffer(found.fold.type, grid.shape, "product"), tuple(map(size, grid.axes))
+            )
+            before.append(Define(total.buffer))
+        before += found.into(total, depths)
+        totals[found.fold] = total
+    if totals.get(store.value) is not Load(store.buffer, store.indices):
+        before.append(Substitution({}, totals.get)(grid))
+    return _either(sum((found.gains for found in products), ZERO), tuple(before), (grid,))
+
+
+def _either(count: Size, then: Block, otherwise: Block) -> Block:
+    """The first if `count` is above ZERO."""
+    if count.constant is not None:
+        return then if count.constant else otherwise
+    return (Branch(apply("lt", as_expr(0), as_expr(count)), then, otherwise),)
 
 
 def _can_hold(store: Store, fold: Fold, grid: Grid) -> bool:
@@ -169,20 +179,21 @@ class _Product:
             return Apply("fma", total.type, (a, b, total))
         return apply("add", total, apply("mul", a, b))
 
+    @property
+    def gains(self) -> Size:
+        """1 if it is better done by itself than in its grid, and otherwise 0."""
+        is_large = less(_SMALL, self.height * self.fold.stop * self.columns)
+        if _runs_along(self.right, self.column):
+            return ONE if self.height == 1 else is_large
+        return is_large * less(2, self.height)
+
     def into(self, total: Load, depths: _Depths) -> Block:
-        rows, is_direct = self.height, _runs_along(self.right, self.column)
-
-        def chosen(is_first: Size, first: Callable[[], Block], other: Block) -> Block:
-            if is_first.constant is not None:
-                return first() if is_first.constant else other
-            return (Branch(apply("lt", as_expr(0), as_expr(is_first)), first(), other),)
-
-        block = self.streamed(total, depths, 1)
-        if is_direct:
-            block = chosen(less(1, rows), lambda: self.streamed(total, depths, _FEW), block)
-        is_large = less(_FEW * _FEW if is_direct else 2, rows)
-        is_large *= less(_FEW_ELEMENTS, self.fold.stop * self.columns)
-        return chosen(is_large, lambda: self.packed(total, depths), block)
+        rows, packed = self.height, self.packed(total, depths)
+        if not _runs_along(self.right, self.column):
+            return packed
+        streamed = _either(less(1, rows), *(self.streamed(total, depths, n) for n in (_FEW, 1)))
+        is_large = less(_FEW * _FEW, rows) * less(_FEW_ELEMENTS, self.fold.stop * self.columns)
+        return _either(is_large, packed, streamed)
 
     def tile_rows(self, number: Size, count: int) -> list[Size]:
         """Past the end, a tile repeats the last row, and stores the same value again."""
@@ -241,14 +252,12 @@ class _Product:
 
             return self.over((_blocks(self.height, height), self.columns), tile)
 
-        depth = length(maximum(self.fold.stop, 1))
-        if _runs_along(self.right, self.column):
-            row_bytes = maximum(self.columns, 1) * self.fold.type.size
-            depth = length(maximum(size(depths.streamed_bytes) // row_bytes, depths.streamed))
+        row_bytes = maximum(self.columns, 1) * self.fold.type.size
+        depth = length(maximum(size(depths.streamed_bytes) // row_bytes, depths.streamed))
         return self.in_blocks(depth, block)
 
     def packed(self, total: Load, depths: _Depths) -> Block:
-        type, rows, zero = self.fold.type, self.height, size(0)
+        type, rows = self.fold.type, self.height
         widest, depth = _PANEL_BYTES // type.size, length(minimum(self.fold.stop, depths.packed))
         panels, width = _blocks(self.columns, widest), length(minimum(self.columns, widest))
         batches = tuple(self.batch.values())
@@ -262,11 +271,11 @@ class _Product:
 
         def block(first: Size, count: Size) -> Block:
             def pack_left(batch: Place, row: Size, k: Size) -> Block:
-                value = self.at(self.left, batch, row, first + k, zero)
+                value = self.at(self.left, batch, row, first + k, ZERO)
                 return (Store(left, (*batch, row, k), value, self.origin),)
 
             def pack_right(batch: Place, k: Size, panel: Size, lane: Size) -> Block:
-                value = self.at(self.right, batch, zero, first + k, panel * widest + lane)
+                value = self.at(self.right, batch, ZERO, first + k, panel * widest + lane)
                 return inside(
                     panel, lane, (Store(right, (*batch, panel, k, lane), value, self.origin),)
                 )
@@ -275,11 +284,11 @@ class _Product:
                 own = self.tile_rows(number, _ROWS)
 
                 def factors(n: int, k: Size) -> tuple[Expr, Expr]:
-                    a = self.at(self.left, batch, own[n], first + k, zero)
+                    a = self.at(self.left, batch, own[n], first + k, ZERO)
                     a = a if is_ready else Load(left, (*batch, own[n], k))
                     return a, Load(right, (*batch, panel, k, lane))
 
-                totals = [self.at(total, batch, row, zero, panel * widest + lane) for row in own]
+                totals = [self.at(total, batch, row, ZERO, panel * widest + lane) for row in own]
                 return inside(panel, lane, self.chains(totals, first, count, factors))
 
             return (
