@@ -87,5 +87,6 @@ def test_a_serial_kernel_sums_in_the_order_of_a_grid():
 
     ends = np.array([0, 32, 33, 4097, 4 * 4096, 4 * 4096 + 1, 130 * 4096 + 5, 513 * 4096])
     x, start = noise(ends[-1]), np.float32(0)
-    assert vy.compile(prefixes, x, ends, optimise=False).plan.launches <= 2
+    before = vy.device("cpu").stats.launches
     assert prefixes(x, ends).tolist() == [reduced(np.add, start, x[:n] * x[:n]) for n in ends]
+    assert vy.device("cpu").stats.launches - before == 3  # Fill, loop and copy.

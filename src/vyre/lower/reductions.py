@@ -45,7 +45,7 @@ from vyre.lower.statements import (
 
 BLOCK = ROWS * COLUMNS
 # After so many passes, the longest array has at most ROWS totals left.
-_PASSES = 4
+PASSES = 4
 _MAX_DOUBLED = 100  # Expressions.
 
 Place = tuple[Size, ...]
@@ -86,7 +86,7 @@ def as_row(reduce: Reduce) -> Expr:
 
 
 def later_passes(blocks: Size) -> Size:
-    is_long = (less(ROWS**k * ROWS // COLUMNS, blocks) for k in range(_PASSES - 1))
+    is_long = (less(ROWS**k * ROWS // COLUMNS, blocks) for k in range(PASSES - 1))
     return length(sum(is_long, size(0)))
 
 
@@ -98,7 +98,7 @@ def as_loops(reduce: Reduce) -> Expr:
     # The first pass changes nothing in a short row, whose empty columns are left out.
     counts = [count, length(blocks_in(count) * minimum(count, COLUMNS))]
     steps = [size(COLUMNS)]
-    while len(counts) <= _PASSES and not _is_last(counts[-1]):
+    while len(counts) <= PASSES and not _is_last(counts[-1]):
         goes_on = less(ROWS, counts[-1])
         steps.append(length(1 + goes_on * (COLUMNS - 1)))
         counts.append(length(1 + goes_on * (blocks_in(counts[-1]) * COLUMNS - 1)))
@@ -265,7 +265,7 @@ def in_order(
     count = length(count)
     runs = length((count - 1) // ORDERED_RUN + 1)
     totals = Buffer(start.type, (runs,), "partials")
-    later = length(sum((less(ORDERED_RUN**k, runs) for k in range(1, _PASSES)), ZERO))
+    later = length(sum((less(ORDERED_RUN**k, runs) for k in range(1, PASSES)), ZERO))
     return (
         Define(totals),
         *one_pass(count, term, ONE),

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from vyre.array.orders import COLUMNS, ROWS
-from vyre.array.sizes import Size, Symbol, less, minimum, size
+from vyre.array.sizes import Size, Symbol, minimum, size
 from vyre.ir.types import BOOL
 from vyre.lower.dependence import ranges_of
 from vyre.lower.expressions import (
@@ -20,14 +20,17 @@ from vyre.lower.expressions import (
     apply,
     as_expr,
     as_size,
+    is_below,
     length,
     number,
 )
 from vyre.lower.reductions import (
     BLOCK,
+    PASSES,
     blocks_in,
     fold,
     has_free_order,
+    later_passes,
     start_of,
 )
 from vyre.lower.statements import (
@@ -44,12 +47,6 @@ from vyre.lower.statements import (
     variable,
     with_blocks,
 )
-
-PASSES = 4
-
-
-def later_passes(blocks: Size) -> Size:
-    return length(sum((less(ROWS**k * ROWS // COLUMNS, blocks) for k in range(3)), size(0)))
 
 
 def sum_serially(block: Block) -> Block:
@@ -85,10 +82,6 @@ def _sums_in(statement: Statement) -> list[Reduce]:
     return sorted((e for e in found if inner.isdisjoint(e.free)), key=lambda e: e.key)
 
 
-def _below(a: Size | int, b: Size | int) -> Expr:
-    return apply("lt", as_expr(a), as_expr(b))
-
-
 def _summed(reduce: Reduce, arrays: list[Buffer]) -> tuple[Expr, Block]:
     function, count, start = (
         reduce.function,
@@ -116,9 +109,9 @@ def _summed(reduce: Reduce, arrays: list[Buffer]) -> tuple[Expr, Block]:
         level, (is_through, first) = Symbol(), variable(number(BOOL, True))
         digits, second = variable(as_expr(block))
         digit, own = apply("and", digits, as_expr(ROWS - 1)), size(level) + 1
-        is_last = apply("or", apply("eq", digit, as_expr(ROWS - 1)), _below(blocks - 2, block))
+        is_last = apply("or", apply("eq", digit, as_expr(ROWS - 1)), is_below(blocks - 2, block))
         step = (
-            Branch(_below(0, as_size(digit)), (each_column(lambda c: add(at(c), at(c, own))),)),
+            Branch(is_below(0, as_size(digit)), (each_column(lambda c: add(at(c), at(c, own))),)),
             each_column(lambda c: assign(at(c, own), at(c))),
             assign(is_through, is_last),
             assign(digits, apply("floordiv", digits, as_expr(ROWS))),
@@ -140,4 +133,4 @@ def _summed(reduce: Reduce, arrays: list[Buffer]) -> tuple[Expr, Block]:
         )
 
     short = assign(total, fold(function, count, term), reduce.origin)
-    return total, (*setup, Branch(_below(COLUMNS, count), (repeat(blocks, one_block),), (short,)))
+    return total, (*setup, Branch(is_below(COLUMNS, count), (repeat(blocks, one_block),), (short,)))
