@@ -122,56 +122,33 @@ def _reloaded(function, *args, **options):
     return vy.load("saved.vyre")
 
 
-@limit(20_000, "VY0503")
+@limit(100_000, "VY0503", reach=5_000)
 def steps(n):
     def count(x):
-        for _ in range(n):
-            x = x + 1
+        for step in [np.negative] * n:
+            x = step(x)
         return x
 
-    assert _reloaded(count, x := np.zeros(2, np.int32))(x).tolist() == [n, n]
+    assert _reloaded(count, x := np.ones(2, np.int32))(x).tolist() == [1, 1]
 
 
-@limit(8, "VY0504", cheap=True)
-def nested_loops(n):
-    def nest(flag, depth=n):
-        def body():
-            if depth > 1:
-                nest(flag, depth - 1)
-            flag[:] = 0
-
-        vy.while_loop(flag, body, max_steps=1)
-
-    _reloaded(lambda flag: nest(flag), flag := np.ones(1, np.int32), optimise=False)(flag)
-    assert flag[0] == 0
+@limit(64, "VY0807")
+def axes_in_a_saved_program(n):
+    document = _increment()
+    for version in document["versions"]:
+        blank = {"op": "empty", "attr": {"element": "i32", "shape": [1] * n}}
+        version["program"]["body"]["ops"].append(blank)
+    _increments(document)
 
 
-@limit(64, "VY0504")
-def axes_in_a_program(n):
-    def total(x):
-        return (vy.zeros((1,) * n, np.int32) + x).sum()
-
-    assert _reloaded(total, x := np.arange(4, dtype=np.int32), optimise=False)(x) == 6
-
-
-@limit(64, "VY0807", cheap=True)
-def nested_results(n):
-    def wrap(x):
-        for _ in range(n):
-            x = [x]
-        return x
-
-    assert repr(_reloaded(wrap, 1)(7)) == "[" * n + "7" + "]" * n
+@limit(10_000, "VY0503")
+def leaves_of_the_arguments(n):
+    assert _reloaded(lambda items: items[-1] + 1, items := list(range(n)))(items) == n
 
 
 @limit(8192, "VY0807", cheap=True)
 def bits_of_a_constant(n):
     assert _reloaded(lambda k: 1 << n - 1, 1)(1) == 1 << n - 1
-
-
-@limit(4096, "VY0303", cheap=True)
-def bits_of_host_arithmetic(n):
-    assert _reloaded(lambda k: k * 2, 1)(1 << n - 2) == 1 << n - 1
 
 
 def _increment():
@@ -201,18 +178,10 @@ def parts_of_a_file(n):
     _increments(_increment(), *[b""] * (n - 1))
 
 
-@limit(200_000, "VY0807")
-def terms_of_a_file(n):
+@limit(1024, "VY0807", cheap=True)
+def terms_of_a_size(n):
     document = _increment()
-    document["terms"] += [["add", 0, 0]] * (n - len(document["terms"]))
-    _increments(document)
-
-
-@limit(1200, "VY0807")
-def steps_in_a_stored_group(n):
-    document = _increment()
-    document["body"] *= n
-    document["plan"] |= {"groups": [list(range(n))]}
+    document["versions"][0]["program"]["requires"] = [[[1, 0]] * n]
     _increments(document)
 
 

@@ -16,9 +16,8 @@ def misbehave(seed):
 
 
 def artifact_without_validation(seed):
-    from vyre.planner import storage
-
     from fuzzing.artifacts import artifact  # Here, so that the other children start sooner.
+    from vyre.artifact import versions
 
-    storage.validate = lambda *_: None
+    versions.validate = lambda *_: None
     return artifact(seed)

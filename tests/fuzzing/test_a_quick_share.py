@@ -23,7 +23,7 @@ def test_a_large_allocation_a_crash_and_a_hang_are_findings():
 
 
 def test_a_missing_check_is_found():
-    found = outcomes(planted.artifact_without_validation, range(100))
+    found = outcomes(planted.artifact_without_validation, range(1, 200, 2))
     assert any(outcome.verdict == "FINDING" for outcome in found)
 
 

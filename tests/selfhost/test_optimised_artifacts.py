@@ -100,11 +100,11 @@ def test_a_trusted_file_needs_neither_the_optimiser_nor_the_compiler(saved, monk
     ("change", "message"),
     [
         (text(r"= load", "= lead"), "a known operation"),
-        (text(r"store %1", "store %0"), "invalid IR"),
+        (text(r"store %\d+", "store %0"), "invalid IR"),
         (text(r"in<i32", "inout<i32"), "does not fit"),
         (text(r'"", 1, null', '"", 2, null'), "does not fit"),
         (text(r"^end", '  print ! ["hello"]\nend'), "does not fit"),
-        (text(r'@ \["", 0\]', '@ ["", 999]'), "does not fit"),
+        (text(r'@ \["", \d+\]', '@ ["", 999]'), "does not fit"),
         (lambda entry: entry.update(ir=None), "verdict does not match"),
         (lambda entry: entry.update(rules={"a": "b"}), "not an integer"),
     ],

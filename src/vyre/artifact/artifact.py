@@ -65,6 +65,10 @@ class Artifact(ABC):
         )
 
     @abstractmethod
+    def _call(self, args: Sequence[Any]) -> Any:
+        """The quick way to run what `_prepare` would."""
+
+    @abstractmethod
     def _prepare(self, args: Sequence[Any]) -> Checked: ...
 
     @abstractmethod
@@ -94,11 +98,12 @@ class Artifact(ABC):
 
     def __call__(self, *args: Any, out: Any = None) -> Any:
         """Run the program. `out` is an array, or a tuple with one for each array returned."""
-        return self._checked(args).run(out)
+        _refuse_tracing()
+        return self._call(args) if out is None else self._checked(args).run(out)
 
     @in_default_mode
     def _checked(self, args: Sequence[Any]) -> Checked:
-        refuse_tracing()
+        _refuse_tracing()
         return self._prepare(args)
 
     def submit(self, *args: Any, out: Any = None) -> Future[Any]:
@@ -108,7 +113,7 @@ class Artifact(ABC):
         """
         from vyre.artifact.background import Submitted
 
-        refuse_tracing()
+        _refuse_tracing()
 
         def run() -> Any:
             checked = self._checked(args)
@@ -120,10 +125,10 @@ class Artifact(ABC):
 
     def map(self, batch: Iterable[Sequence[Any]]) -> list[Any]:
         """The result for each tuple of arguments, in order. All are checked before any runs."""
-        calls = list(map(self._checked, each_call(batch)))
-        for checked in calls:
-            check_shapes(checked.prepared.call)
-        return [checked.run() for checked in calls]
+        calls = list(each_call(batch))
+        for args in calls:
+            check_shapes(self._checked(args).prepared.call)
+        return [self(*args) for args in calls]
 
     def cached(self, max_entries: int = 32, max_bytes: int = 8 << 20) -> OutputCache:
         """A callable that remembers the results for exactly equal arguments, on the host.
@@ -157,7 +162,7 @@ class Artifact(ABC):
         return "\n".join([told, *map(printable, lines)])
 
 
-def refuse_tracing() -> None:
+def _refuse_tracing() -> None:
     if recording := tracing.get(None):
         message, fix = (
             "a program cannot call an artifact",

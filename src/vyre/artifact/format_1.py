@@ -36,6 +36,7 @@ from vyre.artifact.parameters import Parameter
 from vyre.artifact.records import Record, each, entry, need, typed
 from vyre.dispatch import Arguments
 from vyre.errors import ArgumentError, Code, LimitError, Location
+from vyre.float_mode import in_default_mode
 from vyre.frontend.annotations import is_int_or_float, scalar_type
 from vyre.ir import ops
 from vyre.ir.builder import Builder
@@ -46,6 +47,7 @@ from vyre.ir.types import I64, SCALAR_TYPES, ArrayType, ScalarType
 from vyre.lower.pipeline import Layout, Target
 from vyre.lower.plan import Budget
 from vyre.runtime import registry
+from vyre.runtime.lru import Lru
 from vyre.trace import steps
 from vyre.trace.conversions import filled, size_of
 from vyre.trace.recording import Kind, current
@@ -185,10 +187,8 @@ class _Graph:
         self.name = document.get("name", str)
         self.parameters = list(map(_parameter, document.records("parameters")))
         self.terms: list[tuple[Any, ...]] = []
-        for name, *parts in document.each("terms", list):
-            for part in parts if name in _OPERATORS else ():
-                entry(self.terms, part, "an earlier term")
-            self.terms.append((name, *(map(_number, parts) if name == "constant" else parts)))
+        for term in document.each("terms", list):
+            self.terms.append(self.term(term))
         self.tensors = [
             _Tensor(
                 *(r.get("name", str), r.one_of("type", SCALAR_TYPES), r.each("shape", int)),
@@ -203,6 +203,22 @@ class _Graph:
         self.result = document.get("result", list)
         self.returned: dict[str, list[int]] = {"array": [], "term": []}
         self.build(self.result, lambda kind, number: self.returned[kind].append(number))
+
+    def term(self, term: list[Any]) -> tuple[Any, ...]:
+        match term:
+            case ["constant", value]:
+                return "constant", _number(value)
+            case ["argument", k]:
+                is_number = isinstance(entry(self.parameters, k, "a parameter").form, forms.Number)
+                need(is_number, "a term takes an array for a number")
+            case ["size", k, axis]:
+                form = entry(self.parameters, k, "a parameter").form
+                entry(range(getattr(form, "rank", 0)), axis, "an axis")
+            case _:
+                need(len(term) == 3 and term[0] in _OPERATORS, "a term is of no known kind")
+                for part in term[1:]:
+                    entry(self.terms, part, "an earlier term")
+        return tuple(term)
 
     def kernel(self, record: Record) -> Kernel:
         kernel = checked_kernel(record.get("ir", str))
@@ -461,7 +477,7 @@ class Steps(Artifact):
     ) -> None:
         self._graph = graph = _Graph(document)
         self._replay = replay = _Replay(graph)
-        self._data = data
+        self._data, self._checked_sizes = data, Lru[tuple[Any, ...], bool](64)
         self._binder = forms.binder(graph.name, graph.parameters)
         stored = document.record("code")
         code = {
@@ -507,13 +523,26 @@ class Steps(Artifact):
         layouts = tuple(Layout.DENSE if each else Layout.NUMBER for each in is_array)
         return Example(program, Target(layouts), program.bind(call.inputs) or {})
 
+    def _call(self, args: Sequence[Any]) -> Any:
+        _, inner, finish = self._translated(args)
+        return finish(self._staged.cache.entry(*inner))
+
     def _prepare(self, args: Sequence[Any]) -> Checked:
+        arguments, inner, finish = self._translated(args)
+        return Checked(arguments, self._staged.prepare(inner, {}), finish)
+
+    @in_default_mode
+    def _translated(self, args: Sequence[Any]) -> tuple[Arguments, list[Any], Callable[[Any], Any]]:
+        """The arguments, those of the replay, and how to make the result of what that returns."""
         graph, replay = self._graph, self._replay
         arguments = Arguments(self._binder, args, {})
         forms.check(graph.parameters, arguments, _describe)
         given = arguments.rebuilt(arguments.leaves)[0]
         numbers = [x.item() if isinstance(x, np.generic) else getattr(x, "shape", x) for x in given]
-        graph.check(values := graph.evaluate(replay.wanted, numbers))
+        values = graph.evaluate(replay.wanted, numbers)
+        if not self._checked_sizes.get(sizes := tuple([values[n] for n in replay.size_terms])):
+            graph.check(values)
+            self._checked_sizes.put(sizes, True)
         inner = [
             *(args[position] for position in replay.arrays),
             *(min(int(values[n]), I64.max) for n in replay.sizes),
@@ -526,7 +555,7 @@ class Steps(Artifact):
                 graph.result, lambda kind, n: values[n] if kind == "term" else next(arrays)
             )
 
-        return Checked(arguments, self._staged.prepare(inner, {}), finish)
+        return arguments, inner, finish
 
     def _changed(self) -> list[str]:
         positions = list(self._replay.arrays)

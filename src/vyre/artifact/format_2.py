@@ -16,7 +16,7 @@ from vyre.api.staged import Staged
 from vyre.array.nodes import Program, Type, Value
 from vyre.artifact import parameters as forms
 from vyre.artifact import versions as choices
-from vyre.artifact.artifact import Artifact, Checked, Example, refuse_tracing
+from vyre.artifact.artifact import Artifact, Checked, Example
 from vyre.artifact.constants import ADDRESS
 from vyre.artifact.encoding import Reader, Tables, Writer
 from vyre.artifact.lowering import Options
@@ -96,9 +96,8 @@ class Traces(Artifact):
         trace_for = partial(_trace_for, parameters, versions)
         self._staged = Staged(forms.binder(program.name, parameters), trace_for, options.compiled)
 
-    def __call__(self, *args: Any, out: Any = None) -> Any:
-        refuse_tracing()
-        return self._staged.cache.entry(*args) if out is None else self._prepare(args).run(out)
+    def _call(self, args: Sequence[Any]) -> Any:
+        return self._staged.cache.entry(*args)
 
     def _prepare(self, args: Sequence[Any]) -> Checked:
         prepared = self._staged.prepare(args, {})

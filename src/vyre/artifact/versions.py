@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from vyre.dispatch import Arguments, trees
 from vyre.errors import ArgumentError, Code, Error, brief
 from vyre.ir.types import BOOL, I64
 from vyre.trace import results
-from vyre.trace.inputs import as_input
+from vyre.trace.inputs import as_input, is_array
 from vyre.trace.recording import Decision, Kind
 from vyre.trace.results import Recipe
 from vyre.trace.traces import Call, Trace
@@ -139,20 +140,26 @@ def _other_values(version: Version, arguments: Arguments) -> Error:
 
 def check_shapes(call: Call) -> None:
     """Raise now what a run would, if it is sure to meet shapes that do not agree."""
-    program, inputs = call.trace.program, call.inputs
-    known: dict[Value, Any] = {s: inputs[k].shape[n] for s, (k, n) in program.dimensions.items()}
-    for k, (param, leaf) in enumerate(zip(program.params, call.leaves, strict=True)):
-        if np.isscalar(leaf) and not param.rank:
-            known[param] = inputs[k]
-    body, defined = Region(tuple(known)), set(known)
+    program = call.trace.program
+    numbers = tuple([k for k, leaf in enumerate(call.leaves) if not is_array(leaf)])
+    if checks := _shape_checks(program, numbers):
+        inputs = call.inputs
+        lengths = [inputs[k].shape[axis] for k, axis in program.dimensions.values()]
+        interpret(checks, [*map(np.asarray, lengths), *(inputs[k] for k in numbers)])
+
+
+@lru_cache(maxsize=8)
+def _shape_checks(program: Program, numbers: Sequence[int]) -> Program | None:
+    """Those that depend only on the inputs' lengths, and on the inputs that are `numbers`."""
+    body = Region((*program.dimensions, *(program.params[k] for k in numbers)))
+    defined = set(body.params)
     for op in program.body.ops:
         is_check = op.primitive is primitives.CHECK and op.attr.kind == "shape"
         is_scalar = not (op.regions or op.has_effect or any(value.rank for value in op.results))
         if (is_check or is_scalar) and all(v in defined or type(v) is Const for v in op.uses()):
             body.ops.append(op)
             defined.update(op.results)
-    if any(op.has_effect for op in body.ops):
-        interpret(Program(program.name, body), list(map(np.asarray, known.values())))
+    return Program(program.name, body) if any(op.has_effect for op in body.ops) else None
 
 
 def _as_input(dtype: np.dtype[Any], rank: int) -> tuple[np.dtype[Any], int]:
