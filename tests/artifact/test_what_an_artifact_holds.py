@@ -57,6 +57,7 @@ def test_a_change_to_what_is_outside_is_refused():
 
     def counts(x):
         state["calls"] += 1
+        return x * state["calls"]
 
     with pytest.raises(vy.ArgumentError, match="writes an array that it captured") as caught:
         reloaded(writes, X)
@@ -104,6 +105,17 @@ def test_arguments_and_results_may_be_nested():
     ]:
         with pytest.raises(vy.ArgumentError, match=text):
             artifact(*wrong)
+
+
+def test_a_list_that_a_loop_has_grown_is_returned():
+    def large(x):
+        found = [(-1, 0.0)]
+        for i in range(len(x)):
+            if x[i] > 2:
+                found.append((i, float(x[i])))
+        return found
+
+    assert reloaded(large, X)(X[::-1] + 1) == large(X[::-1] + 1)
 
 
 def test_parameters_are_positional_and_keep_the_defaults_that_the_example_used():

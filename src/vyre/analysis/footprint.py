@@ -44,8 +44,6 @@ class Footprint:
     # Whether its invocations wait for each other, share memory or print.
     is_collective: bool
     prints: bool
-    # Whether a barrier or subgroup call is inside a branch or loop, which must then be uniform.
-    needs_uniformity: bool
     # Whether it has a check other than of the indices that `touches` describe.
     has_other_checks: bool
 
@@ -120,24 +118,10 @@ def footprint(kernel: Kernel) -> Footprint:
         op.code.effect is Effect.COLLECTIVE or op.code is ops.SHARED for op in operations
     )
     local = sum(op.result.array.nbytes for op in operations if op.code is ops.LOCAL)
-    nested = (op for top in kernel.body.ops for region in top.regions for op in region.walk())
-    guarded = collective and any(op.code.effect is Effect.COLLECTIVE for op in nested)
-    flags = collective or prints, prints, guarded, other_checks
+    flags = collective or prints, prints, other_checks
     return Footprint(tuple(touches), len(operations), work, local, *flags)
 
 
 def own_element(rank: int) -> Index:
     """The index `[i, j, ...]`."""
     return tuple((axis, 0) for axis in range(rank))
-
-
-def is_private(index: Index, grid_rank: int) -> bool:
-    """Whether no two invocations have the same index."""
-    return index is not None and {axis for axis, _ in index} >= set(range(grid_rank))
-
-
-def is_inside(index: Index, grid: tuple[int, ...], shape: tuple[int, ...]) -> bool:
-    return index is not None and all(
-        offset >= 0 and offset + (1 if axis is None else grid[axis]) <= size
-        for (axis, offset), size in zip(index, shape, strict=True)
-    )

@@ -49,7 +49,7 @@ def versions_of(function: Function, arguments: Arguments, is_gpu: bool) -> list[
             if kind == is_gpu or any(version.is_gpu is not None for version in versions):
                 last = tracer.attempt(kind, repeats, True, dense) if versions else first
                 tracer.add(versions, last)
-                if not last or _assumes(last.program):
+                if not last or last.decisions or _assumes(last.program):
                     tracer.add(versions, general := tracer.attempt(kind, repeats, False, dense))
                     last = general or last
                 if last and last.dense:
@@ -194,6 +194,8 @@ class _Freezer:
         match recipe:
             case results.Tree(kind, children):
                 return results.Tree(kind, tuple(map(self.recipe, children)))
+            case results.Rows(first):
+                return replace(recipe, first=tuple(map(self.recipe, first)))
             case results.Optional(flag, inner):
                 return results.Optional(flag, self.recipe(inner))
             case results.Given(number, is_leaf=True) if number >= self.leaves:

@@ -209,6 +209,15 @@ def validate(version: Version, parameters: Sequence[Parameter]) -> None:
                 entry(leaves if is_leaf else containers, number, "an argument")
             case results.Tree(kind, children):
                 _check_count(kind, children)
+            case results.Rows(_, columns):
+                found = [
+                    entry(program.results, c.number, "a result")
+                    if type(c) is results.Output
+                    else None
+                    for c, _ in columns
+                ]
+                lengths = {column and column.shape[:1] for column in found}
+                need(len(lengths) == 1 and all(lengths), "a list's columns are not of one length")
             case results.Optional(flag):
                 need(
                     entry(program.results, flag, "a result").type == Type(BOOL),
@@ -254,5 +263,10 @@ def recipes(roots: Sequence[Recipe]) -> Iterator[Recipe]:
     pending = list(roots)
     for recipe in pending:
         yield recipe
-        if isinstance(recipe, results.Tree | results.Optional):
-            pending += recipe.children if isinstance(recipe, results.Tree) else [recipe.inner]
+        match recipe:
+            case results.Tree(_, children):
+                pending += children
+            case results.Optional(_, inner):
+                pending.append(inner)
+            case results.Rows(first, columns):
+                pending += [*first, *(column for column, _ in columns)]

@@ -20,6 +20,7 @@ from distributed.utils import sync
 
 import vyre
 from vyre.artifact.artifact import Artifact
+from vyre.dispatch import trees
 from vyre.errors import Code, DeviceError, Error
 from vyre.runtime import registry
 from vyre.runtime.device import Device
@@ -103,9 +104,18 @@ def _call(artifact: Any, *args: Any) -> Any:
     if not isinstance(artifact, Artifact):
         return artifact.scan(*args)
     # Dask gives the same array to other tasks, and to this one again if it is repeated.
-    written = [arg for k, arg in enumerate(args) if k in artifact._runner.graph.written_arguments]
-    copies = {id(arg): copy.deepcopy(arg) for arg in written}
-    return artifact(*(copies.get(id(arg), arg) for arg in args))
+    changed, copies = artifact._changed(), dict[int, Any]()
+    for parameter, arg in zip(artifact._parameters, args, strict=False):
+        if parameter.name in changed:
+            copy.deepcopy(arg, copies)
+    # An array that is passed again, alone or in a container, stays one with its copy.
+    return artifact(*(_with(copies, arg) for arg in args))
+
+
+def _with(copies: dict[int, Any], arg: Any) -> Any:
+    if id(arg) in copies or not (tree := trees.split(arg)):
+        return copies.get(id(arg), arg)
+    return tree[0].build([_with(copies, item) for item in tree[1]])
 
 
 @dataclass(frozen=True)

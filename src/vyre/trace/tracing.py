@@ -183,8 +183,8 @@ class _Tracer:
         items = [result, *(place.get() for place in kept), *(x for _, t in changed for x in t[1])]
         leaves = [*stand_ins, *self.leaves[self.count :]]
         results = Results(items, leaves, containers, self.storages)
-        for kept_list in results.lists:  # Its rows are copies, and a file has no form for it.
-            if self.dense is not None or kept_list.has_arguments:
+        for kept_list in results.lists:  # Its rows are copies.
+            if kept_list.has_arguments:
                 kept_list.refuse()
         recipes = iter(results.recipes)
         return Trace(
