@@ -92,3 +92,32 @@ def test_a_loop_may_update_what_it_has_just_reversed():
         return y
 
     check(turned, (np.arange(5.0) ** 2, 2), run=runner("reference"))
+
+
+def test_an_array_that_shrinks_in_a_loop_leaves_an_outer_loop_its_memory():
+    def sifted(x, steps):
+        y, total = x * 1, 0.0
+        for step in range(steps):
+            rest = y
+            while rest.size > 2:
+                rest = rest[1:] * 2
+            total += rest.sum()
+            y = x + step
+        return y, total
+
+    check(sifted, (np.arange(6.0), 3), run=runner("reference"))
+
+
+def test_a_branch_moves_an_array_whose_length_it_may_change():
+    def padded(x, steps):
+        y = x * 1
+        for step in range(steps):
+            if step % 50 == 0:
+                y = np.concatenate([y, x])
+        return y
+
+    cpu, x = vy.device("cpu"), np.arange(3.0)
+    staged = check(padded, (x, 4), (x, 101), run=runner("cpu"), traces=None)
+    before = cpu.stats.launches
+    staged(x, 200)
+    assert cpu.stats.launches - before < 500

@@ -116,6 +116,8 @@ class _Walker:
         self.block: list[Statement] = []
         # The values that a later operation or the yields use, the earliest first.
         self.live: list[Value] = []
+        # The buffers that the region's yields may be written into, which must keep their memory.
+        self.pinned: set[Buffer] = set()
         # For values in a loop's body, the buffer in which a later version must end the step.
         self.destinations: dict[Value, Buffer] = {}
         # The current operation's operands, and the buffers that its results have so far.
@@ -145,8 +147,14 @@ class _Walker:
             self.name_sizes(op.results)
             self.live += op.results
 
-    def inner(self, owned: Iterable[Buffer], ranges: Ranges) -> _Walker:
-        return _Walker(self.context, self.elements.scope(), set(owned), {**self.ranges, **ranges})
+    def inner(self, targets: Sequence[Buffer], ranges: Ranges) -> _Walker:
+        """For a region whose yields go to `targets`."""
+        inner = _Walker(
+            self.context, self.elements.scope(), set(targets), {**self.ranges, **ranges}
+        )
+        scalars = {target for target in targets if not target.shape}
+        inner.pinned = {target for target in targets if free_in(target.shape).isdisjoint(scalars)}
+        return inner
 
     def name_sizes(self, values: Iterable[Value]) -> None:
         for value in values:
@@ -232,14 +240,14 @@ class _Walker:
         self, targets: Sequence[Buffer], values: Sequence[Value], prefers_copies: bool = False
     ) -> None:
         """Put the values in the targets, as if all at once."""
-        homes, variables = self.elements.homes, {target for target in targets if not target.shape}
+        homes = self.elements.homes
         pending = {t: v for t, v in zip(targets, values, strict=True) if homes.get(v) is not t}
         moves = [] if prefers_copies else self.exchanges(pending)
         for target in [target for target in pending if target.shape]:
             value = pending.pop(target)
             others = list(pending.values())
             is_spare = self.is_spare(value, others) and homes[value] not in targets
-            is_moved = not free_in(target.shape).isdisjoint(variables) or (
+            is_moved = target not in self.pinned or (
                 not prefers_copies and (is_spare or not self.fits(target, value))
             )
             if target.is_temporary and is_moved:
@@ -441,10 +449,13 @@ def _loop(walker: _Walker, op: Op) -> None:
     (index, *carried), elements, targets = op.body.params, walker.elements, []
     outside = op.body.free_values()
     for k, (first, param, result) in enumerate(zip(op.args, carried, op.results, strict=True)):
-        target = walker.take(first, result, [*outside, *op.args[k + 1 :]])
+        is_resized = param.shape != first.shape  # Its shape changes with the carried sizes.
+        # Such an array is moved, so it may not take the memory of one that must keep it.
+        keepers = [v for v in (first,) if is_resized and elements.homes.get(v) in walker.pinned]
+        target = walker.take(first, result, [*outside, *op.args[k + 1 :], *keepers])
         if not first.rank and target.is_temporary:
             elements.sizes[param] = size(Load(target, ()))
-        elif first.rank and param.shape != first.shape:  # Its shape changes with the carried sizes.
+        elif is_resized:
             source, target = target, walker.buffer_for(param)
             walker.block.append(Move(source, target))
             walker.context.moved.add(target)
@@ -454,9 +465,8 @@ def _loop(walker: _Walker, op: Op) -> None:
     inner.elements.counters |= {counter}
     inner.elements.known[index] = as_expr(counter)
     inner.elements.homes.update(zip(carried, targets, strict=True))
-    scalars = {target for target in targets if not target.shape}
     for value, target in zip(op.body.yields, targets, strict=True):
-        if target.shape and target.is_temporary and free_in(target.shape).isdisjoint(scalars):
+        if target.shape and target.is_temporary and target in inner.pinned:
             alike = (v for v in _history(value, op.body) if v.type == value.type)
             inner.destinations.update(dict.fromkeys(alike, target))
     inner.region(op.body)
@@ -487,8 +497,9 @@ def _history(value: Value, region: Region) -> list[Value]:
 
 def _cond(walker: _Walker, op: Op) -> None:
     elements, handed, targets = walker.elements, dict[Value, Buffer](), list[Buffer]()
+    movable: set[Buffer] = set()
     for k, result in enumerate(op.results):
-        origins = (_history(region.yields[k], region)[-1] for region in op.regions)
+        origins = [_history(region.yields[k], region)[-1] for region in op.regions]
         free = (v for v in origins if v not in handed and v.type == result.type)
         is_input = result in walker.context.inputs
         if origin := next((v for v in free if is_input or walker.is_spare(v, walker.live)), None):
@@ -497,6 +508,10 @@ def _cond(walker: _Walker, op: Op) -> None:
             target = walker.new(result)
         else:  # Each arm will move an array there.
             target = walker.buffer_for(result)
+            spares = (elements.homes[v] for v in origins if walker.is_spare(v, walker.live))
+            for home in [home for home in spares if home not in walker.pinned | walker.taken]:
+                walker.vacate(home, walker.live)
+                movable.add(home)
         targets.append(target)
         if not result.rank and target.is_temporary:
             elements.sizes[result] = size(Load(target, ()))
@@ -504,6 +519,7 @@ def _cond(walker: _Walker, op: Op) -> None:
     for region in op.regions:
         inner = walker.inner(targets, {})
         inner.elements.homes.update(handed)
+        inner.owned |= movable
         inner.region(region)
         inner.hand_over(targets, region.yields)
         arms.append(tuple(inner.block))
