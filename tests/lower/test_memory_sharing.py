@@ -109,3 +109,23 @@ def test_nested_loops_of_kernels_run_in_place_and_stay_on_the_device(device):
     before = device.stats.downloads
     assert (artifact(seen).tolist(), seen.tolist()) == ([0] * 9, [1] * 9)
     assert device.stats.downloads - before <= 2 or not device.capabilities.runs_scripts
+
+
+@vy.kernel
+def count_down(state: InOut[i32]):
+    vy.atomic_add(state, vy.global_id(), -1)
+
+
+def test_a_loop_tests_its_flag_and_its_limit_with_no_kernel_of_its_own(device):
+    @vy.program
+    def drain(state, limit):
+        vy.while_loop(state, lambda: count_down[state.size](state), max_steps=limit)
+
+    drain(np.array([1, 1], np.int32), 1)
+    before, state = device.stats.launches, np.array([50, 70], np.int32)
+    drain(state, 50)
+    assert state.tolist() == [0, 20] and device.stats.launches - before <= 51
+    with pytest.raises(vy.LimitError, match="max_steps=3") as caught:
+        drain(state := device.array(np.array([5, 5], np.int32)), 3)
+        device.synchronize()
+    assert state.numpy().tolist() == [2, 2] and caught.value.file == __file__

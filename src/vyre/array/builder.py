@@ -127,3 +127,12 @@ class Builder:
     def check(self, holds: Value, fault: Fault, *values: Value) -> None:
         if holds != TRUE:
             self.append(p.CHECK, [holds, *values], fault)
+
+
+def is_view(value: Value, base: Value, map: IndexMap) -> bool:
+    """Whether it is written as that view would be, which for a view of a view skips `base`."""
+    made = Builder().view(base, map)
+    ours, theirs = value.made_by(p.VIEW, p.IOTA), made.op
+    if ours is None or theirs is None:
+        return isinstance(value, Const) and value == made
+    return (ours.primitive, ours.args, ours.attr) == (theirs.primitive, theirs.args, theirs.attr)

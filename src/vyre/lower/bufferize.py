@@ -13,7 +13,7 @@ from enum import IntEnum, auto
 
 from vyre.array import primitives as p
 from vyre.array.nodes import Op, Primitive, Program, Region, Value
-from vyre.array.sizes import Size, Symbol, product, size
+from vyre.array.sizes import ZERO, Size, Symbol, product, size
 from vyre.array.versions import versions
 from vyre.array.views import unflattened
 from vyre.ir.rules import ATOMIC_KINDS
@@ -31,7 +31,9 @@ from vyre.lower.expressions import (
     as_size,
     free_in,
     length,
+    number,
 )
+from vyre.lower.flags import Flag, find_flags
 from vyre.lower.fusion import Fusion
 from vyre.lower.launches import usage
 from vyre.lower.overlap import protected
@@ -69,6 +71,7 @@ class _Context:
     fusion: Fusion
     search: Search
     windows: Windows
+    flags: Mapping[Op, Flag]
     # For each version of an input that is written, the input.
     inputs: Mapping[Value, Buffer]
     clearing: Clearing
@@ -94,7 +97,9 @@ def bufferize(
             known = as_expr(symbol) if is_size else Argument(symbol.element, symbol)
             elements.known[symbol] = known
     written = {version: inputs[param] for version, param in versions(program).items()}
-    context = _Context(fusion, search, Windows(program), written, clearing, is_gpu)
+    context = _Context(
+        fusion, search, Windows(program), find_flags(program), written, clearing, is_gpu
+    )
     walker = _Walker(context, elements, set(written.values()), {})
     walker.name_sizes(program.params)
     for buffer in inputs.values():
@@ -446,13 +451,17 @@ def _whole_launch(walker: _Walker, op: Op) -> None:
 
 
 def _loop(walker: _Walker, op: Op) -> None:
-    (index, *carried), elements, targets = op.body.params, walker.elements, []
-    outside = op.body.free_values()
-    for k, (first, param, result) in enumerate(zip(op.args, carried, op.results, strict=True)):
+    (index, *params), elements, targets = op.body.params, walker.elements, []
+    outside, flag = op.body.free_values(), walker.context.flags.get(op)
+    # A condition that only tests a flag is not carried.
+    firsts, carried, yields, results = (
+        values[bool(flag) :] for values in (op.args, params, op.body.yields, op.results)
+    )
+    for k, (first, param, result) in enumerate(zip(firsts, carried, results, strict=True)):
         is_resized = param.shape != first.shape  # Its shape changes with the carried sizes.
         # Such an array is moved, so it may not take the memory of one that must keep it.
         keepers = [v for v in (first,) if is_resized and elements.homes.get(v) in walker.pinned]
-        target = walker.take(first, result, [*outside, *op.args[k + 1 :], *keepers])
+        target = walker.take(first, result, [*outside, *firsts[k + 1 :], *keepers])
         if not first.rank and target.is_temporary:
             elements.sizes[param] = size(Load(target, ()))
         elif is_resized:
@@ -465,16 +474,20 @@ def _loop(walker: _Walker, op: Op) -> None:
     inner.elements.counters |= {counter}
     inner.elements.known[index] = as_expr(counter)
     inner.elements.homes.update(zip(carried, targets, strict=True))
-    for value, target in zip(op.body.yields, targets, strict=True):
+    for value, target in zip(yields, targets, strict=True):
         if target.shape and target.is_temporary and target in inner.pinned:
             alike = (v for v in _history(value, op.body) if v.type == value.type)
             inner.destinations.update(dict.fromkeys(alike, target))
     inner.region(op.body)
     # A GPU can repeat a loop by itself only if its arrays stay where they are.
-    inner.hand_over(targets, op.body.yields, walker.context.is_gpu and op.primitive is p.WHILE)
-    condition = Load(targets[0], ()) if op.primitive is p.WHILE else None
-    walker.block.append(Loop(counter, count, tuple(inner.block), condition))
-    for result, target in zip(op.results, targets, strict=True):
+    inner.hand_over(targets, yields, walker.context.is_gpu and op.primitive is p.WHILE)
+    condition: Expr | None = Load(targets[0], ()) if op.primitive is p.WHILE else None
+    if flag:
+        cell = targets[flag.position - 1]
+        condition = apply("ne", Load(cell, (ZERO,) * len(cell.shape)), number(cell.element, 0))
+    overrun = flag.overrun if flag else None
+    walker.block.append(Loop(counter, count, tuple(inner.block), condition, overrun))
+    for result, target in zip(results, targets, strict=True):
         elements.settle(result, target)
 
 

@@ -54,8 +54,11 @@ def confined(routine: Routine, name: str) -> Routine:
         match group:
             case [Jump(unless, place)]:
                 group[0] = Jump(unless, places[place])
-            case [Steady(slot, first, end)]:
-                group[0] = Steady(slot, places[k + first] - places[k], places[k + end] - places[k])
+            case [*_, Steady(_, first, end) as hint]:
+                here = places[k + 1] - 1
+                group[-1] = hint._replace(
+                    first=places[k + first] - here, end=places[k + end] - here
+                )
     instructions = [instruction for group in groups for instruction in group]
     return replace(
         routine, instructions=instructions, kernels=confiner.kernels, registers=confiner.registers
@@ -124,7 +127,7 @@ class _Confiner:
                 return self.made
             case Start():
                 self.start(instruction, place)
-            case Read(_, slot, type) if slot not in self.inputs:
+            case Read(_, slot, type) | Steady(slot, _, _, type) if slot not in self.inputs:
                 self.require_bytes(ONE, type, slot)
             case Swap(first, second):
                 self.require_own(first)

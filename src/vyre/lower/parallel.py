@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from types import MappingProxyType
 
 from vyre.array.sizes import maximum
@@ -17,9 +18,7 @@ def parallelise(block: Block, ranges: Ranges = MappingProxyType({})) -> Block:
         if isinstance(statement, Loop):
             inside = {**ranges, statement.index: statement.count}
             body = parallelise(statement.body, inside)
-            result += _as_grids(
-                Loop(statement.index, statement.count, body, statement.condition), ranges
-            )
+            result += _as_grids(replace(statement, body=body), ranges)
         elif isinstance(statement, Grid):
             result.append(statement)
         else:

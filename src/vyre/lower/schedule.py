@@ -119,7 +119,9 @@ def count_on_device(block: Block) -> Block:
     result: list[Statement] = []
     for old in block:
         loop = old if isinstance(old, Grid) else with_blocks(old, count_on_device)
-        if isinstance(loop, Loop) and loop.condition and loop.count and not _uses_index(loop):
+        if not isinstance(loop, Loop) or loop.overrun or _uses_index(loop):
+            result.append(loop)
+        elif loop.condition and loop.count:
             left, setup = variable(as_expr(loop.count))
             goes_on = apply("and", loop.condition, apply("lt", as_expr(0), left))
             flag, first = variable(goes_on)
@@ -132,11 +134,12 @@ def count_on_device(block: Block) -> Block:
 
 def is_steady(loop: Loop) -> bool:
     """Whether the host would do just the same in every iteration, and has only flags to test."""
-    if loop.count or _uses_index(loop) or not isinstance(loop.condition, Load):
+    is_unlimited = loop.count is None or (loop.overrun and is_on_host(loop.count))
+    if not (loop.condition and is_unlimited) or _uses_index(loop):
         return False
     for step in host_steps(loop.body):
         asked = step.grid if type(step) is Launch else step.operands
-        if isinstance(step, Loop) and step.condition and is_steady(step):
+        if isinstance(step, Loop) and is_steady(step):
             asked = ()
         if isinstance(step, Move) or (isinstance(step, Define) and not step.buffer.is_temporary):
             return False

@@ -10,7 +10,7 @@ from vyre.analysis.single_axes import check_axes
 from vyre.array.nodes import Program, Value, symbols_of
 from vyre.array.sizes import Atom, Symbol
 from vyre.errors import Error
-from vyre.lower.expressions import Buffer, Expr, Invoke, Load
+from vyre.lower.expressions import Buffer, Expr, Invoke, Load, free_in
 from vyre.lower.guards import Unsuited, require_not_negative
 from vyre.lower.kernels import Array, Emitted, emit, emit_launch
 from vyre.lower.registers import Registers
@@ -222,9 +222,11 @@ class _Writer:
                 exits.append((len(body) - 1, is_set))
             first = len(body)
             self.block(loop.body)
-        if isinstance(flag := loop.condition, Load) and is_steady(loop):
-            registers.add(Steady(self.slot_of(flag.buffer), first + 2, len(body) + 2))
+        if is_steady(loop):
+            (flag,) = (each for each in free_in(loop.condition) if isinstance(each, Buffer))
+            slot, place = self.slot_of(flag), loop.overrun and loop.overrun.location
+            registers.add(Steady(slot, first + 2, len(body) + 2, flag.element, count, place))
         body += Compute("add", index, index, ONE), Jump(ZERO, -len(body) - 1)
-        for place, goes_on in exits:
-            body[place] = Jump(goes_on, len(body) - place)
+        for k, goes_on in exits:
+            body[k] = Jump(goes_on, len(body) - k)
         registers.add(Compute("add", index, ZERO, ZERO), *body)

@@ -167,12 +167,16 @@ class Grid(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Loop(Statement):
-    """Run the body for each index from 0, while it is below `count` and `condition` holds."""
+    """Run the body for each index from 0, while it is below `count` and `condition` holds.
+
+    If the condition still holds at the end, the check `overrun` comes next, and fails.
+    """
 
     index: Symbol
     count: Size | None
     body: Block
     condition: Expr | None = None
+    overrun: Op | None = None
 
     @property
     def operands(self) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 
 from vyre.array import primitives as p
-from vyre.array.builder import Builder
+from vyre.array.builder import is_view
 from vyre.array.facts import Facts
 from vyre.array.nodes import Op, Program, Region, Value
 from vyre.array.sizes import Symbol, size
@@ -56,7 +56,7 @@ class Windows:
                 break
             (old, new), map = update.args, update.attr
             (base, maps), k = earlier.get(old, (old, [])), positions[new]
-            if self._uses[new] > 1 or k in launch.packed or not _is_view(op.args[k], base, map):
+            if self._uses[new] > 1 or k in launch.packed or not is_view(op.args[k], base, map):
                 break
             if found and k < max(found):
                 break
@@ -75,11 +75,3 @@ class Windows:
                 places.append(map.at([size(index) for index in place]))
             gaps = (i - j for i, j in zip(*places, strict=True))
             return any(facts.proves(gap - 1) or facts.proves(-gap - 1) for gap in gaps)
-
-
-def _is_view(value: Value, base: Value, map: IndexMap) -> bool:
-    """Whether it is written as that view would be, which for a view of a view skips `base`."""
-    ours, theirs = value.op, Builder().view(base, map).op
-    if ours is None or theirs is None or ours.primitive not in (p.VIEW, p.IOTA):
-        return False
-    return (ours.primitive, ours.args, ours.attr) == (theirs.primitive, theirs.args, theirs.attr)

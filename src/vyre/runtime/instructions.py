@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from vyre.errors import ArgumentError, Code, Error, LimitError, brief
+from vyre.errors import ArgumentError, Code, Error, LimitError, Location, brief
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import I64, ScalarType
 from vyre.runtime.variant import Variant
@@ -103,15 +103,18 @@ class Require(NamedTuple):
 
 
 class Steady(NamedTuple):
-    """A hint, just before a loop that runs while the bool in a slot is true.
+    """A hint, just before a loop that runs while the first element in a slot is not zero.
 
     Its body does the same in every iteration. It lies from `first` to below `end`, counted from
-    here, and two more instructions close the loop.
+    here, and two more instructions close the loop. If it has a `limit`, to stop there is an error.
     """
 
     slot: int
     first: int
     end: int
+    type: ScalarType
+    limit: int | None
+    location: Location | None
 
 
 Instruction: TypeAlias = Compute | Jump | Read | Reserve | Swap | Start | Require | Steady

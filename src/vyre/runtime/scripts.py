@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ def filled(arg: Any, slots: Sequence[Any]) -> Any:
     held = slots[arg.buffer.number]
     if isinstance(held, Span):
         return Span(held.buffer, held.offset, *arg[2:])
+    if held.size > 1 and math.prod(arg.shape) == 1:  # A flag, which is the first element.
+        held = held[(slice(1),) * held.ndim]
     return held.reshape(arg.shape)  # Only a dense array is seen in another shape.
 
 

@@ -164,18 +164,19 @@ class _Run:
                 case Swap(a, b):
                     first, second = slice(a, a + 2), slice(b, b + 2)
                     registers[first], registers[second] = registers[second], registers[first]
-                case Steady(slot, first_step, last) if self.device.capabilities.runs_scripts:
-                    if self.repeat(slot, place - 1 + first_step, place - 1 + last):
+                case Steady(_, first, last) if self.device.capabilities.runs_scripts:
+                    if self.repeat(instruction, place - 1 + first, place - 1 + last):
                         place += last + 1
 
-    def repeat(self, slot: int, first: int, end: int) -> bool:
+    def repeat(self, loop: Steady, first: int, end: int) -> bool:
         """Leave a whole loop to the device, unless the host would refuse one of its steps."""
         outer, is_inner = self.pending, self.is_repeating
         self.pending, self.is_repeating = [], True
         try:
             self.follow(first, end)
-            flag = Span(self.registers[slot], 0, BOOL.dtype, (1,), (1,))
-            outer.append(Repeat(flag, self.pending, I64.max, None))
+            flag = Span(self.registers[loop.slot], 0, loop.type.dtype, (1,), (loop.type.size,))
+            limit = I64.max if loop.limit is None else max(self.registers[loop.limit], 0)
+            outer.append(Repeat(flag, self.pending, limit, loop.location))
         except Error:
             if is_inner:
                 raise
@@ -236,4 +237,4 @@ class _Run:
             held = self.work.download(held, np.empty((), type.dtype))
         self.submit(wait=True)
         self.work.waits = waits  # The download is over, so it is no reason to wait at the end.
-        return int(held)
+        return int(held.item())
