@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ from benchmarks.programs import ours
 from benchmarks.rows import Row, beside, limited, mean, memory
 from benchmarks.suite import Run, WrongResult
 
-WORKLOADS = "chain", "normalise", "blur_threshold", "small_steps", "planning"
+WORKLOADS = "chain", "normalise", "blur_threshold", "small_steps", "calls", "planning"
 PEERS = "jax", "numexpr"
 METHOD = """
 Every side has all the cores, and allocates its result. "Unfused" is the same program compiled with
 `fuse=False`, and gives the same bits; the peers agree within 1e-4. The chain may allocate 2% of one
 input, since a reduction keeps 1/128 as partial sums. Planning is one run of `vy.compile`, tracing
-included.
+included. The calls are of the chain on 16 to 1,015 elements, with no `vy.compile`: a thousand
+sizes that it has not met, or one size a thousand times.
 """
 
 
@@ -70,6 +72,21 @@ def _scratch(args: tuple[Any, ...]) -> Row:
     return limited("Allocated by the chain", peak, args[0].nbytes / 50, memory)
 
 
+def _calls(run: Run) -> Iterator[Row]:
+    count, data = 10 if run.quick else 1000, np.ones(1015, np.float32)
+    fresh, repeated = [], []
+    for _ in run.repeats(5):
+        program = vy.program(ours.chain.__wrapped__)
+        sized = [(data[:n], data[:n] * 3, data[:n] * 2) for n in range(16, 16 + count)]
+        for _ in range(3):
+            if program(data[:8], data[:8] * 3, data[:8] * 2) != 8 * 9.5:
+                raise WrongResult("calls: the chain's sum is wrong")
+        for taken, calls in (fresh, sized), (repeated, [sized[count // 2]] * count):
+            taken.append(seconds(partial(list, starmap(program, calls))) / count)
+    yield limited("A repeated call of a small program", min(repeated), 10e-6)
+    yield limited("A call at a new size", min(fresh), 2 * min(repeated))
+
+
 def rows(run: Run) -> Iterator[Row]:
     cores = str(machine.usable_cores())  # jax always takes them all.
     os.environ.update(VYRE_NUM_THREADS=cores, NUMEXPR_NUM_THREADS=cores, JAX_PLATFORMS="cpu")
@@ -89,6 +106,8 @@ def rows(run: Run) -> Iterator[Row]:
             yield limited(f"One of its {ours.SMALL_STEPS} stages, unfused", stage, 2e-6)
     if len(costs) == len(inputs):
         yield mean("Geometric mean of the four", costs, 1)
+    if "calls" in run.names:
+        yield from _calls(run)
     if "planning" in run.names:
         count = 16 if run.quick else 1000
         taken = seconds(partial(vy.compile, ours.tangle(count), inputs["normalise"][0]))

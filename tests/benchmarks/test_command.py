@@ -19,7 +19,7 @@ SUITES = {
         16,
         f"Geometric mean of the ten, {BOTH}",
     ),
-    "programs": ("", 10, "chain, 1,001, beside numexpr"),
+    "programs": ("", 12, "chain, 1,001, beside numexpr"),
     "numerics": ("product_f32 softmax bincount", 3, "softmax, f32, 9 x 9, beside jax.jit"),
     "optimiser": ("hour_of_week saxpy", 1, "hour_of_week, beside plain passes"),
     "ops": ("sort argsort compress cumsum bincount", 5, "cumsum, u32 into u64, beside NumPy"),
