@@ -1,4 +1,4 @@
-"""Unroll a short loop if its iterations then fuse, or need no copies to carry their arrays."""
+"""Unroll a short loop of element-wise steps, so that its iterations fuse into one pass."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from vyre.lower.fusion import own_cost
 from vyre.lower.launches import usage
 
 _MAX_COST = 600
-_MAX_LAUNCHES = 16
 
 
 def unroll(program: Program) -> Program:
@@ -32,16 +31,9 @@ class _Unroller(Rewriter):
 
 
 def _is_worthwhile(loop: Op) -> bool:
+    """Whether each element that it carries comes only from the same element a step earlier."""
     if loop.primitive is not p.FOR or loop.attr.constant is None:
         return False
-    ops = loop.body.ops
-    launches = loop.attr.constant * sum(op.primitive is p.LAUNCH for op in ops)
-    is_short = 0 < launches <= _MAX_LAUNCHES and not any(op.regions for op in ops)
-    return is_short or _is_element_wise(loop)
-
-
-def _is_element_wise(loop: Op) -> bool:
-    """Whether each element that it carries comes only from the same element a step earlier."""
     changing = {param for param in loop.body.params if param.rank}
     for op in loop.body.ops:
         own = _own_operands(op)
