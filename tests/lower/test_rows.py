@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from lower.building import Writer, agree, array, i0, launches, length, noise, on
+from lower.building import Writer, agree, array, i0, i1, launches, length, noise, on
 
 from vyre.array import orders
+from vyre.array import primitives as p
 from vyre.ir import BOOL, F32, F64, I32
+from vyre.lower import strips
 
 
 def normalised(element=F32):
@@ -67,3 +69,27 @@ def test_a_row_that_needs_another_rows_total_waits_for_it(device):
     b = Writer(x := array(F32, m, length()))
     mirrored = b.part(b.reduce("add", x, [1]), x.shape, m - 1 - i0)
     assert launches(b.finish(b.op("sub", x, mirrored)), noise(5, 40)) == 2
+
+
+def attention():
+    """With squares for weights, whose bits NumPy can give."""
+    h, m, n, d = (length() for _ in range(4))
+    b = Writer(q := array(F32, h, m, d), k := array(F32, h, d, n), v := array(F32, h, n, d))
+    scores = b.emit(p.CONTRACT, q, k)
+    weights = b.op("mul", scores, scores)
+    totals = b.part(b.reduce("add", weights, [2]), weights.shape, i0, i1)
+    return b.finish(b.emit(p.CONTRACT, b.op("div", weights, totals), v))
+
+
+@on("cpu")
+def test_attention_keeps_only_a_strip_of_its_scores(device, monkeypatch):
+    def inputs(h, m, n, d):
+        return noise(h, m, d), noise(h, d, n), noise(h, n, d)
+
+    large = [np.empty(shape, np.float32) for shape in [(8, 4096, 8), (8, 8, 4096), (8, 4096, 8)]]
+    assert attention().explain(large).memory["bytes"] < 5 << 20  # All the scores are 512 MiB.
+    monkeypatch.setattr(strips, "_BYTES", 8000)
+    compiled = attention()
+    for sizes in [(2, 70, 90, 3), (7, 20, 33, 4), (1, 1, 5, 2), (0, 4, 4, 4), (2, 3, 0, 2)]:
+        agree(compiled, *inputs(*sizes))
+    assert launches(compiled, *inputs(2, 70, 90, 3)) > launches(compiled, *inputs(2, 20, 90, 3))

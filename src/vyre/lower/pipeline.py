@@ -25,6 +25,7 @@ from vyre.lower.serial_totals import sum_serially
 from vyre.lower.siblings import contract_temporaries, merge_siblings
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
+from vyre.lower.strips import mine_strips
 from vyre.lower.unrolling import unroll
 from vyre.runtime.instructions import Routine
 from vyre.trace.recording import Kind
@@ -60,6 +61,7 @@ class Lowered(NamedTuple):
 def _passes(search: Search, target: Target) -> Sequence[Callable[[Block], Block]]:
     return (
         parallelise,
+        *([] if target.is_gpu else [partial(mine_strips, search=search)]),
         partial(block_products, is_gpu=target.is_gpu),
         *([] if target.is_gpu else [partial(fuse_rows, search=search)]),
         split_reductions,

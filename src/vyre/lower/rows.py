@@ -75,12 +75,16 @@ def _joined(first: Grid, second: Grid, search: Search) -> Grid | None:
         return None
     earlier, later = (Grid(anchor.axes, anchor.shape, part) for part in parts)
     both = Grid(anchor.axes, anchor.shape, earlier.body + later.body)
-    dependence = Dependence([both], {})
-    for a, b in product(dict.fromkeys(accesses(earlier)), dict.fromkeys(accesses(later))):
-        if a.buffer is b.buffer and (a.is_write or b.is_write):
-            if not dependence.meet_only_at_same(a, b, anchor.axes):
-                return None
-    return both if row_totals(both) and is_within_limits(both) else None
+    is_possible = keeps_to_rows(earlier, later) and row_totals(both) and is_within_limits(both)
+    return both if is_possible else None
+
+
+def keeps_to_rows(earlier: Grid, later: Grid) -> bool:
+    """Of two grids with the same axes: whether each place depends only on itself."""
+    dependence = Dependence([earlier, later], {})
+    pairs = product(dict.fromkeys(accesses(earlier)), dict.fromkeys(accesses(later)))
+    clashes = ((a, b) for a, b in pairs if a.buffer is b.buffer and (a.is_write or b.is_write))
+    return all(dependence.meet_only_at_same(a, b, earlier.axes) for a, b in clashes)
 
 
 def _as_row(grid: Grid, kept: Shape, place: Sequence[Size], count: Size) -> Block:

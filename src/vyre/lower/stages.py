@@ -13,6 +13,7 @@ from vyre.array.nodes import Op
 from vyre.array.sizes import Shape
 from vyre.lower.expressions import Buffer
 from vyre.lower.fusion import Fusion, is_free
+from vyre.lower.grids import has_subgroups
 from vyre.lower.statements import Block, Branch, Grid, Launch, Loop
 
 
@@ -42,6 +43,12 @@ def all_stages(items: Sequence[Item]) -> Iterator[Stage]:
             yield from (stage for part in item.parts for stage in all_stages(part))
 
 
+def _shape_of(step: Grid | Launch) -> Shape:
+    if isinstance(step, Launch):
+        return step.grid
+    return step.shape[:-1] if has_subgroups(step) else step.shape
+
+
 def _are_alike(*arms: Block) -> bool:
     """Whether they are forms of the same operations, for different sizes."""
     first, second = ({op for step in arm for op in step.origins} for arm in arms)
@@ -67,7 +74,7 @@ def find_stages(block: Block, fusion: Fusion) -> list[Item]:
                     feeders.append(begun[origins[0]])
                 stage = feeders[-1] if feeders else None
                 if stage is None:
-                    yield (stage := Stage(step.shape if isinstance(step, Grid) else step.grid))
+                    yield (stage := Stage(_shape_of(step)))
                 add(stage, origins)
                 partials.update({b: stage for b in step.writes if b.name == "partials"})
 
