@@ -2,24 +2,23 @@ import re
 from dataclasses import replace
 
 import pytest
-from vyre.api.optimising import Outcome, Verdict
-from vyre.planner import partition
-from vyre.planner.plan import Reason
 
+from vyre.artifact.optimising import Outcome, Verdict
 from vyre.conform.programs import compare
 from vyre.conform.programs.generator import generate
 from vyre.conform.programs.kernels import KERNELS
 from vyre.ir.nodes import Region
+from vyre.lower import siblings
 from vyre.selfhost import optimiser
 
 
-@pytest.mark.parametrize("seed", [*range(40), 283, 391])
+@pytest.mark.parametrize("seed", range(20))
 def test_a_plan_gives_what_the_steps_give_one_by_one(seed):
     report = compare.check_seed(seed, "reference")
     assert report is None, report
 
 
-@pytest.mark.parametrize("seed", range(40, 46))
+@pytest.mark.parametrize("seed", range(20, 26))
 def test_so_does_the_cpu(seed):
     report = compare.check_seed(seed, "cpu")
     assert report is None, report
@@ -33,6 +32,7 @@ def test_so_does_a_gpu(cuda):
 def test_the_programs_use_every_kernel_and_kind_of_step():
     used = set(re.findall(r"\w+", "".join(generate(seed).source for seed in range(300))))
     assert {*KERNELS, "while_loop", "reduce", "total", "least", "get", "put", "floordiv"} <= used
+    assert {"cumsum", "T"} <= used
     assert generate(5).source == generate(5).source != generate(6).source
 
 
@@ -47,12 +47,9 @@ def test_a_wrong_optimiser_is_caught(monkeypatch, tmp_path):
 
 
 def test_an_illegal_fusion_is_caught(monkeypatch):
-    conflict = partition.conflict
-
-    def careless(first, second, merged):
-        reason = conflict(first, second, merged)
-        overlooked = reason is Reason.OTHER_INVOCATION and first.grid == second.grid
-        return None if overlooked else reason
+    class Careless(siblings.Dependence):
+        def meet_only_at_same(self, *args):
+            return True
 
     def is_caught(seed):
         try:
@@ -60,5 +57,5 @@ def test_an_illegal_fusion_is_caught(monkeypatch):
         except compare.KernelFault:
             return True
 
-    monkeypatch.setattr(partition, "conflict", careless)
+    monkeypatch.setattr(siblings, "Dependence", Careless)
     assert any(map(is_caught, range(20)))

@@ -78,11 +78,11 @@ class Staged:
         key = arguments.signature, *repeats
         for version in self.cache.find(key):
             if (call := version.value.trace.bound(arguments)).is_suited():
-                call.check_written()
+                call.check()
                 return Prepared(call, version.value.compiled, version)
         trace = self._trace_for(arguments)
         ready, call = _Ready(trace, self._compiled_for(trace.program), {}), trace.bound(arguments)
-        call.check_written()
+        call.check()
         if trace.volatile:
             return Prepared(call, ready.compiled, None)
         version = self.cache.add(key, ready, trace.guards, arguments.named())

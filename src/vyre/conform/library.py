@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from vyre import graph, ops
+from vyre.api.program import program
 from vyre.conform.checks import Check, expect
 from vyre.conform.programs.kernels import latest
 from vyre.egraph import EGraph, Rule
@@ -36,6 +37,11 @@ def _graph(is_acyclic: bool = False) -> graph.Graph:
 
 def _facts(seed: int) -> Any:
     return (_keys(1 << 32, 2 * _VERTICES + 2, seed) & np.uint32(0x11111111)).reshape(-1, 2)
+
+
+@program
+def _sorted_rows(a: Any) -> Any:
+    return np.argsort(a)
 
 
 def _saturated() -> tuple[Any, ...]:
@@ -74,6 +80,8 @@ _CALLS: dict[str, Callable[[], Any]] = {
     "bitsets": lambda: ops.bitset.count(
         ops.bitset.union(ops.bitset.pack(_keys(2)), ops.bitset.pack(_keys(2, seed=1)))
     ),
+    "rows sorted in a program": lambda: _sorted_rows(_keys(200).astype(np.uint8).reshape(11, -1)),
+    "weighted bincount": lambda: ops.bincount(_keys(20), _reals()),
     "advance": lambda: graph.advance(_graph(), [1, 2, 3]),
     "bfs": lambda: graph.bfs(_graph(), 1, parents=True),
     "sssp": lambda: graph.sssp(_graph(), 1),

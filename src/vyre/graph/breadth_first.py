@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import Any
 
 from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, while_loop, zeros
+from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import atomic_add, global_id, local, popcount
 from vyre.frontend.source import func
@@ -23,13 +23,13 @@ from vyre.graph.frontier import (
     RUNNING,
     STATE_SIZE,
     TAIL,
-    UNBOUNDED,
     append,
     cut_rows,
     flush,
     my_pieces,
     publish,
     room_for_pieces,
+    while_set,
 )
 from vyre.graph.rows import degree
 from vyre.graph.schedule import Schedule, share
@@ -249,4 +249,4 @@ def search_coarsely(
     levels[:] = -1
     start[sources.size](sources, offsets, claimed, levels, queue, state)
     prepare()
-    while_loop(state, wide_level, max_steps=UNBOUNDED)
+    while_set(state, wide_level)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, while_loop, zeros
+from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import (
     atomic_add,
@@ -41,9 +41,9 @@ from vyre.graph.frontier import (
     RUNNING,
     STATE_SIZE,
     TAIL,
-    UNBOUNDED,
     publish,
     room_for_pieces,
+    while_set,
 )
 from vyre.graph.rows import degree
 from vyre.graph.schedule import Schedule, turns
@@ -193,5 +193,5 @@ def search_finely(
     levels[:] = -1
     start[sources.size](sources, levels, queue, state)
     prepare()
-    while_loop(state, level, max_steps=UNBOUNDED)
+    while_set(state, level)
     result[:] = levels

@@ -14,7 +14,7 @@ from typing import Any
 
 from vyre.api.kernel import kernel
 from vyre.api.program import program
-from vyre.api.temporaries import empty, while_loop, zeros
+from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import global_id, local, random_u32, subgroup_max, subgroup_shuffle
 from vyre.frontend.source import func
@@ -25,12 +25,12 @@ from vyre.graph.frontier import (
     OWN,
     PIECES,
     STATE_SIZE,
-    UNBOUNDED,
     append,
     cut_rows,
     flush,
     my_pieces,
     room_for_pieces,
+    while_set,
 )
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.hops import search
@@ -236,7 +236,7 @@ def label(
     def flatten() -> None:
         if schedule.is_fine:
             is_deep[:] = 1
-            while_loop(is_deep, shorten, max_steps=UNBOUNDED)
+            while_set(is_deep, shorten)
         else:
             shorten()
             finish_climbing[1](is_deep, forest, labels)

@@ -14,7 +14,7 @@ from typing import Any
 
 from vyre.api.kernel import kernel
 from vyre.api.program import program
-from vyre.api.temporaries import empty, while_loop, zeros
+from vyre.api.temporaries import empty, zeros
 from vyre.errors import ArgumentError, Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
 from vyre.frontend.intrinsics import atomic_or, global_id, local
@@ -28,11 +28,11 @@ from vyre.graph.frontier import (
     RUNNING,
     STATE_SIZE,
     TAIL,
-    UNBOUNDED,
     append,
     flush,
     publish,
     room_for_pieces,
+    while_set,
 )
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.hops import search_from
@@ -316,7 +316,7 @@ def solve(
         open_entries[entries.size, gen.shape[1]](entries, inputs)
     on_all_lanes(start, schedule, gen, kill, inputs, outputs, changed, state, inverted)
     prepare()
-    while_loop(state, step, max_steps=UNBOUNDED)
+    while_set(state, step)
     if inverted:
         inputs[:], outputs[:] = ~inputs, ~outputs
 

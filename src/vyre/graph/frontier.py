@@ -9,6 +9,7 @@ share the published rows in another way, which edges.py has.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from vyre.api.kernel import kernel
@@ -19,12 +20,16 @@ from vyre.frontend.source import func
 from vyre.graph.rows import degree
 from vyre.graph.schedule import Schedule, share
 from vyre.ops.common import Int32, Static
+from vyre.trace.control import repeat_while
 
-# Places in `state`. `vy.while_loop` tests the first. An algorithm's own start at OWN.
+# Places in `state`. `while_set` tests the first. An algorithm's own start at OWN.
 RUNNING, BEGIN, END, TAIL, PIECES, WALKED, OWN = range(7)
 STATE_SIZE = 16
-# Every loop here ends by itself.
-UNBOUNDED = 1 << 62
+
+
+def while_set(flags: Any, step: Callable[[], None]) -> None:
+    """`while flags[0]: step()`, as a loop of the program. Every loop here ends by itself."""
+    repeat_while(lambda: flags[0] != 0, step)
 
 
 @func

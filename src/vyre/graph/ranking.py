@@ -13,12 +13,13 @@ from typing import Any
 
 from vyre.api.kernel import kernel
 from vyre.api.program import program
-from vyre.api.temporaries import empty, while_loop
+from vyre.api.temporaries import empty
 from vyre.errors import ArgumentError, Code, brief
 from vyre.frontend.annotations import In, InOut, Out, f32, i32
 from vyre.frontend.intrinsics import global_id, group_id, local_id, subgroup_shuffle
 from vyre.frontend.source import func
 from vyre.graph.edges import on_all_lanes
+from vyre.graph.frontier import while_set
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import degree, row_of
 from vyre.graph.staging import fill
@@ -253,7 +254,7 @@ def iterate(
         count_long_rows[count + 1](in_offsets, state)
     set_count[1](damping, teleport, iterations, fraction, until_still, count, state)
     ranks[:], is_moving[:] = 1 / count, True
-    while_loop(state, step, max_steps=MAX_ELEMENTS)
+    while_set(state, step)
     restore_order[count](numbers, ranks, result)
 
 

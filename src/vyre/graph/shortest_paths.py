@@ -18,7 +18,7 @@ import numpy as np
 
 from vyre.api.kernel import kernel
 from vyre.api.program import program
-from vyre.api.temporaries import empty, while_loop, zeros
+from vyre.api.temporaries import empty, zeros
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, f32, f64, i32, i64
 from vyre.frontend.intrinsics import (
@@ -58,11 +58,11 @@ from vyre.graph.frontier import (
     RUNNING,
     STATE_SIZE,
     TAIL,
-    UNBOUNDED,
     WALKED,
     cut_rows,
     publish,
     room_for_pieces,
+    while_set,
 )
 from vyre.graph.graph import Graph
 from vyre.graph.heap import drop_top, rise
@@ -227,7 +227,7 @@ def search(
     estimate[1](weights, count, bounds, state)
     start[sources.size](sources, cells, pending, state)
     prepare()
-    while_loop(state, wide_step, max_steps=UNBOUNDED)
+    while_set(state, wide_step)
     finish[count](cells, distances)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from vyre.api.kernel import kernel
 from vyre.api.program import program
-from vyre.api.temporaries import empty, while_loop, zeros
+from vyre.api.temporaries import empty, zeros
 from vyre.errors import Code, InputError, brief
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add, local
@@ -29,13 +29,13 @@ from vyre.graph.frontier import (
     RUNNING,
     STATE_SIZE,
     TAIL,
-    UNBOUNDED,
     append,
     cut_rows,
     flush,
     my_pieces,
     publish,
     room_for_pieces,
+    while_set,
 )
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.place import on_host
@@ -205,7 +205,7 @@ def peel(
 
     on_all_lanes(start, schedule, in_offsets, waiting, levels, queue, state)
     prepare()
-    while_loop(state, level, max_steps=UNBOUNDED)
+    while_set(state, level)
     find_cycle[1](in_offsets, in_sources, levels, waiting, state)
     return state[ON_CYCLE]
 

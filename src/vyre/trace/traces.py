@@ -10,6 +10,7 @@ import numpy as np
 
 from vyre.array.nodes import Program
 from vyre.dispatch import Arguments, trees
+from vyre.errors import ArgumentError, Code
 from vyre.guards import Guard
 from vyre.runtime.arguments import checked_array, find_aliases
 from vyre.runtime.array import Array
@@ -92,7 +93,14 @@ class Call(NamedTuple):
             and all(decision.holds_for(inputs) for decision in trace.decisions)
         )
 
-    def check_written(self) -> None:
+    def check(self) -> None:
+        """That what it captured is on its device, and that what it writes can be written."""
+        for array in self.captured:
+            if isinstance(array, Array) and array.device is not self.device:
+                here, there = self.device.name, array.device.name
+                message = f"the program runs on {here}, and uses an array or a graph on {there}"
+                fix = f"copy the array, or move the graph with g.to({here!r})."
+                raise ArgumentError(Code.WRONG_DEVICE, message, fix)
         if written := set(self.trace.program.writes):
             views = {k: view_of(x) for k, x in enumerate(self.leaves) if is_array(x)}
             names = {k: param.name for k, param in enumerate(self.trace.program.params)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -23,13 +24,14 @@ from vyre.selfhost import entry
 
 _TRACED = {
     **KERNELS,
-    **{"program": program.program, "while_loop": temporaries.while_loop, "keep": lambda a: a},
+    **{"program": program.program, "while_loop": temporaries.while_loop, "keep": np.asarray},
     **{"empty": temporaries.empty, "zeros": temporaries.zeros, "where": ops.where},
     **{"total": ops.sum, "reduce": ops.reduce, "latest": latest},
     **{"least": ops.min, "greatest": ops.max},
     **{"get": operator.getitem, "put": operator.setitem, "floordiv": operator.floordiv},
 }
 
+_FILE = "<random program>"
 _SIDES = {True: "fused and optimised", False: "with fuse=False and optimise=False"}
 
 
@@ -41,8 +43,10 @@ class Outcome(NamedTuple):
 
 
 def define(source: str, vocabulary: dict[str, Any] = _TRACED) -> Any:
-    names = {"np": np, "f32": np.float32, "i32": np.int32, **vocabulary}
-    exec(compile(source, "<random program>", "exec"), names)
+    names = {"__name__": "random_program", "np": np, "f32": np.float32, "i32": np.int32, **vocabulary}
+    # The tracer follows a function's text, as it does for one in a file.
+    linecache.cache[_FILE] = len(source), None, source.splitlines(keepends=True), _FILE
+    exec(compile(source, _FILE, "exec"), names)
     return names["main"]
 
 

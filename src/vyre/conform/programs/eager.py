@@ -1,6 +1,6 @@
 """What a random program means: each step run at once, by NumPy or by a plain launch.
 
-It shares nothing with the tracer or the planner, whose mistakes fused and unfused runs would share.
+It shares nothing with the tracer or lowering, whose mistakes fused and unfused runs would share.
 """
 
 from __future__ import annotations

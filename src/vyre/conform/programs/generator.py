@@ -57,7 +57,7 @@ class _Writer:
         # Each program leans to a few kinds of statement, so that they meet each other.
         self.kinds = [self.expression, self.assignment, self.pointwise, self.shifted] * 2
         rarer = [self.resized, self.grouped, self.two_axes, self.reduction, self.faulting]
-        rarer += [self.loop, self.nested, self.indirect, self.reduction]
+        rarer += [self.loop, self.nested, self.indirect, self.reduction, self.plain_numpy]
         self.kinds += self.rng.sample(rarer + self.kinds, 4) * 2 + rarer[:4]
 
     def write(self, line: str) -> None:
@@ -115,6 +115,21 @@ class _Writer:
             self.define(f"keep(({a} < {b}).astype(i32))", "i32", shape)
         else:
             self.define(f"keep({self.rng.choice(forms)})", a.type, shape)
+
+    def plain_numpy(self) -> None:
+        """Views, masks and scans, and the types that NumPy gives where a kernel would not."""
+        a = self.pick(lambda a: a.shape and a.is_exact)
+        whole = self.pick(lambda b: b.type == "i32" and _broadcast(b.shape, a.shape) == a.shape)
+        forms = [
+            (f"{a}[::-1] - {a}", a.type, a.shape),
+            (f"{a}.T * 2", a.type, a.shape[::-1]),
+            (f"({a}.astype(f32) / 7 + {whole}).astype(f32)", "f32", a.shape),
+            (f"(({a} > 0) + ({whole} > 0)).astype(i32)", "i32", a.shape),
+            (f"np.cumsum({a} > 0, axis=-1).astype(i32)", "i32", a.shape),
+            (f"total({whole}[{whole} > 3][::2]).astype(i32)", "i32", ()),
+        ]
+        text, type, shape = self.rng.choice(forms)
+        self.define(f"keep({text})", type, shape)
 
     def assignment(self) -> None:
         a = self.pick(lambda a: a.is_exact)
