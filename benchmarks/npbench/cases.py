@@ -57,7 +57,7 @@ class Answer(NamedTuple):
     """What NumPy made of the arguments."""
 
     results: list[Any]
-    written: dict[int, Any]  # The arguments that changed, by position.
+    written: dict[int, Any]  # The arguments that it wrote, by position.
 
     def is_given(self, case: Case, result: Any, arguments: Sequence[Any]) -> bool:
         results = returned(result)

@@ -57,6 +57,9 @@ def numpy(case: Case, folder: Path) -> tuple[float, int]:
     after = fresh(arguments)
     result, first = timed(partial(function, *after))
     written = {k: new for k, new in enumerate(after) if not np.array_equal(new, arguments[k])}
+    if result is None and not written:  # A solver that starts at its solution.
+        names, outputs = case.info["input_args"], case.info["output_args"]
+        written = {k: after[k] for k in map(names.index, outputs)}
     _write(folder, "arguments", arguments)
     _write(folder, "answer", Answer(returned(result), written))
     del result, after, written
