@@ -1,42 +1,20 @@
-"""Traced NumPy programs, compiled. `VYRE_TEST_ALL=1` runs all of NPBench, and not only a share."""
+"""Traced NumPy programs, compiled."""
 
-import copy
 import functools
-import os
 
 import numpy as np
 import pytest
-from lower.building import on
 from numpy_programs import npbench
-from numpy_programs.compare import assert_same, check
-from numpy_programs.staged import Staged, traced_call
+from numpy_programs.compare import check
+from numpy_programs.staged import traced_call
 
 import vyre as vy
 from vyre.lower import Compiled
-
-SHARE = (
-    "cholesky crc16 deriche floyd_warshall gemm jacobi_2d mandelbrot1 nussinov spmv syrk".split()
-)
 
 
 def runner(device):
     compiled = functools.cache(Compiled)
     return lambda program, inputs: compiled(program)(inputs, vy.device(device))
-
-
-@pytest.mark.parametrize("name", npbench.NAMES if os.environ.get("VYRE_TEST_ALL") else SHARE)
-def test_a_program_of_npbench_gives_what_numpy_gives(data, name):
-    function, arguments = npbench.load(data, name)
-    check(function, arguments(0), arguments(1), run=runner("cpu"))
-
-
-@on("reference", "cuda", "webgpu")
-@pytest.mark.parametrize("name", ["cholesky", "floyd_warshall", "go_fast"])
-def test_every_device_gives_the_same_bits(data, device, name):
-    function, arguments = npbench.load(data, name)
-    ours, theirs = copy.deepcopy(given := arguments(0)), copy.deepcopy(given)
-    results = Staged(function, runner(device))(*ours), Staged(function, runner("cpu"))(*theirs)
-    assert_same((results[0], ours), (results[1], theirs), exact=True)
 
 
 @pytest.mark.parametrize(

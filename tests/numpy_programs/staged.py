@@ -3,9 +3,8 @@
 import numpy as np
 
 import vyre as vy
-from vyre.api import staged
 from vyre.dispatch import Arguments
-from vyre.lower import Compiled, Unsuited
+from vyre.lower import Unsuited
 from vyre.trace.recording import Kind
 
 
@@ -35,11 +34,12 @@ class Staged:
             self.traces += [] if found.volatile else [found]
             return found
 
-        compile = (lambda traced: _Runner(run, traced)) if run else Compiled
-        self._staged = staged.Staged(program._parameters, trace_for, compile)
+        self._program, program._trace_for = program, trace_for
+        if run:
+            program._staged._compile = lambda traced: _Runner(run, traced)
 
     def __call__(self, *args, **keywords):
-        return self._staged.cache.entry(*args, **keywords)
+        return self._program(*args, **keywords)
 
 
 def traced_call(function, *args):

@@ -199,5 +199,5 @@ def test_an_array_that_is_not_a_plain_one_is_refused():
     ],
 )
 def test_no_precision_is_lost_that_numpy_keeps(function, x):
-    found, expected = Staged(function, interpret)(x), function(x)
+    found, expected = vy.program(function)(x), function(x)
     np.testing.assert_array_equal(found, expected, strict=True)

@@ -7,6 +7,7 @@ import types
 from collections import UserDict
 
 import numpy as np
+import pandas
 import pyarrow
 import pytest
 from numpy_programs.compare import check, run_both
@@ -66,6 +67,8 @@ def holders():
     mapping, parser, slotted = UserDict(), configparser.ConfigParser(), Inheriting()
     module, kind = types.ModuleType("settings"), type("Settings", (), {})
     instance, items, table = kind(), [0], {}
+    series = pandas.Series({"k": 0})
+    yield lambda x: x * series["k"], lambda v: series.update({"k": v})
     yield lambda x: x * mapping["k"], lambda v: mapping.update(k=v)
     yield lambda x: x * parser.getint("a", "k"), lambda v: parser.read_dict({"a": {"k": v}})
     yield lambda x: x * slotted.scale, lambda v: setattr(slotted, "scale", v)

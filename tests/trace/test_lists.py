@@ -60,6 +60,16 @@ def counts(x, n):
     return table
 
 
+def descends(x, n):
+    stack, total = [0], 0.0
+    while stack:
+        total += x[k := stack.pop()]
+        if x[k] > -0.9 and 2 * k + 2 < n:
+            stack.append(2 * k + 1)
+            stack.append(2 * k + 2)
+    return total, stack
+
+
 def chooses(x, n):
     bodies = [{"mass": 1.0, "place": x}, {"mass": 2.0, "place": -x}, {"mass": 4.0, "place": x * x}]
     body = bodies[x.argmax() % 3 - 1]
@@ -67,10 +77,20 @@ def chooses(x, n):
 
 
 @pytest.mark.parametrize(
-    "function", [losses, converges, peaks, trajectory, groups, converted, counts, chooses]
+    "function", [losses, converges, peaks, trajectory, groups, converted, counts, descends, chooses]
 )
 def test_a_list_that_grows_is_traced_once_for_any_length(function):
     check(function, *CALLS)
+
+
+def test_a_loop_that_does_not_run_leaves_an_empty_list():
+    def rows(x, n):
+        found = []
+        for i in range(n):
+            found.append(x * i)
+        return np.array(found)
+
+    check(rows, *((np.ones(2), n) for n in (0, 5, -1, 6)), traces=2)
 
 
 def test_it_is_compiled_too():
@@ -144,8 +164,8 @@ def test_an_argument_gets_what_is_appended_to_it():
 def test_other_uses_of_a_list_of_unknown_length_are_refused():
     def popped(x):
         found = [v for v in x if v > 0]
-        return found.pop()
+        return found.pop(0)
 
     with pytest.raises(vy.CompileError, match="list whose length depends on data") as caught:
         trace(popped, CALLS[0][0])
-    assert "found.pop()" in caught.value.location.text
+    assert "found.pop(0)" in caught.value.location.text

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from numpy_programs import table
 from numpy_programs.compare import check
 from scipy.linalg import lapack
 
@@ -128,6 +129,7 @@ CASES = {
         lambda b, i: (b + b, b * 2, ~b, b ^ (i > 1), b**2, i.astype(np.uint64) > -i, i << i),
         lambda A, x, b: (np.add(A, x, out=A), np.sqrt(x, where=b, out=np.zeros_like(x))),
         lambda K, j: (np.multiply(K, K, dtype=int), np.floor_divide(9, j, j * 0, where=j != 0)),
+        lambda A, o: (A == None, o != "text"),  # noqa: E711
         lambda A, x: (np.add.reduce(A), np.maximum.reduce(A, 1), np.logaddexp.reduce(A, None)),
         lambda A, K: (np.subtract.reduce(A, 1, keepdims=True), np.bitwise_xor.reduce(K, None)),
         lambda A, K: (np.minimum.accumulate(A, 1), np.subtract.accumulate(A), np.add.accumulate(K)),
@@ -387,6 +389,11 @@ CASES = {
 def test_one_trace_gives_what_numpy_gives_at_two_sizes(function):
     names = inspect.signature(function).parameters
     check(function, *([arguments(more)[name] for name in names] for more in (0, 1)))
+
+
+@pytest.mark.skipif(not hasattr(np, "matvec"), reason="the table has functions of NumPy 2.2")
+def test_the_table_in_the_docs_is_current():
+    assert table.PAGE.read_text("utf-8") == table.updated(), f"run {table.__file__}"
 
 
 def test_options_are_in_numpys_order():

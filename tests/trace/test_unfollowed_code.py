@@ -186,15 +186,29 @@ class Grid:
     size: int
     marks: list = dataclasses.field(default_factory=list)
 
+    @functools.cached_property
+    def weights(self):
+        return np.ones(self.size) * 2
+
     def __post_init__(self):
         self.places = np.arange(self.size) if self.size > 8 else np.zeros(self.size, int)
 
 
 def test_the_hook_of_a_dataclass_is_followed():
-    staged = Staged(lambda x, n: x * Grid(n).places, interpret)
+    staged = Staged(lambda x, n: x * Grid(n).places * Grid(n).weights, interpret)
     for call in CALLS:
         run_both(staged, *call)
     assert len(staged.traces) == 1
+
+
+def test_a_cached_property_is_computed_once():
+    grid = Grid(3)
+    program = Staged(lambda x: x * grid.weights, interpret)
+    program(np.ones(3))
+    grid.weights[0] = 7
+    assert program(np.ones(3)).tolist() == [7, 2, 2]
+    del grid.weights
+    assert program(np.ones(3)).tolist() == [2, 2, 2]
 
 
 def test_draws_from_a_seed_of_the_functions_own_are_constants():

@@ -37,12 +37,12 @@ class NameFault(KernelFault, UnboundLocalError):
     """A variable was read on a path that had not assigned it."""
 
 
-class NoneFault(KernelFault, TypeError):
-    """A value was used on a path where it is None."""
+class TypeFault(KernelFault, TypeError):
+    """A value was used on a path where it is None, or the program raised a TypeError."""
 
 
 class RaisedFault(KernelFault, RuntimeError):
-    """The program raised a RuntimeError."""
+    """The program raised a RuntimeError, or a plain Exception."""
 
 
 KINDS: dict[str, tuple[type[Error], Code]] = {
@@ -51,11 +51,11 @@ KINDS: dict[str, tuple[type[Error], Code]] = {
     "assertion": (AssertionFault, Code.ASSERTION_FAULT),
     "overflow": (OverflowFault, Code.OVERFLOW_FAULT),
     "shape": (ShapeError, Code.BAD_SHAPE),
-    "value": (ValueFault, Code.ARGUMENT_RANGE),
-    "matrix": (MatrixFault, Code.ARGUMENT_RANGE),
-    "name": (NameFault, Code.UNASSIGNED),
-    "type": (NoneFault, Code.WRONG_TYPE),
-    "runtime": (RaisedFault, Code.ASSERTION_FAULT),
+    "value": (ValueFault, Code.VALUE_FAULT),
+    "matrix": (MatrixFault, Code.MATRIX_FAULT),
+    "name": (NameFault, Code.NAME_FAULT),
+    "type": (TypeFault, Code.TYPE_FAULT),
+    "runtime": (RaisedFault, Code.RAISED_FAULT),
     "steps": (LimitError, Code.TOO_MANY_STEPS),
 }
 

@@ -217,7 +217,20 @@ def loop(
     that it is likely to be `changing` saves a pass. If `is_exact`, a number may not be rounded to
     fit the type that it has in later steps.
     """
-    _attempted(partial(_loop, count, condition_of(test), body, changing, is_live, is_exact))
+    recording, entered, lists = current(), condition_of(test), current().lists
+
+    def run() -> None:
+        # A list that a loop which does not run would have changed stays as Python has it.
+        if recording.lists is not lists and count is not None and _never_runs(count):
+            recording.lists = lists
+        else:
+            _loop(count, entered, body, changing, is_live, is_exact)
+
+    _attempted(run)
+
+
+def _never_runs(count: Size) -> bool:
+    return not current().facts.assumes(count - 1) and current().facts.assumes(-count)
 
 
 def _loop(
@@ -261,9 +274,8 @@ def _loop(
         message = "the variables of this loop change their types or lengths with every step"
         raise Unmergeable(Code.CONFLICTING_TYPES, message, "keep them in arrays of one shape.")
     # A loop that does not run leaves its numbers with the types that they had.
-    if wider.is_converted and count is not None and not recording.facts.assumes(count - 1):
-        if recording.facts.assumes(-count):
-            return
+    if wider.is_converted and count is not None and _never_runs(count):
+        return
     for storage, error in end.stale.items():
         if storage in scope.carried:
             raise error

@@ -40,6 +40,7 @@ MAX_CALL_DEPTH = 48
 _FAULTS: dict[type, str] = {
     **{ValueError: "value", AssertionError: "assertion", ZeroDivisionError: "division"},
     **{OverflowError: "overflow", np.linalg.LinAlgError: "matrix", RuntimeError: "runtime"},
+    **{TypeError: "type", ArithmeticError: "overflow", Exception: "runtime"},
 }
 
 

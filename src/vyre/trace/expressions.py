@@ -26,7 +26,7 @@ from vyre.trace.objects import Objects
 from vyre.trace.outside import package_of, reachable
 from vyre.trace.ranges import Counted
 from vyre.trace.recording import OUTSIDE, UNBOUND, Place
-from vyre.trace.values import Array, Listed, Traced, integer
+from vyre.trace.values import Array, Listed, Scalar, Traced, integer
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
@@ -196,6 +196,9 @@ class Expressions:
         first = operands[0]()
         if len(operands) == 1:
             return first
+        if isinstance(first, Scalar) and first.python_type is bool:
+            # In `verbose and i % 10 == 0`, the flag alone can settle what cannot be traced.
+            first = first.specialised() if first.value in self.recording.origins else first
         test, is_or = self.objects.call(bool, first), isinstance(getattr(node, "op", 0), ast.Or)
         is_bool = isinstance(first, Traced) and first.kind == "b" and not isinstance(first, Array)
         settled = (is_or if first.is_weak else np.bool_(is_or)) if is_bool else first

@@ -96,11 +96,24 @@ class List(Listed):
         if not is_number(key):
             self.refuse()
         self.columns[0][key]  # The index must be within the list, and not just within its room.
-        self.first = []
+        self._forget_first()
         self._put(key + self.count * (key < 0), item, self.count)
 
     def append(self, item: Any) -> None:
         self._put(self.count, item, self.count + 1)
+
+    def pop(self, *index: Any) -> Any:
+        if index:
+            self.refuse()
+        item = self[-1]
+        self._forget_first()
+        current().assign(self._state, (self.count - 1, *self._state.get()[1:]))
+        return item
+
+    def _forget_first(self) -> None:
+        for x in (x for item in self.first for x in _fields(item) if isinstance(x, Array)):
+            self._added |= {x.windows[0].storage, *x.windows[0].storage.links}
+        self.first = []
 
     def _put(self, index: Any, item: Any, count: Any) -> None:
         columns, fields = list(self._state.get()[1:]), _fields(item)

@@ -47,7 +47,7 @@ _MUTATORS = {
     *"__setitem__ __delitem__ __iadd__ __imul__ __ior__ __setattr__".split(),
 }
 # These say something about types or shapes, and compute with no array.
-_METADATA = np.dtype, np.finfo, np.iinfo, np.issubdtype, np.isdtype, np.promote_types
+METADATA = np.dtype, np.finfo, np.iinfo, np.issubdtype, np.isdtype, np.promote_types
 # These call their first argument.
 _HIGHER_ORDER = (
     *(map, filter, functools.reduce, np.fromfunction, np.apply_along_axis, np.vectorize),
@@ -123,6 +123,11 @@ class Objects:
             return self._print(args, keywords)
         if isinstance(getattr(function, "__self__", None), lists.List):
             return function(*map(self.present, args))
+        if type(owner := getattr(function, "__self__", None)) is list and not keywords:
+            if (function.__name__, len(args)) == ("append", 1):
+                lists.take_over(owner, self.present(args[0]))
+            elif (function.__name__, len(args)) == ("pop", 0) and owner:
+                lists.take_over(owner, owner[-1])
         if args and (found := self._list_call(function, args, keywords)) is not UNBOUND:
             return found
         if any(function is f for f in _HIGHER_ORDER) and args and args[0] is not None:
@@ -176,9 +181,7 @@ class Objects:
 
     def _list_call(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
         """The calls that make a list of the program's, or that take one."""
-        first, owner = args[0], getattr(function, "__self__", None)
-        if type(owner) is list and function.__name__ == "append":
-            lists.take_over(owner, self.present(first))
+        first = args[0]
         if isinstance(first, Array) and first.ndim == 1 and len(args) == 1:
             if function is sorted and keywords.keys() <= {"reverse"}:
                 order = -1 if keywords.get("reverse") else 1
@@ -257,7 +260,7 @@ class Objects:
         if self._is_seeded(function, owner, args, keywords):
             return self._drawn(function, owner, args, keywords)
         if package in ("numpy", "scipy"):
-            if not (any(function is f for f in _METADATA) or isinstance(owner, np.generic)):
+            if not (any(function is f for f in METADATA) or isinstance(owner, np.generic)):
                 is_random = title.startswith("numpy.random.")
                 raise unsupported(
                     title, _DRAW if is_random else "do that outside the program, or in a kernel."
@@ -269,7 +272,7 @@ class Objects:
         ):
             if self.recording.is_conditional:
                 raise unsupported(f"calling {title} {_IN_A_BODY}", "call it before or after that.")
-            self.outside.lose_track(f"it calls {title}", has_effect=True)
+            self.outside.lose_track(f"it calls {title}", has_effect=package != "time")
         if owner is not None and getattr(function, "__name__", "") in _MUTATORS:
             self.mutate(owner, *args)
         given = [owner, *args, *keywords.values()]
@@ -399,6 +402,11 @@ class Objects:
         inherited = ABSENT if isinstance(item, type) else self._class_attribute(type(item), name)
         if isinstance(inherited, property) and is_users(inherited.fget):
             return self.call(inherited.fget, item)
+        if isinstance(inherited, functools.cached_property) and name not in vars(item):
+            if self.outside.owns(item):
+                self.outside.watch(Lookup.ITEM, vars(item), name)
+            value = self.call(inherited.func, item)
+            self.recording.assign(Place(vars(item), name, self.recording.birth(item)), value)
         try:
             found = getattr(item, name)
         except AttributeError:
@@ -406,6 +414,8 @@ class Objects:
         if isinstance(found, MethodType | BuiltinMethodType) and found is not getattr(item, name):
             if isinstance(item, type):
                 self._class_attribute(item, name)
+        elif self.outside.owns(item) and isinstance(inherited, functools.cached_property):
+            found = self.outside.watch(Lookup.ITEM, vars(item), name)
         elif self.outside.owns(item) or isinstance(item, ModuleType | type):
             found = self.outside.watch(Lookup.ATTRIBUTE, item, name)
         return getattr(item, name) if found is ABSENT else found
@@ -513,6 +523,10 @@ class Objects:
                 if (result := self.call(method, *operands[::order])) is not NotImplemented:
                     return result
         if any(isinstance(x, Traced) for x in operands):
+            if name in ("eq", "ne") and any(x is None or isinstance(x, str) for x in operands):
+                (x,) = (x for x in operands if isinstance(x, Traced))
+                if isinstance(x, Array):
+                    return np.full_like(x, name == "ne", bool)[()]
             if all(map(values.is_operand, operands)):
                 if name != plain and type(operands[0]) is list:
                     self.mutate(operands[0], *operands[1:])
