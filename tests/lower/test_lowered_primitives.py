@@ -209,3 +209,12 @@ def test_requirements_are_exact_past_64_bits(host_device):
     for pair in ((0, 1), (2**32, 2**32), (2**62 + 1, 2), (0, -(2**63))):
         with pytest.raises(Unsuited):
             compiled(list(map(np.int64, pair)))
+
+
+def test_a_float_argument_is_rounded_before_it_reaches_an_f32_kernel(device):
+    b = Writer(x := array(), scale := Value(Type(F64)))
+    compiled = b.finish(b.op("mul", x, b.cast(scale, F32)))
+    for factor in (0.1, -1e300, 1e-42, 1 + 2**-24):
+        agree(compiled, noise(5), np.float64(factor))
+    (variant,) = compiled.lowered([noise(5), np.float64(1)], device).routine.kernels
+    assert F64 not in [param.type for param in variant.kernel.params]

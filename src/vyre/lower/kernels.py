@@ -20,7 +20,7 @@ from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const, Kernel, Region, Value
-from vyre.ir.types import BOOL, I32, I64, U32, ArrayType, ScalarType
+from vyre.ir.types import BOOL, F32, F64, I32, I64, U32, ArrayType, ScalarType
 from vyre.lower.dependence import Access, accesses, ranges_of
 from vyre.lower.expressions import (
     Across,
@@ -117,7 +117,15 @@ def _for_host(arg: Expr | Buffer) -> Expr | Array | None:
         and (arg.args[0].type, arg.type) == (I64, I32)
     ):
         arg = arg.args[0]
-    return arg if is_on_host(arg) else None
+    return arg if is_on_host(arg) or _is_rounded_argument(arg) else None
+
+
+def _is_rounded_argument(expr: Expr) -> bool:
+    """The host rounds a Python float to f32, since not every device has f64 of its own."""
+    match expr:
+        case Apply("cast", to, (Argument(element),)):
+            return (element, to) == (F64, F32)
+    return False
 
 
 class _Emitter(Builder):
@@ -266,6 +274,8 @@ class _Emitter(Builder):
                 return constant
             case Argument():
                 return self.parameter(expr, expr.type)
+            case Apply() if _is_rounded_argument(expr):
+                return self.parameter(expr, F32)
             case Length():
                 return self.atom(expr, I64)
             case Index(value):

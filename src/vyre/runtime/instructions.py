@@ -84,7 +84,7 @@ class ArrayOperand(NamedTuple):
 
 
 class Start(NamedTuple):
-    """Launch a kernel, unless the grid is empty. Integers wrap to their parameters' types."""
+    """Launch a kernel, unless the grid is empty. Numbers wrap or round to its parameters' types."""
 
     kernel: int
     grid: tuple[int, ...]

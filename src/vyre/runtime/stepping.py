@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.errors import Error
-from vyre.ir.types import BOOL, I64, ScalarType
+from vyre.ir.nodes import Const
+from vyre.ir.types import BOOL, F32, F64, I64, ScalarType
 from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable, NewResult
 from vyre.runtime.device import Device
@@ -115,6 +116,8 @@ class _Run:
         for value, (type, rank) in zip(inputs, self.routine.inputs, strict=True):
             if rank is None:
                 self.registers.append(self.slot(value, type) if type.is_float else value)
+                if type is F64:  # The next slot is for the kernels that take it as an f32.
+                    self.slot(Const(F32, value).value, F32)
             else:
                 self.registers += self.slot(value), *value.shape, *value.strides
         self.registers += self.routine.registers[len(self.registers) :]
@@ -213,12 +216,17 @@ class _Run:
                 args.append(Span(registers[arg.slot], 0, param.array.element.dtype, shape, strides))
             elif (type := param.scalar).is_integer:
                 args.append(type.wrap(registers[arg]))
+            elif type is F32 and self.holds_f64(registers[arg]):
+                args.append(Slot(registers[arg].number + 1))
             else:
                 args.append(bool(registers[arg]) if type is BOOL else registers[arg])
         self.pending.append(Launch(executable, grid, args))
         if len(self.pending) >= _BATCH and not self.is_repeating:
             self.flush()
             self.submit(wait=False)
+
+    def holds_f64(self, held: Any) -> bool:
+        return isinstance(held, Slot) and self.slot_types[held.number] is F64
 
     def reserve(self, reserve: Reserve) -> None:
         (slot, type, lengths, result), registers = reserve, self.registers
