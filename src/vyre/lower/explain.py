@@ -59,7 +59,10 @@ class Explanation:
     @cached_property
     def plan(self) -> Plan:
         search, launches = self._lowered.search, len(list(all_stages(self._items)))
-        rejected = tuple(Rejection(*map(self._title, r[:2]), r[2]) for r in self._refusals)
+        rejected = tuple(
+            Rejection(self._title(first), self._title(second), reason)
+            for first, second, reason in self._refusals
+        )
         spent = search.candidates, search.work, search.measurements
         return Plan(launches, rejected, *spent, search.stop_reason)
 

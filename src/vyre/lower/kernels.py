@@ -376,7 +376,9 @@ class _Emitter(Builder):
         grid = [self.size(length, I32) for length in invoke.grid]
         elements = splice(self, invoke.kernel, operands, ids, grid, invoke.may_fault)
         for output in elements:
-            sibling = Invoke(*invoke.fields[:-1], output)
+            sibling = Invoke(
+                invoke.kernel, invoke.grid, invoke.ids, invoke.operands, invoke.may_fault, output
+            )
             self.remembered(sibling, invoke, partial(elements.__getitem__, output))
         return elements[invoke.output]
 

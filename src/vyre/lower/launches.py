@@ -143,7 +143,8 @@ def _loads(kernel: Kernel) -> tuple[Mapping[int, int], frozenset[int]]:
     def visit(region: Region, times: int) -> None:
         for op in region.ops:
             if op.code in (ops.LOAD, ops.UNPACK) and op.args[0] in positions:
-                counts[k] = min(counts[k := positions[op.args[0]]] + times, MANY)
+                k = positions[op.args[0]]
+                counts[k] = min(counts[k] + times, MANY)
                 packed.update([k] if op.code is ops.UNPACK else [])
             trips = constant_range(op) if op.is_loop else range(1)
             for inner in op.regions:

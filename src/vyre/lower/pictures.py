@@ -65,7 +65,7 @@ def draw(
 
     inputs = {param: f"a{k}" for k, param in enumerate(program.params)}
     results = [(value, f"a{len(inputs) + k}") for k, value in enumerate(program.results)]
-    contents = [
+    contents: list[_Box | _Cluster] = [
         *(_Box(name, param.name, is_step=False) for param, name in inputs.items()),
         *clusters(items),
         *(_Box(name, f"result {k}", is_step=False) for k, (_, name) in enumerate(results)),

@@ -224,7 +224,7 @@ class _Writer:
             self.block(loop.body)
         if is_steady(loop):
             (flag,) = (each for each in free_in(loop.condition) if isinstance(each, Buffer))
-            slot, place = self.slot_of(flag), loop.overrun and loop.overrun.location
+            slot, place = self.slot_of(flag), loop.overrun.location if loop.overrun else None
             registers.add(Steady(slot, first + 2, len(body) + 2, flag.element, count, place))
         body += Compute("add", index, index, ONE), Jump(ZERO, -len(body) - 1)
         for k, goes_on in exits:

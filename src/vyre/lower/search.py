@@ -52,7 +52,7 @@ class Search:
                 self._stop = Stop.WORK
             else:
                 self.work += 1
-        return self._stop and Reason.BUDGET
+        return Reason.BUDGET if self._stop else None
 
     @property
     def stop_reason(self) -> Stop:
