@@ -93,3 +93,13 @@ def test_attention_keeps_only_a_strip_of_its_scores(device, monkeypatch):
     for sizes in [(2, 70, 90, 3), (7, 20, 33, 4), (1, 1, 5, 2), (0, 4, 4, 4), (2, 3, 0, 2)]:
         agree(compiled, *inputs(*sizes))
     assert launches(compiled, *inputs(2, 70, 90, 3)) > launches(compiled, *inputs(2, 20, 90, 3))
+
+
+@on("cpu")
+def test_columns_keep_their_order_at_every_length(device):
+    b = Writer(x := array(F32, length(), length(), length()))
+    compiled = b.finish(b.reduce("add", x, [1]))
+    for rows in (0, 1, 33, 96):
+        assert launches(compiled, noise(2, rows, 37)) == 1
+    for rows in (97, 256, 300, 4096, 4101, 16385):
+        agree(compiled, noise(2, rows, 3))

@@ -64,7 +64,7 @@ def _passes(search: Search, target: Target) -> Sequence[Callable[[Block], Block]
         *([] if target.is_gpu else [partial(mine_strips, search=search)]),
         partial(block_products, is_gpu=target.is_gpu),
         *([] if target.is_gpu else [partial(fuse_rows, search=search)]),
-        split_reductions,
+        partial(split_reductions, is_gpu=target.is_gpu),
         partial(merge_siblings, search=search),
         contract_temporaries,
         count_on_device,

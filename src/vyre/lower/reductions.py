@@ -85,6 +85,19 @@ def as_row(reduce: Reduce) -> Expr:
     return fold(reduce.function, length(reduce.count), lambda k: _term_at(reduce, k))
 
 
+def as_block(reduce: Reduce) -> Expr:
+    """Two loops, for at most one block of values."""
+    if has_free_order(reduce):
+        return as_row(reduce)
+    function, count, row = reduce.function, length(reduce.count), Symbol()
+
+    def column(k: Size) -> Expr:
+        term, start = _term_at(reduce, k + row), start_of(function, reduce.type)
+        return Fold(function, start, row, length(count - k), COLUMNS, (), (term,))
+
+    return fold(function, length(minimum(count, COLUMNS)), column)
+
+
 def later_passes(blocks: Size) -> Size:
     is_long = (less(ROWS**k * ROWS // COLUMNS, blocks) for k in range(PASSES - 1))
     return length(sum(is_long, size(0)))
@@ -127,28 +140,30 @@ def _is_last(count: Size) -> bool:
 class Partials:
     """For each place in `kept`, a row of totals for each block of `count` values.
 
-    A later pass folds 128 rows into the first of them. Neighbouring invocations take neighbouring
-    columns if the totals' own axes `are_last`, and otherwise neighbouring places in `kept`.
+    A later pass folds 128 rows into the first of them. In memory and in grids, the totals' own
+    axes come after the first `outer` of `kept`, or else last.
     """
 
     def __init__(
-        self, function: str, type: ScalarType, kept: Shape, count: Size, are_last: bool = True
+        self, function: str, type: ScalarType, kept: Shape, count: Size, outer: int | None = None
     ) -> None:
-        self.function, self.kept, self.are_last = function, kept, are_last
+        self.function, self.kept, self.outer = function, kept, len(kept) if outer is None else outer
+        self.are_last = self.outer == len(kept)
         self.count = length(count)
         self.rows, self.columns = blocks_in(self.count), length(minimum(self.count, COLUMNS))
         self.buffer = Buffer(type, self._ordered(kept, self.rows, self.columns), "partials")
         self.later = later_passes(self.rows)
 
     def _ordered(self, kept: Place, *own: Size) -> Place:
-        return (*kept, *own) if self.are_last else (*own, *kept)
+        return (*kept[: self.outer], *own, *kept[self.outer :])
 
     def at(self, kept: Place, row: Size, column: Size) -> Load:
         return Load(self.buffer, self._ordered(kept, row, column))
 
     def _over(self, rows: Size, body: Callable[[Place, Size, Size], Statement]) -> Block:
         def each(place: Place) -> list[Statement]:
-            return [body(place[:-2], *place[-2:]) if self.are_last else body(place[2:], *place[:2])]
+            row, column, *inner = place[self.outer :]
+            return [body((*place[: self.outer], *inner), row, column)]
 
         return over(self._ordered(self.kept, rows, self.columns), each)
 
@@ -285,7 +300,7 @@ def as_passes(
     reduce: Reduce, axes: tuple[Symbol, ...], kept: Shape, are_last: bool
 ) -> tuple[Block, Expr]:
     """For a reduction in a grid: its passes, and what is left for the grid itself to do."""
-    partials = Partials(reduce.function, reduce.type, kept, reduce.count, are_last)
+    partials = Partials(reduce.function, reduce.type, kept, reduce.count, None if are_last else 0)
 
     def term(place: Place, index: Size) -> Expr:
         sizes = dict(zip((*axes, reduce.index), (*place, index), strict=True))

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from math import prod
 
 from vyre.array.sizes import Symbol
+from vyre.lower.columns import down_columns, outer_axes
 from vyre.lower.dependence import commute, ranges_of
 from vyre.lower.expressions import (
     Expr,
@@ -48,25 +49,31 @@ _SMALL = 64
 _MAX_SERIAL = 1500
 
 
-def split_reductions(block: Block) -> Block:
+def split_reductions(block: Block, is_gpu: bool) -> Block:
     """Give a grid to each pass of a reduction, unless it is in a small loop or a wide grid."""
     result: list[Statement] = []
     for statement in block:
         if isinstance(statement, Loop | Branch) and not is_small(statement):
-            result.append(with_blocks(statement, split_reductions))
+            result.append(with_blocks(statement, lambda inner: split_reductions(inner, is_gpu)))
         elif isinstance(statement, Grid | Store):
-            result += _split(statement)
+            result += _split(statement, is_gpu)
         else:
             result.append(statement)
     return tuple(result)
 
 
-def _split(statement: Grid | Store) -> list[Statement]:
+def _split(statement: Grid | Store, is_gpu: bool) -> list[Statement]:
     grid = statement if isinstance(statement, Grid) else Grid((), (), (statement,))
     if len(grid.body) != 1 or not isinstance(grid.body[0], Store):
         return [statement]
     before: list[Statement] = []
     inner = ranges_of(grid).keys() - set(grid.axes)
+
+    totals = [e for e in grid.expressions if isinstance(e, Reduce) and not is_short(e.count)]
+    if not is_gpu and grid.axes and len({total.count for total in totals}) == 1:
+        is_even = free_in(totals[0].count).isdisjoint(grid.axes)
+        if is_even and all(not t.free & inner and outer_axes(t, grid) is not None for t in totals):
+            return list(down_columns(grid, totals))
 
     def split(expr: Expr) -> Expr | None:
         if not isinstance(expr, Reduce) or is_short(expr.count) or expr.free & inner:

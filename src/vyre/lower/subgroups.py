@@ -63,7 +63,7 @@ _MAX_TOGETHER = 4
 _IDEMPOTENT = "min", "max", "and", "or"
 
 
-def is_along_rows(total: Reduce, axes: Sequence[Symbol]) -> bool:
+def _suits_lanes(total: Reduce, axes: Sequence[Symbol]) -> bool:
     """Whether lanes along its own index would gather no more than lanes along the last axis."""
     loads = [e for e in subexpressions(total.term) if isinstance(e, Load) and total.index in e.free]
     along, across = (sum(_gathers(load, s) for load in loads) for s in (total.index, *axes[-1:]))
@@ -87,7 +87,7 @@ def row_totals(grid: Grid) -> list[Reduce]:
         return []
     found = [total for statement in grid.body for total in _totals_in(statement)]
     changing = {*grid.axes, *grid.writes}
-    suits = (is_along_rows(t, grid.axes) and changing.isdisjoint(free_in(t.count)) for t in found)
+    suits = (_suits_lanes(t, grid.axes) and changing.isdisjoint(free_in(t.count)) for t in found)
     return found if all(suits) and len({total.count for total in found}) == 1 else []
 
 

@@ -1,0 +1,114 @@
+"""Reduce down the columns of an array on a CPU, reading it in the order of memory.
+
+Lanes lie along a row. A processor fetches ahead in only a few rows at once, so a long reduction
+takes a few rows in each launch, and carries its partial totals on to the next. A short one needs no
+partial totals at all.
+"""
+
+from __future__ import annotations
+
+from vyre.array.orders import COLUMNS, ROWS
+from vyre.array.sizes import Size, Symbol, less, minimum, product, size
+from vyre.array.views import flat_index, unflattened
+from vyre.lower.expressions import (
+    Either,
+    Expr,
+    Fold,
+    Load,
+    Reduce,
+    apply,
+    as_expr,
+    free_in,
+    is_below,
+    length,
+    subexpressions,
+)
+from vyre.lower.grids import remaining_divisions
+from vyre.lower.reductions import BLOCK, Partials, Place, as_block, start_of
+from vyre.lower.statements import (
+    Block,
+    Branch,
+    Define,
+    Grid,
+    Statement,
+    Substitution,
+    assign,
+    over,
+    repeat,
+    variable,
+)
+
+_ROWS_AT_ONCE = 8
+# Up to this count, the partial totals would be a large part of all that is read.
+_SHORT = 3 * COLUMNS
+
+
+def outer_axes(total: Reduce, grid: Grid) -> int | None:
+    """How many axes lie outside the reduced one, if it reads a new element at every step."""
+    for load in subexpressions(total.term):
+        if isinstance(load, Load) and {total.index, *grid.axes} <= load.free:
+            used = [free_in(index) for index in load.indices]
+            depth = next(k for k, symbols in enumerate(used) if total.index in symbols)
+            if grid.axes[-1] in used[-1] and total.index not in used[-1]:
+                return sum(axis in free_in(load.indices[:depth]) for axis in grid.axes[:-1])
+    return None
+
+
+def down_columns(grid: Grid, totals: list[Reduce]) -> Block:
+    """The `totals` have one count."""
+
+    def as_loops(expr: Expr) -> Expr | None:
+        return as_block(expr) if isinstance(expr, Reduce) and expr in totals else None
+
+    passes: list[Statement] = []
+    found: dict[Expr, Expr] = {}
+    for total in totals:
+        outer = outer_axes(total, grid)
+        partials = Partials(total.function, total.type, grid.shape, total.count, outer)
+        passes += Define(partials.buffer), _first_pass(total, grid, partials)
+        passes += partials.later_passes()
+        found[total] = partials.total(tuple(map(size, grid.axes)))
+    short, long = (Substitution({}, as_loops)(grid),), (*passes, Substitution({}, found.get)(grid))
+    if (is_long := less(_SHORT, length(totals[0].count))).constant is not None:
+        return long if is_long.constant else short
+    return (Branch(apply("lt", as_expr(0), as_expr(is_long)), long, short),)
+
+
+def _first_pass(total: Reduce, grid: Grid, partials: Partials) -> Statement:
+    function, count = total.function, partials.count
+    outer, inner = grid.shape[: partials.outer], (size(COLUMNS), *grid.shape[partials.outer :])
+    whole, rest = length(count // COLUMNS), length(count % COLUMNS)
+    turns = length((minimum(whole, ROWS) - 1) // _ROWS_AT_ONCE + 1)
+
+    def body(turn: Size, before: Place, block: Size, after: Place) -> Block:
+        kept, column, row = (*before, *after[1:]), after[0], Symbol()
+
+        def term(first: Size) -> Expr:
+            places = (*grid.axes, total.index), (*kept, first + column)
+            return Substitution(dict(zip(*places, strict=True)))(total.term)
+
+        held, done = partials.at(kept, block, column), length(block * ROWS + turn * _ROWS_AT_ONCE)
+        left = length(minimum(whole - done, _ROWS_AT_ONCE))
+        first = Either(is_below(0, turn), held, start_of(function, total.type))
+        each = term(length(done * COLUMNS) + size(row) * COLUMNS)
+        value, setup = variable(Fold(function, first, row, left, 1, (), (each,)))
+        # The values after the last whole row end the last block's last turn.
+        is_last = less(turns - 2, turn) * less(length(count // BLOCK) - 1, block)
+        has_more = is_below(flat_index(inner, after), is_last * rest * product(inner[1:]))
+        more = assign(value, apply(function, value, term(length(whole * COLUMNS))))
+        return *setup, Branch(has_more, (more,)), assign(held, value, total.origin)
+
+    def one_turn(turn: Size) -> Block:
+        def each(place: Place, after: Place) -> Block:
+            return body(turn, place[: len(outer)], place[len(outer)], after)
+
+        shape = (*outer, partials.rows)
+        flat = over(
+            (*shape, length(product(inner))), lambda at: each(at, tuple(unflattened(inner, at[-1])))
+        )
+        lanes = flat[0].axes[-1]
+        if not any(lanes in free_in(call) for call in remaining_divisions(flat[0])):
+            return flat
+        return over((*shape, *inner), lambda at: each(at, at[len(shape) :]))
+
+    return repeat(turns, one_turn)
