@@ -19,9 +19,10 @@ from vyre.devices.cpu.streaming import prefetch
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Op, Region, Value
 from vyre.ir.ops import SUBGROUP_SIZE, Effect
-from vyre.ir.types import U32
+from vyre.ir.types import I64, U32
 
 _FINISHED = -1
+_MAX_AHEAD = 4096  # Bytes.
 
 
 def _live_across_barriers(body: Region) -> set[Value]:
@@ -169,13 +170,16 @@ class Workgroup(Control):
         return view
 
     def access(self, op: Op) -> None:
-        """A subgroup that walks along a row asks for what lies ahead, which may be the next row."""
+        """A subgroup that walks along a row asks for the next, which it is likely to take next."""
         super().access(op)
-        if op.code is ops.LOAD and op in self.begun and self.is_alone and len(op.indices) > 1:
+        if op in self.begun and self.is_alone and len(op.indices) > 1:
             view, indices = self.view(op.args[0]), self.get_all(op.indices)
             pattern, step = classify(op, [index.stride for index in indices], view.strides)
             if pattern is Pattern.CONSECUTIVE:
-                prefetch(self.code, self.address(view, indices), step * self.width)
+                row, most = Reg(I64, str(view.strides[-2])), self.constant(I64, _MAX_AHEAD)
+                gap = self.apply(ops.MIN, row, most).text
+                ahead = self.code.offset(self.address(view, indices), gap)
+                prefetch(self.code, ahead, step * self.width)
 
     def straight(self, op: Op) -> None:
         if op.code is ops.BARRIER:
