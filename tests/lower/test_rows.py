@@ -6,13 +6,14 @@ from lower.building import Writer, agree, array, i0, i1, launches, length, noise
 
 from vyre.array import orders
 from vyre.array import primitives as p
+from vyre.array.sizes import size
 from vyre.ir import BOOL, F32, F64, I32
 from vyre.lower import strips
 
 
-def normalised(element=F32):
+def normalised(element=F32, *shape):
     """A softmax with a costly step whose bits NumPy can give, and the totals of its rows."""
-    b = Writer(x := array(element, length(), length()))
+    b = Writer(x := array(element, *(shape or (length(), length()))))
     top = b.part(b.reduce("max", x, [1]), x.shape, i0)
     roots = b.op("sqrt", b.op("div", b.op("sub", top, x), 3))
     totals = b.reduce("add", roots, [1])
@@ -33,6 +34,7 @@ def test_a_row_goes_through_its_reductions_and_their_users_in_one_launch(device)
 @on("reference")
 def test_the_lanes_of_a_row_do_not_race(device):
     agree(normalised(F64), noise(2, 75, dtype=np.float64))
+    agree(normalised(F32, size(2), size(100)), noise(2, 100))  # Not as one serial kernel.
 
 
 @on("cpu")
@@ -40,8 +42,10 @@ def test_very_long_rows_keep_the_order_of_every_pass(device):
     b = Writer(x := array(F32, length(), length()))
     compiled = b.finish(b.reduce("add", x, [1]))
     block = orders.ROWS * orders.COLUMNS
-    for columns in (128 * block + 7, 512 * block + 33):
-        agree(compiled, noise(2, columns))
+    agree(compiled, noise(20, 63))
+    assert launches(compiled, noise(40, 17 * block)) == 1
+    assert launches(compiled, noise(2, 17 * block + 7)) == 2  # Threads share the blocks.
+    agree(compiled, noise(1, 512 * block + 33))
 
 
 @on("cpu")

@@ -6,8 +6,8 @@ from vyre.array.sizes import Call, Size, Symbol, product, size
 from vyre.array.views import flat_index, unflattened
 from vyre.ir import ops
 from vyre.lower.dependence import Access, accesses
-from vyre.lower.expressions import Across, Buffer, Index, Invoke, Length, Window, free_in, length
-from vyre.lower.statements import Block, Grid, Statement, Store, Substitution, with_blocks
+from vyre.lower.expressions import Buffer, Index, Invoke, Length, Window, free_in, length
+from vyre.lower.statements import Barrier, Block, Grid, Statement, Store, Substitution, with_blocks
 
 _MAX_RANK = 3
 
@@ -19,8 +19,8 @@ def arrange_grids(block: Block) -> Block:
 
 
 def has_subgroups(grid: Grid) -> bool:
-    """Whether its last axis is the lanes of a subgroup."""
-    return any(isinstance(expr, Across) for expr in grid.expressions)
+    """Whether its last axis is the lanes of a subgroup, which a barrier says."""
+    return any(isinstance(statement, Barrier) for statement in grid.body)
 
 
 def _arranged(grid: Grid) -> Grid:

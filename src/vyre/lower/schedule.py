@@ -26,6 +26,7 @@ from vyre.lower.host import is_on_host
 from vyre.lower.reductions import as_loops, as_passes, is_short
 from vyre.lower.slots import host_steps
 from vyre.lower.statements import (
+    Barrier,
     Block,
     Branch,
     Check,
@@ -104,7 +105,9 @@ def is_small(statement: Statement) -> bool:
     # A length that changes from step to step is that of a row of a triangle or a sparse matrix.
     changing = {*ranges_of(statement), *statement.writes}
     for inner in statement.walk():
-        if isinstance(inner, Launch | Move) or (isinstance(inner, Define) and inner.buffer.shape):
+        if isinstance(inner, Launch | Move | Barrier) or (
+            isinstance(inner, Define) and inner.buffer.shape
+        ):
             return False
         if isinstance(inner, Grid) and (inner.writes or not free_in(inner.shape) & changing):
             lengths = [length.constant for length in inner.shape]

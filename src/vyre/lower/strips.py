@@ -43,7 +43,7 @@ def mine_strips(whole: Block, search: Search) -> Block:
         while waiting:
             if found := _run_at(waiting, users, search):
                 before, run, waiting = found
-                done = _in_strips(run, [*done, *before], users)
+                done = _in_strips(run, [*done, *visit(tuple(before))], users)
             elif isinstance(first := waiting.pop(0), Grid) or is_small(first):
                 done.append(first)
             else:
@@ -67,11 +67,13 @@ def _run_at(
     if not _products(first) or not all(buffer.is_temporary for buffer in first.writes):
         return None
     kept, before, run = first.shape[:-1], list[Statement](), [first]
+    passed: list[Statement] = []
     for later in block[1:_REACH]:
         if all(commute(member, later) for member in run):
-            before.append(later)
+            passed.append(later)
         elif isinstance(later, Grid) and _fits(later, run, kept):
             run.append(later)
+            before = list(passed)
             if _products(later):
                 break
         else:

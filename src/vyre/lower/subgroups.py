@@ -2,7 +2,7 @@
 
 Its 32 lanes are the 32 columns of array/orders.py. Each folds its own column, and they then fold
 their totals together, so every lane knows the row's total and can go on to use it. They share out
-the inner grids too. A row of at most 32 elements is left to one invocation.
+the inner grids too. A short row is left to one invocation.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vyre.array.orders import COLUMNS, ROWS
-from vyre.array.sizes import ZERO, Size, Symbol, less, minimum, size
+from vyre.array.sizes import ONE, ZERO, Size, Symbol, less, minimum, product, size
 from vyre.ir.types import BOOL, I32, U32
 from vyre.lower.dependence import Access, ranges_of
 from vyre.lower.expressions import (
@@ -33,7 +33,7 @@ from vyre.lower.expressions import (
 )
 from vyre.lower.grids import divisions, flat_place
 from vyre.lower.reductions import (
-    BLOCK,
+    as_block,
     as_row,
     blocks_in,
     has_free_order,
@@ -61,6 +61,11 @@ from vyre.lower.statements import (
 # More totals than this would not stay in registers.
 _MAX_TOGETHER = 4
 _IDEMPOTENT = "min", "max", "and", "or"
+# With nothing else to do for a row, a subgroup is the quicker only above this length.
+_SHORT_ALONE = 2 * COLUMNS - 1
+_FEW_ROWS, _MANY_BLOCKS = 32, 16
+
+Group = tuple[Reduce, ...]  # Reductions that share a loop.
 
 
 def _suits_lanes(total: Reduce, axes: Sequence[Symbol]) -> bool:
@@ -105,55 +110,173 @@ def _totals_in(statement: Statement) -> list[Reduce]:
 
 def with_subgroups(grid: Grid) -> Block:
     totals = row_totals(grid)
-    is_long = less(COLUMNS, length(totals[0].count))
-    lane = Symbol()
-    wide = Grid(
-        (*grid.axes, lane), (*grid.shape, size(COLUMNS)), _shared(grid, totals[0].count, size(lane))
-    )
-    waiting = (s.buffer for s in wide.walk() if isinstance(s, Store) and s.indices)
-    block = (*(Define(buffer) for buffer in waiting if buffer not in grid.buffers), wide)
-    if is_long == 1:
-        return block
+    wide = _Subgroup(grid, totals[0].count).launches()
+    is_alone = len(grid.body) == 1
+    if (is_long := less(_SHORT_ALONE if is_alone else COLUMNS, length(totals[0].count))) == 1:
+        return wide
 
     def shortened(expr: Expr) -> Expr | None:
         if not (isinstance(expr, Reduce) and expr in totals):
             return None
-        return as_row(Reduce(expr.function, expr.index, expr.count, copy(expr.term), expr.origin))
+        total = Reduce(expr.function, expr.index, expr.count, copy(expr.term), expr.origin)
+        return as_block(total) if is_alone else as_row(total)
 
     copy = Substitution({}, shortened)
-    # A scalar that two kernels shared would have to live in memory.
-    own = {scalar: Buffer(scalar.element) for scalar in private_to(grid)}
-    return (Branch(apply("lt", as_expr(0), as_expr(is_long)), block, (rehomed(copy(grid), own),)),)
+    if is_long == 0:
+        return (copy(grid),)
+    return (Branch(_holds(is_long), wide, (_with_own_scalars(copy(grid)),)),)
 
 
-def _shared(grid: Grid, count: Size, lane: Size) -> Block:
-    body, result = grid.body, list[Statement]()
-    known: dict[Expr, Expr] = {}
-    for place, old in enumerate(body):
-        for total in _totals_in(old):
-            if total not in known:
-                group = _together(total, body[place:], known)
-                block, found = _folded(Substitution({}, known.get)(group), lane, grid)
-                result += block
-                known.update(zip(group, found, strict=True))
-        new = Substitution({}, known.get)(old)
-        if isinstance(new, Grid):
-            result += Barrier(), *_spread(new, lane, new.shape == (count,)), Barrier()
-        elif isinstance(new, Store) and (new.indices or not _defines(body, new)):
-            value, setup = variable(new.value)
-            first = assign(Load(new.buffer, new.indices), value, new.origin)
-            result += *setup, Barrier(), Branch(is_below(lane, 1), (first,)), Barrier()
-        else:
-            result.append(new)
-        known = {total: value for total, value in known.items() if not total.free & old.writes}
-    return tuple(result)
+def _holds(flag: Size) -> Expr:
+    return apply("lt", as_expr(0), as_expr(flag))
 
 
-def _defines(body: Block, store: Store) -> bool:
-    return any(isinstance(s, Define) and s.buffer is store.buffer for s in body)
+def _with_own_scalars(grid: Grid) -> Grid:
+    """A scalar that two kernels shared would have to live in memory."""
+    return rehomed(grid, {scalar: Buffer(scalar.element) for scalar in private_to(grid)})
 
 
-def _together(first: Reduce, rest: Block, known: dict[Expr, Expr]) -> tuple[Reduce, ...]:
+class _Subgroup:
+    """Writes what the subgroup at one place of `grid` does, for rows of more than 32 elements."""
+
+    def __init__(self, grid: Grid, count: Size) -> None:
+        self.grid, self.written_count, self.count = grid, count, length(count)
+        self.whole, self.rest = length(self.count // COLUMNS), length(self.count % COLUMNS)
+        self.blocks = blocks_in(self.count)
+        self.axis = Symbol()
+        self.lane = size(self.axis)
+        self.before: list[Statement] = []
+
+    def launches(self) -> Block:
+        body, result = self.grid.body, list[Statement]()
+        scalars = private_to(self.grid)
+        known: dict[Expr, Expr] = {}
+        for place, old in enumerate(body):
+            for total in _totals_in(old):
+                if total not in known:
+                    group = _together(total, body[place:], known)
+                    block, found = self.folded(Substitution({}, known.get)(group))
+                    result += block
+                    known.update(zip(group, found, strict=True))
+            new = Substitution({}, known.get)(old)
+            if isinstance(new, Grid):
+                result += Barrier(), *self.spread(new), Barrier()
+            elif isinstance(new, Store) and new.buffer not in scalars:
+                value, setup = variable(new.value)
+                once = Branch(is_below(self.lane, 1), (replace(new, value=value),))
+                result += *setup, Barrier(), once, Barrier()
+            else:
+                result.append(new)
+            known = {total: value for total, value in known.items() if not total.free & old.writes}
+        return *self.before, self.launch({}, tuple(result))
+
+    def launch(self, more: dict[Symbol, Size], body: Block) -> Grid:
+        axes, shape = (*self.grid.axes, *more), (*self.grid.shape, *more.values())
+        return Grid((*axes, self.axis), (*shape, size(COLUMNS)), (*body, Barrier()))
+
+    def memory(self, group: Group, count: Size, index: Size) -> list[Expr]:
+        """For each reduction, the lane's place in one of `count` new rows of totals."""
+        shape = *self.grid.shape, count, size(COLUMNS)
+        buffers = [Buffer(total.type, shape, "partials") for total in group]
+        self.before += map(Define, buffers)
+        return [Load(each, (*map(size, self.grid.axes), index, self.lane)) for each in buffers]
+
+    def spread(self, grid: Grid) -> Block:
+        """Masks are slow, so the last step along a row overlaps the one before."""
+        count, is_long = length(grid.shape[0]), grid.shape == (self.written_count,)
+        steps, last = length((count - 1) // COLUMNS + 1), length(count - COLUMNS)
+
+        def at(first: Size) -> Block:
+            return Substitution({grid.axes[0]: length(length(first) + self.lane)})(grid.body)
+
+        def masked(k: Size) -> Block:
+            return (Branch(is_below(self.lane, count - k * COLUMNS), at(k * COLUMNS)),)
+
+        if is_long and not any(buffer.shape for buffer in grid.reads & grid.writes):
+            return (repeat(steps, lambda k: at(minimum(k * COLUMNS, last))),)
+        if is_long and len(grid.body) == 1 and isinstance(store := at(last)[0], Store):
+            value, setup = variable(store.value)
+            rest = repeat(length(steps - 1), lambda k: at(k * COLUMNS))
+            return *setup, Barrier(), rest, Barrier(), replace(store, value=value)
+        return (repeat(steps, masked),)
+
+    def folded(self, group: Group) -> tuple[Block, Sequence[Expr]]:
+        (setup, totals), (start, columns) = _started(group), _started(group)
+        triples = zip(group, totals, columns, strict=True)
+        finish = tuple(assign(x, Across(t.function, x, column)) for t, x, column in triples)
+        is_alone = len(self.grid.body) == 1 and tuple(row_totals(self.grid)) == group
+        if not is_alone and all(map(has_free_order, group)):
+            steps = self.steps(group, columns, ZERO, self.whole, ONE)
+            return (*setup, *start, *steps, *finish), totals
+
+        def block(k: Size) -> Block:
+            steps = self.block(group, columns, k)
+            steps = self.unless_shared(group, columns, k, steps) if is_alone else steps
+            return *start, *steps, *self.later_passes(group, columns, k, finish)
+
+        return (*setup, repeat(self.blocks, block)), totals
+
+    def block(self, group: Group, columns: Sequence[Expr], k: Size) -> Block:
+        count = length(minimum(self.whole - length(k * ROWS), ROWS))
+        return self.steps(group, columns, length(k * ROWS), count, less(self.blocks - 2, k))
+
+    def steps(
+        self, group: Group, columns: Sequence[Expr], first: Size, count: Size, is_last: Size
+    ) -> Block:
+        """Add some rows of 32 terms to the columns, and after the last row what is left over."""
+
+        def terms(start: Size) -> list[Expr]:
+            index = length(length(start) + self.lane)
+            return [Substitution({total.index: index})(total.term) for total in group]
+
+        def turned(total: Reduce, term: Expr) -> Expr:
+            """Of the last 32 terms, the one that is new and belongs to this lane."""
+            if total.function in _IDEMPOTENT:
+                return term
+            source = cast(cast(as_expr(self.lane + length(COLUMNS - self.rest)), I32), U32)
+            own, start = (
+                Apply("shuffle", term.type, (term, source)),
+                start_of(total.function, term.type),
+            )
+            return apply("select", is_below(self.lane, self.rest), own, start)
+
+        rows = repeat(count, lambda k: _added(group, columns, terms((first + k) * COLUMNS)))
+        tail = _added(group, columns, list(map(turned, group, terms(self.count - COLUMNS))))
+        return rows, Branch(is_below(0, is_last * self.rest), tail)
+
+    def unless_shared(self, group: Group, columns: Sequence[Expr], k: Size, own: Block) -> Block:
+        """A few long rows would leave threads idle, so an earlier launch takes their blocks."""
+        is_few = less(product(self.grid.shape), _FEW_ROWS) * less(_MANY_BLOCKS, self.blocks)
+        if is_few == 0:
+            return own
+        block, (start, held) = Symbol(), _started(group)
+        partials = self.memory(group, length(is_few * self.blocks), size(block))
+        body = *start, *self.block(group, held, size(block)), *map(assign, partials, held)
+        self.before.append(Branch(_holds(is_few), (self.launch({block: self.blocks}, body),)))
+        loads = tuple(map(assign, columns, Substitution({block: k})(tuple(partials))))
+        return (Branch(is_below(0, length(is_few)), loads, own),)
+
+    def later_passes(self, group: Group, columns: Sequence[Expr], k: Size, finish: Block) -> Block:
+        """A block's totals go up through the passes like a carry through the digits of its number.
+
+        They wait in memory at the first pass that needs more. Those that get through are finished.
+        """
+        if (passes := later_passes(self.blocks)) == 0:
+            return finish
+        waiting = self.memory(group, passes, size(level := Symbol()))
+        is_through, setup = variable(number(BOOL, True))
+        digits, more = variable(cast(as_expr(k), I32))
+        digit = apply("and", digits, last := number(I32, ROWS - 1))
+        body = (
+            Branch(apply("lt", number(I32, 0), digit), _added(group, columns, waiting)),
+            *map(assign, waiting, columns),
+            assign(is_through, apply("or", apply("eq", digit, last), is_below(self.blocks - 2, k))),
+            assign(digits, apply("floordiv", digits, number(I32, ROWS))),
+        )
+        return *setup, *more, Loop(level, passes, body, is_through), Branch(is_through, finish)
+
+
+def _together(first: Reduce, rest: Block, known: dict[Expr, Expr]) -> Group:
     """With the later reductions that read its arrays and are ready, so that one loop serves."""
     group, written = [first], frozenset[object]()
     for statement in rest:
@@ -172,105 +295,11 @@ def _rows(total: Reduce) -> set[object]:
     return {load.buffer for load in loads if total.index in load.free}
 
 
-def _spread(grid: Grid, lane: Size, is_long: bool) -> Block:
-    """Masks are slow, so the last step of a long row overlaps the one before."""
-    count = length(grid.shape[0])
-    steps, last = length((count - 1) // COLUMNS + 1), length(count - COLUMNS)
-
-    def at(first: Size) -> Block:
-        return Substitution({grid.axes[0]: length(length(first) + lane)})(grid.body)
-
-    if is_long and not any(buffer.shape for buffer in grid.reads & grid.writes):
-        return (repeat(steps, lambda k: at(minimum(k * COLUMNS, last))),)
-    if is_long and len(grid.body) == 1 and isinstance(store := at(last)[0], Store):
-        value, setup = variable(store.value)
-        rest = repeat(length(steps - 1), lambda k: at(k * COLUMNS))
-        return *setup, Barrier(), rest, Barrier(), replace(store, value=value)
-    return (
-        repeat(steps, lambda k: [Branch(is_below(lane, count - k * COLUMNS), at(k * COLUMNS))]),
-    )
-
-
-def _folded(group: Sequence[Reduce], lane: Size, grid: Grid) -> tuple[Block, Sequence[Expr]]:
-    count = length(group[0].count)
-    whole, rest = length(count // COLUMNS), length(count % COLUMNS)
-    (setup, totals), (start, columns) = _started(group), _started(group)
-
-    def terms(first: Size) -> list[Expr]:
-        return [Substitution({t.index: length(length(first) + lane)})(t.term) for t in group]
-
-    def steps(first: Size, count: Size) -> Statement:
-        return repeat(count, lambda k: _added(group, columns, terms((first + k) * COLUMNS)))
-
-    def turned(total: Reduce, term: Expr) -> Expr:
-        """Of the row's last 32 terms, the one that is new and belongs to this lane."""
-        if total.function in _IDEMPOTENT:
-            return term
-        source = cast(cast(as_expr(lane + length(COLUMNS - rest)), I32), U32)
-        own = Apply("shuffle", term.type, (term, source))
-        return apply("select", is_below(lane, rest), own, start_of(total.function, term.type))
-
-    tail = _added(group, columns, list(map(turned, group, terms(count - COLUMNS))))
-    triples = zip(group, totals, columns, strict=True)
-    finish = tuple(assign(x, Across(t.function, x, column)) for t, x, column in triples)
-    if all(map(has_free_order, group)):
-        return (
-            *setup,
-            *start,
-            steps(ZERO, whole),
-            Branch(is_below(0, rest), tail),
-            *finish,
-        ), totals
-
-    def block(k: Size) -> Block:
-        first, ending = length(k * ROWS), length((count - 1) // BLOCK + (1 - less(0, rest)))
-        return (
-            *start,
-            steps(first, length(minimum(whole - first, ROWS))),
-            Branch(is_below(ending - 1, k), tail),
-            *_later_passes(group, columns, k, lane, grid, finish),
-        )
-
-    return (*setup, repeat(blocks_in(count), block)), totals
-
-
-def _started(group: Sequence[Reduce]) -> tuple[Block, Sequence[Expr]]:
+def _started(group: Group) -> tuple[Block, Sequence[Expr]]:
     held, setups = zip(*(variable(start_of(t.function, t.type)) for t in group), strict=True)
     return sum(setups, ()), held
 
 
-def _added(group: Sequence[Reduce], held: Sequence[Expr], terms: Sequence[Expr]) -> Block:
+def _added(group: Group, held: Sequence[Expr], terms: Sequence[Expr]) -> Block:
     triples = zip(group, held, terms, strict=True)
     return tuple(assign(x, apply(t.function, x, term)) for t, x, term in triples)
-
-
-def _later_passes(
-    group: Sequence[Reduce],
-    columns: Sequence[Expr],
-    block: Size,
-    lane: Size,
-    grid: Grid,
-    finish: Block,
-) -> Block:
-    """A block's totals go up through the passes like a carry through the digits of its number.
-
-    They wait in memory at the first pass that needs more. Those that get through are finished.
-    """
-    blocks = blocks_in(length(group[0].count))
-    if (passes := later_passes(blocks)) == 0:
-        return finish
-    level, shape = Symbol(), (*grid.shape, passes, size(COLUMNS))
-    place = *map(size, grid.axes), size(level), lane
-    waiting = [Load(Buffer(total.type, shape, "waiting"), place) for total in group]
-    (is_through, setup), (digits, more) = (
-        variable(number(BOOL, True)),
-        variable(cast(as_expr(block), I32)),
-    )
-    digit = apply("and", digits, last := number(I32, ROWS - 1))
-    body = (
-        Branch(apply("lt", number(I32, 0), digit), _added(group, columns, waiting)),
-        *map(assign, waiting, columns),
-        assign(is_through, apply("or", apply("eq", digit, last), is_below(blocks - 2, block))),
-        assign(digits, apply("floordiv", digits, number(I32, ROWS))),
-    )
-    return *setup, *more, Loop(level, passes, body, is_through), Branch(is_through, finish)
