@@ -53,15 +53,33 @@ class _Need(NamedTuple):
     result: int | None
 
 
+class _Number(NamedTuple):
+    """The integer or bool in one slot of a script."""
+
+    value: int
+    type: ScalarType
+
+
 class _Recording(NamedTuple):
     script: Script
-    needs: Sequence[_Need]
+    needs: Sequence[_Need | _Number]
 
 
 class Stepper:
     def __init__(self, routine: Routine, executables: Sequence[Executable], device: Device) -> None:
         self.routine, self.executables, self.device = routine, executables, device
         self._recordings: Lru[Hashable, _Recording] = Lru(_KEPT_SCRIPTS)
+        self._scripts: Lru[Hashable, Script] = Lru(_KEPT_SCRIPTS)
+        self.takes_integers = any(rank is None and not t.is_float for t, rank in routine.inputs)
+
+    def script(
+        self, steps: Sequence[Launch | Repeat], types: Sequence[ScalarType | None]
+    ) -> Script:
+        """Runs that differ only in their slots share a script, and what the device made of it."""
+        key = tuple(steps), tuple(types)
+        if (script := self._scripts.get(key)) is None:
+            self._scripts.put(key, script := Script(*key))
+        return script
 
     @cached_property
     def constants(self) -> list[Array]:
@@ -81,7 +99,7 @@ class Stepper:
             else:
                 run.follow(0, len(self.routine.instructions))
                 if run.is_whole:
-                    script = Script(run.pending, run.slot_types)
+                    script = self.script(run.pending, run.slot_types)
                     self._recordings.put(key, _Recording(script, run.needs))
                 run.flush()
             if is_resident:
@@ -109,7 +127,7 @@ class _Run:
         self, stepper: Stepper, work: Submission, inputs: Sequence[Any], new: NewResult
     ) -> None:
         self.routine, self.executables, self.work = stepper.routine, stepper.executables, work
-        self.device, self.new = stepper.device, new
+        self.stepper, self.device, self.new = stepper, stepper.device, new
         self.slots: list[Any] = []
         self.slot_types: list[ScalarType | None] = []
         self.registers: list[Any] = [0, 1]
@@ -124,7 +142,7 @@ class _Run:
         for register, array in zip(self.routine.constants, stepper.constants, strict=True):
             self.registers[register] = self.slot(work.borrow(array))
         self.results: list[Any] = [None] * self.routine.results
-        self.needs: list[_Need] = []
+        self.needs: list[_Need | _Number] = []
         self.blocks: dict[int, Block | Array] = {}
         self.outgrown: list[int] = []
         self.pending: list[Launch | Repeat] = []
@@ -136,7 +154,9 @@ class _Run:
         self.slot_types.append(type)
         return Slot(len(self.slots) - 1)
 
-    def provide(self, need: _Need) -> Slot:
+    def provide(self, need: _Need | _Number) -> Slot:
+        if isinstance(need, _Number):
+            return self.slot(*need)
         shape, type, result = need
         if result is None:
             block = self.device._pool.take(element_count(shape, "an array") * type.size)
@@ -179,7 +199,7 @@ class _Run:
             self.follow(first, end)
             flag = Span(self.registers[loop.slot], 0, loop.type.dtype, (1,), (loop.type.size,))
             limit = I64.max if loop.limit is None else max(self.registers[loop.limit], 0)
-            outer.append(Repeat(flag, self.pending, limit, loop.location))
+            outer.append(Repeat(flag, tuple(self.pending), limit, loop.location))
         except Error:
             if is_inner:
                 raise
@@ -192,7 +212,7 @@ class _Run:
         """Turn what is pending into steps."""
         pending, self.pending, slots = self.pending, [], self.slots
         if any(isinstance(step, Repeat) for step in pending):
-            self.work.steps.append(Run(Script(pending, list(self.slot_types)), list(slots)))
+            self.work.steps.append(Run(self.stepper.script(pending, self.slot_types), list(slots)))
             return
         for step in pending:
             assert isinstance(step, Launch)
@@ -214,19 +234,27 @@ class _Run:
             if isinstance(arg, ArrayOperand):
                 shape, strides = (tuple([registers[k] for k in part]) for part in arg[1:])
                 args.append(Span(registers[arg.slot], 0, param.array.element.dtype, shape, strides))
-            elif (type := param.scalar).is_integer:
-                args.append(type.wrap(registers[arg]))
-            elif type is F32 and self.holds_f64(registers[arg]):
+            elif (type := param.scalar) is F32 and self.holds_f64(registers[arg]):
                 args.append(Slot(registers[arg].number + 1))
+            elif type.is_float:
+                args.append(registers[arg])
             else:
-                args.append(bool(registers[arg]) if type is BOOL else registers[arg])
-        self.pending.append(Launch(executable, grid, args))
+                value = bool(registers[arg]) if type is BOOL else type.wrap(registers[arg])
+                args.append(self.number(value, type))
+        self.pending.append(Launch(executable, grid, tuple(args)))
         if len(self.pending) >= _BATCH and not self.is_repeating:
             self.flush()
             self.submit(wait=False)
 
     def holds_f64(self, held: Any) -> bool:
         return isinstance(held, Slot) and self.slot_types[held.number] is F64
+
+    def number(self, value: int, type: ScalarType) -> int | Slot:
+        """One that may follow from an integer argument gets a slot, in a run that may be kept."""
+        if not (self.stepper.takes_integers and self.is_whole):
+            return value
+        self.needs.append(need := _Number(value, type))
+        return self.provide(need)
 
     def reserve(self, reserve: Reserve) -> None:
         (slot, type, lengths, result), registers = reserve, self.registers
