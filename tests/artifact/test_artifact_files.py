@@ -38,7 +38,7 @@ def refusal(path, data=None):
     return caught.value
 
 
-def test_a_version_2_file_gives_the_right_values(device):
+def test_a_version_2_file_gives_the_right_values(host_device):
     model.check(vy.load(files.VERSION_2))
 
 

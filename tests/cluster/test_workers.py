@@ -175,11 +175,13 @@ def test_a_program_writes_only_to_its_own_copies(client):
 
     with pytest.raises(vy.ArgumentError, match="returns nothing"):
         vy.cluster.map(client, vy.compile(vy.program(double), X), [(X,)])
-    doubled = vy.compile(vy.program(lambda x: double(x) or x), X)
+    doubled = vy.compile(vy.program(lambda batch, y: double(batch["x"]) or y), {"x": X}, X + 1)
     address = min(client.nthreads())
     held, shipped = client.submit(np.copy, X, workers=address), vy.cluster.ship(client, doubled)
     for _ in range(2):
-        result = client.submit(shipped, held, workers=address, pure=False).result()
+        result = client.submit(
+            lambda x: shipped({"x": x}, x), held, workers=address, pure=False
+        ).result()
         assert result.tolist() == [0, 2, 4, 6, 8, 10]
 
 

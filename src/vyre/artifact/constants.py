@@ -27,8 +27,10 @@ def describe(value: Any, around: tuple[int, ...] = ()) -> str:
         return "..."
     if not is_int_or_float(value) and (element := scalar_type(value)):
         return element.name
+    if type(value) is int and value.bit_length() > 4096:  # Python would refuse it in decimal.
+        return f"{value:#x}"
     if value is None or value is ... or isinstance(value, _TOLD_BY_REPR):
-        return f"{value:#x}" if type(value) is int and abs(value) >> 4096 else repr(value)
+        return repr(value)
     if isinstance(value, np.ndarray):
         return f"{value.dtype}{value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
     inside = (*around, id(value))

@@ -16,7 +16,7 @@ import enum
 import inspect
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, Generic, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -114,12 +114,15 @@ def _name_of(value: Any, names: Mapping[str, Any]) -> str:
     return name
 
 
-@cache
-def _namedtuple(name: str, fields: tuple[str, ...]) -> type:
+@lru_cache(maxsize=256)
+def _namedtuple(name: str, fields: tuple[str, ...]) -> Any:
     """Stands in for a class of the program's source. Its instances can be pickled."""
-    made: Any = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
-    made.__reduce__ = lambda self: (_named_items, (name, fields, tuple(self)))
-    return made  # type: ignore[no-any-return]
+
+    def reduced(self: Any) -> tuple[Any, ...]:
+        return _named_items, (name, fields, tuple(self))
+
+    make: Any = collections.namedtuple
+    return type(name, (make(name, fields, rename=True),), {"__slots__": (), "__reduce__": reduced})
 
 
 def _named_items(name: str, fields: tuple[str, ...], items: tuple[Any, ...]) -> Any:

@@ -224,9 +224,8 @@ class _Graph:
         kernel = checked_kernel(record.get("ir", str))
         located = [op for op in kernel.body.walk() if op.location]
         for op, columns in zip(located, record.each("columns", list), strict=True):
-            op.location = op.location and Location(
-                *op.location[:2], *each(columns, int, "columns")[:2]
-            )
+            column, end = each(columns, int, "columns")
+            op.location = op.location and op.location._replace(column=column, end=end)
         return kernel
 
     def block(self, owner: Record, depth: int) -> list[_Step]:
@@ -237,7 +236,8 @@ class _Graph:
     def step(self, record: Record, depth: int) -> _Step:
         kind, place = record.get("kind", str), None
         if record.has("place") and (at := record.record("place")):
-            place = Location(at.get("file", str), at.get("line", int), *at.each("columns", int)[:2])
+            column, end = at.each("columns", int)
+            place = Location(at.get("file", str), at.get("line", int), column, end)
         if kind == "loop":
             flag, limit = record.get("flag", int), record.get("max_steps", int)
             return _Step(kind, place, None, [flag], [limit], self.block(record, depth + 1))
@@ -267,7 +267,7 @@ class _Graph:
     def build(self, result: Any, leaf: Callable[[str, int], Any]) -> Any:
         kind, *parts = result
         if kind in ("array", "term"):
-            entry(self.tensors if kind == "array" else self.terms, parts[0], "a result")  # type: ignore[misc]
+            entry(self.tensors if kind == "array" else self.terms, parts[0], "a result")
             return leaf(kind, parts[0])
         if kind == "dict":
             return {typed(key, str, "a key"): self.build(part, leaf) for key, part in parts}

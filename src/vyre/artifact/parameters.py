@@ -174,7 +174,7 @@ def check(
             case Container(_, _, items), Container(), forms.TreeForm(children=children):
                 if wanted[:2] == given[:2] and len(items) == len(children):
                     for k, (item, child) in enumerate(zip(items, children, strict=True)):
-                        compare(f"{name}[{wanted[1][k] if wanted[1] else k}]", item, child)  # type: ignore[index]
+                        compare(f"{name}[{wanted[1][k] if wanted[1] else k}]", item, child)
                     return
             case Again(), Again(), _ if wanted == given:
                 return

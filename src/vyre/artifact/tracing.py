@@ -37,7 +37,9 @@ def versions_of(function: Function, arguments: Arguments, is_gpu: bool) -> list[
     tracer = _Tracer(function, arguments)
     dense = [k for k, view in arguments.views.items() if view.flags.c_contiguous]
     first = tracer.version(is_gpu, arguments.repeats, True, dense)
-    own = {k: earlier for k, earlier in arguments.repeats.items() if earlier in first.written}
+    own: Repeats = {
+        k: earlier for k, earlier in arguments.repeats.items() if earlier in first.written
+    }
     if own != arguments.repeats:
         first = tracer.version(is_gpu, own, True, dense)
     if tracer.is_volatile and not tracer.same(first, tracer.version(is_gpu, own, True, dense)):
@@ -124,7 +126,7 @@ class _Tracer:
         return None
 
     def most_general(self, is_gpu: bool, repeats: Repeats, dense: Sequence[int]) -> Version | None:
-        options = (False, []), (False, dense), (True, dense)
+        options = (False, ()), (False, dense), (True, dense)
         return next(filter(None, (self.attempt(is_gpu, repeats, *each) for each in options)), None)
 
     def as_read(self, program: Program) -> Program:
@@ -174,7 +176,7 @@ class _Freezer:
             last = trace.program.written[trace.program.params[max(trace.program.writes)]]
             message = f"{trace.program.name} writes an array that it captured"
             fix = "pass that array as an argument, since an artifact's own copy never changes."
-            raise ArgumentError(Code.READ_ONLY, message, fix, last.op and last.op.location)
+            raise ArgumentError(Code.READ_ONLY, message, fix, last.op.location if last.op else None)
 
     def constant(self, array: Any) -> Value:
         host = array if isinstance(array, np.ndarray) else array.numpy()

@@ -11,7 +11,7 @@ import numpy as np
 
 from vyre.array import interpret, primitives
 from vyre.array.nodes import Const, Program, Region, Type, Value
-from vyre.array.sizes import Symbol, result
+from vyre.array.sizes import Symbol, result, size
 from vyre.artifact import parameters as forms
 from vyre.artifact.constants import cell_guards
 from vyre.artifact.parameters import Parameter
@@ -107,14 +107,15 @@ def choose(versions: Sequence[Version], arguments: Arguments) -> Trace:
 
 def _other_values(version: Version, arguments: Arguments) -> Error:
     program, inputs, takes = version.program, version.inputs(arguments), version.takes
-    origins: dict[Symbol, tuple[int, int | None]] = dict(program.dimensions.items())  # type: ignore[arg-type]
+    origins: dict[Symbol, tuple[int, int | None]] = {}
+    origins.update(program.dimensions.items())
     origins |= {p: (k, None) for k, p in enumerate(program.params) if p.type == Type(I64)}
 
     def value_at(k: int, axis: int | None) -> Any:
         return np.asarray(inputs[k]).item() if axis is None else inputs[k].shape[axis]
 
     known = {symbol: value_at(*origin) for symbol, origin in origins.items()}
-    broken = [size for size in program.requires if size.evaluate(known) < 0]
+    broken = [each for each in program.requires if each.evaluate(known) < 0]
     found = {
         origin
         for each in version.decisions
@@ -126,11 +127,11 @@ def _other_values(version: Version, arguments: Arguments) -> Error:
             if length.evaluate(known) != inputs[k].shape[axis]:
                 broken.append(length)
                 found.add((k, axis))
-    found |= {origins[symbol] for size in broken for symbol in size.symbols}
+    found |= {origins[symbol] for each in broken for symbol in each.symbols}
     told = []
-    for k, axis in found:
-        part = "" if axis is None else f".shape[{axis}]"
-        told.append(f"{arguments.names[takes[k]]}{part}={brief(value_at(k, axis))}")
+    for origin in found:
+        part = "" if origin[1] is None else f".shape[{origin[1]}]"
+        told.append(f"{arguments.names[takes[origin[0]]]}{part}={brief(value_at(*origin))}")
     message = (
         f"{program.name} was not compiled for {', '.join(sorted(told)[:8]) or 'these arguments'}"
     )
@@ -169,7 +170,7 @@ def _as_input(dtype: np.dtype[Any], rank: int) -> tuple[np.dtype[Any], int]:
 
 def _holds(value: Value, dtype: np.dtype[Any], rank: int | None = None) -> bool:
     part, axes = _as_input(dtype, rank or 0)
-    has_parts = dtype.kind != "c" or value.shape[-1:] == (2,)
+    has_parts = dtype.kind != "c" or value.shape[-1:] == (size(2),)
     return value.element.dtype == part and has_parts and (rank is None or value.rank == axes)
 
 
@@ -239,7 +240,7 @@ def validate(version: Version, parameters: Sequence[Parameter]) -> None:
                 is_typed = _holds(base, dtype) and not (
                     is_input and dtype.kind == "c" != types[takes[number]].kind
                 )
-                is_whole = dtype.kind != "c" or map.indices[-1:] == (0,)
+                is_whole = dtype.kind != "c" or map.indices[-1:] == (size(0),)
                 need(
                     is_typed and is_whole and len(map.indices) == base.rank,
                     "a view does not fit its array",

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate, islice
+from typing import NamedTuple, assert_never
 
 from vyre.analysis.footprint import footprint, own_element
 from vyre.errors import ArtifactError, Code, printable
@@ -51,14 +52,13 @@ def confined(routine: Routine, name: str) -> Routine:
     groups = [confiner.replacing(k) for k in range(len(routine.instructions))]
     places = [0, *accumulate(map(len, groups))]
     for k, group in enumerate(groups):
-        match group:
-            case [Jump(unless, place)]:
-                group[0] = Jump(unless, places[place])
-            case [*_, Steady(_, first, end) as hint]:
-                here = places[k + 1] - 1
-                group[-1] = hint._replace(
-                    first=places[k + first] - here, end=places[k + end] - here
-                )
+        here = places[k + 1] - 1
+        match last := group[-1]:
+            case Jump():
+                group[-1] = last._replace(place=places[last.place])
+            case Steady():
+                first, end = places[k + last.first] - here, places[k + last.end] - here
+                group[-1] = last._replace(first=first, end=end)
     instructions = [instruction for group in groups for instruction in group]
     return replace(
         routine, instructions=instructions, kernels=confiner.kernels, registers=confiner.registers
@@ -72,18 +72,24 @@ def _clearing(element: ScalarType) -> Variant:
     return Variant(Kernel("zeros", b.body, 1), frozenset([0]), {})
 
 
+class _Input(NamedTuple):
+    type: ScalarType
+    shape: Sequence[int]
+    is_written: bool
+
+
 class _Confiner:
     def __init__(self, routine: Routine, name: str) -> None:
         self.routine, self.error = routine, partial(strays, name)
         self.kernels, self.registers = list(routine.kernels), list(routine.registers)
         self.constant = cache(self.new)
         self.bytes_of = cache(self._bytes_of)
-        # Each input's slot, and whether it may be written. Its operands are as it was given.
-        self.inputs: dict[int, bool] = {}
+        self.inputs: dict[int, _Input] = {}  # By slot. An input's operands are as it was given.
         register = ONE + 1
-        for k, (_, rank) in enumerate(routine.inputs):
+        for k, (type, rank) in enumerate(routine.inputs):
             if rank is not None:
-                self.inputs[register] = k in routine.writes
+                shape = range(register + 1, register + 1 + rank)
+                self.inputs[register] = _Input(type, shape, k in routine.writes)
             register += 1 + 2 * (rank or 0)
         self.landings = {each.place for each in routine.instructions if isinstance(each, Jump)}
         self.filled: set[tuple[int, int]] = set()  # A launch, and a slot that it writes in full.
@@ -127,15 +133,27 @@ class _Confiner:
                 return self.made
             case Start():
                 self.start(instruction, place)
-            case Read(_, slot, type) | Steady(slot, _, _, type) if slot not in self.inputs:
-                self.require_bytes(ONE, type, slot)
+            case Read(slot=slot, type=type) | Steady(slot=slot, type=type):
+                self.read(slot, type)
             case Swap(first, second):
                 self.require_own(first)
                 self.require_own(second)
                 a, b = self.bytes_of(first), self.bytes_of(second)
                 for target in (a, b, a):
                     self.compute("xor", a, b, target)
+            case Compute() | Jump() | Require():
+                pass
+            case _:
+                assert_never(instruction)
         return [*self.made, instruction]
+
+    def read(self, slot: int, type: ScalarType) -> None:
+        if slot not in self.inputs:
+            self.require_bytes(ONE, type, slot)
+        elif self.inputs[slot].type.size < type.size:
+            raise self.error()
+        else:
+            self.made.append(Require(self.count(self.inputs[slot].shape), self.error))
 
     def reserve(self, reserve: Reserve, place: int) -> None:
         slot, type = reserve.slot, reserve.type
@@ -177,7 +195,7 @@ class _Confiner:
         params = self.kernels[start.kernel].inlined.params
         for k, (slot, shape, _) in _arrays(start):
             type = params[k].array
-            if type.space != "in" and not self.inputs.get(slot):
+            if type.space != "in" and not (slot in self.inputs and self.inputs[slot].is_written):
                 self.require_own(slot)
             if slot not in self.inputs:
                 relation = "eq" if (place, slot) in self.filled else "le"
