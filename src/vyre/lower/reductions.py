@@ -34,6 +34,7 @@ from vyre.lower.grids import divisions, remaining_divisions
 from vyre.lower.launches import usage
 from vyre.lower.statements import (
     Block,
+    Branch,
     Define,
     Statement,
     Substitution,
@@ -254,22 +255,28 @@ def in_order(
     """An ordered reduction. A later pass folds 128 totals into the first of them."""
     function = usage(op)
 
-    def folded(into: Load, first: Expr, count: Size, term: Callable[[Size], Expr]) -> Block:
-        total, setup = variable(first)
+    def combined(total: Load, element: Expr) -> Statement:
+        operands = total, element, None
+        both = Invoke(function.kernel, (ONE,), (ZERO,), operands, function.may_fault, 2)
+        return assign(total, both, op)
 
-        def step(k: Size) -> list[Statement]:
-            operands = total, term(k), None
-            both = Invoke(function.kernel, (ONE,), (ZERO,), operands, function.may_fault, 2)
-            return [assign(total, both, op)]
-
-        return (*setup, repeat(count, step), assign(into, total, op))
+    def folded(into: Load, count: Size, step: Callable[[Load, Size], Block]) -> Block:
+        total, setup = variable(start)
+        return (*setup, repeat(count, lambda k: step(total, k)), assign(into, total, op))
 
     def one_pass(count: Size, term: Callable[[Size], Expr], gap: Size) -> Block:
         def body(place: Place) -> Block:
             first = length(place[0] * ORDERED_RUN)
-            rest = length(minimum(count - first, ORDERED_RUN) - 1)
+
+            def step(total: Load, k: Size) -> Block:
+                # The loop takes the first element too, so that a GPU loads whole aligned rows.
+                element, load = variable(term(length(first + k)))
+                is_first = apply("eq", as_expr(k), as_expr(ZERO))
+                arms = (assign(total, element, op),), (combined(total, element),)
+                return (*load, Branch(is_first, *arms))
+
             into = Load(totals, (place[0] * gap,))
-            return folded(into, term(first), rest, lambda k: term(length(first + 1 + k)))
+            return folded(into, length(minimum(count - first, ORDERED_RUN)), step)
 
         return over((length((count - 1) // ORDERED_RUN + 1),), body)
 
@@ -281,11 +288,12 @@ def in_order(
     runs = length((count - 1) // ORDERED_RUN + 1)
     totals = Buffer(start.type, (runs,), "partials")
     later = length(sum((less(ORDERED_RUN**k, runs) for k in range(1, PASSES)), ZERO))
+    left, last, _ = after(later)
     return (
         Define(totals),
         *one_pass(count, term, ONE),
         *([repeat(later, lambda k: one_pass(*after(k)))] if later != 0 else []),
-        *folded(Load(target, ()), start, *after(later)[:2]),
+        *folded(Load(target, ()), left, lambda total, k: (combined(total, last(k)),)),
     )
 
 
