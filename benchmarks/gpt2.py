@@ -25,8 +25,8 @@ WORKLOADS = tuple(_MODELS)
 PEERS = ()
 METHOD = f"""
 `generate` of `examples/gpt2.py` adds {_TOKENS} tokens to a short text, in `f32` on all the cores,
-and gives NumPy's tokens. Each token reads every weight once, so the bandwidth is the size of the
-weights over the time for a token. Its peer is the quicker of two plain reads of as many bytes: the
+and gives NumPy's tokens. The time for a token includes its share of reading the text. Each token
+reads every weight once, so its second peer is the quicker of two plain reads of as many bytes: the
 largest element, with a thread for each core, and OpenBLAS's product with a vector. Either of the
 two ratios may meet the target.
 """

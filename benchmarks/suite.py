@@ -44,7 +44,7 @@ def public_data(name: str) -> Path:
     folder = Path(os.environ.get("VYRE_TEST_DATA", ROOT.parent / "shared" / "data")) / name
     if not folder.is_dir():
         raise Unavailable("it needs the public test data; set VYRE_TEST_DATA.")
-    return folder
+    return folder.resolve()  # Numba's cache goes by the path.
 
 
 class Run(NamedTuple):
