@@ -69,17 +69,17 @@ def tangle(count):
     """A program of `count` kernels, each reading recent results; one in eight reads neighbours."""
 
     rng = np.random.default_rng(0)
-    ages = [int(rng.integers(1, min(k + 1, 6) + 1)) if k % 8 != 7 else 0 for k in range(count)]
+    ages = [int(rng.integers(1, min(k + 1, 6) + 1)) if k % 8 != 7 else None for k in range(count)]
 
     @vy.program
     def tangled(x):
         values = [x]
-        for k in range(count):
+        for age in ages:
             out = vy.empty_like(x)
-            if k % 8 == 7:
+            if age is None:
                 diffuse[x.size](values[-1], out)
             else:
-                blend[x.size](values[-1], values[-ages[k]], out)
+                blend[x.size](values[-1], values[-age], out)
             values.append(out)
         return values[-1]
 
