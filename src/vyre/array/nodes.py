@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.array.sizes import Shape, Size, Symbol, result
+from vyre.array.sizes import Shape, Size, Symbol, cached, result
 from vyre.errors import Location
 from vyre.ir import nodes as kernel_nodes
 from vyre.ir.types import ScalarType
@@ -34,7 +33,7 @@ class Type:
     def __repr__(self) -> str:
         return f"{self.element}{list(self.shape) if self.shape else ''}"
 
-    @cached_property
+    @cached
     def symbols(self) -> frozenset[Symbol]:
         return symbols_of(self.shape)
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 _serials = itertools.count()
 
 
-class _cached(Generic[T]):
+class cached(Generic[T]):
     """`functools.cached_property` without the lock that it takes in Python 3.11."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
@@ -76,11 +76,11 @@ class Call:
     left: Size
     right: Size
 
-    @_cached
+    @cached
     def symbols(self) -> frozenset[Symbol]:
         return self.left.symbols | self.right.symbols
 
-    @_cached
+    @cached
     def key(self) -> tuple[Any, ...]:
         """A call sorts after all that it contains."""
         latest, depth = max((*atom.key, 0)[:2] for atom in self.left.atoms | self.right.atoms)
@@ -111,7 +111,7 @@ class Size:
     def __hash__(self) -> int:
         return self._hash
 
-    @_cached
+    @cached
     def _hash(self) -> int:
         return hash(frozenset(self.terms.items()) if self.constant is None else self.constant)
 
@@ -177,23 +177,27 @@ class Size:
                 rest, pending = rest + part, pending - part
         return whole, rest
 
-    @_cached
+    @cached
     def ordered(self) -> list[tuple[Monomial, int]]:
         """The terms, by falling degree."""
         return sorted(self.terms.items(), key=lambda term: (-len(term[0]), _key(term[0])))
 
-    @_cached
+    @cached
     def key(self) -> tuple[Any, ...]:
         return tuple((_key(monomial), factor) for monomial, factor in self.ordered)
 
-    @_cached
+    @cached
     def atoms(self) -> frozenset[Atom]:
         return frozenset(atom for monomial in self.terms for atom in monomial)
 
-    @_cached
+    @cached
     def symbols(self) -> frozenset[Symbol]:
         """Those inside calls too."""
         return frozenset(symbol for atom in self.atoms for symbol in atom.symbols)
+
+    @cached
+    def ordered_symbols(self) -> list[Symbol]:
+        return sorted(self.symbols, key=lambda symbol: symbol.key)
 
     @property
     def atom(self) -> Atom | None:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from vyre.array import sizes
-from vyre.array.sizes import ONE, ZERO, Shape, Size, SizeLike, Symbol, axis, product, size
+from vyre.array.sizes import ONE, ZERO, Shape, Size, SizeLike, Symbol, axis, cached, product, size
 
 
 @cache
@@ -41,7 +41,7 @@ class IndexMap:
     def rank(self) -> int:
         return len(self.shape)
 
-    @cached_property
+    @cached
     def symbols(self) -> frozenset[Symbol]:
         """All but the positions."""
         found = frozenset[Symbol]().union(*(part.symbols for part in self.shape + self.indices))

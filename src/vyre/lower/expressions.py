@@ -6,16 +6,14 @@ which lets a size hold an integer that was read from memory, as the index of a g
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 from vyre.array.functions import FUNCTIONS
 from vyre.array.nodes import Op
 from vyre.array.primitives import Literal
-from vyre.array.sizes import Call, Shape, Size, SizeLike, Symbol, size
+from vyre.array.sizes import Call, Shape, Size, SizeLike, Symbol, cached, size
 from vyre.ir.nodes import Const, Kernel
 from vyre.ir.types import I32, I64, ScalarType
 
@@ -39,6 +37,8 @@ class Buffer:
         return self.input is None and self.result is None and self.contents is None
 
 
+_LEAVES = Symbol, Buffer
+_NOTHING: frozenset[Symbol | Buffer] = frozenset()
 _made: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
 
@@ -62,12 +62,12 @@ class Expr(Symbol, metaclass=_Interned):
     def fields(self) -> tuple[Any, ...]:
         return tuple([getattr(self, name) for name in self.__match_args__])
 
-    @cached_property
+    @cached
     def parts(self) -> tuple[Symbol | Buffer, ...]:
         """The expressions, other symbols and buffers that it mentions directly."""
         return tuple(dict.fromkeys(mentioned(self.fields)))
 
-    @cached_property
+    @cached
     def free(self) -> frozenset[Symbol | Buffer]:
         """The buffers that it reads, and the symbols that it does not bind itself."""
         found = free_in(self.parts)
@@ -76,32 +76,35 @@ class Expr(Symbol, metaclass=_Interned):
         return found - {self.index} if isinstance(self, Reduce | Fold) else found
 
 
-def mentioned(part: Any) -> Iterator[Symbol | Buffer]:
-    """In a fixed order, without looking inside expressions."""
-    if isinstance(part, Symbol | Buffer):
-        yield part
-    elif isinstance(part, Size):
-        yield from sorted(part.symbols, key=lambda symbol: symbol.key)
-    elif isinstance(part, Call):
-        yield from mentioned((part.left, part.right))
-    elif isinstance(part, tuple):
-        for item in part:
-            yield from mentioned(item)
+def mentioned(part: Any, found: list[Symbol | Buffer] | None = None) -> list[Symbol | Buffer]:
+    """In a fixed order, without looking inside expressions. They are added to `found`."""
+    found = [] if found is None else found
+    for item in part if isinstance(part, tuple) else (part,):
+        if type(item) is Size:
+            found += item.ordered_symbols
+        elif isinstance(item, _LEAVES):
+            found.append(item)
+        elif isinstance(item, tuple):
+            mentioned(item, found)
+        elif type(item) is Call:
+            mentioned((item.left, item.right), found)
+    return found
 
 
 def free_in(part: Any) -> frozenset[Symbol | Buffer]:
-    each = (item.free if isinstance(item, Expr) else {item} for item in mentioned(part))
-    return frozenset[Symbol | Buffer]().union(*each)
+    each = [item.free if isinstance(item, Expr) else (item,) for item in mentioned(part)]
+    return _NOTHING.union(*each)
 
 
 def subexpressions(part: Any) -> list[Expr]:
     """Each once, outermost first."""
-    found = dict.fromkeys(item for item in mentioned(part) if isinstance(item, Expr))
-    queue = list(found)
+    queue = list(dict.fromkeys([item for item in mentioned(part) if isinstance(item, Expr)]))
+    seen = set(queue)
     for expr in queue:
-        fresh = [item for item in expr.parts if isinstance(item, Expr) and item not in found]
-        found.update(dict.fromkeys(fresh))
-        queue += fresh
+        for item in expr.parts:
+            if item not in seen and isinstance(item, Expr):
+                seen.add(item)
+                queue.append(item)
     return queue
 
 

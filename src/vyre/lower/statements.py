@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any, TypeAlias, TypeVar, cast
 
 from vyre.array.nodes import Op
-from vyre.array.sizes import Call, Shape, Size, Symbol, apply, size
+from vyre.array.sizes import Call, Shape, Size, Symbol, apply, cached, size
 from vyre.ir.nodes import Kernel
 from vyre.lower.expressions import (
     Buffer,
@@ -19,7 +18,6 @@ from vyre.lower.expressions import (
     as_size,
     free_in,
     length,
-    mentioned,
     subexpressions,
 )
 
@@ -45,12 +43,12 @@ class Statement:
         yield self
         yield from walk(self.inner)
 
-    @cached_property
+    @cached
     def expressions(self) -> list[Expr]:
         """All of them, in inner statements too."""
         return subexpressions(tuple(statement.operands for statement in self.walk()))
 
-    @cached_property
+    @cached
     def reads(self) -> frozenset[Buffer]:
         own = frozenset(item for item in free_in(self.operands) if isinstance(item, Buffer))
         # Whatever uses a buffer depends on the scalars in its shape.
@@ -58,7 +56,7 @@ class Statement:
         own = own.union(item for item in sizes if isinstance(item, Buffer))
         return own.union(*(statement.reads for statement in self.inner))
 
-    @cached_property
+    @cached
     def writes(self) -> frozenset[Buffer]:
         return frozenset(self.targets).union(*(statement.writes for statement in self.inner))
 
@@ -270,7 +268,7 @@ class Substitution:
     def __init__(
         self,
         sizes: Mapping[Symbol, Size],
-        change: Callable[[Expr], Expr | None] = lambda _: None,
+        change: Callable[[Expr], Expr | None] | None = None,
         calls: Mapping[Call, Size] | None = None,
     ) -> None:
         self.sizes = sizes
@@ -283,13 +281,16 @@ class Substitution:
 
     def _copy(self, old: Any) -> Any:
         if isinstance(old, Expr):
+            if not (self.change or self.calls) and old.free.isdisjoint(self.sizes):
+                return old
             if old not in self.copies:
-                self.copies[old] = self.change(old) or self._rebuilt(old)
+                self.copies[old] = (self.change and self.change(old)) or self._rebuilt(old)
             return self.copies[old]
         if isinstance(old, Size):
             known = {s: self.sizes[s] for s in old.symbols if s in self.sizes}
-            inner = (s for s in mentioned(old) if isinstance(s, Expr))
-            known.update((expr, as_size(self._copy(expr))) for expr in inner)
+            for inner in old.ordered_symbols:
+                if isinstance(inner, Expr) and (new := self._copy(inner)) is not inner:
+                    known[inner] = as_size(new)
             return (self._without_calls(old) if self.calls else old).substitute(known)
         if isinstance(old, Statement):
             return type(old)(*(self._copy(getattr(old, f.name)) for f in fields(cast(Any, old))))
