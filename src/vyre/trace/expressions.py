@@ -371,7 +371,7 @@ class Expressions:
             )
         return self._list(frame, node, items)
 
-    def _list(self, frame: Frame, node: ast.ListComp, items: Any) -> Any:
+    def _list(self, frame: Frame, node: Any, items: Any) -> Any:
         """A loop that appends, if data may decide how many items there are."""
         counted, recording = ranges.counted(items), self.recording
         is_open = isinstance(items, Generator) or any(clause.ifs for clause in node.generators)

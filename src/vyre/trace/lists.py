@@ -13,13 +13,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from vyre.array.sizes import size
 from vyre.errors import Code
 from vyre.trace import control
 from vyre.trace.conversions import convert, result_type, size_of
+from vyre.trace.library.indexing import position
 from vyre.trace.memory import Storage
-from vyre.trace.recording import Place, current, now
+from vyre.trace.outside import reachable
+from vyre.trace.recording import UNBOUND, Place, current, now
 from vyre.trace.refusals import Misguess, Restart, Unmergeable
-from vyre.trace.values import Array, Listed, call, is_number, new_array, traced
+from vyre.trace.values import Array, Listed, call, integer, is_number, new_array, traced
 
 _ROOM = 16
 
@@ -217,3 +220,58 @@ def _convert(items: list[Any], sample: _Sample, site: object) -> None:
     taken = List(columns, len(items), sample.zero, site, recording.birth(items))
     taken.first, taken.are_weak = list(items), are_weak
     recording.lists = {**recording.lists, id(items): taken}
+
+
+def check_current(*items: Any) -> None:
+    """A list whose place has been taken is out of date, so nothing may look into it."""
+    taken = current().lists
+    for item in reachable(*items) if taken else ():
+        if id(item) in taken:
+            taken[id(item)].refuse()
+
+
+def called(function: Any, args: Sequence[Any], keywords: Any) -> Any:
+    """The result of a call that makes a list of the program's, or uses one. Otherwise UNBOUND."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, List):
+        return function(*args, **keywords)
+    if type(owner) is list and not keywords:
+        if (function.__name__, len(args)) == ("append", 1):
+            take_over(owner, args[0])
+        elif (function.__name__, len(args)) == ("pop", 0) and owner:
+            take_over(owner, owner[-1])
+    items = args[0] if len(args) == 1 else None
+    if isinstance(items, Array) and items.ndim == 1:
+        if function is sorted and keywords.keys() <= {"reverse"}:
+            order = -1 if keywords.get("reverse") else 1
+            return listed(np.sort(items[::order])[::order])
+        if function is list:
+            return listed(items)
+    if isinstance(items, List) and not keywords:
+        if function is list:
+            return items[:]
+        if any(function is f for f in (sum, min, max, any, all)):
+            if items.is_tuple:
+                items.refuse()
+            found = call(function, items.as_array())
+            return found.item() if all(items.are_weak) and not found.is_weak else found
+    return UNBOUND
+
+
+def is_countable(index: Any) -> bool:
+    """Whether an index will be known once the loops around it are run step by step."""
+    recording = current()
+    others = (s for s in size_of(index).symbols if s not in recording.facts.counts)
+    return all(recording.peek(recording.scalar(s)) for s in others)
+
+
+def chosen(items: Sequence[Any], index: Any) -> Any:
+    """The item of one of Python's lists at an index that depends on data."""
+
+    def among(items: Sequence[Any], place: Any) -> Any:
+        if (half := len(items) // 2) == 0:
+            return items[0]
+        sides = partial(among, items[:half], place), partial(among, items[half:], place - half)
+        return control.branch(place < half, *sides)
+
+    return among(items, integer(position(size_of(index), size(len(items)), 0)))

@@ -18,14 +18,11 @@ import numpy as np
 
 from vyre.array.builder import FALSE
 from vyre.array.faults import Fault
-from vyre.array.sizes import Size, size
 from vyre.dispatch import trees
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
 from vyre.runtime.array import Array as Resident
 from vyre.trace import control, dispatch, lists, outside, values
-from vyre.trace.conversions import size_of
-from vyre.trace.library.indexing import position
 from vyre.trace.merging import OrNone
 from vyre.trace.outside import Outside, is_users, package_of
 from vyre.trace.recording import UNBOUND, Place, Recording, leaked
@@ -121,15 +118,12 @@ class Objects:
             return self._recalled(function, args, keywords)
         if function is print:
             return self._print(args, keywords)
-        if isinstance(getattr(function, "__self__", None), lists.List):
-            return function(*map(self.present, args))
-        if type(owner := getattr(function, "__self__", None)) is list and not keywords:
-            if (function.__name__, len(args)) == ("append", 1):
-                lists.take_over(owner, self.present(args[0]))
-            elif (function.__name__, len(args)) == ("pop", 0) and owner:
-                lists.take_over(owner, owner[-1])
-        if args and (found := self._list_call(function, args, keywords)) is not UNBOUND:
+        if type(getattr(function, "__self__", None)) is lists.List:
+            args = self.present(args)
+        if (found := lists.called(function, args, keywords)) is not UNBOUND:
             return found
+        if package_of(function) in ("numpy", "scipy"):
+            args = tuple(x.as_array() if isinstance(x, Listed) else x for x in args)
         if any(function is f for f in _HIGHER_ORDER) and args and args[0] is not None:
             args = (functools.partial(self.call, args[0]), *args[1:])
         if callable(keywords.get("key")) and package_of(function) == "builtins":
@@ -146,7 +140,7 @@ class Objects:
             ):
                 self._hand_over([*args, *keywords.values()])
             if function not in (isinstance, type, len, bool):
-                self._check_lists(*args, *keywords.values())
+                lists.check_current(*args, *keywords.values())
             return self.made(values.call(function, *args, **keywords))
         if isinstance(function, type) and is_users(function):
             return self._instance(function, args, keywords)
@@ -178,32 +172,6 @@ class Objects:
         if self.recording.is_conditional:
             raise unsupported(f"print {_IN_A_BODY}", "print from a kernel, or after the program.")
         self.outside.remarks.append(functools.partial(print, *map(shown, args), **keywords))
-
-    def _list_call(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
-        """The calls that make a list of the program's, or that take one."""
-        first = args[0]
-        if isinstance(first, Array) and first.ndim == 1 and len(args) == 1:
-            if function is sorted and keywords.keys() <= {"reverse"}:
-                order = -1 if keywords.get("reverse") else 1
-                return lists.listed(np.sort(first[::order])[::order])
-            if function is list:
-                return lists.listed(first)
-        if isinstance(first, lists.List) and len(args) == 1 and not keywords:
-            if function is list:
-                return first[:]
-            if any(function is f for f in (sum, min, max, any, all)):
-                found = values.call(function, first.as_array())
-                return found.item() if all(first.are_weak) and not found.is_weak else found
-        if package_of(function) in ("numpy", "scipy") and any(isinstance(x, Listed) for x in args):
-            arrays = (x.as_array() if isinstance(x, Listed) else x for x in args)
-            return self.call(function, *arrays, **keywords)
-        return UNBOUND
-
-    def _check_lists(self, *items: Any) -> None:
-        """A list whose place has been taken is out of date, so nothing may look into it."""
-        for item in outside.reachable(*items) if self.recording.lists else ():
-            if id(item) in self.recording.lists:
-                self.recording.lists[id(item)].refuse()
 
     def _special_call(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
         """The functions that are another spelling of syntax."""
@@ -281,7 +249,7 @@ class Objects:
         elif is_pure or function is callable or type(owner) in outside.MUTABLE:
             given = [item for item in given if isinstance(item, Iterable)]
         if not (isinstance(owner, dict) or is_pure):
-            self._check_lists(*given)
+            lists.check_current(*given)
         is_opaque = self._hand_over(given)
         if package in _CALLING:
             args = [functools.partial(self.call, x) if _is_written(x) else x for x in args]
@@ -315,7 +283,7 @@ class Objects:
             or "shuffle" in function.__name__
         ):
             raise unsupported(f"{dispatch.title(function)} of an array or a list", _DRAW)
-        self._check_lists(*given)
+        lists.check_current(*given)
         result = function(*self.key(tuple(args)), **{k: self.key(v) for k, v in keywords.items()})
         return values.literal(result) if isinstance(result, np.ndarray) else self.made(result)
 
@@ -440,7 +408,7 @@ class Objects:
     def item(self, container: Any, key: Any) -> Any:
         container, key = self.present(container), self.present(key)
         if isinstance(container, Traced | np.generic):
-            self._check_lists(key)
+            lists.check_current(key)
             return values.call(operator.getitem, container, key)
         if package_of(type(container)) == "vyre":  # A kernel, whose grid stays symbolic.
             return container[key]
@@ -453,8 +421,8 @@ class Objects:
                 if self.recording.peek(key.value) is None:
                     found = values.call(np.array, container)[key]
                     return found if isinstance(container[0], np.generic) else found.item()
-            if container and not self._is_countable(key):
-                return self._chosen(container, position(size_of(key), size(len(container)), 0))
+            if container and not lists.is_countable(key):
+                return lists.chosen(list(map(self.exposed, container)), key)
         if isinstance(container, collections.defaultdict) and key not in container:
             self.mutate(container)
         is_opaque = self._hand_over([container])
@@ -462,21 +430,6 @@ class Objects:
         if is_opaque:
             self.outside.admit(result)
         return result
-
-    def _is_countable(self, index: Scalar) -> bool:
-        """Whether an index will be known once the loops around it are run step by step."""
-        recording, symbols = self.recording, size_of(index).symbols
-        steps = (s for s in symbols if s not in recording.facts.counts)
-        return all(recording.peek(recording.scalar(s)) for s in steps)
-
-    def _chosen(self, items: Sequence[Any], index: Size) -> Any:
-        if (half := len(items) // 2) == 0:
-            return self.exposed(items[0])
-        return control.branch(
-            values.integer(index) < half,
-            functools.partial(self._chosen, items[:half], index),
-            functools.partial(self._chosen, items[half:], index - half),
-        )
 
     def key(self, key: Any) -> Any:
         if isinstance(key, OrNone):
@@ -491,8 +444,8 @@ class Objects:
         if type(container) is list and isinstance(key, Scalar) and values.is_number(value):
             if not self.recording.peek(key.value):
                 lists.take_over(container, value)
-        if isinstance(container, Traced | Listed) and value is not UNBOUND:
-            self._check_lists(key, value := self.present(value))
+        if isinstance(container, Traced | lists.List) and value is not UNBOUND:
+            lists.check_current(key, value := self.present(value))
             container[key] = value
         elif method := self._users_method(container, "__setitem__" * (value is not UNBOUND)):
             self.call(method, container, key, value)
@@ -509,7 +462,7 @@ class Objects:
 
     def operate(self, function: Any, *operands: Any) -> Any:
         operands = tuple(map(self.present, operands))
-        self._check_lists(*operands)
+        lists.check_current(*operands)
         name = function.__name__.strip("_")
         if any(isinstance(x, Array) for x in operands) and not isinstance(operands[0], Listed):
             operands = tuple(x.as_array() if isinstance(x, Listed) else x for x in operands)

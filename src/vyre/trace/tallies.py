@@ -38,7 +38,7 @@ class Tallies:
 
     def takes(self, frame: Frame, node: ast.stmt) -> bool:
         """Whether this has dealt with the statement. A tally is put off until the trace is made."""
-        key, method = None, ""
+        method = ""
         match node:
             case ast.AugAssign(ast.Name(name), ast.Add(), ast.Constant(1)):
                 kinds: tuple[type, ...] = (int,)

@@ -46,7 +46,7 @@ def _arrays(items: Any) -> list[Any]:
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     if isinstance(arrays, Array) and arrays.ndim > 1 and axis is not None:
         axis = axis_of(axis, arrays.ndim - 1)
-        x = np.moveaxis(arrays, 0, axis).astype(dtype or arrays.dtype, "C")
+        x = np.moveaxis(as_array(arrays), 0, axis).astype(dtype or arrays.dtype, "C")
         return x.reshape(*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :])
     arrays = list(arrays)
     pieces = [flat(x) if axis is None else x for x in _arrays(arrays)]
