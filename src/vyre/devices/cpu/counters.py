@@ -51,10 +51,17 @@ def swept_checks(loop: Op) -> dict[Op, Value]:
 
 
 def is_counted(loop: Op) -> bool:
-    """Whether it is an innermost `for` that rises by a fixed step, and is never left early."""
+    """Whether it is an innermost `for` that rises by a fixed step, and is never left early.
+
+    One that takes square roots waits for those, and is slower if LLVM puts them side by side.
+    """
     if loop.code is not ops.FOR or not isinstance(step := loop.args[2], Const):
         return False
-    return step.type is I32 and step.value > 0 and all(map(_is_plain, loop.body.walk()))
+    return (
+        step.type is I32
+        and step.value > 0
+        and all(_is_plain(op) and op.code is not ops.SQRT for op in loop.body.walk())
+    )
 
 
 def _is_plain(op: Op) -> bool:
