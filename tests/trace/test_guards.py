@@ -216,10 +216,12 @@ def test_a_tally_that_is_read_changes_in_every_call():
     assert ([staged(X)[0] for _ in range(3)], count, len(seen)) == ([2, 4, 6], 3, 3)
 
 
-def test_sizes_and_scalars_are_printed_in_every_call(capsys):
-    staged = Staged(lambda x, s: print(x.shape, s), interpret)
+def test_sizes_and_scalars_are_reported_in_every_call(capsys):
+    shapes = []
+    staged = Staged(lambda x, s: (print(x.shape, s), shapes.append(x.shape)), interpret)
     staged(X, 0.5), staged(X, 0.5), staged(X[1:], 1.5)
     assert capsys.readouterr().out == "(3,) 0.5\n(3,) 0.5\n(2,) 1.5\n"
+    assert shapes == [(3,), (3,), (2,)]
 
 
 def test_a_number_that_the_function_changes_needs_no_new_trace():

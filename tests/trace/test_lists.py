@@ -169,3 +169,14 @@ def test_other_uses_of_a_list_of_unknown_length_are_refused():
     with pytest.raises(vy.CompileError, match="list whose length depends on data") as caught:
         trace(popped, CALLS[0][0])
     assert "found.pop(0)" in caught.value.location.text
+
+
+def test_a_missing_function_after_a_long_loop_is_named_without_unrolling_it():
+    def roots(x):
+        history = []
+        for _ in range(15_000):
+            history.append((x := np.sin(x) * 2).sum())
+        return np.roots(history)
+
+    with pytest.raises(vy.CompileError, match=r"numpy\.roots"):
+        trace(roots, CALLS[0][0])

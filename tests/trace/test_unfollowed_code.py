@@ -97,6 +97,7 @@ def test_a_generator_gives_its_items_one_by_one_too():
 
 TEXT = """
 import numpy as np
+import vyre as vy
 
 SETTINGS = {"scale": 2.0, "tables": [np.arange(3.0)]}
 SHAPE, total = [-1, 1], 0
@@ -116,6 +117,9 @@ def straight(x, n):
     ramp = np.arange(len(x), dtype=np.float32) + np.zeros(n) + (SETTINGS["tables"][0] * 2).sum()
     return {"a": [Model()(v) for v in (x, ramp)], "b": helper(x, n > 0), "c": float}
 
+def converts(x, n):
+    return x.astype(np.float32) * np.float32(n) * float(n), f"{n}"
+
 def accumulates(x):
     global total
     total = total + x.sum()
@@ -123,6 +127,25 @@ def accumulates(x):
 def branches(x):
     y = x + 1
     return x if y[0] > 0 else y
+
+def record(log, x):
+    log.append(x.sum())
+
+def doubles(x, n):
+    y, flag, steps = x.copy(), np.ones(1), 0
+
+    def count():
+        nonlocal steps
+        steps += 1
+
+    def body():
+        nonlocal y
+        y = y * 2
+        count()
+        flag[0] = steps < n
+
+    vy.while_loop(flag, body, max_steps=99)
+    return y, steps
 
 def draws(x):
     return x + np.random.rand()
@@ -142,12 +165,25 @@ def test_a_function_without_source_is_traced_once_and_guarded(typed):
     assert len(staged.traces) == 1
     typed["SETTINGS"]["scale"] = 3.0
     run_both(staged, *CALLS[0])
+    check(typed["converts"], *CALLS, traces=2)
 
 
 def test_a_function_without_source_assigns_its_globals_in_each_call(typed):
     program = vy.program(typed["accumulates"])
     program(np.ones(3)), program(np.ones(4))
     assert typed["total"] == 7
+
+
+def test_what_it_changes_in_a_loop_of_the_program_changes_at_each_step(typed):
+    def logs(x, n):
+        log = []
+        for i in range(n):
+            typed["record"](log, x * i)
+        return log
+
+    check(logs, *CALLS, traces=2)
+    y, steps = Staged(typed["doubles"], interpret)(np.ones(2), 5)
+    assert (y.tolist(), steps) == ([32, 32], 5)
 
 
 @pytest.mark.parametrize(
@@ -179,6 +215,17 @@ def test_a_cache_gets_no_stand_in():
     run_both(staged, *CALLS[0])
     table.cache_clear()
     run_both(staged, *CALLS[0])
+
+
+def test_a_cache_of_the_functions_own_may_hold_results():
+    def paths(x, n):
+        @functools.cache
+        def best(k):
+            return x[k] if k < 2 else x[k] + np.maximum(best(k - 1), best(k - 2))
+
+        return best(n - 1)
+
+    check(paths, *CALLS, traces=2)
 
 
 @dataclasses.dataclass

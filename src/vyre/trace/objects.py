@@ -8,7 +8,9 @@ the same as running it whenever the program would.
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
+import io
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -26,7 +28,7 @@ from vyre.trace import control, dispatch, lists, outside, values
 from vyre.trace.merging import OrNone
 from vyre.trace.outside import Outside, is_users, package_of
 from vyre.trace.recording import UNBOUND, Place, Recording, leaked
-from vyre.trace.refusals import NeedsValue, unsupported
+from vyre.trace.refusals import NeedsValue, missing, unsupported
 from vyre.trace.values import Array, Listed, Scalar, Traced
 
 _PURE_PACKAGES = {
@@ -49,6 +51,8 @@ METADATA = np.dtype, np.finfo, np.iinfo, np.issubdtype, np.isdtype, np.promote_t
 _HIGHER_ORDER = (
     *(map, filter, functools.reduce, np.fromfunction, np.apply_along_axis, np.vectorize),
 )
+# To these, a list of arrays is not the same as one array.
+_NESTING = np.block, np.histogramdd, np.piecewise, np.trim_zeros
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _DRAW = "draw the numbers outside the program, and pass them in."
 _IN_A_BODY = "in a loop or a branch that depends on data"
@@ -123,7 +127,8 @@ class Objects:
         if (found := lists.called(function, args, keywords)) is not UNBOUND:
             return found
         if package_of(function) in ("numpy", "scipy"):
-            args = tuple(x.as_array() if isinstance(x, Listed) else x for x in args)
+            use = "refuse" if any(function is f for f in _NESTING) else "as_array"
+            args = tuple(getattr(x, use)() if isinstance(x, Listed) else x for x in args)
         if any(function is f for f in _HIGHER_ORDER) and args and args[0] is not None:
             args = (functools.partial(self.call, args[0]), *args[1:])
         if callable(keywords.get("key")) and package_of(function) == "builtins":
@@ -149,29 +154,41 @@ class Objects:
         return self.native(function, args, keywords)
 
     def _recalled(self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        """A cache must never get a stand-in, which it would keep."""
-        try:
+        """A cache that outlives the trace must never get a stand-in, which it would keep."""
+        with contextlib.suppress(NeedsValue):
             args, keywords = self.key(tuple(args)), {k: self.key(v) for k, v in keywords.items()}
-        except NeedsValue:
-            return self.call(function.__wrapped__, *args, **keywords)
-        return self.outside.recall(functools.partial(function, *args, **keywords))
+            call = functools.partial(function, *args, **keywords)
+            if self.recording.birth(function) > 0:
+                if not self.recording.is_conditional:
+                    return call()
+            elif not any(
+                isinstance(x, Traced) or (self.recording.birth(x) > 0 and type(x) is not tuple)
+                for x in outside.reachable(*args, *keywords.values())
+            ):
+                return self.outside.recall(call)
+        return self.call(function.__wrapped__, *args, **keywords)
+
+    def _seen(self, item: Any) -> Any:
+        """With sizes and scalars as they are in this call, for which alone the trace is good."""
+        if isinstance(item, Scalar) and item.kind != "c":
+            if found := self.recording.peek(item.value):
+                self.outside.lose_track("it reports a size or a scalar")
+                return item.python_type(found.outcome)
+        tree = trees.split(item)
+        if tree and any(isinstance(x, Scalar) for x in outside.reachable(item)):
+            return tree[0].build(list(map(self._seen, tree[1])))
+        return item
 
     def _print(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        """It prints when the function is traced, which for sizes and scalars is in every call."""
-
-        def shown(item: Any) -> Any:
-            if isinstance(item, Scalar) and item.kind != "c":
-                if found := self.recording.peek(item.value):
-                    self.outside.lose_track("it prints an argument")
-                    return item.python_type(found.outcome)
-            if isinstance(item, Traced | Listed | OrNone) or id(item) in self.recording.lists:
-                raise unsupported("print of a result", "print from a kernel, or return the values.")
-            tree = trees.split(item)
-            return tree[0].build(list(map(shown, tree[1]))) if tree else item
-
         if self.recording.is_conditional:
             raise unsupported(f"print {_IN_A_BODY}", "print from a kernel, or after the program.")
-        self.outside.remarks.append(functools.partial(print, *map(shown, args), **keywords))
+        lists.check_current(*(args := self._seen(tuple(args))))
+        if any(isinstance(x, Traced | Listed | OrNone) for x in outside.reachable(args)):
+            raise missing("print of a result", "print from a kernel, or return the values.")
+        self._hand_over(args)
+        print(*args, **{**keywords, "file": (text := io.StringIO())})
+        options = {name: keywords[name] for name in keywords.keys() & {"file", "flush"}}
+        self.outside.remarks.append(functools.partial(print, text.getvalue(), end="", **options))
 
     def _special_call(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
         """The functions that are another spelling of syntax."""
@@ -229,10 +246,7 @@ class Objects:
             return self._drawn(function, owner, args, keywords)
         if package in ("numpy", "scipy"):
             if not (any(function is f for f in METADATA) or isinstance(owner, np.generic)):
-                is_random = title.startswith("numpy.random.")
-                raise unsupported(
-                    title, _DRAW if is_random else "do that outside the program, or in a kernel."
-                )
+                raise missing(title, _DRAW) if ".random." in title else missing(title)
         elif not is_pure and (
             title in _IMPURE
             or self.outside.is_opaque(owner)
@@ -242,6 +256,8 @@ class Objects:
                 raise unsupported(f"calling {title} {_IN_A_BODY}", "call it before or after that.")
             self.outside.lose_track(f"it calls {title}", has_effect=package != "time")
         if owner is not None and getattr(function, "__name__", "") in _MUTATORS:
+            if self.outside.owns(owner) and not self.recording.is_conditional:
+                args = self._seen(tuple(args))
             self.mutate(owner, *args)
         given = [owner, *args, *keywords.values()]
         if package in ("copy", "dataclasses"):

@@ -11,6 +11,10 @@ class Unmergeable(CompileError):
     """Two paths leave values that no one variable of the program can hold."""
 
 
+class Missing(CompileError):
+    """The library does not have a function, or one of its options."""
+
+
 class NeedsValue(CompileError):
     """Python needs a number that only the running program will know."""
 
@@ -55,6 +59,10 @@ class Restart(BaseException):
 
 def unsupported(what: str, fix: str = "do that outside the program.") -> CompileError:
     return CompileError(Code.BAD_TRACE, f"{what} is not supported in a program", fix)
+
+
+def missing(name: str, fix: str = "do that outside the program, or in a kernel.") -> CompileError:
+    return Missing(Code.BAD_TRACE, f"{name} is not supported in a program", fix)
 
 
 def bad_value(message: str, fix: str = "correct the arguments.") -> CompileError:

@@ -114,27 +114,45 @@ class _Globals(dict[str, Any]):
 
 def is_shielded(function: Any) -> bool:
     """Whether a function was defined by one that runs in this way, and so needs no more."""
-    return isinstance(getattr(function, "__globals__", None), _Globals)
+    return type(function) is FunctionType and isinstance(function.__globals__, _Globals)
 
 
 class Shield:
     def __init__(self, objects: Objects) -> None:
         self.objects = objects
         self._proxies: dict[int, _Proxy] = {}
-        self._lent: dict[int, Guard] = {}  # On the captured containers that have no proxy.
+        self._lent: dict[int, Any] = {}  # The containers that Python has with no proxy.
+        self._saved: list[dict[int, tuple[Guard, Any]]] = []  # What they held, for each open call.
 
     def cover(self, item: Any) -> Any:
         item = self.objects.exposed(item)
         if isinstance(item, OrNone) or (isinstance(item, Scalar) and item.python_type is bool):
             return self.objects.key(item)  # Nothing can stand in for what `is` compares.
         if self._is_safe(item):
-            for inner in outside.reachable(item):
-                if type(inner) in outside.MUTABLE and self.objects.outside.owns(inner):
-                    self._lent.setdefault(id(inner), outside.guard_on_contents(inner))
+            self._lend(item)
             return item
         if type(item) is tuple:
             return tuple(map(self.cover, item))
         return self._proxies.setdefault(id(item), _Proxy(self, item))
+
+    def _lend(self, *items: Any) -> None:
+        for inner in outside.reachable(*items):
+            if type(inner) in (list, dict, set):
+                self._lent[id(inner)] = inner
+                for saved in (saved for saved in self._saved if id(inner) not in saved):
+                    saved[id(inner)] = outside.guard_on_contents(inner), inner.copy()
+
+    def _check_lent(self, saved: Mapping[int, tuple[Guard, Any]]) -> None:
+        """Tell the tracer of each container that Python has changed, and undo what it refuses."""
+        changed = [(self._lent[k], old) for k, (g, old) in saved.items() if not refreshed([g])]
+        try:
+            for container, _ in changed:
+                self.objects.mutate(container, container)
+        except Error:
+            for container, old in changed:
+                container.clear()
+                container.extend(old) if isinstance(old, list) else container.update(old)
+            raise
 
     def _is_safe(self, item: Any) -> bool:
         def is_plain(x: Any) -> bool:
@@ -168,13 +186,16 @@ class Shield:
         """The copy's variables have the function's values, and give back any that it assigns."""
         recording, watch = self.objects.recording, self.objects.outside.watch
         code, location = function.__code__, recording.location
-        cells = []
+        cells = []  # Where each value belongs, where the copy has it, and what it is at first.
         for real, own in zip(function.__closure__ or (), copy.__closure__ or (), strict=True):
             if real is not own:
                 value = watch(Lookup.ATTRIBUTE, real, "cell_contents")
-                place = Place(own, "cell_contents", OUTSIDE, is_attribute=True)
-                place.set(UNBOUND if value is ABSENT else self.cover(value))
-                cells.append((real, place, place.get()))
+                _cell(own).set(UNBOUND if value is ABSENT else self.cover(value))
+                cells.append((_cell(real, OUTSIDE), _cell(own), _cell(own).get()))
+        if copy is function:  # It may be a loop's body, whose assignments must be undone.
+            cells = [(place, place, place.get()) for place in _variables(function)]
+        self._saved.append(saved := {})
+        self._lend(*self._lent.values(), *(value for _, _, value in cells))
         recording.location = location or Location(code.co_filename, code.co_firstlineno)
         try:
             yield
@@ -188,17 +209,32 @@ class Shield:
                 error.fix = _GENERATOR_FIX if is_generator else _FIX
             error.at(Location(lines[-1][0].co_filename, lines[-1][1]) if lines else None)
             raise
+        finally:
+            self._saved.pop()
+        self._check_lent(saved)
         recording.location = location
-        if refreshed(list(self._lent.values())) is None:
-            self.objects.outside.lose_track("it changes a captured container", has_effect=True)
-        for real, place, value in cells:
-            if place.get() is not value:
-                recording.assign(Place(real, place.key, OUTSIDE, True), _bare(place.get()))
+        for home, place, old in cells:
+            if (new := place.get()) is not old:
+                place.set(old)
+                recording.assign(home, new if home is place else _bare(new))
         scope: Any = copy.__globals__
         for name in [name for name in scope if name not in scope.own]:
             if recording.is_conditional:
                 watch(Lookup.ITEM, scope.real, name)
             recording.assign(Place(scope.real, name, OUTSIDE), _bare(scope.pop(name)))
+
+
+def _cell(cell: CellType, born: int = 0) -> Place:
+    return Place(cell, "cell_contents", born, is_attribute=True)
+
+
+def _variables(function: FunctionType) -> list[Place]:
+    """The cells of a function, and of the functions in them."""
+    places = list(map(_cell, function.__closure__ or ()))
+    for place in places:
+        inner = place.get().__closure__ if is_shielded(place.get()) else None
+        places += [found for found in map(_cell, inner or ()) if found not in places]
+    return places
 
 
 def _stepped(generator: Iterator[Any], running: Callable[[], Any]) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from vyre.array.nodes import Program
 from vyre.array.simplify import simplify, with_sizes
 from vyre.array.verifier import verify
 from vyre.dispatch import Arguments, trees
-from vyre.errors import ArgumentError, Code, Error
+from vyre.errors import ArgumentError, Code, Error, LimitError
 from vyre.float_mode import in_default_mode
 from vyre.guards import Guard
 from vyre.ir.limits import too_deep
@@ -27,7 +27,7 @@ from vyre.trace.inputs import as_input, form, identity, is_array, view_of
 from vyre.trace.memory import Storage, Window
 from vyre.trace.outside import reachable
 from vyre.trace.recording import UNBOUND, Kind, Recording
-from vyre.trace.refusals import Misguess, Unreachable, unsupported
+from vyre.trace.refusals import Misguess, Missing, Mistake, Unreachable, unsupported
 from vyre.trace.results import Fixed, Results, part_of
 from vyre.trace.traces import Captured, Trace
 from vyre.trace.values import Array, Scalar, checked_dtype, python_number
@@ -61,12 +61,14 @@ def trace(
         except Exception as error:
             sites = recording.guesses - errors.keys()
             sites &= {error.site} if isinstance(error, Misguess) else sites
-            if sites and not outside.has_effects:
+            if sites and not (outside.has_effects or isinstance(error, Missing | Mistake)):
                 errors.update(dict.fromkeys(sites, error))
                 continue
             outside.remark()
             if (place := getattr(error, "location", None)) in errors:
                 raise errors[place] from None
+            if errors and isinstance(error, LimitError):
+                raise next(iter(errors.values())) from None
             raise
         outside.remark()
         tracer.evaluator.tallies.settle()

@@ -18,13 +18,13 @@ from vyre.array import primitives as p
 from vyre.array.nodes import Const, Value
 from vyre.array.sizes import Shape, Size, SizeLike, product
 from vyre.array.views import IndexMap
-from vyre.errors import Code, CompileError, brief
+from vyre.errors import Code, brief
 from vyre.ir.types import BY_DTYPE, I64, ScalarType
 from vyre.runtime.array import Array as Resident
 from vyre.trace import dispatch
 from vyre.trace.memory import Window
 from vyre.trace.recording import current, now
-from vyre.trace.refusals import bad_type, bad_value, unsupported
+from vyre.trace.refusals import Missing, bad_type, bad_value, missing, unsupported
 
 HANDING_OVER = "handing an array to code that vyre cannot follow"
 DType = np.dtype[Any]
@@ -107,7 +107,7 @@ class Traced:
         if name in dispatch.METHODS:
             return partial(run, dispatch.METHODS[name], name, self)
         if not name.startswith("_") and hasattr(self.python_type, name):
-            raise unsupported(f"{dispatch.title(self.python_type)}.{name}")
+            raise missing(f"{dispatch.title(self.python_type)}.{name}")
         raise AttributeError(f"{self.python_type.__name__!r} object has no attribute {name!r}")
 
     def __bool__(self) -> bool:
@@ -134,6 +134,8 @@ class Traced:
         return format(self.specialised(), spec)
 
     def __array__(self, *args: Any, **keywords: Any) -> Any:
+        if isinstance(self, Scalar):  # Python's own call of np.float32(n) asks for this.
+            return np.asarray(self.specialised(), *args, **keywords)
         raise unsupported(HANDING_OVER)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
@@ -294,7 +296,7 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     """Trace a call of a function that the library has."""
     implementation = dispatch.implementation_of(function)
     if implementation is None:
-        raise unsupported(dispatch.title(function), "do that outside the program, or in a kernel.")
+        raise missing(dispatch.title(function))
     return run(implementation, function, *args, **keywords)
 
 
@@ -313,7 +315,7 @@ def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keyw
                 return run(implementation, function, *args[:-1], **named)
             name = function if isinstance(function, str) else dispatch.title(function)
             message = f"this call of {name} is not supported in a program: {error}"
-            raise CompileError(
+            raise Missing(
                 Code.BAD_CALL, message, "pass options by keyword, or leave that one out."
             ) from None
         raise

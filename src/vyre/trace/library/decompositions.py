@@ -19,7 +19,7 @@ from vyre.trace.library.linalg import ROWS, for_each, norm, square
 from vyre.trace.library.reductions import inexact
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
-from vyre.trace.refusals import bad_value, unsupported
+from vyre.trace.refusals import bad_value, missing, unsupported
 from vyre.trace.values import integer, ordered, traced
 
 _SWEEPS = 60
@@ -121,7 +121,7 @@ def svdvals(x: Any) -> Any:
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     if compute_uv:
-        raise unsupported("numpy.linalg.svd with vectors", "use svdvals, pinv or lstsq.")
+        raise missing("numpy.linalg.svd with vectors", "use svdvals, pinv or lstsq.")
     return svdvals(a)
 
 

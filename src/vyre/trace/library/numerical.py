@@ -111,9 +111,8 @@ def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 @implements(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
     x = as_array(x)
-    masks = [
-        convert(c, bool) for c in (condlist if isinstance(condlist, list | tuple) else [condlist])
-    ]
+    is_several = isinstance(condlist, list | tuple) or traced(condlist).ndim > 1
+    masks = [convert(c, bool) for c in (condlist if is_several else [condlist])]
     if len(funclist) == len(masks) + 1:
         masks.append(~functools.reduce(operator.or_, masks))
     result = np.zeros_like(x)
