@@ -123,10 +123,10 @@ def test_stages_that_repeat_share_their_code(tmp_path, monkeypatch):
     @vy.program
     def count(x):
         for _ in "." * 200:
-            x = x + 1
+            x = x + 7001  # Unlike any other test's, whose code this process may hold.
         return x
 
     monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
     artifact = vy.compile(count, x := np.zeros(2, np.int32), fuse=False, optimise=False)
-    assert artifact(x).tolist() == [200, 200]
+    assert artifact(x).tolist() == [200 * 7001] * 2
     assert 0 < sum(path.is_file() for path in tmp_path.rglob("*")) < 20

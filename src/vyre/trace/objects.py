@@ -553,6 +553,7 @@ class Objects:
         if isinstance(a, Array) and isinstance(b, Array):
             if b.windows[0].storage in a.windows[0].storage.links:
                 raise unsupported("`is` between arrays that a loop or a branch may have made one")
+            self.recording.compared.append((a, b))
         for x, y in ((a, b), (b, a)):
             if isinstance(x, Scalar) and x.is_weak and x.kind in "bi" and x is not y:
                 is_alike = (y.python_type if isinstance(y, Traced) else type(y)) is x.python_type

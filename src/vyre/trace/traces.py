@@ -49,6 +49,7 @@ class Trace:
     shared: Sequence[tuple[int, Any]] = ()  # The inputs that were captured arrays too.
     kind: Kind | None = None  # Of the devices that it is for, unless it is for all.
     knows_layout: bool = True  # If not, it is right whichever arguments are dense.
+    identities: Sequence[tuple[int, int, bool]] = ()  # What `is` said of two of the leaves.
 
     def bound(self, arguments: Arguments) -> Call:
         """For arguments that have the signature of the traced ones."""

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -201,6 +202,12 @@ class _Tracer:
             list(self.shared.items()),
             recording.kind if recording.is_scheduled else None,
             recording.knows_layout,
+            [
+                (j, k, a is b)
+                for a, b in recording.compared
+                for j, k in product(_positions(a, stand_ins), _positions(b, stand_ins))
+                if j != k
+            ],
         )
 
     def sources(self, constants: Sequence[Any]) -> tuple[list[Captured], list[Guard]]:
@@ -231,6 +238,10 @@ class _Tracer:
         program = simplify(replace(program, requires=recording.facts.requirements()))
         verify(program)
         return program
+
+
+def _positions(item: object, items: Sequence[object]) -> list[int]:
+    return [k for k, each in enumerate(items) if each is item]
 
 
 def _is_same(old: tuple[trees.Kind, list[Any]], new: tuple[trees.Kind, list[Any]]) -> bool:
