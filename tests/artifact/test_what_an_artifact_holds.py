@@ -3,6 +3,7 @@
 import dataclasses
 import pickle
 import time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -147,6 +148,10 @@ def test_a_function_is_known_by_all_that_it_holds():
     assert artifact(adding(X.copy()), X).tolist() == (X * 2).tolist()
     with pytest.raises(vy.ArgumentError, match="was compiled for f="):
         artifact(adding(X + 1), X)
+    artifact = reloaded(lambda f, x: f(x), partial(np.add, 1), X)
+    assert artifact(partial(np.add, 1), X).tolist() == (X + 1).tolist()
+    with pytest.raises(vy.ArgumentError, match="was compiled for f="):
+        artifact(partial(np.add, 2), X)
 
 
 def test_an_object_that_is_known_by_its_address_cannot_be_saved(tmp_path):
@@ -204,6 +209,14 @@ def test_an_aliasing_that_was_not_traced_is_refused():
         artifact(*[x := np.ones(2)] * 6)
     reloaded(double, *[x] * 6)(*[x] * 6)
     assert x.tolist() == [64, 64]
+
+
+@pytest.mark.parametrize("second", [X, X[:], X + 0], ids=["same", "view", "other"])
+def test_is_tells_whether_one_array_was_passed_twice(second):
+    artifact = reloaded(lambda a, b: a * (2 if a is b else 3), X, second)
+    for run in artifact, artifact.cached():
+        for y in X, X[::-1]:
+            assert [run(y, b)[1] / y[1] for b in (y, y[:], y + 0, y)] == [2, 3, 3, 2]
 
 
 def test_a_reshape_that_is_written_needs_the_layout_of_the_example():

@@ -6,6 +6,7 @@ import enum
 import hashlib
 import numbers
 from collections.abc import Iterator
+from functools import partial
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -36,6 +37,8 @@ def describe(value: Any, around: tuple[int, ...] = ()) -> str:
     inside = (*around, id(value))
     if isinstance(value, frozenset | set):
         return f"{{{', '.join(sorted(describe(item, inside) for item in value))}}}"
+    if isinstance(value, partial):
+        return f"partial{describe((value.func, value.args, value.keywords), inside)}"
     if tree := trees.split(value):
         (kind, keys), items = tree
         told = f"({', '.join(describe(item, inside) for item in items)})"

@@ -144,10 +144,17 @@ def _file_names(places: Sequence[Location]) -> dict[str, str]:
 
 
 def _encode(contents: Contents) -> bytes:
+    program = contents.versions[0].program.name
     for name, form, _ in contents.parameters:
         for part in forms.walk(form):
-            is_local = isinstance(part, forms.Constant) and ADDRESS in part.description
-            need(not is_local, f"no other process could recognise its argument {name}")
+            if isinstance(part, forms.Constant) and ADDRESS in part.description:
+                message = (
+                    f"cannot save {program}: no other process could recognise its argument {name}"
+                )
+                fix = (
+                    "let the program capture that object, or pass its arrays in a tuple or a dict."
+                )
+                raise ArtifactError(Code.INVALID_ARTIFACT, message, fix)
     writer = Writer()
     document = writer.write(contents, Contents)
     _, places, parts = writer.tables
@@ -155,9 +162,7 @@ def _encode(contents: Contents) -> bytes:
     document["places"] = [[files[place.file], *place[1:4]] for place in places]
     document["kernels"] = list(writer.kernels)
     text = json.dumps(document, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
-    container.check_limit(
-        f"the program {contents.versions[0].program.name}", len(text), MAX_DOCUMENT_BYTES
-    )
+    container.check_limit(f"the program {program}", len(text), MAX_DOCUMENT_BYTES)
     return container.pack(FORMAT, [text, *parts])
 
 

@@ -23,7 +23,6 @@ from vyre.guards import fingerprint
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel
 from vyre.trace import results
-from vyre.trace.traces import Trace
 
 _NUMBER_BYTES = 8
 
@@ -50,8 +49,7 @@ class _Key:
 
 
 class _Entry(NamedTuple):
-    trace: Trace
-    outputs: Sequence[Any]  # Of its program. They are never handed out, and never changed.
+    outputs: Sequence[Any]  # Of the program. They are never handed out, and never changed.
     nbytes: int
 
 
@@ -84,14 +82,14 @@ class OutputCache:
     def __call__(self, *args: Any, out: Any = None) -> Any:
         arguments, prepared, finish = self._checked(args)
         nbytes = sum(_size(arguments.views.get(k, x)) for k, x in enumerate(arguments.given))
-        key = _key(arguments) if self._max_entries and nbytes <= self._max_bytes else None
+        key = _key(arguments, prepared) if self._max_entries and nbytes <= self._max_bytes else None
         if entry := self._find(key):
-            call = entry.trace.bound(prepared.call.arguments)
             outputs = [output.copy() for output in entry.outputs]
         else:
-            call, outputs = prepared.call, self._run(prepared)
+            outputs = self._run(prepared)
             if key and (nbytes := nbytes + sum(x.nbytes for x in outputs)) <= self._max_bytes:
-                self._keep(key, _Entry(call.trace, [output.copy() for output in outputs], nbytes))
+                self._keep(key, _Entry([output.copy() for output in outputs], nbytes))
+        call = prepared.call
         if any(map(_shows_an_argument, recipes([call.trace.result]))):
             call = call.trace.bound(
                 self._copied(arguments, arguments.views).prepared.call.arguments
@@ -112,9 +110,8 @@ class OutputCache:
         return self._copied(arguments, strided) if strided else checked
 
     def _copied(self, arguments: Arguments, arrays: Collection[int]) -> Checked:
-        leaves = [
-            arguments.views[k].copy() if k in arrays else x for k, x in enumerate(arguments.given)
-        ]
+        copies = {id(arguments.given[k]): arguments.views[k].copy() for k in arrays}
+        leaves = [copies.get(id(given), given) for given in arguments.given]
         return self._artifact._checked(arguments.rebuilt(leaves)[0])
 
     def _run(self, prepared: Prepared) -> list[Any]:
@@ -146,9 +143,9 @@ def _bound(name: str, value: Any) -> int:
     return int(value)
 
 
-def _key(arguments: Arguments) -> _Key:
+def _key(arguments: Arguments, prepared: Prepared) -> _Key:
     # Floats may differ between devices, under fast_math for one.
-    forms: list[Hashable] = [arguments.device]
+    forms: list[Hashable] = [arguments.device, prepared.call.trace.program]
     for k, (given, leaf) in enumerate(zip(arguments.given, arguments.leaves, strict=True)):
         if k in arguments.views:
             forms.append((leaf.dtype, leaf.shape))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from itertools import combinations, islice
 from typing import Any
@@ -37,9 +38,8 @@ def versions_of(function: Function, arguments: Arguments, is_gpu: bool) -> list[
     tracer = _Tracer(function, arguments)
     dense = [k for k, view in arguments.views.items() if view.flags.c_contiguous]
     first = tracer.version(is_gpu, arguments.repeats, True, dense)
-    own: Repeats = {
-        k: earlier for k, earlier in arguments.repeats.items() if earlier in first.written
-    }
+    kept = {k for j, k, is_same in first.identities if is_same} | set(first.written)
+    own: Repeats = {k: j for k, j in arguments.repeats.items() if kept & {j, k}}
     if own != arguments.repeats:
         first = tracer.version(is_gpu, own, True, dense)
     if tracer.is_volatile and not tracer.same(first, tracer.version(is_gpu, own, True, dense)):
@@ -56,13 +56,13 @@ def versions_of(function: Function, arguments: Arguments, is_gpu: bool) -> list[
                     last = general or last
                 if last and last.dense:
                     tracer.add(versions, tracer.attempt(kind, repeats, False, []))
-    written = {k for version in versions for k in version.written}
+    watched = {k for version in versions for k in version.watched}
     steps = _steps(versions[-1])
-    for repeats in islice(_aliasings(arguments, written), _MAX_ALIASINGS):
+    for repeats in islice(_aliasings(arguments, watched), _MAX_ALIASINGS):
         if steps > _MAX_ALIASED_STEPS:
             break
         if repeats != own:
-            tracer.add(versions, version := tracer.most_general(is_gpu, repeats, dense))
+            tracer.add(versions, version := tracer.most_general(is_gpu, repeats, dense, True))
             steps += _steps(version or first)
     return versions
 
@@ -77,11 +77,11 @@ def _steps(version: Version) -> int:
     return sum(1 for _ in version.program.body.walk())
 
 
-def _aliasings(arguments: Arguments, written: set[int]) -> Iterator[Repeats]:
-    """Each way to take some arrays for one that is written."""
+def _aliasings(arguments: Arguments, watched: set[int]) -> Iterator[Repeats]:
+    """Each way to take some arrays for one, where that matters."""
     found: list[dict[int, int]] = [{}]
     for repeats in found:
-        changed = {repeats.get(k, k) for k in written}
+        changed = {repeats.get(k, k) for k in watched}
         for j, k in combinations([k for k in arguments.views if k not in repeats], 2):
             a, b = arguments.views[j], arguments.views[k]
             if changed & {j, k} and (a.dtype, a.ndim) == (b.dtype, b.ndim):
@@ -99,10 +99,21 @@ class _Tracer:
         self.texts: dict[Program, Any] = {}
 
     def version(
-        self, is_gpu: bool, repeats: Repeats, speculates: bool, dense: Sequence[int]
+        self,
+        is_gpu: bool,
+        repeats: Repeats,
+        speculates: bool,
+        dense: Sequence[int],
+        is_one_object: bool = False,
     ) -> Version:
+        """If `is_one_object`, a repeat is the very object, whatever it is in the example."""
+        arguments = copy(self.arguments)
+        if is_one_object:
+            arguments.given = [
+                arguments.given[repeats.get(k, k)] for k in range(len(arguments.given))
+            ]
         # An artifact runs on any device, so its workgroups never wait for each other.
-        trace = self.function._trace(self.arguments, Kind(is_gpu), speculates, repeats, dense)
+        trace = self.function._trace(arguments, Kind(is_gpu), speculates, repeats, dense)
         self.is_volatile |= bool(trace.volatile)
         if trace.assignments:
             message = f"{trace.program.name} changes a variable or an object outside itself"
@@ -117,7 +128,16 @@ class _Tracer:
         ]
         program, kind = self.as_read(freezer.program()), trace.kind and is_gpu
         dense = dense if trace.knows_layout else []
-        return Version(program, result, decisions, refills, sorted(repeats.items()), dense, kind)
+        return Version(
+            program,
+            result,
+            decisions,
+            refills,
+            sorted(repeats.items()),
+            dense,
+            kind,
+            sorted(set(trace.identities)),
+        )
 
     def attempt(self, *options: Any) -> Version | None:
         """Whatever stops this trace, those calls get another one or an error of their own."""
@@ -125,9 +145,14 @@ class _Tracer:
             return self.version(*options)
         return None
 
-    def most_general(self, is_gpu: bool, repeats: Repeats, dense: Sequence[int]) -> Version | None:
+    def most_general(
+        self, is_gpu: bool, repeats: Repeats, dense: Sequence[int], is_one_object: bool = False
+    ) -> Version | None:
         options = (False, ()), (False, dense), (True, dense)
-        return next(filter(None, (self.attempt(is_gpu, repeats, *each) for each in options)), None)
+        return next(
+            filter(None, (self.attempt(is_gpu, repeats, *each, is_one_object) for each in options)),
+            None,
+        )
 
     def as_read(self, program: Program) -> Program:
         """`program` as a file would give it back.
@@ -150,6 +175,7 @@ class _Tracer:
                 version.result,
                 version.refills,
                 version.repeats,
+                version.identities,
             )
 
         return key(a) == key(b)

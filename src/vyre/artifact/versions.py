@@ -37,6 +37,7 @@ class Version:
     repeats: Sequence[tuple[int, int]] = ()  # Arrays that must be the very view of an earlier one.
     dense: Sequence[int] = ()  # Arrays that must be in C order.
     is_gpu: bool | None = None  # What it is best on, if that matters. It is right anywhere.
+    identities: Sequence[tuple[int, int, bool]] = ()  # What `is` must say of two arrays.
 
     @property
     def takes(self) -> list[int]:
@@ -48,7 +49,15 @@ class Version:
         takes = self.takes
         return [takes[k] for k in self.program.writes]
 
+    @property
+    def watched(self) -> set[int]:
+        """The arrays for which it matters whether they are passed twice."""
+        return {*self.written, *(k for identity in self.identities for k in identity[:2])}
+
     def has_aliases_of(self, arguments: Arguments) -> bool:
+        given = arguments.given
+        if any((given[j] is given[k]) != is_same for j, k, is_same in self.identities):
+            return False
         first = [arguments.repeats.get(k, k) for k in range(len(arguments.leaves))]
         taken = [first[k] for k in self.takes]
         is_repeated = all(first[k] == first[earlier] for k, earlier in self.repeats)
@@ -79,10 +88,9 @@ def choose(versions: Sequence[Version], arguments: Arguments) -> Trace:
         names = (
             f"{arguments.names[j]} and {arguments.names[k]}" for k, j in arguments.repeats.items()
         )
-        message = (
-            f"{name} writes an argument, and was not compiled for one array as {', '.join(names)}"
-        )
-        fix = "pass a copy for one of them, or compile it with the same array in these places."
+        told = f"one array as {', '.join(names)}" if arguments.repeats else "separate arrays"
+        message = f"{name} was not compiled for {told}"
+        fix = "pass a copy for one of them, or compile it with arrays that repeat as these do."
         raise ArgumentError(Code.OVERLAP, message, fix)
     candidates.sort(key=lambda version: version.is_gpu not in (None, kind.is_gpu))
     passed: list[Version] = []
@@ -187,7 +195,7 @@ def validate(version: Version, parameters: Sequence[Parameter]) -> None:
     for param, k in zip(program.params, takes, strict=True):
         rank = getattr(entry(leaves, k, "an argument"), "rank", 0)
         need(_holds(param, types[k], rank), "an input does not have the type of its parameter")
-    for k in (*version.dense, *version.written, *(k for pair in version.repeats for k in pair)):
+    for k in (*version.dense, *version.watched, *(k for pair in version.repeats for k in pair)):
         need(type(entry(leaves, k, "an argument")) is forms.Array, "a number is taken for an array")
     for decision in version.decisions:
         need(isinstance(decision.outcome, np.generic), "a decision has no outcome")
