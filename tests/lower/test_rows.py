@@ -43,9 +43,16 @@ def test_very_long_rows_keep_the_order_of_every_pass(device):
     compiled = b.finish(b.reduce("add", x, [1]))
     block = orders.ROWS * orders.COLUMNS
     agree(compiled, noise(20, 63))
-    assert launches(compiled, noise(40, 17 * block)) == 1
+    assert launches(compiled, noise(65, 17 * block)) == 1
     assert launches(compiled, noise(2, 17 * block + 7)) == 2  # Threads share the blocks.
     agree(compiled, noise(1, 512 * block + 33))
+
+
+@on("reference")
+def test_an_odd_last_row_is_added_to_its_total_once(device):
+    b = Writer(x := array(F32, m := length(), length()), y := array(F32, m))
+    new = b.put(y, [m], [i0], b.op("add", y, b.reduce("add", x, [1])))
+    agree(b.finish(writes={y: new}), noise(3, 70), noise(3))
 
 
 @on("cpu")

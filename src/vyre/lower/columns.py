@@ -99,16 +99,18 @@ def _first_pass(total: Reduce, grid: Grid, partials: Partials) -> Statement:
         return *setup, Branch(has_more, (more,)), assign(held, value, total.origin)
 
     def one_turn(turn: Size) -> Block:
+        """A block of a dense array is one run of memory, so lanes can cross its short rows."""
+        shape, lane = (*outer, partials.rows), Symbol()
+
         def each(place: Place, after: Place) -> Block:
             return body(turn, place[: len(outer)], place[len(outer)], after)
 
-        shape = (*outer, partials.rows)
-        flat = over(
-            (*shape, length(product(inner))), lambda at: each(at, tuple(unflattened(inner, at[-1])))
-        )
-        lanes = flat[0].axes[-1]
-        if not any(lanes in free_in(call) for call in remaining_divisions(flat[0])):
-            return flat
-        return over((*shape, *inner), lambda at: each(at, at[len(shape) :]))
+        def flat(place: Place) -> Block:
+            return each(place, tuple(unflattened(inner, place[-1])))
+
+        trial = flat((*(size(Symbol()) for _ in shape), size(lane)))
+        if any(lane in free_in(call) for step in trial for call in remaining_divisions(step)):
+            return over((*shape, *inner), lambda place: each(place, place[len(shape) :]))
+        return over((*shape, length(product(inner))), flat)
 
     return repeat(turns, one_turn)

@@ -63,6 +63,7 @@ _MAX_TOGETHER = 4
 _IDEMPOTENT = "min", "max", "and", "or"
 # With nothing else to do for a row, a subgroup is the quicker only above this length.
 _SHORT_ALONE = 2 * COLUMNS - 1
+_LIGHT, _PLAIN = 3, ("add", "sub", "mul", "abs", "cast")
 _FEW_ROWS, _MANY_BLOCKS = 32, 16
 
 Group = tuple[Reduce, ...]  # Reductions that share a loop.
@@ -86,7 +87,7 @@ def _gathers(load: Load, index: Symbol) -> bool:
 
 def row_totals(grid: Grid) -> list[Reduce]:
     """The reductions that a subgroup would share, if it can run the grid."""
-    inner = [s for outer in grid.body for s in (outer.body if _is_row(outer) else [outer])]
+    inner = [s for outer in grid.body for s in (outer.inner if _is_row(outer) else [outer])]
     is_plain = all(type(s) is Store or (type(s) is Define and not s.buffer.shape) for s in inner)
     if not (grid.axes and is_plain) or any(type(expr) is Invoke for expr in grid.expressions):
         return []
@@ -110,8 +111,9 @@ def _totals_in(statement: Statement) -> list[Reduce]:
 
 def with_subgroups(grid: Grid) -> Block:
     totals = row_totals(grid)
-    wide = _Subgroup(grid, totals[0].count).launches()
     is_alone = len(grid.body) == 1
+    is_light = is_alone and len(totals) == 1 and _is_light(totals[0])
+    wide = _Subgroup(_in_pairs(grid) if is_light else grid, totals[0].count, is_alone).launches()
     if (is_long := less(_SHORT_ALONE if is_alone else COLUMNS, length(totals[0].count))) == 1:
         return wide
 
@@ -127,6 +129,25 @@ def with_subgroups(grid: Grid) -> Block:
     return (Branch(_holds(is_long), wide, (_with_own_scalars(copy(grid)),)),)
 
 
+def _is_light(total: Reduce) -> bool:
+    """Whether it waits for memory, and not for arithmetic."""
+    steps = [expr for expr in subexpressions(total.term) if isinstance(expr, Apply)]
+    return len(steps) <= _LIGHT and all(step.function in _PLAIN for step in steps)
+
+
+def _in_pairs(grid: Grid) -> Grid:
+    """Two rows at once keep more of memory's bandwidth busy. An odd last row is taken twice."""
+    (store,), axis, count = grid.body, grid.axes[-1], length(grid.shape[-1])
+    assert isinstance(store, Store)
+    rows = (length(minimum(size(axis) * 2 + k, count - 1)) for k in range(2))
+    stores = [Substitution({axis: row})(store) for row in rows]
+    values, setups = zip(*(variable(each.value) for each in stores), strict=True)
+    ends = (replace(each, value=value) for each, value in zip(stores, values, strict=True))
+    return Grid(
+        grid.axes, (*grid.shape[:-1], length(count - count // 2)), (*sum(setups, ()), *ends)
+    )
+
+
 def _holds(flag: Size) -> Expr:
     return apply("lt", as_expr(0), as_expr(flag))
 
@@ -139,7 +160,8 @@ def _with_own_scalars(grid: Grid) -> Grid:
 class _Subgroup:
     """Writes what the subgroup at one place of `grid` does, for rows of more than 32 elements."""
 
-    def __init__(self, grid: Grid, count: Size) -> None:
+    def __init__(self, grid: Grid, count: Size, is_alone: bool) -> None:
+        self.is_alone = is_alone  # Whether its reductions are all that it does.
         self.grid, self.written_count, self.count = grid, count, length(count)
         self.whole, self.rest = length(self.count // COLUMNS), length(self.count % COLUMNS)
         self.blocks = blocks_in(self.count)
@@ -204,7 +226,7 @@ class _Subgroup:
         (setup, totals), (start, columns) = _started(group), _started(group)
         triples = zip(group, totals, columns, strict=True)
         finish = tuple(assign(x, Across(t.function, x, column)) for t, x, column in triples)
-        is_alone = len(self.grid.body) == 1 and tuple(row_totals(self.grid)) == group
+        is_alone = self.is_alone and tuple(row_totals(self.grid)) == group
         if not is_alone and all(map(has_free_order, group)):
             steps = self.steps(group, columns, ZERO, self.whole, ONE)
             return (*setup, *start, *steps, *finish), totals

@@ -170,15 +170,16 @@ class Workgroup(Control):
         return view
 
     def access(self, op: Op) -> None:
-        """A subgroup that walks along a row asks for the next, which it is likely to take next."""
+        """A subgroup that walks along a row fetches ahead, or the next row if it is storing."""
         super().access(op)
         if op in self.begun and self.is_alone and len(op.indices) > 1:
             view, indices = self.view(op.args[0]), self.get_all(op.indices)
             pattern, step = classify(op, [index.stride for index in indices], view.strides)
             if pattern is Pattern.CONSECUTIVE:
-                row, most = Reg(I64, str(view.strides[-2])), self.constant(I64, _MAX_AHEAD)
-                gap = self.apply(ops.MIN, row, most).text
-                ahead = self.code.offset(self.address(view, indices), gap)
+                ahead, most = self.address(view, indices), self.constant(I64, _MAX_AHEAD)
+                if any(other.code is ops.STORE for other in self.begun):
+                    gap = self.apply(ops.MIN, Reg(I64, str(view.strides[-2])), most)
+                    ahead = self.code.offset(ahead, gap.text)
                 prefetch(self.code, ahead, step * self.width)
 
     def straight(self, op: Op) -> None:
