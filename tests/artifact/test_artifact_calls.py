@@ -42,6 +42,12 @@ def test_out_is_filled_and_returned(device):
     assert (out[0].tolist(), out[1]) == ((X + 1).tolist(), 15)
 
 
+def test_a_parameter_may_be_named_out_too():
+    artifact = vy.compile(vy.program(lambda x, out: x + out), X, X)
+    for _ in range(2):
+        assert artifact(X, X + 1, out=(out := X * 0)) is out and np.array_equal(out, 2 * X + 1)
+
+
 def test_out_may_be_an_argument(device):
     x = X.copy()
     vy.compile(pick, X, places(0))(x, places(5, 4, 3, 2, 1, 0), out=x)

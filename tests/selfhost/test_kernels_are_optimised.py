@@ -29,7 +29,7 @@ def count(kernel, *codes):
     return sum(op.code in codes for op in kernel.body.walk())
 
 
-@pytest.mark.parametrize("name", ["dates", "hour_of_week", "fade_out", "grey"])
+@pytest.mark.parametrize("name", ["dates", "hour_of_week", "fade_out", "grey", "skip_ahead"])
 def test_realistic_programs_get_cheaper_and_keep_their_answers(name):
     program, inputs, answer = CASES[name]
     args = inputs(np.random.default_rng(1), 1001)

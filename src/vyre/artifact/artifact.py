@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vyre.api.staged import Prepared
+from vyre.api.staged import Prepared, Staged
 from vyre.array.nodes import Program
 from vyre.array.sizes import Symbol
 from vyre.artifact.lowering import Options
@@ -36,9 +36,6 @@ class Checked(NamedTuple):
     prepared: Prepared
     finish: Callable[[Any], Any] = lambda result: result
 
-    def run(self, out: Any = None) -> Any:
-        return self.finish(self.prepared.run(out))
-
 
 class Example(NamedTuple):
     """The call that the plan and the explanations are about."""
@@ -65,7 +62,7 @@ class Artifact(ABC):
         )
 
     @abstractmethod
-    def _call(self, args: Sequence[Any]) -> Any:
+    def _call(self, args: Sequence[Any], out: Any) -> Any:
         """The quick way to run what `_prepare` would."""
 
     @abstractmethod
@@ -99,7 +96,7 @@ class Artifact(ABC):
     def __call__(self, *args: Any, out: Any = None) -> Any:
         """Run the program. `out` is an array, or a tuple with one for each array returned."""
         _refuse_tracing()
-        return self._call(args) if out is None else self._checked(args).run(out)
+        return self._call(args, out)
 
     @in_default_mode
     def _checked(self, args: Sequence[Any]) -> Checked:
@@ -116,9 +113,9 @@ class Artifact(ABC):
         _refuse_tracing()
 
         def run() -> Any:
-            checked = self._checked(args)
-            result = checked.run(out)
-            checked.prepared.call.device.synchronize()
+            _, prepared, finish = self._checked(args)
+            result = finish(prepared.run(out))
+            prepared.call.device.synchronize()
             return result
 
         return Submitted(run)
@@ -160,6 +157,15 @@ class Artifact(ABC):
             return told
         lines = optimiser.lines() if optimiser else ["Optimiser: off"]
         return "\n".join([told, *map(printable, lines)])
+
+
+def enter(staged: Staged, args: Sequence[Any], out: Any) -> Any:
+    """An artifact's own `out` is never a parameter, even if one has that name."""
+    if out is None:
+        return staged.cache.entry(*args)
+    if staged.parameters.takes("out"):
+        return staged.prepare(args, {}).run(out)
+    return staged.cache.entry(*args, out=out)
 
 
 def _refuse_tracing() -> None:

@@ -26,7 +26,7 @@ from vyre.array import views
 from vyre.array.nodes import Value
 from vyre.array.sizes import Symbol, product, size
 from vyre.artifact import parameters as forms
-from vyre.artifact.artifact import Artifact, Checked, Example
+from vyre.artifact.artifact import Artifact, Checked, Example, enter
 from vyre.artifact.constants import cell_guards
 from vyre.artifact.encoding import MAX_RANK, Reader, Tables
 from vyre.artifact.format_2 import checked_kernel
@@ -523,9 +523,9 @@ class Steps(Artifact):
         layouts = tuple(Layout.DENSE if each else Layout.NUMBER for each in is_array)
         return Example(program, Target(layouts), program.bind(call.inputs) or {})
 
-    def _call(self, args: Sequence[Any]) -> Any:
+    def _call(self, args: Sequence[Any], out: Any) -> Any:
         _, inner, finish = self._translated(args)
-        return finish(self._staged.cache.entry(*inner))
+        return finish(enter(self._staged, inner, out))
 
     def _prepare(self, args: Sequence[Any]) -> Checked:
         arguments, inner, finish = self._translated(args)

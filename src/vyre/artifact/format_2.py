@@ -16,7 +16,7 @@ from vyre.api.staged import Staged
 from vyre.array.nodes import Program, Type, Value
 from vyre.artifact import parameters as forms
 from vyre.artifact import versions as choices
-from vyre.artifact.artifact import Artifact, Checked, Example
+from vyre.artifact.artifact import Artifact, Checked, Example, enter
 from vyre.artifact.constants import ADDRESS
 from vyre.artifact.encoding import Reader, Tables, Writer
 from vyre.artifact.lowering import Options
@@ -96,8 +96,8 @@ class Traces(Artifact):
         trace_for = partial(_trace_for, parameters, versions)
         self._staged = Staged(forms.binder(program.name, parameters), trace_for, options.compiled)
 
-    def _call(self, args: Sequence[Any]) -> Any:
-        return self._staged.cache.entry(*args)
+    def _call(self, args: Sequence[Any], out: Any) -> Any:
+        return enter(self._staged, args, out)
 
     def _prepare(self, args: Sequence[Any]) -> Checked:
         prepared = self._staged.prepare(args, {})
