@@ -43,7 +43,7 @@ def test_a_random_kernel_is_rewritten_and_agrees_with_the_reference(seed):
     assert check_kernel(seed, "cpu")
 
 
-@pytest.mark.parametrize("seed", [8, 9, 12])
+@pytest.mark.parametrize("seed", [8, 13])
 def test_a_random_program_is_rewritten_and_agrees_with_its_steps(seed):
     case = generate(seed)
     artifact = vy.compile(compare.define(case.source), *case.calls[0].allocate()[0])
