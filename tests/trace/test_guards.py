@@ -30,6 +30,7 @@ class Mode(enum.IntEnum):
     [
         (lambda x, n: x * {1: 10.0, 2: 20.0}.get(n, 1.0), (2, 1, 3, 2.0)),
         (lambda x, n: x * (n in {1, 2}), (2, 3)),
+        (lambda x, n: x * n * (np.nan in {np.nan}), (1,)),
         (lambda x, n: x * (n in {1: 0, "a": 1}), (1, 3)),
         (lambda x, flag: x * (flag is True), (True, False, 1, np.True_)),
         (lambda x, mode: x * (mode is Mode.B), (Mode.B, Mode.A, 2)),

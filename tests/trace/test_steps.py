@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from numpy_programs.staged import Staged
+from numpy_programs.staged import Staged, trace
 
 import vyre as vy
-from vyre.array import interpret
+from vyre.array import interpret, primitives
 from vyre.ir import F64, ArrayType, Builder, Kernel, Value
 from vyre.trace import steps
 
@@ -84,3 +84,20 @@ def test_while_loop_runs_its_body_up_to_a_limit():
     assert (staged(x, 3), x.tolist()) == (3, [0.25, 1])
     with pytest.raises(vy.LimitError, match="max_steps=2"):
         staged(np.array([2.0, 8.0]), 2)
+
+
+def test_a_loop_of_kernels_is_unrolled_if_it_is_short_or_keeps_its_arrays():
+    def chain(x, steps, keeps):
+        kept = []
+        for _ in range(steps):
+            axpy(len(x), [np.float64(2), x, y := np.ones_like(x)])
+            x = y
+            if keeps:
+                kept.append(y)
+        return x, kept[-2:]
+
+    def launches(*options):
+        traced = trace(lambda x: chain(x, *options), np.ones(3))
+        return sum(op.primitive is primitives.LAUNCH for op in traced.program.body.walk())
+
+    assert [launches(12, False), launches(40, False), launches(40, True)] == [12, 1, 40]

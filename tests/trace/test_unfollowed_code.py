@@ -36,10 +36,10 @@ def both(x):
 def trains(x, n):
     total = 0.0
     for _ in range(n):
-        for batch in both(x):
+        for k, batch in enumerate(both(x), 1):
             if batch[0] > 1.9:
                 continue
-            total += batch.sum()
+            total += batch.sum() / k
             if total > 3 * n:
                 break
         else:
@@ -62,7 +62,7 @@ def collects(x, n):
             if v > 0:
                 yield v * n
 
-    return list(positive()), sum(positive()), max(b.sum() for b in batches(x, 2))
+    return np.fromiter(positive(), "f4"), sum(positive()), max(b.sum() for b in batches(x, 2))
 
 
 @pytest.mark.parametrize("function", [trains, searches, collects])
@@ -118,7 +118,7 @@ def straight(x, n):
     return {"a": [Model()(v) for v in (x, ramp)], "b": helper(x, n > 0), "c": float}
 
 def converts(x, n):
-    return x.astype(np.float32) * np.float32(n) * float(n), f"{n}"
+    return x.astype(np.float32) * np.float32(n) * float(n), f"{n}", not np.zeros_like(x, int)[0] % 2
 
 def accumulates(x):
     global total

@@ -168,7 +168,7 @@ class Expressions:
         finally:
             self._is_quoting = was_quoting
 
-    def sequence(self, frame: Frame, node: ast.expr) -> Any:
+    def sequence(self, frame: Frame, node: ast.expr, is_driven: bool = False) -> Any:
         """What a `for` goes through. `enumerate(x)` written there is not made an iterator."""
         if not isinstance(node, ast.Call) or any(isinstance(a, ast.Starred) for a in node.args):
             return self.evaluate(frame, node)
@@ -181,6 +181,10 @@ class Expressions:
             return self._call(frame, node, function)
         args = [self.sequence(frame, arg) for arg in node.args]
         keywords = self._keywords(frame, node)
+        if function is enumerate and isinstance(args[0], Generator) and args[0].can_be_driven:
+            if is_driven:
+                self.objects.mutate(args[0])
+                return args[0].numbered(args[1] if args[1:] else keywords.get("start", 0))
         if found := ranges.combined(function, args, keywords):
             return found
         args = [ranges.stepped(arg) if isinstance(arg, Counted) else arg for arg in args]
@@ -331,8 +335,9 @@ class Expressions:
         args = args or self._all(frame, node, node.args)
         keywords = self._keywords(frame, node)
         self.recording.location = frame.text.locate(node)
-        if (function is list or function is sum) and len(args) == 1 and not keywords:
-            args = [self._drained(args[0])]
+        takes_all = function is np.fromiter and len(args) < 3 and "count" not in keywords
+        if args and (takes_all or any(function is f for f in (list, tuple, sum))):
+            args[0] = self._drained(args[0])
         if function is super and not args:
             args = [self.load(frame, "__class__"), self.load(frame, frame.node.args.args[0].arg)]
         if function is super:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from vyre.trace import control, liveness
 from vyre.trace.frames import Frame
+from vyre.trace.recording import Place, current, now
 from vyre.trace.refusals import unsupported
 
 _FIX = "go through it once, with a plain `for` or with list()."
@@ -37,6 +38,24 @@ class Generator:
         """`take` gets each item, and says whether it wants more."""
         self._is_used, self._frame.take, self._frame.is_live_outside = True, take, is_live
         self._enter()
+
+    def numbered(self, start: Any) -> Generator:
+        """For `enumerate` of a generator that is about to be driven."""
+        enter, frame = self._enter, self._frame
+
+        def counting() -> None:
+            take, count = frame.take, Place({"count": start}, "count", now())
+            assert take
+
+            def number(item: Any) -> Any:
+                current().assign(count, (index := count.get()) + 1)
+                return take((index, item))
+
+            frame.take = number
+            enter()
+
+        self._is_used = True
+        return cast(Generator, current().note_birth(Generator(frame, counting, None)))
 
     def __iter__(self) -> Generator:
         return self

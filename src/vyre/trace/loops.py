@@ -7,19 +7,18 @@ is run step by step if its count can be known.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
 from vyre.array import primitives as p
-from vyre.array.nodes import Region
 from vyre.array.sizes import ZERO, Size, size
 from vyre.trace import control, liveness, ranges
 from vyre.trace.expressions import Expressions
 from vyre.trace.frames import LEAVES, RETURNS, SKIPS, Frame
 from vyre.trace.generators import Generator
 from vyre.trace.ranges import Counted
-from vyre.trace.recording import Place
+from vyre.trace.recording import Place, current
 from vyre.trace.refusals import Unmergeable
 from vyre.trace.values import Array, is_number
 
@@ -33,10 +32,17 @@ class _WorthUnrolling(Exception):
     pass
 
 
-def _only_launches(body: Region) -> bool:
-    """Copies of a small body of kernels can be fused with each other, which steps cannot."""
-    is_small = len(body.ops) <= _LAUNCHES and not any(op.regions for op in body.ops)
-    return is_small and any(op.primitive is p.LAUNCH for op in body.ops)
+def _fuses_if_unrolled(steps: int, older: Collection[int]) -> bool:
+    """Copies of a body of kernels can be fused with each other, which a loop's steps cannot.
+
+    That pays for a small body and few steps, and when the loop would keep every step's arrays in a
+    list, unless that is one of the `older` ones.
+    """
+    recording = current()
+    ops, taken = recording.current.ops, (x for k, x in recording.lists.items() if k not in older)
+    is_small = max(steps, len(ops)) <= _LAUNCHES and not any(op.regions for op in ops)
+    keeps_arrays = any(column.ndim > 1 for items in taken for column in items.columns)
+    return (is_small or keeps_arrays) and any(op.primitive is p.LAUNCH for op in ops)
 
 
 class Loops:
@@ -54,7 +60,7 @@ class Loops:
         self._loop(frame, node, Counted(None, size), test)
 
     def run_for(self, frame: Frame, node: ast.For) -> None:
-        items = self.expressions.sequence(frame, node.iter)
+        items = self.expressions.sequence(frame, node.iter, is_driven=True)
         if counted := ranges.counted(items := self.objects.present(items)):
             return self._loop(frame, node, counted, lambda: True)
         if isinstance(items, Generator) and items.can_be_driven:
@@ -85,9 +91,9 @@ class Loops:
         recording, facts = self.recording, self.recording.facts
         is_live = frame.liveness(frame.analysis.at_head[node], frozenset())
 
-        def step(first: int, index: Size, is_short: bool = False) -> Any:
+        def step(first: int, index: Size, known: int | None = None) -> Any:
             stays = self._step(frame, node, items.item(index + first))
-            if is_short and _only_launches(recording.current):
+            if known is not None and _fuses_if_unrolled(known * self._copies, older):
                 raise _WorthUnrolling
             return control.branch(stays, test, lambda: False)
 
@@ -95,7 +101,7 @@ class Loops:
         while going is not False:
             count = None if items.steps is None else facts.normal(items.steps - done)
             known = None if count is None else count.constant
-            is_short = known is not None and known * self._copies <= _LAUNCHES
+            older = recording.lists
             if known is not None and known <= _SHORT and known * self._copies <= _COPIES:
                 break
             saved = facts.save()
@@ -107,7 +113,7 @@ class Loops:
                 control.loop(
                     count,
                     going,
-                    partial(step, done, is_short=is_short),
+                    partial(step, done, known=known),
                     changing,
                     is_live,
                     may_peel,

@@ -538,7 +538,9 @@ class Objects:
             return self.call(bool, (container == item).any())
         if method := self._users_method(container, "__contains__"):
             return self.call(bool, self.call(method, container, item))
-        is_plain = isinstance(container, tuple | list | set | frozenset)
+        is_plain = isinstance(container, tuple | list | set | frozenset) and any(
+            isinstance(x, Traced) for x in (item, *container)
+        )
         if is_plain and values.is_number(item) and all(map(values.is_number, container)):
             equal = (self.call(bool, self.operate(operator.eq, item, x)) for x in container)
             return functools.reduce(functools.partial(self.operate, operator.or_), equal, False)

@@ -146,9 +146,10 @@ class Outside:
     def _as_input(self, guard: Guard) -> Any:
         """A number that the function changes, such as a count of steps, is new in each call."""
         holder, is_attribute = guard.holder, guard.lookup is Lookup.ATTRIBUTE
-        is_plain = type(holder) is SimpleNamespace or type(holder).__setattr__ is object.__setattr__
+        kind: Any = type(holder)
+        is_plain = kind is SimpleNamespace or kind.__setattr__ is object.__setattr__
         is_own = is_plain and guard.key in getattr(holder, "__dict__", ())
-        is_own |= type(holder) in (dict, CellType)
+        is_own |= kind in (dict, CellType)
         if not (is_own and self.capture_number and is_plain_number(guard.value)):
             return None
         place = Place(holder, guard.key, OUTSIDE, is_attribute)

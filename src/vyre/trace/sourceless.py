@@ -194,7 +194,8 @@ class Shield:
                 cells.append((_cell(real, OUTSIDE), _cell(own), _cell(own).get()))
         if copy is function:  # It may be a loop's body, whose assignments must be undone.
             cells = [(place, place, place.get()) for place in _variables(function)]
-        self._saved.append(saved := {})
+        saved: dict[int, tuple[Guard, Any]] = {}
+        self._saved.append(saved)
         self._lend(*self._lent.values(), *(value for _, _, value in cells))
         recording.location = location or Location(code.co_filename, code.co_firstlineno)
         try:

@@ -111,7 +111,7 @@ class Traced:
         raise AttributeError(f"{self.python_type.__name__!r} object has no attribute {name!r}")
 
     def __bool__(self) -> bool:
-        return bool(call(bool, self).specialised() if self.kind != "b" else self.specialised())
+        return bool(traced(self if self.kind == "b" else call(bool, self)).specialised())
 
     def __index__(self) -> int:
         if self.kind not in "iu" and self.python_type is not bool:
