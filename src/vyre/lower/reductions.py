@@ -255,12 +255,12 @@ def in_order(
     """An ordered reduction. A later pass folds 128 totals into the first of them."""
     function = usage(op)
 
-    def combined(total: Load, element: Expr) -> Statement:
+    def combined(total: Expr, element: Expr) -> Statement:
         operands = total, element, None
         both = Invoke(function.kernel, (ONE,), (ZERO,), operands, function.may_fault, 2)
         return assign(total, both, op)
 
-    def folded(into: Load, count: Size, step: Callable[[Load, Size], Block]) -> Block:
+    def folded(into: Load, count: Size, step: Callable[[Expr, Size], Block]) -> Block:
         total, setup = variable(start)
         return (*setup, repeat(count, lambda k: step(total, k)), assign(into, total, op))
 
@@ -268,7 +268,7 @@ def in_order(
         def body(place: Place) -> Block:
             first = length(place[0] * ORDERED_RUN)
 
-            def step(total: Load, k: Size) -> Block:
+            def step(total: Expr, k: Size) -> Block:
                 # The loop takes the first element too, so that a GPU loads whole aligned rows.
                 element, load = variable(term(length(first + k)))
                 is_first = apply("eq", as_expr(k), as_expr(ZERO))
