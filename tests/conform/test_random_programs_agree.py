@@ -51,11 +51,6 @@ def test_an_illegal_fusion_is_caught(monkeypatch):
         def meet_only_at_same(self, *args):
             return True
 
-    def is_caught(seed):
-        try:
-            return compare.check_seed(seed, "reference")
-        except compare.KernelFault:
-            return True
-
     monkeypatch.setattr(siblings, "Dependence", Careless)
-    assert any(map(is_caught, range(20)))
+    with pytest.raises(compare.KernelFault):
+        compare.check_seed(10, "reference")

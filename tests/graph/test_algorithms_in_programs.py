@@ -95,8 +95,12 @@ def test_what_cannot_be_in_a_program_says_so():
         vy.program(lambda x: Graph.from_edges(x, x))(np.arange(3))
     with pytest.raises(vy.CompileError, match="batch of searches"):
         vy.program(QUERIES["bfs"])(g, np.zeros((2, 2), int))
-    with pytest.raises(vy.ArgumentError, match="an artifact cannot hold"):
-        vy.compile(vy.program(QUERIES["bfs"]), g, 0)
+
+
+def test_an_artifact_stores_the_graph_that_its_program_captured(tmp_path):
+    g = acyclic()
+    vy.compile(vy.program(lambda s: vy.graph.bfs(g, s)), 0, optimise=False).save(tmp_path / "a")
+    np.testing.assert_array_equal(vy.load(tmp_path / "a")(9), vy.graph.bfs(g, 9))
 
 
 def test_sources_may_be_a_list_of_a_programs_numbers():

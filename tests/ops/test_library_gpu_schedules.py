@@ -1,7 +1,7 @@
 """The kernels that a GPU gets, on devices that are quick or that report races."""
 
 import itertools
-import json
+import re
 
 import numpy as np
 import pytest
@@ -117,7 +117,8 @@ def test_a_scan_that_is_summed_is_not_stored(cuda):
     v = sample("i4", 100_000) % 100
     artifact = vy.compile(vy.program(lambda v: (np.cumsum(v * 2) + 1).sum()), v, optimise=False)
     assert artifact(v) == (np.cumsum(v * 2) + 1).sum()
-    assert json.loads(artifact.explain("json"))["memory"]["bytes"] < v.nbytes // 10
+    stored = re.search(r"temporaries of ([\d,]+) bytes", artifact.explain())[1]
+    assert int(stored.replace(",", "")) < v.nbytes // 10
 
 
 def running(x, k):

@@ -101,7 +101,8 @@ def start_of(identity: Any, a: Any) -> Any:
     """The identity of a fold of `a`, in its type."""
     element = element_of(a.dtype)
     if isinstance(identity, Scalar) and identity.kind == "i" and element.is_integer:
-        fits = (identity >= element.min) & (identity <= element.max)
+        number: Any = identity
+        fits = (number >= element.min) & (number <= element.max)
         need(fits, f"the identity does not fit in {element}", "pass a number of that type.")
     return as_scalar("the identity", identity, element)
 

@@ -39,7 +39,7 @@ def _pack(
 def _sorted_keys(work: Work, hits: Any, offset: int, shifts: tuple[int, int], bits: int) -> Any:
     """A key of so many `bits` for each hit, and then some more. Fewer bits take fewer passes."""
     count = len(hits) // 3
-    step = 1 << max(count.bit_length() - 3, 0)  # The sort is planned anew for each size.
+    step = 1 << max(count.bit_length() - 3, 0)  # A GPU keeps a script for each size.
     keys = work.empty(step * runs(count, step), i64)
     _pack[len(keys)](place(work.device, hits), offset, *shifts, (1 << bits) - 1, keys)
     return sort(keys)[:count]
