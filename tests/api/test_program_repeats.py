@@ -117,6 +117,13 @@ def test_a_call_like_the_last_skips_the_binder_at_any_size(monkeypatch, device):
             call(place, 3), call(place, 5), call(place, 9)
 
 
+def test_the_order_of_keywords_is_part_of_a_call():
+    stacked = vy.program(lambda **columns: np.stack(list(columns.values())))
+    a, b = ones(1), ones(1) * 2
+    assert stacked(a=a, b=b).tolist() == [[1], [2]]
+    assert stacked(b=b, a=a).tolist() == [[2], [1]]
+
+
 def test_sizes_that_a_shortcut_does_not_suit_are_traced_for():
     add = vy.program(lambda x, y: x + y)
     for n, m in [(3, 3), (3, 1), (1, 3), (4, 4), (0, 1), (4, 1)]:

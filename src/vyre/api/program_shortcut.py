@@ -194,6 +194,8 @@ class _Writer:
             if kind is kind.VAR_KEYWORD or kind is kind.VAR_POSITIONAL:
                 assert isinstance(form, TreeForm)
                 self.gathered = True
+                if kind is kind.VAR_KEYWORD:  # The function can see their order.
+                    yield f"tuple(keywords) == {self.name(tuple(keywords))}"
                 items = value.values() if isinstance(value, dict) else value
                 for item, child in zip(items, form.children, strict=True):
                     yield from self.tests(item, child, name, spec)
