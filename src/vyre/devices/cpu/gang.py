@@ -198,6 +198,8 @@ class Gang(Memory):
                 index if rest is own else self._rest(index, rest)
                 for index, own, rest in zip(indices, op.indices, rests, strict=True)
             ]
+            if pattern is Pattern.CONSECUTIVE:
+                self.fetch_ahead(view, indices, step)
         title = "scatter" if pattern is Pattern.GATHER and values else pattern.value
         self.shared.accesses.append((op, "scalar" if self.is_scalar else title))
         if not values:
@@ -230,6 +232,9 @@ class Gang(Memory):
         kept = self.select(self.apply(ops.LT, Reg(I32, "0", 1), count), old, value)
         inputs = (value.text, before), (kept.text, code.enter(done))
         return value._replace(text=code.phi(self.type_of(value.type, None), *inputs).name)
+
+    def fetch_ahead(self, view: View, indices: Sequence[Reg], step: int) -> None:
+        """Called for each consecutive access in a counted loop."""
 
     def begin_addresses(self, inside: Sequence[Op], counter: Value, changing: set[Value]) -> None:
         """Add up ahead of a loop the parts of its addresses that do not change. LLVM would not."""
@@ -297,7 +302,11 @@ class Gang(Memory):
         values: list[Reg] = []
         if op.code is ops.CHECK_INDEX:
             values = args
-            if any(arg.stride != 0 for arg in args):
+            if lanes is None and subject.stride == 1 == op.attr[1] and not self.mask:
+                # Unless the first lane fails, the first to fail is at the array's end.
+                end = self.cast(args[1], subject.type)
+                values = [self.select(first, ends[0], end), args[1]]
+            elif any(arg.stride != 0 for arg in args):
                 lane = self.lowest(self.word(lanes or self.active(self.fails(op, args))))
                 values = [self.at_lane(arg, lane) for arg in args]
         self.report(Worker.FAULT, op, values)

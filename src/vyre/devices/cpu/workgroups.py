@@ -14,7 +14,7 @@ from typing import Self
 from vyre.devices.cpu.control import Control
 from vyre.devices.cpu.lanes import Reg
 from vyre.devices.cpu.memory import View
-from vyre.devices.cpu.patterns import Pattern, classify
+from vyre.devices.cpu.patterns import Pattern
 from vyre.devices.cpu.streaming import prefetch
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Op, Region, Value
@@ -169,18 +169,14 @@ class Workgroup(Control):
             return view._replace(base=self.code.offset(self.frame, self.locals[array]))
         return view
 
-    def access(self, op: Op) -> None:
+    def fetch_ahead(self, view: View, indices: Sequence[Reg], step: int) -> None:
         """A subgroup that walks along a row fetches ahead, or the next row if it is storing."""
-        super().access(op)
-        if op in self.begun and self.is_alone and len(op.indices) > 1:
-            view, indices = self.view(op.args[0]), self.get_all(op.indices)
-            pattern, step = classify(op, [index.stride for index in indices], view.strides)
-            if pattern is Pattern.CONSECUTIVE:
-                ahead, most = self.address(view, indices), self.constant(I64, _MAX_AHEAD)
-                if any(other.code is ops.STORE for other in self.begun):
-                    gap = self.apply(ops.MIN, Reg(I64, str(view.strides[-2])), most)
-                    ahead = self.code.offset(ahead, gap.text)
-                prefetch(self.code, ahead, step * self.width)
+        if self.is_alone and len(indices) > 1:
+            ahead, most = self.address(view, indices), self.constant(I64, _MAX_AHEAD)
+            if any(other.code is ops.STORE for other in self.begun):
+                gap = self.apply(ops.MIN, Reg(I64, str(view.strides[-2])), most)
+                ahead = self.code.offset(ahead, gap.text)
+            prefetch(self.code, ahead, step * self.width)
 
     def straight(self, op: Op) -> None:
         if op.code is ops.BARRIER:
