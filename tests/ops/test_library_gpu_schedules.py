@@ -155,10 +155,10 @@ def test_floats_are_added_at_their_places_in_numpys_order(as_on_a_gpu):
 
 
 def test_a_resident_graph_decides_the_device_and_so_the_kernels(cuda):
-    g = vy.graph.Graph.from_edges(np.int32([0, 1]), np.int32([1, 2])).to(cuda)
+    g = vy.graph.Graph.from_edges(np.int32([0, 1]), np.int32([1, 2]), None, 300).to(cuda)
     program = vy.program(lambda g, source: vy.ops.cumsum(vy.graph.bfs(g, source)))
     with vy.device("cpu") as cpu, vy.profile() as profile:
-        assert np.asarray(program(g, np.int32([0]))).tolist() == [0, 1, 3]
+        assert np.asarray(program(g, np.int32([0])))[:3].tolist() == [0, 1, 3]
         with pytest.raises(vy.ArgumentError, match=r"\.to\('cpu'\)"):
             program(g, cpu.array(np.int32([0])))
     assert any("_scan_tiles" in entry.name for entry in profile.entries)

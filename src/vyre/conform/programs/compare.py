@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
 
 
 def define(source: str, vocabulary: dict[str, Any] = _TRACED) -> Any:
-    names = {"__name__": "random_program", "np": np, "f32": np.float32, "i32": np.int32, **vocabulary}
+    names = {"__name__": "case", "np": np, "f32": np.float32, "i32": np.int32, **vocabulary}
     # The tracer follows a function's text, as it does for one in a file.
     linecache.cache[_FILE] = len(source), None, source.splitlines(keepends=True), _FILE
     exec(compile(source, _FILE, "exec"), names)
