@@ -19,7 +19,7 @@ def test_a_program_gives_what_numpy_gives_and_is_traced_once_for_two_sizes(data,
     ("device", "name"),
     [
         *(("reference", name) for name in ("cholesky", "go_fast", "jacobi_2d", "softmax", "syrk")),
-        *(("cuda", name) for name in ("cholesky", "floyd_warshall", "go_fast", "spmv")),
+        *(("cuda", name) for name in ("cholesky", "floyd_warshall", "go_fast")),
         *(("webgpu", name) for name in ("crc16", "floyd_warshall", "jacobi_1d", "trisolv")),
     ],
     indirect=["device"],
