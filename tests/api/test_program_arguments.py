@@ -2,6 +2,8 @@
 
 import array
 import functools
+import gc
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +65,7 @@ def test_a_kernel_reads_a_column_and_cannot_write_one():
 @pytest.mark.parametrize(
     ("column", "fix"),
     [
+        (pd.Series([1.5, None]), "x.to_numpy(float)"),
         (pd.Series([1, None], dtype="Int64"), "x.dropna()"),
         (pd.Series([1.5, None], dtype="float64[pyarrow]"), "x.dropna()"),
         (pd.Series([1, None], dtype="category"), "x.dropna()"),
@@ -77,8 +80,8 @@ def test_a_null_is_refused(column, fix):
 
 
 def test_series_that_pandas_would_realign_are_refused():
-    series, add = pd.Series([1.0, np.nan, 3.0]), vy.program(lambda a, b: a + b)
-    np.testing.assert_equal(add(series, series * 2), [3, np.nan, 9])
+    series, add = pd.Series([1.0, 2.0, 3.0]), vy.program(lambda a, b: a + b)
+    np.testing.assert_equal(add(series, series * 2), [3, 6, 9])
     with pytest.raises(vy.ArgumentError, match="different indexes"):
         add(series, series[::-1])
 
@@ -140,3 +143,67 @@ def test_methods_and_other_callables_are_programs_too():
     assert (
         vy.program(model.total)(2) == vy.program(functools.partial(Model.total, model, 2))() == 24
     )
+
+
+def test_a_container_that_is_captured_too_is_one_object():
+    weights, default = {"w": floats(2)}, Layer(floats(2), 1.0)
+
+    @vy.program
+    def step(given, layer=default):
+        given["w"] = given["w"] * 2
+        return weights["w"].sum(), layer is default
+
+    other, layer = {"w": floats(2)}, Layer(floats(2) + 1, 1.0)
+    assert [step(other, layer), step(other, layer)] == [(1, False), (1, False)]
+    assert [step(weights, layer), step(weights), step(other)] == [(2, False), (4, True), (4, True)]
+
+
+def test_a_result_is_the_array_that_a_loop_or_a_branch_chose():
+    @vy.program
+    def alternate(u, v, n):
+        for _ in range(n):
+            v[:] = u + 1
+            u, v = v, u
+        w = u + 1
+        return u, v[1:], w, w if u[0] > 1 else -w
+
+    for n in range(3):
+        pair = floats(2), floats(2)
+        for program in (alternate, vy.compile(alternate, *pair, n, optimise=False)):
+            pair = floats(2), floats(2)
+            u, rest, w, chosen = program(*pair, n)
+            assert u is pair[n % 2] and np.shares_memory(rest, pair[1 - n % 2])
+            assert (u[0], chosen is w) == (n, n > 1)
+    out = tuple(np.empty(size, np.float32) for size in (2, 1, 2, 2))
+    assert alternate(floats(2), floats(2), 1, out=out)[0] is out[0]
+    assert [each.tolist() for each in out] == [[1, 2], [1], [2, 3], [-2, -3]]
+
+
+class Total:
+    def __init__(self):
+        self.held = floats(2)
+
+    @vy.program
+    def add(self, x):
+        self.held = self.held + x
+        return self.held
+
+    def twice(self, x):
+        return x * 2
+
+
+def test_out_does_not_become_what_the_function_keeps():
+    total, out = Total(), floats(2)
+    assert total.add(1.0, out=out) is out
+    assert vy.program(total.twice)(floats(2), out=out).tolist() == [0, 2]
+    assert total.add(1.0).tolist() == [2, 3]
+
+
+def test_a_method_does_not_keep_its_object_alive():
+    total = Total()
+    total.add(1.0), total.add(1.0)
+    alive, held = weakref.ref(total), weakref.ref(total.held)
+    del total
+    gc.collect()
+    assert alive() is held() is None
+    assert Total().add(1.0).tolist() == [1, 2]

@@ -27,6 +27,8 @@ def _returned(recipe: results.Recipe) -> Iterator[results.Recipe]:
                 yield from _returned(child)
         case results.Output() | results.View() | results.Given(is_leaf=True):
             yield recipe
+        case results.Either(_, _, results.Output() | results.View() | results.Either()):
+            yield recipe
         case results.Number(_, kind) if issubclass(kind, np.generic):
             yield recipe
 
@@ -52,6 +54,8 @@ class Outputs:
         sizes = program.bind(call.inputs) or {}
         inputs = [view_of(leaf) for leaf in call.leaves if is_array(leaf)]
         for recipe, array in zip(self.recipes, self.arrays, strict=True):
+            while isinstance(recipe, results.Either):
+                recipe = recipe.otherwise
             if isinstance(recipe, results.Output) and "c" not in (
                 recipe.dtype.kind,
                 array.dtype.kind,
@@ -60,7 +64,10 @@ class Outputs:
                 if type.symbols <= sizes.keys():  # So it can be refused before anything has run.
                     _check_fit(array, type.element.dtype, [n.evaluate(sizes) for n in type.shape])
                 view = view_of(array)
-                if view.flags.carray and not any(np.may_share_memory(view, x) for x in inputs):
+                is_apart = not any(np.may_share_memory(view, x) for x in inputs)
+                # A result that the function also keeps must not become the caller's array.
+                is_kept = self.trace.assignments or self.trace.refills
+                if view.flags.carray and is_apart and not is_kept:
                     self.direct.setdefault(recipe.number, array)
 
     def finish(self, run: results.Run) -> Any:

@@ -47,7 +47,8 @@ class Program:
 
     @cached_property
     def _parameters(self) -> Parameters:
-        function = self._function if self._source else lambda *args, **keywords: None
+        is_written = self._source or inspect.ismethod(self._function)
+        function = self._function if is_written else lambda *args, **keywords: None
         signature = inspect.signature(function, follow_wrapped=False)
         specs = {name: self._spec(name) for name in signature.parameters}
         return Parameters(self.__name__, signature, specs)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -80,7 +82,7 @@ class ProgramShortcut:
             return None
         guards = [*guards, *(Guard.take(Lookup.CONTEXT, mode) for mode in (recording, tracing))]
         guards += call.arguments.choice
-        # A shortcut holds these objects, so no other can come to have one of their addresses.
+        # These outlive `known`, or the shortcut holds them, so no other can have their addresses.
         held = [*(g.value for g in guards if g.is_repeatable), *call.arguments.constants]
         kinds = map(type, [*call.arguments.given, out])
         key = call.device, len(args), *keywords, *kinds, *map(id, held)
@@ -210,9 +212,13 @@ class _Writer:
             yield from self.number_tests(form, code, name, spec)
         elif isinstance(form, ConstantForm):
             constant = self.arguments.constants[form.constant]
-            if hasattr(constant, "_never_changes"):  # A graph, whose memory must not be kept.
+            # A graph's memory must not be kept, and a method is a new object each time.
+            if hasattr(constant, "_never_changes") or inspect.ismethod(constant):
                 raise _Unusual
-            yield f"{code} is {self.name(constant)}"
+            try:
+                yield f"{code} is {self.name(weakref.ref(constant))}() is not None"
+            except TypeError:
+                yield f"{code} is {self.name(constant)}"
         elif isinstance(form, TreeForm):
             yield from self.tree_tests(form, code, name)
         else:
@@ -223,6 +229,8 @@ class _Writer:
         if kind is slice:
             raise _Unusual
         yield f"type({tree} := {code}) is {self.name(kind)}"
+        if kind is not tuple and self.trace.met:
+            yield f"id({tree}) not in {self.name(self.trace.met)}"
         if not issubclass(kind, tuple):
             yield from (f"{tree} is not {other}" for other in self.mutable)
             self.mutable.append(tree)
@@ -301,6 +309,9 @@ class _Writer:
                 if issubclass(kind, np.generic):
                     return f"outputs[{number}]{'[()]' * is_hosted}"
                 return f"outputs[{number}].item()" if is_hosted else None
+            case results.Either(flag, then, otherwise):
+                first, second = (self.result(each, is_hosted) for each in (then, otherwise))
+                return first and second and f"({first} if outputs[{flag}] else {second})"
             case results.Tree(kind, children) if kind.type is tuple:
                 items = [self.result(child, is_hosted) for child in children]
                 return f"({''.join(f'{item}, ' for item in items)})" if all(items) else None

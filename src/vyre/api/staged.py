@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from vyre.api.outputs import Outputs
@@ -70,23 +70,29 @@ class Staged:
         self._compiled: Lru[Hashable, Compiled] = Lru(64)
 
     @in_default_mode
-    def prepare(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Prepared:
-        arguments = Arguments(self.parameters, args, keywords)
+    def prepare(
+        self, args: Sequence[Any], keywords: Mapping[str, Any], captured: Set[int] = frozenset()
+    ) -> Prepared:
+        arguments = Arguments(self.parameters, args, keywords, captured=captured)
         columns.check_aligned(arguments.names, arguments.given)
-        given = arguments.given
+        given, containers = arguments.given, {*map(id, arguments.containers)}
         repeats = ((k, first, given[k] is given[first]) for k, first in arguments.repeats.items())
         key = arguments.signature, *repeats
+        version: Version[_Ready] | None
         for version in self.cache.find(key):
             if (call := version.value.trace.bound(arguments)).is_suited():
-                call.check()
-                return Prepared(call, version.value.compiled, version)
-        trace = self._trace_for(arguments)
-        ready, call = _Ready(trace, self._compiled_for(trace.program), {}), trace.bound(arguments)
+                compiled = version.value.compiled
+                break
+        else:
+            trace = self._trace_for(arguments).without(arguments.named())
+            call, compiled = trace.bound(arguments), self._compiled_for(trace.program)
+            ready, named = _Ready(trace, compiled, {}), arguments.named()
+            version = None if trace.volatile else self.cache.add(key, ready, trace.guards, named)
+        # An argument's stand-in is a copy, which must not be taken for another object than this.
+        if both := containers & call.trace.met.keys():
+            return self.prepare(args, keywords, both | captured)
         call.check()
-        if trace.volatile:
-            return Prepared(call, ready.compiled, None)
-        version = self.cache.add(key, ready, trace.guards, arguments.named())
-        return Prepared(call, ready.compiled, version)
+        return Prepared(call, compiled, version)
 
     def _compiled_for(self, program: Program) -> Compiled:
         ops = list(program.body.walk())

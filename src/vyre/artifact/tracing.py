@@ -224,8 +224,8 @@ class _Freezer:
                 return results.Tree(kind, tuple(map(self.recipe, children)))
             case results.Rows(first):
                 return replace(recipe, first=tuple(map(self.recipe, first)))
-            case results.Optional(flag, inner):
-                return results.Optional(flag, self.recipe(inner))
+            case results.Either(flag, then, otherwise):
+                return results.Either(flag, self.recipe(then), self.recipe(otherwise))
             case results.Given(number, is_leaf=True) if number >= self.leaves:
                 dtype = self.trace.captured[number - self.leaves].fetch().dtype
                 return results.Output(self.output(self.constants[number - self.leaves]), dtype)

@@ -227,7 +227,7 @@ def validate(version: Version, parameters: Sequence[Parameter]) -> None:
                 ]
                 lengths = {column and column.shape[:1] for column in found}
                 need(len(lengths) == 1 and all(lengths), "a list's columns are not of one length")
-            case results.Optional(flag):
+            case results.Either(flag):
                 need(
                     entry(program.results, flag, "a result").type == Type(BOOL),
                     "a flag is not a bool",
@@ -275,7 +275,7 @@ def recipes(roots: Sequence[Recipe]) -> Iterator[Recipe]:
         match recipe:
             case results.Tree(_, children):
                 pending += children
-            case results.Optional(_, inner):
-                pending.append(inner)
+            case results.Either(_, then, otherwise):
+                pending += then, otherwise
             case results.Rows(first, columns):
                 pending += [*first, *(column for column, _ in columns)]

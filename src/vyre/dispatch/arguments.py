@@ -75,8 +75,10 @@ class Arguments:
         args: Sequence[Any],
         keywords: Mapping[str, Any],
         device: Device | None = None,
+        captured: Collection[int] = (),
     ) -> None:
-        self.parameters = parameters
+        """The containers whose ids are `captured` are constants: the function finds them too."""
+        self.parameters, self._captured = parameters, captured
         self.values = parameters.bind(args, keywords)
         self.leaves: list[Any] = []
         self.given: list[Any] = []
@@ -112,7 +114,7 @@ class Arguments:
             return NumberForm(self._add(name, value, value), type(value))
         elif id(value) in self._seen:
             return SameTree(self._seen[id(value)])
-        elif trees.split(value):
+        elif id(value) not in self._captured and trees.split(value):
             return self._tree(name, value, None)
         elif is_array(value):
             return self._array(name, value, None)

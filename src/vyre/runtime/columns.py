@@ -28,12 +28,13 @@ def refuse_table(name: str, value: object) -> None:
 
 
 def view(name: str, column: Any) -> NDArray[Any]:
-    """It is read-only, since it may be a copy. NaN among NumPy's own floats is not a null."""
+    """It is read-only, since it may be a copy. To pandas a NaN is a null too."""
     if hasattr(type(column), "null_count"):
         nulls, fix = column.null_count, f"pass {name}.drop_null(), or {name}.fill_null(0)."
     else:
-        nulls = 0 if isinstance(column.dtype, np.dtype) else int(column.isna().sum())
-        fix = f"pass {name}.dropna(), or {name}.fillna(0)."
+        is_whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu"
+        nulls = 0 if is_whole else int(np.count_nonzero(column.isna()))
+        fix = f"pass {name}.dropna() or {name}.fillna(0), or {name}.to_numpy(float) for NaNs."
     if nulls:
         message = f"{name} has {nulls:,} null{'s' * (nulls > 1)}, which an array cannot hold"
         raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)

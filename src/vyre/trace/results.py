@@ -96,12 +96,13 @@ class Number(Recipe):
 
 
 @dataclass(frozen=True)
-class Optional(Recipe):
+class Either(Recipe):
     flag: int
-    inner: Recipe
+    then: Recipe
+    otherwise: Recipe
 
     def make(self, run: Run) -> Any:
-        return run.make(self.inner) if run.outputs[self.flag] else None
+        return run.make(self.then if run.outputs[self.flag] else self.otherwise)
 
 
 @dataclass(frozen=True)
@@ -204,11 +205,13 @@ class Results:
         self.lists: list[List] = []
         self._inputs: dict[Storage, int] = inputs
         self._made: dict[int, tuple[object, Recipe]] = {}
+        self._wholes: dict[Storage, Recipe] = {}
         for k, item in enumerate(containers):
             self._made[id(item)] = item, Given(k, is_leaf=False)
         for k, item in enumerate(leaves):
             if isinstance(item, Array):
                 self._made[id(item)] = item, Given(k, is_leaf=True)
+                self._wholes.setdefault(item.windows[0].storage, self._made[id(item)][1])
         self._users: Counter[Storage] = Counter()
         self._packed: dict[tuple[Storage, ...], int] = {}
         self._count(items, set())
@@ -247,7 +250,7 @@ class Results:
         if isinstance(item, Array):
             return self._array(item)
         if isinstance(item, OrNone):
-            return Optional(self._output(item.flag), self._recipe(item.value))
+            return Either(self._output(item.flag), self._recipe(item.value), Fixed(None))
         if isinstance(item, List):
             self.lists.append(item)
             columns = (Output(self._output(_packed(x.parts)), x.dtype) for x in item.columns)
@@ -264,6 +267,21 @@ class Results:
         return Fixed(item)
 
     def _array(self, array: Array) -> Recipe:
+        """A branch or a loop may have made it an argument, or an array that was returned before."""
+        (storage, map), recipe = array.windows[0], self._own(array)
+        is_whole = array.windows[0].is_whole and not array.has_gaps
+        for other, link in storage.links.items() if not isinstance(array, Flat) else ():
+            if isinstance(link, Value) and storage not in self._inputs:
+                if is_whole and other in self._wholes:
+                    recipe = Either(self._output(link), self._wholes[other], recipe)
+                elif other in self._inputs:
+                    shown = self._view(array, self._inputs[other], True, map)
+                    recipe = Either(self._output(link), shown, recipe)
+        if is_whole:
+            self._wholes.setdefault(storage, recipe)
+        return recipe
+
+    def _own(self, array: Array) -> Recipe:
         storages = tuple(window.storage for window in array.windows)
         map = array.windows[0].map
         is_input = storages[0] in self._inputs
@@ -273,9 +291,12 @@ class Results:
             self._packed[storages] = self._output(_packed([s.read() for s in storages]))
         if not is_input and len(storages) == 2:
             map = IndexMap(map.shape, (*map.indices, size(0)))
+        number = self._inputs[storages[0]] if is_input else self._packed[storages]
+        return self._view(array, number, is_input, map)
+
+    def _view(self, array: Array, number: int, is_input: bool, map: IndexMap) -> Recipe:
         ordered = sorted(map.symbols, key=lambda symbol: symbol.key)
         symbols = tuple((s, self._output(current().scalar(s))) for s in ordered)
-        number = self._inputs[storages[0]] if is_input else self._packed[storages]
         return View(number, is_input, map, symbols, array.dtype, array.is_writeable)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,13 +45,34 @@ class Trace:
     volatile: str | None  # Why the function must be traced again for each call.
     result: Recipe
     assignments: Sequence[tuple[Place, Recipe]] = ()  # To what is outside the function.
-    refills: Sequence[
-        tuple[int, trees.Kind, Sequence[Recipe]]
-    ] = ()  # Of the arguments' containers.
+    # What the arguments' containers hold afterwards.
+    refills: Sequence[tuple[int, trees.Kind, Sequence[Recipe]]] = ()
     shared: Sequence[tuple[int, Any]] = ()  # The inputs that were captured arrays too.
     kind: Kind | None = None  # Of the devices that it is for, unless it is for all.
     knows_layout: bool = True  # If not, it is right whichever arguments are dense.
     identities: Sequence[tuple[int, int, bool]] = ()  # What `is` said of two of the leaves.
+    met: Mapping[int, object] = field(default_factory=dict)  # The captured containers, by id.
+
+    def without(self, objects: Iterable[object]) -> Trace:
+        """The same, but it does not keep those alive."""
+        proxies = {}
+        for each in objects:
+            with suppress(TypeError):
+                proxies[id(each)] = weakref.proxy(each)
+
+        def loose(guard: Guard) -> Guard:
+            return guard._replace(holder=proxies.get(id(guard.holder), guard.holder))
+
+        def place(old: Place) -> Place:
+            holder = proxies.get(id(old.holder), old.holder)
+            return Place(holder, old.key, old.born, old.is_attribute)
+
+        return replace(
+            self,
+            guards=list(map(loose, self.guards)),
+            captured=[c._replace(source=c.source and loose(c.source)) for c in self.captured],
+            assignments=[(place(old), recipe) for old, recipe in self.assignments],
+        )
 
     def bound(self, arguments: Arguments) -> Call:
         """For arguments that have the signature of the traced ones."""

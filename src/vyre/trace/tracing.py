@@ -27,7 +27,7 @@ from vyre.trace.evaluator import Evaluator
 from vyre.trace.inputs import as_input, form, identity, is_array, view_of
 from vyre.trace.memory import Storage, Window
 from vyre.trace.outside import reachable
-from vyre.trace.recording import UNBOUND, Kind, Recording
+from vyre.trace.recording import OUTSIDE, UNBOUND, Kind, Recording
 from vyre.trace.refusals import Misguess, Missing, Mistake, Unreachable, unsupported
 from vyre.trace.results import Fixed, Results, part_of
 from vyre.trace.traces import Captured, Trace
@@ -208,6 +208,11 @@ class _Tracer:
                 for j, k in product(_positions(a, stand_ins), _positions(b, stand_ins))
                 if j != k
             ],
+            {
+                number: item
+                for number, (time, item) in recording.births.items()
+                if time == OUTSIDE and type(item) not in (tuple, slice) and trees.split(item)
+            },
         )
 
     def sources(self, constants: Sequence[Any]) -> tuple[list[Captured], list[Guard]]:
