@@ -101,3 +101,30 @@ def test_a_loop_of_kernels_is_unrolled_if_it_is_short_or_keeps_its_arrays():
         return sum(op.primitive is primitives.LAUNCH for op in traced.program.body.walk())
 
     assert [launches(12, False), launches(40, False), launches(40, True)] == [12, 1, 40]
+
+
+def test_a_kernel_may_be_defined_while_a_program_is_traced():
+    def make(dtype, factor):
+        @vy.func
+        def scaled(v, by=factor):
+            return v * by
+
+        @vy.kernel(workgroup=1)
+        def scale(x: vy.InOut[dtype]):
+            x[vy.global_id()] = scaled(x[vy.global_id()])
+
+        return scale
+
+    @vy.program
+    def run(x, n):
+        @vy.kernel
+        def shift(x: vy.InOut[vy.f32]):
+            x[vy.global_id()] += k
+
+        make(vy.f32, n)[x.size](x)
+        for k in range(6):  # noqa: B007 (The kernel reads it.)
+            shift[x.size](x)
+        return x
+
+    with vy.device("reference"):
+        assert [run(np.ones(2, np.float32), n).tolist() for n in (2, 3)] == [[17, 17], [18, 18]]

@@ -170,7 +170,7 @@ class Evaluator:
             case ast.FunctionDef(name, decorator_list=decorators):
                 function = self.expressions.closure(frame, node)
                 for decorator in reversed(decorators):
-                    function = self.objects.call(evaluate(decorator), function)
+                    function = self.expressions.call(evaluate(decorator), function)
                 self.expressions.store(frame, name, function)
             case ast.Assert():
                 self._assert(frame, node)

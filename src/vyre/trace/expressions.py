@@ -18,6 +18,7 @@ from vyre.array.faults import Fault
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
 from vyre.trace import comprehensions, control, ranges
+from vyre.trace.definitions import Definitions
 from vyre.trace.frames import Frame, bound
 from vyre.trace.generators import Generator
 from vyre.trace.liveness import Function
@@ -72,6 +73,7 @@ class Expressions:
     def __init__(self, objects: Objects, enter: Callable[[Frame, Mapping[str, Any]], Any]) -> None:
         self.objects, self.enter = objects, enter
         self.recording, self.outside = objects.recording, objects.outside
+        self._definitions = Definitions(objects)
         self._is_quoting = False
 
     def begin(
@@ -342,7 +344,30 @@ class Expressions:
             args = [self.load(frame, "__class__"), self.load(frame, frame.node.args.args[0].arg)]
         if function is super:
             return super(*args)
+        return self.call(function, *args, **keywords)
+
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        if "vyre" in (package_of(function), package_of(type(function))):
+            if args and isinstance(args[0], Closure) and _is_compiler(function):
+                args = self._compiled_from(args[0]), *args[1:]
+            if not isinstance(function, Closure):
+                self._definitions.refresh()
         return self.objects.exposed(self.objects.call(function, *args, **keywords))
+
+    def _compiled_from(self, closure: Closure) -> Any:
+        frame, node, location = closure.frame, closure.node, self.recording.location
+        if isinstance(node, ast.Lambda):
+            return closure
+        written = {n.arg: n.annotation for n in ast.walk(node.args) if isinstance(n, ast.arg)}
+        annotations = {
+            name: self.objects.key(self.evaluate(frame, annotation))
+            for name, annotation in (written | {"return": node.returns}).items()
+            if annotation
+        }
+        self.recording.location = location
+        parameters = closure.__signature__.parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        return self._definitions.function(frame, node, defaults, annotations)
 
     def _drained(self, items: Any) -> Any:
         if not (isinstance(items, Generator) and items.can_be_driven):
@@ -405,6 +430,12 @@ class Expressions:
 
         clauses = node.generators
         return run(clauses, self.evaluate(frame, clauses[0].iter) if first is UNBOUND else first)
+
+
+def _is_compiler(function: Any) -> bool:
+    """Whether this is `vy.kernel`, with or without its options, or `vy.func`."""
+    name = getattr(getattr(function, "func", function), "__qualname__", "")
+    return name.partition(".")[0] in ("kernel", "func")
 
 
 def _operator(op: ast.AST) -> Any:
