@@ -42,7 +42,7 @@ def test_very_long_rows_keep_the_order_of_every_pass(device):
     b = Writer(x := array(F32, length(), length()))
     compiled = b.finish(b.reduce("add", x, [1]))
     block = orders.ROWS * orders.COLUMNS
-    agree(compiled, noise(20, 63))
+    agree(compiled, noise(20, 40))
     assert launches(compiled, noise(65, 17 * block)) == 1
     assert launches(compiled, noise(2, 17 * block + 7)) == 2  # Threads share the blocks.
     agree(compiled, noise(1, 512 * block + 33))
@@ -112,5 +112,6 @@ def test_columns_keep_their_order_at_every_length(device):
     compiled = b.finish(b.reduce("add", x, [1]))
     for rows in (0, 1, 33, 96):
         assert launches(compiled, noise(2, rows, 37)) == 1
+    assert launches(compiled, noise(2, 70, 2050)) == 16  # Two columns of three rows in each.
     for rows in (97, 256, 300, 4096, 4101, 16385):
         agree(compiled, noise(2, rows, 3))

@@ -1,16 +1,17 @@
 """Reduce down the columns of an array on a CPU, reading it in the order of memory.
 
 Lanes lie along a row. A processor fetches ahead in only a few rows at once, so a long reduction
-takes a few rows in each launch, and carries its partial totals on to the next. A short one needs no
-partial totals at all.
+takes a few rows in each launch, and carries its partial totals on to the next. A short one takes a
+few whole columns of array/orders.py in each launch, and carries only its total.
 """
 
 from __future__ import annotations
 
 from vyre.array.orders import COLUMNS, ROWS
-from vyre.array.sizes import Size, Symbol, less, minimum, product, size
+from vyre.array.sizes import Size, Symbol, less, maximum, minimum, product, size
 from vyre.array.views import flat_index, unflattened
 from vyre.lower.expressions import (
+    Buffer,
     Either,
     Expr,
     Fold,
@@ -24,7 +25,7 @@ from vyre.lower.expressions import (
     subexpressions,
 )
 from vyre.lower.grids import remaining_divisions
-from vyre.lower.reductions import BLOCK, Partials, Place, as_block, start_of
+from vyre.lower.reductions import BLOCK, Partials, Place, as_columns, start_of
 from vyre.lower.statements import (
     Block,
     Branch,
@@ -41,6 +42,8 @@ from vyre.lower.statements import (
 _ROWS_AT_ONCE = 8
 # Up to this count, the partial totals would be a large part of all that is read.
 _SHORT = 3 * COLUMNS
+# Rows of at least so many bytes are worth a launch for every few, up to this count.
+_WIDE_BYTES, _SHORT_IF_WIDE = 8 << 10, 12 * COLUMNS
 
 
 def outer_axes(total: Reduce, grid: Grid) -> int | None:
@@ -57,9 +60,6 @@ def outer_axes(total: Reduce, grid: Grid) -> int | None:
 def down_columns(grid: Grid, totals: list[Reduce]) -> Block:
     """The `totals` have one count."""
 
-    def as_loops(expr: Expr) -> Expr | None:
-        return as_block(expr) if isinstance(expr, Reduce) and expr in totals else None
-
     passes: list[Statement] = []
     found: dict[Expr, Expr] = {}
     for total in totals:
@@ -68,10 +68,38 @@ def down_columns(grid: Grid, totals: list[Reduce]) -> Block:
         passes += Define(partials.buffer), _first_pass(total, grid, partials)
         passes += partials.later_passes()
         found[total] = partials.total(tuple(map(size, grid.axes)))
-    short, long = (Substitution({}, as_loops)(grid),), (*passes, Substitution({}, found.get)(grid))
-    if (is_long := less(_SHORT, length(totals[0].count))).constant is not None:
+    row = product(grid.shape[outer_axes(totals[0], grid) :])
+    is_wide = less(_WIDE_BYTES // totals[0].type.size - 1, row)
+    limit = _SHORT + is_wide * (_SHORT_IF_WIDE - _SHORT)
+    short, long = _by_columns(grid, totals, is_wide), (*passes, Substitution({}, found.get)(grid))
+    if (is_long := less(limit, length(totals[0].count))).constant is not None:
         return long if is_long.constant else short
     return (Branch(apply("lt", as_expr(0), as_expr(is_long)), long, short),)
+
+
+def _by_columns(grid: Grid, totals: list[Reduce], is_wide: Size) -> Block:
+    count = length(totals[0].count)
+    columns, depth = length(minimum(count, COLUMNS)), length(maximum(count - 1, 0) // COLUMNS + 1)
+    each = length(maximum(size(_ROWS_AT_ONCE) // depth, 1) + (1 - is_wide) * COLUMNS)
+    turns, place = length(maximum(columns - 1, 0) // each + 1), tuple(map(size, grid.axes))
+    shape = length(less(1, turns) * grid.shape[0]), *grid.shape[1:]
+    buffers = [Buffer(total.type, shape, "partials") for total in totals]
+
+    def one_turn(turn: Size) -> Block:
+        first, setup = length(turn * each), list[Statement]()
+        found: dict[Expr, Expr] = {}
+        for total, buffer in zip(totals, buffers, strict=True):
+            start = start_of(total.function, total.type)
+            start = Either(is_below(0, turn), Load(buffer, place), start)
+            value = as_columns(total, start, first, length(minimum(columns - first, each)))
+            found[total], block = variable(value)
+            setup += block
+        carried = (assign(Load(b, place), found[t]) for t, b in zip(totals, buffers, strict=True))
+        ending = Substitution({}, found.get)(grid.body)
+        body = *setup, Branch(is_below(turn, turns - 1), tuple(carried), ending)
+        return (Grid(grid.axes, grid.shape, body),)
+
+    return *map(Define, buffers), repeat(turns, one_turn)
 
 
 def _first_pass(total: Reduce, grid: Grid, partials: Partials) -> Statement:

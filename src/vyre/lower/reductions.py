@@ -90,13 +90,18 @@ def as_block(reduce: Reduce) -> Expr:
     """Two loops, for at most one block of values."""
     if has_free_order(reduce):
         return as_row(reduce)
-    function, count, row = reduce.function, length(reduce.count), Symbol()
+    start = start_of(reduce.function, reduce.type)
+    return as_columns(reduce, start, ZERO, length(minimum(reduce.count, COLUMNS)))
 
-    def column(k: Size) -> Expr:
-        term, start = _term_at(reduce, k + row), start_of(function, reduce.type)
-        return Fold(function, start, row, length(count - k), COLUMNS, (), (term,))
 
-    return fold(function, length(minimum(count, COLUMNS)), column)
+def as_columns(reduce: Reduce, start: Expr, first: Size, count: Size) -> Expr:
+    """`start`, and then the totals of `count` columns of a reduction that has one block."""
+    function, row, k = reduce.function, Symbol(), Symbol()
+    column, empty = length(first + k), start_of(function, reduce.type)
+    # The minimum changes nothing, but lets a compiler check all the indices ahead of the loops.
+    term = _term_at(reduce, length(minimum(column + row, length(reduce.count - 1))))
+    total = Fold(function, empty, row, length(length(reduce.count) - column), COLUMNS, (), (term,))
+    return Fold(function, start, k, count, 1, (), (total,))
 
 
 def later_passes(blocks: Size) -> Size:

@@ -62,7 +62,7 @@ from vyre.lower.statements import (
 _MAX_TOGETHER = 4
 _IDEMPOTENT = "min", "max", "and", "or"
 # With nothing else to do for a row, a subgroup is the quicker only above this length.
-_SHORT_ALONE = 2 * COLUMNS - 1
+_SHORT_ALONE = 40
 _LIGHT, _PLAIN = 3, ("add", "sub", "mul", "abs", "cast")
 _FEW_ROWS, _MANY_BLOCKS = 32, 16
 
