@@ -198,10 +198,10 @@ class Recording(Builder):
             self.facts.example[value] = int(number)
 
     def append(self, *args: Any, **keywords: Any) -> tuple[Value, ...]:
-        if len(self.current.ops) > MAX_STEPS:
+        if len(self.current.ops) >= MAX_STEPS:
             message = f"the program has more than {MAX_STEPS:,} steps in a row"
             fix = "keep what a long loop changes in arrays and numbers, so that it stays a loop."
-            raise LimitError(Code.TOO_MANY_STEPS, message, fix)
+            raise LimitError(Code.TOO_MANY_OPERATIONS, message, fix)
         return super().append(*args, **keywords)
 
     # Python's state.
