@@ -18,8 +18,9 @@ _RANGES = "n", "len(x)", "3", "6", "1, m", "n, -2, -1", "m, n + 4, 2", "{} % 4",
 
 
 class _Writer:
-    def __init__(self, rng):
+    def __init__(self, rng, is_narrow=False):
         self.rng, self.loops = rng, 0
+        self.forms = _FORMS + ("x[{} % len(x)]",) * 5 * is_narrow  # Numbers of two types then meet.
 
     def number(self, names, depth=2):
         if depth == 0:
@@ -27,7 +28,7 @@ class _Writer:
         a, b = (self.number(names, self.rng.randrange(depth)) for _ in "ab")
         if self.rng.random() < 0.06:
             return f"({a} if {self.test(names, 0)} else {b})"
-        return self.rng.choice(_FORMS).format(a, b)
+        return self.rng.choice(self.forms).format(a, b)
 
     def test(self, names, depth=1):
         if depth and self.rng.random() < 0.4:
@@ -70,13 +71,17 @@ class _Writer:
 
 def generate(seed):
     rng = random.Random(seed)
-    writer, lines = _Writer(rng), ["a, b, c = 0, 1, n"]
+    writer, lines = _Writer(rng, is_narrow := seed % 2), ["a, b, c = 0, 1, n"]
     for depth in (2, 3, 1):
         lines += writer.statement(list("abc"), depth, False)
 
     def arguments():
         x = np.array([rng.randint(-3, 6) for _ in range(rng.randint(1, 7))])
-        return x, rng.randint(-1, 4), rng.choice([1, 2, 3, -1, 0])
+        return (
+            x.astype(np.int16 if is_narrow else int),
+            rng.randint(-1, 4),
+            rng.choice([1, 2, 3, -1, 0]),
+        )
 
     made = compiled(lines, "(a + 3 * b + 7 * c,)", f"<statements {seed}>", ["x", "n", "m"])
     return Case(*made, [arguments() for _ in range(5)])

@@ -244,3 +244,28 @@ def test_a_number_that_the_function_changes_needs_no_new_trace():
     assert (vars(ours), len(staged.traces)) == (vars(theirs), 1)
     ours.steps = theirs.steps = 2.5
     np.testing.assert_allclose(staged(X), theirs.step(X))
+
+
+def test_the_special_methods_that_python_calls_are_never_stale():
+    class Layer:
+        def __init__(self, k):
+            self.k = k
+
+        def __lt__(self, other):
+            return self.k < other.k
+
+        def __eq__(self, other):
+            return self.k == other.k
+
+        def __bool__(self):
+            return self.k > 2
+
+    a, b = Layer(1), Layer(2)
+    for function in (
+        lambda x: x * (sorted([a, b])[0] is a),
+        lambda x: x * any([a, b]),
+        lambda x: x * (Layer(3) in [a, b]),
+    ):
+        staged = Staged(function, interpret)
+        for a.k in (1, 3):
+            run_both(staged, X)

@@ -21,9 +21,10 @@ from vyre.ir.types import BOOL, I64
 from vyre.trace.conversions import size_of
 from vyre.trace.memory import Storage
 from vyre.trace.merging import DEAD, Merge, Path, Sample
+from vyre.trace.mixed import Kind, Mixed
 from vyre.trace.recording import Place, Scope, current, now
 from vyre.trace.refusals import Misguess, Restart, Unmergeable, Unreachable
-from vyre.trace.values import Traced, call, integer, traced
+from vyre.trace.values import Traced, call, integer, is_number, traced
 
 _MAX_PASSES = 12
 
@@ -199,7 +200,7 @@ def _settle(
     for end in ends:
         for storage, error in end.stale.items():
             storage.set("stale", error)
-    for place, item in merge.rebuild(results[:count]).items():
+    for place, item in merge.rebuild(results[:count], branch).items():
         current().assign(place, item)
 
 
@@ -252,7 +253,7 @@ def _loop(
             recording.facts.learn(index)
             if count is not None:
                 recording.facts.learn_index(index, count)
-            for place, item in merge.rebuild(params[1:]).items():
+            for place, item in merge.rebuild(params[1:], branch).items():
                 recording.assign(place, item)
             location, goes_on, is_reached = recording.location, condition_of(True), False
             with suppress(Unreachable):
@@ -295,6 +296,11 @@ def _loop(
     versions = dict(zip(carried, results[count_merged:], strict=True))
     written = [storage for storage in carried if storage in end.versions]
     _settle(merge, [*results[:count_merged], *(versions[s] for s in written)], written, [end])
+    for place, sample in end.samples.items():  # After a step, a number has that step's type.
+        if isinstance(x := place.get(), Mixed) and is_number(y := sample.item):
+            has_run = entered == TRUE and (count is None or recording.facts.assumes(count - 1))
+            if has_run and not isinstance(y, Mixed):
+                recording.assign(place, x.options[x.form.kinds.index(Kind.of(y))])
 
 
 def _merged(first: Path, paths: Sequence[Path], born: int) -> Merge:

@@ -25,6 +25,7 @@ from vyre.trace.values import (
     checked_dtype,
     constant,
     element_of,
+    integer,
     new_array,
     traced,
     wrap,
@@ -54,6 +55,8 @@ def convert(item: Any, dtype: Any) -> Any:
     if type(item) is int and dtype.kind in "fc":
         return constant(float(item), dtype)
     x, element = traced(item), element_of(dtype)
+    if isinstance(x, Scalar) and x.options:
+        return x.each(lambda option: convert(option, dtype))
     if x.dtype == dtype:
         return Scalar(x.held) if x.is_weak else x
     if x.is_weak and x.kind == "c" and dtype.kind not in "bc":
@@ -97,6 +100,8 @@ def size_of(item: Any) -> Size:
         except TypeError:
             message = f"{type(item).__name__} cannot be used as an integer"
             raise bad_type(message, "convert it with int(), or divide with //.") from None
+    if isinstance(item, Scalar) and item.options:
+        return size_of(item.each(lambda option: integer(size_of(option))))
     if isinstance(item, Scalar) and isinstance(item.held, Size):
         return recording.facts.normal(item.held)
     if item.ndim or (item.kind not in "iu" and item.python_type is not bool):

@@ -19,10 +19,11 @@ from vyre.trace import control
 from vyre.trace.conversions import convert, result_type, size_of
 from vyre.trace.library.indexing import position
 from vyre.trace.memory import Storage
+from vyre.trace.mixed import Kind, Mixed, are_apart
 from vyre.trace.outside import reachable
 from vyre.trace.recording import UNBOUND, Place, current, now
 from vyre.trace.refusals import Misguess, Restart, Unmergeable
-from vyre.trace.values import Array, Listed, call, integer, is_number, new_array, traced
+from vyre.trace.values import Array, Listed, Scalar, call, integer, is_number, new_array, traced
 
 _ROOM = 16
 
@@ -123,11 +124,15 @@ class List(Listed):
         if not _form(item) or (type(item) is tuple, len(fields)) != (self.is_tuple, len(columns)):
             self.refuse()
         for k, (old, x) in enumerate(zip(columns, map(traced, fields), strict=True)):
+            x = Scalar(x.parts) if isinstance(x, Mixed) else x
             if x.ndim != old.ndim - 1 or not all(
                 map(current().facts.assumes_equal, x.lengths, old.lengths[1:])
             ):
                 message = "the items of this list have different shapes"
                 raise Misguess(self.site, message, "join them with np.concatenate at each step.")
+            if not x.ndim and are_apart([Kind(old.dtype, self.are_weak[k]), Kind.of(x)]):
+                message = "the numbers of this list have different types"
+                raise Misguess(self.site, message, "give them all one, as with int(x[i]).")
             if old.dtype != (x.dtype if x.ndim else result_type(x, old)):
                 message = f"this list has items of {old.dtype} and of {x.dtype}"
                 raise Unmergeable(Code.CONFLICTING_TYPES, message, "give them all one type.")
@@ -188,6 +193,11 @@ def take_over(items: list[Any], item: Any) -> None:
     born, site = recording.birth(items), recording.location
     younger = [scope for scope in recording.scopes if scope.born > born]
     if born <= 0 or not younger or form is None or any(_form(x) != form for x in items):
+        return
+    rows = [_fields(x) for x in (*items, item)]
+    if any(are_apart(map(Kind.of, column)) for column in zip(*rows, strict=True)):
+        return
+    if any(isinstance(x, Mixed) and x.kind in "iu" for row in rows for x in row):
         return
     lengths = [length for x in _fields(item) for length in traced(x).lengths]
     if not recording.precedes((s for n in lengths for s in n.symbols), younger[0].born):

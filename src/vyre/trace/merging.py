@@ -23,10 +23,11 @@ from vyre.dispatch import trees
 from vyre.errors import Code, CompileError, brief
 from vyre.guards import fingerprint
 from vyre.ir.types import BOOL, I64
+from vyre.trace import mixed
 from vyre.trace.conversions import convert, result_type
 from vyre.trace.memory import Link, Storage, Window
 from vyre.trace.recording import UNBOUND, Place, current
-from vyre.trace.refusals import Unmergeable, unsupported
+from vyre.trace.refusals import Unmergeable, Unreachable, unsupported
 from vyre.trace.values import (
     Array,
     DType,
@@ -135,7 +136,7 @@ class _Optional:
     may_be_none: bool = False
 
 
-Form: TypeAlias = _Same | _Number | _Array | _Tree | _Optional
+Form: TypeAlias = mixed.Form | _Same | _Number | _Array | _Tree | _Optional
 Path: TypeAlias = Mapping[Place, Sample]
 # One of the merged storages, by its number, and an earlier one or an older storage.
 _Pair: TypeAlias = tuple[int, int | Storage]
@@ -190,6 +191,9 @@ class Merge:
         if is_fixed and all(_is_same(one.item, item) for item in items):
             return _Same(one.item)
         if all(map(is_number, items)):
+            if form := mixed.Form.of(items):
+                self.is_retyped = self.is_converted = True
+                return form
             return self._number_form(items)
         if all(isinstance(x, Array) or is_number(x) for x in items):
             arrays = list(map(traced, items))
@@ -294,6 +298,8 @@ class Merge:
             if isinstance(form, _Number | _Array):
                 type = Type(element_of(form.dtype), getattr(form, "shape", ()))
                 types += [type] * (1 + (form.dtype.kind == "c"))
+            elif isinstance(form, mixed.Form):
+                types += form.types()
             else:
                 types.append(Type(BOOL))
         return types + [Type(BOOL)] * sum(self.links.values())
@@ -313,7 +319,9 @@ class Merge:
         values = [recording.scalar(length) for length in lengths.values()]
         for form, sample in leaves:
             if isinstance(form, _Number):
-                values += convert(sample.item if sample.is_present else False, form.dtype).parts
+                values += _converted(sample.item if sample.is_present else False, form.dtype)
+            elif isinstance(form, mixed.Form):
+                values += form.values(sample.item if sample.is_present else None)
             elif isinstance(form, _Optional):
                 values.append(sample.is_something if form.may_be_none else sample.bound)
             elif isinstance(form, _Array) and not sample.is_present:
@@ -329,7 +337,7 @@ class Merge:
         flags = (aliases.get(pair, FALSE) for pair, has_flag in self.links.items() if has_flag)
         return values + [flag for flag in flags if isinstance(flag, Value)]
 
-    def rebuild(self, values: Sequence[Value]) -> dict[Place, Any]:
+    def rebuild(self, values: Sequence[Value], branch: Any) -> dict[Place, Any]:
         """What each place holds, given the values of the program that `types` describes."""
         recording, pending = current(), iter(values)
         recording.facts.learn(*(p.size_of(next(pending)) for _ in self._lengths))
@@ -338,6 +346,8 @@ class Merge:
         def build(form: Form) -> Any:
             if isinstance(form, _Same):
                 return form.item
+            if isinstance(form, mixed.Form):
+                return form.build(pending, branch)
             if isinstance(form, _Optional):
                 flag = next(pending)
                 return (OrNone if form.may_be_none else Maybe)(build(form.inner), flag)
@@ -360,6 +370,15 @@ class Merge:
             link = next(pending) if has_flag else None
             storages[k].link(storages[other] if isinstance(other, int) else other, link)
         return built
+
+
+def _converted(item: Any, dtype: DType) -> Sequence[Value]:
+    """A fault here would be in no place of the user's, and would end a path that goes on."""
+    try:
+        return tuple(convert(item, dtype).parts)
+    except Unreachable:
+        message = f"a number on one path does not fit the {dtype} on another"
+        raise Unmergeable(Code.CONFLICTING_TYPES, message, "give it one type on both.") from None
 
 
 def _is_same(a: Any, b: Any) -> bool:

@@ -26,6 +26,7 @@ from vyre.guards import ABSENT, Lookup
 from vyre.runtime.array import Array as Resident
 from vyre.trace import control, dispatch, lists, outside, values
 from vyre.trace.merging import OrNone
+from vyre.trace.mixed import Mixed
 from vyre.trace.outside import Outside, is_users, package_of
 from vyre.trace.recording import UNBOUND, Place, Recording, leaked
 from vyre.trace.refusals import NeedsValue, missing, unsupported
@@ -53,6 +54,8 @@ _HIGHER_ORDER = (
 )
 # To these, a list of arrays is not the same as one array.
 _NESTING = np.block, np.histogramdd, np.piecewise, np.trim_zeros
+_CONSULTING = "sorted sort index count remove set frozenset hash str repr format join".split()
+_SPECIAL = {f"__{name}__" for name in "lt le gt ge eq hash bool len float str repr".split()}
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _DRAW = "draw the numbers outside the program, and pass them in."
 _IN_A_BODY = "in a loop or a branch that depends on data"
@@ -146,6 +149,7 @@ class Objects:
                 self._hand_over([*args, *keywords.values()])
             if function not in (isinstance, type, len, bool):
                 lists.check_current(*args, *keywords.values())
+                self._consult(*(() if "key" in keywords else args))
             return self.made(values.call(function, *args, **keywords))
         if isinstance(function, type) and is_users(function):
             return self._instance(function, args, keywords)
@@ -266,6 +270,8 @@ class Objects:
             given = [item for item in given if isinstance(item, Iterable)]
         if not (isinstance(owner, dict) or is_pure):
             lists.check_current(*given)
+        if getattr(function, "__name__", "") in _CONSULTING and "key" not in keywords:
+            self._consult(*given)
         is_opaque = self._hand_over(given)
         if package in _CALLING:
             args = [functools.partial(self.call, x) if _is_written(x) else x for x in args]
@@ -313,6 +319,13 @@ class Objects:
         if opaque:
             self.outside.lose_track(f"it reads inside {dispatch.title(type(opaque[0]))}")
         return bool(opaque)
+
+    def _consult(self, *items: Any) -> None:
+        """Native code may call the special methods of these, and of whatever they hold."""
+        for item in outside.reachable(*items):
+            bases = () if outside.is_immutable(item) else filter(is_users, type(item).__mro__)
+            if any(_SPECIAL & vars(base).keys() for base in bases):
+                self.outside.lose_track(f"it compares or converts {dispatch.title(type(item))}")
 
     def made(self, result: Any) -> Any:
         if id(result) not in self.recording.births:
@@ -432,6 +445,7 @@ class Objects:
         if self._users_method(container, "__getitem__") or dispatch.implementation_of(method):
             return self.call(method, container, key)
         if isinstance(container, list | tuple) and isinstance(key, Scalar):
+            key = values.traced(values.call(operator.index, key)) if key.options else key
             is_table = len({type(x) for x in container}) == 1 and values.is_number(container[0])
             if is_table and not isinstance(container[0], Traced):
                 if self.recording.peek(key.value) is None:
@@ -458,7 +472,7 @@ class Objects:
         """UNBOUND deletes the item."""
         container, key = self.present(container), self.present(key)
         if type(container) is list and isinstance(key, Scalar) and values.is_number(value):
-            if not self.recording.peek(key.value):
+            if key.options or not self.recording.peek(key.value):
                 lists.take_over(container, value)
         if isinstance(container, Traced | lists.List) and value is not UNBOUND:
             lists.check_current(key, value := self.present(value))
@@ -506,6 +520,8 @@ class Objects:
             if all(map(values.is_number, (*operands[0], *operands[1]))):
                 return self._compare_sequences(name == "eq", *operands)
         is_comparison = name in ("eq", "ne")
+        if name in _REFLECTED or isinstance(operands[0], str):
+            self._consult(*(x for x in operands if outside.contents(x)))
         self._hand_over([x for x in operands if not (is_comparison and _equals_only_itself(x))])
         try:
             with np.errstate(all="ignore"):
@@ -545,6 +561,7 @@ class Objects:
             equal = (self.call(bool, self.operate(operator.eq, item, x)) for x in container)
             return functools.reduce(functools.partial(self.operate, operator.or_), equal, False)
         self._hand_over([container])
+        self._consult(item, *(container if isinstance(container, dict) else [container]))
         return self.key(item) in container
 
     def is_same(self, a: Any, b: Any) -> Any:
@@ -557,6 +574,8 @@ class Objects:
                 raise unsupported("`is` between arrays that a loop or a branch may have made one")
             self.recording.compared.append((a, b))
         for x, y in ((a, b), (b, a)):
+            if isinstance(x, Mixed) and x is not y:
+                return x.each(functools.partial(self.is_same, y))
             if isinstance(x, Scalar) and x.is_weak and x.kind in "bi" and x is not y:
                 is_alike = (y.python_type if isinstance(y, Traced) else type(y)) is x.python_type
                 return is_alike and x == y

@@ -146,6 +146,7 @@ class Kind(NamedTuple):
 
 class Recording(Builder):
     call: Callable[..., Any]  # Calls a function as the traced code would, from its source.
+    is_for_a_file = False  # A file has no form for a result whose type the program chooses.
 
     def __init__(self, speculates: bool, capture: Callable[[Any], Any], kind: Kind) -> None:
         super().__init__()

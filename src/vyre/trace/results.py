@@ -26,6 +26,7 @@ from vyre.trace.inputs import restrided, strides_of, view_of
 from vyre.trace.lists import List
 from vyre.trace.memory import Storage
 from vyre.trace.merging import OrNone
+from vyre.trace.mixed import Mixed
 from vyre.trace.ranges import Range
 from vyre.trace.recording import OUTSIDE, current
 from vyre.trace.refusals import unsupported
@@ -103,6 +104,15 @@ class Either(Recipe):
 
     def make(self, run: Run) -> Any:
         return run.make(self.then if run.outputs[self.flag] else self.otherwise)
+
+
+@dataclass(frozen=True)
+class Chosen(Recipe):
+    tag: int
+    options: tuple[Recipe, ...]
+
+    def make(self, run: Run) -> Any:
+        return run.make(self.options[int(np.asarray(run.outputs[self.tag]))])
 
 
 @dataclass(frozen=True)
@@ -245,6 +255,10 @@ class Results:
         return self._made[id(item)][1]
 
     def _new_recipe(self, item: Any) -> Recipe:
+        if isinstance(item, Mixed) and not current().is_for_a_file:
+            return Chosen(self._output(item.tag), tuple(map(self._recipe, item.options)))
+        if isinstance(item, Mixed) and item.form.fits:
+            return self._recipe(item.options[0])
         if isinstance(item, Scalar):
             return Number(self._output(_packed(item.parts)), item.python_type)
         if isinstance(item, Array):

@@ -97,6 +97,7 @@ class _Tracer:
     def __init__(self, speculates: bool, kind: Kind, dense: Collection[int] | None) -> None:
         self.dense = dense
         self.recording = Recording(speculates, self.capture, kind)
+        self.recording.is_for_a_file = dense is not None
         self.evaluator = Evaluator(self.recording)
         self.recording.call = self.evaluator.objects.call
         self.evaluator.outside.capture_number = self.capture_number if dense is None else None

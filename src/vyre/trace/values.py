@@ -163,6 +163,8 @@ _REDUCE = "use .any(), .all() or np.where, or pick one element."
 class Scalar(Traced):
     """A NumPy scalar or a Python number. A Python integer is kept as a size."""
 
+    options: Sequence[Any] = ()  # See mixed.py.
+
     def __init__(self, parts: Sequence[Value] | Size, is_weak: bool = False) -> None:
         self.held = parts if isinstance(parts, Size) else tuple(parts)
         self.dtype = I64.dtype if isinstance(parts, Size) else _dtype_of(parts)
@@ -302,6 +304,12 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
 
 def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keywords: Any) -> Any:
     """What all the library's functions share: `out`, errors in arguments, and memory order."""
+    # An index is the same whatever its type, and a branch would lose which view it makes.
+    indices = 2 if function in (operator.getitem, operator.setitem) else 3 * (function is range)
+    for k, arg in enumerate(args):
+        if isinstance(arg, Scalar) and arg.options and k >= indices:
+            use = partial(_run_with, implementation, function, args, keywords, k)
+            return arg.given_to(function, args, use)
     start = now()
     keywords = {k: v for k, v in keywords.items() if not _says_nothing(k, v)}
     out = keywords.pop("out") if "out" in keywords and not _takes_out(implementation) else None
@@ -330,6 +338,12 @@ def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keyw
             order = result.windows[0].storage.is_row_major and _are_row_major(args)
         _lay_out(result, order)
     return result
+
+
+def _run_with(
+    implementation: Any, function: Any, args: Sequence[Any], keywords: Any, k: int, arg: Any
+) -> Any:
+    return run(implementation, function, *args[:k], traced(arg), *args[k + 1 :], **keywords)
 
 
 def _says_nothing(keyword: str, value: Any) -> bool:

@@ -95,7 +95,9 @@ def _assembled(nest: Any, dtype: Any) -> Any:
         except ValueError as error:
             raise bad_value(str(error)) from None
         return literal(data)
-    dtype = np.result_type(*(traced(x).dtype for x in leaves)) if dtype is None else dtype
+    if dtype is None:
+        plain = (Scalar(x.parts) if isinstance(x, Scalar) and x.options else x for x in leaves)
+        dtype = np.result_type(*(traced(x).dtype for x in plain))
     rows = [as_array(convert(x, dtype)) if is_number(x) else array(x, dtype, None) for x in nest]
     result = empty((len(rows), *rows[0].shape), dtype)
     for k, row in enumerate(rows):
