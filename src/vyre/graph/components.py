@@ -229,13 +229,13 @@ def label(
     members = empty(words_for(count), u32)
 
     def shorten() -> None:
-        is_deep[:] = 0
+        is_deep[0] = 0
         climb[count](forest, labels, is_deep)
         forest[:] = labels
 
     def flatten() -> None:
         if schedule.is_fine:
-            is_deep[:] = 1
+            is_deep[0] = 1
             while_set(is_deep, shorten)
         else:
             shorten()
