@@ -86,6 +86,14 @@ def test_series_that_pandas_would_realign_are_refused():
         add(series, series[::-1])
 
 
+def test_a_series_spread_must_say_whose_default_it_means():
+    series, unsaid = pd.Series([1.0, 2.0, 3.0]), vy.program(lambda s: (s * 2).var())
+    assert unsaid(series.to_numpy()) == (series.to_numpy() * 2).var()
+    with pytest.raises(vy.ArgumentError, match="write ddof=1"):
+        unsaid(series)
+    assert vy.program(lambda s: (s * 2).var(ddof=1))(series) == (series * 2).var()
+
+
 @pytest.mark.parametrize(
     ("argument", "words"),
     [

@@ -89,6 +89,12 @@ def test_one_view_may_be_passed_twice(medley):
         (3, (1, 2), 1, r"cannot broadcast the shapes \(3,\) and \(1, 2\)"),
         (0, (1, 0), 1, "an empty array has no min"),
         (3, (1, 3), 2**31, "k is i32, and 2147483648 does not fit"),
+        (
+            3,
+            (1, 3),
+            2**63,
+            f"k is i32, and {2**63} does not fit",
+        ),  # As a parameter it has no width.
     ],
 )
 def test_errors_in_shapes_and_scalars_come_before_any_step(medley, size, table, k, text):

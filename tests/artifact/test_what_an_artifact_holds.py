@@ -3,7 +3,7 @@
 import dataclasses
 import pickle
 import time
-from functools import partial
+from functools import partial, wraps
 from typing import NamedTuple
 
 import numpy as np
@@ -152,6 +152,32 @@ def test_a_function_is_known_by_all_that_it_holds():
     assert artifact(partial(np.add, 1), X).tolist() == (X + 1).tolist()
     with pytest.raises(vy.ArgumentError, match="was compiled for f="):
         artifact(partial(np.add, 2), X)
+
+
+def defined(source):
+    exec(source, names := {"__name__": "model", "np": np, "wraps": wraps})
+    return names["f"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "f = (np.add, np.multiply)[{}].reduce",
+        "f = (np.sum, sum)[{}]",
+        "def f(x): return x + {}",
+        "def f(x, *, k={}): return x + k",
+        "K = {}\ndef f(x): return x + K",
+        "def g(x): return x + {}\ndef f(x): return g(x)",
+        "def g(x): return x\n@wraps(g)\ndef f(x): return g(x) + {}",
+        "@wraps(np.abs)\ndef f(x): return x + {}",
+        "class C:\n    k = {}\ndef f(x): return x + C.k",
+    ],
+)
+def test_functions_of_one_name_are_told_apart(source):
+    artifact = reloaded(lambda f, x: f(x), f := defined(source.format(0)), X)
+    assert artifact(defined(source.format(0)), X).tolist() == f(X).tolist()
+    with pytest.raises(vy.ArgumentError, match="was compiled for f="):
+        artifact(defined(source.format(1)), X)
 
 
 def test_an_object_that_is_known_by_its_address_cannot_be_saved(tmp_path):

@@ -536,7 +536,7 @@ class Steps(Artifact):
         """The arguments, those of the replay, and how to make the result of what that returns."""
         graph, replay = self._graph, self._replay
         arguments = Arguments(self._binder, args, {})
-        forms.check(graph.parameters, arguments, _describe)
+        forms.check(graph.parameters, arguments, _describe, takes_any_int=True)
         given = arguments.rebuilt(arguments.leaves)[0]
         numbers = [x.item() if isinstance(x, np.generic) else getattr(x, "shape", x) for x in given]
         values = graph.evaluate(replay.wanted, numbers)

@@ -147,6 +147,7 @@ def check(
     parameters: Sequence[Parameter],
     arguments: Arguments,
     describe_constant: Callable[[Any], str] = describe,
+    takes_any_int: bool = False,
 ) -> None:
     """Refuse what the specs have let through, and the artifact was not compiled for."""
 
@@ -160,13 +161,15 @@ def check(
                 fix = "reshape it, or compile the program for this rank."
                 raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
             case Number(kind), _, forms.NumberForm(leaf):
-                if np.asarray(arguments.leaves[leaf]).dtype == kind:
+                number = arguments.leaves[leaf]
+                if np.asarray(number).dtype == kind or (kind is given[0] and takes_any_int):
                     return
                 if kind is given[0]:
-                    message = f"{name} is {brief(arguments.leaves[leaf])}, which does not fit i64"
-                    raise ArgumentError(Code.ARGUMENT_RANGE, message, "pass a smaller number.")
-            case Constant(description), _, forms.ConstantForm(number):
-                value = arguments.constants[number]
+                    message = f"{name} is {brief(number)}, which does not fit i64"
+                    fix = "pass a smaller number, or compile the program for an np.uint64."
+                    raise ArgumentError(Code.ARGUMENT_RANGE, message, fix)
+            case Constant(description), _, forms.ConstantForm(place):
+                value = arguments.constants[place]
                 if isinstance(value, np.generic) and not description.startswith("np."):
                     value = value.item()
                 if describe_constant(value) == description:

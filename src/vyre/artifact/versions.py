@@ -13,7 +13,7 @@ from vyre.array import interpret, primitives
 from vyre.array.nodes import Const, Program, Region, Type, Value
 from vyre.array.sizes import Symbol, result, size
 from vyre.artifact import parameters as forms
-from vyre.artifact.constants import cell_guards
+from vyre.artifact.constants import guards_of
 from vyre.artifact.parameters import Parameter
 from vyre.artifact.records import entry, need
 from vyre.dispatch import Arguments, trees
@@ -99,7 +99,7 @@ def choose(versions: Sequence[Version], arguments: Arguments) -> Trace:
         if not gaps and version.holds_for(version.inputs(arguments)):
             unless = (_Unless(other) for other in passed if other.repeats == version.repeats)
             decisions: list[Any] = [*version.decisions, *unless]
-            guards = [guard for value in arguments.named() for guard in cell_guards(value)]
+            guards = [guard for value in arguments.named() for guard in guards_of(value)]
             trace = Trace(
                 version.program, version.takes, (), guards, decisions, None, version.result
             )

@@ -53,3 +53,11 @@ def check_aligned(names: Sequence[str], values: Sequence[Any]) -> None:
                 message = f"the Series {other} and {name} have different indexes"
                 fix = f"align them, or pass {name}.to_numpy() to pair their rows by position."
                 raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
+
+
+def refuse_default_ddof(names: Sequence[str], values: Sequence[Any]) -> None:
+    for name, value in zip(names, values, strict=True):
+        if _is(value, "pandas", "Series"):
+            message = f"{name} is a Series, and .std() and .var() mean other things in pandas"
+            fix = "write ddof=1 in them for pandas' meaning, or ddof=0 for NumPy's."
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)

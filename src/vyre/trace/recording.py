@@ -155,6 +155,7 @@ class Recording(Builder):
         self.is_scheduled = False  # Whether the program is for that kind of device alone.
         self.compared: list[tuple[object, object]] = []  # The arrays that `is` was asked about.
         self.knows_layout = False  # Whether it may be only for inputs that are dense as these are.
+        self.assumes_ddof = False  # Whether it called a method whose default differs in pandas.
         self.capture = capture  # Makes an input of an array that the function found by itself.
         self.facts = Facts()
         self.scopes = [Scope(0, self.body)]

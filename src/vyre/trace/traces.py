@@ -14,6 +14,7 @@ from vyre.array.nodes import Program
 from vyre.dispatch import Arguments, trees
 from vyre.errors import ArgumentError, Code
 from vyre.guards import Guard
+from vyre.runtime import columns
 from vyre.runtime.arguments import checked_array, find_aliases
 from vyre.runtime.array import Array
 from vyre.runtime.device import Device
@@ -52,6 +53,7 @@ class Trace:
     knows_layout: bool = True  # If not, it is right whichever arguments are dense.
     identities: Sequence[tuple[int, int, bool]] = ()  # What `is` said of two of the leaves.
     met: Mapping[int, object] = field(default_factory=dict)  # The captured containers, by id.
+    assumes_ddof: bool = False
 
     def without(self, objects: Iterable[object]) -> Trace:
         """The same, but it does not keep those alive."""
@@ -119,6 +121,8 @@ class Call(NamedTuple):
 
     def check(self) -> None:
         """That what it captured is on its device, and that what it writes can be written."""
+        if self.trace.assumes_ddof:
+            columns.refuse_default_ddof(self.arguments.names, self.arguments.given)
         for array in self.captured:
             if isinstance(array, Array) and array.device is not self.device:
                 here, there = self.device.name, array.device.name

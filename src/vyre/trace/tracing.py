@@ -214,6 +214,7 @@ class _Tracer:
                 for number, (time, item) in recording.births.items()
                 if time == OUTSIDE and type(item) not in (tuple, slice) and trees.split(item)
             },
+            recording.assumes_ddof,
         )
 
     def sources(self, constants: Sequence[Any]) -> tuple[list[Captured], list[Guard]]:

@@ -197,7 +197,7 @@ def mean(
     return _per(fold("add", x, axis, keepdims, None, where), _count(x, axis, keepdims, where))
 
 
-@implements(np.var, method="var")
+@implements(np.var)
 def var(
     a: Any,
     axis: Any = None,
@@ -218,9 +218,18 @@ def var(
     return _per(fold("add", squares, axis, keepdims, None, where), np.maximum(traced(freedom), 0))
 
 
-@implements(np.std, method="std")
+@implements(np.std)
 def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
     return np.sqrt(call(np.var, a, axis, dtype, **options))
+
+
+def _spread(function: Any, a: Any, *args: Any, **options: Any) -> Any:
+    current().assumes_ddof |= not options.keys() & {"ddof", "correction"}
+    return call(function, a, *args, **options)
+
+
+implements(method="var")(partial(_spread, np.var))
+implements(method="std")(partial(_spread, np.std))
 
 
 def _arg(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
