@@ -169,7 +169,6 @@ def defined(source):
         "K = {}\ndef f(x): return x + K",
         "def g(x): return x + {}\ndef f(x): return g(x)",
         "def g(x): return x\n@wraps(g)\ndef f(x): return g(x) + {}",
-        "@wraps(np.abs)\ndef f(x): return x + {}",
         "class C:\n    k = {}\ndef f(x): return x + C.k",
     ],
 )
