@@ -49,6 +49,13 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """A routine on disk would hide a change to the compiler, or pass it on to other tests."""
+    monkeypatch.setattr("vyre.lower.stored.routine", lambda *args: args[-1]())
+    return monkeypatch
+
+
 def pytest_report_header():
     return f"cuda: {wiring.describe()}"
 

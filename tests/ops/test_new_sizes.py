@@ -39,6 +39,6 @@ def test_nothing_is_traced_or_lowered_again_for_a_new_size(monkeypatch, calls):
 
     calls(100)
     monkeypatch.setattr(Program, "_trace", refuse)
-    monkeypatch.setattr(compiled, "lower", refuse)
+    monkeypatch.setattr(compiled.Compiled, "lowered_for", refuse)
     for size in (2, 3, 32, 257, 4096, 30_000):
         calls(size)

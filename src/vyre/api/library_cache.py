@@ -8,7 +8,6 @@ looked up and what it found, and is used only if the same look-ups find the same
 from __future__ import annotations
 
 import hashlib
-import pickle
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -84,18 +83,14 @@ def lowered(
     """What `lower` returns, which depends on `source`, its captures and `specialisation` alone."""
     fresh: list[Lowered] = []
 
-    def build() -> bytes:
+    def build() -> tuple[Kernel, str, list[tuple[str, str, str]]]:
         fresh.append(lower())
         kernel, guards = fresh[0]
-        records = list(map(_record, guards))
-        known_texts[kernel] = canonical_text(kernel)
-        return pickle.dumps((kernel, known_texts[kernel], records), pickle.HIGHEST_PROTOCOL)
+        return kernel, canonical_text(kernel), list(map(_record, guards))
 
     with suppress(_Foreign):
-        # The cache holds machine code too, so it is already trusted as much as a pickle must be.
-        stored = cache.fetch(f"lowered {_describe((source, *specialisation))}", build)
+        key = f"lowered {_describe((source, *specialisation))}"
+        kernel, known_texts[kernel], records = cache.fetch_object(key, build)
         if not fresh:
-            kernel, text, records = pickle.loads(stored)
-            known_texts[kernel] = text
             return kernel, _confirmed(records)
     return fresh[0] if fresh else lower()

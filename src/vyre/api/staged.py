@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from vyre.api.outputs import Outputs
 from vyre.api.program_shortcut import ProgramShortcut
-from vyre.array import primitives, to_text
 from vyre.array.nodes import Program
 from vyre.dispatch import Arguments, Cache, Parameters
 from vyre.dispatch.cache import Version
 from vyre.errors import Code, CompileError
 from vyre.float_mode import in_default_mode
 from vyre.lower import Compiled
+from vyre.lower.stored import digest
 from vyre.runtime import columns
 from vyre.runtime.lru import Lru
 from vyre.trace.current import tracing
@@ -95,10 +95,7 @@ class Staged:
         return Prepared(call, compiled, version)
 
     def _compiled_for(self, program: Program) -> Compiled:
-        ops = list(program.body.walk())
-        kernels = (op.attr.kernel for op in ops if op.primitive is primitives.LAUNCH)
-        key = to_text(program), *(op.location for op in ops), *kernels
-        if (compiled := self._compiled.get(key)) is None:
+        if (compiled := self._compiled.get(key := digest(program))) is None:
             self._compiled.put(key, compiled := self._compile(program))
         return compiled
 

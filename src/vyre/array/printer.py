@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from vyre.array import primitives as p
 from vyre.array.faults import Fault
 from vyre.array.nodes import Const, Op, Program, Region, Type, Value
 from vyre.array.sizes import Size, Symbol
 from vyre.array.views import IndexMap
+from vyre.errors import Location
 from vyre.ir.nodes import Kernel
 from vyre.ir.printer import to_placed_text
 
 
 def to_text(program: Program) -> str:
-    printer = _Printer()
+    return _text(program, _Printer())
+
+
+def exact_text(program: Program, identify: Callable[[Kernel], str]) -> str:
+    """Also has all that `to_text` leaves out, and is the same in every process."""
+    printer = _Exact(identify)
+    return f"{program.name!r}\n{_text(program, printer)}{list(printer.places)}"
+
+
+def _text(program: Program, printer: _Printer) -> str:
     printer.lines.append(f"program {program.name}({printer.define(program.params)})")
     printer.lines += [f"  requires {printer.show(size)} >= 0" for size in program.requires]
     printer.operations(program.body, "  ")
@@ -89,3 +99,30 @@ class _Printer:
         if op.attr is None or op.primitive in (p.MAP, p.CAST, p.EMPTY, p.COND):
             return text.rstrip()
         return f"{text.rstrip()} ! {self.show(op.attr)}"
+
+
+class _Exact(_Printer):
+    def __init__(self, identify: Callable[[Kernel], str]) -> None:
+        super().__init__()
+        self.identify = identify
+        self.places: dict[Location | None, int] = {}
+
+    def name(self, symbol: Symbol) -> str:
+        if isinstance(symbol, Const) or not isinstance(symbol, Value):
+            return repr(symbol)
+        if symbol not in self.names:
+            self.names[symbol] = f"%{len(self.names)}{symbol.name!r}"
+        return self.names[symbol]
+
+    def show(self, item: object) -> str:
+        match item:
+            case p.Literal():
+                return f"{item.element}{item.shape} {_digest(item.data)}"
+            case Kernel():
+                return self.identify(item)
+            case Fault() | p.Fold() | p.Scatter():
+                return repr(item)
+        return super().show(item)
+
+    def operation(self, op: Op) -> str:
+        return f"{super().operation(op)} @{self.places.setdefault(op.location, len(self.places))}"

@@ -111,6 +111,9 @@ class Size:
     def __hash__(self) -> int:
         return self._hash
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Size, (self.terms,)  # Its hash would be wrong in another process.
+
     @cached
     def _hash(self) -> int:
         return hash(frozenset(self.terms.items()) if self.constant is None else self.constant)

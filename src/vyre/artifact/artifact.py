@@ -16,9 +16,8 @@ from vyre.artifact.versions import check_shapes
 from vyre.dispatch import Arguments
 from vyre.errors import ArgumentError, Code, CompileError, brief, printable
 from vyre.float_mode import in_default_mode
-from vyre.lower import explain
-from vyre.lower.pipeline import Target
 from vyre.lower.plan import Plan
+from vyre.lower.target import Target
 from vyre.runtime import container
 from vyre.trace.current import tracing
 
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
     from vyre.artifact.output_cache import OutputCache
+    from vyre.lower.explain import Explanation
 
 
 class Checked(NamedTuple):
@@ -83,11 +83,11 @@ class Artifact(ABC):
 
     @cached_property
     @in_default_mode
-    def _explanation(self) -> explain.Explanation:
+    def _explanation(self) -> Explanation:
+        from vyre.lower.explain import Explanation
+
         program, target, sizes = self._example
-        return explain.Explanation(
-            program, self._options.compiled(program).lowered_for(target), sizes
-        )
+        return Explanation(program, self._options.compiled(program).lowered_for(target), sizes)
 
     @property
     def plan(self) -> Plan:
@@ -149,6 +149,8 @@ class Artifact(ABC):
     @in_default_mode
     def explain(self, format: str = "text") -> str:
         """The plan and the optimiser's work as "text", or the plan drawn in "mermaid" or "dot"."""
+        from vyre.lower import explain
+
         if not isinstance(format, str) or format not in explain.FORMATS:
             fix = f"use one of {', '.join(explain.FORMATS)}."
             raise ArgumentError(Code.ARGUMENT_TYPE, f"there is no format {brief(format)}", fix)

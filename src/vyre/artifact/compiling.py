@@ -22,10 +22,9 @@ from vyre.dispatch.arguments import TreeForm
 from vyre.errors import ArgumentError, Code, CompileError, brief
 from vyre.float_mode import in_default_mode
 from vyre.lower import Compiled
-from vyre.lower.bufferize import Clearing
 from vyre.lower.measuring import measure
-from vyre.lower.pipeline import Layout, Target
 from vyre.lower.plan import Budget
+from vyre.lower.target import Clearing, Layout, Target
 from vyre.runtime.variant import Variant
 from vyre.trace.current import untraced
 from vyre.trace.recording import Kind
@@ -132,9 +131,7 @@ def _precompile(
         for repeats, layouts in ((versions[0].repeats, given), ([], dense)):
             for version in [each for each in suited if each.repeats == repeats][:1]:
                 target = Target(tuple(layouts[k] for k in version.takes), Clearing.NONE, *kind)
-                for variant in (
-                    options.compiled(version.program).lowered_for(target).routine.kernels
-                ):
+                for variant in options.compiled(version.program).routine_for(target).kernels:
                     yield (
                         optimiser.variant(variant, kind.is_gpu, save=True) if optimiser else variant
                     )

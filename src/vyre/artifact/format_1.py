@@ -44,8 +44,8 @@ from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Kernel
 from vyre.ir.rewriter import Rewriter
 from vyre.ir.types import I64, SCALAR_TYPES, ArrayType, ScalarType
-from vyre.lower.pipeline import Layout, Target
 from vyre.lower.plan import Budget
+from vyre.lower.target import Layout, Target
 from vyre.runtime import registry
 from vyre.runtime.lru import Lru
 from vyre.trace import steps
@@ -499,7 +499,7 @@ class Steps(Artifact):
         self._staged = Staged(inner, partial(_trace, replay), options.compiled)
         example = self._sample(document.record("example").get("sizes", list))
         super().__init__(graph.name, graph.parameters, options, example)
-        self._options.compiled(example.program).lowered_for(example.target)
+        self._options.compiled(example.program).routine_for(example.target)
 
     def _sample(self, stored: list[Any]) -> Example:
         graph, replay = self._graph, self._replay

@@ -32,10 +32,9 @@ from vyre.ir import ops
 from vyre.ir.nodes import Kernel
 from vyre.ir.parser import parse
 from vyre.ir.types import I64
-from vyre.lower.bufferize import Clearing
-from vyre.lower.pipeline import Layout, Target
 from vyre.lower.plan import Budget
 from vyre.lower.search import Measured
+from vyre.lower.target import Clearing, Layout, Target
 from vyre.runtime import container
 from vyre.trace import results
 from vyre.trace.recording import Kind
@@ -197,7 +196,7 @@ def decode(
     artifact = Traces(parameters, versions, sample, Options(budget, optimiser, code, is_trusted))
     # The first call needs these kernels, and nonsense is better found now than then.
     program, target, _ = artifact._example
-    routine = artifact._options.compiled(program).lowered_for(target).routine
+    routine = artifact._options.compiled(program).routine_for(target)
     if optimiser:
         with within("an optimised kernel"):
             optimiser.adopt(entries, routine.kernels)

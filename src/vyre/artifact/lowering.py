@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vyre.array.nodes import Program
 from vyre.artifact.optimising import Optimiser
@@ -13,8 +13,8 @@ from vyre.artifact.targets import MachineCode
 from vyre.errors import Error
 from vyre.lower import Compiled
 from vyre.lower.confinement import confined
-from vyre.lower.pipeline import Lowered, Target
 from vyre.lower.plan import Budget
+from vyre.lower.target import Target
 from vyre.runtime import cache as code_cache
 from vyre.runtime import container, registry
 from vyre.runtime.backend import Executable
@@ -22,6 +22,9 @@ from vyre.runtime.device import Device
 from vyre.runtime.instructions import Routine
 from vyre.runtime.lru import Lru
 from vyre.runtime.variant import Variant
+
+if TYPE_CHECKING:
+    from vyre.lower.pipeline import Lowered
 
 
 class Options:
@@ -64,22 +67,21 @@ class _Lowering(Compiled):
 
         super().__init__(program, options.budget, compile)
         self._optimiser, self._is_trusted = options.optimiser, options.is_trusted
-        self._adapted: dict[tuple[Routine, Device], Lowered] = {}
+        self._adapted: dict[tuple[Routine, Device], Routine] = {}
 
     def lowered_for(self, target: Target) -> Lowered:
         with self._blaming_the_file():
             return super().lowered_for(target)
 
-    def lowered(self, inputs: Sequence[Any], device: Device) -> Lowered:
-        plain = super().lowered(inputs, device)
-        if (key := (routine := plain.routine, device)) not in self._adapted:
+    def routine(self, inputs: Sequence[Any], device: Device) -> Routine:
+        if (key := (routine := super().routine(inputs, device), device)) not in self._adapted:
             if optimiser := self._optimiser:
                 kernels = [
                     optimiser.for_device(each, device.capabilities) for each in routine.kernels
                 ]
                 routine = replace(routine, kernels=kernels)
             routine = routine if self._is_trusted else confined(routine, self.program.name)
-            self._adapted[key] = plain._replace(routine=routine)
+            self._adapted[key] = routine
         return self._adapted[key]
 
     @contextmanager

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum, auto
 
 from vyre.array import primitives as p
 from vyre.array.nodes import Op, Primitive, Program, Region, Value
@@ -55,15 +54,8 @@ from vyre.lower.statements import (
     over,
     repeat,
 )
+from vyre.lower.target import Clearing
 from vyre.lower.windows import Windows
-
-
-class Clearing(IntEnum):
-    """Which of the arrays that `empty` makes are filled with zeros."""
-
-    NONE = auto()
-    # All but those that go straight to a kernel, for a device that faults on reading a blank.
-    UPDATED = auto()
 
 
 @dataclass

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vyre.array.nodes import Program
 from vyre.float_mode import in_default_mode
-from vyre.lower.bufferize import Clearing
-from vyre.lower.explain import Explanation
-from vyre.lower.guards import Unsuited
-from vyre.lower.pipeline import Layout, Lowered, Target, lower
+from vyre.lower import stored
 from vyre.lower.plan import Budget
+from vyre.lower.refusals import Unsuited
+from vyre.lower.target import Clearing, Layout, Target
 from vyre.runtime import registry
 from vyre.runtime.arguments import is_contiguous
 from vyre.runtime.array import Array
@@ -26,6 +25,11 @@ from vyre.runtime.submission import Submission
 from vyre.runtime.variant import Variant
 from vyre.runtime.views import is_dense
 from vyre.trace.recording import Kind
+
+# A routine that is in the disk cache needs none of the compiler.
+if TYPE_CHECKING:
+    from vyre.lower.explain import Explanation
+    from vyre.lower.pipeline import Lowered
 
 _DEFAULT = Budget()
 
@@ -86,11 +90,15 @@ class Compiled:
         self.program, self.budget = program, budget
         self._compile = compile
         self._lowered: dict[Target, Lowered] = {}
+        self._routines: dict[Target, Routine] = {}
         self._loaded: dict[Hashable, Loaded] = {}
 
     def lowered(self, inputs: Sequence[Any], device: Device) -> Lowered:
-        """What a call on such inputs would run."""
         return self.lowered_for(self.target(inputs, device))
+
+    def routine(self, inputs: Sequence[Any], device: Device) -> Routine:
+        """What a call on such inputs would run."""
+        return self.routine_for(self.target(inputs, device))
 
     def target(self, inputs: Sequence[Any], device: Device) -> Target:
         params = self.program.params
@@ -101,12 +109,23 @@ class Compiled:
         return Target(layouts, clearing, *Kind.of(device))
 
     def lowered_for(self, target: Target) -> Lowered:
+        from vyre.lower.pipeline import lower
+
         if target not in self._lowered:
             self._lowered[target] = lower(self.program, target, self.budget)
         return self._lowered[target]
 
+    def routine_for(self, target: Target) -> Routine:
+        if target not in self._routines:
+            self._routines[target] = stored.routine(
+                self.program, target, self.budget, lambda: self.lowered_for(target).routine
+            )
+        return self._routines[target]
+
     def explain(self, inputs: Sequence[Any], device: Device | None = None) -> Explanation:
         """Nothing is compiled or run."""
+        from vyre.lower.explain import Explanation
+
         if (sizes := self.program.bind(inputs)) is None:
             raise Unsuited.of(self.program.name)
         return Explanation(self.program, self.lowered(inputs, _device_for(inputs, device)), sizes)
@@ -128,7 +147,7 @@ class Compiled:
 
     @in_default_mode
     def loaded(self, inputs: Sequence[Any], device: Device) -> Loaded:
-        routine = self.lowered(inputs, device).routine
+        routine = self.routine(inputs, device)
         if (loaded := self._loaded.get((device, routine))) is None:
             loaded = Loaded(self.program, routine, device, self._compile)
             self._loaded[device, routine] = loaded

@@ -5,22 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from vyre.array.sizes import Size, Symbol
-from vyre.errors import ArgumentError, Code
+from vyre.array.sizes import Size, axis, size
+from vyre.lower.refusals import if_negative
 from vyre.lower.registers import Registers
 from vyre.runtime.instructions import ONE, ZERO
 
 _ROOM = 1 << 62
 _BOUNDS = 1 << 31, 1 << 20, 1 << 15, 1 << 10, 1 << 5
-
-
-class Unsuited(ArgumentError):
-    """The program was made for inputs of other types or sizes. Nothing has run."""
-
-    @classmethod
-    def of(cls, name: str, _: object = None) -> Unsuited:
-        message = f"{name} was made for inputs of other types or sizes"
-        return cls(Code.BAD_SHAPE, message, "trace it again for these.")
 
 
 def _magnitude(value: Size, bound: int) -> int:
@@ -39,9 +30,10 @@ def require_not_negative(registers: Registers, sizes: Sequence[Size], name: str)
     rests = [value - constant for value, constant in zip(sizes, constants, strict=True)]
     bound = next((b for b in _BOUNDS if all(_magnitude(r, b) < _ROOM for r in rests)), -1)
 
-    def exactly(values: Sequence[int]) -> Unsuited | None:
-        known: dict[Symbol, int] = dict(zip(symbols, values, strict=True))
-        return None if all(value.evaluate(known) >= 0 for value in sizes) else Unsuited.of(name)
+    # A value would take its whole program along when the routine is stored.
+    places = [axis(k) for k in range(len(symbols))]
+    renamed = dict(zip(symbols, map(size, places), strict=True))
+    exactly = partial(if_negative, name, [value.substitute(renamed) for value in sizes], places)
 
     compute, constant = registers.compute, registers.constant
     values = [registers.symbols[symbol] for symbol in symbols]

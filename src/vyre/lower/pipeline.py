@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
 from vyre.array.nodes import Program
-from vyre.lower.bufferize import Clearing, bufferize
+from vyre.lower.bufferize import bufferize
 from vyre.lower.expansion import expand
 from vyre.lower.expressions import Buffer
 from vyre.lower.fusion import Fusion, choose_stored
@@ -26,27 +25,10 @@ from vyre.lower.siblings import contract_temporaries, merge_siblings
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
 from vyre.lower.strips import mine_strips
+from vyre.lower.target import Clearing, Layout, Target
 from vyre.lower.unrolling import unroll
 from vyre.runtime.instructions import Routine
 from vyre.trace.recording import Kind
-
-
-class Layout(Enum):
-    """How an input arrives."""
-
-    NUMBER = auto()  # A scalar that the host has, and that is not written.
-    DENSE = auto()
-    DENSE_ROWS = auto()
-    STRIDED = auto()
-
-
-class Target(NamedTuple):
-    """All that a routine depends on besides its program and its budget."""
-
-    layouts: tuple[Layout, ...]
-    clearing: Clearing = Clearing.NONE
-    is_gpu: bool = False
-    keeps_running: bool = False
 
 
 class Lowered(NamedTuple):

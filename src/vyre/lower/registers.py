@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from vyre.array.sizes import Size, Symbol
-from vyre.errors import Code, Error, LimitError
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BOOL
 from vyre.lower.expressions import Apply, Argument, Buffer, Expr, Index, Length, Load, Number
+from vyre.lower.refusals import too_many
 from vyre.runtime.instructions import (
     ONE,
     OPERATIONS,
@@ -22,11 +22,6 @@ from vyre.runtime.instructions import (
     Refusal,
     Require,
 )
-
-
-def too_many(values: Sequence[int]) -> Error:
-    message = f"an operation on {values[0]:,} elements is past the limit of {MAX_ELEMENTS:,}"
-    return LimitError(Code.TOO_MANY_ELEMENTS, message, "work on the data in parts.")
 
 
 @dataclass

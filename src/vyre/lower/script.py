@@ -6,13 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial, reduce
 from pathlib import PurePath
 
-from vyre.analysis.single_axes import check_axes
 from vyre.array.nodes import Program, Value, symbols_of
 from vyre.array.sizes import Atom, Symbol
-from vyre.errors import Error
 from vyre.lower.expressions import Buffer, Expr, Invoke, Load, free_in
-from vyre.lower.guards import Unsuited, require_not_negative
+from vyre.lower.guards import require_not_negative
 from vyre.lower.kernels import Array, Emitted, emit, emit_launch
+from vyre.lower.refusals import Unsuited, bad_grid
 from vyre.lower.registers import Registers
 from vyre.lower.schedule import is_steady
 from vyre.lower.slots import assign_slots, private_to
@@ -27,7 +26,6 @@ from vyre.lower.statements import (
     Move,
     Statement,
 )
-from vyre.runtime.arguments import checked_grid
 from vyre.runtime.instructions import (
     ONE,
     ZERO,
@@ -70,18 +68,6 @@ def name_of(grid: Grid) -> str:
 def _lengths(program: Program) -> set[Atom]:
     values = (*program.params, *(value for op in program.body.walk() for value in op.results))
     return {length.atom for value in values for length in value.shape if length.atom}
-
-
-def _bad_grid(launch: Launch, variant: Variant, grid: Sequence[int]) -> Error:
-    try:
-        check_axes(
-            variant.single_axes,
-            checked_grid(tuple(grid), launch.kernel.workgroup),
-            launch.kernel.name,
-        )
-    except Error as error:
-        return error.at(launch.origin.location)
-    raise AssertionError(grid)
 
 
 class _Writer:
@@ -196,7 +182,7 @@ class _Writer:
         start = self.start(emit_launch(launch, self.lengths), grid)
         variant = list(self.variants.values())[start.kernel]
         refusal, is_empty = (
-            partial(_bad_grid, launch, variant),
+            partial(bad_grid, launch.kernel.name, variant, launch.origin.location),
             registers.compute("eq", self.product(grid), ZERO),
         )
         for axis in variant.single_axes:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import pickle
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -15,11 +16,13 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from vyre.forks import new_lock
 from vyre.runtime import replacing
+
+T = TypeVar("T")
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 4096
@@ -81,6 +84,22 @@ def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     name = name_of(key)
     with _fetching.setdefault(name, new_lock()):
         return _fetch(name, build)
+
+
+def fetch_object(key: str, make: Callable[[], T]) -> T:
+    """The same for an object. A cache of machine code is trusted as much as a pickle must be."""
+    made: list[T] = []
+
+    def build() -> bytes:
+        made.append(make())
+        return pickle.dumps(made[0], pickle.HIGHEST_PROTOCOL)
+
+    try:
+        stored = fetch(key, build)
+    except RecursionError:  # It is too deep to pickle.
+        if not made:
+            raise
+    return made[0] if made else pickle.loads(stored)
 
 
 def _fetch(name: str, build: Callable[[], bytes]) -> bytes:
