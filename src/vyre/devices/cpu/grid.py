@@ -14,7 +14,7 @@ from vyre.devices.cpu.llvm import Code
 from vyre.devices.cpu.memory import View
 from vyre.devices.cpu.patterns import known_strides
 from vyre.devices.cpu.schedule import Schedule
-from vyre.devices.cpu.streaming import Streams
+from vyre.devices.cpu.streaming import Streams, bulk_of
 from vyre.devices.cpu.tails import Tail, tail_of
 from vyre.devices.cpu.target import Target
 from vyre.devices.cpu.workgroups import Workgroup
@@ -42,6 +42,7 @@ class Grid:
         self.position = 0
         self.streamed = False
         self.grid = [self.word() for _ in range(GRID_WORDS)]
+        self.bulk = bulk_of(code, self.grid)
         for param in kernel.params:
             self.read_argument(param, param in contiguous)
 
@@ -230,7 +231,6 @@ class Grid:
         code, target = self.code, self.shared.target
         stop_slot = code.alloca("i64")
         code.do(f"store i64 {stop}, ptr {stop_slot}")
-        total = code(f"mul i64 {code(f'mul i64 {self.grid[0]}, {self.grid[1]}')}, {self.grid[2]}")
         kernel, width, axis = gang.kernel, gang.width, gang.kernel.grid_rank - 1
         gang.define_all(kernel.params[len(self.kernel.params) :], extras)
         gang.begin_row()
@@ -243,7 +243,7 @@ class Grid:
         gang.ids[axis] = first_id = self.narrow(position)
         gang.wide[first_id] = position
         streams = gang.streams = (
-            Streams(total, self.grid[2], stop_slot, edge_lanes) if target.is_x86 else None
+            Streams(self.bulk, stop_slot, edge_lanes) if target.is_x86 else None
         )
         gang.region(kernel.body)
         following = code(f"add nuw nsw i64 {position}, {width}")

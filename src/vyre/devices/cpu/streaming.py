@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from vyre.devices.cpu.lanes import Lanes, Reg
 from vyre.devices.cpu.llvm import Code
 from vyre.ir.nodes import Value
@@ -21,16 +23,22 @@ def prefetch(code: Code, source: str, length: int) -> None:
         code.prefetch(code.offset(source, offset))
 
 
+def bulk_of(code: Code, grid: Sequence[str]) -> str:
+    """The number of cells, or less if the rows are short, so that a loop needs only one test."""
+    total = code(f"mul i64 {code(f'mul i64 {grid[0]}, {grid[1]}')}, {grid[2]}")
+    scaled = code(f"mul i64 {grid[2]}, {_MIN_BYTES // _MIN_ROW_BYTES}")
+    return code.call("i64", "llvm.smin.i64", ("i64", total), ("i64", scaled))
+
+
 class Streams:
-    """The streaming stores of one kernel function, whose grid has `total` cells in `columns`.
+    """The streaming stores of one kernel function, whose grid has the `bulk` of `bulk_of`.
 
     Such a store must be aligned. If the first one is not, it cuts the current span short by
     zeroing `stop`, and sets `edge_lanes` so that the next gang ends where the alignment is right.
     """
 
-    def __init__(self, total: str, columns: str, stop: str, edge_lanes: str) -> None:
-        self.total = total
-        self.columns = columns
+    def __init__(self, bulk: str, stop: str, edge_lanes: str) -> None:
+        self.bulk = bulk
         self.stop = stop
         self.edge_lanes = edge_lanes
         self.used = False
@@ -41,10 +49,8 @@ class Streams:
         code, size = lanes.code, value.type.size
         large, stream, plain = code.label("large"), code.label("stream"), code.label("plain")
         skewed, done = code.label("skewed"), code.label("written")
-        many = code(f"icmp sge i64 {self.total}, {_MIN_BYTES // size}")
-        long = code(f"icmp sge i64 {self.columns}, {_MIN_ROW_BYTES // size}")
         type, stored = lanes.memory_type(value.type, True), lanes.to_memory(value)
-        code.branch(code(f"and i1 {many}, {long}"), large, plain)
+        code.branch(code(f"icmp sge i64 {self.bulk}, {_MIN_BYTES // size}"), large, plain)
         code.start(large)
         negated = code(f"sub i64 0, {code(f'ptrtoint ptr {pointer} to i64')}")
         # Lines are best written whole, but a span can be cut to suit only one array.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+from collections.abc import Collection
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -27,20 +28,23 @@ _TESTS = {
 }
 
 
-def translate(*modules: ModuleType) -> str:
-    """The IR of all the functions of `modules`, whose names gain the prefix "vyre_"."""
+def translate(*modules: ModuleType, hot: Collection[str] = ()) -> str:
+    """The IR of all the functions of `modules`, whose names gain the prefix "vyre_".
+
+    Only those that are `hot` are optimised, since that takes four times as long.
+    """
     definitions, declarations = [], {}
     for module in modules:
         for node in ast.parse(inspect.getsource(module)).body:
             if isinstance(node, ast.FunctionDef):
-                function = _Function(node, vars(module))
+                function = _Function(node, vars(module), node.name in hot)
                 definitions.append(function.text)
                 declarations.update(function.code.declarations)
     return "\n".join([*definitions, *declarations.values()])
 
 
 class _Function:
-    def __init__(self, node: ast.FunctionDef, scope: dict[str, Any]) -> None:
+    def __init__(self, node: ast.FunctionDef, scope: dict[str, Any], is_hot: bool) -> None:
         self.code = code = Code()
         self.scope = scope
         self.slots: dict[str, str] = {}
@@ -50,7 +54,8 @@ class _Function:
         self.block(node.body)
         code.do("ret i64 0")
         params = ", ".join(f"i64 %{name}.in" for name in names)
-        self.text = code.definition(f"define i64 @vyre_{node.name}({params})")
+        attributes = "" if is_hot else " noinline optnone"
+        self.text = code.definition(f"define i64 @vyre_{node.name}({params}){attributes}")
 
     def assign(self, name: str, value: str) -> None:
         if name not in self.slots:
