@@ -193,7 +193,7 @@ def test_memory_that_is_smaller_than_its_operand_is_not_used(host_device, length
     ]
     routine = confined(replace(routine, instructions=shrunk), "it")
     with pytest.raises(vy.ArtifactError, match="would reach outside its arrays"):
-        Loaded(program, routine, host_device, registry.compile_for).run(inputs)
+        Loaded(program, routine, host_device, registry.compile_all).run(inputs)
 
 
 def test_an_input_cannot_change_hands():

@@ -133,7 +133,7 @@ def test_llvm_is_left_to_finish_and_holds_up_no_launch(monkeypatch, tmp_path):
     started, go_on, object_code = threading.Event(), threading.Event(), jit.object_code
 
     def endless(*args):
-        with jit.lock:
+        with jit._compiler(args[1], 2):
             started.set()
             # Like LLVM, it is deaf to signals if it runs in the main thread.
             while not go_on.is_set() and threading.current_thread() is not threading.main_thread():
@@ -148,7 +148,7 @@ def test_llvm_is_left_to_finish_and_holds_up_no_launch(monkeypatch, tmp_path):
         with pytest.raises(KeyboardInterrupt):
             interrupt_when(started.is_set)
             main[1](out)
-        assert not jit.lock.acquire(blocking=False)
+        assert jit._running
         assert (vy.ops.sum(np.arange(5)), vy.ops.sum(np.arange(1, 6))) == (10, 15)
     finally:
         go_on.set()

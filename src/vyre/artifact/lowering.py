@@ -58,10 +58,10 @@ class _Lowering(Compiled):
     def __init__(self, program: Program, options: Options) -> None:
         pieces = options.usable
 
-        def compile(device: Device, variant: Variant) -> Executable:
+        def compile(device: Device, variants: Sequence[Variant]) -> list[Executable]:
             token = code_cache.supplied.set(pieces)
             try:
-                return registry.compile_for(device, variant)
+                return registry.compile_all(device, variants)
             finally:
                 code_cache.supplied.reset(token)
 

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _DEFAULT = Budget()
 
-Compile = Callable[[Device, Variant], Executable]
+Compile = Callable[[Device, Sequence[Variant]], list[Executable]]
 
 
 class Loaded:
@@ -43,7 +43,7 @@ class Loaded:
         self, program: Program, routine: Routine, device: Device, compile: Compile
     ) -> None:
         self.device = device
-        executables = [compile(device, kernel) for kernel in routine.kernels]
+        executables = compile(device, routine.kernels)
         self.interpreter = device.backend._interpreter(
             routine, executables, device._pool, device._launches
         )
@@ -85,7 +85,7 @@ class Compiled:
         self,
         program: Program,
         budget: Budget | None = _DEFAULT,
-        compile: Compile = registry.compile_for,
+        compile: Compile = registry.compile_all,
     ) -> None:
         self.program, self.budget = program, budget
         self._compile = compile

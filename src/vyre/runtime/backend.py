@@ -184,6 +184,10 @@ class Backend(ABC):
     def compile(self, variant: Variant) -> Executable:
         """The variant is within `capabilities`."""
 
+    def _compile_all(self, variants: Sequence[Variant]) -> list[Executable]:
+        """Optionally, a quicker way to compile all the kernels of a program."""
+        return [self.compile(variant) for variant in variants]
+
     @abstractmethod
     def allocate(self, nbytes: int) -> Buffer:
         """At least one byte, aligned for any type. Raises DeviceError (OUT_OF_MEMORY) if full."""

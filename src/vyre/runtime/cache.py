@@ -79,6 +79,18 @@ def trusted(key: str) -> bytes | None:
     return entries.get(name_of(key)) if entries else None
 
 
+def holds(key: str) -> bool:
+    """Only a hint: the entry may be damaged, or be gone by the time that it is fetched."""
+    try:
+        return bool(trusted(key)) or _path(name_of(key)).exists()
+    except (OSError, RuntimeError):
+        return False
+
+
+def _path(name: str) -> Path:
+    return folder() / f"{name}.vyre-cache"
+
+
 def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     """What `build` returned for `key` in any process, or else what it returns now."""
     name = name_of(key)
@@ -104,7 +116,7 @@ def fetch_object(key: str, make: Callable[[], T]) -> T:
 
 def _fetch(name: str, build: Callable[[], bytes]) -> bytes:
     try:
-        path = folder() / f"{name}.vyre-cache"
+        path = _path(name)
     except (OSError, RuntimeError):  # This user has no home.
         return build()
     with suppress(OSError):

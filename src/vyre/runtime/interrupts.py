@@ -9,8 +9,11 @@ from __future__ import annotations
 import atexit
 import sys
 import threading
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 from vyre.errors import Code, DeviceError
@@ -53,30 +56,51 @@ def is_ending_by_signal() -> bool:
 
 def interruptibly(function: Callable[..., T], *args: Any) -> T:
     """Call a function that releases the GIL. After Ctrl-C it runs on, and its result is dropped."""
-    if threading.current_thread() is not threading.main_thread() or not has_room(_THREAD_BYTES):
+    if threading.current_thread() is not threading.main_thread():
         return function(*args)
-    results: list[T] = []
-    errors: list[BaseException] = []
-    running = threading.Lock()  # Ctrl-C in `Thread.join` can mark a live thread as ended.
+    result: T = in_threads([partial(function, *args)], 1)[0]
+    return result
 
-    def call() -> None:
-        try:
-            results.append(function(*args))
-        except BaseException as error:
-            errors.append(error)
-        _busy.discard(thread)
+
+def in_threads(calls: Sequence[Callable[[], Any]], count: int) -> list[Any]:
+    """The result of each call, or the earliest's error. After that or Ctrl-C, no more start."""
+    count = min(count, len(calls))
+    if not has_room(count * _THREAD_BYTES):
+        return [call() for call in calls]
+    pending = deque(enumerate(calls))
+    results: list[Any] = [None] * len(calls)
+    errors: dict[int, BaseException] = {}
+
+    def work(running: threading.Lock) -> None:
+        with suppress(IndexError):
+            while not errors:
+                number, call = pending.popleft()
+                try:
+                    results[number] = call()
+                except BaseException as error:
+                    errors[number] = error
+        _busy.discard(threading.current_thread())
         running.release()
 
-    running.acquire()
-    _busy.add(thread := threading.Thread(target=call, name="vyre-compile", daemon=True))
+    # Ctrl-C in `Thread.join` can mark a live thread as ended.
+    locks = [threading.Lock() for _ in range(count)]
     try:
-        thread.start()
-    except RuntimeError:  # Python is shutting down, or the process may have no more threads.
-        call()
-    running.acquire()
+        for running in locks:
+            running.acquire()
+            task = partial(copy_context().run, work, running)
+            _busy.add(thread := threading.Thread(target=task, name="vyre-compile", daemon=True))
+            try:
+                thread.start()
+            except RuntimeError:  # Python is shutting down, or has no more threads.
+                _busy.discard(thread)
+                work(running)
+        for running in locks:
+            running.acquire()
+    finally:
+        pending.clear()
     if errors:
-        raise errors.pop()
-    return results[0]
+        raise errors.pop(min(errors))
+    return results
 
 
 @atexit.register

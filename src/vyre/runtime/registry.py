@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from importlib import import_module
@@ -197,16 +197,21 @@ def with_dlpack_type(type: int) -> Iterator[Device]:
         raise failures[0]
 
 
-def compile_for(target: Device, variant: Variant) -> Executable:
-    """Compile `variant`, or say which devices could."""
-    check_support(
-        variant.inlined,
-        target.name,
-        target.capabilities,
-        lambda: [(other.name, other.capabilities) for other in devices()],
-    )
+def compile_all(target: Device, variants: Sequence[Variant]) -> list[Executable]:
+    """Compile them, or say which devices could."""
+    for variant in variants:
+        check_support(
+            variant.inlined,
+            target.name,
+            target.capabilities,
+            lambda: [(other.name, other.capabilities) for other in devices()],
+        )
     need_room_to_compile()
-    return target.backend.compile(variant)
+    return target.backend._compile_all(variants)
+
+
+def compile_for(target: Device, variant: Variant) -> Executable:
+    return compile_all(target, [variant])[0]
 
 
 def setting_guard(name: str) -> Guard:

@@ -6,9 +6,11 @@ import ctypes
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from vyre.devices.cpu import binary
 from vyre.devices.cpu.executable import Compiled, thread_count
+from vyre.devices.cpu.native.loader import runtime
 from vyre.devices.cpu.routines import NativeInterpreter
 from vyre.devices.cpu.scripts import Table
 from vyre.devices.cpu.target import host
@@ -17,10 +19,14 @@ from vyre.guards import Guard
 from vyre.runtime.backend import Capabilities, Executable, Interpreter
 from vyre.runtime.host import HostBackend
 from vyre.runtime.instructions import Routine
+from vyre.runtime.interrupts import in_threads
 from vyre.runtime.pool import Pool
 from vyre.runtime.registry import setting_guard
 from vyre.runtime.steps import Run, Step
 from vyre.runtime.variant import Variant
+
+# A third of compiling is Python, so more threads would only take more memory.
+_COMPILERS = 4
 
 
 class CpuBackend(HostBackend):
@@ -68,6 +74,16 @@ class CpuBackend(HostBackend):
 
     def compile(self, variant: Variant) -> Executable:
         return Compiled(variant, self._width)
+
+    def _compile_all(self, variants: Sequence[Variant]) -> list[Executable]:
+        missing = [each for each in variants if not binary.is_built(each, self._width)]
+        made = {}
+        if len(missing) > 1 and (cores := thread_count()) > 1:
+            missing.sort(key=lambda each: -sum(1 for _ in each.inlined.body.walk()))
+            calls = [*(partial(self.compile, each) for each in missing), runtime]
+            # One more than the cores, because a thread often waits for the GIL.
+            made = dict(zip(missing, in_threads(calls, min(cores + 1, _COMPILERS)), strict=False))
+        return [made.get(each) or self.compile(each) for each in variants]
 
 
 BACKEND = CpuBackend

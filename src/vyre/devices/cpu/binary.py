@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from vyre.devices.cpu import jit
+from vyre.devices.cpu import binding, jit
 from vyre.devices.cpu.native.records import COST_UNIT
 from vyre.devices.cpu.target import host
 from vyre.ir import ops
@@ -40,6 +40,11 @@ def binary(variant: Variant, width: int | None) -> Binary:
     return found
 
 
+def is_built(variant: Variant, width: int | None) -> bool:
+    """Whether `binary` is likely to have nothing to compile."""
+    return bool(_loaded.get((variant.digest, width))) or cache.holds(_key(variant, width))
+
+
 def entry(variant: Variant, width: int | None) -> tuple[str, bytes]:
     """The variant's name and contents in the disk cache."""
     key = _key(variant, width)
@@ -47,7 +52,7 @@ def entry(variant: Variant, width: int | None) -> tuple[str, bytes]:
 
 
 def _key(variant: Variant, width: int | None) -> str:
-    return f"cpu {variant.digest} {width} {host()} {jit.VERSION}"
+    return f"cpu {variant.digest} {width} {host()} {binding.version()}"
 
 
 def _load(contents: bytes) -> Binary:

@@ -2,104 +2,141 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-import llvmlite
-import llvmlite.binding as llvm
-
+from vyre.devices.cpu import binding
+from vyre.devices.cpu.binding import LinkElement, LinkSymbol, call
 from vyre.devices.cpu.target import Target, host
 from vyre.runtime.headroom import need_room_to_compile
 
-VERSION = f"llvmlite {llvmlite.__version__}, LLVM {llvm.llvm_version_info}"
 # LLVM's memory, for each character of IR.
 _BYTES_PER_CHARACTER = 150
 
-# A fork waits for LLVM to be idle, or the child would inherit its locks held.
-lock = threading.RLock()
+# Held to use what LLVM keeps for the whole process. Compiling needs none of that.
+_lock = threading.RLock()
+# A lock for each compile that is running, and whether it pads jumps.
+_running: dict[threading.RLock, bool] = {}
+
+
+def _wait_until_idle() -> None:
+    """The child of a fork would inherit LLVM's own locks held."""
+    _lock.acquire()
+    for busy in list(_running):
+        with busy:
+            pass
+
+
+def _start_afresh() -> None:
+    _lock._at_fork_reinit()  # type: ignore[attr-defined]
+    _running.clear()
+
+
 os.register_at_fork(
-    before=lock.acquire,
-    after_in_parent=lock.release,
-    after_in_child=lock._at_fork_reinit,  # type: ignore[attr-defined]
+    before=_wait_until_idle, after_in_parent=_lock.release, after_in_child=_start_afresh
 )
 
 
 @cache
 def _initialise() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    for part in ("TargetInfos", "Targets", "TargetMCs", "AsmPrinters"):
+        call(f"InitializeAll{part}")
 
 
-@cache
-def _machine(target: Target, effort: int) -> Any:
-    _initialise()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, effort, "pic", "small", jit=True
-    )
+class _Compiler:
+    """For one thread at a time. It is kept, because llvmlite never frees a list of passes."""
+
+    def __init__(self, target: Target, effort: int) -> None:
+        _initialise()
+        self.triple = target.triple.encode()
+        processor = self.triple, target.cpu.encode(), target.features.encode()
+        family = call("GetTargetFromTriple", self.triple)
+        self.machine = call(
+            "CreateTargetMachine", family, *processor, effort, b"pic", b"small", 0, 1, b""
+        )
+        data = call("CreateTargetMachineData", self.machine)
+        self.layout = binding.text("CopyStringRepOfTargetData", data).encode()
+        call("DisposeTargetData", data)
+        # The generators emit tidy IR in the form that the back end matches best. LLVM's usual
+        # pipeline would double the time to compile, and would narrow masks to one bit a lane, which
+        # AVX2 then has to pack and unpack on every iteration of a loop.
+        self.passes = call("CreateNewModulePassManager")
+        for name in ("SROA", "DCE", "LoopRotate"):
+            call(f"module_Add{name}Pass", self.passes)
+
+    def compile(self, text: str, is_object: bool) -> bytes:
+        with ExitStack() as stack:
+
+            def owned(made: int, dispose: str) -> int:
+                stack.callback(call, dispose, made)
+                return made
+
+            context = owned(call("ContextCreate"), "ContextDispose")
+            module = owned(call("ParseAssembly", context, text.encode()), "DisposeModule")
+            call("SetTarget", module, self.triple)
+            call("SetDataLayout", module, self.layout)
+            call("VerifyModule", module)
+            options = owned(call("CreatePipelineTuningOptions"), "DisposePipelineTuningOptions")
+            builder = owned(call("CreatePassBuilder", self.machine, options), "DisposePassBuilder")
+            call("RunNewModulePassManager", self.passes, module, builder)
+            code = call("TargetMachineEmitToMemory", self.machine, module, is_object)
+            owned(code, "DisposeMemoryBuffer")
+            return ctypes.string_at(call("GetBufferStart", code), call("GetBufferSize", code))
 
 
-@cache
-def _passes() -> Any:
-    """Made once, because llvmlite never frees one."""
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_dead_code_elimination_pass()
-    passes.add_loop_rotate_pass()
-    return passes
+_idle: defaultdict[tuple[Target, int], list[_Compiler]] = defaultdict(list)
 
 
-@contextmanager
-def _prepared(text: str, machine: Any) -> Iterator[Any]:
-    """The generators emit tidy IR in the form that the back end matches best, so little is left.
-
-    LLVM's usual pipeline would double the time to compile, and would narrow masks to one bit a
-    lane, which AVX2 then has to pack and unpack on every iteration of a loop.
-    """
-    with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple = machine.triple
-        module.data_layout = str(machine.target_data)
-        module.verify()
-        with (
-            llvm.create_pipeline_tuning_options() as options,
-            llvm.create_pass_builder(machine, options) as builder,
-        ):
-            _passes().run(module, builder)
-        yield module
-
-
-@contextmanager
-def _padded_jumps() -> Iterator[None]:
+def _pad_jumps(choice: bytes) -> None:
     """LLVM has this choice only for the whole process, which Numba may share."""
-    option = "-x86-branches-within-32B-boundaries"
+    if not any(_running.values()):
+        call("SetCommandLine", b"vyre", b"-x86-branches-within-32B-boundaries=" + choice)
+
+
+@contextmanager
+def _compiler(target: Target, effort: int, pads_jumps: bool = False) -> Iterator[_Compiler]:
+    busy, idle = threading.RLock(), _idle[target, effort]
     try:
-        llvm.set_option("vyre", f"{option}=true")
-        yield
+        with busy:
+            with _lock:
+                compiler = idle.pop() if idle else _Compiler(target, effort)
+                if pads_jumps:
+                    _pad_jumps(b"true")
+                _running[busy] = pads_jumps
+            yield compiler
+        idle.append(compiler)
     finally:
-        llvm.set_option("vyre", f"{option}=false")
+        with _lock:
+            if _running.pop(busy, False):
+                _pad_jumps(b"false")
 
 
 def object_code(text: str, target: Target, effort: int = 2) -> bytes:
     need_room_to_compile(_BYTES_PER_CHARACTER * len(text))
-    with (
-        lock,
-        _prepared(text, machine := _machine(target, effort)) as module,
-        _padded_jumps() if target.has_jump_erratum else nullcontext(),
-    ):
-        return bytes(machine.emit_object(module))
+    with _compiler(target, effort, target.has_jump_erratum) as compiler:
+        return compiler.compile(text, is_object=True)
 
 
 def assembly(text: str, target: Target) -> str:
     need_room_to_compile(_BYTES_PER_CHARACTER * len(text))
-    with lock, _prepared(text, machine := _machine(target, 2)) as module:
-        return str(machine.emit_assembly(module))
+    with _compiler(target, 2) as compiler:
+        return compiler.compile(text, is_object=False).decode()
 
 
-# The next load closes these. A finaliser would have to wait for whichever thread is compiling.
+@cache
+def _host_machine() -> int:
+    machine: int = _Compiler(host(), 2).machine
+    return machine
+
+
+# The next load closes these. A finaliser may run in the middle of another call of LLVM.
 _unused: list[tuple[Any, Any]] = []
 
 
@@ -108,15 +145,19 @@ class Loaded:
 
     def __init__(self, code: bytes, *exports: str) -> None:
         need_room_to_compile()
-        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name in exports:
-            library.export_symbol(name)
-        with lock:
+        # The library without a name is this process.
+        parts = (LinkElement.OBJECT, code, len(code)), (LinkElement.LIBRARY, b"", 0)
+        elements = (LinkElement * 2)(*parts)
+        symbols = (LinkSymbol * len(exports))(*((name.encode(), 0) for name in exports))
+        with _lock:
             while _unused:
-                for part in _unused.pop():
-                    part.close()
+                tracker, engine = _unused.pop()
+                call("LLJIT_Dylib_Tracker_Dispose", tracker)
+                call("LLJITDispose", engine)
             # An engine never forgets a library's name, so each gets an engine that can be closed.
-            engine = llvm.create_lljit_compiler(_machine(host(), 2), use_jit_link=True)
-            tracker = library.link(engine, "vyre")
-        self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
+            engine = call("CreateLLJITCompiler", _host_machine(), False, True)
+            tracker = call(
+                "LLJIT_Link", engine, b"vyre", elements, 2, None, 0, symbols, len(exports)
+            )
+        self.addresses: dict[str, int] = {each.name.decode(): each.address for each in symbols}
         weakref.finalize(self, _unused.append, (tracker, engine)).atexit = False

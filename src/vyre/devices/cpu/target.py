@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-import llvmlite.binding as llvm
+from vyre.devices.cpu import binding
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ class Target:
 
 @cache
 def host() -> Target:
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # LLVM cannot list them on some systems; the CPU's name implies them.
-        features = ""
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    # LLVM cannot list the features on some systems; the CPU's name then implies them.
+    features = sorted(binding.text("GetHostCPUFeatures").split(","), key=lambda each: each[1:])
+    triple, cpu = binding.text("GetProcessTriple"), binding.text("GetHostCPUName")
+    return Target(triple, cpu, ",".join(filter(None, features)))

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from vyre.devices.cpu import jit
+from vyre.devices.cpu import binding, jit
 from vyre.devices.cpu.abi import Record
 from vyre.devices.cpu.native.records import Pool
 from vyre.devices.cpu.target import host
+from vyre.forks import new_lock
 from vyre.runtime import cache
 
 _PTHREAD_BYTES = 256  # More than a mutex or a condition takes on any system.
@@ -46,7 +47,7 @@ def _build() -> bytes:
 
 class Runtime:
     def __init__(self) -> None:
-        key = f"runtime {host()} {jit.VERSION} {sys.version}"
+        key = f"runtime {host()} {binding.version()} {sys.version}"
         entries = "run", "run_script", "run_routine", "enter"
         names = [f"vyre_{name}_in_default_mode" for name in entries]
         self._code = jit.Loaded(cache.fetch(key, _build), *names)
@@ -88,11 +89,12 @@ class Runtime:
 
 
 _runtime: list[Runtime] = []
+_starting = new_lock()
 
 
 def runtime() -> Runtime:
-    if not _runtime:  # A launch must not wait while another thread compiles.
-        with jit.lock:
+    if not _runtime:
+        with _starting:
             if not _runtime:
                 _runtime.append(Runtime())
     return _runtime[0]
