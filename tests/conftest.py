@@ -51,8 +51,9 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture
 def monkeypatch(monkeypatch):
-    """A routine on disk would hide a change to the compiler, or pass it on to other tests."""
+    """What is on disk would hide a change to the compiler, or pass it on to other tests."""
     monkeypatch.setattr("vyre.lower.stored.routine", lambda *args: args[-1]())
+    monkeypatch.setattr("vyre.api.stored_traces.trace", lambda *args: args[-1]())
     return monkeypatch
 
 

@@ -99,7 +99,7 @@ def test_a_new_process_loads_none_of_the_compiler(tmp_path):
             x[1:-1] = (x[:-2] + x[2:]) / 2
         return x[1:3]
 
-    compiler = {"vyre.lower.pipeline", "vyre.devices.cpu.codegen"}
+    compiler = {"vyre.trace.tracing", "vyre.lower.pipeline", "vyre.devices.cpu.codegen"}
     print(smooth(np.array([0.0, 0, 0, 8]), 2), len(compiler & sys.modules.keys()))
     """
     assert [script(tmp_path, program) for _ in range(2)][1] == "[2. 4.] 0\n"

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from vyre.api.description import Foreign
 from vyre.frontend.source import Helper, Source
 from vyre.guards import ABSENT, Guard, Lookup
 from vyre.ir.nodes import Kernel
@@ -24,18 +25,15 @@ from vyre.runtime import cache
 from vyre.runtime.variant import canonical_text, known_texts
 
 Lowered = tuple[Kernel, list[Guard]]
+Record = tuple[str, str, str]  # A module of vyre's, one of its names, and what that held.
 
 _PACKAGES = "vyre", "numpy", "math", "builtins", "typing"
-
-
-class _Foreign(Exception):
-    """No description would identify this value in another process."""
 
 
 def _global_name(value: Any) -> str:
     name = f"{value.__module__}.{value.__qualname__}"
     if name.partition(".")[0] not in _PACKAGES or "<" in name:
-        raise _Foreign
+        raise Foreign
     return name
 
 
@@ -56,24 +54,24 @@ def _describe(value: Any) -> str:
         return value.__name__
     if value is ABSENT:
         return "absent"
-    raise _Foreign
+    raise Foreign
 
 
-def _record(guard: Guard) -> tuple[str, str, str]:
+def record(guard: Guard) -> Record:
     holder = vars(guard.holder) if isinstance(guard.holder, ModuleType) else guard.holder
     if not (isinstance(holder, dict) and str(holder.get("__name__")).startswith("vyre.")):
-        raise _Foreign
+        raise Foreign
     return holder["__name__"], guard.key, _describe(guard.value)
 
 
-def _confirmed(records: Iterable[tuple[str, str, str]]) -> list[Guard]:
+def confirmed(records: Iterable[Record]) -> list[Guard]:
     guards = []
     for module, name, description in records:
         guards.append(
             Guard.take(Lookup.ITEM, getattr(sys.modules.get(module), "__dict__", {}), name)
         )
         if _describe(guards[-1].value) != description:
-            raise _Foreign
+            raise Foreign
     return guards
 
 
@@ -83,14 +81,14 @@ def lowered(
     """What `lower` returns, which depends on `source`, its captures and `specialisation` alone."""
     fresh: list[Lowered] = []
 
-    def build() -> tuple[Kernel, str, list[tuple[str, str, str]]]:
+    def build() -> tuple[Kernel, str, list[Record]]:
         fresh.append(lower())
         kernel, guards = fresh[0]
-        return kernel, canonical_text(kernel), list(map(_record, guards))
+        return kernel, canonical_text(kernel), list(map(record, guards))
 
-    with suppress(_Foreign):
+    with suppress(Foreign):
         key = f"lowered {_describe((source, *specialisation))}"
         kernel, known_texts[kernel], records = cache.fetch_object(key, build)
         if not fresh:
-            return kernel, _confirmed(records)
+            return kernel, confirmed(records)
     return fresh[0] if fresh else lower()

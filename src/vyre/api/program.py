@@ -11,19 +11,15 @@ from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from vyre.api.recorded_launch import specialised
+from vyre.api import stored_traces
 from vyre.api.staged import Staged
 from vyre.dispatch import Arguments, Parameters
 from vyre.errors import Code, CompileError, brief
 from vyre.frontend.annotations import ConstSpec, NumberSpec, Spec, interpret
 from vyre.frontend.source import Source
 from vyre.ir.types import ScalarType
-from vyre.trace.outside import is_users
 from vyre.trace.recording import Kind, Recording
-from vyre.trace.source import text_of
-from vyre.trace.steps import as_scalar
 from vyre.trace.traces import Trace
-from vyre.trace.tracing import trace
 
 
 class Program:
@@ -73,7 +69,8 @@ class Program:
         __call__ = property(attrgetter("_staged.cache.entry"))
 
     def _trace_for(self, arguments: Arguments) -> Trace:
-        found = self._trace(arguments, Kind.of(arguments.device))
+        kind = Kind.of(arguments.device)
+        found = stored_traces.trace(self, arguments, kind, lambda: self._trace(arguments, kind))
         kind = Kind.of(found.bound(arguments).device)  # A captured array may have settled it.
         return found if found.kind in (None, kind) else self._trace(arguments, kind)
 
@@ -85,10 +82,15 @@ class Program:
         repeats: Mapping[int, int] | None = None,
         dense: Collection[int] | None = None,
     ) -> Trace:
+        from vyre.trace.tracing import trace  # A trace from the disk cache needs no tracer.
+
         return trace(self._followed(), arguments, kind, speculates, repeats, dense)
 
     def _followed(self) -> Callable[..., Any]:
         """The function, with the text that it had when it was decorated."""
+        from vyre.trace.outside import is_users
+        from vyre.trace.source import text_of
+
         if self._source and is_users(self._function):
             text_of(self._source.function, self._source)
         return self._function
@@ -107,6 +109,9 @@ class Program:
 
 
 def _passed_on(name: str, value: Any, spec: Spec | None) -> Any:
+    from vyre.api.recorded_launch import specialised
+    from vyre.trace.steps import as_scalar
+
     if isinstance(spec, ScalarType) and isinstance(value, tuple):  # Of a *parameter.
         return tuple(as_scalar(name, item, spec) for item in value)
     if isinstance(spec, ScalarType) and value is not None:

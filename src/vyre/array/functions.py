@@ -34,6 +34,13 @@ class Function:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
+
+def _named(name: str) -> Function:
+    return FUNCTIONS[name]
+
 
 FUNCTIONS = {"copy": Function("copy", 1, "biuf", np.copy)}
 

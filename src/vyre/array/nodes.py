@@ -70,6 +70,10 @@ class Value(Symbol):
     def __repr__(self) -> str:
         return f"%{self.name or self.key[0]}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without `op`, which would make a cycle. The operation puts it back."""
+        return _restored_value, (self.type, self.name, self.key[0])
+
     @property
     def element(self) -> ScalarType:
         return self.type.element
@@ -85,6 +89,13 @@ class Value(Symbol):
     def made_by(self, *primitives: Primitive) -> Op | None:
         """The defining operation, if it is one of `primitives`."""
         return self.op if self.op is not None and self.op.primitive in primitives else None
+
+
+def _restored_value(type: Type, name: str, serial: int) -> Value:
+    """A program's values keep their order, and come before all that this process makes."""
+    value = Value(type, name)
+    value.key = (serial - 2**60,)
+    return value
 
 
 class Const(Value):
@@ -103,6 +114,9 @@ class Const(Value):
 
     def __repr__(self) -> str:
         return repr(self.scalar)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Const, (self.element, self.value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self.scalar == other.scalar
@@ -127,6 +141,15 @@ class Primitive:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _primitive_named, (self.name,)
+
+
+def _primitive_named(name: str) -> Primitive:
+    from vyre.array.primitives import PRIMITIVES
+
+    return PRIMITIVES[name]
+
 
 class Op:
     """One operation. Making it applies the primitive's rule, so it is always well typed."""
@@ -150,6 +173,14 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<{self.primitive} {self.args}>"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.primitive, self.args, self.attr, self.regions, self.location, self.results
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.primitive, self.args, self.attr, self.regions, self.location, self.results = state
+        for value in self.results:
+            value.op = self
 
     @property
     def result(self) -> Value:

@@ -55,6 +55,9 @@ class Placeholder(Symbol):
     def __repr__(self) -> str:
         return f"{self.letter}{self.number}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return axis if self.letter == "i" else result, (self.number,)
+
 
 @cache
 def axis(number: int) -> Placeholder:
@@ -75,6 +78,9 @@ class Call:
     function: Literal["floordiv", "min", "max", "lt"]
     left: Size
     right: Size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Call, (self.function, self.left, self.right)  # Without its key, which will change.
 
     @cached
     def symbols(self) -> frozenset[Symbol]:

@@ -19,12 +19,15 @@ from vyre.runtime import cache
 from vyre.runtime.instructions import Routine
 from vyre.runtime.variant import known_texts
 
-_digests: WeakKeyDictionary[Program | Kernel, str] = WeakKeyDictionary()
+# NumPy folds constants, and the library's kernels name the files that they are in.
+TOOLS = f"{np.__version__} {sys.version} {__file__!r}"
+
+digests: WeakKeyDictionary[Program | Kernel, str] = WeakKeyDictionary()
 
 
 def digest(item: Program | Kernel) -> str:
     """Equal for those that are the same in every way, down to their names and source lines."""
-    if item not in _digests:
+    if item not in digests:
         if isinstance(item, Program):
             text = exact_text(item, digest)
         elif known := known_texts.get(item):
@@ -32,8 +35,8 @@ def digest(item: Program | Kernel) -> str:
             text = f"{item.name!r}\n{known}{list(places)}"
         else:
             text = to_placed_text(item, repr)
-        _digests[item] = hashlib.sha256(text.encode()).hexdigest()
-    return _digests[item]
+        digests[item] = hashlib.sha256(text.encode()).hexdigest()
+    return digests[item]
 
 
 def routine(
@@ -42,6 +45,4 @@ def routine(
     """What `lower` gives, which must depend on the other arguments alone."""
     if budget and budget.seconds is not None:  # The plan then depends on the clock too.
         return lower()
-    # NumPy folds constants, and the library's kernels name the files that they are in.
-    tools = f"{np.__version__} {sys.version} {__file__!r}"
-    return cache.fetch_object(f"routine {digest(program)} {target} {budget} {tools}", lower)
+    return cache.fetch_object(f"routine {digest(program)} {target} {budget} {TOOLS}", lower)

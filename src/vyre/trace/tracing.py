@@ -29,7 +29,8 @@ from vyre.trace.memory import Storage, Window
 from vyre.trace.outside import reachable
 from vyre.trace.recording import OUTSIDE, UNBOUND, Kind, Recording
 from vyre.trace.refusals import Misguess, Missing, Mistake, Unreachable, unsupported
-from vyre.trace.results import Fixed, Results, part_of
+from vyre.trace.results import Fixed
+from vyre.trace.returning import Results, part_of
 from vyre.trace.traces import Captured, Trace
 from vyre.trace.values import Array, Scalar, checked_dtype, python_number
 
