@@ -112,7 +112,7 @@ def test_programs_that_call_programs_fuse_as_one():
     twice = vy.program(lambda x: energy(x, x) + energy(x + 1, x))
     x = floats(4)
     assert twice(x) == (x**3 + 1).sum() + ((x + 1) ** 2 * x + 1).sum()
-    assert vy.compile(twice, x).plan.launches == 2
+    assert vy.compile(twice, x).plan.launches == 1
 
 
 def test_results_keep_their_structure():

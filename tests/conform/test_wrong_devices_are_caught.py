@@ -148,7 +148,7 @@ def test_a_limit_that_the_capabilities_state_is_no_failure():
         ("collectives", "subgroups of u8"),
         ("kernels", ""),
         ("programs", ""),
-        ("library", "bincount"),
+        ("library", "weighted bincount"),
     ],
 )
 def test_only_a_lack_that_the_capabilities_state_is_unsupported(section, match, monkeypatch):

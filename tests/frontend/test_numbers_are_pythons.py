@@ -233,9 +233,9 @@ def test_an_artifact_tells_float_from_f64():
 def test_int_and_float_stand_for_families_of_arrays(host_device):
     keep[1](3, 0.1, whole := u8([0]), real := f32([0]))
     assert (whole[0], real[0]) == (3, f32(0.1))
-    with pytest.raises(vy.ArgumentError, match="whole must hold integers, not float32"):
+    with pytest.raises(vy.ArgumentError, match="whole must hold integers, not f32"):
         keep[1](3, 0.1, f32([0]), real)
-    with pytest.raises(vy.ArgumentError, match="real must hold floats, not uint8"):
+    with pytest.raises(vy.ArgumentError, match="real must hold floats, not u8"):
         keep[1](3, 0.1, whole, u8([0]))
 
 

@@ -177,7 +177,7 @@ def test_the_same_in_a_program():
     with pytest.raises(vy.ArgumentError, match="never reads axis 1"):
         vy.program(lambda out: number[4, 256](out))(out)
     by_size = vy.program(lambda out, x: number[4, x.size](out))
-    with pytest.raises(vy.KernelFault, match="never reads axis 1"):
+    with pytest.raises(vy.ArgumentError, match="never reads axis 1"):
         by_size(out, np.zeros(2))
     by_size(out, np.zeros(1))
     assert out.tolist() == [0, 1, 2, 3]

@@ -15,9 +15,9 @@ def misbehave(seed):
     return "ran"
 
 
-def artifact_without_validation(seed):
+def artifact_with_plain_errors(seed):
     from fuzzing.artifacts import artifact  # Here, so that the other children start sooner.
-    from vyre.artifact import versions
+    from vyre.artifact import loading
 
-    versions.validate = lambda *_: None
+    loading.container.malformed = lambda name, reason: KeyError(reason)
     return artifact(seed)

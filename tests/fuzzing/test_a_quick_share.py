@@ -22,8 +22,8 @@ def test_a_large_allocation_a_crash_and_a_hang_are_findings():
     assert (sound.verdict, sound.detail) == ("ran", "")
 
 
-def test_a_missing_check_is_found():
-    found = outcomes(planted.artifact_without_validation, range(1, 200, 2))
+def test_an_error_that_is_not_vyres_is_found():
+    found = outcomes(planted.artifact_with_plain_errors, range(1, 20, 2))
     assert any(outcome.verdict == "FINDING" for outcome in found)
 
 

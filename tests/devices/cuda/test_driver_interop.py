@@ -137,7 +137,7 @@ def test_a_capsule_without_flags_is_written_only_if_the_producer_says_so_otherwi
 def test_a_view_of_read_only_memory_stays_read_only(cuda):
     library, own = Library(), cuda.array(numbers(3))
     theirs = Tensor(library, address := library.filled(3, 1), 3, is_versioned=False)
-    view = vy.program(lambda x: x)(theirs)
+    view = vy.program(lambda x: x[:])(theirs)
     assert view.__cuda_array_interface__["data"] == (address, True)
     assert interop._opened(capsule := view.__dlpack__(max_version=(1, 0)))[1] == 1, capsule
     with pytest.raises(BufferError):
