@@ -81,7 +81,7 @@ _LAZY = {
     "graph": "vyre.graph",
     "ops": "vyre.ops",
     "program": "vyre.api.program",
-    "Budget": "vyre.lower.plan",
+    "Budget": "vyre.lower.budget",
     "Scanner": "vyre.scanner.scanner",
     **dict.fromkeys(["compile", "load"], "vyre.selfhost.entry"),
     **dict.fromkeys(
@@ -94,7 +94,7 @@ if TYPE_CHECKING:
     from vyre import egraph, graph, ops
     from vyre.api.program import program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
-    from vyre.lower.plan import Budget
+    from vyre.lower.budget import Budget
     from vyre.scanner.scanner import Scanner
     from vyre.selfhost.entry import compile, load
 else:

@@ -14,7 +14,7 @@ from vyre.array.sizes import size
 from vyre.errors import Location
 from vyre.ir import BOOL, F64, I64
 from vyre.lower import Compiled, Unsuited, pipeline
-from vyre.lower.plan import Budget
+from vyre.lower.budget import Budget
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from vyre.analysis.effects import constant_range, is_slow
+from vyre.immutable import immutable
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Region, Value
 from vyre.ir.ops import Effect
@@ -34,7 +34,7 @@ class Touch(NamedTuple):
         return self.atomic or not self.writes
 
 
-@dataclass(frozen=True)
+@immutable
 class Footprint:
     touches: tuple[Touch, ...]
     size: int

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from numpy.linalg import LinAlgError
 
@@ -19,6 +18,7 @@ from vyre.errors import (
     Location,
     OverflowFault,
 )
+from vyre.immutable import immutable
 
 
 class ShapeError(ArgumentError, ValueError):
@@ -60,7 +60,7 @@ KINDS: dict[str, tuple[type[Error], Code]] = {
 }
 
 
-@dataclass(frozen=True)
+@immutable
 class Fault:
     """The values of a check replace each `{}` of `message` in turn.
 

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from vyre.immutable import entity
 from vyre.ir import evaluate, ops
 from vyre.ir.types import BOOL, ScalarType
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@entity
 class Function:
     """`kinds` has NumPy's letters for the types that it takes.
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from vyre.array.sizes import Shape, Size, Symbol, cached, result
 from vyre.errors import Location
+from vyre.immutable import entity, immutable
 from vyre.ir import nodes as kernel_nodes
 from vyre.ir.types import ScalarType
 
@@ -23,7 +24,7 @@ Data: TypeAlias = NDArray[Any]
 _NONE: frozenset[Symbol] = frozenset()
 
 
-@dataclass(frozen=True)
+@immutable
 class Type:
     """An array. A scalar is an array with no axes."""
 
@@ -125,7 +126,7 @@ class Const(Value):
         return hash(self.scalar)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@entity
 class Primitive:
     """`rule(args, attr, regions)` gives the types of the results, or raises Mismatch.
 
@@ -250,7 +251,7 @@ class Region:
         return [v for v in dict.fromkeys(used) if v not in defined and not isinstance(v, Const)]
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Program:
     """A function of arrays. Its inputs are the body's parameters.
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -31,6 +31,7 @@ from vyre.array.nodes import (
 )
 from vyre.array.sizes import Shape, Size, Symbol, result, size
 from vyre.array.views import IndexMap
+from vyre.immutable import immutable
 from vyre.ir.evaluate import convert
 from vyre.ir.nodes import Kernel
 from vyre.ir.rules import Mismatch
@@ -109,7 +110,7 @@ EMPTY = _primitive("empty", _empty_rule, _empty)
 # constant: an array that is part of the program.
 
 
-@dataclass(frozen=True)
+@immutable
 class Literal:
     element: ScalarType
     shape: tuple[int, ...]
@@ -422,7 +423,7 @@ CHECK = _primitive("check", _check_rule, _check, has_effect=True)
 # launch args...: run a kernel. The results are the new versions of the arrays that it may write.
 
 
-@dataclass(frozen=True)
+@immutable
 class Launch:
     kernel: Kernel
     grid: Shape

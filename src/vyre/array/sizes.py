@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
+
+from vyre.immutable import immutable
 
 T = TypeVar("T")
 _serials = itertools.count()
@@ -71,7 +72,7 @@ def result(number: int) -> Placeholder:
     return Placeholder("r", number)
 
 
-@dataclass(frozen=True)
+@immutable
 class Call:
     """`floordiv` by zero gives some integer and does not fault. `lt` gives 0 or 1."""
 

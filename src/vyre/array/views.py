@@ -7,7 +7,6 @@ one substitution.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from vyre.array import sizes
 from vyre.array.sizes import ONE, ZERO, Shape, Size, SizeLike, Symbol, axis, cached, product, size
+from vyre.immutable import immutable
 
 
 @cache
@@ -23,7 +23,7 @@ def positions(rank: int) -> tuple[Size, ...]:
     return tuple(size(axis(k)) for k in range(rank))
 
 
-@dataclass(frozen=True)
+@immutable
 class IndexMap:
     """A view of `shape`, whose element at `positions(rank)` is the source's at `indices`."""
 

@@ -22,8 +22,8 @@ from vyre.dispatch.arguments import TreeForm
 from vyre.errors import ArgumentError, Code, CompileError, brief
 from vyre.float_mode import in_default_mode
 from vyre.lower import Compiled
+from vyre.lower.budget import Budget
 from vyre.lower.measuring import measure
-from vyre.lower.plan import Budget
 from vyre.lower.target import Clearing, Layout, Target
 from vyre.runtime.variant import Variant
 from vyre.trace.current import untraced

@@ -44,7 +44,7 @@ from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Kernel
 from vyre.ir.rewriter import Rewriter
 from vyre.ir.types import I64, SCALAR_TYPES, ArrayType, ScalarType
-from vyre.lower.plan import Budget
+from vyre.lower.budget import Budget
 from vyre.lower.target import Layout, Target
 from vyre.runtime import registry
 from vyre.runtime.lru import Lru

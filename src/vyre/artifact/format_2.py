@@ -32,7 +32,7 @@ from vyre.ir import ops
 from vyre.ir.nodes import Kernel
 from vyre.ir.parser import parse
 from vyre.ir.types import I64
-from vyre.lower.plan import Budget
+from vyre.lower.budget import Budget
 from vyre.lower.search import Measured
 from vyre.lower.target import Clearing, Layout, Target
 from vyre.runtime import container

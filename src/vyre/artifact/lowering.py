@@ -12,8 +12,8 @@ from vyre.artifact.optimising import Optimiser
 from vyre.artifact.targets import MachineCode
 from vyre.errors import Error
 from vyre.lower import Compiled
+from vyre.lower.budget import Budget
 from vyre.lower.confinement import confined
-from vyre.lower.plan import Budget
 from vyre.lower.target import Target
 from vyre.runtime import cache as code_cache
 from vyre.runtime import container, registry

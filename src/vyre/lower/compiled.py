@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from vyre.array.nodes import Program
 from vyre.float_mode import in_default_mode
 from vyre.lower import stored
-from vyre.lower.plan import Budget
+from vyre.lower.budget import Budget
 from vyre.lower.refusals import Unsuited
 from vyre.lower.target import Clearing, Layout, Target
 from vyre.runtime import registry
@@ -20,7 +21,6 @@ from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
 from vyre.runtime.instructions import Routine
 from vyre.runtime.profile import recording
-from vyre.runtime.stepping import Stepper
 from vyre.runtime.submission import Submission
 from vyre.runtime.variant import Variant
 from vyre.runtime.views import is_dense
@@ -30,6 +30,7 @@ from vyre.trace.recording import Kind
 if TYPE_CHECKING:
     from vyre.lower.explain import Explanation
     from vyre.lower.pipeline import Lowered
+    from vyre.runtime.stepping import Stepper
 
 _DEFAULT = Budget()
 
@@ -47,12 +48,18 @@ class Loaded:
         self.interpreter = device.backend._interpreter(
             routine, executables, device._pool, device._launches
         )
-        self._stepper = Stepper(routine, executables, device)
+        self._parts = routine, executables, device
         # For each input its name, or None for a number, and whether it is written.
         self._inputs = [
             (None if rank is None else param.name or "an input", k in program.writes)
             for k, (param, (_, rank)) in enumerate(zip(program.params, routine.inputs, strict=True))
         ]
+
+    @cached_property
+    def _stepper(self) -> Stepper:
+        from vyre.runtime.stepping import Stepper
+
+        return Stepper(*self._parts)
 
     @in_default_mode
     def run(self, inputs: Sequence[Any], into: Mapping[int, Any] | None = None) -> list[Any]:

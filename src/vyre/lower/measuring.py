@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from vyre.array.nodes import Program
+from vyre.lower.budget import Budget
 from vyre.lower.compiled import Compiled
-from vyre.lower.plan import Budget
 from vyre.lower.search import STORE_COST, Measured
 from vyre.runtime.array import Array
 from vyre.runtime.device import Device

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from vyre.array.nodes import Program
+from vyre.lower.budget import Budget
 from vyre.lower.bufferize import bufferize
 from vyre.lower.expansion import expand
 from vyre.lower.expressions import Buffer
@@ -14,7 +15,6 @@ from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
 from vyre.lower.launches import with_exact_loads
 from vyre.lower.parallel import parallelise
-from vyre.lower.plan import Budget
 from vyre.lower.products import block_products
 from vyre.lower.rows import fuse_rows
 from vyre.lower.schedule import count_on_device, expand_reductions, group_serial, split_reductions

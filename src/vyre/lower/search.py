@@ -6,7 +6,8 @@ import time
 from dataclasses import dataclass
 
 from vyre.array.nodes import Op
-from vyre.lower.plan import Budget, Reason, Stop
+from vyre.lower.budget import Budget
+from vyre.lower.plan import Reason, Stop
 
 # What storing an element and loading it again is worth, in simple instructions.
 STORE_COST = 10

@@ -13,7 +13,7 @@ from vyre.array.nodes import Program
 from vyre.array.printer import exact_text
 from vyre.ir.nodes import Kernel
 from vyre.ir.printer import to_placed_text
-from vyre.lower.plan import Budget
+from vyre.lower.budget import Budget
 from vyre.lower.target import Target
 from vyre.runtime import cache
 from vyre.runtime.instructions import Routine

@@ -50,16 +50,29 @@ def folder() -> Path:
 
 def source_digest(package: Path) -> str:
     """Sizes and times would not do: reproducible builds give every version the same times."""
-    digest = hashlib.sha256()
-    for parent, folders, names in os.walk(package):
-        folders[:] = sorted(set(folders) - {"__pycache__"})
-        for name in sorted(name for name in names if name.endswith(".py")):
-            path = os.path.join(parent, name)
-            # An editor's lock file is a link to nothing.
-            with suppress(OSError), open(path, "rb", buffering=0) as file:
-                text = file.read()
-                digest.update(os.fsencode(f"{path[len(str(package)) :]} {len(text)}\n") + text)
+    digest, folders = hashlib.sha256(), [""]
+    for inner in folders:
+        with suppress(OSError):
+            for name in sorted(os.listdir(f"{package}{inner}")):
+                if name.endswith(".py"):
+                    text = _source(f"{package}{inner}/{name}")
+                    digest.update(os.fsencode(f"{inner}/{name} {len(text)}\n") + text)
+                elif name.isidentifier() and name != "__pycache__":
+                    folders.append(f"{inner}/{name}")
     return digest.hexdigest()
+
+
+def _source(path: str) -> bytes:
+    """Every process reads hundreds, and `open` would double the system calls."""
+    text = b""
+    with suppress(OSError):  # An editor's lock file is a link to nothing.
+        file = os.open(path, os.O_RDONLY)
+        try:
+            while part := os.read(file, 1 << 16):
+                text += part
+        finally:
+            os.close(file)
+    return text
 
 
 @cache

@@ -11,10 +11,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from vyre.errors import ArgumentError, Code, Error, LimitError, Location, brief
+from vyre.immutable import entity
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import I64, ScalarType
 from vyre.runtime.variant import Variant
@@ -120,7 +120,7 @@ class Steady(NamedTuple):
 Instruction: TypeAlias = Compute | Jump | Read | Reserve | Swap | Start | Require | Steady
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Routine:
     instructions: Sequence[Instruction]
     kernels: Sequence[Variant]

@@ -48,8 +48,12 @@ def check_support(
 def _first_lack(
     kernel: Kernel, operations: list[Op], has: Capabilities
 ) -> tuple[str, Location | None] | None:
+    types = {value.type for op in operations for value in op.args + op.results}
+    codes = {op.code.name for op in operations}
+    is_plain = codes.isdisjoint([*has.missing_operations, ops.ATOMIC.name, ops.ATOMIC_CAS.name])
+    is_plain &= all(getattr(type, "element", type).name in has.types for type in types)
     # A branch or loop only passes values on, so the error names what makes them, if it can.
-    for op in sorted(operations, key=lambda op: bool(op.regions)):
+    for op in () if is_plain else sorted(operations, key=lambda op: bool(op.regions)):
         if what := _missing(op, has):
             return what, op.location
     for param in kernel.params:

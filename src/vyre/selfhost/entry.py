@@ -16,7 +16,7 @@ from vyre.artifact.artifact import Artifact
 from vyre.artifact.optimising import Outcome
 from vyre.errors import ArgumentError, Code, brief
 from vyre.ir.nodes import Kernel
-from vyre.lower.plan import Budget
+from vyre.lower.budget import Budget
 
 if TYPE_CHECKING:
     from vyre.runtime.container import FilePath

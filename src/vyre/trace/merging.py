@@ -8,7 +8,7 @@ one result, so arrays that shrink together are still known to have the same leng
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ from vyre.array.views import IndexMap
 from vyre.dispatch import trees
 from vyre.errors import Code, CompileError, brief
 from vyre.guards import fingerprint
+from vyre.immutable import entity, immutable
 from vyre.ir.types import BOOL, I64
 from vyre.trace import mixed
 from vyre.trace.conversions import convert, result_type
@@ -51,7 +52,7 @@ class Maybe(NamedTuple):
     flag: Value
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class OrNone:
     """A value that is None unless a flag of the program is true."""
 
@@ -102,18 +103,18 @@ class Sample:
         self.children = [Sample(child, False, depth + 1) for child in tree[1]] if tree else []
 
 
-@dataclass(frozen=True)
+@immutable
 class _Same:
     item: Any = field(compare=False)
 
 
-@dataclass(frozen=True)
+@immutable
 class _Number:
     dtype: DType
     is_weak: bool
 
 
-@dataclass(frozen=True)
+@immutable
 class _Array:
     dtype: DType
     shape: Shape
@@ -121,14 +122,14 @@ class _Array:
     is_row_major: bool
 
 
-@dataclass(frozen=True)
+@immutable
 class _Tree:
     kind: trees.Kind
     children: tuple[Form, ...]
     originals: tuple[Any, ...] = field(compare=False)
 
 
-@dataclass(frozen=True)
+@immutable
 class _Optional:
     """What may be unassigned, or else what may be None."""
 

@@ -23,6 +23,7 @@ from vyre.array.simplify import without_dead_code
 from vyre.array.sizes import Size, SizeLike, Symbol, size
 from vyre.errors import Code, CompileError, Error, LimitError
 from vyre.guards import Guard
+from vyre.immutable import immutable
 from vyre.ir.types import BOOL, BY_DTYPE, I64
 from vyre.runtime.device import Device
 from vyre.runtime.lru import Lru
@@ -103,7 +104,7 @@ class Scope:
 Origin: TypeAlias = tuple[int, int | None]
 
 
-@dataclass(frozen=True)
+@immutable
 class Decision:
     """A scalar whose value Python was given, as a program of a call's sizes and numbers."""
 

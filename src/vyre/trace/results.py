@@ -12,6 +12,7 @@ from vyre.array.builder import invalid
 from vyre.array.sizes import Symbol, size
 from vyre.array.views import IndexMap
 from vyre.dispatch import trees
+from vyre.immutable import immutable
 from vyre.runtime.array import Array as Resident
 from vyre.runtime.views import dense_strides
 from vyre.trace.inputs import restrided, strides_of, view_of
@@ -38,7 +39,7 @@ class Recipe:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@immutable
 class Fixed(Recipe):
     item: Any
 
@@ -46,7 +47,7 @@ class Fixed(Recipe):
         return self.item
 
 
-@dataclass(frozen=True)
+@immutable
 class Given(Recipe):
     """An array or a container among the arguments, itself."""
 
@@ -57,7 +58,7 @@ class Given(Recipe):
         return (run.leaves if self.is_leaf else run.containers)[self.number]
 
 
-@dataclass(frozen=True)
+@immutable
 class Tree(Recipe):
     kind: trees.Kind
     children: tuple[Recipe, ...]
@@ -66,7 +67,7 @@ class Tree(Recipe):
         return self.kind.build([run.make(child) for child in self.children])
 
 
-@dataclass(frozen=True)
+@immutable
 class Number(Recipe):
     number: int
     type: Any
@@ -80,7 +81,7 @@ class Number(Recipe):
         return self.type(np.asarray(output)[()])
 
 
-@dataclass(frozen=True)
+@immutable
 class Either(Recipe):
     flag: int
     then: Recipe
@@ -90,7 +91,7 @@ class Either(Recipe):
         return run.make(self.then if run.outputs[self.flag] else self.otherwise)
 
 
-@dataclass(frozen=True)
+@immutable
 class Chosen(Recipe):
     tag: int
     options: tuple[Recipe, ...]
@@ -99,7 +100,7 @@ class Chosen(Recipe):
         return run.make(self.options[int(np.asarray(run.outputs[self.tag]))])
 
 
-@dataclass(frozen=True)
+@immutable
 class Rows(Recipe):
     """A list that the program has kept, with a column for each field of its items."""
 
@@ -117,7 +118,7 @@ class Rows(Recipe):
         return [*map(run.make, self.first), *items[len(self.first) :]]
 
 
-@dataclass(frozen=True)
+@immutable
 class Output(Recipe):
     number: int
     dtype: np.dtype[Any]
@@ -134,7 +135,7 @@ def _joined(parts: Any) -> Any:
     return parts.view(dtype)[..., 0]
 
 
-@dataclass(frozen=True)
+@immutable
 class View(Recipe):
     """A strided view of an input or an output. Other outputs give the symbols of its map."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from vyre.array.nodes import Program
 from vyre.dispatch import Arguments, trees
 from vyre.errors import ArgumentError, Code
 from vyre.guards import Guard
+from vyre.immutable import entity
 from vyre.runtime import columns
 from vyre.runtime.arguments import checked_array, find_aliases
 from vyre.runtime.array import Array
@@ -34,7 +35,7 @@ class Captured(NamedTuple):
         return self.source.retake().value if self.source else self.array
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Trace:
     """The inputs are the leaves of the arguments that it `takes`, then the arrays `captured`."""
 

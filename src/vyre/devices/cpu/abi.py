@@ -9,7 +9,7 @@ array its address, its sizes, and its strides in bytes.
 
 from __future__ import annotations
 
-from enum import IntEnum, auto
+from enum import auto
 
 GRID_WORDS = 3
 # A kernel burns fuel as it loops, at roughly this rate, and polls the runtime when none is left.
@@ -17,12 +17,15 @@ FUEL_PER_MICROSECOND = 8000
 SCRATCH_ALIGNMENT = 64
 
 
-class Record(IntEnum):
-    """A structure of 64-bit fields, each named by its offset in bytes."""
+class Record:
+    """A structure of 64-bit fields, each named by its offset in bytes. An enum is slow to make."""
 
-    @staticmethod
-    def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
-        return 8 * count
+    SIZE: int
+
+    def __init_subclass__(cls) -> None:
+        fields = [name for name, value in vars(cls).items() if isinstance(value, auto)]
+        for number, name in enumerate(fields):
+            setattr(cls, name, 8 * number)
 
 
 class Worker(Record):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
 from vyre.devices.cpu import binding, jit
 from vyre.devices.cpu.native.records import COST_UNIT
 from vyre.devices.cpu.target import host
+from vyre.immutable import immutable
 from vyre.ir import ops
 from vyre.runtime import cache
 from vyre.runtime.interrupts import interruptibly
@@ -16,7 +16,7 @@ from vyre.runtime.lru import Lru
 from vyre.runtime.variant import Variant
 
 
-@dataclass(frozen=True)
+@immutable
 class Binary:
     code: jit.Loaded
     width: int

@@ -36,14 +36,14 @@ def _helpers(target: Target) -> str:
     attribute = f'"target-features"="{features}"' if target.is_x86 else ""
     return f"""
 define internal void @fault(ptr %worker, i64 %site, i64 %a, i64 %b) cold noinline nounwind {{
-  %slot = getelementptr i8, ptr %worker, i64 {Worker.FAULT.value}
+  %slot = getelementptr i8, ptr %worker, i64 {Worker.FAULT}
   %handler = load ptr, ptr %slot
   call i64 %handler(ptr %worker, i64 %site, i64 %a, i64 %b)
   ret void
 }}
 define internal preserve_allcc void @poll(ptr %worker) cold noinline nounwind
     {attribute} {{
-  %slot = getelementptr i8, ptr %worker, i64 {Worker.POLL.value}
+  %slot = getelementptr i8, ptr %worker, i64 {Worker.POLL}
   %handler = load ptr, ptr %slot
   call i64 %handler(ptr %worker)
   ret void

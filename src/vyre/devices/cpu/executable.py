@@ -35,7 +35,7 @@ from vyre.runtime.variant import Variant
 _WORD = ctypes.c_int64.from_address
 _MAX_THREADS = 1024
 _THREADS_KEY = os.environ.encodekey("VYRE_NUM_THREADS")
-_DATA = int(Python.DATA)  # Looking it up in its enum would cost as much as reading the word.
+_DATA = Python.DATA
 
 
 def address(array: Any) -> int:

@@ -36,7 +36,7 @@ class Grid:
         self.kernel = kernel
         self.code = code = Code()
         self.shared = shared = Shared(code, target, code.alloca("i64"))
-        shared.scratch = code(f"load ptr, ptr {code.offset('%worker', Worker.SCRATCH.value)}")
+        shared.scratch = code(f"load ptr, ptr {code.offset('%worker', Worker.SCRATCH)}")
         self.scalar = Control(shared, kernel, _SCALAR)
         self.scalar.take_fuel()
         self.position = 0

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any
 
 from vyre.devices.cpu import binding
 from vyre.devices.cpu.binding import LinkElement, LinkSymbol, call
@@ -136,8 +135,41 @@ def _host_machine() -> int:
     return machine
 
 
-# The next load closes these. A finaliser may run in the middle of another call of LLVM.
-_unused: list[tuple[Any, Any]] = []
+class _Engine:
+    """It takes longer to make than a library does to load, but never forgets a library's name."""
+
+    LIBRARIES = 32
+    newest: _Engine | None = None
+
+    def __init__(self) -> None:
+        self.handle = call("CreateLLJITCompiler", _host_machine(), False, True)
+        self.loaded = self.unloaded = 0
+
+    @classmethod
+    def with_room(cls) -> _Engine:
+        if not cls.newest or cls.newest.loaded == cls.LIBRARIES:
+            cls.newest = cls()
+        return cls.newest
+
+    def load(self, code: bytes, symbols: ctypes.Array[LinkSymbol]) -> int:
+        # The library without a name is this process.
+        parts = (LinkElement.OBJECT, code, len(code)), (LinkElement.LIBRARY, b"", 0)
+        self.loaded += 1
+        name, elements = f"vyre{self.loaded}".encode(), (LinkElement * 2)(*parts)
+        tracker: int = call(
+            "LLJIT_Link", self.handle, name, elements, 2, None, 0, symbols, len(symbols)
+        )
+        return tracker
+
+    def unload(self, tracker: int) -> None:
+        call("LLJIT_Dylib_Tracker_Dispose", tracker)
+        self.unloaded += 1
+        if self.unloaded == self.LIBRARIES:
+            call("LLJITDispose", self.handle)
+
+
+# The next load unloads these. A finaliser may run in the middle of another call of LLVM.
+_unused: list[tuple[_Engine, int]] = []
 
 
 class Loaded:
@@ -145,19 +177,11 @@ class Loaded:
 
     def __init__(self, code: bytes, *exports: str) -> None:
         need_room_to_compile()
-        # The library without a name is this process.
-        parts = (LinkElement.OBJECT, code, len(code)), (LinkElement.LIBRARY, b"", 0)
-        elements = (LinkElement * 2)(*parts)
         symbols = (LinkSymbol * len(exports))(*((name.encode(), 0) for name in exports))
         with _lock:
             while _unused:
-                tracker, engine = _unused.pop()
-                call("LLJIT_Dylib_Tracker_Dispose", tracker)
-                call("LLJITDispose", engine)
-            # An engine never forgets a library's name, so each gets an engine that can be closed.
-            engine = call("CreateLLJITCompiler", _host_machine(), False, True)
-            tracker = call(
-                "LLJIT_Link", engine, b"vyre", elements, 2, None, 0, symbols, len(exports)
-            )
+                _Engine.unload(*_unused.pop())
+            engine = _Engine.with_room()
+            tracker = engine.load(code, symbols)
         self.addresses: dict[str, int] = {each.name.decode(): each.address for each in symbols}
-        weakref.finalize(self, _unused.append, (tracker, engine)).atexit = False
+        weakref.finalize(self, _unused.append, (engine, tracker)).atexit = False

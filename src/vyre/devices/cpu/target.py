@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 from vyre.devices.cpu import binding
+from vyre.immutable import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Target:
     triple: str
     cpu: str

@@ -30,9 +30,9 @@ class _MethodDef(ctypes.Structure):
 
 def pack(layout: type[Record], fields: Mapping[str, int]) -> list[int]:
     """The words of a structure. Fields that are not given are zero."""
-    words = [0] * (len(layout) - 1)
+    words = [0] * (layout.SIZE // 8)
     for name, value in fields.items():
-        words[layout[name] // 8] = value
+        words[getattr(layout, name) // 8] = value
     return words
 
 
@@ -61,7 +61,7 @@ class Runtime:
         self.run_script = signature(run_script)
         self.run_routine = ctypes.PYFUNCTYPE(word, word, word, word)(run_routine)
         self._method = _MethodDef(b"launch", enter, _METH_FASTCALL_KEYWORDS)
-        self._pool = (ctypes.c_int64 * len(Pool))()
+        self._pool = (ctypes.c_int64 * (Pool.SIZE // 8 + 1))()
         self._mutex = ctypes.create_string_buffer(_PTHREAD_BYTES)
         self._condition = ctypes.create_string_buffer(_PTHREAD_BYTES)
         self.pool = ctypes.addressof(self._pool)

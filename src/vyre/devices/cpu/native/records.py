@@ -214,7 +214,7 @@ class Parameter(Record):
 _HEAD = object.__basicsize__
 
 
-class Python(IntEnum):
+class Python:
     """Offsets in Python's objects. Those of an ndarray are part of NumPy's stable ABI."""
 
     TYPE = _HEAD - 8
@@ -228,7 +228,7 @@ class Python(IntEnum):
     FLAGS = _HEAD + 48
 
 
-class Flags(IntEnum):
+class Flags:
     C_CONTIGUOUS = 0x1
     CONTIGUOUS = 0x3  # In either order.
     OWNS_DATA = 0x4
