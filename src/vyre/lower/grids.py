@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from vyre.array.sizes import Call, Size, Symbol, product, size
+from vyre.array.sizes import Atom, Call, Size, Symbol, product, size
 from vyre.array.views import flat_index, unflattened
 from vyre.ir import ops
 from vyre.lower.dependence import Access, accesses
@@ -63,14 +63,16 @@ def _merged(grid: Grid, count: int) -> Grid:
 
 def divisions(*sizes: Size) -> set[Call]:
     """Those that are in the sizes themselves, or in the lengths that they mention."""
-    found: set[Call] = set()
-    for atom in (atom for value in sizes for atom in value.atoms):
-        if isinstance(atom, Call):
-            found |= divisions(atom.left, atom.right)
-            found |= {atom} if atom.function == "floordiv" else set()
-        elif isinstance(atom, Length):
-            found |= divisions(atom.size)
-    return found
+    pending = list(sizes)
+    seen: set[Atom] = set()
+    while pending:
+        seen |= (atoms := pending.pop().atoms - seen)
+        for atom in atoms:
+            if isinstance(atom, Call):
+                pending += atom.left, atom.right
+            elif isinstance(atom, Length):
+                pending.append(atom.size)
+    return {atom for atom in seen if isinstance(atom, Call) and atom.function == "floordiv"}
 
 
 def flat_place(access: Access) -> Size | None:

@@ -23,11 +23,14 @@ class _Jumps(NamedTuple):
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     """Those inside `node`, without entering functions or the targets of comprehensions."""
-    for child in ast.iter_child_nodes(node):
-        if not (isinstance(node, ast.comprehension) and child is node.target):
-            yield child
-            if not isinstance(child, Function):
-                yield from own_nodes(child)
+    pending = [node]
+    while pending:
+        if (inner := pending.pop()) is not node:
+            yield inner
+        if isinstance(inner, ast.comprehension):
+            pending += reversed([inner.iter, *inner.ifs])
+        elif inner is node or not isinstance(inner, Function):
+            pending += reversed(list(ast.iter_child_nodes(inner)))
 
 
 def _read(node: ast.AST | None) -> Names:
