@@ -8,6 +8,7 @@ from typing import Any
 from vyre.devices.cpu import binding, jit
 from vyre.devices.cpu.native.records import COST_UNIT
 from vyre.devices.cpu.target import host
+from vyre.forks import new_lock
 from vyre.immutable import immutable
 from vyre.ir import ops
 from vyre.runtime import cache
@@ -28,6 +29,8 @@ class Binary:
 
 
 _loaded: Lru[tuple[str, int | None], Binary] = Lru(256)
+# Threads that shared the GIL would all finish late, and leave the other cores idle until then.
+_generating = new_lock()
 
 
 def binary(variant: Variant, width: int | None) -> Binary:
@@ -63,7 +66,8 @@ def _load(contents: bytes) -> Binary:
 def _build(variant: Variant, width: int | None) -> bytes:
     from vyre.devices.cpu.codegen import generate  # A warm cache needs none of the compiler.
 
-    generated = generate(variant, host(), width)
+    with _generating:
+        generated = generate(variant, host(), width)
     facts = {
         "width": generated.schedule.width,
         "cost": max(round(generated.schedule.cost * COST_UNIT), 1),
