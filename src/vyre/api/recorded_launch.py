@@ -8,14 +8,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from vyre.analysis.single_axes import check_axes, single_axes, why_single
+from vyre.analysis.single_axes import check_axes, why_single
 from vyre.api.definitions import Definition
 from vyre.array.faults import Fault
 from vyre.dispatch.parameters import check_elements, checked_constant
 from vyre.errors import ArgumentError, Code, brief
 from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec
 from vyre.guards import Guard, fingerprint, refreshed
-from vyre.ir.nodes import Kernel
+from vyre.ir.nodes import Kernel, Op
 from vyre.ir.types import F64, I32, I64, U64
 from vyre.runtime.arguments import checked_grid
 from vyre.runtime.lru import Lru
@@ -35,6 +35,7 @@ class _Shaped(NamedTuple):
 class _Lowered(NamedTuple):
     kernel: Kernel
     guards: Sequence[Guard]
+    single_axes: dict[int, Op | None]
 
 
 _lowered: WeakKeyDictionary[Definition, Lru[object, _Lowered]] = WeakKeyDictionary()
@@ -49,15 +50,16 @@ def record_launch(definition: Definition, grid: Any, values: Sequence[Any]) -> N
     known = _lowered.setdefault(definition, Lru(64))
     if (lowered := known.get(key)) is None or refreshed(lowered.guards) is None:
         kernel, guards = definition.lower(len(sizes), forms)
-        lowered = _Lowered(Variant(kernel, frozenset(), {}).inlined, guards)
+        variant = Variant(kernel, frozenset(), {})
+        lowered = _Lowered(variant.inlined, guards, variant.single_axes)
         known.put(key, lowered, [f for f in forms if not isinstance(f, _Shaped)])
-    _check_axes(lowered.kernel, sizes)
+    _check_axes(lowered, sizes)
     passed = [value for (_, spec), value in given if not isinstance(spec, ConstSpec)]
     steps.launch(lowered.kernel, sizes, passed, lowered.guards)
 
 
-def _check_axes(kernel: Kernel, grid: Sequence[Any]) -> None:
-    single = single_axes(kernel)
+def _check_axes(lowered: _Lowered, grid: Sequence[Any]) -> None:
+    kernel, _, single = lowered
     check_axes(single, [1 if isinstance(size, Traced) else size for size in grid], kernel.name)
     for axis in (axis for axis in single if isinstance(grid[axis], Traced)):
         fault = Fault("shape", *why_single(single, axis, kernel.name))

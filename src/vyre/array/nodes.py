@@ -47,7 +47,8 @@ class Type:
 def symbols_of(attr: object) -> frozenset[Symbol]:
     """The symbols in an attribute: a size, something that holds sizes, or a tuple of those."""
     if isinstance(attr, tuple):
-        return _NONE.union(*map(symbols_of, attr))
+        found = [symbols for part in attr if (symbols := symbols_of(part))]
+        return found[0] if len(found) == 1 else _NONE.union(*found)
     return getattr(attr, "symbols", _NONE)
 
 
@@ -279,7 +280,7 @@ class Program:
         last = self.body.yields[len(self.results) :]
         return {self.params[k]: value for k, value in zip(self.writes, last, strict=True)}
 
-    @property
+    @cached
     def dimensions(self) -> dict[Value, tuple[int, int]]:
         """The symbols that the inputs' shapes define, each with the first input and axis it is."""
         found: dict[Value, tuple[int, int]] = {}

@@ -448,7 +448,8 @@ def _launch_rule(args: Values, launch: Launch, _: Regions) -> list[Type]:
     for param, arg in zip(params, _operands(args, len(params)), strict=True):
         type = param.type
         wanted = (type.element, type.rank) if isinstance(type, ArrayType) else (type, 0)
-        _need((arg.element, arg.rank) == wanted, f"{type} for {param.name}")
+        if (arg.element, arg.rank) != wanted:
+            _need(False, f"{type} for {param.name}")
     return [args[k].type for k in launch.writes]
 
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from vyre.frontend import mathlib
-from vyre.frontend.elementwise import lower_elementwise
 from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.nodes import Const, Kernel, Op, Value
@@ -15,7 +13,6 @@ from vyre.ir.ops import Effect
 from vyre.ir.rewriter import Rewriter
 from vyre.ir.types import I32, ArrayType, ScalarType
 from vyre.passes.inline import inline_calls
-from vyre.passes.narrowing import narrow_integers
 
 _FIRST = Const(I32, 0)
 
@@ -117,6 +114,11 @@ def splice(
 
 @cache
 def _math_kernel(name: str, type: ScalarType, arity: int) -> Kernel:
+    # Many programs need none of the front end.
+    from vyre.frontend import mathlib
+    from vyre.frontend.elementwise import lower_elementwise
+    from vyre.passes.narrowing import narrow_integers
+
     kernel, _ = lower_elementwise(name, mathlib.find(name), type, arity)
     return inline_calls(narrow_integers(kernel))
 

@@ -287,6 +287,8 @@ class Substitution:
                 self.copies[old] = (self.change and self.change(old)) or self._rebuilt(old)
             return self.copies[old]
         if isinstance(old, Size):
+            if old.constant is not None:
+                return old
             known = {s: self.sizes[s] for s in old.symbols if s in self.sizes}
             for inner in old.ordered_symbols:
                 if isinstance(inner, Expr) and (new := self._copy(inner)) is not inner:

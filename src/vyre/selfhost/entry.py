@@ -11,7 +11,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from vyre.api.program import Program
-from vyre.artifact import compiling, loading
+from vyre.artifact import loading
 from vyre.artifact.artifact import Artifact
 from vyre.artifact.optimising import Outcome
 from vyre.errors import ArgumentError, Code, brief
@@ -46,6 +46,8 @@ def compile(
     if not isinstance(optimise, bool):
         message = f"optimise cannot be {brief(optimise)}"
         raise ArgumentError(Code.ARGUMENT_TYPE, message, "use True or False.")
+    from vyre.artifact import compiling  # A process that only loads needs none of it.
+
     return compiling.compile(program, args, targets, budget, fuse, _optimise if optimise else None)
 
 

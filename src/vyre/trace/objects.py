@@ -12,6 +12,7 @@ import contextlib
 import functools
 import io
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
@@ -91,7 +92,7 @@ class Objects:
 
     def exposed(self, item: Any) -> Any:
         """A real array never reaches the function: it becomes an input of the program."""
-        if isinstance(item, Scalar | Array) and item.born < self.recording.born:
+        if isinstance(item, (Scalar, Array)) and item.born < self.recording.born:
             raise leaked()
         if isinstance(item, Resident):
             return self.recording.capture(item)
@@ -289,6 +290,8 @@ class Objects:
 
     def _is_seeded(self, function: Any, owner: Any, args: Sequence[Any], keywords: Any) -> bool:
         """Whether this makes a random generator from a seed, or draws from one that it made."""
+        if "numpy.random" not in sys.modules:  # It takes long to import.
+            return False
         if function is np.random.default_rng or function is np.random.RandomState:
             seeds = [*args, *keywords.values()]
             return bool(seeds) and all(map(values.is_number, seeds))

@@ -79,10 +79,12 @@ def package_of(function: Any) -> str:
 def is_users(function: Any) -> bool:
     """Whether a function or a class is one whose source should be followed."""
     package = package_of(function)
+    if package in ("builtins", "numpy", "scipy", "pandas", "pyarrow", "vyre"):
+        return False
     if package in sys.stdlib_module_names:  # A user's module may have such a name too.
         file = getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix
         return not file.startswith(sys.base_prefix)
-    return package not in ("numpy", "scipy", "pandas", "pyarrow", "vyre")
+    return True
 
 
 class _Contents:
