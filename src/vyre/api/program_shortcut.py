@@ -168,7 +168,7 @@ class _Writer:
         if is_tuple:
             yield f"type(out := keywords['out']) is tuple and len(out) == {len(out)}"
             codes = [f"out[{k}]" for k in range(len(out))]
-        recipes = recipes or [trace.result]
+        recipes = recipes or (trace.result,)
         if len(recipes) != len(arrays) or len(set(recipes)) < len(recipes):
             raise _Unusual
         for recipe, code, array in zip(recipes, codes, arrays, strict=True):

@@ -51,7 +51,7 @@ def _first_lack(
     types = {value.type for op in operations for value in op.args + op.results}
     codes = {op.code.name for op in operations}
     is_plain = codes.isdisjoint([*has.missing_operations, ops.ATOMIC.name, ops.ATOMIC_CAS.name])
-    is_plain &= all(getattr(type, "element", type).name in has.types for type in types)
+    is_plain &= all((t.element if isinstance(t, ArrayType) else t).name in has.types for t in types)
     # A branch or loop only passes values on, so the error names what makes them, if it can.
     for op in () if is_plain else sorted(operations, key=lambda op: bool(op.regions)):
         if what := _missing(op, has):

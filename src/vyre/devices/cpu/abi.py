@@ -9,12 +9,12 @@ array its address, its sizes, and its strides in bytes.
 
 from __future__ import annotations
 
-from enum import auto
-
 GRID_WORDS = 3
 # A kernel burns fuel as it loops, at roughly this rate, and polls the runtime when none is left.
 FUEL_PER_MICROSECOND = 8000
 SCRATCH_ALIGNMENT = 64
+
+WORD: int = -1  # Declares a field of a record.
 
 
 class Record:
@@ -23,7 +23,7 @@ class Record:
     SIZE: int
 
     def __init_subclass__(cls) -> None:
-        fields = [name for name, value in vars(cls).items() if isinstance(value, auto)]
+        fields = [name for name, value in vars(cls).items() if value == WORD]
         for number, name in enumerate(fields):
             setattr(cls, name, 8 * number)
 
@@ -31,14 +31,14 @@ class Record:
 class Worker(Record):
     """One thread's part in one launch."""
 
-    FUEL = auto()
-    POLL = auto()  # poll(worker) refills the fuel, or leaves it negative to stop the kernel
-    FAULT = auto()  # fault(worker, site, index, length), which also leaves the fuel negative
-    PRINT = auto()  # print(worker, record), where a record is a site's number and its values
-    SCRATCH = auto()
+    FUEL = WORD
+    POLL = WORD  # poll(worker) refills the fuel, or leaves it negative to stop the kernel
+    FAULT = WORD  # fault(worker, site, index, length), which also leaves the fuel negative
+    PRINT = WORD  # print(worker, record), where a record is a site's number and its values
+    SCRATCH = WORD
     # The rest is the runtime's own.
-    JOB = auto()
-    POSITION = auto()
-    GRACE = auto()
-    IS_CALLER = auto()
-    SIZE = auto()
+    JOB = WORD
+    POSITION = WORD
+    GRACE = WORD
+    IS_CALLER = WORD
+    SIZE = WORD

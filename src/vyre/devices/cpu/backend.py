@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from vyre.devices.cpu import binary
 from vyre.devices.cpu.executable import Compiled, thread_count
@@ -80,7 +81,8 @@ class CpuBackend(HostBackend):
         made = {}
         if len(missing) > 1 and (cores := thread_count()) > 1:
             missing.sort(key=lambda each: -sum(1 for _ in each.inlined.body.walk()))
-            calls = [*(partial(self.compile, each) for each in missing), runtime]
+            calls: list[Callable[[], Any]] = [partial(self.compile, each) for each in missing]
+            calls.append(runtime)
             # One more than the cores, because a thread often waits for the GIL.
             made = dict(zip(missing, in_threads(calls, min(cores + 1, _COMPILERS)), strict=False))
         return [made.get(each) or self.compile(each) for each in variants]

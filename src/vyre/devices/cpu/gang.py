@@ -324,19 +324,19 @@ class Gang(Memory):
         wide = U64 if index.type.bits == 64 else I32.unsigned
         return self.apply(ops.LE, *(self.compute(ops.CAST, [reg], wide) for reg in (limit, index)))
 
-    def report(self, handler: Worker, op: Op, values: Sequence[Reg]) -> None:
+    def report(self, handler: int, op: Op, values: Sequence[Reg]) -> None:
         """Hand a site's number and values to the runtime, each value as a 64-bit word."""
         code, words = self.code, [str(len(self.shared.sites))]
         self.shared.sites.append(op)
         for value in values:
             wide = self.cast(value, F64 if value.type.is_float else I64)
             words.append(self.convert("bitcast", wide, I64).text)
-        if handler is Worker.FAULT:
+        if handler == Worker.FAULT:
             arguments = ", ".join(f"i64 {word}" for word in (*words, "0", "0")[:3])
             code.do(f"call void @fault(ptr %worker, {arguments})")
             return
         record = code.alloca(f"[{len(words)} x i64]")
         for k, word in enumerate(words):
             code.do(f"store i64 {word}, ptr {code.offset(record, 8 * k)}")
-        function = code(f"load ptr, ptr {code.offset('%worker', handler.value)}")
+        function = code(f"load ptr, ptr {code.offset('%worker', handler)}")
         code.do(f"call i64 {function}(ptr %worker, ptr {record})")

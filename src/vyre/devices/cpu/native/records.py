@@ -4,37 +4,37 @@ from __future__ import annotations
 
 from enum import IntEnum, auto
 
-from vyre.devices.cpu.abi import Record
+from vyre.devices.cpu.abi import WORD, Record
 
 
 class Pool(Record):
     """The threads of the process. They serve one launch at a time."""
 
-    MUTEX = auto()
-    CONDITION = auto()
-    THREADS = auto()
-    OWNED = auto()
-    JOB = auto()
-    EPOCH = auto()  # Counts the jobs that have been offered.
-    ACTIVE = auto()  # Threads that may be looking at JOB.
-    SLEEPERS = auto()
-    SIZE = auto()
+    MUTEX = WORD
+    CONDITION = WORD
+    THREADS = WORD
+    OWNED = WORD
+    JOB = WORD
+    EPOCH = WORD  # Counts the jobs that have been offered.
+    ACTIVE = WORD  # Threads that may be looking at JOB.
+    SLEEPERS = WORD
+    SIZE = WORD
 
 
 class Program(Record):
     """A compiled kernel."""
 
-    POOL = auto()
-    CODE = auto()
-    THREADS = auto()
-    GRAIN = auto()  # A chunk is a multiple of this many invocations...
-    FINEST = auto()  # ...or of this many, if there would be too few chunks.
-    COST = auto()  # Fuel for COST_UNIT invocations, with each loop run once.
-    HAS_LOOPS = auto()
-    SCRATCH = auto()
-    REPORT = auto()  # A Python callable that takes the address of a record.
-    HEED = auto()  # A Python callable that raises if the launch is to stop.
-    SIZE = auto()
+    POOL = WORD
+    CODE = WORD
+    THREADS = WORD
+    GRAIN = WORD  # A chunk is a multiple of this many invocations...
+    FINEST = WORD  # ...or of this many, if there would be too few chunks.
+    COST = WORD  # Fuel for COST_UNIT invocations, with each loop run once.
+    HAS_LOOPS = WORD
+    SCRATCH = WORD
+    REPORT = WORD  # A Python callable that takes the address of a record.
+    HEED = WORD  # A Python callable that raises if the launch is to stop.
+    SIZE = WORD
 
 
 COST_UNIT = 256
@@ -44,67 +44,67 @@ NO_MEMORY = -1  # The site that is reported if there is no memory for scratch sp
 class Caller(Record):
     """The Python thread that makes one call, of a launch or of a whole script."""
 
-    THREAD_STATE = auto()  # While it does not hold the GIL.
-    SIGNALS_SEEN = auto()  # When.
-    RAISED = auto()  # A Python exception is set.
-    WORK = auto()  # Invocations since a script last looked for signals.
-    ENDLESS = auto()  # The loop that reached its limit.
-    SIZE = auto()
+    THREAD_STATE = WORD  # While it does not hold the GIL.
+    SIGNALS_SEEN = WORD  # When.
+    RAISED = WORD  # A Python exception is set.
+    WORK = WORD  # Invocations since a script last looked for signals.
+    ENDLESS = WORD  # The loop that reached its limit.
+    SIZE = WORD
 
 
 class Item(Record):
     """A launch of a script, followed by its words, or else a loop, followed by its body."""
 
-    BYTES = auto()  # With what follows.
-    PROGRAM = auto()
-    FLAG_SLOT = auto()
-    FLAG_BYTES = auto()
-    FLAG_MASK = auto()
-    MAX_STEPS = auto()
-    HEED = auto()
-    SIZE = auto()
+    BYTES = WORD  # With what follows.
+    PROGRAM = WORD
+    FLAG_SLOT = WORD
+    FLAG_BYTES = WORD
+    FLAG_MASK = WORD
+    MAX_STEPS = WORD
+    HEED = WORD
+    SIZE = WORD
 
 
 class Frame(Record):
     """One run of a routine. Its registers follow, and each slot's is followed by its capacity."""
 
-    FIRST = auto()  # The instructions, and their end.
-    END = auto()
-    WORDS = auto()  # The most that a launch takes.
-    ATTEND = auto()  # A Python callable that takes the number of an instruction, and performs it.
-    HEED = auto()
-    LAUNCHES = auto()  # The address of a counter.
-    INPUTS = auto()  # A record for each, and how many.
-    INPUT_COUNT = auto()
-    NDARRAY = auto()
-    EMPTY = auto()  # np.empty.
-    RESULTS = auto()  # The list in which to put new NumPy arrays, or 0 to leave results to Python.
-    SIZE = auto()
+    FIRST = WORD  # The instructions, and their end.
+    END = WORD
+    WORDS = WORD  # The most that a launch takes.
+    ATTEND = WORD  # A Python callable that takes the number of an instruction, and performs it.
+    HEED = WORD
+    LAUNCHES = WORD  # The address of a counter.
+    INPUTS = WORD  # A record for each, and how many.
+    INPUT_COUNT = WORD
+    NDARRAY = WORD
+    EMPTY = WORD  # np.empty.
+    RESULTS = WORD  # The list in which to put new NumPy arrays, or 0 to leave results to Python.
+    SIZE = WORD
 
 
 class Input(Record):
     """What a routine's input must be, if native code is to read it."""
 
-    DTYPE = auto()
-    RANK = auto()
-    FLAGS = auto()
+    DTYPE = WORD
+    RANK = WORD
+    FLAGS = WORD
     # For a number: NumPy's type for one, its bytes, and how to widen it to a word.
-    SCALAR = auto()
-    BYTES = auto()
-    IS_SIGNED = auto()
-    IS_F32 = auto()
-    SIZE = auto()
+    SCALAR = WORD
+    BYTES = WORD
+    IS_SIGNED = WORD
+    IS_F32 = WORD
+    SIZE = WORD
 
 
 class Order(Record):
     """An instruction. Registers are given by their offsets in the frame, and more may follow."""
 
-    KIND = auto()
-    BYTES = auto()  # With what follows.
-    A = auto()
-    B = auto()
-    C = auto()
-    SIZE = auto()
+    KIND = WORD
+    BYTES = WORD  # With what follows.
+    A = WORD
+    B = WORD
+    C = WORD
+    SIZE = WORD
 
 
 class Do(IntEnum):
@@ -138,55 +138,55 @@ class Do(IntEnum):
 class Job(Record):
     """A launch."""
 
-    PROGRAM = auto()
-    WORDS = auto()
-    TOTAL = auto()
-    CHUNK = auto()
-    NEXT = auto()
-    SEATS = auto()
-    OFFERED = auto()
-    CALLER = auto()
-    STOPPING = auto()
-    FAULT_LOCK = auto()
-    FAULT_POSITION = auto()
-    FAULT_SITE = auto()
-    FAULT_INDEX = auto()
-    FAULT_LENGTH = auto()
-    SIZE = auto()
+    PROGRAM = WORD
+    WORDS = WORD
+    TOTAL = WORD
+    CHUNK = WORD
+    NEXT = WORD
+    SEATS = WORD
+    OFFERED = WORD
+    CALLER = WORD
+    STOPPING = WORD
+    FAULT_LOCK = WORD
+    FAULT_POSITION = WORD
+    FAULT_SITE = WORD
+    FAULT_INDEX = WORD
+    FAULT_LENGTH = WORD
+    SIZE = WORD
 
 
 class Shortcut(Record):
     """The calls that run a program without Python. Guards and then parameters follow it."""
 
-    PROGRAM = auto()
-    FALLBACK = auto()
-    LAUNCHES = auto()  # The address of a counter.
-    NONE = auto()
-    TUPLE = auto()
-    NDARRAY = auto()
-    GRID_RANK = auto()
-    SINGLE_AXES = auto()  # A bit for each axis whose size must be 1.
-    WORKGROUP = auto()
-    WORDS = auto()
-    GUARDS = auto()
-    PARAMETERS = auto()
-    INT = auto()  # With the next two, the types that may stand for an integer.
-    INT32 = auto()
-    INT64 = auto()
-    FLOAT = auto()  # With the next two and INT, those that may stand for a float.
-    FLOAT32 = auto()
-    FLOAT64 = auto()
-    SIZE = auto()
+    PROGRAM = WORD
+    FALLBACK = WORD
+    LAUNCHES = WORD  # The address of a counter.
+    NONE = WORD
+    TUPLE = WORD
+    NDARRAY = WORD
+    GRID_RANK = WORD
+    SINGLE_AXES = WORD  # A bit for each axis whose size must be 1.
+    WORKGROUP = WORD
+    WORDS = WORD
+    GUARDS = WORD
+    PARAMETERS = WORD
+    INT = WORD  # With the next two, the types that may stand for an integer.
+    INT32 = WORD
+    INT64 = WORD
+    FLOAT = WORD  # With the next two and INT, those that may stand for a float.
+    FLOAT32 = WORD
+    FLOAT64 = WORD
+    SIZE = WORD
 
 
 class Check(Record):
     """A guard."""
 
-    LOOKUP = auto()
-    HOLDER = auto()
-    KEY = auto()
-    VALUE = auto()  # 0 for none.
-    SIZE = auto()
+    LOOKUP = WORD
+    HOLDER = WORD
+    KEY = WORD
+    VALUE = WORD  # 0 for none.
+    SIZE = WORD
 
 
 class Kind(IntEnum):
@@ -198,17 +198,17 @@ class Kind(IntEnum):
 
 
 class Parameter(Record):
-    KIND = auto()
-    OBJECT = auto()  # A constant, True, an integer's own NumPy type, or an array's dtype.
-    LOW = auto()  # An integer's range; for a bool, False.
-    HIGH = auto()  # For a float, the bits of the least magnitude that overflows.
-    RANK = auto()
-    ITEM_SIZE = auto()
-    CONTIGUOUS = auto()
-    WRITTEN = auto()
-    BYTES = auto()  # The type `bytes`, if it may stand for the array.
-    SAME_AS = auto()  # The first parameter that receives the same view, which may be this one.
-    SIZE = auto()
+    KIND = WORD
+    OBJECT = WORD  # A constant, True, an integer's own NumPy type, or an array's dtype.
+    LOW = WORD  # An integer's range; for a bool, False.
+    HIGH = WORD  # For a float, the bits of the least magnitude that overflows.
+    RANK = WORD
+    ITEM_SIZE = WORD
+    CONTIGUOUS = WORD
+    WRITTEN = WORD
+    BYTES = WORD  # The type `bytes`, if it may stand for the array.
+    SAME_AS = WORD  # The first parameter that receives the same view, which may be this one.
+    SIZE = WORD
 
 
 _HEAD = object.__basicsize__
