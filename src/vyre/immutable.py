@@ -24,7 +24,7 @@ def entity(kind: type[T]) -> type[T]:
     kind.__doc__ = kind.__doc__ or kind.__name__  # Or one would be made of its signature.
     if "__repr__" not in vars(kind):
         kind.__repr__ = _text  # type: ignore[method-assign]
-    return dataclass(kind, repr=False, eq=False)  # type: ignore[call-overload, no-any-return]
+    return dataclass(kind, repr=False, eq=False)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))

@@ -23,7 +23,10 @@ def to_text(program: Program) -> str:
 def exact_text(program: Program, identify: Callable[[Kernel], str]) -> str:
     """Also has all that `to_text` leaves out, and is the same in every process."""
     printer = _Exact(identify)
-    return f"{program.name!r}\n{_text(program, printer)}{list(printer.places)}"
+    text = _text(program, printer)
+    # The order in which values were made decides how lowering writes new sizes.
+    order = [printer.names[value] for value in sorted(printer.names, key=lambda each: each.key)]
+    return f"{program.name!r}\n{text}{list(printer.places)}{order}"
 
 
 def _text(program: Program, printer: _Printer) -> str:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import starmap
 
 from vyre.devices.cpu import binding
 from vyre.devices.cpu.binding import LinkElement, LinkSymbol, call
@@ -155,7 +156,10 @@ class _Engine:
         # The library without a name is this process.
         parts = (LinkElement.OBJECT, code, len(code)), (LinkElement.LIBRARY, b"", 0)
         self.loaded += 1
-        name, elements = f"vyre{self.loaded}".encode(), (LinkElement * 2)(*parts)
+        name, elements = (
+            f"vyre{self.loaded}".encode(),
+            (LinkElement * 2)(*starmap(LinkElement, parts)),
+        )
         tracker: int = call(
             "LLJIT_Link", self.handle, name, elements, 2, None, 0, symbols, len(symbols)
         )
@@ -177,7 +181,7 @@ class Loaded:
 
     def __init__(self, code: bytes, *exports: str) -> None:
         need_room_to_compile()
-        symbols = (LinkSymbol * len(exports))(*((name.encode(), 0) for name in exports))
+        symbols = (LinkSymbol * len(exports))(*(LinkSymbol(name.encode()) for name in exports))
         with _lock:
             while _unused:
                 _Engine.unload(*_unused.pop())
