@@ -33,5 +33,6 @@ def immutable(kind: type[T]) -> type[T]:
     made: Any = entity(kind)
     key = attrgetter("__class__", *(each.name for each in fields(made)))
     made.__eq__ = lambda a, b: key(a) == key(b) if type(a) is type(b) else NotImplemented
-    made.__hash__ = lambda self: hash(key(self))
+    if "__hash__" not in vars(kind):
+        made.__hash__ = lambda self: hash(key(self))
     return kind

@@ -11,7 +11,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from vyre.array import primitives as p
 from vyre.array import sizes
@@ -21,6 +21,9 @@ from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import I64
 
 _MAX_STEPS = 300  # For one proof. Giving up is always safe.
+
+# What must be assumed for a goal to hold, or None if no proof was found.
+_Needs: TypeAlias = tuple[Size, ...] | None
 
 
 class Facts:
@@ -36,9 +39,10 @@ class Facts:
         self.counts: dict[Symbol, Size] = {}  # Of the loop that each index belongs to.
         self._local: tuple[Size, ...] = ()
         self._steps = 0
-        # The proofs that have been tried since the facts last changed.
+        # The proofs that have been tried since the facts last changed, with their numbers of steps.
         self._state: tuple[object, ...] = (None,)
-        self._answers: dict[tuple[Size, bool], tuple[Size, ...] | None] = {}
+        self._answers: dict[tuple[Size, bool], tuple[_Needs, int]] = {}
+        self._splits: dict[tuple[Size, Atom], tuple[Size, Size, bool]] = {}
 
     @classmethod
     def of(cls, program: Program) -> Facts:
@@ -165,33 +169,41 @@ class Facts:
         has_calls = any(isinstance(atom, Call) for atom in value.atoms)
         return value.fold(size, size, operation) if has_calls else value
 
-    def _needs(self, goal: SizeLike, may_assume: bool) -> tuple[Size, ...] | None:
-        goal, state = self.normal(goal), (self.assumed, self._local, self.equal)
-        if goal.constant is not None:
-            return self._prove(goal, may_assume)
+    def _needs(self, goal: SizeLike, may_assume: bool) -> _Needs:
+        state = self.assumed, self._local, self.equal
         if not all(map(operator.is_, state, self._state)):
             self._state, self._answers = state, {}
-        if (goal, may_assume) not in self._answers:
-            self._steps = _MAX_STEPS
-            self._answers[goal, may_assume] = self._prove(goal, may_assume)
-        return self._answers[goal, may_assume]
+        self._steps = _MAX_STEPS
+        return self._prove(self.normal(goal), may_assume)
 
-    def _prove(self, goal: Size, may_assume: bool) -> tuple[Size, ...] | None:
-        """What must be assumed for `goal` to hold, or None if no proof was found."""
+    def _prove(self, goal: Size, may_assume: bool) -> _Needs:
+        """A remembered proof costs its steps again, so no answer depends on earlier ones."""
         if goal.constant is not None:
             return () if goal.constant >= 0 else None
-        self._steps -= 1
-        if self._steps < 0:
+        allowed, known = self._steps, self._answers.get((goal, may_assume))
+        if allowed <= 0:
+            self._steps = -1
             return None
+        if known and (known[1] <= allowed or allowed == _MAX_STEPS):
+            self._steps -= known[1]
+            return known[0]
+        self._steps -= 1
+        needs = self._search(goal, may_assume)
+        if self._steps >= 0 or allowed == _MAX_STEPS:
+            self._answers[goal, may_assume] = needs, allowed - self._steps
+        return needs
+
+    def _search(self, goal: Size, may_assume: bool) -> _Needs:
         if may_assume and (value := self.in_example(goal)) is not None:
             return None if value < 0 else () if self._prove(goal, False) == () else (goal,)
         atom = self._latest(goal)
         slope, rest = goal.split(atom)
-        signs: dict[int, tuple[Size, ...] | None] = {}
+        signs: dict[int, _Needs] = {}
         for fact in self._bounds(atom):
-            scale, other = fact.split(atom)
-            is_bound = self._latest(fact) == atom
-            needed: tuple[Size, ...] | None = None
+            if (split := self._splits.get((fact, atom))) is None:
+                split = self._splits[fact, atom] = *fact.split(atom), self._latest(fact) == atom
+            scale, other, is_bound = split
+            needed: _Needs = None
             if scale == slope:
                 smaller = rest - other
                 needed = () if is_bound or smaller.constant is not None else None

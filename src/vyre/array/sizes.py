@@ -18,6 +18,7 @@ from vyre.immutable import immutable
 
 T = TypeVar("T")
 _serials = itertools.count()
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 
 class cached(Generic[T]):
@@ -83,6 +84,13 @@ class Call:
     def __reduce__(self) -> tuple[Any, ...]:
         return Call, (self.function, self.left, self.right)  # Without its key, which will change.
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached
+    def _hash(self) -> int:
+        return hash((self.function, self.left, self.right))
+
     @cached
     def symbols(self) -> frozenset[Symbol]:
         return self.left.symbols | self.right.symbols
@@ -106,7 +114,7 @@ class Size:
     """`terms` gives each product of atoms its coefficient. Make one with `size`."""
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
-        if not all(terms.values()):
+        if 0 in terms.values():
             terms = {monomial: factor for monomial, factor in terms.items() if factor}
         self.terms = terms
         self.constant = None if any(terms) else terms.get((), 0)
@@ -129,8 +137,10 @@ class Size:
         return self.text(repr)
 
     def __add__(self, other: SizeLike, sign: int = 1) -> Size:
+        if not (added := size(other).terms):
+            return self
         terms = self.terms.copy()
-        for monomial, factor in size(other).terms.items():
+        for monomial, factor in added.items():
             terms[monomial] = terms.get(monomial, 0) + factor * sign
         return Size(terms)
 
@@ -138,6 +148,9 @@ class Size:
         other = size(other)
         if self.constant == 1 or other.constant == 1:
             return other if self.constant == 1 else self
+        for side, scale in ((self, other.constant), (other, self.constant)):
+            if scale is not None:
+                return Size({monomial: factor * scale for monomial, factor in side.terms.items()})
         terms: dict[Monomial, int] = {}
         for (a, m), (b, n) in itertools.product(self.terms.items(), other.terms.items()):
             monomial = tuple(sorted(a + b, key=lambda atom: atom.key)) if a and b else a + b
@@ -198,12 +211,12 @@ class Size:
 
     @cached
     def atoms(self) -> frozenset[Atom]:
-        return frozenset(atom for monomial in self.terms for atom in monomial)
+        return frozenset(itertools.chain(*self.terms))
 
     @cached
     def symbols(self) -> frozenset[Symbol]:
         """Those inside calls too."""
-        return frozenset(symbol for atom in self.atoms for symbol in atom.symbols)
+        return _NO_SYMBOLS.union(*[atom.symbols for atom in self.atoms])
 
     @cached
     def ordered_symbols(self) -> list[Symbol]:
@@ -219,12 +232,14 @@ class Size:
 
     def split(self, atom: Atom) -> tuple[Size, Size]:
         """`self` is the first result times `atom`, plus the second."""
-        slope = {}
+        slope, rest = {}, {}
         for monomial, factor in self.terms.items():
             if atom in monomial:
                 place = monomial.index(atom)
                 slope[monomial[:place] + monomial[place + 1 :]] = factor
-        return Size(slope), Size({m: f for m, f in self.terms.items() if atom not in m})
+            else:
+                rest[monomial] = factor
+        return Size(slope), Size(rest)
 
     def substitute(self, sizes: Mapping[Symbol, Size]) -> Size:
         if self.constant is not None or sizes.keys().isdisjoint(self.symbols):
