@@ -31,7 +31,7 @@ def entity(kind: type[T]) -> type[T]:
 def immutable(kind: type[T]) -> type[T]:
     """Instances of one class are equal if their fields are."""
     made: Any = entity(kind)
-    key = attrgetter("__class__", *(each.name for each in fields(made)))
+    key = attrgetter("__class__", *(each.name for each in fields(made) if each.compare))
     made.__eq__ = lambda a, b: key(a) == key(b) if type(a) is type(b) else NotImplemented
     if "__hash__" not in vars(kind):
         made.__hash__ = lambda self: hash(key(self))
