@@ -18,9 +18,11 @@ from typing import Any
 import numpy as np
 
 from vyre.api.definitions import PythonDefinition
+from vyre.api.kernel import Kernel
+from vyre.api.library_cache import Foreign
 from vyre.errors import CompileError
 from vyre.frontend.annotations import interpret
-from vyre.frontend.source import Helper, Source
+from vyre.frontend.source import Source
 from vyre.guards import ABSENT, Guard, Lookup
 from vyre.ir.types import ScalarType
 
@@ -36,10 +38,6 @@ _BUILTINS = {
 _REFUSED = {"STORE_GLOBAL", "DELETE_GLOBAL", "DELETE_ATTR", "IMPORT_NAME", "LOAD_BUILD_CLASS"}
 _REFUSED |= {"BUILD_SET"}
 _ARRAY_ATTRIBUTES = "shape", "real", "imag"
-
-
-class Foreign(Exception):
-    """No description would identify this value in another process."""
 
 
 def _package(name: object) -> str:
@@ -117,14 +115,15 @@ class Description:
         return guard.value
 
     def _add(self, value: Any) -> None:
-        from vyre.api.kernel import Kernel
-        from vyre.api.program import Program
-
+        # A helper or a program. The module of the latter imports this one.
+        source = (
+            getattr(value, "_source", None) if _package(type(value).__module__) == "vyre" else None
+        )
         if type(value) is tuple:
             self._lines.append(f"tuple {len(value)}")
             for item in value:
                 self._add(item)
-        elif not isinstance(value, FunctionType | ModuleType | Kernel | Helper | Program):
+        elif not (source or isinstance(value, FunctionType | ModuleType | Kernel)):
             self._lines.append(plain_text(value))
         elif id(value) in self._numbers:
             self._lines.append(f"same {self._numbers[id(value)][0]}")
@@ -137,9 +136,9 @@ class Description:
             elif isinstance(value, Kernel) and type(how := value._definition) is PythonDefinition:
                 self._add(("kernel", how.workgroup, how.checks, how.fast_math))
                 self._decorated(how.source)
-            elif isinstance(value, Helper | Program) and value._source:
+            elif isinstance(source, Source):
                 self._add((type(value).__name__, getattr(value, "__name__", None)))
-                self._decorated(value._source)
+                self._decorated(source)
             else:
                 raise Foreign
 

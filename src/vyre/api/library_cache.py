@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.description import Foreign
 from vyre.frontend.source import Helper, Source
 from vyre.guards import ABSENT, Guard, Lookup
 from vyre.ir.nodes import Kernel
@@ -28,6 +27,10 @@ Lowered = tuple[Kernel, list[Guard]]
 Record = tuple[str, str, str]  # A module of vyre's, one of its names, and what that held.
 
 _PACKAGES = "vyre", "numpy", "math", "builtins", "typing"
+
+
+class Foreign(Exception):
+    """No description would identify this value in another process."""
 
 
 def _global_name(value: Any) -> str:

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.api import library_cache
-from vyre.api.description import Description, Foreign, plain_text
+from vyre.api.description import Description, plain_text
+from vyre.api.library_cache import Foreign
 from vyre.array.sizes import Symbol
 from vyre.array.views import IndexMap
 from vyre.dispatch import Arguments

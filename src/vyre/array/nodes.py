@@ -147,9 +147,10 @@ class Primitive:
         return _primitive_named, (self.name,)
 
 
-def _primitive_named(name: str) -> Primitive:
-    from vyre.array.primitives import PRIMITIVES
+PRIMITIVES: dict[str, Primitive] = {}  # primitives.py fills it.
 
+
+def _primitive_named(name: str) -> Primitive:
     return PRIMITIVES[name]
 
 

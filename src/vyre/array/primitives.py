@@ -19,6 +19,7 @@ from vyre.array import orders
 from vyre.array.faults import KINDS, Fault
 from vyre.array.functions import COMBINERS, Function, neutral
 from vyre.array.nodes import (
+    PRIMITIVES,
     Const,
     Data,
     Op,
@@ -39,7 +40,6 @@ from vyre.ir.types import BOOL, BY_DTYPE, I64, ArrayType, ScalarType
 
 Values = Sequence[Value]
 Regions = Sequence[Region]
-PRIMITIVES: dict[str, Primitive] = {}
 
 
 class Machine(Protocol):

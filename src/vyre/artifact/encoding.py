@@ -25,7 +25,7 @@ import numpy as np
 from vyre.array import primitives as p
 from vyre.array import sizes
 from vyre.array.functions import FUNCTIONS, Function
-from vyre.array.nodes import Const, Op, Primitive, Program, Region, Type, Value
+from vyre.array.nodes import PRIMITIVES, Const, Op, Primitive, Program, Region, Type, Value
 from vyre.array.sizes import Call, Placeholder, Size, Symbol
 from vyre.array.verifier import verify
 from vyre.artifact.records import Invalid, Record, entry, need, typed, within
@@ -403,7 +403,7 @@ class Reader:
         return Region(params, ops, tuple(map(self.value, record.get("yields", list))))
 
     def operation(self, record: Record) -> Op:
-        primitive, fields = record.one_of("op", p.PRIMITIVES), record.fields
+        primitive, fields = record.one_of("op", PRIMITIVES), record.fields
         args = list(map(self.value, typed(fields.get("args", []), list, '"args"')))
         hint = _attribute(primitive)
         attr = fields.get("attr", [] if get_origin(hint) is tuple else None)
