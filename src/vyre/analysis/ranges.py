@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from vyre.ir import ops
@@ -29,9 +29,9 @@ def hull(numbers: Iterable[int]) -> Interval:
 class Ranges:
     """`ranges[value]` holds wherever the value is defined, whichever path led there."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, params: Mapping[Value, Interval] | None = None) -> None:
         self._workgroup = kernel.workgroup or 1
-        self._known: dict[Value, Interval] = {}
+        self._known: dict[Value, Interval] = dict(params or {})
         self._region(kernel.body)
 
     def __getitem__(self, value: Value) -> Interval:

@@ -9,7 +9,7 @@ and the loop's results are not.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import TypeAlias
 
@@ -25,13 +25,22 @@ _MAX_STRIDE = 1 << 20
 
 
 class Uniformity:
-    """`across_subgroups` widens the question from one subgroup to the whole workgroup."""
+    """`across_subgroups` widens the question from one subgroup to the whole workgroup.
 
-    def __init__(self, kernel: Kernel, ranges: Ranges, across_subgroups: bool = False) -> None:
+    `strides` are those of the parameters that are not uniform.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        ranges: Ranges,
+        across_subgroups: bool = False,
+        strides: Mapping[Value, int] | None = None,
+    ) -> None:
         self._lane_axis = kernel.grid_rank - 1
         self._ranges = ranges
         self._across_subgroups = across_subgroups
-        self._strides: dict[Value, Stride] = dict.fromkeys(kernel.params, 0)
+        self._strides: dict[Value, Stride] = {**dict.fromkeys(kernel.params, 0), **(strides or {})}
         self._divergent: set[Op] = set()
         self._region(kernel.body)
 

@@ -46,7 +46,7 @@ RUNNABLE = [name for name, target in TARGETS.items() if _can_run(target)]
 
 
 @contextmanager
-def forced(width=None, target="host", outline=False, stream=False, serial=False):
+def forced(width=None, target="host", outline=False, stream=False, serial=False, strips=None):
     """A CPU device, entered. The caches know nothing of these choices, so they are left out."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(binary, "host", lambda: TARGETS[target])
@@ -57,8 +57,10 @@ def forced(width=None, target="host", outline=False, stream=False, serial=False)
             patch.setattr(outlining, "_PART", 5)
         if serial:
             patch.setattr(schedule, "_GATHER", 1000)
+        if strips is not None:
+            patch.setattr(schedule, "_STRIP_COST", 1000 * strips)
         if stream:
             patch.setattr(streaming, "_MIN_BYTES", 0)
-            patch.setattr(streaming, "_MIN_ROW_BYTES", 0)
+            patch.setattr(streaming, "_MIN_ROW_BYTES", 1)
         with Device("cpu", CpuBackend(0, width)) as device:
             yield device

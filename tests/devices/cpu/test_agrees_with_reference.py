@@ -156,7 +156,7 @@ def test_a_row_that_is_tested_in_advance_gives_the_same_values_and_faults(dtype,
             except IndexError as fault:
                 found = "fault", fault.index
             assert found == expected(start, stop, shift)
-        assert "swept" in main.inspect(4, *args).source
+        assert '"rare"' in main.inspect(4, *args).ir
 
 
 def test_an_atomic_extreme_returns_the_old_element_whether_or_not_it_wins():

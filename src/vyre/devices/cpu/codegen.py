@@ -6,17 +6,21 @@ from dataclasses import dataclass
 
 from vyre.devices.cpu import schedule as scheduling
 from vyre.devices.cpu.abi import Worker
-from vyre.devices.cpu.grid import Body, Grid
+from vyre.devices.cpu.grid import Band, Body, Grid
 from vyre.devices.cpu.schedule import Schedule
+from vyre.devices.cpu.tails import is_repeatable
 from vyre.devices.cpu.target import Target
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel, Op
+from vyre.passes.bands import jam_rows
 from vyre.passes.bytewise import unpack_bytewise
 from vyre.passes.exits import split_uniform_exits
 from vyre.passes.interior import specialise_interior
 from vyre.passes.invariants import hoist_invariants
+from vyre.passes.loop_checks import check_ahead_of_loops
 from vyre.passes.pipeline import optimise
 from vyre.passes.range_tests import merge_range_tests
+from vyre.passes.recurrences import carry_recurrences
 from vyre.passes.rows import loop_over_last_axis
 from vyre.runtime.variant import Variant
 
@@ -61,6 +65,11 @@ class Generated:
     accesses: list[tuple[Op, str]]
 
 
+def _finished(kernel: Kernel) -> Kernel:
+    """The last passes, for the version that most invocations run."""
+    return merge_range_tests(split_uniform_exits(carry_recurrences(check_ahead_of_loops(kernel))))
+
+
 def generate(variant: Variant, target: Target, width: int | None = None) -> Generated:
     """`width` overrides the number of lanes."""
     general = optimise(variant.inlined)
@@ -69,8 +78,8 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
     interior, size = None, sum(1 for _ in general.body.walk())
     if not general.workgroup and size <= _MAX_SPECIALISED:
         interior = specialise_interior(general)
-        interior = interior._replace(kernel=merge_range_tests(split_uniform_exits(interior.kernel)))
-    general = split_uniform_exits(general if interior else merge_range_tests(general))
+        plain, interior = interior.kernel, interior._replace(kernel=_finished(interior.kernel))
+    general = split_uniform_exits(general) if interior else _finished(general)
     main = interior.kernel if interior else general
     # The edges take their width from the interior, and may print where it does not.
     width = 1 if general.uses(ops.PRINT) else width
@@ -79,15 +88,26 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
     if general.grid_rank > 1 and interior and schedule.width > 1 and size <= _MAX_BY_ROWS:
         looped = hoist_invariants(loop_over_last_axis(general))
         whole_rows = Body(looped, scheduling.choose(looped, contiguous, target, width))
+    # A few long rows may be all of a grid, so those at an edge take strips one at a time.
+    if walks_rows := bool(interior and schedule.walks_rows):
+        general = _finished(general)
+    band = None
+    # The last gang of a band overlaps the one before, and its rows must not need other parameters.
+    if interior and schedule.width > 1 and main.params == general.params and is_repeatable(main):
+        if jammed := jam_rows(plain):
+            jammed = _finished(jammed)
+            band = Band(
+                Body(jammed, scheduling.choose(jammed, contiguous, target, width)), interior.test
+            )
     function = Grid(general, contiguous, target)
-    with function.each_row(whole_rows, schedule.width // 2 - 1) as (first, end):
+    with function.each_row(whole_rows, schedule.width // 2 - 1, band) as (first, end):
         if general.workgroup:
             function.workgroups(schedule, first, end)
         else:
             edges = schedule
             if interior:  # They seldom run, and more than two vectors take long to compile.
                 lanes = min(schedule.width, 2 * target.vector_bytes * 8 // schedule.lane_bits)
-                edges = scheduling.choose(general, contiguous, target, lanes)
+                edges = scheduling.choose(general, contiguous, target, 1 if walks_rows else lanes)
             function.spans(interior, schedule, edges, first, end)
     shared, code = function.shared, function.code
     function.scalar.return_fuel()

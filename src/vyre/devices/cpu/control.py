@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 
 from vyre.analysis.effects import constant_range
-from vyre.devices.cpu.counters import Counter, is_counted, iteration_counts, swept_checks
+from vyre.devices.cpu.counters import Counter, is_counted, iteration_counts
 from vyre.devices.cpu.gang import MAX_BEGUN
 from vyre.devices.cpu.lanes import Reg
-from vyre.devices.cpu.llvm import Phi
+from vyre.devices.cpu.llvm import UNLIKELY, Phi
 from vyre.devices.cpu.outlining import Outlining
+from vyre.devices.cpu.schedule import Schedule
+from vyre.devices.cpu.strips import strip_loop
+from vyre.devices.cpu.tiles import tiled_loop
 from vyre.ir import ops
 from vyre.ir.nodes import Op, Region, Undefined, Value
 from vyre.ir.ops import Effect
 from vyre.ir.types import BOOL, I32, I64, U8, U16, U32, U64, ArrayType
+from vyre.passes.loop_checks import LEAST, RARE
 
 # An innermost loop that is known to be shorter than this is paid for in one go.
 _SHORT_LOOP = 1 << 12
 # A branch is paid for as if it were taken once in this many times, which bounds the time to a poll.
 _RARITY = 16
+# Tiles and strips take too long to begin for a row that is shorter.
+_SHORT_ROW = 16
 _TURN_FUEL = 1 << 13
 _UNSIGNED = {type.bits: type for type in (U8, U16, U32, U64)}
 
@@ -38,7 +45,6 @@ def _fuel(loop: Op, per_operation: int) -> int:
 
 class Control(Outlining):
     is_rare = False  # Whether it runs too seldom to be worth more code.
-    passed: Container[Op] = ()  # Checks that were made ahead of their loop.
 
     def region(self, region: Region) -> None:
         sources = dict(self.streams.sources) if self.streams else {}
@@ -66,11 +72,13 @@ class Control(Outlining):
     def operation(self, op: Op) -> None:
         if op.code is ops.IF:
             self.branch(op)
-        elif op in self.schedule.serial and not self.is_scalar:
-            self.serial_loop(op)
+        elif op.code is LEAST:
+            self.define(op.result, self.least(self.get(op.args[0])))
         elif op.is_loop:
-            self.sweep(op)
-        elif op not in self.passed:
+            streams, self.streams = self.streams, None
+            (self.scalar_loop if self.is_scalar else self.gang_loop)(op)
+            self.streams = streams
+        else:
             self.straight(op)
 
     def edge(self, values: Sequence[Value], into: Sequence[Value]) -> Edge:
@@ -90,17 +98,26 @@ class Control(Outlining):
         for value, reg in zip(values, regs, strict=True):
             self.define(value, reg)
 
+    def arm(self, branch: Op, arm: Region) -> None:
+        if branch.attr != RARE or arm is not branch.body:
+            self.region(arm)
+            return
+        was_rare, self.is_rare = self.is_rare, True
+        with self.unlisted():
+            self.region(arm)
+        self.is_rare = was_rare
+
     def branch(self, op: Op) -> None:
         code, condition = self.code, self.get(op.args[0])
         if condition.stride != 0:
             self.divergent_branch(op, condition)
             return
         labels, done = (code.label("then"), code.label("else")), code.label("joined")
-        code.branch(condition.text, *labels)
+        code.branch(condition.text, labels[0], labels[1], UNLIKELY * (op.attr == RARE))
         edges = []
         for label, arm in zip(labels, op.regions, strict=True):
             code.start(label)
-            self.region(arm)
+            self.arm(op, arm)
             edges.append(self.edge(arm.yields, op.results))
             code.jump(done)
         code.start(done)
@@ -118,7 +135,7 @@ class Control(Outlining):
             skipped = [self.zero(r.scalar, self.stride(r)) for r in op.results], code.block
             code.branch(self.any(mask), taken, done)
             code.start(taken)
-            self.region(arm)
+            self.arm(op, arm)
             ran = self.edge(arm.yields, op.results)
             code.enter(done)
             sides.append(self.phis([skipped, ran])[0])
@@ -129,43 +146,60 @@ class Control(Outlining):
             regs = regs or [sides[0][k]]
             self.define(result, self.select(condition, *regs) if len(regs) == 2 else regs[0])
 
-    def sweep(self, op: Op) -> None:
-        """A loop. A scalar one along arrays gets a second version that tests all in advance.
+    @contextmanager
+    def unlisted(self) -> Iterator[None]:
+        """For a second copy of some code, whose accesses a listing leaves out."""
+        count = len(self.shared.accesses)
+        yield
+        del self.shared.accesses[count:]
 
-        That serves a range which is short, and in bounds at both ends. It needs no fuel as it goes.
-        """
-        checks = swept_checks(op) if self.is_scalar and not self.is_rare else {}
-        if not checks:
+    def least(self, value: Reg) -> Reg:
+        if value.stride == 0:
+            return value
+        if value.type is BOOL:
+            return self.apply(ops.NOT, Reg(BOOL, self.any(self.active(value, negate=True))))
+        if self.mask:
+            value = self.select(self.mask, value, self.constant(value.type, value.type.max))
+        return self.across(ops.MIN, self.vector(value))
+
+    def scalar_loop(self, op: Op) -> None:
+        if not (strip := self.schedule.strips.get(op)):
             self.loop(op)
             return
-        code, (start, stop, one) = self.code, self.get_all(op.args[:3])
-        checked, done = code.label("checked"), code.label("swept")
-        reach = self.apply(ops.SUB, self.apply(ops.SUB, stop, start), one)
-        unsigned = reach._replace(type=reach.type.unsigned)
-        doubts = [self.apply(ops.LE, self.constant(unsigned.type, _SHORT_LOOP), unsigned)]
-        for check, offset in checks.items():
-            first = self.apply(ops.ADD, self.cast(start, offset.scalar), self.get(offset))
-            last = self.binary("add", first, self.cast(reach, offset.scalar))
-            doubts += [self.fails(check, [k, self.get(check.args[1])]) for k in (first, last)]
-        for doubt in doubts:
-            code.branch(doubt.text, checked, cleared := code.label("cleared"))
-            code.start(cleared)
-        trips = code(f"add i64 {self.cast(unsigned, U64).text}, 1")
-        self.burn(code(f"mul i64 {trips}, {_fuel(op, 1)}"))
-        accesses, self.passed = len(self.shared.accesses), checks
-        self.loop(op, prepaid=True)
-        del self.shared.accesses[accesses:]
-        quick, self.passed = self.edge(op.results, op.results), ()
+        lanes = Control(self.shared, strip.kernel, Schedule(strip.width, strip.lane_bits, {}, 0, 0))
+        lanes.code, lanes.fuel = self.code, self.fuel
+        lanes.ranges, lanes.uniformity = strip.ranges, strip.uniformity
+        strip_loop(self, lanes, op, strip, _fuel(op, 1))
+
+    def gang_loop(self, op: Op) -> None:
+        code, schedule = self.code, self.schedule
+        if not schedule.leaves_gathers(op) or self.uniformity.diverges(op) or constant_range(op):
+            self.scheduled_loop(op)
+            return
+        short, long, done = map(code.label, ("short", "long", "walked"))
+        length = self.apply(ops.ABS, self.apply(ops.SUB, *self.get_all(op.args[:2])))
+        code.branch(self.apply(ops.LT, length, self.constant(I32, _SHORT_ROW)).text, short, long)
+        code.start(short)
+        with self.unlisted():
+            self.loop(op)
+        gathered = self.edge(op.results, op.results)
         code.jump(done)
-        code.start(checked)
-        self.loop(op)
-        slow = self.edge(op.results, op.results)
+        code.start(long)
+        self.scheduled_loop(op)
+        walked = self.edge(op.results, op.results)
         code.enter(done)
-        self.define_all(op.results, self.phis([quick, slow])[0])
+        self.define_all(op.results, self.phis([gathered, walked])[0])
+
+    def scheduled_loop(self, op: Op) -> None:
+        if op in self.schedule.serial:
+            self.serial_loop(op)
+        elif tiling := self.schedule.tilings.get(op):
+            tiled_loop(self, op, tiling, _fuel(op, 4))
+        else:
+            self.loop(op)
 
     def loop(self, op: Op, prepaid: bool = False) -> None:
         code, outer = self.code, self.mask
-        streams, self.streams = self.streams, None
         diverges = not self.is_scalar and self.uniformity.diverges(op)
         fuel = _fuel(op, 1 if self.is_scalar else 2)
         trips = constant_range(op)
@@ -174,7 +208,6 @@ class Control(Outlining):
             self.burn(fuel * len(trips))
         if not diverges and is_counted(op) and self.stride(op.body.params[0]) == 0:
             self.counted_loop(op, 0 if prepaid else fuel)
-            self.streams = streams
             return
         counter = Counter(self, op) if op.code is ops.FOR else None
 
@@ -239,7 +272,7 @@ class Control(Outlining):
             phi.add(reg.text, code.block)
         code.jump(head)
         code.start(done)
-        self.mask, self.streams = outer, streams
+        self.mask = outer
         zeros = [self.zero(result.scalar, self.stride(result)) for result in op.results]
         results = self.phis(edges)[0] if edges else zeros
         for k, step in tallies.items():
@@ -304,7 +337,7 @@ class Control(Outlining):
             if abreast > 1:
                 self.loop_abreast(op, scopes)
             else:
-                self.sweep(op)
+                self.scalar_loop(op)
             for at, self.regs in scopes.items():
                 for result, buffer in zip(op.results, outputs, strict=True):
                     element = self.memory_type(result.scalar, False)

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from vyre.devices.cpu.gang import Gang
 from vyre.devices.cpu.lanes import Reg
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Op, Undefined, Value, uncast
+from vyre.ir.nodes import Const, Op, Undefined
 from vyre.ir.ops import Effect
 from vyre.ir.types import I32
-
-_MAX_SWEEP = 40
 
 
 def iteration_counts(loop: Op, mask_bits: int) -> dict[int, Const]:
@@ -28,25 +26,6 @@ def iteration_counts(loop: Op, mask_bits: int) -> dict[int, Const]:
             leaving = (leave.args[1 + k] for leave in exits)
             if fits and all(v is param or isinstance(v, Undefined) for v in leaving):
                 found[k] = add.args[1]
-    return found
-
-
-def swept_checks(loop: Op) -> dict[Op, Value]:
-    """The checks of `k + offset` in a small, plain `for k` that counts by one, with the offsets."""
-    if loop.code is not ops.FOR or loop.args[2] != Const(loop.args[2].scalar, 1):
-        return {}
-    inside, index = list(loop.body.walk()), loop.body.params[0]
-    if index.scalar.bits < 32 or len(inside) > _MAX_SWEEP or not all(map(_is_plain, inside)):
-        return {}
-    varying = {*loop.body.params, *(result for op in inside for result in op.results)}
-    found: dict[Op, Value] = {}
-    for op in loop.body.ops:
-        if op.code is ops.CHECK_INDEX and op.args[1] not in varying:
-            add = op.args[0].made_by(ops.ADD)
-            terms = add.args if add else (op.args[0], Const(op.args[0].scalar, 0))
-            for counting, offset in (terms, terms[::-1]):
-                if uncast(counting) is index and offset not in varying:
-                    found[op] = offset
     return found
 
 

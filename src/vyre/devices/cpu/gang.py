@@ -18,7 +18,7 @@ from vyre.devices.cpu.streaming import Streams
 from vyre.devices.cpu.target import Target
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Value
-from vyre.ir.ops import Effect
+from vyre.ir.ops import Effect, OpCode
 from vyre.ir.types import BOOL, F64, I32, I64, U64, ArrayType
 
 # Local arrays go on the stack up to this total, where LLVM can keep small ones in registers.
@@ -65,6 +65,7 @@ class Gang(Memory):
         self.streams: Streams | None = None
         self.early: set[Op] = set()  # Those that were computed ahead of the loop over gangs.
         self.repeated_lanes = ""  # An i32, if so many of the first lanes may have run already.
+        self.retreat = ""  # If set, the block to which a check that fails goes, with no fault.
         # For an access in a loop: its address so far, and what is left of each index.
         self.begun: dict[Op, tuple[str, Sequence[Value | None]]] = {}
 
@@ -270,6 +271,15 @@ class Gang(Memory):
             BOOL, self.code(f"extractelement {self.bits_type} {self.to_bits(reg)}, i64 {lane}")
         )
 
+    def across(self, code: OpCode, value: Reg) -> Reg:
+        """Reduce all the lanes of a vector by halves."""
+        type, half = self.type_of(value.type, None), self.width
+        while half := half // 2:
+            order = [k + half if k < half else -1 for k in range(self.width)]
+            upper = value._replace(text=self.code.shuffle(type, value.text, order))
+            value = self.apply(code, value, upper)
+        return self.pick(value, "0")
+
     def update(self, op: Op, view: View, indices: list[Reg], values: list[Reg]) -> None:
         if self.is_scalar:
             self.define(op.result, self.atomic(op, view, indices, values))
@@ -297,7 +307,10 @@ class Gang(Memory):
         else:
             lanes = self.active(self.fails(op, args))
             failing = self.any(lanes)
-        code.branch(failing, fault, passed, UNLIKELY)
+        code.branch(failing, self.retreat or fault, passed, UNLIKELY)
+        if self.retreat:
+            code.start(passed)
+            return
         code.start(fault)
         values: list[Reg] = []
         if op.code is ops.CHECK_INDEX:

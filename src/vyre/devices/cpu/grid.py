@@ -21,6 +21,7 @@ from vyre.devices.cpu.workgroups import Workgroup
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel, Value
 from vyre.ir.types import F64, I32, I64, ArrayType
+from vyre.passes.bands import BAND
 from vyre.passes.interior import Interior
 
 _SCALAR = Schedule(1, 32, {}, 0, 0)
@@ -29,6 +30,13 @@ _SCALAR = Schedule(1, 32, {}, 0, 0)
 class Body(NamedTuple):
     kernel: Kernel
     schedule: Schedule
+
+
+class Band(NamedTuple):
+    """The interior's body for several rows at once, and the test that each of them must pass."""
+
+    body: Body
+    test: Kernel
 
 
 class Grid:
@@ -72,22 +80,13 @@ class Grid:
         return self.code(f"trunc i64 {word} to i32")
 
     @contextmanager
-    def counting(self, first: str, end: str, step: int) -> Iterator[str]:
-        """A loop that runs at least once."""
-        code = self.code
-        head, done = code.label("next"), code.label("counted")
-        position = code.phi("i64", (first, code.enter(head)))
-        yield position.name
-        following = code(f"add nuw nsw i64 {position.name}, {step}")
-        position.add(following, code.block)
-        code.branch(code(f"icmp slt i64 {following}, {end}"), head, done)
-        code.start(done)
-
-    @contextmanager
-    def each_row(self, whole_rows: Body | None, short: int) -> Iterator[tuple[str, str]]:
+    def each_row(
+        self, whole_rows: Body | None, short: int, band: Band | None
+    ) -> Iterator[tuple[str, str]]:
         """Gives the part of the last axis that each row contributes to the chunk.
 
         Rows of at most `short` cells go to `whole_rows` instead, a full gang of them at a time.
+        Longer ones go to `band`, if the chunk has enough of them.
         """
         code, rank = self.code, self.kernel.grid_rank
         self.row_start = "0"
@@ -112,24 +111,23 @@ class Grid:
             operands = f"i32 {self.narrow(row.name)}, {self.narrow(self.grid[1])}"
             self.scalar.ids.update({0: code(f"udiv {operands}"), 1: code(f"urem {operands}")})
         first, end = (code(f"sub i64 {limit}, {self.row_start}") for limit in ("%begin", "%end"))
-        if whole_rows:
-            width, across, along = (
-                whole_rows.schedule.width,
-                code.label("across"),
-                code.label("along"),
-            )
-            needed = code(f"mul i64 {columns}, {width}")
+
+        def demand(rows: int, test: str, otherwise: str) -> None:
+            """Go on only if the chunk has so many whole rows of one plane, and `test` holds."""
+            needed = code(f"mul i64 {columns}, {rows}")
             rows_left = code(f"sub i32 {self.narrow(self.grid[1])}, {self.scalar.ids[rank - 2]}")
-            tests = (
-                f"i64 {columns}, {short}",
+            for each in (
+                test,
                 f"i64 {first}, 0",
                 f"i64 {needed}, {end}",
-                f"i32 {width}, {rows_left}",
-            )
-            for test in tests:
-                code.branch(code(f"icmp sle {test}"), across, along)
+                f"i32 {rows}, {rows_left}",
+            ):
+                code.branch(code(f"icmp sle {each}"), across := code.label("across"), otherwise)
                 code.start(across)
-                across = code.label("across")
+
+        if whole_rows:
+            width, along = whole_rows.schedule.width, code.label("along")
+            demand(width, f"i64 {columns}, {short}", along)
             gang = self.body(Control, *whole_rows)
             gang.is_rare = True
             gang.define(whole_rows.kernel.params[-1], Reg(I32, self.narrow(columns)))
@@ -137,16 +135,45 @@ class Grid:
             self.shared.accesses.clear()
             advance(width)
             code.start(along)
+        if band:
+            single = code.label("single")
+            demand(BAND, f"i64 {band.body.schedule.width}, {columns}", single)
+            self.band(band, single)
+            advance(BAND)
+            code.start(single)
         yield self.extreme("smax", first, "0"), self.extreme("smin", end, columns)
         advance(1)
         code.start(done)
+
+    def band(self, band: Band, otherwise: str) -> None:
+        """Run whole rows together, or go to `otherwise` if one of them is not all interior."""
+        code, ids, columns, axis = (
+            self.code,
+            self.scalar.ids,
+            self.grid[2],
+            self.kernel.grid_rank - 1,
+        )
+        top = ids[axis - 1]
+        with code.counting("0", str(BAND), 1) as below:
+            ids[axis - 1] = code(f"add i32 {top}, {self.narrow(below)}")
+            (qualifies,) = self.test(band.test, "0", code(f"sub i64 {columns}, 1"))
+            code.branch(qualifies.text, passed := code.label("banded"), otherwise)
+            code.start(passed)
+        ids[axis - 1] = top
+        gang = self.body(Control, *band.body)
+        last = code(f"sub i64 {columns}, {gang.width}")
+        with code.counting("0", columns, gang.width) as due, gang.unlisted():
+            position = self.extreme("smin", due, last)
+            gang.ids[axis] = self.narrow(position)
+            gang.wide[gang.ids[axis]] = position
+            gang.region(gang.kernel.body)
 
     def extreme(self, name: str, a: str, b: str) -> str:
         return self.code.call("i64", f"llvm.{name}.i64", ("i64", a), ("i64", b))
 
     def workgroups(self, schedule: Schedule, first: str, end: str) -> None:
         code, size = self.code, self.kernel.workgroup or 1
-        with self.counting(first, end, size) as position:
+        with code.counting(first, end, size) as position:
             group = code(f"udiv i64 {code(f'add i64 {self.row_start}, {position}')}, {size}")
             gang = self.body(Workgroup, self.kernel, schedule)
             assert isinstance(gang, Workgroup)
@@ -204,7 +231,7 @@ class Grid:
         gang = self.body(Control, self.kernel, edges)
         gang.is_rare = interior is not None
         gang.ids[self.kernel.grid_rank - 1] = self.narrow(position.name)
-        if width > 1:
+        if edges.width > 1:
             gang.mask = gang.apply(ops.LT, Reg(I32, "0", 1), Reg(I32, self.narrow(lanes)))
         gang.region(self.kernel.body)
         if interior:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from vyre.ir.types import ScalarType
 
@@ -105,6 +106,17 @@ class Code:
 
     def branch(self, condition: str, then: str, otherwise: str, weights: str = "") -> None:
         self.do(f"br i1 {condition}, label %{then}, label %{otherwise}{weights}")
+
+    @contextmanager
+    def counting(self, first: str, end: str, step: int) -> Iterator[str]:
+        """A loop that runs at least once."""
+        head, done = self.label("next"), self.label("counted")
+        position = self.phi("i64", (first, self.enter(head)))
+        yield position.name
+        following = self(f"add nuw nsw i64 {position.name}, {step}")
+        position.add(following, self.block)
+        self.branch(self(f"icmp slt i64 {following}, {end}"), head, done)
+        self.start(done)
 
     def call(self, result: str, name: str, *args: tuple[str, str]) -> str:
         """Call an external function or an intrinsic, and declare it. `args` are (type, value)."""

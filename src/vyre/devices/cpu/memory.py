@@ -87,8 +87,8 @@ class Memory(Arithmetic):
             for shift in range(0, chunk, bits):
                 yield code(f"and i64 {code(f'lshr i64 {word}, {shift}')}, {(1 << bits) - 1}")
 
-    def _lane_pointers(self, view: View, indices: Sequence[Reg]) -> str:
-        """A vector of addresses, for a processor that gathers and scatters."""
+    def lane_pointers(self, view: View, indices: Sequence[Reg]) -> str:
+        """A vector of addresses, of which at least one index is not uniform."""
         pointers = f"ptr {self.address(view, [self.vector(i) if i.stride else i for i in indices])}"
         parts = [
             (i, stride) for i, stride in zip(indices, view.strides, strict=True) if i.stride != 0
@@ -184,7 +184,7 @@ class Memory(Arithmetic):
         if self.target.has_gathers(type.size):
             pointers = llvm.vector(self.width, "ptr")
             operands = (
-                (pointers, self._lane_pointers(view, indices)),
+                (pointers, self.lane_pointers(view, indices)),
                 self._mask_operand(),
                 (memory, "zeroinitializer"),
             )

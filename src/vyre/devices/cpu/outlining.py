@@ -78,6 +78,7 @@ class Outlining(Gang):
 
     def operations(self, operations: Sequence[Op]) -> None:
         is_long = sum(1 for _ in Region((), list(operations)).walk()) > _MAX_INLINE
+        is_long &= not self.retreat
         for part, is_function in _parts(operations) if is_long else [(list(operations), False)]:
             if is_function:
                 self._outline(part)
@@ -139,4 +140,5 @@ class Outlining(Gang):
         code.do(f"call void @{name}({signature})")
         self.stop_without_fuel(self.take_fuel())
         for value in outputs:
+            self.regs.pop(value, None)  # It may be left from another copy of these operations.
             self.received(value)

@@ -2,23 +2,27 @@
 
 Costs are rough instruction counts. Vectors win on arithmetic and on consecutive memory; they lose
 where each lane has its own address, and where lanes idle because their loops differ in length.
+A loop along rows may avoid both in the ways that `walks.py` finds.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from vyre.analysis.effects import constant_range, is_slow
+from vyre.analysis.induction import Induction, walk_of
 from vyre.analysis.ranges import Ranges
 from vyre.analysis.uniformity import Uniformity
 from vyre.devices.cpu.patterns import Pattern, classify, known_strides
 from vyre.devices.cpu.target import Target
+from vyre.devices.cpu.walks import Strip, Tiling, strip_of, tiles_of
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect
 from vyre.ir.types import BOOL, I32
+from vyre.passes.loop_checks import LEAST, RARE, is_quiet_check
 
 _MAX_WIDTH = 32
 _UNKNOWN_TRIPS = 32
@@ -33,6 +37,12 @@ _LIGHT_LOOP = 14
 _MAX_ABREAST_LOOP = 20
 _ABREAST = 4
 _ABREAST_COST = 0.6
+_TRANSPOSITION = 5  # For each vector that enters or leaves a tile.
+_LINK = 5  # For an operation that waits for the same one of the iteration before.
+_STRIP_COST = 0.7  # The most, beside scalar code, at which strips are worth compiling.
+# The length that is assumed for a row, of which strips leave the end to scalar code. Rows that
+# differ in length, as a graph's do, are mostly short.
+_ROW, _UNEVEN_ROW = 128, 16
 # Where 512-bit instructions lower the clock, they have to save so much for each invocation, and
 # such a share of its cost.
 _WIDE_SAVING, _WIDE_SHARE = 1.5, 0.3
@@ -45,17 +55,51 @@ class Schedule:
     serial: Mapping[Op, int]  # The loops that run as scalar code, and for how many lanes at once.
     cost: float  # Of one invocation, with each loop run once.
     full_cost: float  # With each loop run as often as is likely.
+    strips: Mapping[Op, Strip] = field(default_factory=dict)  # For loops that scalar code reaches.
+    tilings: Mapping[Op, Tiling] = field(default_factory=dict)  # For those that a gang reaches.
+
+    def leaves_gathers(self, loop: Op) -> bool:
+        """Whether a gang takes tiles or strips for this loop."""
+        return loop in (self.strips if loop in self.serial else self.tilings)
+
+    @property
+    def walks_rows(self) -> bool:
+        return self.width > 1 and any(map(self.leaves_gathers, (*self.strips, *self.tilings)))
+
+
+def _usual(region: Region) -> Iterator[Op]:
+    """Every operation but those of the loops that are kept for faults."""
+    for op in region.ops:
+        yield op
+        for inner in op.regions[op.attr == RARE :]:
+            yield from _usual(inner)
+
+
+def _is_loaded(value: Value, depth: int = 5) -> bool:
+    """Whether it plainly comes from memory."""
+    if value.op is None or not depth:
+        return False
+    sources = (*value.op.args, *(v for arm in value.op.regions for v in arm.yields))
+    return value.op.code is ops.LOAD or any(_is_loaded(source, depth - 1) for source in sources)
+
+
+def _is_collective(op: Op) -> bool:
+    return op.code.effect is Effect.COLLECTIVE and op.code is not LEAST
 
 
 class _Model:
     """The cost of a gang of `width` lanes, and of as many scalar invocations."""
 
     def __init__(self, kernel: Kernel, contiguous: set[Value], target: Target) -> None:
-        self.uniformity = Uniformity(kernel, Ranges(kernel))
+        self.kernel, self.ranges = kernel, Ranges(kernel)
+        self.uniformity = Uniformity(kernel, self.ranges)
         self.contiguous = contiguous
         self.target = target
-        self.is_quiet = kernel.checks == "quiet"
         self.serial: dict[Op, int] = {}
+        self.strips: dict[Op, Strip] = {}
+        self.tilings: dict[Op, Tiling] = {}
+        self.tiled: set[Op] = set()
+        self.is_rare = False
         self.width = 1
 
     def lane_bits(self, region: Region) -> int:
@@ -64,7 +108,7 @@ class _Model:
 
         def count(region: Region, weight: int) -> None:
             for op in region.ops:
-                for inner in op.regions:
+                for inner in op.regions[op.attr == RARE :]:
                     count(inner, weight * (_UNKNOWN_TRIPS if op.is_loop else 1))
                 values = op.stored if op.code is ops.STORE else (*op.results, *op.args[-1:])
                 for value in values[:2] if not op.regions else ():
@@ -104,6 +148,10 @@ class _Model:
     def is_gather(self, access: Op) -> bool:
         return self.pattern(access) is Pattern.GATHER
 
+    def gathers(self, region: Region) -> bool:
+        accesses = (op for op in region.walk() if op.code.effect in (Effect.READ, Effect.WRITE))
+        return any(map(self.is_gather, accesses))
+
     def pattern(self, op: Op) -> Pattern:
         array = op.args[0]
         strides = known_strides(array.array, array in self.contiguous, self.width)
@@ -117,9 +165,14 @@ class _Model:
         width = self.width
         if op.is_loop:
             return self.loop(op)
+        if op.code is ops.IF and op.attr == RARE:
+            self.is_rare = True
+            self.region(op.body)
+            self.is_rare = False
+            return self.region(op.regions[1])
         if op.code is ops.IF:
             (then, one), (otherwise, other) = (self.region(arm) for arm in op.regions)
-            if self.uniformity.diverges(op) and self.is_quiet_check(op):
+            if self.uniformity.diverges(op) and is_quiet_check(self.kernel, op):
                 return then + 8, one + width
             if self.uniformity.diverges(op):
                 return then + otherwise + 8, (one + other) / 2 + _MISPREDICTION * width
@@ -141,11 +194,6 @@ class _Model:
         return (scalar + 2 * (op.code.effect is not Effect.PURE)) * self.vectors(
             size
         ), scalar * width
-
-    def is_quiet_check(self, branch: Op) -> bool:
-        """Whether it only guards an access, and so is nearly always taken."""
-        effects = [[op.code.effect for op in arm.ops] for arm in branch.regions]
-        return self.is_quiet and effects in ([[Effect.READ], []], [[Effect.WRITE], []])
 
     def lacks_wide_form(self, op: Op) -> bool:
         if op.code is ops.CAST and not self.target.has_mask_registers:
@@ -169,13 +217,16 @@ class _Model:
             Pattern.INTERLEAVED: 4 * vectors,
             Pattern.GATHER: _GATHER * width,
         }
-        return gang[self.pattern(op)], width
+        return vectors if op in self.tiled else gang[self.pattern(op)], width
 
     def loop(self, op: Op) -> tuple[float, float]:
         known = constant_range(op)
         trips = _UNKNOWN_TRIPS if known is None else len(known[:4096])
+        walk = None if self.is_rare else walk_of(op, self.ranges)
+        transposing = self.tile(op, walk) if walk and not self.uniformity.diverges(op) else 0
         vector, scalar = self.region(op.body)
-        vector, scalar = vector + 2, scalar + 2 * self.width
+        vector, scalar = vector + 2 + transposing, scalar + 2 * self.width
+        scalar = self.strip(op, walk, scalar / self.width) * self.width if walk else scalar
         if self.uniformity.diverges(op):
             # Blending the results, and waiting for the slowest lane.
             uneven = op.code is ops.FOR and any(
@@ -184,16 +235,62 @@ class _Model:
             vector = (vector + (3 + len(op.results)) * self.vectors(4)) * (2 if uneven else 1.2)
         vector, scalar = vector * trips, scalar * trips
         serial = scalar + self.width * (4 + len(op.args))
-        apart = all(o.code.effect not in (Effect.COLLECTIVE, Effect.ALLOCATE) for o in op.walk())
-        if apart and serial < vector:
+        apart = not any(_is_collective(o) or o.code.effect is Effect.ALLOCATE for o in op.walk())
+        # With no branch in it, only a fault reaches a rare loop, and scalar code compiles sooner.
+        is_spare = self.is_rare and not self.uniformity.diverges(op)
+        is_spare = is_spare and (self.gathers(op.body) or not any(o.regions for o in op.body.ops))
+        if apart and (serial < vector or is_spare):
             self.serial[op] = self.abreast(op)
             return serial * (_ABREAST_COST if self.serial[op] > 1 else 1), scalar
         return vector, scalar
 
+    def tile(self, op: Op, walk: Induction) -> float:
+        """Give a loop tiles for the rows that it would gather, and return what they cost."""
+
+        def is_own_row(access: Op) -> bool:
+            array = access.args[0]
+            is_dense = array in self.contiguous or array.array.space == "shared"
+            return is_dense and self.is_gather(access)
+
+        tiles, cost = tiles_of(op, walk, is_own_row) if self.width > 1 else [], 0.0
+        for tile in tiles:
+            self.tilings[op] = Tiling(walk, tiles)
+            self.tiled.update(tile.offsets)
+            vectors = self.vectors(tile.leftmost.args[0].array.element.size)
+            cost += _TRANSPOSITION * vectors * (tile.is_read + len(tile.stored))
+        return cost
+
+    def strip(self, op: Op, walk: Induction, scalar: float) -> float:
+        """Give a loop strips if they beat `scalar`, and return the cost of an iteration."""
+        accesses = (o for o in walk.inside if o.code.effect in (Effect.READ, Effect.WRITE))
+        # A gang's local arrays interleave its lanes.
+        if self.width > 1 and any(access.args[0].array.space == "local" for access in accesses):
+            return scalar
+        if not (strip := strip_of(op, walk, self.ranges)):
+            return scalar
+        model = _Model(strip.kernel, self.contiguous, self.target)
+        model.uniformity, known = strip.uniformity, constant_range(op)
+        strip.lane_bits = model.lane_bits(strip.kernel.body)
+        lanes = 2 * self.target.vector_bytes * 8 // strip.lane_bits
+        strip.width = model.width = min(lanes, 8 if strip.chain else _MAX_WIDTH)
+        vector = model.region(strip.kernel.body)[0] + 4 + 8 * len(strip.hazards)
+        vector += sum(model.vectors(total.scalar.size) for total in strip.totals)
+        length = _ROW if not any(map(_is_loaded, op.args[:2])) else _UNEVEN_ROW
+        share = (
+            strip.width / 2 / length
+            if known is None
+            else len(known) % strip.width / (len(known) or 1)
+        )
+        cost = (vector / strip.width + _LINK * len(strip.chain)) * (1 - share) + scalar * share
+        if cost >= _STRIP_COST * scalar:
+            return scalar
+        self.strips[op] = strip
+        return cost
+
     def abreast(self, loop: Op) -> int:
         """How many lanes can share a scalar loop's counter."""
         inside = list(loop.body.walk())
-        if loop.code is not ops.FOR or self.uniformity.diverges(loop):
+        if loop.code is not ops.FOR or self.uniformity.diverges(loop) or loop in self.strips:
             return 1
         plain = not any(op.is_loop or op.code is ops.EXIT for op in inside)
         return min(_ABREAST, self.width) if plain and len(inside) <= _MAX_ABREAST_LOOP else 1
@@ -204,7 +301,7 @@ def choose(
 ) -> Schedule:
     """`width` overrides the choice, as far as the kernel allows."""
     model = _Model(kernel, contiguous, target)
-    operations = list(kernel.body.walk())
+    operations = list(_usual(kernel.body))
     lane_bits = model.lane_bits(kernel.body)
     vectors = 1 if len(operations) > _LARGE_KERNEL else 4 if model.waits_in_loops(operations) else 2
     model.width = width or min(vectors * target.vector_bytes * 8 // lane_bits, _MAX_WIDTH)
@@ -213,17 +310,28 @@ def choose(
         model.width = _MAX_WIDTH  # The lanes fill each step, so one gang reads all in order.
     if kernel.workgroup:  # A gang never straddles two workgroups.
         model.width = min(model.width, kernel.workgroup & -kernel.workgroup)
-    subgroups = any(
-        op.code.effect is Effect.COLLECTIVE and op.code is not ops.BARRIER for op in operations
-    )
+    subgroups = any(_is_collective(op) and op.code is not ops.BARRIER for op in operations)
     if subgroups:
         model.width = ops.SUBGROUP_SIZE
     vector, scalar = model.region(kernel.body)
     # Printing keeps the order of the invocations.
-    if not subgroups and (kernel.uses(ops.PRINT) or (width is None and scalar <= vector)):
-        model.width, model.serial, vector = 1, {}, scalar / model.width
+    is_scalar = scalar <= vector or not kernel.uses(ops.GLOBAL_ID, ops.LOCAL_ID)
+    if not subgroups and (kernel.uses(ops.PRINT) or (width is None and is_scalar)):
+        vector = scalar / model.width
+        if model.width > 1 and kernel.uses(ops.LOCAL):  # Its local arrays can have strips now.
+            model.width = 1
+            model.region(kernel.body)
+        model.width, model.serial = 1, {}
     cost = 0.25 * len(operations) * (1 if model.width == 1 else 2 / model.width)
-    return Schedule(model.width, lane_bits, model.serial, cost, vector / model.width)
+    return Schedule(
+        model.width,
+        lane_bits,
+        model.serial,
+        cost,
+        vector / model.width,
+        model.strips,
+        model.tilings,
+    )
 
 
 def choose_with_vectors(

@@ -11,6 +11,8 @@ from vyre.ir import ops
 from vyre.ir.nodes import Kernel, Op, Region
 from vyre.ir.ops import Effect
 
+_ONCE = ops.ATOMIC, ops.ATOMIC_CAS, ops.PRINT
+
 
 class Tail(Enum):
     MASKED = auto()  # No invocation may run twice.
@@ -18,12 +20,18 @@ class Tail(Enum):
     KEPT = auto()  # One that does can do no harm, if its stores put back what is there.
 
 
-def tail_of(kernel: Kernel, schedule: Schedule, uniformity: Uniformity) -> Tail:
+def is_repeatable(kernel: Kernel) -> bool:
+    """Whether an invocation that runs twice only stores the same values again."""
     operations = list(kernel.body.walk())
-    if schedule.width == 1 or kernel.uses(ops.ATOMIC, ops.ATOMIC_CAS, ops.PRINT):
-        return Tail.MASKED
     written = {array for array in written_arrays(operations) if array.array.is_argument}
-    if not any(op.code is ops.LOAD and op.args[0] in written for op in operations):
+    rereads = any(op.code is ops.LOAD and op.args[0] in written for op in operations)
+    return not (rereads or kernel.uses(*_ONCE))
+
+
+def tail_of(kernel: Kernel, schedule: Schedule, uniformity: Uniformity) -> Tail:
+    if schedule.width == 1 or kernel.uses(*_ONCE):
+        return Tail.MASKED
+    if is_repeatable(kernel):
         return Tail.REPEATED
 
     def is_own(store: Op) -> bool:
@@ -40,7 +48,7 @@ def tail_of(kernel: Kernel, schedule: Schedule, uniformity: Uniformity) -> Tail:
             parts = bool(op.regions) and uniformity.diverges(op)
             if op.is_loop and parts:
                 return False
-            stays = is_shared and not parts and op not in schedule.serial
+            stays = is_shared and not parts and op not in (*schedule.serial, *schedule.tilings)
             if not all(is_harmless(inner, stays) for inner in op.regions):
                 return False
         return True

@@ -197,12 +197,7 @@ class Workgroup(Control):
         if op.code is ops.SUBGROUP_BALLOT:
             return Reg(U32, self.code(f"trunc i64 {self.word(value)} to i32"))
         if lane is None:
-            type, half = self.type_of(value.type, None), SUBGROUP_SIZE
-            while half := half // 2:
-                order = [k + half if k < half else -1 for k in range(SUBGROUP_SIZE)]
-                upper = value._replace(text=self.code.shuffle(type, value.text, order))
-                value = self.apply(ops.SUBGROUP_REDUCTIONS[op.code], value, upper)
-            return self.pick(value, "0")
+            return self.across(ops.SUBGROUP_REDUCTIONS[op.code], value)
         if isinstance(fixed := op.args[1], Const):
             return self.pick(value, str(fixed.value % SUBGROUP_SIZE))
         size = value.type.size
