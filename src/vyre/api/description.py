@@ -7,6 +7,7 @@ as a list, a class, an array or `print`, raises `Foreign`.
 
 from __future__ import annotations
 
+import builtins
 import dis
 import hashlib
 import sys
@@ -197,7 +198,7 @@ class Description:
             return
         for name in self._globals_of(code):
             if (value := self._look_up(Lookup.ITEM, function.__globals__, name)) is ABSENT:
-                value = self._look_up(Lookup.ITEM, function.__builtins__, name)
+                value = self._look_up(Lookup.ITEM, vars(builtins), name)
             self._add(value)
 
     def _globals_of(self, outer: CodeType) -> list[str]:
