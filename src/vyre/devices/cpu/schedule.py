@@ -28,6 +28,7 @@ _MAX_WIDTH = 32
 _UNKNOWN_TRIPS = 32
 # What a scalar branch on data costs, as it is mispredicted now and then.
 _MISPREDICTION = 6
+_BYTES_PER_FUEL = 10  # From the second cache.
 _GATHER = 3.5  # For each lane.
 # Two hardware vectors hide latency. Past this size there is enough else to do meanwhile.
 _LARGE_KERNEL = 600
@@ -323,6 +324,8 @@ def choose(
             model.region(kernel.body)
         model.width, model.serial = 1, {}
     cost = 0.25 * len(operations) * (1 if model.width == 1 else 2 / model.width)
+    moved = (op for op in operations if op.code.effect in (Effect.READ, Effect.WRITE))
+    cost += sum(op.args[0].array.element.size for op in moved) / _BYTES_PER_FUEL
     return Schedule(
         model.width,
         lane_bits,

@@ -39,7 +39,17 @@ def pack(layout: type[Record], fields: Mapping[str, int]) -> list[int]:
 def _build() -> bytes:
     from vyre.devices.cpu.native import entry, float_mode, pool, routine, script, translator
 
-    hot = "launch", "work", "chunk_size", "run_routine", "calculate", "elements", "start"
+    hot = (
+        "launch",
+        "divide",
+        "work",
+        "work_on",
+        "chunk_size",
+        "run_routine",
+        "calculate",
+        "elements",
+        "start",
+    )
     return jit.object_code(
         translator.translate(pool, entry, script, routine, float_mode, hot=hot), host()
     )

@@ -1,8 +1,12 @@
 """Run a launch: on the calling thread first, and on the pool once it proves long enough.
 
 The caller starts alone, holding the GIL, so a tiny launch costs one call. When its fuel runs out
-it releases the GIL and offers the job to the pool. Threads claim chunks in order from one counter,
-which balances uneven work. A caller that finds the pool busy carries on alone, and asks again.
+it releases the GIL and offers the job to the pool. A caller that finds the pool busy carries on
+alone, and asks again.
+
+The grid is cut into a share for each thread. A thread starts with the same share in every launch,
+so it finds in its own cache what it wrote in the one before. It claims chunks of that share in
+order, and then helps with the others, which balances uneven work.
 """
 
 from __future__ import annotations
@@ -38,6 +42,9 @@ SPIN_NANOSECONDS = 200_000
 SIGNAL_NANOSECONDS = 100_000_000
 STACK_BYTES = 8 << 20
 NO_FAULT = 1 << 62
+# A share is the next position to claim, and then its end. Each has a cache line of its own.
+SHARE_BYTES = 64
+MOST_SHARES = 64
 
 
 def run(program: int, words: int) -> int:
@@ -60,12 +67,18 @@ def launch(program: int, words: int, caller: int) -> int:
     store(job + Job.FAULT_POSITION, NO_FAULT)
     store(caller + Caller.WORK, load(caller + Caller.WORK) + total)
     fuel = total * load(program + Program.COST) // COST_UNIT
-    store(job + Job.CHUNK, total)
+    chunk = total
+    shares = 1
     if fuel > FUEL_ALONE or load(program + Program.HAS_LOOPS):
-        store(job + Job.CHUNK, chunk_size(program, total, load(words + 16)))
+        chunk = chunk_size(program, total, load(words + 16))
+        shares = min(min(load(program + Program.THREADS), MOST_SHARES), total)
+    store(job + Job.CHUNK, chunk)
+    store(job + Job.SHARE_COUNT, shares)
+    store(job + Job.SHARES, (stack(SHARE_BYTES * (MOST_SHARES + 1)) + SHARE_BYTES) & -SHARE_BYTES)
+    divide(job)
     if fuel > FUEL_ALONE:
         widen(job)
-    if not work(job, 1):
+    if not work(job, 0):
         fault_at(job, 0, NO_MEMORY, 0, 0)
     if load(job + Job.OFFERED):
         withdraw(job)
@@ -74,10 +87,26 @@ def launch(program: int, words: int, caller: int) -> int:
     return load(caller + Caller.RAISED)
 
 
+def divide(job: int) -> None:
+    total = load(job + Job.TOTAL)
+    chunk = load(job + Job.CHUNK)
+    count = load(job + Job.SHARE_COUNT)
+    begin = 0
+    for k in range(count):
+        share = load(job + Job.SHARES) + k * SHARE_BYTES
+        store(share, begin)
+        begin = total
+        if k < count - 1:
+            begin = min((total // count * (k + 1) + chunk // 2) // chunk * chunk, total)
+        store(share + 8, begin)
+
+
 def chunk_size(program: int, total: int, columns: int) -> int:
     threads = load(program + Program.THREADS)
     cost = load(program + Program.COST)
     chunk = total // (threads * CHUNKS_PER_THREAD)
+    if threads == 1:
+        chunk = total
     if not load(program + Program.HAS_LOOPS):
         chunk = max(chunk, SMALLEST_CHUNK_FUEL * COST_UNIT // cost)
     chunk = min(min(chunk, LARGEST_CHUNK), LARGEST_CHUNK_FUEL * COST_UNIT // cost)
@@ -90,8 +119,8 @@ def chunk_size(program: int, total: int, columns: int) -> int:
     return max(chunk // grain, 1) * grain
 
 
-def work(job: int, is_caller: int) -> int:
-    """Run chunks until none is left. Returns 0 if there is no memory to do so."""
+def work(job: int, thread: int) -> int:
+    """Run chunks until none is left. The caller is thread 0. Returns 0 if memory is short."""
     program = load(job + Job.PROGRAM)
     memory = 0
     if load(program + Program.SCRATCH):
@@ -106,32 +135,54 @@ def work(job: int, is_caller: int) -> int:
     store(worker + Worker.SCRATCH, (memory + SCRATCH_ALIGNMENT - 1) & -SCRATCH_ALIGNMENT)
     store(worker + Worker.JOB, job)
     store(worker + Worker.GRACE, GRACE_POLLS)
-    store(worker + Worker.IS_CALLER, is_caller)
-    total = load(job + Job.TOTAL)
-    chunk = load(job + Job.CHUNK)
-    burnt = max(chunk, chunk * load(program + Program.COST) // COST_UNIT)
-    end = 0
-    while end < total and not atomic_load(job + Job.STOPPING):
-        begin = fetch_add(job + Job.NEXT, chunk)
-        end = min(begin + chunk, total)
-        if begin < total:
-            store(worker + Worker.POSITION, begin)
-            c.call(load(program + Program.CODE), worker, load(job + Job.WORDS), begin, end)
-            fuel = load(worker + Worker.FUEL) - burnt
-            store(worker + Worker.FUEL, fuel)
-            if fuel < 0 and end < total:
-                poll(worker)
+    store(worker + Worker.IS_CALLER, 1 - min(thread, 1))
+    count = load(job + Job.SHARE_COUNT)
+    for k in range(count):
+        work_on(worker, load(job + Job.SHARES) + (thread + k) % count * SHARE_BYTES)
     if memory:
         c.free(memory)
     return 1
 
 
-def poll(worker: int) -> None:
+def work_on(worker: int, share: int) -> None:
+    """Claims grow while they prove short, since the cost of a kernel's loops is not known."""
+    job = load(worker + Worker.JOB)
+    program = load(job + Job.PROGRAM)
+    chunk = load(job + Job.CHUNK)
+    last = load(share + 8)
+    claim = chunk
+    while atomic_load(share) < last and load(worker + Worker.GRACE) >= 0:
+        begin = fetch_add(share, claim)
+        end = min(begin + claim, last)
+        # What lies before a fault still runs, so that the first fault is the one reported.
+        if begin >= min(last, atomic_load(job + Job.FAULT_POSITION)):
+            return
+        store(worker + Worker.POSITION, begin)
+        store(worker + Worker.GRACE, GRACE_POLLS)
+        before = load(worker + Worker.FUEL)
+        c.call(load(program + Program.CODE), worker, load(job + Job.WORDS), begin, end)
+        burnt = max(end - begin, (end - begin) * load(program + Program.COST) // COST_UNIT)
+        fuel = load(worker + Worker.FUEL) - burnt
+        store(worker + Worker.FUEL, fuel)
+        if fuel < 0 and end < load(job + Job.TOTAL):
+            refuel(worker)
+        if before <= fuel or before - fuel > 2 * SMALLEST_CHUNK_FUEL or 2 * claim > last - end:
+            claim = max(claim >> 1, chunk)
+        elif before - fuel < SMALLEST_CHUNK_FUEL:
+            claim += claim
+
+
+def refuel(worker: int) -> None:
     job = load(worker + Worker.JOB)
     if load(worker + Worker.IS_CALLER):
         widen(job)
         heed_signals(job)
     store(worker + Worker.FUEL, FUEL_BETWEEN_POLLS)
+
+
+def poll(worker: int) -> None:
+    job = load(worker + Worker.JOB)
+    refuel(worker)
     if atomic_load(job + Job.STOPPING):
         store(worker + Worker.GRACE, load(worker + Worker.GRACE) - 1)
         fault_position = atomic_load(job + Job.FAULT_POSITION)
@@ -147,7 +198,7 @@ def widen(job: int) -> None:
     helpers = load(program + Program.THREADS) - 1
     if load(job + Job.OFFERED) or not helpers:
         return
-    if atomic_load(job + Job.NEXT) >= load(job + Job.TOTAL) or swap(pool + Pool.OWNED, 1):
+    if not has_unclaimed(job) or swap(pool + Pool.OWNED, 1):
         return
     store(job + Job.OFFERED, 1)
     store(job + Job.SEATS, helpers)
@@ -159,6 +210,14 @@ def widen(job: int) -> None:
         c.pthread_mutex_unlock(load(pool + Pool.MUTEX))
     while load(pool + Pool.THREADS) < helpers and start_thread(pool):
         store(pool + Pool.THREADS, load(pool + Pool.THREADS) + 1)
+
+
+def has_unclaimed(job: int) -> int:
+    for k in range(load(job + Job.SHARE_COUNT)):
+        share = load(job + Job.SHARES) + k * SHARE_BYTES
+        if atomic_load(share) < load(share + 8):
+            return 1
+    return 0
 
 
 def start_thread(pool: int) -> int:
@@ -176,6 +235,7 @@ def start_thread(pool: int) -> int:
 def serve(pool: int) -> None:
     """A thread of the pool. It spins briefly between jobs, because launches come in bursts."""
     seen = 0
+    thread = fetch_add(pool + Pool.STARTED, 1) + 1
     while True:
         deadline = now() + SPIN_NANOSECONDS
         while not changes_soon(pool + Pool.EPOCH, seen) and now() < deadline:
@@ -191,7 +251,7 @@ def serve(pool: int) -> None:
         fetch_add(pool + Pool.ACTIVE, 1)
         job = atomic_load(pool + Pool.JOB)
         if job and fetch_add(job + Job.SEATS, -1) > 0:
-            work(job, 0)
+            work(job, thread)
         fetch_add(pool + Pool.ACTIVE, -1)
 
 

@@ -13,6 +13,7 @@ class Pool(Record):
     MUTEX = WORD
     CONDITION = WORD
     THREADS = WORD
+    STARTED = WORD  # Numbers them.
     OWNED = WORD
     JOB = WORD
     EPOCH = WORD  # Counts the jobs that have been offered.
@@ -142,7 +143,8 @@ class Job(Record):
     WORDS = WORD
     TOTAL = WORD
     CHUNK = WORD
-    NEXT = WORD
+    SHARES = WORD
+    SHARE_COUNT = WORD
     SEATS = WORD
     OFFERED = WORD
     CALLER = WORD
