@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from vyre.array.faults import Fault
+from vyre.array.sizes import minimum
 from vyre.trace.control import repeat
 from vyre.trace.conversions import as_array, axes_of, check, convert, copied, size_of
 from vyre.trace.dispatch import implements
@@ -20,12 +21,13 @@ from vyre.trace.library.shapes import broadcast_shapes
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value
-from vyre.trace.values import ordered, traced
+from vyre.trace.values import integer, ordered, traced
 
 _NOT_SQUARE = Fault("matrix", "a matrix of {} by {} is not square", "pass a square matrix.")
 ROWS = Fault("shape", "the matrix has {} rows, and the right side {}", "make those agree.")
 _SINGULAR = Fault("matrix", "the matrix is singular", "check it, or add to its diagonal.")
 _INDEFINITE = Fault("matrix", "the matrix is not positive definite", "add to its diagonal.")
+_BLOCK = 32
 _Determinant = type(np.linalg.slogdet(np.eye(1)))
 
 
@@ -85,22 +87,50 @@ def for_each(batch: int, work: Callable[..., object], *arrays: Any) -> None:
         work(*arrays)
 
 
+def _in_blocks(count: Any, work: Callable[[Any, Any], object]) -> None:
+    """`work` takes the start and the end of each block."""
+
+    def block(number: Any) -> None:
+        first = number * _BLOCK
+        work(first, integer(minimum(size_of(first) + _BLOCK, size_of(count))))
+
+    repeat((count + _BLOCK - 1) // _BLOCK, block)
+
+
 def _eliminate(rows: Any, sign: Any) -> None:
-    """Make the left square upper triangular, with partial pivoting. Each swap negates `sign`."""
+    """Factorise the left square in place, with partial pivoting. Each swap negates `sign`.
 
-    def clear(k: Any) -> None:
-        column = rows[k:, k]
-        best = (
-            k + (abs(column.real) + abs(column.imag) if rows.kind == "c" else abs(column)).argmax()
-        )
-        pivot = rows[best].copy()
-        rows[best] = rows[k]
-        rows[k] = pivot
-        sign[...] = select(best == k, sign, -sign)
-        factors = select(pivot[k] == 0, 0, rows[k + 1 :, k] / pivot[k])
-        rows[k + 1 :, k + 1 :] -= factors[:, None] * pivot[k + 1 :]
+    It is Crout's method in blocks, so nearly all the work is in long products.
+    """
 
-    repeat(rows.shape[0], clear)
+    def block(first: Any, end: Any) -> None:
+        left, above = rows[first:, :first], rows[:first]
+        # Transposed, so that the long steps run along memory.
+        panel = (rows[first:, first:end] - left @ above[:, first:end]).T.copy()
+
+        def clear(k: Any) -> None:
+            column = panel[k, k:]
+            size = abs(column.real) + abs(column.imag) if rows.kind == "c" else abs(column)
+            best = k + size.argmax()
+            for lines in (panel.T, rows[first:]):
+                pivot = lines[best].copy()
+                lines[best] = lines[k]
+                lines[k] = pivot
+            sign[...] = select(best == k, sign, -sign)
+            panel[k, k + 1 :] = select(panel[k, k] == 0, 0, panel[k, k + 1 :] / panel[k, k])
+            panel[k + 1 :, k + 1 :] -= panel[k + 1 :, k, None] * panel[k, k + 1 :]
+
+        repeat(end - first, clear)
+        rows[first:, first:end] = panel.T
+        right = rows[first:end, end:]
+        right -= left[: end - first] @ above[:, end:]
+
+        def substitute(k: Any) -> None:
+            right[k + 1 :] -= panel[k, k + 1 : end - first, None] * right[k]
+
+        repeat(end - first, substitute)
+
+    _in_blocks(rows.shape[0], block)
 
 
 def _solve(rows: Any) -> None:
@@ -109,12 +139,20 @@ def _solve(rows: Any) -> None:
     _eliminate(rows, full((), 1))
     check(rows.diagonal() != 0, _SINGULAR)
 
-    def substitute(step: Any) -> None:
-        k = count - 1 - step
-        rows[k, count:] /= rows[k, k]
-        rows[:k, count:] -= rows[:k, k, None] * rows[k, count:]
+    def block(skipped: Any, reached: Any) -> None:
+        first, end = count - reached, count - skipped
+        square = rows[first:end, first:end]
+        own = rows[first:end, count:] - rows[first:end, end:count] @ rows[end:, count:]
 
-    repeat(count, substitute)
+        def substitute(step: Any) -> None:
+            k = end - first - 1 - step
+            own[k] /= square[k, k]
+            own[:k] -= square[:k, k, None] * own[k]
+
+        repeat(end - first, substitute)
+        rows[first:end, count:] = own
+
+    _in_blocks(count, block)
 
 
 @implements(np.linalg.solve)
@@ -156,14 +194,21 @@ def slogdet(a: Any) -> Any:
 
 
 def _factorise(matrix: Any) -> None:
-    def column(k: Any) -> None:
-        rest = matrix[k:, k] - matrix[k:, :k] @ matrix[k, :k].conj()
-        check(rest[0].real > 0, _INDEFINITE)
-        root = np.sqrt(rest[0].real)
-        matrix[k:, k] = rest / root
-        matrix[k, k] = root
+    def block(first: Any, end: Any) -> None:
+        left = matrix[first:, :first]
+        panel = (matrix[first:, first:end] - left @ left[: end - first].T.conj()).T.copy()
 
-    repeat(matrix.shape[0], column)
+        def column(k: Any) -> None:
+            rest = panel[k, k:] - panel[:k, k].conj() @ panel[:k, k:]
+            check(rest[0].real > 0, _INDEFINITE)
+            root = np.sqrt(rest[0].real)
+            panel[k, k:] = rest / root
+            panel[k, k] = root
+
+        repeat(end - first, column)
+        matrix[first:, first:end] = np.tril(panel.T)
+
+    _in_blocks(matrix.shape[0], block)
 
 
 @implements(np.linalg.cholesky)
