@@ -263,6 +263,7 @@ def _loop(
         for place in end.samples:
             if place not in first:
                 first[place] = Sample(place.get() if is_live(place) else DEAD)
+            first[place].expect_lengths_of(end.samples[place])
         paths.append(end.samples)
         wider = _merged(first, paths, born)
         if is_exact and wider.is_rounded:

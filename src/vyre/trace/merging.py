@@ -102,6 +102,16 @@ class Sample:
         self.kind = tree[0] if tree else None
         self.children = [Sample(child, False, depth + 1) for child in tree[1]] if tree else []
 
+    def expect_lengths_of(self, other: Sample) -> None:
+        """Assume that lengths which agree in this call always do, as in a loop on `x = a @ x`."""
+        facts = current().facts
+        if self.parts and other.parts and self.item.ndim == other.item.ndim:
+            for a, b in zip(*(s.parts[0].window.map.shape for s in (self, other)), strict=True):
+                if facts.in_example(facts.normal(a - b)) == 0:
+                    facts.assumes_equal(a, b)
+        for child, theirs in zip(self.children, other.children, strict=False):
+            child.expect_lengths_of(theirs)
+
 
 @immutable
 class _Same:
