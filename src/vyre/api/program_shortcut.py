@@ -175,6 +175,8 @@ class _Writer:
             is_dense = is_array(array) and view_of(array).flags.carray
             if not (isinstance(recipe, results.Output) and is_dense) or recipe.dtype != array.dtype:
                 raise _Unusual
+            if array.dtype.kind == "c":
+                raise _Unusual
             written.add(k := len(self.arguments.leaves) + len(trace.captured) + len(self.into))
             self.into.append((recipe.number, k))
             yield from self.array_tests(k, code, array)
@@ -265,8 +267,12 @@ class _Writer:
     def array_tests(self, number: int, code: str, array: Any) -> Iterator[str]:
         leaf = self.inputs[number] = f"a{number}"
         self.arrays[number] = array
-        if type(array) not in (np.ndarray, Array) or array.dtype.kind == "c":
+        if type(array) not in (np.ndarray, Array):
             raise _Unusual
+        if array.dtype.kind == "c":
+            if type(array) is Array or not array.flags.c_contiguous:
+                raise _Unusual
+            self.inputs[number] = f"{leaf}[..., None].view({self.name(array.real.dtype)})"
         if type(array) is Array:
             yield f"type({leaf} := {code}) is Array and {leaf}._kind == {self.name(array._kind)}"
             yield f"(b{number} := {leaf}._memory.block) is not None and not b{number}.exported"
