@@ -18,13 +18,13 @@ def runner(device):
 
 
 @pytest.mark.parametrize(
-    ("name", "kernels"),
+    ("name", "launches"),
     [("cholesky", 1), ("spmv", 1), ("syrk", 1), ("conv2d_bias", 2), ("heat_3d", 2), ("vadv", 4)],
 )
-def test_a_loop_nest_is_scheduled_as_a_whole(data, name, kernels):
+def test_a_loop_nest_is_scheduled_as_a_whole(data, name, launches):
     function, arguments = npbench.load(data, name)
     traced = traced_call(function, *arguments(0))
-    assert Compiled(traced.trace.program).explain(traced.inputs).kernels == kernels
+    assert Compiled(traced.trace.program).explain(traced.inputs).plan.launches == launches
 
 
 def test_a_cumulative_sum_between_maps_and_a_sum_stores_no_array_of_its_size():

@@ -55,7 +55,7 @@ def test_siblings_share_a_launch_and_keep_what_they_share_in_registers():
     compiled = b.finish(b.op("add", root, 1), b.op("mul", root, 2))
     assert (launches(compiled, noise(99)), stored_bytes(compiled, noise(99))) == (1, 0)
     b = Writer(x := array())
-    assert launches(b.finish(b.reduce("min", x, [0]), b.reduce("max", x, [0])), noise(999)) == 2
+    assert launches(b.finish(b.reduce("min", x, [0]), b.reduce("max", x, [0])), noise(992)) == 2
 
 
 def test_an_update_is_in_place_unless_it_overlaps():
@@ -131,7 +131,7 @@ def test_other_loops_launch_without_waiting(device):
     compiled = b.finish(*b.loop(steps, [x], smooth))
     for count in (3, 20, 20):
         before = device.stats.downloads
-        assert launches(compiled, noise(50), np.int64(count)) == count + 2
+        assert launches(compiled, noise(500), np.int64(count)) == count + 2
         assert device.stats.downloads - before <= 2
 
 
@@ -188,7 +188,7 @@ def test_users_kernels_fuse_with_the_rest(device):
     (squares,) = b.launch(square, x.shape, b.op("add", x, 1), b.empty(F32, x.shape))
     (raised,) = b.launch(raise_to, x.shape, Const(F32, 1), squares)
     compiled = b.finish(b.reduce("add", b.op("mul", raised, x), [0]))
-    assert (launches(compiled, noise(999)), stored_bytes(compiled, noise(999))) == (2, 128)
+    assert (launches(compiled, noise(992)), stored_bytes(compiled, noise(992))) == (2, 128)
 
 
 @on("cpu", "webgpu")

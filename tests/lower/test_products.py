@@ -90,3 +90,19 @@ def test_a_serial_kernel_sums_in_the_order_of_a_grid():
     before = vy.device("cpu").stats.launches
     assert prefixes(x, ends).tolist() == [reduced(np.add, start, x[:n] * x[:n]) for n in ends]
     assert vy.device("cpu").stats.launches - before == 3  # Fill, loop and copy.
+
+
+def test_a_symmetric_product_is_mirrored_with_the_same_bits():
+    program = vy.program(lambda x: x.T @ x)
+    for shape in (20, 270), (300, 129):
+        x = noise(*shape)
+        assert program(x).tobytes() == chained(x.T, x).tobytes()
+
+
+def test_a_sum_of_broadcast_products_is_a_product_of_matrices():
+    program = vy.program(lambda p, w: (w[:, None] * p[..., None]).sum((2, 3)))
+    for rows in 2, 19:
+        patches, weights = noise(2, rows, 5, 7), noise(2, 5, 7, 6)
+        found = program(patches, weights)
+        expected = chained(patches.reshape(2, rows, 35), weights.reshape(2, 35, 6))
+        assert found.tobytes() == expected.tobytes()

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from vyre.analysis.footprint import footprint, own_element
 from vyre.array import primitives as p
+from vyre.array.contractions import as_contraction
 from vyre.array.facts import Facts
 from vyre.array.nodes import Op, Program, Region, Value, substituted
 from vyre.array.rewriter import Rewriter
@@ -64,6 +65,9 @@ class _Indices(Rewriter):
             # Nothing is left of the old version. A copy is where a view's elements are taken.
             is_shared = new.rank and (not new.op or new.made_by(p.VIEW))
             return [self.map("copy", new) if is_shared else self.broadcast(new, x.shape)]
+        if op.primitive is p.REDUCE and op.attr.combine.name == "add":
+            if total := as_contraction(self, self[op.args[0]], op.attr.axes):
+                return [total]
         if op.primitive is p.LAUNCH and (idle := _idle_parameters(op.attr.kernel)):
             return self.launch_without(op, idle)
         return super().rewrite(op)

@@ -18,9 +18,9 @@ from vyre.lower.expressions import (
     Load,
     Reduce,
     apply,
-    as_expr,
     free_in,
     is_below,
+    is_positive,
     length,
     subexpressions,
 )
@@ -74,7 +74,7 @@ def down_columns(grid: Grid, totals: list[Reduce]) -> Block:
     short, long = _by_columns(grid, totals, is_wide), (*passes, Substitution({}, found.get)(grid))
     if (is_long := less(limit, length(totals[0].count))).constant is not None:
         return long if is_long.constant else short
-    return (Branch(apply("lt", as_expr(0), as_expr(is_long)), long, short),)
+    return (Branch(is_positive(is_long), long, short),)
 
 
 def _by_columns(grid: Grid, totals: list[Reduce], is_wide: Size) -> Block:

@@ -282,6 +282,10 @@ def is_below(a: SizeLike, b: SizeLike) -> Expr:
     return apply("lt", cast(as_expr(a), I32), cast(as_expr(b), I32))
 
 
+def is_positive(value: Size) -> Expr:
+    return apply("lt", as_expr(0), as_expr(value))
+
+
 def as_size(value: Expr) -> Size:
     if isinstance(value, Number):
         return size(value.constant.value)

@@ -2,20 +2,58 @@
 
 from __future__ import annotations
 
-from vyre.array.sizes import Atom, Call, Size, Symbol, product, size
+from vyre.array.sizes import Atom, Call, Size, Symbol, less, maximum, minimum, product, size
 from vyre.array.views import flat_index, unflattened
 from vyre.ir import ops
-from vyre.lower.dependence import Access, accesses
-from vyre.lower.expressions import Buffer, Index, Invoke, Length, Window, free_in, length
-from vyre.lower.statements import Barrier, Block, Grid, Statement, Store, Substitution, with_blocks
+from vyre.lower.dependence import Access, accesses, ranges_of
+from vyre.lower.expressions import Buffer, Index, Invoke, Length, Window, free_in, is_below, length
+from vyre.lower.statements import (
+    Barrier,
+    Block,
+    Branch,
+    Grid,
+    Statement,
+    Store,
+    Substitution,
+    with_blocks,
+)
 
 _MAX_RANK = 3
+_MIN_ROW = 16
 
 
-def arrange_grids(block: Block) -> Block:
-    return tuple(
-        _arranged(s) if isinstance(s, Grid) else with_blocks(s, arrange_grids) for s in block
-    )
+def arrange_grids(block: Block, is_gpu: bool) -> Block:
+    def visit(old: Statement) -> Statement:
+        if not isinstance(old, Grid):
+            return with_blocks(old, lambda inner: arrange_grids(inner, is_gpu))
+        grid = _arranged(old)
+        return grid if is_gpu or has_subgroups(grid) else _within_rank(_cut_at_rows(grid))
+
+    return tuple(map(visit, block))
+
+
+def _cut_at_rows(grid: Grid) -> Grid:
+    """Lanes that divide their positions to find a row must gather, so rows get an axis."""
+    calls = [
+        call
+        for call in (remaining_divisions(grid) if grid.axes else ())
+        if call.left == size(grid.axes[-1])
+        and free_in(call.right).isdisjoint({*ranges_of(grid), *grid.writes})
+        if call.right.constant is None or call.right.constant >= _MIN_ROW
+    ]
+    if not calls:
+        return grid
+    # The longest rows come first, and the divisions that remain then find rows within them.
+    call = max(calls, key=lambda c: (sum(c.right.divided(d.right)[1] == 0 for d in calls), c.key))
+    row, column, count, width = Symbol(), Symbol(), grid.shape[-1], call.right
+    place = size(row) * width + column
+    body = Substitution({grid.axes[-1]: place}, calls={call: size(row)})(grid.body)
+    if count.divided(width)[1] != 0:
+        body = (Branch(is_below(column, length(count - size(row) * width)), body),)
+    # A division by zero gives zero, so then there is one row.
+    columns = length(minimum(width, count) + less(width, 1) * (count - width))
+    shape = length((count - 1) // maximum(columns, 1) + 1), columns
+    return _cut_at_rows(Grid((*grid.axes[:-1], row, column), (*grid.shape[:-1], *shape), body))
 
 
 def has_subgroups(grid: Grid) -> bool:

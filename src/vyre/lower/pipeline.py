@@ -7,12 +7,14 @@ from functools import partial
 from typing import NamedTuple
 
 from vyre.array.nodes import Program
+from vyre.lower.batching import batch_products
 from vyre.lower.budget import Budget
 from vyre.lower.bufferize import bufferize
 from vyre.lower.expansion import expand
 from vyre.lower.expressions import Buffer
 from vyre.lower.fusion import Fusion, choose_stored
 from vyre.lower.grids import arrange_grids
+from vyre.lower.hoisting import hoist_invariants
 from vyre.lower.launches import with_exact_loads
 from vyre.lower.parallel import parallelise
 from vyre.lower.products import block_products
@@ -21,12 +23,15 @@ from vyre.lower.schedule import count_on_device, expand_reductions, group_serial
 from vyre.lower.script import write_routine
 from vyre.lower.search import Search
 from vyre.lower.serial_totals import sum_serially
-from vyre.lower.siblings import contract_temporaries, merge_siblings
+from vyre.lower.siblings import contract_temporaries, merge_siblings, update_in_place
+from vyre.lower.sinking import sink_loops
 from vyre.lower.slots import define_shared_outside
 from vyre.lower.statements import Block
 from vyre.lower.strips import mine_strips
 from vyre.lower.target import Clearing, Layout, Target
+from vyre.lower.tiny import with_tiny_forms
 from vyre.lower.unrolling import unroll
+from vyre.lower.wavefronts import tile_in_time
 from vyre.runtime.instructions import Routine
 from vyre.trace.recording import Kind
 
@@ -42,18 +47,24 @@ class Lowered(NamedTuple):
 
 def _passes(search: Search, target: Target) -> Sequence[Callable[[Block], Block]]:
     return (
+        hoist_invariants,
         parallelise,
+        *([] if target.is_gpu else [with_tiny_forms]),
+        batch_products,
         *([] if target.is_gpu else [partial(mine_strips, search=search)]),
         partial(block_products, is_gpu=target.is_gpu),
         *([] if target.is_gpu else [partial(fuse_rows, search=search)]),
         partial(split_reductions, is_gpu=target.is_gpu),
         partial(merge_siblings, search=search),
         contract_temporaries,
+        update_in_place,
+        partial(sink_loops, is_gpu=target.is_gpu),
+        *([] if target.is_gpu else [tile_in_time]),
         count_on_device,
         group_serial,
         sum_serially,
         expand_reductions,
-        arrange_grids,
+        partial(arrange_grids, is_gpu=target.is_gpu),
         define_shared_outside,
     )
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from vyre.array.nodes import Op
@@ -27,6 +28,8 @@ from vyre.lower.expressions import (
     as_expr,
     cast,
     free_in,
+    is_below,
+    is_positive,
     length,
     subexpressions,
 )
@@ -49,7 +52,7 @@ from vyre.lower.statements import (
 
 # With two vectors across, six rows leave an AVX2 processor just enough registers for the operands.
 _ROWS = 6
-_PANEL_BYTES = 512
+_PANEL_BYTES, _STRIP_BYTES = 512, 192 << 10
 # Packing costs more than it saves for a few tiles of a few rows, or for a small right operand.
 _FEW, _FEW_ELEMENTS = 4, 256
 # A sum of a fixed length up to the first stays in its grid, as does a product of so few terms.
@@ -102,10 +105,10 @@ def _with_products_first(grid: Grid, depths: _Depths) -> Block:
 
 
 def _either(count: Size, then: Block, otherwise: Block) -> Block:
-    """The first if `count` is above ZERO."""
+    """The first if `count` is above zero."""
     if count.constant is not None:
         return then if count.constant else otherwise
-    return (Branch(apply("lt", as_expr(0), as_expr(count)), then, otherwise),)
+    return (Branch(is_positive(count), then, otherwise),)
 
 
 def _can_hold(store: Store, fold: Fold, grid: Grid) -> bool:
@@ -118,7 +121,7 @@ def _can_hold(store: Store, fold: Fold, grid: Grid) -> bool:
     return is_plain and is_own and last.split(grid.axes[-1])[0] == 1
 
 
-def _factors(fold: Fold) -> Sequence[Expr]:
+def factors_of(fold: Fold) -> Sequence[Expr]:
     if fold.function == "add" and isinstance(term := fold.terms[0], Apply):
         return term.args if term.function == "mul" and not fold.type.is_float else ()
     return fold.terms if fold.function == "fma" else ()
@@ -151,7 +154,7 @@ class _Product:
 
     @staticmethod
     def of(fold: Fold, grid: Grid, origin: Op | None) -> _Product | None:
-        axes, factors = dict(zip(grid.axes, grid.shape, strict=True)), _factors(fold)
+        axes, factors = dict(zip(grid.axes, grid.shape, strict=True)), factors_of(fold)
         is_short = fold.stop.constant is not None and fold.stop.constant <= _SHORT
         inner = ranges_of(grid).keys() - axes.keys()
         if not factors or is_short or fold.free & inner or free_in(fold.stop) & axes.keys():
@@ -169,6 +172,13 @@ class _Product:
     def height(self) -> Size:
         return length(product(tuple(self.rows.values())))
 
+    @property
+    def is_symmetric(self) -> bool:
+        """As `x.T @ x` is. Then the tiles above the diagonal are copied from those below."""
+        if len(self.rows) != 1 or self.height != self.columns:
+            return False
+        return Substitution(dict.fromkeys(self.rows, size(self.column)))(self.left) is self.right
+
     def at(self, value: Expr, batch: Place, row: Size, k: Size, column: Size) -> Expr:
         rows = unflattened(tuple(self.rows.values()), row)
         symbols = *self.batch, *self.rows, self.fold.index, self.column
@@ -184,7 +194,7 @@ class _Product:
         """1 if it is better done by itself than in its grid, and otherwise 0."""
         is_large = less(_SMALL, self.height * self.fold.stop * self.columns)
         if _runs_along(self.right, self.column):
-            return ONE if self.height == 1 else is_large
+            return ONE if self.height == 1 else is_large * less(_SHORT, self.fold.stop)
         return is_large * less(2, self.height)
 
     def into(self, total: Load, depths: _Depths) -> Block:
@@ -262,7 +272,11 @@ class _Product:
         panels, width = _blocks(self.columns, widest), length(minimum(self.columns, widest))
         batches = tuple(self.batch.values())
         right = Buffer(type, (*batches, panels, depth, width), "panels")
-        left = Buffer(type, (*batches, rows, depth), "rows")
+        tallest = _STRIP_BYTES // (depths.packed * type.size * _ROWS)
+        tiles = _blocks(rows, _ROWS)
+        # The left operand is packed a strip of tiles at a time.
+        each = tiles if depths is _ON_GPU else length(minimum(tiles, tallest))
+        left = Buffer(type, (*batches, length(minimum(each * _ROWS, rows)), depth), "rows")
         is_ready = isinstance(self.left, Load) and _runs_along(self.left, self.fold.index)
 
         def inside(panel: Size, lane: Size, body: Block) -> Block:
@@ -270,8 +284,8 @@ class _Product:
             return (Branch(apply("lt", cast(as_expr(lane), I32), cast(as_expr(rest), I32)), body),)
 
         def block(first: Size, count: Size) -> Block:
-            def pack_left(batch: Place, row: Size, k: Size) -> Block:
-                value = self.at(self.left, batch, row, first + k, ZERO)
+            def pack_left(top: Size, batch: Place, row: Size, k: Size) -> Block:
+                value = self.at(self.left, batch, top * _ROWS + row, first + k, ZERO)
                 return (Store(left, (*batch, row, k), value, self.origin),)
 
             def pack_right(batch: Place, k: Size, panel: Size, lane: Size) -> Block:
@@ -280,22 +294,38 @@ class _Product:
                     panel, lane, (Store(right, (*batch, panel, k, lane), value, self.origin),)
                 )
 
-            def tile(batch: Place, panel: Size, number: Size, lane: Size) -> Block:
-                own = self.tile_rows(number, _ROWS)
+            def tile(top: Size, batch: Place, panel: Size, number: Size, lane: Size) -> Block:
+                own = self.tile_rows(number := top + number, _ROWS)
 
                 def factors(n: int, k: Size) -> tuple[Expr, Expr]:
                     a = self.at(self.left, batch, own[n], first + k, ZERO)
-                    a = a if is_ready else Load(left, (*batch, own[n], k))
+                    a = a if is_ready else Load(left, (*batch, own[n] - top * _ROWS, k))
                     return a, Load(right, (*batch, panel, k, lane))
 
                 totals = [self.at(total, batch, row, ZERO, panel * widest + lane) for row in own]
-                return inside(panel, lane, self.chains(totals, first, count, factors))
+                body = inside(panel, lane, self.chains(totals, first, count, factors))
+                is_needed = is_below(length(panel * widest), length((number + 1) * _ROWS))
+                return (Branch(is_needed, body),) if self.is_symmetric else body
 
-            return (
-                *(() if is_ready else self.over((rows, count), pack_left)),
-                *self.over((count, panels, width), pack_right),
-                *self.over((panels, _blocks(rows, _ROWS), width), tile),
-            )
+            def strip(number: Size) -> Block:
+                top = length(number * each)
+                height = length(minimum(rows - top * _ROWS, each * _ROWS))
+                return (
+                    *self.over((height, count), partial(pack_left, top)),
+                    *self.over((panels, _blocks(height, _ROWS), width), partial(tile, top)),
+                )
+
+            packing = self.over((count, panels, width), pack_right)
+            if is_ready:
+                return *packing, *self.over((panels, tiles, width), partial(tile, ZERO))
+            return *packing, repeat(_blocks(tiles, maximum(each, 1)), strip)
+
+        def mirror(batch: Place, panel: Size, row: Size, lane: Size) -> Block:
+            places = (row, panel * widest + lane), (panel * widest + lane, row)
+            upper, lower = (self.at(total, batch, i, ZERO, j) for i, j in places)
+            copy = inside(panel, lane, (assign(upper, lower, self.origin),))
+            return (Branch(is_below(row, length(panel * widest)), copy),)
 
         buffers = [right] if is_ready else [right, left]
-        return (*map(Define, buffers), *self.in_blocks(size(depths.packed), block))
+        last = self.over((panels, rows, width), mirror) if self.is_symmetric else ()
+        return (*map(Define, buffers), *self.in_blocks(size(depths.packed), block), *last)

@@ -173,10 +173,12 @@ class Partials:
 
         return over(self._ordered(self.kept, rows, self.columns), each)
 
-    def first_pass(self, term: Callable[[Place, Size], Expr], origin: Op | None) -> Block:
-        # Lanes that test their positions are slow. In one long row that hits only the last block,
-        # but each of many rows may be one block, so their last few values get a grid of their own.
-        has_tail = self.are_last and bool(self.kept)
+    def first_pass(
+        self, term: Callable[[Place, Size], Expr], origin: Op | None, is_gpu: bool
+    ) -> Block:
+        # Lanes that test their positions are slow, so the last few values get a grid of their own.
+        # On a GPU that launch costs more than the last block of a single row does.
+        has_tail = self.are_last and (bool(self.kept) or not is_gpu)
         whole = length(self.count // COLUMNS) * COLUMNS
 
         def body(kept: Place, block: Size, column: Size) -> Statement:
@@ -310,7 +312,7 @@ def _power(base: int, exponent: Size) -> Size:
 
 
 def as_passes(
-    reduce: Reduce, axes: tuple[Symbol, ...], kept: Shape, are_last: bool
+    reduce: Reduce, axes: tuple[Symbol, ...], kept: Shape, are_last: bool, is_gpu: bool
 ) -> tuple[Block, Expr]:
     """For a reduction in a grid: its passes, and what is left for the grid itself to do."""
     partials = Partials(reduce.function, reduce.type, kept, reduce.count, None if are_last else 0)
@@ -319,5 +321,5 @@ def as_passes(
         sizes = dict(zip((*axes, reduce.index), (*place, index), strict=True))
         return Substitution(sizes)(reduce.term)
 
-    passes = partials.first_pass(term, reduce.origin) + partials.later_passes()
+    passes = partials.first_pass(term, reduce.origin, is_gpu) + partials.later_passes()
     return passes, partials.total(tuple(map(size, axes)))

@@ -47,7 +47,7 @@ from vyre.lower.statements import (
 # So many elements take about as long in one invocation as a launch does.
 _SMALL = 64
 # The expressions and statements of one serial kernel.
-_MAX_SERIAL = 1500
+MAX_SERIAL = 1500
 
 
 def split_reductions(block: Block, is_gpu: bool) -> Block:
@@ -82,7 +82,7 @@ def _split(statement: Grid | Store, is_gpu: bool) -> list[Statement]:
         is_along_rows = _is_along_rows(expr, grid.axes)
         if free_in(expr.count) & set(grid.axes) or (len(grid.axes) > 1 and not is_along_rows):
             return None
-        passes, total = as_passes(expr, grid.axes, grid.shape, is_along_rows)
+        passes, total = as_passes(expr, grid.axes, grid.shape, is_along_rows, is_gpu)
         before.extend(passes)
         return total
 
@@ -100,7 +100,7 @@ def _is_along_rows(reduce: Reduce, axes: Sequence[Symbol]) -> bool:
 
 def is_small(statement: Statement) -> bool:
     """Whether no step of it is worth a launch of its own."""
-    if len(statement.expressions) > _MAX_SERIAL:
+    if len(statement.expressions) > MAX_SERIAL:
         return False
     # A length that changes from step to step is that of a row of a triangle or a sparse matrix.
     changing = {*ranges_of(statement), *statement.writes}
@@ -173,7 +173,7 @@ def group_serial(block: Block) -> Block:
         if isinstance(statement, Check) and is_free and is_on_host(statement.operands):
             result.append(statement)
         elif isinstance(statement, Store | Check) or is_small(statement):
-            if sum(len(each.expressions) + 1 for each in (*group, statement)) > _MAX_SERIAL:
+            if sum(len(each.expressions) + 1 for each in (*group, statement)) > MAX_SERIAL:
                 finish()
             group.append(statement)
         else:

@@ -121,13 +121,17 @@ def _summed(reduce: Reduce, arrays: list[Buffer]) -> tuple[Expr, Block]:
     def one_block(block: Size) -> Block:
         first, (is_through, carry) = length(block * BLOCK), carried(block)
 
-        def one_term(k: Size) -> Block:
-            column = as_size(apply("and", as_expr(k), as_expr(COLUMNS - 1)))
-            return (add(at(column), term(length(first + k))),)
+        left = length(minimum(count - first, BLOCK))
+        rows = length(left // COLUMNS)
+
+        def one_row(row: Size, columns: Size) -> Statement:
+            start = length(first + row * COLUMNS)
+            return repeat(columns, lambda c: [add(at(c), term(start + c))])
 
         return (
             each_column(lambda c: assign(at(c), start)),
-            repeat(length(minimum(count - first, BLOCK)), one_term),
+            repeat(rows, lambda row: [one_row(row, size(COLUMNS))]),
+            one_row(rows, length(left - rows * COLUMNS)),
             *carry,
             Branch(is_through, (each_column(lambda c: add(total, at(c))),)),
         )

@@ -6,8 +6,8 @@ from itertools import product
 
 from vyre.analysis.footprint import footprint
 from vyre.array.sizes import size
-from vyre.lower.dependence import Dependence, accesses, commute, faults_clash
-from vyre.lower.expressions import Buffer, Invoke
+from vyre.lower.dependence import Dependence, accesses, can_fault, commute, faults_clash
+from vyre.lower.expressions import Buffer, Invoke, Load
 from vyre.lower.host import is_on_host
 from vyre.lower.plan import Reason
 from vyre.lower.search import Search
@@ -17,6 +17,7 @@ from vyre.lower.statements import (
     Check,
     Define,
     Grid,
+    Move,
     Statement,
     Store,
     Substitution,
@@ -117,6 +118,41 @@ def contract_temporaries(block: Block) -> Block:
         return tuple(s for s in changed if not (isinstance(s, Define) and s.buffer in gone))
 
     return visit(block)
+
+
+def update_in_place(block: Block) -> Block:
+    """A grid writes over an array itself, if that would next get the memory of what it wrote."""
+    users = users_of(block)
+
+    def visit(block: Block) -> Block:
+        result: list[Statement] = []
+        for old in block:
+            if not (isinstance(old, Move) and _take_move(old, users[old.source], result)):
+                result.append(old if isinstance(old, Grid) else with_blocks(old, visit))
+        return tuple(result)
+
+    return visit(block)
+
+
+def _take_move(move: Move, users: list[Statement], earlier: list[Statement]) -> bool:
+    source, target = move.source, move.target
+    if len(users) != 3 or users[0] not in earlier or source.shape != target.shape:
+        return False
+    place = max(k for k, each in enumerate(earlier) if {source, target} & each.buffers)
+    grid = earlier[place]
+    if not isinstance(grid, Grid) or grid.shape != source.shape or can_fault(*earlier[place:]):
+        return False
+    own = tuple(map(size, grid.axes))
+    is_stored = any(type(each) is Store and each.buffer is source for each in grid.body)
+    is_own = all(a.indices == own for a in accesses(grid) if a.buffer in (source, target))
+    if not (is_stored and is_own and target in grid.reads):
+        return False
+    held = Buffer(source.element)
+    body = rehomed(grid, {source: held}, lambda *_: ()).body
+    body = Define(held), *body, Store(target, own, Load(held, ()))
+    earlier[place] = Grid(grid.axes, grid.shape, body)
+    earlier.remove(users[0])
+    return True
 
 
 def _contracted(grid: Grid, candidates: set[Buffer], gone: set[Buffer]) -> Grid:

@@ -6,7 +6,17 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from vyre.lower.expressions import Buffer, free_in
-from vyre.lower.statements import Block, Define, Grid, Loop, Move, Statement, walk, with_blocks
+from vyre.lower.statements import (
+    Block,
+    Define,
+    Grid,
+    Loop,
+    Move,
+    Statement,
+    rehomed,
+    walk,
+    with_blocks,
+)
 
 
 def host_steps(block: Block) -> list[Statement]:
@@ -34,6 +44,11 @@ def users_of(block: Block) -> dict[Buffer, list[Statement]]:
 
 def private_to(grid: Grid) -> set[Buffer]:
     return {inner.buffer for inner in walk(grid.body) if isinstance(inner, Define)}
+
+
+def with_own_scalars(grid: Grid) -> Grid:
+    """A scalar that two kernels shared would have to live in memory."""
+    return rehomed(grid, {scalar: Buffer(scalar.element) for scalar in private_to(grid)})
 
 
 def define_shared_outside(block: Block) -> Block:

@@ -61,7 +61,9 @@ def find_stages(block: Block, fusion: Fusion) -> list[Item]:
 
     def visit(block: Block) -> Iterator[Item]:
         for step in block:
-            if isinstance(step, Loop | Branch):
+            if isinstance(step, Branch) and step.is_ours:
+                yield from visit(step.otherwise or step.then)
+            elif isinstance(step, Loop | Branch):
                 arms = (step.body,) if isinstance(step, Loop) else (step.then, step.otherwise)
                 parts = [list(visit(arm)) for arm in arms]
                 if isinstance(step, Branch) and _are_alike(*arms):

@@ -190,6 +190,7 @@ class Branch(Statement):
     condition: Expr
     then: Block
     otherwise: Block = ()
+    is_ours: bool = False  # Whether it only guards a form of the program's steps that a pass made.
 
     @property
     def operands(self) -> tuple[Any, ...]:
@@ -252,7 +253,7 @@ def assign(target: Expr, value: Expr, origin: Op | None = None) -> Statement:
 def with_blocks(statement: Statement, change: Callable[[Block], Sequence[Statement]]) -> Statement:
     if isinstance(statement, Branch):
         then, otherwise = (tuple(change(arm)) for arm in (statement.then, statement.otherwise))
-        return Branch(statement.condition, then, otherwise)
+        return replace(statement, then=then, otherwise=otherwise)
     if isinstance(statement, Grid | Loop):
         return replace(statement, body=tuple(change(statement.body)))
     return statement
@@ -328,3 +329,13 @@ def rehomed(
 
     loads = Substitution({}, load)
     return cast(T, changed(cast(Statement, loads(statement))))
+
+
+def with_resized(block: Block, sizes: Mapping[Symbol, Size]) -> Block:
+    """With sizes in place of some symbols, also in the shapes of the buffers that it defines."""
+    change = Substitution(sizes)
+    for statement in walk(block):
+        if isinstance(statement, Define | Move):
+            for buffer in statement.targets:
+                buffer.shape = change(buffer.shape)
+    return change(block)

@@ -27,6 +27,7 @@ from vyre.lower.expressions import (
     cast,
     free_in,
     is_below,
+    is_positive,
     length,
     number,
     subexpressions,
@@ -41,7 +42,7 @@ from vyre.lower.reductions import (
     later_passes,
     start_of,
 )
-from vyre.lower.slots import private_to
+from vyre.lower.slots import private_to, with_own_scalars
 from vyre.lower.statements import (
     Barrier,
     Block,
@@ -53,7 +54,6 @@ from vyre.lower.statements import (
     Store,
     Substitution,
     assign,
-    rehomed,
     repeat,
     variable,
 )
@@ -126,7 +126,7 @@ def with_subgroups(grid: Grid) -> Block:
     copy = Substitution({}, shortened)
     if is_long == 0:
         return (copy(grid),)
-    return (Branch(_holds(is_long), wide, (_with_own_scalars(copy(grid)),)),)
+    return (Branch(is_positive(is_long), wide, (with_own_scalars(copy(grid)),)),)
 
 
 def _is_light(total: Reduce) -> bool:
@@ -146,15 +146,6 @@ def _in_pairs(grid: Grid) -> Grid:
     return Grid(
         grid.axes, (*grid.shape[:-1], length(count - count // 2)), (*sum(setups, ()), *ends)
     )
-
-
-def _holds(flag: Size) -> Expr:
-    return apply("lt", as_expr(0), as_expr(flag))
-
-
-def _with_own_scalars(grid: Grid) -> Grid:
-    """A scalar that two kernels shared would have to live in memory."""
-    return rehomed(grid, {scalar: Buffer(scalar.element) for scalar in private_to(grid)})
 
 
 class _Subgroup:
@@ -274,7 +265,7 @@ class _Subgroup:
         block, (start, held) = Symbol(), _started(group)
         partials = self.memory(group, length(is_few * self.blocks), size(block))
         body = *start, *self.block(group, held, size(block)), *map(assign, partials, held)
-        self.before.append(Branch(_holds(is_few), (self.launch({block: self.blocks}, body),)))
+        self.before.append(Branch(is_positive(is_few), (self.launch({block: self.blocks}, body),)))
         loads = tuple(map(assign, columns, Substitution({block: k})(tuple(partials))))
         return (Branch(is_below(0, length(is_few)), loads, own),)
 
