@@ -1,21 +1,37 @@
-"""Ten kernels beside Numba and Taichi, and what a launch, a first call and compiling cost."""
+"""Kernels beside Numba, Taichi and ISPC, and what a launch, a first call and compiling cost."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
 
-from benchmarks.kernels.workloads import NAMES
+from benchmarks.kernels.workloads import NAMES, WALKS
 from benchmarks.rows import Row
 from benchmarks.suite import Run
 
-WORKLOADS = *NAMES, "bandwidth", "launch", "copies", "first_call", "import", "compile_time"
+WORKLOADS = (
+    *NAMES,
+    *WALKS,
+    "ispc",
+    "bandwidth",
+    "launch",
+    "copies",
+    "first_call",
+    "import",
+    "compile_time",
+)
 PEERS = "numba", "taichi"
 METHOD = """
 The three sides have the same algorithms, types and threads, no fast math, and no timed copies.
 Only vyre checks bounds. Numba has `parallel=True`. Taichi runs its CPU back end in a process of its
 own, on NumPy arrays, or for the stencil on its own fields; it has no `erf`, so its Black-Scholes
 uses a short polynomial. Results are equal, but for entropy (within 1e-5) and Black-Scholes (1e-4).
+Five more kernels have loops along rows. Softmax agrees within 1e-6, and layer norm within 1e-5.
+
+ISPC runs on one thread, beside vyre on one, where `ispc` and `cc` are on the PATH. Each of its
+times is the best of several gang sizes. It does not contract multiplies and adds, and it has a
+polynomial for `erf`. Unlike vyre, it reorders the sums of softmax, layer norm and entropy. Its
+kernels are tuned for it: they stream large outputs, and the product keeps four rows in registers.
 
 Bandwidth counts bytes read and bytes written; the copy is `np.copyto`, on one thread or on all. A
 tiny launch is the best mean of 20,000 in a row. What a launch allocates is the peak from
@@ -35,6 +51,7 @@ def rows(run: Run) -> Iterator[Row | str]:
 
     yield from throughput.kernels(run)
     others = {
+        "ispc": throughput.one_thread,
         "bandwidth": throughput.bandwidth,
         "launch": launch.tiny,
         "copies": launch.copies,

@@ -133,3 +133,58 @@ def csr_matvec(starts, columns, values, x, out):
         for k in range(starts[row], starts[row + 1]):
             total += values[k] * x[columns[k]]
         out[row] = total
+
+
+@parallel
+def softmax(x, out):
+    for i in prange(len(x)):
+        top, total = f32(-np.inf), f32(0)
+        for k in range(x.shape[1]):
+            top = max(top, x[i, k])
+        for k in range(x.shape[1]):
+            out[i, k] = math.exp(x[i, k] - top)
+            total += out[i, k]
+        for k in range(x.shape[1]):
+            out[i, k] /= total
+
+
+@parallel
+def layer_norm(x, gain, bias, out):
+    n = x.shape[1]
+    for i in prange(len(x)):
+        total, squares = f32(0), f32(0)
+        for k in range(n):
+            total += x[i, k]
+        mean = total / f32(n)
+        for k in range(n):
+            squares += (x[i, k] - mean) * (x[i, k] - mean)
+        scale = f32(1) / math.sqrt(squares / f32(n) + f32(1e-5))
+        for k in range(n):
+            out[i, k] = (x[i, k] - mean) * scale * gain[k] + bias[k]
+
+
+@parallel
+def smooth(x, weight, out):
+    for i in prange(len(x)):
+        out[i, 0] = x[i, 0]
+        for k in range(1, x.shape[1]):
+            out[i, k] = weight * x[i, k] + (f32(1) - weight) * out[i, k - 1]
+
+
+@parallel
+def floyd_warshall(lengths, via, out):
+    for i in prange(len(out)):
+        first = lengths[i, via]
+        for j in range(lengths.shape[1]):
+            out[i, j] = min(lengths[i, j], np.int32(first + lengths[via, j]))
+
+
+@parallel
+def matmul(a, b, out):
+    """The same sums, with the loops in the order that Numba can vectorise."""
+    for i in prange(len(a)):
+        out[i] = 0
+        for k in range(a.shape[1]):
+            factor = a[i, k]
+            for j in range(b.shape[1]):
+                out[i, j] += factor * b[k, j]

@@ -3,7 +3,7 @@
 import math
 
 import vyre as vy
-from vyre import In, Out, f32, i32, i64, u8, u32
+from vyre import In, InOut, Out, f32, i32, i64, u8, u32
 
 
 @vy.kernel
@@ -123,3 +123,57 @@ def csr_matvec(starts: In[i32], columns: In[i32], values: In[f32], x: In[f32], o
     for k in range(starts[row], starts[row + 1]):
         total += values[k] * x[columns[k]]
     out[row] = total
+
+
+@vy.kernel
+def softmax(x: In[f32], out: InOut[f32]):
+    i, n = vy.global_id(), x.shape[1]
+    top = f32(-math.inf)
+    for k in range(n):
+        top = max(top, x[i, k])
+    total = 0.0
+    for k in range(n):
+        out[i, k] = math.exp(x[i, k] - top)
+        total += out[i, k]
+    for k in range(n):
+        out[i, k] /= total
+
+
+@vy.kernel
+def layer_norm(x: In[f32], gain: In[f32], bias: In[f32], out: Out[f32]):
+    i, n = vy.global_id(), x.shape[1]
+    total, squares = 0.0, 0.0
+    for k in range(n):
+        total += x[i, k]
+    mean = total / f32(n)
+    for k in range(n):
+        squares += (x[i, k] - mean) * (x[i, k] - mean)
+    scale = 1.0 / math.sqrt(squares / f32(n) + 1e-5)
+    for k in range(n):
+        out[i, k] = (x[i, k] - mean) * scale * gain[k] + bias[k]
+
+
+@vy.kernel
+def smooth(x: In[f32], weight: f32, out: InOut[f32]):
+    """An exponential moving average along each row."""
+    i = vy.global_id()
+    out[i, 0] = x[i, 0]
+    for k in range(1, x.shape[1]):
+        out[i, k] = weight * x[i, k] + (1.0 - weight) * out[i, k - 1]
+
+
+@vy.kernel
+def floyd_warshall(lengths: In[i32], via: i32, out: Out[i32]):
+    """One step: the shortest paths that may also pass through the vertex `via`."""
+    i = vy.global_id()
+    for j in range(lengths.shape[1]):
+        out[i, j] = min(lengths[i, j], lengths[i, via] + lengths[via, j])
+
+
+@vy.kernel
+def matmul(a: In[f32], b: In[f32], out: Out[f32]):
+    i, j = vy.global_id(0), vy.global_id(1)
+    total = 0.0
+    for k in range(a.shape[1]):
+        total += a[i, k] * b[k, j]
+    out[i, j] = total

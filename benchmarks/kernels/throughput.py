@@ -2,38 +2,46 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.kernels import numba_kernels, ours, taichi_process, workloads
-from benchmarks.kernels.workloads import NAMES, Workload
+from benchmarks.kernels import ispc, numba_kernels, ours, taichi_process, workloads
+from benchmarks.kernels.workloads import NAMES, WALKS, Workload
 from benchmarks.probes import new_process
 from benchmarks.rows import Row, beside, mean, speed
-from benchmarks.suite import Run
+from benchmarks.suite import Run, Unavailable
 
 _MEAN_TARGET = 3
-_TARGETS = dict.fromkeys(NAMES, 0.8) | {"mandelbrot": 4}
+_TARGETS = dict.fromkeys(NAMES + WALKS, 0.8) | {"mandelbrot": 4}
 _BANDWIDTH_TARGET = 0.8
+_ISPC_TARGET, _ISPC_MEAN_TARGET = 0.8, 1
 
 Launch = Callable[[], object]
 
 
-def _checked_launches(name: str, work: Workload) -> tuple[Launch, Launch]:
-    """vyre's launch and Numba's, compiled, once they are seen to give the same result."""
+def _checked(name: str, work: Workload, peer: str, theirs: Launch) -> Launch:
+    """vyre's launch, compiled, once it is seen to give the same result as a peer's."""
     vyre = partial(getattr(ours, name)[work.grid], *work.args)
     # Both write to one array, so that neither has the luckier alignment.
-    numba = partial(getattr(numba_kernels, name), *work.typed_inputs, work.out)
-    numba()
+    work.out.fill(0)
+    theirs()
     expected = work.out.copy()
     work.out.fill(0)
     vyre()
-    work.check(name, "Numba", work.out, expected)
-    return vyre, numba
+    work.check(name, peer, work.out, expected)
+    return vyre
+
+
+def _checked_launches(name: str, work: Workload) -> tuple[Launch, Launch]:
+    numba = partial(getattr(numba_kernels, name), *work.typed_inputs, work.out)
+    return _checked(name, work, "Numba", numba), numba
 
 
 def kernels(run: Run) -> Iterator[Row | str]:
@@ -52,6 +60,30 @@ def kernels(run: Run) -> Iterator[Row | str]:
         yield mean("Geometric mean of the ten", costs, _MEAN_TARGET)
     if not has_taichi:
         yield "Taichi was not installed."
+    for name in (name for name in WALKS if name in run.names):
+        work = workloads.make(name, tiny=run.quick)
+        vyre, numba = map(run.best, _checked_launches(name, work))
+        yield beside(f"{name}, {work.size}", vyre, {"Numba": numba}, _TARGETS[name])
+
+
+def one_thread(run: Run) -> Iterator[Row | str]:
+    """Beside ISPC: the kernels that were chosen, or else all of them."""
+    try:
+        version, libraries = ispc.version(), ispc.libraries(run.quick)
+    except Unavailable as reason:
+        yield f"ISPC was left out: {reason}"
+        return
+    costs, everything = [], NAMES + WALKS
+    for name in [name for name in everything if name in run.names] or everything:
+        work = workloads.make(name, tiny=run.quick)
+        launches = [ispc.launch(library, name, work) for library in libraries]
+        with patch.dict(os.environ, VYRE_NUM_THREADS="1"):
+            vyre, *_ = [_checked(name, work, "ISPC", launch) for launch in launches]
+            costs.append((run.best(vyre), {"ISPC": min(map(run.best, launches))}))
+        yield beside(f"{name}, one thread", *costs[-1], _ISPC_TARGET)
+    if len(costs) == len(everything):
+        yield mean("Geometric mean of the fifteen, one thread", costs, _ISPC_MEAN_TARGET)
+    yield f"ISPC was version {version}."
 
 
 def bandwidth(run: Run) -> Iterator[Row]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class Workload:
     grid: int | tuple[int, ...]
     inputs: tuple[Any, ...]
     out: NDArray[Any]
-    # The absolute difference allowed from a peer. Only a different math library excuses one.
+    # The absolute difference allowed from a peer. It is for math libraries and orders of sums.
     tolerance: float = 0.0
 
     @property
@@ -112,6 +113,29 @@ def _csr_matvec(rng: Generator, size: int) -> Workload:
     return Workload(f"{n:,} rows of 0 to 32", n, inputs, np.zeros(n, np.float32))
 
 
+def _rows(rng: Generator, size: int, *others: Any, tolerance: float = 0.0) -> Workload:
+    """A matrix, for a kernel whose invocations each take a row."""
+    x = _uniform(rng, -4, 4, *_MATRICES[size])
+    title = "{:,} rows of {:,}".format(*x.shape)
+    return Workload(title, len(x), (x, *others), np.zeros_like(x), tolerance)
+
+
+def _layer_norm(rng: Generator, size: int) -> Workload:
+    return _rows(rng, size, *_uniform(rng, -1, 1, 2, _MATRICES[size][1]), tolerance=1e-5)
+
+
+def _floyd_warshall(rng: Generator, size: int) -> Workload:
+    n = (37, 700)[size]
+    lengths = rng.integers(1, 1000, (n, n), np.int32)
+    return Workload(f"a step for {n} vertices", n, (lengths, n // 2), np.zeros_like(lengths))
+
+
+def _matmul(rng: Generator, size: int) -> Workload:
+    n = (37, 512)[size]
+    a, b = _uniform(rng, -1, 1, 2, n, n)
+    return Workload(f"{n} x {n}", (n, n), (a, b), np.zeros_like(a))
+
+
 # Each has three sizes: tiny, for a CPU and for a GPU.
 _MAKERS: dict[str, Callable[[Generator, int], Workload]] = {
     "mandelbrot": _mandelbrot,
@@ -126,8 +150,18 @@ _MAKERS: dict[str, Callable[[Generator, int], Workload]] = {
     "csr_matvec": _csr_matvec,
 }
 NAMES = tuple(_MAKERS)
+# Kernels with loops along rows, which have no size for a GPU.
+_MATRICES = (37, 45), (4096, 1000)
+_WALKERS: dict[str, Callable[[Generator, int], Workload]] = {
+    "softmax": partial(_rows, tolerance=1e-6),
+    "layer_norm": _layer_norm,
+    "smooth": lambda rng, size: _rows(rng, size, 0.25),
+    "floyd_warshall": _floyd_warshall,
+    "matmul": _matmul,
+}
+WALKS = tuple(_WALKERS)
 
 
 def make(name: str, *, tiny: bool = False, for_gpu: bool = False) -> Workload:
     """The workload for the kernel called `name`. Tiny grids are not a multiple of any width."""
-    return _MAKERS[name](np.random.default_rng(0), 0 if tiny else 2 if for_gpu else 1)
+    return (_MAKERS | _WALKERS)[name](np.random.default_rng(0), 0 if tiny else 2 if for_gpu else 1)

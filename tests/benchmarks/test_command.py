@@ -12,11 +12,12 @@ PAGE = ROOT / "docs" / "performance.md"
 BOTH = "beside Numba / Taichi" if find_spec("taichi") else "beside Numba"
 TEN = "mandelbrot entropy collatz hash_mix black_scholes nbody saxpy stencil binary_search"
 TEN += " csr_matvec"
+WALKS = "softmax layer_norm smooth floyd_warshall matmul"
 # The workloads to run, how many rows they give, and one of those.
 SUITES = {
     "kernels": (
-        f"{TEN} bandwidth launch copies compile_time",
-        16,
+        f"{TEN} {WALKS} bandwidth launch copies compile_time",
+        21,
         f"Geometric mean of the ten, {BOTH}",
     ),
     "programs": ("", 12, "chain, 1,001, beside numexpr"),
