@@ -342,6 +342,9 @@ class Gang(Memory):
         code, words = self.code, [str(len(self.shared.sites))]
         self.shared.sites.append(op)
         for value in values:
+            if value.type.is_signed and value.type.is_integer:
+                # The runtime reads only its own bits. LLVM would extend the sign on the usual path.
+                value = value._replace(type=value.type.unsigned)
             wide = self.cast(value, F64 if value.type.is_float else I64)
             words.append(self.convert("bitcast", wide, I64).text)
         if handler == Worker.FAULT:

@@ -37,8 +37,10 @@ _LIGHT_LOOP = 14
 # A scalar loop up to this size is written out for so many lanes, which overlap their waiting.
 _MAX_ABREAST_LOOP = 20
 _ABREAST = 4
+_TINY_LOOP = 8  # It gets twice as many.
 _ABREAST_COST = 0.6
 _TRANSPOSITION = 5  # For each vector that enters or leaves a tile.
+_TILED_ROWS = 8  # More rows at once are slower to fetch from memory.
 _LINK = 5  # For an operation that waits for the same one of the iteration before.
 _STRIP_COST = 0.7  # The most, beside scalar code, at which strips are worth compiling.
 # The length that is assumed for a row, of which strips leave the end to scalar code. Rows that
@@ -294,7 +296,8 @@ class _Model:
         if loop.code is not ops.FOR or self.uniformity.diverges(loop) or loop in self.strips:
             return 1
         plain = not any(op.is_loop or op.code is ops.EXIT for op in inside)
-        return min(_ABREAST, self.width) if plain and len(inside) <= _MAX_ABREAST_LOOP else 1
+        lanes = _ABREAST * (2 if len(inside) <= _TINY_LOOP else 1)
+        return min(lanes, self.width) if plain and len(inside) <= _MAX_ABREAST_LOOP else 1
 
 
 def choose(
@@ -315,6 +318,9 @@ def choose(
     if subgroups:
         model.width = ops.SUBGROUP_SIZE
     vector, scalar = model.region(kernel.body)
+    fewer = max(_TILED_ROWS, target.vector_bytes * 8 // lane_bits)
+    if model.tilings and not (width or subgroups) and scalar > vector and model.width > fewer:
+        return choose(kernel, contiguous, target, fewer)
     # Printing keeps the order of the invocations.
     is_scalar = scalar <= vector or not kernel.uses(ops.GLOBAL_ID, ops.LOCAL_ID)
     if not subgroups and (kernel.uses(ops.PRINT) or (width is None and is_scalar)):

@@ -29,6 +29,7 @@ _PIECE = 16
 # Rows that are a power of two apart share a set of the cache, which holds about this many lines.
 _ROWS_AT_ONCE = 8
 _AHEAD = 256  # Bytes. A processor fetches ahead in only a few rows by itself.
+_MAX_GANG_BYTES = 64 << 10
 
 
 class _Buffer:
@@ -159,9 +160,10 @@ def _transposer(code: Code, width: int, size: int, inward: bool, direction: int)
     with code.counting("0", str(width), height) as top:
         table = code.offset("%rows", top, "ptr")
         rows = [code(f"load ptr, ptr {code.offset(table, 8 * k)}") for k in range(height)]
+        ahead = _distance_ahead(code, rows, width, direction)
         for row in rows:
             for offset in range(0, _COLUMNS * size, 64):
-                code.prefetch(code.offset(row, direction * (_AHEAD + offset)))
+                code.prefetch(code.offset(code.offset(row, ahead), direction * offset))
         with code.counting("%first", end, across) as due:
             # The last square overlaps the one before.
             column = code.call("i64", "llvm.smin.i64", ("i64", due), ("i64", last))
@@ -196,6 +198,14 @@ def _transposer(code: Code, width: int, size: int, inward: bool, direction: int)
     code.enter(done)
     code.do("ret void")
     return code
+
+
+def _distance_ahead(code: Code, rows: Sequence[str], width: int, direction: int) -> str:
+    """To the next gang's rows if they would stay in the cache until then, or else along these."""
+    first, second = (code(f"ptrtoint ptr {row} to i64") for row in rows[:2])
+    gap = code(f"mul i64 {code(f'sub i64 {second}, {first}')}, {width}")
+    is_near = code(f"icmp ule i64 {gap}, {_MAX_GANG_BYTES}")
+    return code(f"select i1 {is_near}, i64 {gap}, i64 {direction * _AHEAD}")
 
 
 def _copy_squares(
