@@ -122,6 +122,8 @@ class Intervals(Ranges):
         if not _is_integer(op.args[0]):
             return None
         # All lanes come here by the same path, so what is known of one's operand is known of all.
+        if op.code is ops.SUBGROUP_COMPRESS:
+            return hull((0, *self[op.args[0]]))
         lanes = ops.SUBGROUP_SIZE if op.code is ops.SUBGROUP_SUM else 1
         return hull(end * lanes for end in self[op.args[0]])
 

@@ -130,6 +130,8 @@ class Uniformity:
             return None
         if code.effect is Effect.READ and op.args[0].array.space == "local":
             return None
+        if code is ops.SUBGROUP_COMPRESS:
+            return None
         if code is ops.SUBGROUP_SHUFFLE:
             return 0 if self.is_uniform(op.args[1]) and not self._across_subgroups else None
         if code.effect is Effect.COLLECTIVE:

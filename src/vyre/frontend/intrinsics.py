@@ -62,6 +62,16 @@ def subgroup_shuffle(x: Any, lane: Any) -> Any:
     raise outside_kernel("subgroup_shuffle")
 
 
+def subgroup_compress(x: Any, keep: Any) -> Any:
+    """For lane k, the `x` of the k-th lane in which `keep` is true, or 0 if there are too few."""
+    raise outside_kernel("subgroup_compress")
+
+
+def prefetch(array: Any, index: Any) -> None:
+    """Start to bring an element into the cache. An index out of range does no harm."""
+    raise outside_kernel("prefetch")
+
+
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
     """Add `value` to an element, and return the old element."""
     raise outside_kernel("atomic_add")
@@ -140,6 +150,11 @@ def rotr(x: Any, count: Any) -> Any:
 def mulhi(a: Any, b: Any) -> Any:
     """The upper half of the full product of two integers."""
     raise outside_kernel("mulhi")
+
+
+def table_shuffle(table: Any, index: Any) -> Any:
+    """The u8 at `index` modulo 16 in `table`, a tuple of 16 bytes."""
+    raise outside_kernel("table_shuffle")
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:

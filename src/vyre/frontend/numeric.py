@@ -13,10 +13,10 @@ from vyre.frontend.context import Context
 from vyre.frontend.conversions import Kind, common_kind, numeric, promote, real_kind, type_of, typed
 from vyre.frontend.operators import needs_integers, on_literals
 from vyre.frontend.parallel import named_type
-from vyre.frontend.values import Literal, Number, Origin, Scalar, Term, Tuple, number
+from vyre.frontend.values import Literal, Number, Origin, Scalar, Term, Tuple, describe, number
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
-from vyre.ir.types import BOOL, F32, F64, I32, I64, SCALAR_TYPES, U32, U64, ScalarType
+from vyre.ir.types import BOOL, F32, F64, I32, I64, SCALAR_TYPES, U8, U32, U64, ScalarType
 
 # The functions of the math module that mathlib has under the same name, by number of arguments.
 _ONE_ARGUMENT = """
@@ -217,6 +217,19 @@ def _rotate(left: bool, ctx: Context, x: Term, count: Term) -> Term:
     return Scalar(ctx.emit(ops.ROTL, scalar.value, amount if left else ctx.emit(ops.NEG, amount)))
 
 
+def _table_shuffle(ctx: Context, table: Term, index: Term) -> Term:
+    if not isinstance(table, Tuple) or len(table.items) != 16:
+        message = f"vy.table_shuffle takes a tuple of 16 bytes, not {describe(table)}"
+        raise CompileError(Code.WRONG_TYPE, message, "pad it with zeros, or index an array.")
+    words: list[Value] = [Const(U64, 0)] * 2
+    for k, item in enumerate(table.items):
+        byte = ctx.cast(conversions.lossless(ctx, item, U8, "a table of bytes"), U64)
+        placed = ctx.emit(ops.SHL, byte, Const(U64, k % 8 * 8))
+        words[k // 8] = ctx.emit(ops.OR, words[k // 8], placed)
+    place = ctx.cast(conversions.integer(ctx, index, "an index"), U8)
+    return Scalar(ctx.emit(ops.TABLE_SHUFFLE, *words, place))
+
+
 def _bitcast(ctx: Context, dtype: Term, x: Term) -> Term:
     type, term = named_type(dtype), number(x)
     is_named = isinstance(term, Scalar) and not term.unnamed
@@ -285,4 +298,5 @@ LOWERINGS: dict[object, Callable[..., Term]] = {
     intrinsics.random_u32: partial(_random, "random_u32"),
     intrinsics.rotl: partial(_rotate, True),
     intrinsics.rotr: partial(_rotate, False),
+    intrinsics.table_shuffle: _table_shuffle,
 }

@@ -108,6 +108,19 @@ def _shuffle(ctx: Context, x: Term, lane: Term) -> Term:
     return Scalar(ctx.emit(ops.SUBGROUP_SHUFFLE, scalar.value, source), scalar.origin)
 
 
+def _compress(ctx: Context, x: Term, keep: Term) -> Term:
+    _need_workgroup(ctx, "subgroup_compress", ops.SUBGROUP_SIZE)
+    is_kept = conversions.convert(ctx, conversions.truth(ctx, keep), BOOL)
+    scalar = conversions.typed(ctx, x)
+    return Scalar(ctx.emit(ops.SUBGROUP_COMPRESS, scalar.value, is_kept), scalar.origin)
+
+
+def _prefetch(ctx: Context, array: Term, index: Term) -> Term:
+    source = indexing.accessible(array)
+    ctx.do(ops.PREFETCH, source, *indexing.indices(ctx, source, index))
+    return NONE
+
+
 def _atomic(kind: str, ctx: Context, array: Term, index: Term, value: Term) -> Term:
     target = indexing.accessible(array, read=True, write=True)
     type = target.array.element
@@ -145,6 +158,8 @@ LOWERINGS: dict[object, Callable[..., Term]] = {
     intrinsics.subgroup_max: partial(_reduce, ops.SUBGROUP_MAX),
     intrinsics.subgroup_ballot: _ballot,
     intrinsics.subgroup_shuffle: _shuffle,
+    intrinsics.subgroup_compress: _compress,
+    intrinsics.prefetch: _prefetch,
     intrinsics.atomic_cas: _compare_and_swap,
     intrinsics.unpack: _unpack,
     **{getattr(intrinsics, f"atomic_{kind}"): partial(_atomic, kind) for kind in ATOMIC_KINDS},

@@ -122,3 +122,8 @@ def _rational_fma(a: float, b: float, c: float) -> float:
         return float(exact)
     except OverflowError:
         return math.inf if exact > 0 else -math.inf
+
+
+def table_byte(low: Lanes, high: Lanes, index: Lanes) -> Lanes:
+    word = np.where(index & 8, high, low)
+    return np.asarray(word >> (8 * (index & 7)).astype(np.uint64)).astype(np.uint8)

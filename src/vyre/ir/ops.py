@@ -11,7 +11,7 @@ import numpy as np
 from vyre.ir import evaluate, rules
 from vyre.ir.evaluate import Lanes
 from vyre.ir.rules import Rule, alike, fixed
-from vyre.ir.types import BOOL, I32, U32, ScalarType
+from vyre.ir.types import BOOL, I32, U8, U32, U64, ScalarType
 
 SUBGROUP_SIZE = 32
 
@@ -21,6 +21,7 @@ class Effect(Enum):
     ALLOCATE = auto()
     READ = auto()
     WRITE = auto()
+    HINT = auto()  # It can change nothing but time.
     COLLECTIVE = auto()  # The whole workgroup must reach it.
     CHECK = auto()
     OUTPUT = auto()
@@ -103,6 +104,8 @@ ROTL = _op("rotl", _PURE, alike(2, "iu"), evaluate.rotate_left)
 POPCOUNT = _op("popcount", _PURE, alike(1, "iu"), evaluate.popcount)
 CLZ = _op("clz", _PURE, alike(1, "iu"), evaluate.leading_zeros)
 CTZ = _op("ctz", _PURE, alike(1, "iu"), evaluate.trailing_zeros)
+# Of the 16 bytes in a low and a high word, the one at an index modulo 16.
+TABLE_SHUFFLE = _op("table_shuffle", _PURE, fixed(U64, U64, U8, result=U8), evaluate.table_byte)
 
 # Comparison and conversion.
 EQ = _op("eq", _PURE, alike(2, "biuf", BOOL), np.equal, commutes=True)
@@ -127,6 +130,7 @@ UNPACK = _op("unpack", Effect.READ, rules.unpack)
 STORE = _op("store", Effect.WRITE, rules.store)
 ATOMIC = _op("atomic", Effect.WRITE, rules.atomic)  # The attribute names the update.
 ATOMIC_CAS = _op("atomic_cas", Effect.WRITE, rules.compare_and_swap)  # Compares bits.
+PREFETCH = _op("prefetch", Effect.HINT, rules.prefetch)  # Its indices may be out of range.
 # The front end gives this attribute to the load and the store of `a[j] += v`, until
 # passes/updates.py has settled whether they must be atomic. The verifier refuses it.
 UPDATE = "update"
@@ -138,6 +142,8 @@ SUBGROUP_MIN = _op("subgroup_min", Effect.COLLECTIVE, alike(1, "biuf"))
 SUBGROUP_MAX = _op("subgroup_max", Effect.COLLECTIVE, alike(1, "biuf"))
 SUBGROUP_BALLOT = _op("subgroup_ballot", Effect.COLLECTIVE, fixed(BOOL, result=U32))
 SUBGROUP_SHUFFLE = _op("subgroup_shuffle", Effect.COLLECTIVE, rules.shuffle)  # Lane modulo 32.
+# Lane k gets the value of the k-th lane whose bool holds, or zero if there are too few.
+SUBGROUP_COMPRESS = _op("subgroup_compress", Effect.COLLECTIVE, rules.compress)
 SUBGROUP_REDUCTIONS = {SUBGROUP_SUM: ADD, SUBGROUP_MIN: MIN, SUBGROUP_MAX: MAX}
 
 # Faults. An access is checked by definition, so no valid IR is unsafe; a compiler spells those

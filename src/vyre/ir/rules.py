@@ -136,6 +136,11 @@ def store(types: Sequence[Type], attr: Any, asked: Type | None) -> None:
     _access(types, 1, ("in",))
 
 
+def prefetch(types: Sequence[Type], attr: Any, asked: Type | None) -> None:
+    need(attr is None, "no attribute")
+    _access(types, 0, ())
+
+
 def atomic(types: Sequence[Type], attr: Any, asked: Type | None) -> Type:
     need(isinstance(attr, str) and attr in ATOMIC_KINDS, f"one of {', '.join(ATOMIC_KINDS)}")
     return scalar(_access(types, 1, ("in", "out")), ATOMIC_KINDS[attr])
@@ -148,6 +153,11 @@ def compare_and_swap(types: Sequence[Type], attr: Any, asked: Type | None) -> Ty
 
 def shuffle(types: Sequence[Type], attr: Any, asked: Type | None) -> Type:
     need(len(types) == 2 and types[1] is U32 and attr is None, "a value and a u32 lane")
+    return scalar(types[0])
+
+
+def compress(types: Sequence[Type], attr: Any, asked: Type | None) -> Type:
+    need(len(types) == 2 and types[1] is BOOL and attr is None, "a value and a bool")
     return scalar(types[0])
 
 

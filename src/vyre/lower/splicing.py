@@ -40,6 +40,8 @@ class _Splicer(Rewriter):
         array = op.args[0] if op.args else None
         if op.code is ops.GLOBAL_ID and self.ids:
             return [self.cast(self.ids[op.attr], op.result.scalar)]
+        if op.code is ops.PREFETCH and (array in self.indirect or array in self.elements):
+            return ()
         if array in self.indirect:
             return self.redirect(op, self.indirect[array])
         if array not in self.elements:

@@ -9,7 +9,7 @@ from vyre.ir.nodes import Kernel, Op, Region, Undefined, Value
 from vyre.ir.ops import Effect
 from vyre.ir.rewriter import Rewriter
 
-_EFFECTS = (Effect.WRITE, Effect.CHECK, Effect.OUTPUT)
+_EFFECTS = (Effect.WRITE, Effect.HINT, Effect.CHECK, Effect.OUTPUT)
 
 
 def _live(kernel: Kernel) -> set[Op | Value]:

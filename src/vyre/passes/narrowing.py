@@ -96,7 +96,7 @@ class _Widths:
                 self._wide.update(op.args[:3])
 
     def _operation(self, op: Op) -> None:
-        if op.code.effect in (Effect.READ, Effect.WRITE):
+        if op.code.effect in (Effect.READ, Effect.WRITE, Effect.HINT):
             # Once it is known to be in range, an index has only low bits.
             self._whole.update(op.stored if self._is_optimised else op.args)
             return
@@ -174,7 +174,7 @@ class _Narrower(FormulaRewriter):
             self._loops.pop()
         elif op.code is ops.EXIT:
             args = self._each(op.args, [BOOL, *self._loops[-1]])
-        elif op.code.effect in (Effect.READ, Effect.WRITE):
+        elif op.code.effect in (Effect.READ, Effect.WRITE, Effect.HINT):
             stored = self._each(op.stored, (value.type for value in op.stored))
             args = [self[op.args[0]], *self.all(op.indices), *stored]
         elif op.code.effect is Effect.CHECK:

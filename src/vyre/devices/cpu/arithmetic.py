@@ -12,7 +12,7 @@ from vyre.devices.cpu import llvm
 from vyre.devices.cpu.lanes import Lanes, Reg
 from vyre.ir import ops
 from vyre.ir.ops import OpCode
-from vyre.ir.types import BOOL, F32, F64, I32, I64, ScalarType
+from vyre.ir.types import BOOL, F32, F64, I32, I64, U8, U64, ScalarType
 
 _FAST = "reassoc contract arcp nsz "
 _PLAIN = {ops.ADD: "add", ops.SUB: "sub", ops.MUL: "mul", ops.DIV: "div"}
@@ -47,6 +47,8 @@ class Arithmetic(Lanes):
         fast: bool = False,
     ) -> Reg:
         """`ranges` are those of the operands in the running lanes, if they are known."""
+        if code is ops.TABLE_SHUFFLE:
+            return self._table_shuffle(*args)
         if any(arg.stride != 0 for arg in args):
             # A uniform count or divisor has cheaper instructions.
             kept = code in (ops.SHL, ops.SHR, ops.FLOORDIV, ops.MOD) and args[1].stride == 0
@@ -70,6 +72,26 @@ class Arithmetic(Lanes):
             return self.intrinsic(_FLOAT_INTRINSICS[code], *args)
         ranges = ranges or [Interval(type.min, type.max)] * len(args)
         return self._integer(code, a, b, ranges)
+
+    def _table_shuffle(self, low: Reg, high: Reg, index: Reg) -> Reg:
+        code, found = self.code, self.target.byte_shuffle
+        if not (found and index.is_vector and low.stride == high.stride == 0):
+            is_low = self.apply(ops.AND, index, self.constant(U8, 8))
+            word = self.select(self.apply(ops.EQ, is_low, self.constant(U8, 0)), low, high)
+            place = self.cast(self.apply(ops.AND, index, self.constant(U8, 7)), U64)
+            shift = self.apply(ops.MUL, place, self.constant(U64, 8))
+            return self.cast(self.apply(ops.SHR, word, shift), U8)
+        (name, size), table = found, "poison"
+        whole, words = llvm.vector(size, "i8"), llvm.vector(size // 8, "i64")
+        for k in range(size // 8):
+            table = code(f"insertelement {words} {table}, i64 {(low, high)[k % 2].text}, i64 {k}")
+        table = code(f"bitcast {words} {table} to {whole}")
+        places, parts = self.binary("and", index, self.constant(U8, 15)).text, ["poison"] * 2
+        for k, first in enumerate(range(0, self.width, size)):
+            lanes = [lane % self.width for lane in range(first, first + size)]
+            part = code.shuffle(self.type_of(U8, None), places, lanes)
+            parts[k] = code.call(whole, name, (whole, table), (whole, part))
+        return index._replace(text=code.shuffle(whole, parts[0], range(self.width), parts[1]))
 
     def _extreme(self, code: OpCode, a: Reg, b: Reg) -> Reg:
         """In half the time of LLVM's. x86 gives the second of two zeros, or of a NaN and a number.

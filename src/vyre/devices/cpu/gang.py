@@ -14,7 +14,7 @@ from vyre.devices.cpu.llvm import UNLIKELY, Code
 from vyre.devices.cpu.memory import Memory, View
 from vyre.devices.cpu.patterns import Pattern, classify, known_strides
 from vyre.devices.cpu.schedule import Schedule
-from vyre.devices.cpu.streaming import Streams
+from vyre.devices.cpu.streaming import LINE, Streams
 from vyre.devices.cpu.target import Target
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Value
@@ -125,6 +125,8 @@ class Gang(Memory):
                 self.allocate(op)
             case Effect.READ | Effect.WRITE:
                 self.access(op)
+            case Effect.HINT:
+                self.prefetch(op)
             case Effect.CHECK:
                 self.check(op)
             case Effect.OUTPUT:
@@ -220,6 +222,19 @@ class Gang(Memory):
             self.streams.store(self, self.vector(values[0]), self.address(view, indices))
         else:
             self.write(values[0], view, indices, pattern)
+
+    def prefetch(self, op: Op) -> None:
+        view, indices = self.view(op.args[0]), self.get_all(op.indices)
+        pattern, step = Pattern.UNIFORM, 0
+        if not self.is_scalar:
+            pattern, step = classify(op, [index.stride for index in indices], view.strides)
+        if pattern is Pattern.GATHER:
+            for pointer in self.lane_addresses(view, indices):
+                self.code.prefetch(pointer)
+            return
+        first = self.address(view, indices)
+        for offset in range(0, abs(step) * self.width or 1, LINE):
+            self.code.prefetch(self.code.offset(first, offset if step > 0 else -offset))
 
     def keeping_repeated(
         self, value: Reg, view: View, indices: Sequence[Reg], pattern: Pattern, step: int

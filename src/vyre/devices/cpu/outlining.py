@@ -81,7 +81,7 @@ class Outlining(Gang):
         is_long &= not self.retreat
         for part, is_function in _parts(operations) if is_long else [(list(operations), False)]:
             if is_function:
-                self._outline(part)
+                self.outline(part)
             else:
                 for op in part:
                     self.operation(op)
@@ -104,7 +104,7 @@ class Outlining(Gang):
         inner.fuel = inner.code.alloca("i64")
         return inner
 
-    def _outline(self, part: list[Op]) -> None:
+    def outline(self, part: list[Op]) -> None:
         """The function's parameters keep the caller's names. A fault leaves no fuel."""
         code, stretch = self.code, Region((), part)
         inside = set(stretch.walk())

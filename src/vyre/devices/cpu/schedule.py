@@ -180,7 +180,7 @@ class _Model:
             if self.uniformity.diverges(op):
                 return then + otherwise + 8, (one + other) / 2 + _MISPREDICTION * width
             return (then + otherwise) / 2 + 1, (one + other) / 2 + width
-        if op.code.effect in (Effect.READ, Effect.WRITE):
+        if op.code.effect in (Effect.READ, Effect.WRITE, Effect.HINT):
             return self.access(op)
         if op.code.effect is Effect.ALLOCATE:
             clearing = op.result.array.nbytes * width / self.target.vector_bytes
@@ -190,6 +190,8 @@ class _Model:
             scalar = 2
         if all(self.uniformity.stride(v) is not None for v in op.results or op.args):
             return scalar, scalar * width
+        if op.code is ops.TABLE_SHUFFLE and self.uniformity.is_uniform(*op.args[:2]):
+            return 2 * self.vectors(1), 4 * width
         values = [v for v in (*op.results, *op.args[:2]) if v.type is not BOOL]
         size = max((value.scalar.size for value in values), default=4)
         if size == 8 and self.lacks_wide_form(op):
@@ -315,7 +317,8 @@ def choose(
     if kernel.workgroup:  # A gang never straddles two workgroups.
         model.width = min(model.width, kernel.workgroup & -kernel.workgroup)
     subgroups = any(_is_collective(op) and op.code is not ops.BARRIER for op in operations)
-    if subgroups:
+    waits = kernel.workgroup == ops.SUBGROUP_SIZE and kernel.uses(ops.BARRIER) and not width
+    if subgroups or waits:  # One gang passes a barrier at no cost.
         model.width = ops.SUBGROUP_SIZE
     vector, scalar = model.region(kernel.body)
     fewer = max(_TILED_ROWS, target.vector_bytes * 8 // lane_bits)

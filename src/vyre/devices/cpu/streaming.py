@@ -11,7 +11,7 @@ from vyre.ir.nodes import Value
 # A smaller output may still be in the last cache when the next kernel wants it.
 _MIN_BYTES = 16 << 20
 _MIN_ROW_BYTES = 2048
-_LINE = 64
+LINE = 64
 _ALIGNMENT = 16
 # A kernel with such an output waits for its inputs too, so they are asked for this far ahead.
 _AHEAD = 768
@@ -19,7 +19,7 @@ _AHEAD = 768
 
 def prefetch(code: Code, source: str, length: int) -> None:
     """For a loop that has just read so many bytes at `source`, and goes on from there."""
-    for offset in range(_AHEAD, _AHEAD + length, _LINE):
+    for offset in range(_AHEAD, _AHEAD + length, LINE):
         code.prefetch(code.offset(source, offset))
 
 
@@ -54,7 +54,7 @@ class Streams:
         code.start(large)
         negated = code(f"sub i64 0, {code(f'ptrtoint ptr {pointer} to i64')}")
         # Lines are best written whole, but a span can be cut to suit only one array.
-        alignment = _ALIGNMENT if self.used else min(size * lanes.width, _LINE)
+        alignment = _ALIGNMENT if self.used else min(size * lanes.width, LINE)
         gap = code(f"and i64 {negated}, {alignment - 1}")
         code.branch(code(f"icmp eq i64 {gap}, 0"), stream, plain if self.used else skewed)
         code.start(stream)

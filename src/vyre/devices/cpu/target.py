@@ -51,6 +51,16 @@ class Target:
         bits = self.vector_bytes * 8
         return f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
 
+    @property
+    def byte_shuffle(self) -> tuple[str, int] | None:
+        """The intrinsic that looks up bytes in a table of 16, and how many it takes at once."""
+        if self.has("avx2"):
+            return "llvm.x86.avx2.pshuf.b", 32
+        if self.has("ssse3"):
+            return "llvm.x86.ssse3.pshuf.b.128", 16
+        is_arm = self.triple.startswith(("aarch64", "arm64"))
+        return ("llvm.aarch64.neon.tbl1.v16i8", 16) if is_arm else None
+
     def has_gathers(self, element_bytes: int) -> bool:
         """Quick ones, as from Sapphire Rapids on. Skylake's make a search twice as slow."""
         return self.has("avx512fp16") and self.has_mask_registers and element_bytes >= 4

@@ -15,11 +15,12 @@ from vyre.devices.cpu.control import Control
 from vyre.devices.cpu.lanes import Reg
 from vyre.devices.cpu.memory import View
 from vyre.devices.cpu.patterns import Pattern
+from vyre.devices.cpu.shuffles import compress, known_lanes
 from vyre.devices.cpu.streaming import prefetch
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Op, Region, Value
 from vyre.ir.ops import SUBGROUP_SIZE, Effect
-from vyre.ir.types import I64, U32
+from vyre.ir.types import BOOL, I64, U32
 
 _FINISHED = -1
 _MAX_AHEAD = 4096  # Bytes.
@@ -64,6 +65,7 @@ class Workgroup(Control):
                 self.clear(base, array.nbytes)
         self.is_alone = gangs == 1  # Its lanes are always in step, so it never waits.
         self.in_frame = set() if self.is_alone else _live_across_barriers(kernel.body)
+        self.known = known_lanes(kernel) if self.width == SUBGROUP_SIZE else {}
         self.slots: dict[Value, int] = {}
         self.locals: dict[Value, int] = {}
         if self.is_alone:
@@ -178,6 +180,28 @@ class Workgroup(Control):
                 ahead = self.code.offset(ahead, gap.text)
             prefetch(self.code, ahead, step * self.width)
 
+    def pure(self, op: Op) -> Reg:
+        """LLVM folds constants only within a block, and a known mask makes a cheaper blend."""
+        lanes = self.known.get(op.result)
+        if lanes is None or op.result.type is not BOOL or self.stride(op.result) is not None:
+            return super().pure(op)
+        element = self.element_type(BOOL)
+        return Reg(BOOL, f"<{', '.join(f'{element} {-int(flag)}' for flag in lanes)}>", None)
+
+    def operation(self, op: Op) -> None:
+        if self.is_alone and self.code is self.shared.code and self.is_solo(op):
+            self.outline([op])
+        else:
+            super().operation(op)
+
+    def is_solo(self, op: Op) -> bool:
+        """Whether it is a branch in which one lane runs loops, which want all the registers."""
+        if op.code is not ops.IF or op.results or op.args[0] not in self.known:
+            return False
+        inside = list(op.walk())
+        is_plain = not any(each.code.effect is Effect.ALLOCATE for each in inside)
+        return self.known[op.args[0]].sum() == 1 and is_plain and any(o.is_loop for o in inside)
+
     def straight(self, op: Op) -> None:
         if op.code is ops.BARRIER:
             if self.is_alone:
@@ -198,8 +222,15 @@ class Workgroup(Control):
             return Reg(U32, self.code(f"trunc i64 {self.word(value)} to i32"))
         if lane is None:
             return self.across(ops.SUBGROUP_REDUCTIONS[op.code], value)
-        if isinstance(fixed := op.args[1], Const):
+        if op.code is ops.SUBGROUP_SHUFFLE and isinstance(fixed := op.args[1], Const):
             return self.pick(value, str(fixed.value % SUBGROUP_SIZE))
+        if op.code is ops.SUBGROUP_COMPRESS:
+            return compress(self, value, self.vector(lane))
+        if (sources := self.known.get(op.args[1])) is not None:
+            type = self.type_of(value.type, None)
+            order = [int(source) % SUBGROUP_SIZE for source in sources]
+            moved = value._replace(text=self.code.shuffle(type, value.text, order))
+            return moved if lane.stride != 0 else self.pick(moved, "0")
         size = value.type.size
         if lane.stride == 1:  # A rotation is one load from two copies in a row.
             buffer = self.code.alloca(f"[{2 * SUBGROUP_SIZE * size} x i8]", 64)

@@ -24,6 +24,7 @@ from vyre.passes.orderings import decide_orderings
 from vyre.passes.pipeline import PASSES, Pass, optimise
 from vyre.passes.range_tests import merge_range_tests
 from vyre.passes.unroll import unroll_short_loops
+from vyre.passes.vector_operations import expand_vector_operations
 from vyre.runtime.variant import Variant
 
 _INSTEAD: dict[Pass, list[Pass]] = {
@@ -46,7 +47,9 @@ def generate(variant: Variant) -> Generated:
     dense = {variant.inlined.params[k] for k in variant.contiguous}
     # `unpack` reads whole words, and lanes load each other's rows. Either might race with a store.
     constant = dense - written_arrays(variant.inlined.body.walk())
-    plain = unpack_bytewise(optimise(variant.inlined, _PASSES), constant.__contains__)
+    plain = unpack_bytewise(
+        optimise(variant.inlined, [expand_vector_operations, *_PASSES]), constant.__contains__
+    )
     plain = contract_fast_math(plain)
     batched = batch_loops(plain, constant, register_loops(plain))
     widened = widen(gather_checks(batched), dense)

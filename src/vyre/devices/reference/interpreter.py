@@ -182,6 +182,10 @@ class Batch:
         rows = [arg.reshape(-1, SUBGROUP_SIZE) for arg in args]
         if op.code is ops.SUBGROUP_SHUFFLE:
             return [np.take_along_axis(rows[0], rows[1] % SUBGROUP_SIZE, axis=1).ravel()]
+        if op.code is ops.SUBGROUP_COMPRESS:
+            packed = np.zeros_like(rows[0])
+            packed[np.arange(SUBGROUP_SIZE) < rows[1].sum(1, keepdims=True)] = rows[0][rows[1]]
+            return [packed.ravel()]
         if op.code is ops.SUBGROUP_BALLOT:
             total = rows[0] @ (1 << np.arange(SUBGROUP_SIZE, dtype=np.uint32))
         else:

@@ -18,6 +18,7 @@ from vyre.passes.pipeline import optimise
 from vyre.passes.reroll import reroll_f64
 from vyre.passes.routines import TIDY
 from vyre.passes.subgroups import lower_subgroups
+from vyre.passes.vector_operations import expand_vector_operations
 from vyre.passes.wide_integers import split_wide_integers
 from vyre.passes.words import address_words
 from vyre.runtime.variant import Variant
@@ -41,7 +42,8 @@ def _legalise(kernel: Kernel, contiguous: frozenset[int], features: abi.Features
 
 
 def generate(variant: Variant, features: abi.Features, slots: abi.Slots) -> Shader:
-    signature, optimised = abi.Signature(variant.inlined, features), optimise(variant.inlined)
+    signature = abi.Signature(variant.inlined, features)
+    optimised = optimise(expand_vector_operations(variant.inlined))
     numbered, checks = faults.number_checks(optimised)
     kernel = _legalise(numbered, variant.contiguous, features)
 
