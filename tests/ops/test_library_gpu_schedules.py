@@ -148,6 +148,15 @@ def added_at(start, places, weights):
     return sums
 
 
+def test_distinct_elements_are_numbered(as_on_a_gpu):
+    def groups(keys):
+        return np.unique(keys, return_index=True, return_inverse=True)
+
+    keys = sample("u4", 700) % 90
+    for found, expected in zip(vy.program(groups)(keys), groups(keys), strict=True):
+        assert_same(found, expected)
+
+
 def test_floats_are_added_at_their_places_in_numpys_order(as_on_a_gpu):
     rng = np.random.default_rng(0)
     given = rng.normal(size=30), rng.integers(-30, 30, 5000), rng.normal(size=5000)

@@ -106,3 +106,14 @@ def test_a_bad_index_is_reported_with_its_value(host_device, index):
 def test_indices_must_be_integers():
     with pytest.raises(vy.ArgumentError, match="integers"):
         vy.ops.take(np.ones(3), np.ones(1))
+
+
+def test_numpys_search_in_a_program(host_device):
+    def places(a, v):
+        return np.searchsorted(a, v), np.searchsorted(a, v.T, "right"), np.searchsorted(a, v[0, 0])
+
+    compiled, v = vy.program(places), sample("f4", 60).reshape(6, 10)
+    for size in (0, 1, 2, 37):
+        a = np.sort(sample("f4", size))
+        for found, expected in zip(compiled(a, v), places(a, v), strict=True):
+            assert_same(found, expected)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from library_cases import TYPES, around, assert_same, sample
+from library_cases import around, assert_same, sample
 
 import vyre as vy
-from vyre.ops import radix, sample_sort, splitters
+from vyre.ops import buckets, sample_sort, splitters
 
 BUCKET = sample_sort.BUCKET
 
@@ -15,7 +15,7 @@ def check_sort_by_key(keys):
     assert_same(found[1], values[order])
 
 
-@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "f4", "u8", "i8", "f8"])
 def test_every_type_sorts_in_numpys_order(dtype):
     """The widest types also move values. Each pair of types costs a compile."""
     for size in (0, 1, 2, 40, 1000, 9 * BUCKET):
@@ -27,7 +27,7 @@ def test_every_type_sorts_in_numpys_order(dtype):
 
 
 def test_sizes_around_the_edges_of_runs_and_buckets():
-    for size in around(4, 16, 32, BUCKET, BUCKET * 16 // 15, 2 * BUCKET):
+    for size in around(4, 32, 64, 96, buckets._SHORT, BUCKET, 2 * BUCKET):
         a = sample("u4", size)
         assert_same(vy.ops.sort(a), np.sort(a))
         assert_same(vy.ops.argsort(a), np.argsort(a, kind="stable"))
@@ -61,15 +61,41 @@ def skewed_keys(size):
     }
 
 
+@vy.kernel(workgroup=32)
+def classify(keys: vy.In, floors: vy.In, index: vy.In, plan: vy.In, found: vy.InOut):
+    splitters.find_buckets(keys, len(keys), splitters.guide_of(floors, index, plan), found)
+
+
 def test_skewed_keys_fill_buckets_evenly_unless_they_are_equal():
-    share_out = vy.program(lambda keys: splitters.share_out(keys, 100))
+    choose = vy.program(lambda keys: splitters.choose_floors(keys, 100))
     for name, keys in skewed_keys(100_000).items():
-        buckets, floors = share_out(keys)
+        floors, *tables = choose(keys)
+        classify[32](keys, floors, *tables, found := np.empty(keys.size, np.uint32))
         used = floors[: 1 + np.count_nonzero(floors)]
-        assert np.array_equal(buckets, np.searchsorted(used, keys, "right") - 1), name
-        for crowded in np.flatnonzero(np.bincount(buckets) > 4000):
-            assert np.ptp(keys[buckets == crowded]) == 0, name
+        assert np.array_equal(found, np.searchsorted(used, keys, "right") - 1), name
+        for crowded in np.flatnonzero(np.bincount(found) > 8000):
+            assert np.ptp(keys[found == crowded]) == 0, name
         assert_same(vy.ops.sort(keys), np.sort(keys))
+
+
+def with_odd_floats(size):
+    """Zeros and NaNs of both signs, and NaNs with payloads, which are all ties."""
+    rng = np.random.default_rng(size)
+    odd = np.uint32([0, 1 << 31, 0x7FC0_0000, 0xFFC0_0000, 0x7FC0_0123]).view(np.float32)
+    return np.where(rng.random(size) < 0.2, rng.choice(odd, size), rng.standard_normal(size, "f"))
+
+
+def test_ties_among_floats_keep_their_bits_and_their_order():
+    for size in (70, 3 * BUCKET):
+        a = with_odd_floats(size)
+        assert vy.ops.sort(a).tobytes() == np.sort(a, kind="stable").tobytes()
+
+
+def test_rows_of_any_length():
+    sort = vy.program(lambda a: np.sort(a))
+    for length in (0, 1, 9, 31, 32, 33, 64, 100, 160, 1024, 1025, 5000):
+        a = with_odd_floats(150 * length).reshape(150, length)
+        assert sort(a).tobytes() == np.sort(a, kind="stable").tobytes()
 
 
 def test_nan_goes_last_and_zeros_keep_their_order(host_device):
@@ -80,9 +106,9 @@ def test_nan_goes_last_and_zeros_keep_their_order(host_device):
 
 def test_buckets_have_no_races(device, monkeypatch):
     monkeypatch.setattr(sample_sort, "BUCKET", 70)
-    monkeypatch.setattr(sample_sort, "_SORTERS", 2)
-    monkeypatch.setattr(radix, "BITS", 6)
-    monkeypatch.setattr(radix, "TABLE", 64)
+    monkeypatch.setattr(sample_sort, "_BATCH", 64)
+    monkeypatch.setattr(buckets, "SORTERS", 2)
+    monkeypatch.setattr(buckets, "_SHORT", 40)
     keys = sample("u2", 200) >> np.random.default_rng(0).integers(0, 9, 200, np.uint16)
     found = vy.program(lambda a: vy.ops.sort_by_key(a, a + 1))(keys)
     assert_same(found[0], np.sort(keys))

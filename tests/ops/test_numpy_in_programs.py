@@ -18,7 +18,7 @@ def test_rows_of_any_length_are_sorted_stably():
     def ordered(a):
         return np.sort(a, 1, "stable"), np.argsort(a, 1, "stable"), np.sort(a, 0, "stable")
 
-    shapes = (300, 5), (2, 96), (130, 97), (2, 20_000), (1, 1), (0, 3)
+    shapes = (300, 5), (2, 96), (130, 97), (3, 1025), (2, 20_000), (1, 1), (0, 3)
     agree(ordered, *([sample("f4", m * n).reshape(m, n)] for m, n in shapes))
 
 

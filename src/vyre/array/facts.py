@@ -245,7 +245,7 @@ class Facts:
 
 
 def _result_bounds(value: Size, op: Op) -> list[Size]:
-    if op.primitive is p.FILTER:
+    if op.primitive in (p.FILTER, p.DISTINCT):
         return [value, op.args[0].shape[0] - value]
     if op.primitive is p.CAST and (source := op.args[0].element).kind != "f" and source.bits < 64:
         return [value - source.min, source.max - value]

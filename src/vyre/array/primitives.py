@@ -397,6 +397,48 @@ def _sort(_: Machine, op: Op, x: Data) -> list[Data]:
 SORT = _primitive("sort", _sort_rule, _sort)
 
 
+# distinct x: how many distinct elements a vector has, where each comes first, and which of them
+# each element is. They are in the order of `sort`, with one NaN at most.
+
+
+def _distinct_rule(args: Values, _: None, __: Regions) -> list[Type]:
+    (x,) = _operands(args, 1)
+    _need(x.rank == 1, "a vector")
+    return [Type(I64), Type(I64, (size(result(0)),)), Type(I64, x.shape)]
+
+
+def _distinct(_: Machine, op: Op, x: Data) -> list[Data]:
+    firsts, numbers = np.unique(x, return_index=True, return_inverse=True)[1:]
+    return [np.asarray(each, np.int64) for each in (len(firsts), firsts, numbers)]
+
+
+DISTINCT = _primitive("distinct", _distinct_rule, _distinct)
+
+
+# search table, keys: where each key goes in a sorted vector: before its equals, or after them if
+# the attribute is true. The steps are fixed, so devices agree even if the table is not sorted.
+
+
+def _search_rule(args: Values, _: bool, __: Regions) -> list[Type]:
+    table, keys = _operands(args, 2)
+    _need(table.rank == keys.rank == 1 and table.element is keys.element, "two alike vectors")
+    return [Type(I64, keys.shape)]
+
+
+def _search(_: Machine, op: Op, table: Data, keys: Data) -> list[Data]:
+    def is_passed(places: Data) -> Any:
+        a, b = (keys, table[places]) if op.attr else (table[places], keys)
+        return ((a < b) | ((a == a) & (b != b))) != op.attr
+
+    low, left = np.zeros(len(keys), np.int64), len(table)
+    while half := left // 2:
+        low, left = low + half * is_passed(low + half), left - half
+    return [low + is_passed(low) if left else low]
+
+
+SEARCH = _primitive("search", _search_rule, _search)
+
+
 # check holds, values...: raise the attribute's fault unless every element holds. The message shows
 # the values at an element that does not.
 

@@ -26,6 +26,8 @@ from vyre.trace.recording import Kind, Recording
 from vyre.trace.values import traced, wrap
 
 _SORT = "vyre.ops.sorting:sort_rows"
+_DISTINCT = "vyre.ops.grouping:distinct"
+_SEARCH = "vyre.ops.searching:search_all"
 _SCAN = "vyre.ops.scans:scan_vector"
 _FILTER = "vyre.ops.compaction:keep_all"
 _COUNT = "vyre.ops.histograms:count_all"
@@ -125,6 +127,15 @@ def _sort(expander: _Expander, op: Op) -> Replacement:
     return [*results, order][:2]
 
 
+def _distinct(expander: _Expander, op: Op) -> Replacement:
+    numbers = op.results[2]
+    return [*expander.call(_DISTINCT, op.args, bool(expander.readers[numbers])), numbers][:3]
+
+
+def _search(expander: _Expander, op: Op) -> Replacement:
+    return expander.call(_SEARCH, op.args, op.attr)
+
+
 def _filter(expander: _Expander, op: Op) -> Replacement:
     mask, positions = _uncast(op.args[0]), op.results[1]
     gather = expander.only_gather(positions)
@@ -143,14 +154,14 @@ def _scan(expander: _Expander, op: Op) -> Replacement:
 
 
 def _scatter(expander: _Expander, op: Op) -> Replacement:
-    """A histogram, and the sums of floats that a GPU would otherwise leave to one thread."""
+    """A histogram, or sums of floats."""
     (old, new, places, *more), (combine, is_unique) = op.args, op.attr
     if more or is_unique or not (combine and combine.name == "add" and _is_long_vector(places)):
         return None
-    source = _uncast(places)
+    source = _uncast(expander[places])
     places = source if source.element.kind != "f" else places
     if old.element.is_float:
-        return expander.call(_WEIGH, [old, new, places]) if expander.kind.is_gpu else None
+        return expander.call(_WEIGH, [old, new, places])
     # Adding counts to an existing array would cost a pass over it, however few the places are.
     is_fresh = (fill := old.made_by(p.VIEW)) and fill.args[0] == Const(old.element, 0)
     if new.rank or not is_fresh:
@@ -160,6 +171,8 @@ def _scatter(expander: _Expander, op: Op) -> Replacement:
 
 _RULES: dict[Primitive, Callable[[_Expander, Op], Replacement]] = {
     p.SORT: _sort,
+    p.DISTINCT: _distinct,
+    p.SEARCH: _search,
     p.FILTER: _filter,
     p.SCAN: _scan,
     p.SCATTER: _scatter,

@@ -14,14 +14,24 @@ import numpy as np
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty, empty_like, zeros
 from vyre.frontend.annotations import In, Out, i32, i64, u32
-from vyre.frontend.intrinsics import ctz, global_id, popcount
+from vyre.frontend.intrinsics import (
+    barrier,
+    ctz,
+    global_id,
+    group_id,
+    local_id,
+    popcount,
+    subgroup_compress,
+)
 from vyre.frontend.source import func
 from vyre.ops.arguments import checked, checked_early, flat, size_of, vector
-from vyre.ops.common import Int32, Static, for_gpu, own_run
+from vyre.ops.common import Int32, Static, for_gpu
 from vyre.ops.ordering import rank
 from vyre.ops.packing import WORD, pack_runs
 from vyre.ops.sizes import larger
 from vyre.trace.library.indexing import gathered
+
+_MANY = 200  # Kept in a run, from which vectors are quicker.
 
 
 @func
@@ -30,18 +40,29 @@ def _first_place(ends: Any, run: Int32, result: Any) -> Any:
     return ends[run - 1] if run > 0 else 0
 
 
-@kernel
+@kernel(workgroup=WORD)
 def _copy_kept(
     words: In[u32], ends: In[i32], a: In[Any], indices: Static, result: Out[Any]
 ) -> None:
-    filled = _first_place(ends, global_id(), result)
-    for w in range(*own_run(len(words), WORD)):
-        word = words[w]
-        while word != 0:
-            k = i32(w * WORD + ctz(word))
-            result[filled] = k if indices else a[k]
-            filled += 1
-            word &= word - 1
+    """A subgroup compresses whole words of `a` while they fit. One lane picks out the rest."""
+    run, lane = i32(group_id()), i32(local_id())
+    filled, end = _first_place(ends, run, result), ends[run]
+    w, stop = run * WORD, min(run * WORD + WORD, i32(len(words)))
+    if not indices and end - filled >= _MANY:
+        while filled + WORD <= end and w < len(a) // WORD:
+            word = words[w]
+            is_kept = word & u32(1) << lane != 0
+            result[filled + lane] = subgroup_compress(a[w * WORD + lane], is_kept)
+            filled, w = filled + i32(popcount(word)), w + 1
+            barrier()
+    if lane == 0:
+        for rest in range(w, stop):
+            word = words[rest]
+            while word != 0:
+                k = i32(rest * WORD + ctz(word))
+                result[filled] = k if indices else a[k]
+                filled += 1
+                word &= word - 1
 
 
 @kernel
@@ -70,6 +91,13 @@ def _differs(a: In[Any], mask: Out[bool]) -> None:
     mask[i] = (i == 0) | (rank(a[i]) != rank(a[max(i - 1, 0)]))
 
 
+def first_of_each(ordered: Any) -> Any:
+    """The mask of the elements that differ from the one before."""
+    is_first = empty_like(ordered, bool)
+    _differs[ordered.size](ordered, is_first)
+    return is_first
+
+
 def _measure(mask: Any) -> tuple[Any, Any]:
     """The mask's words, and where each run's elements end in the result."""
     words, counts = pack_runs(mask)
@@ -77,7 +105,7 @@ def _measure(mask: Any) -> tuple[Any, Any]:
 
 
 def _fill(words: Any, ends: Any, a: Any, result: Any) -> Any:
-    copy = _copy_kept_bit[ends.size, WORD] if for_gpu() else _copy_kept[ends.size]
+    copy = _copy_kept_bit[ends.size, WORD] if for_gpu() else _copy_kept[ends.size * WORD]
     copy(words, ends, words if a is None else a, a is None, result)
     return result
 
@@ -124,9 +152,7 @@ def _compress(mask: Any, a: Any, capacity: Any) -> Any:
 @_with_capacity
 def _unique(a: Any, capacity: Any) -> Any:
     ordered = np.sort(flat(a, "a"))
-    is_first = empty_like(ordered, bool)
-    _differs[ordered.size](ordered, is_first)
-    return _keep(is_first, ordered, capacity)
+    return _keep(first_of_each(ordered), ordered, capacity)
 
 
 def flatnonzero(a: Any, *, capacity: Any = None) -> Any:

@@ -15,10 +15,18 @@ import numpy as np
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, f64, i32, i64, u32, u64
-from vyre.frontend.intrinsics import atomic_add, barrier, global_id, group_id, local_id, shared
+from vyre.frontend.intrinsics import (
+    atomic_add,
+    barrier,
+    global_id,
+    group_id,
+    local_id,
+    prefetch,
+    shared,
+)
 from vyre.frontend.source import func
 from vyre.ops.arguments import as_long_as, checked, checked_early, integers, need, size_of, vector
-from vyre.ops.common import Int32, for_gpu, own_run, runs
+from vyre.ops.common import GROUP, Int32, for_gpu, in_groups, own_run, runs
 from vyre.ops.searching import bisect
 from vyre.ops.sizes import larger, smaller
 from vyre.ops.sorting import in_order
@@ -29,6 +37,7 @@ _SHARED_TABLES = 32
 # These bins fit the shared memory of every GPU. A workgroup takes parts of this many elements.
 _NEAR_BINS, _GROUP, _PART, _MOST_GROUPS = 3584, 256, 1 << 14, 1024
 _ELEMENTS_PER_BIN = 4  # At least, in each table.
+_AHEAD = 32
 _PADDING = 16  # Keeps two tables off one cache line.
 _STRAY = "a number is negative or too large", "keep them all from 0 to length - 1."
 
@@ -64,6 +73,15 @@ def _count_together(x: In[Any], tables: InOut[i32]) -> None:
     atomic_add(tables, (i32(global_id()) % i32(len(tables)), _slot(x[global_id()], tables)), 1)
 
 
+@kernel(workgroup=1)
+def _count_far(x: In[Any], tables: InOut[i32]) -> None:
+    """A CPU's atomic waits for its line, and nothing else goes on meanwhile but a prefetch."""
+    start, end = own_run(len(x), _PART)
+    for k in range(start, end):
+        prefetch(tables, (0, _slot(x[min(k + _AHEAD, end - 1)], tables)))
+        atomic_add(tables, (0, _slot(x[k], tables)), 1)
+
+
 @func
 def _total(tables: Any, slot: Int32) -> Any:
     count = i32(0)
@@ -92,6 +110,26 @@ def _add_weights(x: In[i32], weights: In[Any], sums: InOut[Any]) -> None:
     sums[global_id()] = total
 
 
+@func
+def _add_group(group: Any, x: Any, weights: Any, sums: Any, ahead: Int32) -> None:
+    places: Any = ()
+    for k in group:
+        places += (x[k],)
+        if ahead > 0:
+            prefetch(sums, x[k + ahead])
+    prefetch(x, group[0] + 8 * _AHEAD)
+    prefetch(weights, group[0] + 8 * _AHEAD)
+    for j in GROUP[: len(group)]:
+        sums[places[j]] = sums[places[j]] + weights[group[j]]
+
+
+@kernel(workgroup=1)
+def _add_serially(x: In[Any], weights: In[Any], sums: InOut[Any]) -> None:
+    middle = max(len(x) - _AHEAD, 0) if len(sums) > _NEAR_BINS else 0
+    in_groups(_add_group, 0, middle, len(x) - _AHEAD, (x, weights, sums, _AHEAD))
+    in_groups(_add_group, middle, len(x), min(len(x), len(weights)), (x, weights, sums, 0))
+
+
 def _tables(x: Any, bins: Any) -> Any:
     step, most = (1, _SHARED_TABLES) if for_gpu() else (_FEWEST_TABLES, _MOST_TABLES)
     affordable = x.size // (step * _ELEMENTS_PER_BIN * (bins + _PADDING)) * step
@@ -104,8 +142,12 @@ def _tables(x: Any, bins: Any) -> Any:
         else:
             _count_apart[tables.shape[0]](x, tables)
 
+    def together() -> None:
+        count = _count_together[x.size] if for_gpu() else _count_far[runs(x.size, _PART)]
+        count(x, tables)
+
     are_few = bins < _NEAR_BINS if for_gpu() else affordable > 0
-    branch(are_few, apart, lambda: _count_together[x.size](x, tables))
+    branch(are_few, apart, together)
     return tables
 
 
@@ -124,7 +166,10 @@ def add_in_order(sums: Any, weights: Any, x: Any) -> tuple[Any]:
     """The `scatter` primitive, where it adds floats."""
     if not weights.ndim:
         weights = np.broadcast_to(weights, x.shape)
-    _add_weights[sums.size](*in_order(x.astype(i32), weights), sums)
+    if for_gpu():
+        _add_weights[sums.size](*in_order(x.astype(i32), weights), sums)
+    else:
+        _add_serially[1](x, weights, sums)
     return (sums,)
 
 

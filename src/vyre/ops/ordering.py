@@ -22,6 +22,16 @@ def rank(x: Any) -> Any:
     return wide(x)
 
 
+@func
+def unrank(r: Any, dtype: Any) -> Any:
+    """The number of that rank. Of zeros it is 0.0, and of NaNs it is NumPy's."""
+    sign = r.dtype(1) << (8 * dtype.itemsize - 1)
+    if dtype.kind == "f":
+        nan = r.dtype(0x7FF8 << 48 if dtype.itemsize == 8 else 0x7FC0 << 16)
+        return bitcast(dtype, nan if r == ~r.dtype(0) else r - sign if r >= sign else -r)
+    return dtype(r - sign if dtype.kind == "i" else r)
+
+
 def rank_type(dtype: Any) -> Any:
     return u64 if dtype.itemsize == 8 else u32
 

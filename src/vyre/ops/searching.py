@@ -39,15 +39,20 @@ def _search(a: In[Any], v: In[Any], right: Static, result: Out[i64]) -> None:
     result[global_id()] = bisect(a, v[global_id()], right)
 
 
+def search_all(a: Any, v: Any, right: bool) -> tuple[Any]:
+    """The `search` primitive."""
+    result = empty(v.size, i64)
+    _search[v.size](a, v, right, result)
+    return (result,)
+
+
 @program
 def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     """For each element of `v`, the first or the last place for it in the sorted array `a`."""
     a, v = vector(a, "a"), array(v, "v")
     if not isinstance(side, str) or side not in ("left", "right"):
         refuse(Code.ARGUMENT_RANGE, "unknown side", 'use "left" or "right".')
-    result = empty(v.size, i64)
-    _search[v.size](a, flat(v, "v"), side == "right", result)
-    return result.reshape(v.shape)[()]
+    return search_all(a, flat(v, "v"), side == "right")[0].reshape(v.shape)[()]
 
 
 @kernel

@@ -11,10 +11,10 @@ from vyre.api.program import program
 from vyre.api.temporaries import empty
 from vyre.errors import Code, brief
 from vyre.frontend.annotations import i32, i64, u8
-from vyre.ops import radix_sweeps, radix_tiles, sample_sort
+from vyre.ops import buckets, radix_sweeps, radix_tiles, sample_sort
 from vyre.ops.arguments import array, as_long_as, checked_early, flat, refuse, vector
+from vyre.ops.buckets import Pairs
 from vyre.ops.common import Static, for_gpu, may_wait
-from vyre.ops.radix import Pairs
 from vyre.ops.sizes import larger
 from vyre.trace.library.indexing import gathered
 from vyre.trace.values import call
@@ -32,36 +32,40 @@ def in_order(keys: Any, values: Any = None) -> Pairs:
     """Sorted copies of a vector of `keys`, and of the `values` that go with them."""
     given = _pairs(keys, values)
     result = _like(given)
-    method = radix_sweeps if may_wait() else radix_tiles if for_gpu() else sample_sort
-    method.sort_pairs(given, result, _like(given), values is not None)
+    if for_gpu():
+        method = radix_sweeps if may_wait() else radix_tiles
+        method.sort_pairs(given, result, _like(given), values is not None)
+    else:
+        sample_sort.sort_pairs(given, result, values is not None)
     return result
 
 
-def _rows_in_order(keys: Any, places: Any, rows: Any, length: Any) -> Pairs:
-    """The same within each row, for new vectors. `places` are the keys' flat indices, or None."""
+def _rows_in_order(a: Any, places: Any) -> Pairs:
+    """The same along the last axis. `places` are the flat indices of `a`, or None."""
+    keys, rows, length = a.ravel(), math.prod(a.shape[:-1]), a.shape[-1]
     if for_gpu():  # A stable sort by row undoes none of the order within one.
-        order = in_order(keys, _indices(keys.size)).values
+        order = in_order(keys, indices(keys.size)).values
         order = in_order(order // larger(length, 1), order).values
-        return Pairs(gathered(keys, order.astype(i64)), order)
-    home, starts = _pairs(keys, places), _indices(rows + 1) * length
-    sample_sort.sort_rows(home, _like(home), places is not None, starts)
-    return home
+        return Pairs(gathered(keys, order.astype(i64)).reshape(a.shape), order)
+    given = _pairs(keys, places)
+    result = Pairs(empty(a.shape, a.dtype), np.empty_like(given.values))
+    flat_result = Pairs(result.keys.reshape(keys.shape), result.values)
+    buckets.sort_rows(given, flat_result, places is not None, rows, length)
+    return result
 
 
-def _indices(count: Any) -> Any:
+def indices(count: Any) -> Any:
     return call(np.arange, count).astype(i32)
 
 
 def sort_rows(a: Any, values: Any, with_places: bool) -> tuple[Any, ...]:
     """The `sort` primitive. A vector may bring `values`, which then replace the places."""
-    places = _indices(a.size) if with_places else None
+    places = indices(a.size) if with_places else None
     if a.ndim == 1:
         keys, order = in_order(a, places if values is None else values)
     else:
-        rows, length = math.prod(a.shape[:-1]), a.shape[-1]
-        keys, order = _rows_in_order(a.flatten(), places, rows, length)
-        keys = keys.reshape(a.shape)
-        order = (order % larger(length, 1)).reshape(a.shape) if with_places else None
+        keys, order = _rows_in_order(a, places)
+        order = (order % larger(a.shape[-1], 1)).reshape(a.shape) if with_places else None
     if with_places:
         return keys, order.astype(i64)
     return (keys,) if values is None else (keys, order)

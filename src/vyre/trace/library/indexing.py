@@ -35,6 +35,7 @@ from vyre.trace.refusals import bad_index, bad_type, bad_value, unsupported
 from vyre.trace.values import Array, Flat, Scalar, Traced, call, integer, ordered, traced, wrap
 
 _MASK = Fault("index", "a mask of length {} does not fit an axis of length {}", "make them agree.")
+WEIGHTS = Fault("shape", "there are {} weights for {} elements", "give one for each element.")
 
 
 def _out_of_range(axis: int) -> Fault:
@@ -451,3 +452,13 @@ def fill_diagonal(a: Any, val: Any) -> None:
         current().require_equal(other, length, Fault("shape", "{} is not {}", "use equal axes."))
     line = a.viewed(IndexMap.of([length], [axis(0)] * a.ndim))
     line[...] = np.resize(traced(val), line.shape) if traced(val).ndim else val
+
+
+def tally(places: Any, count: Any, weights: Any, dtype: Any) -> Any:
+    """The total weight at each of `count` places. Every place is in range."""
+    if weights is not None:
+        current().require_equal(flat(weights).lengths[0], places.lengths[0], WEIGHTS)
+    totals = call(np.zeros, count, dtype)
+    selection = Selection(totals, places.lengths, [places.value], is_unique=False)
+    selection.write(1 if weights is None else flat(weights), "add")
+    return totals

@@ -14,7 +14,7 @@ from vyre.trace import control
 from vyre.trace.conversions import as_array, axis_of, check, convert
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.creation import empty, full, zeros
-from vyre.trace.library.indexing import flatnonzero, gathered, take_along_axis
+from vyre.trace.library.indexing import flatnonzero, gathered, take_along_axis, tally
 from vyre.trace.library.shapes import flat
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
@@ -69,11 +69,14 @@ def _precedes(a: Any, b: Any) -> Any:
 
 @implements(np.searchsorted, method="searchsorted")
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
-    """Every element takes the same number of steps, each of which halves what is left."""
     if side not in ("left", "right") or traced(a).ndim != 1:
         raise bad_value("np.searchsorted takes a vector, and the side 'left' or 'right'")
     dtype = np.result_type(traced(a).dtype, traced(v).dtype)
     table, keys = convert(a if sorter is None else traced(a)[sorter], dtype), convert(v, dtype)
+    if keys.ndim and keys.kind != "c":
+        (places,) = current().append(p.SEARCH, [table.value, flat(keys).value], side == "right")
+        return wrap(places).reshape(keys.shape)
+    # One key is a loop of the program, which can be part of a serial kernel.
     found, left = zeros(keys.shape, np.intp), full((), table.size)
 
     def halve() -> None:
@@ -111,6 +114,13 @@ def unique(
     sorted: Any = True,
 ) -> Any:
     x = flat(ar) if axis is None else np.moveaxis(as_array(ar), axis, 0)
+    is_plain = x.ndim == 1 and x.kind != "c" and (equal_nan or x.kind != "f")
+    if is_plain and (return_index or return_inverse):
+        firsts, numbers = map(wrap, current().append(p.DISTINCT, x.parts)[1:])
+        inverse = numbers.reshape(traced(ar).shape) if axis is None else numbers
+        found = [gathered(x, firsts), *[firsts] * bool(return_index)]
+        found += [inverse] * bool(return_inverse)
+        return (*found, tally(numbers, firsts.size, None, np.intp)) if return_counts else (*found,)
     if x.ndim == 1:
         order, rows = argsort(x), sort(x)
     else:

@@ -12,8 +12,8 @@ from vyre.array.faults import Fault
 from vyre.array.sizes import product
 from vyre.trace.conversions import as_array, axes_of, check, convert, result_type, shape_of, size_of
 from vyre.trace.dispatch import FUNCTIONS, implements
-from vyre.trace.library.creation import indices, linspace, zeros
-from vyre.trace.library.indexing import Selection, gathered
+from vyre.trace.library.creation import indices, linspace
+from vyre.trace.library.indexing import WEIGHTS, gathered, tally
 from vyre.trace.library.reductions import inexact
 from vyre.trace.library.searching import searchsorted, sort
 from vyre.trace.library.shapes import expand_dims, flat
@@ -22,22 +22,11 @@ from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
 from vyre.trace.values import call, integer, traced, wrap
 
-_WEIGHTS = Fault("shape", "there are {} weights for {} elements", "give one for each element.")
 _NEGATIVE = Fault("value", "bincount was given a negative number", "subtract the least one first.")
 _TOO_MANY = Fault("value", "a number is too large for the bins", "count them with unique.")
 _MAX_BINS = 2**31 - 2**8
 _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
 _RANGE = Fault("value", "a histogram's range must be finite, and in order", "give it a range.")
-
-
-def _tally(places: Any, count: Any, weights: Any, dtype: Any) -> Any:
-    """The total weight at each of `count` places. Every place is in range."""
-    if weights is not None:
-        current().require_equal(flat(weights).lengths[0], places.lengths[0], _WEIGHTS)
-    totals = zeros(count, dtype)
-    selection = Selection(totals, places.lengths, [places.value], is_unique=False)
-    selection.write(1 if weights is None else flat(weights), "add")
-    return totals
 
 
 @implements(np.bincount)
@@ -52,7 +41,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     check(top < _MAX_BINS, _TOO_MANY)
     needed = select(given.size > 0, top.astype(np.int32) + 1, 0)
     count = call(max, needed.item(), integer(*shape_of(minlength)))
-    return _tally(places, count, weights, np.intp if weights is None else float)
+    return tally(places, count, weights, np.intp if weights is None else float)
 
 
 def _bins(x: Any, bins: Any, range: Any) -> tuple[Any, Any]:
@@ -88,7 +77,7 @@ def histogram(
 ) -> Any:
     edges, places = _bins(flat(a), bins, range)
     dtype = np.intp if weights is None else traced(weights).dtype
-    counts = _tally(places, edges.size, weights, dtype)[:-1]
+    counts = tally(places, edges.size, weights, dtype)[:-1]
     return counts / convert(np.diff(edges), float) / counts.sum() if density else counts, edges
 
 
@@ -105,7 +94,7 @@ def histogramdd(
         edges.append(own)
         places = places * own.size + place
     shape = [own.size for own in edges]
-    counts = _tally(places, math.prod(shape), weights, float).reshape(shape)
+    counts = tally(places, math.prod(shape), weights, float).reshape(shape)
     counts = counts[(slice(-1),) * len(shape)]
     if density:
         widths = np.ix_(*map(np.diff, edges))
@@ -192,7 +181,7 @@ def average(
             raise bad_value("weights must have the array's shape, or be a vector along `axis`")
         w = np.moveaxis(w[(..., *[None] * (x.ndim - 1))], 0, axis)
     for k in axes_of(axis, x.ndim):
-        current().require_equal(w.lengths[k], x.lengths[k], _WEIGHTS)
+        current().require_equal(w.lengths[k], x.lengths[k], WEIGHTS)
     total = convert(w, dtype).sum(axis, keepdims=keepdims)
     check(total != 0, Fault("division", "the weights add up to zero", "check them."))
     found = (convert(x, dtype) * w).sum(axis, keepdims=keepdims) / total
