@@ -135,6 +135,7 @@ class _Emitter(Builder):
         super().__init__()
         self.grid, self.private, self.lengths = grid, private, lengths
         self.ranges = ranges_of(grid)
+        self.loops = {each.index for each in grid.walk() if isinstance(each, Loop)}
         self.parameters: dict[tuple[Expr | Array, ScalarType | None], Value] = {}
         self.indices: dict[Symbol, Value] = {}
         self.variables: dict[Buffer, Value] = {}
@@ -218,10 +219,15 @@ class _Emitter(Builder):
             rest = Size({tuple(atom for atom in monomial if atom not in own): factor})
             factors[own] = factors.get(own, size(0)) + rest
         # The term of the innermost index is added last, so that the rest can leave its loop.
-        terms = []
+        terms, is_in_loop = [], not self.loops.isdisjoint(free_in(value))
         for own in sorted(factors, key=self._depth):
             parts = [self.atom(atom, type) for atom in own]
-            parts += [] if parts and factors[own] == 1 else [self.size(factors[own], type)]
+            # Neighbours along a loop, as x[n - k] and x[n - k + 1] are, then show as such.
+            if not own and is_in_loop and (offset := factors[own].terms.get(())):
+                base = self.size(factors[own] - offset, type)
+                parts.append(self.emit(ops.ADD, base, Const(type, offset)))
+            elif not parts or factors[own] != 1:
+                parts.append(self.size(factors[own], type))
             terms.append(reduce(lambda a, b: self.emit(ops.MUL, a, b), parts))
         return reduce(lambda total, term: self.emit(ops.ADD, term, total), terms)
 
