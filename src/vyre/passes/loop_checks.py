@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import reduce
 
 from vyre.analysis.induction import Induction, is_innermost_range
 from vyre.analysis.ranges import EXACT, Ranges
@@ -22,9 +22,10 @@ from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect, OpCode
 from vyre.ir.rewriter import Rewriter
 from vyre.ir.rules import alike
-from vyre.ir.types import I32, U32, U64
+from vyre.ir.types import BOOL, I32, U32, U64, ScalarType
 from vyre.passes.dead_code import remove_dead_code
 from vyre.passes.explicit_checks import places_for
+from vyre.passes.identities import evaluated, simplified
 
 # The least value among the lanes that run together, however many they are. Only this pass makes
 # it, and no result depends on it, so it is not in the table of operations.
@@ -60,6 +61,7 @@ class _Versioner(Rewriter):
         self.kernel, self.ranges = kernel, Ranges(kernel)
         self.uniformity = Uniformity(kernel, self.ranges)
         self.passed: Sequence[Op] = ()
+        self.made: dict[object, Value] = {}
         self.growth = 0
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -90,10 +92,22 @@ class _Versioner(Rewriter):
                 for arm in op.regions:
                     yield from self.movable(arm, loop)
 
+    def make(self, code: OpCode, *args: Value, type: ScalarType | None = None) -> Value:
+        """An operation of a test, folded or shared where it can be, as no pass comes after."""
+        type = type or (BOOL if code in (ops.LT, ops.LE) else args[-1].scalar)
+        if (key := (code, type, *args)) not in self.made:
+            value = evaluated(code, args, type) or simplified(self.make, code, args, type)
+            self.made[key] = value or self.append(code, args, [type]).result
+        return self.made[key]
+
     def passes(self, loop: Induction, checks: Sequence[Op], index: Value) -> Iterator[Value]:
         self.bind([loop.index], [index])
         for op in loop.computing(arg for check in checks for arg in check.args):
-            self.visit(op)
+            if op.code in (ops.ADD, ops.MUL, ops.CAST) and op.result.scalar.is_integer:
+                args = sorted(self.all(op.args), key=lambda arg: isinstance(arg, Const))
+                self.bind(op.results, [self.make(op.code, *args, type=op.result.scalar)])
+            else:
+                self.visit(op)
         for check in checks:
             if check.code is not ops.CHECK_INDEX:
                 yield self[check.args[0]]
@@ -102,28 +116,34 @@ class _Versioner(Rewriter):
             place, length = self.all(check.args)
             word = U64 if place.scalar.bits == 64 else U32
             if self.ranges[check.args[1]].low < 0:
-                length = self.emit(ops.MAX, length, Const(I32, 0))
-            limit = places_for(self, length, check.attr[1])
-            yield self.emit(ops.LT, self.cast(place, word), self.cast(limit, word))
+                length = self.make(ops.MAX, length, Const(I32, 0))
+            sides = place, places_for(self, length, check.attr[1])
+            yield self.make(ops.LT, *(self.make(ops.CAST, side, type=word) for side in sides))
 
     def version(self, op: Op, loop: Induction, checks: Sequence[Op]) -> Sequence[Value]:
         start, stop, _ = self.all(op.args[:3])
         type, word, pace = start.scalar, start.scalar.unsigned, abs(loop.step)
         low, high = (start, stop) if loop.step > 0 else (stop, start)
+        self.made = {}
         # The distance from the first index to the last, if there is one.
-        reach = self.emit(ops.SUB, self.cast(self.emit(ops.SUB, high, low), word), Const(word, 1))
+        count = self.make(ops.CAST, self.make(ops.SUB, high, low), type=word)
+        reach = self.make(ops.SUB, count, Const(word, 1))
         if pace > 1:
-            reach = self.emit(ops.SUB, reach, self.emit(ops.MOD, reach, Const(word, pace)))
-        last = self.emit(ops.ADD if loop.step > 0 else ops.SUB, start, self.cast(reach, type))
+            reach = self.make(ops.SUB, reach, self.make(ops.MOD, reach, Const(word, pace)))
+        distance = self.make(ops.CAST, reach, type=type)
+        last = (
+            self.make(ops.ADD, distance, start)
+            if loop.step > 0
+            else self.make(ops.SUB, start, distance)
+        )
         steepest = max(abs(loop.slope(check.args[0]) or 1) for check in checks)
-        tests = [self.emit(ops.LT, reach, Const(word, max(_MAX_TRAVEL // steepest - pace, 0)))]
+        tests = [self.make(ops.LT, reach, Const(word, max(_MAX_TRAVEL // steepest - pace, 0)))]
         tests += [*self.passes(loop, checks, start), *self.passes(loop, checks, last)]
-        passed = reduce(partial(self.emit, ops.AND), tests)
+        passed = reduce(lambda a, b: self.make(ops.AND, b, a), dict.fromkeys(tests))
         strides = [self.uniformity.stride(bound) for bound in op.args[:2]]
         if None not in strides and any(strides):
             return self.share(op, loop, checks, passed, reach)
-        runs = self.emit(ops.LT, low, high)
-        passed = self.emit(ops.OR, passed, self.emit(ops.NOT, runs))
+        passed = self.make(ops.OR, passed, self.make(ops.LE, high, low))
         doubt = self.emit(ops.NOT, passed if None in strides else self.emit(LEAST, passed))
         with self.inside(Region()) as checked:
             checked.yields = self.copy(op, [self.region(op.body)])
@@ -171,8 +191,8 @@ class _Versioner(Rewriter):
 
 def check_ahead_of_loops(kernel: Kernel) -> Kernel:
     """`kernel` is optimised. The result is only for code that runs lanes together."""
-    if not kernel.uses(ops.FOR):
+    loops = (op for op in kernel.body.walk() if is_innermost_range(op))
+    if not any(o.code.effect is Effect.CHECK or o.regions for op in loops for o in op.body.ops):
         return kernel
-    versioner = _Versioner(kernel)
-    versioned = versioner.run(kernel)
-    return remove_dead_code(versioned) if versioner.growth else kernel
+    versioned = _Versioner(kernel).run(kernel)
+    return remove_dead_code(versioned) if kernel.checks == "quiet" else versioned

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from vyre.analysis.effects import written_arrays
 from vyre.analysis.induction import Induction, split_offset, walk_of
 from vyre.analysis.ranges import Ranges
 from vyre.ir import ops
@@ -30,13 +31,15 @@ def _recurrences(op: Op, loop: Induction) -> Iterator[_Recurrence]:
     if not loop.may_read_ahead():
         return
     writes = [inner for inner in loop.inside if inner.code.effect is Effect.WRITE]
-    for store in (inner for inner in op.body.ops if inner.code is ops.STORE):
+    stores = [inner for inner in op.body.ops if inner.code is ops.STORE]
+    for store in {inner.args[0]: inner for inner in stores}.values():  # Each array's last.
         moving = [axis for axis, index in enumerate(store.indices) if not loop.is_fixed(index)]
-        is_alone = sum(write.args[0] is store.args[0] for write in writes) == 1
-        if not is_alone or len(moving) != 1:
+        places = list(map(split_offset, store.indices))
+        rivals = (write for write in writes if write.args[0] is store.args[0])
+        is_final = all(w in stores and list(map(split_offset, w.indices)) == places for w in rivals)
+        if not is_final or len(moving) != 1:
             continue
         (axis,), lags = moving, {}
-        places = list(map(split_offset, store.indices))
         direction = (loop.slope(store.indices[axis]) or 0) * loop.step
         for load in op.body.ops if direction in (1, -1) else ():
             if load.code is ops.LOAD and load.args[0] is store.args[0]:
@@ -53,7 +56,7 @@ class _Carrier(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         ranges = Ranges(kernel)
-        walks = ((op, walk_of(op, ranges)) for op in kernel.body.walk())
+        walks = ((op, walk_of(op, ranges)) for op in kernel.body.walk() if _rereads(op))
         self.found = {
             op: (loop, each) for op, loop in walks if loop and (each := [*_recurrences(op, loop)])
         }
@@ -99,9 +102,15 @@ class _Carrier(Rewriter):
             yield self.emit(ops.LOAD, self[store.args[0]], *indices)
 
 
+def _rereads(op: Op) -> bool:
+    inside = op.body.ops if op.code is ops.FOR else []
+    written = written_arrays(inside)
+    return any(inner.code is ops.LOAD and inner.args[0] in written for inner in inside)
+
+
 def carry_recurrences(kernel: Kernel) -> Kernel:
     """`kernel` is optimised, and its checks have left its loops."""
-    if not kernel.uses(ops.FOR):
+    if not any(map(_rereads, kernel.body.walk())):
         return kernel
     carrier = _Carrier(kernel)
     return remove_dead_code(carrier.run(kernel)) if carrier.found else kernel

@@ -88,9 +88,6 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
     if general.grid_rank > 1 and interior and schedule.width > 1 and size <= _MAX_BY_ROWS:
         looped = hoist_invariants(loop_over_last_axis(general))
         whole_rows = Body(looped, scheduling.choose(looped, contiguous, target, width))
-    # A few long rows may be all of a grid, so those at an edge take strips one at a time.
-    if walks_rows := bool(interior and schedule.walks_rows):
-        general = _finished(general)
     band = None
     # The last gang of a band overlaps the one before, and its rows must not need other parameters.
     if interior and schedule.width > 1 and main.params == general.params and is_repeatable(main):
@@ -107,7 +104,9 @@ def generate(variant: Variant, target: Target, width: int | None = None) -> Gene
             edges = schedule
             if interior:  # They seldom run, and more than two vectors take long to compile.
                 lanes = min(schedule.width, 2 * target.vector_bytes * 8 // schedule.lane_bits)
-                edges = scheduling.choose(general, contiguous, target, 1 if walks_rows else lanes)
+                # A few long rows may be all of a grid, so each takes its own strips.
+                lanes = 1 if schedule.walks_rows else lanes
+                edges = scheduling.choose(general, contiguous, target, lanes)
             function.spans(interior, schedule, edges, first, end)
     shared, code = function.shared, function.code
     function.scalar.return_fuel()

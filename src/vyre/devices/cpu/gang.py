@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from vyre.analysis.ranges import Ranges
@@ -53,8 +54,6 @@ class Gang(Memory):
         self.shared = shared
         self.kernel = kernel
         self.schedule = schedule
-        self.ranges = Ranges(kernel)
-        self.uniformity = Uniformity(kernel, self.ranges)
         self.regs: dict[Value, Reg] = {}
         self.views: dict[Value, View] = {}
         # Of lane 0: by axis for the global id, and by operation for the others.
@@ -68,6 +67,14 @@ class Gang(Memory):
         self.retreat = ""  # If set, the block to which a check that fails goes, with no fault.
         # For an access in a loop: its address so far, and what is left of each index.
         self.begun: dict[Op, tuple[str, Sequence[Value | None]]] = {}
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.kernel)
+
+    @cached_property
+    def uniformity(self) -> Uniformity:
+        return Uniformity(self.kernel, self.ranges)
 
     @property
     def is_scalar(self) -> bool:

@@ -100,7 +100,7 @@ class Outlining(Gang):
         inner = copy.copy(self)
         inner.code = self.code.sibling()
         inner.regs, inner.views, inner.stack_buffers, inner.streams = {}, {}, [], None
-        inner.begun = {}
+        inner.ranges, inner.uniformity, inner.begun = self.ranges, self.uniformity, {}
         inner.fuel = inner.code.alloca("i64")
         return inner
 

@@ -227,7 +227,8 @@ class _Model:
     def loop(self, op: Op) -> tuple[float, float]:
         known = constant_range(op)
         trips = _UNKNOWN_TRIPS if known is None else len(known[:4096])
-        walk = None if self.is_rare else walk_of(op, self.ranges)
+        may_gain = not self.is_rare and (self.width == 1 or self.gathers(op.body))
+        walk = walk_of(op, self.ranges) if may_gain else None
         transposing = self.tile(op, walk) if walk and not self.uniformity.diverges(op) else 0
         vector, scalar = self.region(op.body)
         vector, scalar = vector + 2 + transposing, scalar + 2 * self.width
@@ -277,6 +278,8 @@ class _Model:
         model.uniformity, known = strip.uniformity, constant_range(op)
         strip.lane_bits = model.lane_bits(strip.kernel.body)
         lanes = 2 * self.target.vector_bytes * 8 // strip.lane_bits
+        if known and len(known) == _MAX_WIDTH and len(walk.inside) <= _LIGHT_LOOP:
+            lanes = _MAX_WIDTH  # One strip is then the whole loop.
         strip.width = model.width = min(lanes, 8 if strip.chain else _MAX_WIDTH)
         vector = model.region(strip.kernel.body)[0] + 4 + 8 * len(strip.hazards)
         vector += sum(model.vectors(total.scalar.size) for total in strip.totals)
@@ -320,15 +323,16 @@ def choose(
     waits = kernel.workgroup == ops.SUBGROUP_SIZE and kernel.uses(ops.BARRIER) and not width
     if subgroups or waits:  # One gang passes a barrier at no cost.
         model.width = ops.SUBGROUP_SIZE
+    if not (width or subgroups or kernel.uses(ops.GLOBAL_ID, ops.LOCAL_ID)):
+        model.width = 1
     vector, scalar = model.region(kernel.body)
     fewer = max(_TILED_ROWS, target.vector_bytes * 8 // lane_bits)
     if model.tilings and not (width or subgroups) and scalar > vector and model.width > fewer:
         return choose(kernel, contiguous, target, fewer)
     # Printing keeps the order of the invocations.
-    is_scalar = scalar <= vector or not kernel.uses(ops.GLOBAL_ID, ops.LOCAL_ID)
-    if not subgroups and (kernel.uses(ops.PRINT) or (width is None and is_scalar)):
+    if not subgroups and (kernel.uses(ops.PRINT) or (width is None and scalar <= vector)):
         vector = scalar / model.width
-        if model.width > 1 and kernel.uses(ops.LOCAL):  # Its local arrays can have strips now.
+        if model.width > 1 and kernel.uses(ops.FOR):  # More of its loops can have strips now.
             model.width = 1
             model.region(kernel.body)
         model.width, model.serial = 1, {}
