@@ -17,6 +17,7 @@ from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import SUBGROUP_SIZE, Effect
 from vyre.ir.types import ArrayType
 from vyre.runtime import faults
+from vyre.runtime.interrupts import heed
 
 
 class Batch:
@@ -125,6 +126,7 @@ class Batch:
             index, stop, step = self.get(op.args[:3])
             wrapped = np.zeros(self.size, bool)
         while True:
+            heed()
             if op.code is ops.FOR:
                 inside = np.where(step > 0, index < stop, (index > stop) & (step < 0)) & ~wrapped
                 if not (mask := leave(~inside, carried)).any():
