@@ -24,6 +24,7 @@ from vyre.frontend.intrinsics import (
     group_id,
     local_id,
     subgroup_ballot,
+    table_shuffle,
 )
 from vyre.frontend.source import func
 from vyre.ops.common import Int32, runs
@@ -37,6 +38,7 @@ _MAX_PROBES = 16
 _MAX_PLANES = 24  # In one sieve, whose memory is an eighth of the text's for each.
 _MAX_ATOMS = 24
 _RANGES = 3
+_TABLES, _SIXTEEN = 1 + 3 * _RANGES, tuple(range(16))  # A class's row has ranges, then two tables.
 _NEAR = 32  # Hits of a regular expression that are as close as this become one.
 ALL = 0xFFFFFFFF
 # A plane has one word in front of the text's, and enough behind them for any probe.
@@ -96,6 +98,28 @@ def _ranges(members: int) -> list[int]:
     return [len(found), *(n for test in (found + [never] * _RANGES)[:_RANGES] for n in test)]
 
 
+@lru_cache(maxsize=4096)
+def _nibbles(members: int) -> list[int]:
+    """Tables for the low and the high half of a byte, whose entries share a bit for each member.
+
+    High halves that have the same low ones get the same bit, and so do all after the eighth kind.
+    """
+    low, high, kinds = [0] * 16, [0] * 16, dict[int, int]()
+    for upper in range(16):
+        if lower := members >> 16 * upper & 0xFFFF:
+            high[upper] = bit = 1 << min(kinds.setdefault(lower, len(kinds)), 7)
+            low = [entry | bit * (lower >> k & 1) for k, entry in enumerate(low)]
+    return low + high
+
+
+@func
+def _table(classes: Any, plane: Int32, first: Int32) -> Any:
+    entries: Any = ()
+    for k in _SIXTEEN:
+        entries += (classes[plane, first + k],)
+    return entries
+
+
 @func
 def _passes(byte: Any, test: Any) -> Any:
     return (byte | test[0]) - test[1] <= test[2]
@@ -126,15 +150,16 @@ def _classify(text: In[u8], classes: In[u8], rows: Int32, planes: Out[u32]) -> N
     part, plane = divmod(Int32(group_id()), Int32(len(classes)))
     first, end = part * rows, min(part * rows + rows, planes.shape[1])
     low, high = max(first, 1), min(end, len(text) // 32 + 1)
-    a, b, c = _test(classes, plane, 0), _test(classes, plane, 1), _test(classes, plane, 2)
     if classes[plane, 0] <= 1:
+        a = _test(classes, plane, 0)
         for w in range(low, high):
             planes[plane, w] = subgroup_ballot(_passes(text[Int32(32 * w - 32 + local_id())], a))
     else:
+        lower, upper = _table(classes, plane, _TABLES), _table(classes, plane, _TABLES + 16)
         for w in range(low, high):
             byte = text[Int32(32 * w - 32 + local_id())]
-            passes = _passes(byte, a) | _passes(byte, b) | _passes(byte, c)
-            planes[plane, w] = subgroup_ballot(passes)
+            kinds = table_shuffle(lower, byte) & table_shuffle(upper, byte >> 4)
+            planes[plane, w] = subgroup_ballot(kinds != 0)
     # Words that are not wholly within the text say that anything may be there.
     if first == 0:
         planes[plane, 0] = ALL
@@ -249,7 +274,7 @@ def _sieve(atoms: list[tuple[Atom, int]]) -> Sieve:
         for probe in atom.probes:
             fields += keys.index((not probe.is_edge, probe.members)), probe.offset
         row[: len(fields)] = fields
-    classes = np.array([_ranges(members) for _, members in keys], np.uint8)
+    classes = np.array([_ranges(members) + _nibbles(members) for _, members in keys], np.uint8)
     return Sieve(classes, table, sum(not is_inner for is_inner, _ in keys))
 
 
