@@ -15,7 +15,7 @@ from typing import Any
 from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty, zeros
 from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import atomic_add, global_id, local, popcount
+from vyre.frontend.intrinsics import atomic_add, global_id, local, popcount, prefetch
 from vyre.frontend.source import func
 from vyre.graph.bits import bit, claim, has, lowest, words_for
 from vyre.graph.frontier import (
@@ -86,8 +86,7 @@ def walk_level(rows: Any, levels: Any, queue: Any, level: Any, depth: Int32, sch
                 levels[queue[j]] = -1
             return -1
         if not schedule.is_fine:
-            # Always true. It starts fetching a later row, for which the loop would otherwise wait.
-            assert targets[max(offsets[queue[min(i32(k + LOOKAHEAD), end - 1)]] - 1, 0)] >= 0
+            prefetch(targets, offsets[queue[min(i32(k + LOOKAHEAD), end - 1)]])
         for edge in range(first, last):
             vertex = targets[edge]
             if levels[vertex] < 0:

@@ -24,6 +24,7 @@ from vyre.frontend.intrinsics import (
     bitcast,
     local,
     local_id,
+    prefetch,
     shared,
 )
 from vyre.frontend.source import func
@@ -39,6 +40,7 @@ NEAREST, LIMIT, DELTA, WIDEST = range(4)
 # A sweep over all vertices is worth it once one in this many is pending and out of order.
 SWEEP = 16
 SHORT = 6
+AHEAD = 6  # A CPU prefetches the edges of the piece that comes so much later.
 
 
 @func
@@ -102,6 +104,10 @@ def relax(
         for k in range(begin, end):
             base, first, last = cells[pieces[k, 0], KNOWN], pieces[k, 1], pieces[k, 2]
             edges += last - first
+            later = min(i32(k + AHEAD), end - 1)
+            prefetch(targets, pieces[later, 1])
+            prefetch(weights, pieces[later, 1])
+            prefetch(cells, (pieces[later, 0], KNOWN))
             if last - first > SHORT and farthest(targets, cells, first, last) <= base:
                 continue
             for edge in range(first, last):
