@@ -163,7 +163,8 @@ def work_on(worker: int, share: int) -> None:
         c.call(load(program + Program.CODE), worker, load(job + Job.WORDS), begin, end)
         burnt = max(end - begin, (end - begin) * load(program + Program.COST) // COST_UNIT)
         fuel = load(worker + Worker.FUEL) - burnt
-        store(worker + Worker.FUEL, fuel)
+        # A kernel takes negative fuel as the order to stop, and other shares may yet have work.
+        store(worker + Worker.FUEL, max(fuel, 0))
         if fuel < 0 and end < load(job + Job.TOTAL):
             refuel(worker)
         if before <= fuel or before - fuel > 2 * SMALLEST_CHUNK_FUEL or 2 * claim > last - end:
