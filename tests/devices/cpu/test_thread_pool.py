@@ -263,3 +263,18 @@ def test_going_back_to_an_earlier_thread_count_takes_effect(monkeypatch):
         with pytest.raises(IndexError):
             main[1](out[:1])
     assert used == [1, 2, 1, 2, 1]
+
+
+def test_a_thread_that_has_run_the_last_chunk_runs_others_whole(monkeypatch):
+    """A kernel this long is cut into functions, after each of which it looks at its fuel."""
+    monkeypatch.setenv("VYRE_NUM_THREADS", "2")
+    head = "@vy.kernel\ndef long(x: In[u32], y: Out[u32]):\n    h = x[vy.global_id()]\n"
+    step = "    h = (h ^ h >> 3) * 5 + 1\n"
+    long = vy.from_source(head + step * 170 + "    y[vy.global_id()] = h\n")
+    x = expected = np.arange(1 << 20, dtype=np.uint32)
+    for _ in range(170):
+        expected = (expected ^ expected >> 3) * 5 + 1
+    for _ in range(30):
+        with vy.device("cpu"):
+            long[x.size](x, found := np.zeros_like(x))
+        assert np.array_equal(found, expected)
