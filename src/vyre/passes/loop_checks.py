@@ -67,7 +67,7 @@ class _Versioner(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op in self.passed:
             return self.splice(op.body) if op.regions else ()
-        if is_innermost_range(op) and self.growth < _MAX_GROWTH:
+        if is_innermost_range(op) and self.growth < _MAX_GROWTH and not self.is_brief(op):
             loop = Induction(op, self.ranges)
             stays = (o.code is ops.BARRIER or o.code.effect is Effect.ALLOCATE for o in loop.inside)
             if len(loop.inside) <= _MAX_BODY and not any(stays):
@@ -76,6 +76,12 @@ class _Versioner(Rewriter):
                     self.growth += len(loop.inside)
                     return self.version(op, loop, checks)
         return super().rewrite(op)
+
+    def is_brief(self, op: Op) -> bool:
+        """Whether it takes long steps through ragged rows, and so too few to repay a test."""
+        is_ragged = all(self.uniformity.stride(bound) is None for bound in op.args[:2])
+        step = op.args[2]
+        return is_ragged and isinstance(step, Const) and abs(step.value) > 1
 
     def movable(self, region: Region, loop: Induction) -> Iterator[Op]:
         for op in region.ops:
@@ -144,7 +150,7 @@ class _Versioner(Rewriter):
         if None not in strides and any(strides):
             return self.share(op, loop, checks, passed, reach)
         passed = self.make(ops.OR, passed, self.make(ops.LE, high, low))
-        doubt = self.emit(ops.NOT, passed if None in strides else self.emit(LEAST, passed))
+        doubt = self.emit(ops.NOT, self.emit(LEAST, passed))
         with self.inside(Region()) as checked:
             checked.yields = self.copy(op, [self.region(op.body)])
         with self.inside(Region()) as unchecked, self.passing(checks):
