@@ -69,7 +69,8 @@ class _Versioner(Rewriter):
             return self.splice(op.body) if op.regions else ()
         if is_innermost_range(op) and self.growth < _MAX_GROWTH and not self.is_brief(op):
             loop = Induction(op, self.ranges)
-            stays = (o.code is ops.BARRIER or o.code.effect is Effect.ALLOCATE for o in loop.inside)
+            # With a subgroup's operation, both copies would be vector code, for little gain.
+            stays = (o.code.effect in (Effect.COLLECTIVE, Effect.ALLOCATE) for o in loop.inside)
             if len(loop.inside) <= _MAX_BODY and not any(stays):
                 checks = list(self.movable(op.body, loop))
                 if any(check.regions or not loop.is_fixed(check.args[0]) for check in checks):
