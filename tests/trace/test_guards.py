@@ -5,6 +5,7 @@ import enum
 import itertools
 import types
 from collections import UserDict
+from operator import attrgetter
 
 import numpy as np
 import pandas
@@ -59,6 +60,9 @@ class Inheriting(Slotted):
     __slots__ = ()
 
 
+FIELD = "{0.scale}"
+
+
 def read_from(holder):
     return holder.scale
 
@@ -76,6 +80,8 @@ def holders():
     yield lambda x: x * read_from(module), lambda v: setattr(module, "scale", v)
     yield lambda x: x * instance.scale, lambda v: setattr(kind, "scale", v)
     yield lambda x: x * vars(kind)["scale"], lambda v: setattr(kind, "scale", v)
+    yield lambda x: x * attrgetter("scale")(module), lambda v: setattr(module, "scale", v)
+    yield lambda x: x * int(FIELD.format(kind)), lambda v: setattr(kind, "scale", v)
     yield lambda x: x * sum(items), items.append
     yield lambda x: x * np.array(items).sum(), items.append
     yield (

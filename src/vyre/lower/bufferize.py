@@ -528,7 +528,7 @@ def _cond(walker: _Walker, op: Op) -> None:
         inner.region(region)
         inner.hand_over(targets, region.yields)
         arms.append(tuple(inner.block))
-    walker.block.append(Branch(elements.at(op.args[0], ()), *arms))
+    walker.block.append(Branch(elements.at(op.args[0], ()), arms[0], arms[1]))
     for result, target in zip(op.results, targets, strict=True):
         elements.settle(result, target)
 

@@ -48,7 +48,7 @@ class _Sweep(NamedTuple):
     reach: int
 
     @property
-    def count(self) -> Size:
+    def rows(self) -> Size:
         return self.grid.shape[self.grid.axes.index(self.axis)] if self.axis else ONE
 
     def within(self, low: Size, high: Size) -> Statement:
@@ -57,7 +57,7 @@ class _Sweep(NamedTuple):
         if axis is None:
             is_inside = less(low - 1, first) * less(first, high)
             return Branch(is_positive(is_inside), (grid,), is_ours=True)
-        start, stop = (length(minimum(maximum(end - first, 0), self.count)) for end in (low, high))
+        start, stop = (length(minimum(maximum(end - first, 0), self.rows)) for end in (low, high))
         shape = (
             length(stop - start) if a is axis else n
             for a, n in zip(grid.axes, grid.shape, strict=True)
@@ -145,7 +145,7 @@ def _tiled(loop: Loop) -> Statement | None:
     nbytes, lag = _bytes_swept(loop, sweeps), max((sweep.reach for sweep in sweeps), default=0)
     if (is_large := less(CACHE_BYTES, nbytes)) == 0 or lag > _MOST_REACH:
         return None
-    rows = length(reduce(maximum, (sweep.first + sweep.count for sweep in sweeps), ONE))
+    rows = length(reduce(maximum, (sweep.first + sweep.rows for sweep in sweeps), ONE))
     height = length(maximum(size(BAND_BYTES) // maximum(nbytes // rows, 1), 1))
     tiles = is_large * (count // _STEPS)
 

@@ -55,6 +55,7 @@ _HIGHER_ORDER = (
 )
 # To these, a list of arrays is not the same as one array.
 _NESTING = np.block, np.histogramdd, np.piecewise, np.trim_zeros
+_LOOKING_UP = operator.attrgetter, operator.methodcaller
 _CONSULTING = "sorted sort index count remove set frozenset hash str repr format join".split()
 _SPECIAL = {f"__{name}__" for name in "lt le gt ge eq hash bool len float str repr".split()}
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -273,6 +274,11 @@ class Objects:
             lists.check_current(*given)
         if getattr(function, "__name__", "") in _CONSULTING and "key" not in keywords:
             self._consult(*given)
+        if type(function) in _LOOKING_UP or title in ("str.format", "str.format_map"):
+            if any(
+                isinstance(x, ModuleType | type | FunctionType) for x in outside.reachable(*given)
+            ):
+                self.outside.lose_track(f"it reads attributes with {title}")
         is_opaque = self._hand_over(given)
         if package in _CALLING:
             args = [functools.partial(self.call, x) if _is_written(x) else x for x in args]
