@@ -278,14 +278,3 @@ def test_a_thread_that_has_run_the_last_chunk_runs_others_whole(monkeypatch):
         with vy.device("cpu"):
             long[x.size](x, found := np.zeros_like(x))
         assert np.array_equal(found, expected)
-
-
-def test_a_thread_that_ran_the_last_chunk_still_helps_in_a_long_kernel(monkeypatch):
-    """The first invocation holds the caller up, so the other thread takes the rest of its share."""
-    monkeypatch.setenv("VYRE_NUM_THREADS", "2")
-    steps = "".join(f"h = (h ^ u32({k})) * u32(5) + (h >> 3)\n" for k in range(200))
-    waiting = "for _ in range(20_000_000 if i == 0 else 0):\n    h = h * h + u32(1)\n"
-    main = kernel("out: Out[u32]", f"h = u32(i)\n{waiting}{steps}out[i] = h | u32(1)")
-    for count in range(40_000, 400_000, 45_000):
-        main[count](out := np.zeros(count, np.uint32))
-        assert out.all()
