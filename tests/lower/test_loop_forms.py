@@ -140,3 +140,20 @@ def test_stencils_on_large_arrays_go_through_several_steps_in_bands(function, mo
     assert (large > 3 * small) == (function is not periodic)
     for steps in 0, 5, 6:
         launches(program, whole(77, 40), whole(77, 40) + 1, steps)
+
+
+def guarded(a, b, steps):
+    for t in range(steps):
+        if len(a) > 2:
+            a[1:-1] += a[2:] + a[:-2]
+        a = a + (b[:, 0] @ b + t)[0]
+    return a
+
+
+def test_arrays_of_steps_that_never_run_need_no_memory(tmp_path):
+    artifact = vy.compile(vy.program(guarded), whole(5), whole(3, 3), 2)
+    artifact.save(tmp_path / "a.vyre")
+    loaded = vy.load(tmp_path / "a.vyre")
+    for count, steps in (5, 2), (1, 2), (0, 1), (5, 0):
+        expected = guarded(whole(count), whole(3, 3), steps)
+        assert_same(loaded(whole(count), whole(3, 3), steps), expected, exact=True)

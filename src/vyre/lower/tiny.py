@@ -41,7 +41,7 @@ def with_tiny_forms(whole: Block) -> Block:
             steps = set(old.walk())
             own = [b for s in old.walk() for b in s.targets if steps.issuperset(users[b])]
             own = [buffer for buffer in dict.fromkeys(own) if buffer.is_temporary]
-            if _can_be_serial(old, own) and (is_tiny := _is_tiny(old)) != 0:
+            if _can_be_serial(old, own) and (is_tiny := _is_tiny(old) * _can_start(old, own)) != 0:
                 return Branch(is_positive(is_tiny), _serial(old, own), (old,), is_ours=True)
         return with_blocks(old, lambda block: list(map(visit, block)))
 
@@ -67,7 +67,7 @@ def _can_be_serial(loop: Loop, own: list[Buffer]) -> bool:
     sizes = *_terms(loop), *(each.shape for each in grids), *(each.shape for each in own)
     is_steady = is_on_host(sizes) and free_in(sizes).isdisjoint(ranges_of(loop))
     is_flat = not any(isinstance(step, Loop) for step in walk(grids))
-    return is_steady and is_flat and len(loop.expressions) <= MAX_SERIAL
+    return is_steady and is_flat and is_on_host(loop.count) and len(loop.expressions) <= MAX_SERIAL
 
 
 def _is_tiny(loop: Loop) -> Size:
@@ -80,6 +80,14 @@ def _is_tiny(loop: Loop) -> Size:
         terms = sum((minimum(count, _LARGE) for count in _terms(step)), ZERO)
         work += cells * (terms * _TERM + len(step.expressions))
     return less(work, _LAUNCH * sum(isinstance(s, Grid) or bool(_terms(s)) for s in steps))
+
+
+def _can_start(loop: Loop, own: list[Buffer]) -> Size:
+    """The kernel takes all its arrays at once, and some may make sense only if their step runs."""
+    least = loop.count - 1 if loop.count is not None else ZERO
+    for count in dict.fromkeys(count for buffer in own for count in buffer.shape):
+        least = minimum(least, count)
+    return less(-1, least)
 
 
 def _serial(loop: Loop, own: list[Buffer]) -> Block:
