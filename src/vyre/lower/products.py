@@ -3,7 +3,7 @@
 The sum over k is cut into blocks, and each goes on from the totals that the one before left. So
 every element is still one chain in ascending k. For each block, the right operand is copied into
 narrow panels, and an invocation takes several rows, which share their loads of a panel. A product
-with very few rows reads that operand where it is, a few of its rows at a time.
+with very few rows reads that operand where it is, on a CPU a few of its rows at a time.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from vyre.array.nodes import Op
 from vyre.array.sizes import ONE, ZERO, Shape, Size, Symbol, less, maximum, minimum, product, size
@@ -53,22 +52,16 @@ from vyre.lower.statements import (
 # With two vectors across, six rows leave an AVX2 processor just enough registers for the operands.
 _ROWS = 6
 _PANEL_BYTES, _STRIP_BYTES = 512, 192 << 10
-# Packing costs more than it saves for a few tiles of a few rows, or for a small right operand.
-_FEW, _FEW_ELEMENTS = 4, 256
+# Packing costs more than it saves for so few rows.
+_FEW = 16
 # A sum of a fixed length up to the first stays in its grid, as does a product of so few terms.
 _SHORT, _SMALL = 8, 2048
 
 
-class _Depths(NamedTuple):
-    """The lengths of a block of the sum."""
-
-    packed: int
-    streamed: int  # At least; it is more if so many rows have fewer bytes than the next.
-    streamed_bytes: int
-
-
-_ON_CPU = _Depths(256, 8, 64 << 10)
-_ON_GPU = _Depths(4096, 1 << 20, 0)
+# The length of a block of the sum.
+_DEPTH_ON_CPU, _DEPTH_ON_GPU = 256, 4096
+# A processor fetches ahead in about so many rows at once, and best in runs of so many bytes.
+_SWEPT_ROWS, _RUN_BYTES = 8, 24 << 10
 
 
 def block_products(block: Block, is_gpu: bool) -> Block:
@@ -77,13 +70,13 @@ def block_products(block: Block, is_gpu: bool) -> Block:
         if is_small(statement):
             result.append(statement)
         elif isinstance(statement, Grid):
-            result += _with_products_first(statement, _ON_GPU if is_gpu else _ON_CPU)
+            result += _with_products_first(statement, is_gpu)
         else:
             result.append(with_blocks(statement, lambda inner: block_products(inner, is_gpu)))
     return tuple(result)
 
 
-def _with_products_first(grid: Grid, depths: _Depths) -> Block:
+def _with_products_first(grid: Grid, is_gpu: bool) -> Block:
     if len(grid.body) != 1 or not isinstance(store := grid.body[0], Store):
         return (grid,)
     folds = (expr for expr in grid.expressions if isinstance(expr, Fold))
@@ -97,7 +90,7 @@ def _with_products_first(grid: Grid, depths: _Depths) -> Block:
                 Buffer(found.fold.type, grid.shape, "product"), tuple(map(size, grid.axes))
             )
             before.append(Define(total.buffer))
-        before += found.into(total, depths)
+        before += found.into(total, is_gpu)
         totals[found.fold] = total
     if totals.get(store.value) is not Load(store.buffer, store.indices):
         before.append(Substitution({}, totals.get)(grid))
@@ -197,19 +190,16 @@ class _Product:
             return ONE if self.height == 1 else is_large * less(_SHORT, self.fold.stop)
         return is_large * less(2, self.height)
 
-    def into(self, total: Load, depths: _Depths) -> Block:
-        rows, packed = self.height, self.packed(total, depths)
+    def into(self, total: Load, is_gpu: bool) -> Block:
+        packed = self.packed(total, is_gpu)
         if not _runs_along(self.right, self.column):
             return packed
-        streamed = _either(less(1, rows), *(self.streamed(total, depths, n) for n in (_FEW, 1)))
-        is_large = less(_FEW * _FEW, rows) * less(_FEW_ELEMENTS, self.fold.stop * self.columns)
-        return _either(is_large, packed, streamed)
+        few = self.plain(total) if is_gpu else self.swept(total)
+        return _either(less(_FEW, self.height), packed, few)
 
-    def tile_rows(self, number: Size, count: int) -> list[Size]:
+    def tile_rows(self, number: Size) -> list[Size]:
         """Past the end, a tile repeats the last row, and stores the same value again."""
-        if count == 1:
-            return [number]
-        return [length(minimum(number * count + n, self.height - 1)) for n in range(count)]
+        return [length(minimum(number * _ROWS + n, self.height - 1)) for n in range(_ROWS)]
 
     def over(self, shape: Shape, body: Callable[..., Sequence[Statement]]) -> Block:
         """`body` takes a place in the batch, and then an index for each of `shape`."""
@@ -248,34 +238,75 @@ class _Product:
             *(assign(total, x, self.origin) for x, total in pairs),
         )
 
-    def streamed(self, total: Load, depths: _Depths, height: int) -> Block:
-        def block(first: Size, count: Size) -> Block:
-            def tile(batch: Place, number: Size, column: Size) -> Block:
-                rows = self.tile_rows(number, height)
+    def plain(self, total: Load) -> Block:
+        def body(batch: Place, row: Size, column: Size) -> Block:
+            value, place = (
+                self.at(x, batch, row, size(self.fold.index), column) for x in (self.fold, total)
+            )
+            return (assign(place, value, self.origin),)
 
-                def factors(n: int, k: Size) -> tuple[Expr, Expr]:
-                    place = batch, rows[n], first + k, column
-                    return self.at(self.left, *place), self.at(self.right, *place)
+        return self.over((self.height, self.columns), body)
 
-                totals = [self.at(total, batch, row, first, column) for row in rows]
-                return self.chains(totals, first, count, factors)
+    def swept(self, total: Load) -> Block:
+        """An invocation takes a run of columns down the right operand, which is read once."""
+        row_bytes, stop = self.columns * self.fold.type.size, self.fold.stop
+        runs = length(2 * _blocks(row_bytes, 2 * _RUN_BYTES))
+        width = length(_blocks(self.columns, maximum(runs, 1) * 16) * 16)
+        whole = length(stop // _SWEPT_ROWS)
 
-            return self.over((_blocks(self.height, height), self.columns), tile)
+        def body(batch: Place, run: Size) -> Block:
+            first = length(run * width)
+            count = length(minimum(self.columns - first, width))
 
-        row_bytes = maximum(self.columns, 1) * self.fold.type.size
-        depth = length(maximum(size(depths.streamed_bytes) // row_bytes, depths.streamed))
-        return self.in_blocks(depth, block)
+            def sweep(steps: Sequence[Size], *rows: Size) -> Statement:
+                """With no steps, it starts the totals."""
 
-    def packed(self, total: Load, depths: _Depths) -> Block:
+                def column(lane: Size) -> Block:
+                    def chain(row: Size) -> Expr:
+                        at = partial(self.at, batch=batch, row=row, column=first + lane)
+                        value = at(total, k=ZERO) if steps else self.fold.first
+                        for k in steps:
+                            value = self.step(at(self.left, k=k), at(self.right, k=k), value)
+                        return value
+
+                    values, setups = zip(*(variable(chain(row)) for row in rows), strict=True)
+                    places = (self.at(total, batch, row, ZERO, first + lane) for row in rows)
+                    return *sum(setups, ()), *(
+                        assign(a, b, self.origin) for a, b in zip(places, values, strict=True)
+                    )
+
+                return repeat(count, column)
+
+            def each_row(steps: Sequence[Size], start: Size = ZERO) -> Block:
+                return (
+                    repeat(length(self.height - start), lambda row: [sweep(steps, start + row)]),
+                )
+
+            def in_pairs(k: Size) -> Block:
+                steps, pairs = (
+                    [k * _SWEPT_ROWS + n for n in range(_SWEPT_ROWS)],
+                    length(self.height // 2),
+                )
+                both = [repeat(pairs, lambda n: [sweep(steps, n * 2, n * 2 + 1)])] * (pairs != 0)
+                return *both, *each_row(steps, pairs * 2)
+
+            done = whole * _SWEPT_ROWS
+            rest = repeat(length(stop - done), lambda k: each_row([done + k]))
+            return *each_row([]), repeat(whole, in_pairs), rest
+
+        return self.over((runs,), body)
+
+    def packed(self, total: Load, is_gpu: bool) -> Block:
         type, rows = self.fold.type, self.height
-        widest, depth = _PANEL_BYTES // type.size, length(minimum(self.fold.stop, depths.packed))
+        deepest = _DEPTH_ON_GPU if is_gpu else _DEPTH_ON_CPU
+        widest, depth = _PANEL_BYTES // type.size, length(minimum(self.fold.stop, deepest))
         panels, width = _blocks(self.columns, widest), length(minimum(self.columns, widest))
         batches = tuple(self.batch.values())
         right = Buffer(type, (*batches, panels, depth, width), "panels")
-        tallest = _STRIP_BYTES // (depths.packed * type.size * _ROWS)
+        tallest = _STRIP_BYTES // (deepest * type.size * _ROWS)
         tiles = _blocks(rows, _ROWS)
         # The left operand is packed a strip of tiles at a time.
-        each = tiles if depths is _ON_GPU else length(minimum(tiles, tallest))
+        each = tiles if is_gpu else length(minimum(tiles, tallest))
         left = Buffer(type, (*batches, length(minimum(each * _ROWS, rows)), depth), "rows")
         is_ready = isinstance(self.left, Load) and _runs_along(self.left, self.fold.index)
 
@@ -295,7 +326,7 @@ class _Product:
                 )
 
             def tile(top: Size, batch: Place, panel: Size, number: Size, lane: Size) -> Block:
-                own = self.tile_rows(number := top + number, _ROWS)
+                own = self.tile_rows(number := top + number)
 
                 def factors(n: int, k: Size) -> tuple[Expr, Expr]:
                     a = self.at(self.left, batch, own[n], first + k, ZERO)
@@ -328,4 +359,4 @@ class _Product:
 
         buffers = [right] if is_ready else [right, left]
         last = self.over((panels, rows, width), mirror) if self.is_symmetric else ()
-        return (*map(Define, buffers), *self.in_blocks(size(depths.packed), block), *last)
+        return (*map(Define, buffers), *self.in_blocks(size(deepest), block), *last)
