@@ -308,7 +308,10 @@ class _Product:
         # The left operand is packed a strip of tiles at a time.
         each = tiles if is_gpu else length(minimum(tiles, tallest))
         left = Buffer(type, (*batches, length(minimum(each * _ROWS, rows)), depth), "rows")
-        is_ready = isinstance(self.left, Load) and _runs_along(self.left, self.fold.index)
+        needs_packing = ONE
+        if isinstance(self.left, Load):  # With few columns, each of its elements is used only once.
+            is_ready = _runs_along(self.left, self.fold.index)
+            needs_packing = ZERO if is_ready else less(_FEW, self.columns)
 
         def inside(panel: Size, lane: Size, body: Block) -> Block:
             rest = length(self.columns - panel * widest)
@@ -325,12 +328,15 @@ class _Product:
                     panel, lane, (Store(right, (*batch, panel, k, lane), value, self.origin),)
                 )
 
-            def tile(top: Size, batch: Place, panel: Size, number: Size, lane: Size) -> Block:
-                own = self.tile_rows(number := top + number)
+            def tile(
+                top: Size | None, batch: Place, panel: Size, number: Size, lane: Size
+            ) -> Block:
+                """`top` is the first tile of the packed strip, if the left operand is packed."""
+                own = self.tile_rows(number := number + (top or 0))
 
                 def factors(n: int, k: Size) -> tuple[Expr, Expr]:
                     a = self.at(self.left, batch, own[n], first + k, ZERO)
-                    a = a if is_ready else Load(left, (*batch, own[n] - top * _ROWS, k))
+                    a = a if top is None else Load(left, (*batch, own[n] - top * _ROWS, k))
                     return a, Load(right, (*batch, panel, k, lane))
 
                 totals = [self.at(total, batch, row, ZERO, panel * widest + lane) for row in own]
@@ -347,9 +353,9 @@ class _Product:
                 )
 
             packing = self.over((count, panels, width), pack_right)
-            if is_ready:
-                return *packing, *self.over((panels, tiles, width), partial(tile, ZERO))
-            return *packing, repeat(_blocks(tiles, maximum(each, 1)), strip)
+            packed = repeat(_blocks(tiles, maximum(each, 1)), strip)
+            direct = self.over((panels, tiles, width), partial(tile, None))
+            return *packing, *_either(needs_packing, (Define(left), packed), direct)
 
         def mirror(batch: Place, panel: Size, row: Size, lane: Size) -> Block:
             places = (row, panel * widest + lane), (panel * widest + lane, row)
@@ -357,6 +363,5 @@ class _Product:
             copy = inside(panel, lane, (assign(upper, lower, self.origin),))
             return (Branch(is_below(row, length(panel * widest)), copy),)
 
-        buffers = [right] if is_ready else [right, left]
         last = self.over((panels, rows, width), mirror) if self.is_symmetric else ()
-        return (*map(Define, buffers), *self.in_blocks(size(deepest), block), *last)
+        return (Define(right), *self.in_blocks(size(deepest), block), *last)
