@@ -36,22 +36,35 @@ def compress(lanes: Lanes, value: Reg, is_kept: Reg) -> Reg:
     """Each part of the vector is packed, and stored where the kept lanes before it end."""
     code, target, size = lanes.code, lanes.target, value.type.size
     whole, element = lanes.memory_type(value.type, True), lanes.memory_type(value.type, False)
-    stored = lanes.to_memory(value)
-    if target.has_mask_registers and (size >= 4 or target.has("avx512vbmi2")):
-        name = f"llvm.experimental.vector.compress.{llvm.mangled(whole)}"
-        operands = (whole, stored), (lanes.bits_type, is_kept.text), (whole, "zeroinitializer")
-        return lanes.from_memory(value.type, code.call(whole, name, *operands), True)
+    stored, kept = lanes.to_memory(value), lanes.word(is_kept)
     count = min(_WORDS, 4 * _WORDS // size) if target.has("avx2") else 1
-    kept, place = lanes.word(is_kept), code.alloca(f"[2 x {whole}]", 64)
-    buffer, type = place, llvm.vector(count, element)
+    # LLVM's own way to compress more than a register faults, with an aligned store at any address.
+    if is_native := target.has_mask_registers and (size >= 4 or target.has("avx512vbmi2")):
+        count = min(SUBGROUP_SIZE, target.vector_bytes // size)
+        if count == SUBGROUP_SIZE:
+            return lanes.from_memory(
+                value.type, _compressed(code, whole, stored, kept, count), True
+            )
+    buffer = place = code.alloca(f"[2 x {whole}]", 64)
+    type = llvm.vector(count, element)
     for first in range(0, SUBGROUP_SIZE, count):
         part = code.shuffle(whole, stored, range(first, first + count))
         bits = code(f"and i64 {code(f'lshr i64 {kept}, {first}')}, {(1 << count) - 1}")
-        packed = _packed(code, type, part, size, bits) if count > 1 else part
-        code.do(f"store {type} {packed}, ptr {place}, align 1")
+        if is_native:
+            part = _compressed(code, type, part, bits, count)
+        elif count > 1:
+            part = _packed(code, type, part, size, bits)
+        code.do(f"store {type} {part}, ptr {place}, align 1")
         place = code.offset(place, code.call("i64", "llvm.ctpop.i64", ("i64", bits)), element)
     code.do(f"store {whole} zeroinitializer, ptr {place}, align 1")
     return lanes.load(value.type, buffer, True)
+
+
+def _compressed(code: llvm.Code, type: str, part: str, bits: str, count: int) -> str:
+    flags = llvm.vector(count, "i1")
+    mask = code(f"bitcast i{count} {code(f'trunc i64 {bits} to i{count}')} to {flags}")
+    name = f"llvm.experimental.vector.compress.{llvm.mangled(type)}"
+    return code.call(type, name, (type, part), (flags, mask), (type, "zeroinitializer"))
 
 
 def _packed(code: llvm.Code, type: str, part: str, size: int, bits: str) -> str:
