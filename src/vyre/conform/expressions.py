@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from vyre.conform.case import edge_values
-from vyre.ir.types import BOOL, F32, I32, SCALAR_TYPES, U32, ScalarType
+from vyre.ir.types import BOOL, F32, I32, SCALAR_TYPES, U8, U32, ScalarType
 from vyre.runtime.backend import Capabilities
 
 T = TypeVar("T")
@@ -204,6 +204,11 @@ class Expressions(ABC):
             if type is U32:
                 return f"vy.random_u32({self.value(self.type(INTEGERS), 0)}, {self.leaf(I32, 0)})"
             return f"({self.value(type, depth)} ** {type}({self.small(9, 0)}))"
+        if type is U8 and self.chance(0.1):
+            table = ", ".join(
+                [self.value(U8, 0), *(str(self.rng.randrange(256)) for _ in range(15))]
+            )
+            return f"vy.table_shuffle(({table}), {self.value(U8, depth)})"
         if self.chance(0.5):
             return self._binary("++--*&|^", type, depth)
         a = self.value(type, depth)

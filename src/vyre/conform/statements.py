@@ -131,6 +131,8 @@ class Statements(Accesses):
         if not self.counters:
             return self.store()
         array, kind = self.rng.choice(self.counters)
+        if self.chance(0.1):
+            self.line(f"vy.prefetch({array.name}, ({self.anywhere(array)}))")
         with self.uniformly(self.chance(0.3)):
             index = self.anywhere(array)
         self.line(f"vy.atomic_{kind}({array.name}, ({index}), {self.value(array.type, 1)})")
@@ -245,8 +247,10 @@ class Statements(Accesses):
     def _subgroup(self) -> None:
         if self.workgroup % 32:
             return self._share()
-        type, kind = self.type(), self.pick("sum", "min", "max", "ballot", "shuffle", "shuffle")
+        type, kind = self.type(), self.pick("sum", "min", "max", "ballot", "shuffle", "compress")
         operands = self.value(type)
+        if kind == "compress":
+            operands += ", " + self.condition()
         if kind == "shuffle":
             operands += ", " + self.pick("3", "lane ^ 1", "lane - 1", "w", self.value(I32, 1))
         result = U32 if kind == "ballot" else I32 if (kind, type) == ("sum", BOOL) else type
