@@ -157,3 +157,26 @@ def test_arrays_of_steps_that_never_run_need_no_memory(tmp_path):
     for count, steps in (5, 2), (1, 2), (0, 1), (5, 0):
         expected = guarded(whole(count), whole(3, 3), steps)
         assert_same(loaded(whole(count), whole(3, 3), steps), expected, exact=True)
+
+
+@vy.kernel
+def looked_up(places: vy.In[vy.i32], table: vy.In[vy.f64], out: vy.Out[vy.f64]):
+    i = vy.global_id()
+    out[i] = table[places[i]]
+
+
+@vy.program
+def shuffled(x, places, steps):
+    for _ in range(steps):
+        totals, picked = np.sqrt(x * x) + x[::-1] / 2, np.empty_like(x)
+        looked_up[x.size](places, totals, picked)
+        x[...] = picked - x
+    return x
+
+
+def test_a_kernel_in_a_tiny_loop_reads_an_array_of_that_loop():
+    x, places = whole(3), np.int32([2, 0, 1])
+    expected = x.copy()
+    for _ in range(4):
+        expected = (abs(expected) + expected[::-1] / 2)[places] - expected
+    assert shuffled(x, places, 4).tolist() == expected.tolist()

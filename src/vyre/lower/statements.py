@@ -12,6 +12,7 @@ from vyre.ir.nodes import Kernel
 from vyre.lower.expressions import (
     Buffer,
     Expr,
+    Invoke,
     Length,
     Load,
     as_expr,
@@ -318,6 +319,10 @@ def rehomed(
     def load(expr: Expr) -> Expr | None:
         if isinstance(expr, Load) and expr.buffer in homes:
             return Load(homes[expr.buffer], place(expr.buffer, loads(expr.indices)))
+        if isinstance(expr, Invoke):  # A user's kernel may take a whole buffer.
+            kernel, grid, ids, given, *rest = loads(expr.fields)
+            operands = tuple(homes.get(x, x) if isinstance(x, Buffer) else x for x in given)
+            return Invoke(kernel, grid, ids, operands, *rest)
         return None
 
     def changed(old: Statement) -> Statement:
