@@ -13,7 +13,7 @@ from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec, in
 from vyre.frontend.source import Source
 from vyre.frontend.values import Array, Origin, Scalar, Term, from_python
 from vyre.guards import Guard
-from vyre.ir.nodes import Kernel, Value
+from vyre.ir.nodes import Kernel, Outlined, Value
 from vyre.ir.types import BY_DTYPE, ArrayType, ScalarType
 from vyre.ir.verifier import verify
 from vyre.passes.inline import inline_calls
@@ -68,8 +68,12 @@ class PythonDefinition:
             error.at(self.source.locate(self.source.parameter(name)))
             raise
 
+    @property
+    def _is_ours(self) -> bool:
+        return str(self.source.function.__module__).startswith("vyre.")
+
     def lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
-        if not str(self.source.function.__module__).startswith("vyre."):
+        if not self._is_ours:
             return self._lower(grid_rank, args)
         from vyre.api import library_cache
 
@@ -104,7 +108,10 @@ class PythonDefinition:
         unit = Unit(grid_rank, self.workgroup, self.fast_math)
         body = lower_kernel(unit, self.source, arguments)
         kernel = Kernel(self.name, body, grid_rank, self.workgroup, self.checks)
-        return narrow_integers(settle_updates(kernel)), list(unit.captures.guards.values())
+        finished = narrow_integers(settle_updates(kernel))
+        if not self._is_ours:
+            finished = Outlined.of(finished, kernel)
+        return finished, list(unit.captures.guards.values())
 
 
 class IrDefinition:

@@ -65,6 +65,15 @@ def _multiply_high(a: Any, b: Any) -> Any:
     return high.reshape(np.broadcast(a, b).shape)
 
 
+def _fused_multiply_add(*args: Any) -> Any:
+    a, b, c = np.broadcast_arrays(*args)
+    return evaluate.fused_multiply_add(a.ravel(), b.ravel(), c.ravel()).reshape(a.shape)
+
+
+def _log_base(x: Any, base: Any) -> Any:
+    return (np.log(x, dtype=np.float64) / np.log(base, dtype=np.float64)).astype(x.dtype)
+
+
 def _integer_power(base: Any, exponent: Any) -> Any:
     return np.power(base, np.maximum(exponent, 0))
 
@@ -73,6 +82,7 @@ _operations("add sub mul", 2, "iuf")
 _operations("neg abs", 1, "iuf")
 _operations("min max", 2, "biuf")
 _operations("div", 2, "f")
+FUNCTIONS["fma"] = Function("fma", 3, "f", _fused_multiply_add, ops.FMA)
 _operations("sqrt floor ceil trunc round", 1, "f")
 _operations("floordiv mod shl shr", 2, "iu")
 FUNCTIONS["mulhi"] = Function("mulhi", 2, "iu", _multiply_high, ops.MULHI)
@@ -87,7 +97,7 @@ _math(1, sin=np.sin, cos=np.cos, tan=np.tan, asin=np.arcsin, acos=np.arccos, ata
 _math(1, sinh=np.sinh, cosh=np.cosh, tanh=np.tanh)
 _math(1, asinh=np.arcsinh, acosh=np.arccosh, atanh=np.arctanh)
 _math(1, erf=_from_python(math.erf), erfc=_from_python(math.erfc))
-_math(2, atan2=np.arctan2, hypot=np.hypot, pow=np.power)
+_math(2, atan2=np.arctan2, hypot=np.hypot, pow=np.power, log_base=_log_base)
 _math(2, copysign=np.copysign, nextafter=np.nextafter)
 _math(2, floor_divide=np.floor_divide, floor_mod=np.remainder, fmod=np.fmod)
 _math(2, "iu", integer_power=_integer_power)  # A negative exponent counts as zero.

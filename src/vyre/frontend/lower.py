@@ -27,7 +27,7 @@ from vyre.frontend.values import (
     shape_of,
 )
 from vyre.ir.limits import MAX_NESTING, too_deep
-from vyre.ir.nodes import Function, Region, Value
+from vyre.ir.nodes import Function, LibraryFunction, Region, Value
 
 # The library captures nothing and has no source locations, so all kernels can share its IR.
 _LIBRARY: dict[object, Specialisation] = {}
@@ -104,7 +104,8 @@ def _specialise(unit: Unit, source: Source, arguments: Mapping[str, Term]) -> Sp
         fix = "make the array in the caller, and pass it in."
         raise CompileError(Code.WRONG_TYPE, message, fix, source.locate(source.tree))
     body.yields = tuple(leaves(result))
-    return Specialisation(Function(source.name, body), result)
+    kind = LibraryFunction if source.is_library else Function
+    return Specialisation(kind(source.name, body), result)
 
 
 def _lower(

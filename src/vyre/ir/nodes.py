@@ -213,6 +213,10 @@ class Function:
     body: Region
 
 
+class LibraryFunction(Function):
+    """One of the math library's, which its name identifies."""
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """What each invocation of a grid runs. A workgroup spans the grid's last axis."""
@@ -229,3 +233,18 @@ class Kernel:
 
     def uses(self, *codes: OpCode) -> bool:
         return any(op.code in codes for op in self.body.walk())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outlined(Kernel):
+    """A kernel with the front end's form of it, whose calls are not inlined yet.
+
+    The two have the same parameters. A gradient needs `exp` as a call, and not as its bit tricks.
+    """
+
+    outline: Kernel
+
+    @classmethod
+    def of(cls, kernel: Kernel, outline: Kernel) -> Outlined:
+        options = kernel.grid_rank, kernel.workgroup, kernel.checks
+        return cls(kernel.name, kernel.body, *options, outline=outline)

@@ -157,7 +157,7 @@ class Load(Expr):
 
 @dataclass(eq=False)
 class Apply(Expr):
-    """`function` is "cast", "fma", "shuffle", or the name of one of the array IR's."""
+    """`function` is "cast", "shuffle", or the name of one of the array IR's."""
 
     function: str
     element: ScalarType

@@ -60,7 +60,7 @@ from vyre.lower.statements import (
 from vyre.runtime.program_faults import as_text
 
 T = TypeVar("T")
-_OWN_FUNCTIONS = {"fma": ops.FMA, "shuffle": ops.SUBGROUP_SHUFFLE}
+_OWN_FUNCTIONS = {"shuffle": ops.SUBGROUP_SHUFFLE}
 
 
 class Array(NamedTuple):
