@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from vyre.frontend.annotations import f32, f64, i32, i64, u32, u64
+from vyre.frontend.annotations import f32, f64, i32, i64, u16, u32, u64
 from vyre.frontend.intrinsics import bitcast, fma
 from vyre.frontend.source import func
 
@@ -93,3 +93,60 @@ def odd_polynomial(x: Real, table: Table) -> Real:
     """x + x**3 P(x**2). Adding the exact term last hides most of the rounding in the rest."""
     square = x * x
     return fma(x * square, polynomial(square, table), x)
+
+
+# f16 and bf16, as ir/small_floats.py describes them. Rounding is to nearest, with ties to even.
+
+
+@func
+def round_f16(x: Real) -> Real:
+    """The nearest f16, in the type of `x`."""
+    size = abs(x)
+    # Adding a power of two that is so much larger leaves just the bits that an f16 has.
+    scale = bits_of(min(max(size, 2.0**-14), 2.0**16)) >> layout(x).fraction
+    shift = bitcast(x.dtype, (scale + (layout(x).fraction - 10)) << layout(x).fraction)
+    nearest = x.dtype(np.inf) if size >= 65520.0 else (size + shift) - shift
+    return x if x != x else flip_sign(nearest, bits_of(x))
+
+
+@func
+def pack_f16(x: Real) -> Integer:
+    """The u16 that holds the nearest f16."""
+    single = f32(x if x.dtype == f32 else round_f16(x))
+    size = bits_of(single) & 0x7FFFFFFF
+    normal = min((size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00)
+    subnormal = bits_of(abs(single) + 0.5) - 0x3F000000
+    not_a_number = 0x7C00 | max(size >> 13 & 0x3FF, 1)
+    bits = subnormal if size < 0x38800000 else not_a_number if size > 0x7F800000 else normal
+    return u16(bits | (bits_of(single) >> 16 & 0x8000))
+
+
+@func
+def unpack_f16(bits: Integer) -> Real:
+    """The f32 that a u16 stands for."""
+    size = u32(bits) & 0x7FFF
+    normal = (size << 13) + (u32(0x38000000) if size < 0x7C00 else u32(0x70000000))
+    subnormal = bits_of(f32(i32(size)) * 2.0**-24)
+    return bitcast(f32, (subnormal if size < 0x400 else normal) | (u32(bits) & 0x8000) << 16)
+
+
+@func
+def _nearest_bf16(x: Real) -> Integer:
+    """It is in the upper half of the word. An f64 is rounded to f32 first, as in ml_dtypes."""
+    bits = bits_of(f32(x))
+    return bits | 0x400000 if x != x else bits + 0x7FFF + (bits >> 16 & 1)
+
+
+@func
+def round_bf16(x: Real) -> Real:
+    return x.dtype(bitcast(f32, _nearest_bf16(x) & 0xFFFF0000))
+
+
+@func
+def pack_bf16(x: Real) -> Integer:
+    return u16(_nearest_bf16(x) >> 16)
+
+
+@func
+def unpack_bf16(bits: Integer) -> Real:
+    return bitcast(f32, u32(bits) << 16)
