@@ -26,7 +26,8 @@ def dtype_of(name: str) -> np.dtype[Any]:
         return F16
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
@@ -40,11 +41,13 @@ def stored(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def pack(name: str, x: Any) -> Any:
-    """The bits of the nearest small float, in NumPy. As in ml_dtypes, bf16 is reached through f32."""
+    """The bits of the nearest small float, in NumPy."""
     with np.errstate(all="ignore"):
         if name == "f16":
             return np.asarray(x).astype(F16).view(np.uint16)
-        bits = np.asarray(x).astype(np.float32).view(np.uint32)
+        bits = (single := np.asarray(x).astype(np.float32)).view(np.uint32)
+        # Rounding an f64 to an odd f32 cannot make a tie, or spoil one.
+        bits = np.where(single == x, bits, (bits - (abs(single) > abs(x))) | 1)
         nearest = (bits + (bits >> 16 & 1) + 0x7FFF) >> 16
         return np.where(np.isnan(x), bits >> 16 | 0x40, nearest).astype(np.uint16)
 

@@ -132,8 +132,11 @@ def unpack_f16(bits: Integer) -> Real:
 
 @func
 def _nearest_bf16(x: Real) -> Integer:
-    """It is in the upper half of the word. An f64 is rounded to f32 first, as in ml_dtypes."""
-    bits = bits_of(f32(x))
+    """It is in the upper half of the word."""
+    single = f32(x)
+    bits = bits_of(single)
+    if x.dtype == f64:  # Rounding to an odd f32 cannot make a tie, or spoil one.
+        bits = bits if single == x else (bits - u32(abs(single) > abs(x))) | 1
     return bits | 0x400000 if x != x else bits + 0x7FFF + (bits >> 16 & 1)
 
 
