@@ -12,6 +12,7 @@ from vyre.frontend.values import Array, Static, Term, subscripted
 _LOOP = "write a loop: `for k in range(start, stop, step):`."
 _LOCAL = "use vy.local(T, n), a zeroed array of the invocation's own."
 _RANDOM = "use vy.random_f32(seed, counter), with another counter for each number."
+_NORMAL = "use vy.random_normal(seed, counter), which has mean 0 and variance 1."
 _DRAWN = "compute it from vy.random_f32(seed, counter), which is uniform in [0, 1)."
 
 # By the name that a function has in Python, NumPy or Numba.
@@ -20,6 +21,7 @@ _FIXES = {
     **dict.fromkeys(("zeros", "empty", "zeros_like", "empty_like"), _LOCAL),
     **dict.fromkeys(("ones", "full"), "use vy.local(T, n), which is zeroed, and fill it."),
     **dict.fromkeys(("random", "rand"), _RANDOM),
+    **dict.fromkeys(("randn", "normal", "standard_normal", "gauss"), _NORMAL),
     "remainder": "write x % y; math.remainder rounds the quotient to the nearest instead.",
     "isclose": "write abs(a - b) <= atol + rtol * abs(b); math.isclose has other tolerances.",
     "prange": "the kernel is the loop's body: take i = vy.global_id(), and launch kernel[n](...).",

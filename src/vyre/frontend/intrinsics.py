@@ -170,3 +170,13 @@ def random_u32(seed: Any, counter: Any) -> Any:
 def random_f32(seed: Any, counter: Any) -> Any:
     """A uniform float in [0, 1): the top 24 bits of `random_u32`."""
     raise outside_kernel("random_f32")
+
+
+def random_f64(seed: Any, counter: Any) -> Any:
+    """A uniform f64 in [0, 1), with 53 random bits. The top 24 are those of `random_f32`."""
+    raise outside_kernel("random_f64")
+
+
+def random_normal(seed: Any, counter: Any) -> Any:
+    """A normal f32 with mean 0 and variance 1, independent of the other functions' numbers."""
+    raise outside_kernel("random_normal")

@@ -295,6 +295,8 @@ LOWERINGS: dict[object, Callable[..., Term]] = {
     intrinsics.mulhi: _multiply_high,
     intrinsics.popcount: partial(_count_bits, ops.POPCOUNT),
     intrinsics.random_f32: partial(_random, "random_f32"),
+    intrinsics.random_f64: partial(_random, "random_f64"),
+    intrinsics.random_normal: partial(_random, "random_normal"),
     intrinsics.random_u32: partial(_random, "random_u32"),
     intrinsics.rotl: partial(_rotate, True),
     intrinsics.rotr: partial(_rotate, False),

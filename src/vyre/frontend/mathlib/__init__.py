@@ -18,7 +18,7 @@ _MODULES = {
     "hyperbolic": "acosh asinh atanh cosh sinh tanh",
     "integers": "integer_power",
     "logarithm": "log log10 log1p log2 log_base",
-    "philox": "random_f32 random_u32",
+    "philox": "random_f32 random_f64 random_normal random_u32",
     "power": "cbrt hypot pow",
     "trigonometric": "cos sin tan",
 }
