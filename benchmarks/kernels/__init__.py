@@ -15,12 +15,13 @@ WORKLOADS = (
     "ispc",
     "bandwidth",
     "launch",
+    "tensors",
     "copies",
     "first_call",
     "import",
     "compile_time",
 )
-PEERS = "numba", "taichi"
+PEERS = "numba", "taichi", "torch"
 METHOD = """
 The three sides have the same algorithms, types and threads, no fast math, and no timed copies.
 Only vyre checks bounds. Numba has `parallel=True`. Taichi runs its CPU back end in a process of its
@@ -54,6 +55,7 @@ def rows(run: Run) -> Iterator[Row | str]:
         "ispc": throughput.one_thread,
         "bandwidth": throughput.bandwidth,
         "launch": launch.tiny,
+        "tensors": launch.on_tensors,
         "copies": launch.copies,
         "first_call": startup.first_calls,
         "import": startup.imports,

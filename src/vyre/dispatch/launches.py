@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from vyre.dispatch.cache import Entry
@@ -11,6 +11,7 @@ from vyre.dispatch.generated import Scope
 from vyre.guards import Guard
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BOOL, F32, ArrayType
+from vyre.runtime import pytorch
 from vyre.runtime.arguments import F32_MAX
 from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
@@ -48,11 +49,13 @@ class LaunchShortcut:
     # For a launch on resident arrays alone, the kind of each array argument.
     kinds: Sequence[object] | None
     settings: Sequence[Guard]  # Those of the guards that the backend asked for.
+    # An entry that was made before PyTorch was imported takes no tensors.
+    knows_tensors: bool = field(default_factory=pytorch.is_loaded, init=False)
 
     def same_as(self, other: LaunchShortcut) -> bool:
         return (
             self.executable is other.executable
-            and self.kinds == other.kinds
+            and (self.kinds, self.knows_tensors) == (other.kinds, other.knows_tensors)
             and len(self.guards) == len(other.guards)
             and all(a.value is b.value for a, b in zip(self.guards, other.guards, strict=True))
         )

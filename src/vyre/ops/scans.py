@@ -189,7 +189,7 @@ def scan_vector(a: Any, combiner: str, dtype: Any) -> tuple[Any]:
 @program
 def cumsum(a: Any, *, dtype: Static = None) -> Any:
     """The running sums. As in NumPy, integers are added in 64 bits unless `dtype` is given."""
-    dtype = None if dtype is None else checked_element(dtype).dtype
+    dtype = None if dtype is None else checked_element(dtype)
     return np.cumsum(array(a, "a"), dtype=dtype)
 
 

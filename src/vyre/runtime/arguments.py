@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyre.errors import ArgumentError, Code, Error, LimitError, brief
+from vyre.ir import small_floats
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const
 from vyre.ir.types import BOOL, BY_DTYPE, F32, ScalarType
@@ -82,14 +83,19 @@ def checked_scalar(name: str, value: Any, type: ScalarType) -> Any:
     )
 
 
-def checked_element(dtype: Any) -> ScalarType:
+def holds_numbers(dtype: np.dtype[Any]) -> bool:
+    """Whether its elements are scalars of the IR, small floats or complex numbers."""
+    return small_floats.stored(dtype) in BY_DTYPE or dtype in (np.complex64, np.complex128)
+
+
+def checked_element(given: Any) -> np.dtype[Any]:
     """The type of a new array's elements."""
-    try:
-        return BY_DTYPE[np.dtype(dtype)]
-    except (TypeError, ValueError, KeyError):
-        message = f"an array cannot hold {brief(dtype)}"
-        fix = "use bool, i8 to i64, u8 to u64, f32 or f64, in this machine's byte order."
-        raise ArgumentError(Code.ARGUMENT_TYPE, message, fix) from None
+    with suppress(TypeError, ValueError):
+        if holds_numbers(dtype := np.dtype(given)):
+            return BY_DTYPE[dtype].dtype if dtype in BY_DTYPE else np.dtype(dtype.type)
+    message = f"an array cannot hold {brief(given)}"
+    fix = "use bools, integers, floats or complex numbers, in this machine's byte order."
+    raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
 
 
 def refuse_masked(name: str, value: Any, kind: type[Error], code: Code) -> None:
@@ -118,9 +124,12 @@ def host_view(name: str, value: Any) -> HostArray:
         if isinstance(value, np.ndarray):
             return np.asarray(value)
         if pytorch.is_tensor(value) and value.is_cpu:
-            return np.asarray(pytorch.view(value))
+            return pytorch.as_numpy(value)
         if columns.is_column(value):
             return columns.view(name, value)
+        if isinstance(dtype := getattr(value, "dtype", None), np.dtype):
+            if small_floats.name_of(dtype) == "bf16":  # NumPy's DLPack does not take it.
+                return np.asarray(value, copy=False)
         if hasattr(value, "__dlpack__"):
             return np.from_dlpack(value)
         return np.asarray(memoryview(value))

@@ -77,7 +77,7 @@ class Executable(ABC):
         launches: ctypes.c_int64,
         fallback: Callable[..., None],
     ) -> Callable[..., None]:
-        """Optionally, a quicker `fallback(grid, *args)` for launches on NumPy arrays.
+        """Optionally, a quicker `fallback(grid, *args)` for launches on host arrays.
 
         It passes on every call that it does not recognise, and counts the others in `launches`.
         `constants` are the compile-time arguments, by position in `args`.

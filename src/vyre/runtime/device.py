@@ -102,7 +102,7 @@ class Device:
 
     def empty(self, shape: int | Iterable[int], dtype: Any = np.float32) -> Array:
         """An array whose elements are whatever the memory held."""
-        nbytes, span = _dense(_sizes(shape), checked_element(dtype).dtype)
+        nbytes, span = _dense(_sizes(shape), checked_element(dtype))
         return Array(self, Memory(self._pool.take(nbytes)), span)
 
     def zeros(self, shape: int | Iterable[int], dtype: Any = np.float32) -> Array:

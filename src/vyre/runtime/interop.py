@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from vyre.errors import Code, DeviceError, UnsupportedError
+from vyre.ir import small_floats
 from vyre.runtime import pytorch
 from vyre.runtime.arguments import HostArray
 from vyre.runtime.backend import Interop
@@ -28,6 +29,7 @@ HOST = 1, 0
 DLPACK_CUDA = 2
 _VERSION = 1, 0
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_BFLOAT = 4
 _READ_ONLY, _IS_COPY = 1, 2
 _NO_SYNCHRONISATION = -1
 
@@ -60,15 +62,28 @@ class _Versioned(ctypes.Structure):
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+
+
+def dlpack_type(dtype: np.dtype[Any]) -> int:
+    """The code, the bits and the lanes of a `DLDataType`, as one little-endian integer."""
+    codes = {kind: code for code, kind in _KINDS.items()}
+    code = _BFLOAT if small_floats.name_of(dtype) == "bf16" else codes[dtype.kind]
+    return code | 8 * dtype.itemsize << 8 | 1 << 16
+
+
+def _dtype_of(tensor: _Tensor) -> np.dtype[Any]:
+    with suppress(ImportError):
+        if (tensor.code, tensor.bits, tensor.lanes) == (_BFLOAT, 16, 1):
+            return small_floats.dtype_of("bf16")
+    if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
+        raise BufferError("NumPy has no name for the type of its elements")
+    return np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
 
 
 def _opened(capsule: object) -> tuple[_Tensor, int]:
     """The tensor in a capsule, and its flags."""
     name = _capsule_name(capsule)
-    address = _capsule_pointer(capsule, name)
+    address = pytorch.capsule_pointer(capsule, name)
     if name == b"dltensor":
         return _Tensor.from_address(address), 0
     if name != b"dltensor_versioned" or _Versioned.from_address(address).version[0] != _VERSION[0]:
@@ -82,12 +97,16 @@ class CannotShare(UnsupportedError, BufferError):
 
 
 def capsule(array: HostArray, version: Any, is_copy: bool) -> object:
+    if small_floats.name_of(array.dtype) == "bf16":  # NumPy does not know its code.
+        made = capsule(array.view(np.uint16), version, is_copy)
+        _opened(made)[0].code = _BFLOAT
+        return made
     # NumPy 2.0 has no `max_version`, and a producer may always answer with the older form.
     if version is None or np.__version__.startswith("2.0."):
         return array.__dlpack__()
     made = array.__dlpack__(max_version=version)
     if is_copy and (name := _capsule_name(made)) == b"dltensor_versioned":
-        _Versioned.from_address(_capsule_pointer(made, name)).flags |= _IS_COPY
+        _Versioned.from_address(pytorch.capsule_pointer(made, name)).flags |= _IS_COPY
     return made
 
 
@@ -197,9 +216,7 @@ def from_dlpack(value: Any, shared: Interop) -> Foreign:
     except TypeError:  # A producer from before DLPack 1.0.
         given = value.__dlpack__(stream=shared.stream)
     tensor, flags = _opened(given)
-    if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
-        raise BufferError("NumPy has no name for the type of its elements")
-    dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
+    dtype = _dtype_of(tensor)
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
     strides = dense_strides(shape, dtype.itemsize)
     if tensor.strides:

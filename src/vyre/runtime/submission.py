@@ -80,11 +80,11 @@ class Submission:
         return Span(block.buffer, 0, dtype, shape, dense_strides(shape, dtype.itemsize))
 
     def copy(self, source: Span, target: Span) -> None:
-        if source.dtype.kind == "c":  # Only a program's result can be.
+        if source.dtype.kind == "c":
             self.copy(in_parts(source), in_parts(target))
         elif all(source.shape):
             # As integers, so that every bit is kept.
-            dtype = BY_DTYPE[source.dtype].unsigned.dtype
+            dtype = np.dtype(f"u{source.dtype.itemsize}")
             axis = {} if source.shape else {"shape": (1,), "strides": (0,)}
             spans = [span._replace(dtype=dtype, **axis) for span in (source, target)]  # type: ignore[arg-type]
             executable = self.device._builtin(copy_variant(BY_DTYPE[dtype], spans[0].ndim))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.errors import ArgumentError, Code, brief
+from vyre.ir import small_floats
 from vyre.runtime.steps import Span
 
 
@@ -102,4 +103,7 @@ def interface(span: Span, address: int, writable: bool = True) -> dict[str, Any]
 def outline(span: Span, address: int, writable: bool = True, keep: object = None) -> Outline:
     if not address + span.offset:  # An empty array may have none, and NumPy insists on one.
         address += span.dtype.itemsize
-    return np.asarray(_Described(interface(span, address, writable), keep)).view(Outline)
+    # The interface has no name for bf16.
+    bits = span._replace(dtype=small_floats.stored(span.dtype))
+    array = np.asarray(_Described(interface(bits, address, writable), keep))
+    return array.view(span.dtype).view(Outline)

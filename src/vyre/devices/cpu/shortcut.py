@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from vyre.devices.cpu.native.loader import pack, runtime
 from vyre.devices.cpu.native.records import Check, Kind, Parameter, Shortcut
 from vyre.guards import ABSENT, Guard
 from vyre.ir.types import BOOL, F32, I64, U8, ArrayType
+from vyre.runtime import pytorch
+from vyre.runtime.interop import dlpack_type
 from vyre.runtime.variant import Variant
 
 _TYPES = {
@@ -34,6 +37,7 @@ def _parameter(variant: Variant, position: int) -> dict[str, int]:
         return {
             "KIND": Kind.ARRAY,
             "OBJECT": id(type.element.dtype),
+            "DLPACK_TYPE": dlpack_type(type.element.dtype),
             "RANK": type.rank,
             "ITEM_SIZE": type.element.size,
             "CONTIGUOUS": position in variant.contiguous,
@@ -47,6 +51,15 @@ def _parameter(variant: Variant, position: int) -> dict[str, int]:
         return {"KIND": Kind.FLOAT, "HIGH": _F32_OVERFLOW if type is F32 else _INFINITY}
     high = min(type.max, I64.max)
     return {"KIND": Kind.INTEGER, "OBJECT": id(type.dtype.type), "LOW": type.min, "HIGH": high}
+
+
+def _pytorch_objects(exchange: pytorch.Exchange) -> dict[str, object]:
+    return {
+        **dict(zip(("TENSOR", "MODEL_PARAMETER"), exchange.types, strict=True)),
+        **{"IS_NEG": exchange.is_neg, "INCREMENT_VERSIONS": exchange.increment_versions},
+        **{"FORWARD_MODE": exchange.forward_mode, "LEVEL_NAME": sys.intern("_current_level")},
+        **{"NO_LEVEL": -1, "REQUIRES_GRAD_NAME": sys.intern("requires_grad"), "FALSE": False},
+    }
 
 
 def native_entry(
@@ -63,6 +76,8 @@ def native_entry(
     word_count = GRID_WORDS + sum(1 + 2 * parameter.get("RANK", 0) for parameter in parameters)
     for position, value in sorted(constants.items()):
         parameters.insert(position, {"KIND": Kind.CONSTANT, "OBJECT": id(value)})
+    exchange = pytorch.exchange()
+    objects = _TYPES | (_pytorch_objects(exchange) if exchange else {})
     header = {
         "PROGRAM": program.address,
         "FALLBACK": id(fallback),
@@ -73,7 +88,8 @@ def native_entry(
         "WORDS": word_count,
         "GUARDS": len(guards),
         "PARAMETERS": len(parameters),
-        **{name: id(type) for name, type in _TYPES.items()},
+        "DESCRIBE": exchange.describe if exchange else 0,
+        **{name: id(item) for name, item in objects.items()},
     }
     words = pack(Shortcut, header)
     for lookup, holder, key, value in guards:
@@ -84,4 +100,5 @@ def native_entry(
     for parameter in parameters:
         words += pack(Parameter, parameter)
     table = struct.pack(f"{len(words)}q", *words)
-    return runtime().entry((table, program, dict(constants), tuple(guards), launches, fallback))
+    kept = program, dict(constants), tuple(guards), launches, fallback, objects
+    return runtime().entry((table, *kept))

@@ -9,9 +9,18 @@ from __future__ import annotations
 from vyre.devices.cpu.abi import GRID_WORDS
 from vyre.devices.cpu.native.pool import run
 from vyre.devices.cpu.native.primitives import as_int, c, load, load_int, stack, store
-from vyre.devices.cpu.native.records import Check, Flags, Kind, Parameter, Python, Shortcut
+from vyre.devices.cpu.native.records import (
+    Check,
+    DLTensor,
+    Flags,
+    Kind,
+    Parameter,
+    Python,
+    Shortcut,
+)
 from vyre.guards import Lookup
 from vyre.ir.limits import MAX_ELEMENTS
+from vyre.runtime.host import DLPACK_CPU
 
 MAGNITUDE = (1 << 63) - 1
 INFINITY = 0x7FF << 52
@@ -30,6 +39,8 @@ def enter(owner: int, args: int, count: int, keywords: int) -> int:
         or not read_arguments(shortcut, args + 8, words + 8 * GRID_WORDS)
     ):
         return c.PyObject_Vectorcall(load(shortcut + Shortcut.FALLBACK), args, count, keywords)
+    if load(shortcut + Shortcut.TENSOR) and not note_writes(shortcut, args + 8):
+        return 0
     store(load(shortcut + Shortcut.LAUNCHES), load(load(shortcut + Shortcut.LAUNCHES)) + 1)
     if run(load(shortcut + Shortcut.PROGRAM), words):
         return 0
@@ -80,21 +91,39 @@ def look_up(guard: int) -> int:
     lookup = load(guard + Check.LOOKUP)
     if lookup == Lookup.ITEM:
         return c.PyDict_GetItem(load(guard + Check.HOLDER), load(guard + Check.KEY))
+    if lookup != Lookup.CONTEXT:
+        return attribute(load(guard + Check.HOLDER), load(guard + Check.KEY))
     found = stack(8)
     store(found, 0)
-    if lookup == Lookup.CONTEXT:
-        c.PyContextVar_Get(load(guard + Check.HOLDER), 0, found)
-    else:
-        store(found, c.PyObject_GetAttr(load(guard + Check.HOLDER), load(guard + Check.KEY)))
-        if not load(found):
-            c.PyErr_Clear()
-    c.Py_DecRef(load(found))
-    return load(found)
+    c.PyContextVar_Get(load(guard + Check.HOLDER), 0, found)
+    return dropped(load(found))
+
+
+def attribute(holder: int, name: int) -> int:
+    return dropped(c.PyObject_GetAttr(holder, name))
+
+
+def dropped(result: int) -> int:
+    """The address of a new reference, only to compare, or 0 in place of an error."""
+    if not result:
+        c.PyErr_Clear()
+    c.Py_DecRef(result)
+    return result
+
+
+def call_with(function: int, argument: int) -> int:
+    args = stack(8)
+    store(args, argument)
+    return c.PyObject_Vectorcall(function, args, 1, 0)
+
+
+def parameters_of(shortcut: int) -> int:
+    return shortcut + Shortcut.SIZE + load(shortcut + Shortcut.GUARDS) * Check.SIZE
 
 
 def read_arguments(shortcut: int, args: int, words: int) -> int:
     count = load(shortcut + Shortcut.PARAMETERS)
-    parameters = shortcut + Shortcut.SIZE + load(shortcut + Shortcut.GUARDS) * Check.SIZE
+    parameters = parameters_of(shortcut)
     # For each array: its lowest address, the address after it, and where its words are.
     extents = stack(24 * count)
     for k in range(count):
@@ -190,24 +219,95 @@ def read_bytes(text: int, words: int, extent: int) -> int:
 def read_array(shortcut: int, parameter: int, array: int, words: int, extent: int) -> int:
     if load(array + Python.TYPE) == load(parameter + Parameter.BYTES):
         return read_bytes(array, words, extent)
-    rank = load(parameter + Parameter.RANK)
+    if load(array + Python.TYPE) != load(shortcut + Shortcut.NDARRAY):
+        return read_tensor(shortcut, parameter, array, words, extent)
+    flags = load_int(array + Python.FLAGS)
     if (
-        load(array + Python.TYPE) != load(shortcut + Shortcut.NDARRAY)
-        or load(array + Python.DTYPE) != load(parameter + Parameter.OBJECT)
-        or load_int(array + Python.NDIM) != rank
-        or not load_int(array + Python.FLAGS) & Flags.ALIGNED
+        load(array + Python.DTYPE) != load(parameter + Parameter.OBJECT)
+        or load_int(array + Python.NDIM) != load(parameter + Parameter.RANK)
+        or not flags & Flags.ALIGNED
+        or (load(parameter + Parameter.WRITTEN) and not flags & Flags.WRITEABLE)
     ):
         return 0
+    store(words, load(array + Python.DATA))
+    strides = load(array + Python.STRIDES)
+    return read_layout(parameter, load(array + Python.SHAPE), strides, 1, words, extent)
+
+
+def is_tensor(shortcut: int, value: int) -> int:
+    type = load(value + Python.TYPE)
+    if type == load(shortcut + Shortcut.TENSOR) or type == load(
+        shortcut + Shortcut.MODEL_PARAMETER
+    ):
+        return 1
+    return 0
+
+
+def read_tensor(shortcut: int, parameter: int, tensor: int, words: int, extent: int) -> int:
+    """It takes no tensor that `pytorch.view` refuses."""
+    false = load(shortcut + Shortcut.FALSE)
+    if (
+        not is_tensor(shortcut, tensor)
+        or attribute(tensor, load(shortcut + Shortcut.REQUIRES_GRAD_NAME)) != false
+        or dropped(call_with(load(shortcut + Shortcut.IS_NEG), tensor)) != false
+        or attribute(load(shortcut + Shortcut.FORWARD_MODE), load(shortcut + Shortcut.LEVEL_NAME))
+        != load(shortcut + Shortcut.NO_LEVEL)
+    ):
+        return 0
+    described = stack(DLTensor.SIZE)
+    if as_int(c.call(load(shortcut + Shortcut.DESCRIBE), tensor, described)):
+        c.PyErr_Clear()
+        return 0
     item_size = load(parameter + Parameter.ITEM_SIZE)
-    low = load(array + Python.DATA)
-    store(words, low)
+    store(words, load(described + DLTensor.DATA) + load(described + DLTensor.BYTE_OFFSET))
+    strides = load(described + DLTensor.STRIDES)
+    if (
+        load_int(described + DLTensor.DEVICE_TYPE) != DLPACK_CPU
+        or load_int(described + DLTensor.DTYPE) != load(parameter + Parameter.DLPACK_TYPE)
+        or load_int(described + DLTensor.NDIM) != load(parameter + Parameter.RANK)
+        or not load(described + DLTensor.DATA)
+        or not strides
+        or load(words) & (item_size - 1)
+    ):
+        return 0
+    return read_layout(
+        parameter, load(described + DLTensor.SHAPE), strides, item_size, words, extent
+    )
+
+
+def note_writes(shortcut: int, args: int) -> int:
+    """Tell PyTorch of each tensor that is about to be written. 0 if that raised an exception."""
+    for k in range(load(shortcut + Shortcut.PARAMETERS)):
+        tensor = load(args + 8 * k)
+        is_written = load(parameters_of(shortcut) + k * Parameter.SIZE + Parameter.WRITTEN)
+        if is_written and is_tensor(shortcut, tensor):
+            tensors = c.PyTuple_New(1)
+            if not tensors:
+                return 0
+            c.Py_IncRef(tensor)
+            c.PyTuple_SetItem(tensors, 0, tensor)
+            result = call_with(load(shortcut + Shortcut.INCREMENT_VERSIONS), tensors)
+            c.Py_DecRef(tensors)
+            if not result:
+                return 0
+            c.Py_DecRef(result)
+    return 1
+
+
+def read_layout(
+    parameter: int, shape: int, strides: int, unit: int, words: int, extent: int
+) -> int:
+    """The first of the words has the address. The strides count units of so many bytes."""
+    rank = load(parameter + Parameter.RANK)
+    item_size = load(parameter + Parameter.ITEM_SIZE)
+    low = load(words)
     high = low + item_size
     elements = 1
     nested = 1  # Whether each axis steps over all the later ones, so that no two elements overlap.
     for k in range(rank):
         axis = rank - 1 - k
-        size = load(load(array + Python.SHAPE) + 8 * axis)
-        stride = load(load(array + Python.STRIDES) + 8 * axis)
+        size = load(shape + 8 * axis)
+        stride = load(strides + 8 * axis) * unit
         store(words + 8 + 8 * axis, size)
         store(words + 8 + 8 * (rank + axis), stride)
         elements *= size
@@ -220,14 +320,23 @@ def read_array(shortcut: int, parameter: int, array: int, words: int, extent: in
                 nested = 0
             low += min(stride, 0) * (size - 1)
             high += max(stride, 0) * (size - 1)
-    flags = load_int(array + Python.FLAGS)
-    if load(parameter + Parameter.WRITTEN):
-        if not flags & Flags.WRITEABLE or not (nested or flags & Flags.CONTIGUOUS):
+    if load(parameter + Parameter.WRITTEN) and not nested:
+        if not is_transposed(words, rank, item_size):
             return 0
     # Code for any stride is right for a contiguous array too, but slower than it need be.
     if not load(parameter + Parameter.CONTIGUOUS) and load(words + 16 * rank) == item_size:
         return 0
     return set_extent(extent, low, high, words)
+
+
+def is_transposed(words: int, rank: int, step: int) -> int:
+    """Whether the elements follow each other in Fortran's order."""
+    for axis in range(rank):
+        size = load(words + 8 + 8 * axis)
+        if size > 1 and load(words + 8 + 8 * (rank + axis)) != step:
+            return 0
+        step *= size
+    return 1
 
 
 def set_extent(extent: int, low: int, high: int, words: int) -> int:

@@ -178,6 +178,17 @@ class Shortcut(Record):
     FLOAT = WORD  # With the next two and INT, those that may stand for a float.
     FLOAT32 = WORD
     FLOAT64 = WORD
+    # PyTorch's, or zeros. See `pytorch.Exchange`.
+    TENSOR = WORD
+    MODEL_PARAMETER = WORD
+    DESCRIBE = WORD
+    IS_NEG = WORD
+    INCREMENT_VERSIONS = WORD
+    FORWARD_MODE = WORD
+    LEVEL_NAME = WORD
+    NO_LEVEL = WORD
+    REQUIRES_GRAD_NAME = WORD
+    FALSE = WORD
     SIZE = WORD
 
 
@@ -205,12 +216,26 @@ class Parameter(Record):
     LOW = WORD  # An integer's range; for a bool, False.
     HIGH = WORD  # For a float, the bits of the least magnitude that overflows.
     RANK = WORD
+    DLPACK_TYPE = WORD
     ITEM_SIZE = WORD
     CONTIGUOUS = WORD
     WRITTEN = WORD
     BYTES = WORD  # The type `bytes`, if it may stand for the array.
     SAME_AS = WORD  # The first parameter that receives the same view, which may be this one.
     SIZE = WORD
+
+
+class DLTensor:
+    """Offsets in DLPack's description of an array, whose strides count elements."""
+
+    DATA = 0
+    DEVICE_TYPE = 8
+    NDIM = 16
+    DTYPE = 20
+    SHAPE = 24
+    STRIDES = 32
+    BYTE_OFFSET = 40
+    SIZE = 48
 
 
 _HEAD = object.__basicsize__
@@ -232,7 +257,6 @@ class Python:
 
 class Flags:
     C_CONTIGUOUS = 0x1
-    CONTIGUOUS = 0x3  # In either order.
     OWNS_DATA = 0x4
     ALIGNED = 0x100
     WRITEABLE = 0x400
