@@ -43,8 +43,8 @@ def test_a_bad_shape_is_refused(tiny, shape):
         tiny.empty(shape)
 
 
-@pytest.mark.parametrize("dtype", ["f2", "c8", ">i4", object, "U3", "nonsense"])
-def test_a_type_that_kernels_lack_is_refused(tiny, dtype):
+@pytest.mark.parametrize("dtype", [">i4", object, "U3", "nonsense"])
+def test_a_type_that_vyre_lacks_is_refused(tiny, dtype):
     with refused("VY0302", "cannot hold"):
         tiny.empty(1, dtype)
 

@@ -84,7 +84,7 @@ def helper(x):
         (lambda x: lapack.dpttrf(x, x[1:]), "dpttrf"),  # Here.
         (lambda x: x.tobytes(), "numpy.ndarray.tobytes"),  # Here.
         (lambda x: np.sum(x, colour=1), "numpy.sum .* 'colour'"),  # Here.
-        (lambda x: x.astype(np.float16), "float16"),  # Here.
+        (lambda x: x.astype("m8[s]"), "timedelta64"),  # Here.
         (lambda x: np.ones(8) * np.timedelta64(5, "s"), "timedelta64"),  # Here.
         (lambda x: {1.0: 2}[x[0]], "depends on data"),  # Here.
         (lambda x: print(x), "print"),  # Here.

@@ -70,6 +70,7 @@ CASES = {
         lambda A, x, j: (np.put(A, j, [1, 2]), np.putmask(x, x > 0, [7, 8]), A[0].fill(3)),
         lambda A, b: (np.nonzero(A > 0), np.where(b), np.argwhere(A > 0), np.flatnonzero(b)),
         lambda A, b, x: (np.compress(b, A, 1), np.extract(b, x), np.choose(b, [x, 2])),
+        lambda b, f: np.choose(b, [f[0], 2.5]),
         lambda A, i: (np.unravel_index(i * 5, A.shape), np.ravel_multi_index((i, i), A.shape)),
         lambda A, Q, u: (np.fill_diagonal(A, 0), np.fill_diagonal(Q, u), A[np.ix_([0, 2], [1])]),
         lambda A: (A[np.s_[1:, ::2]], A[np.triu_indices(3, 1)], A[np.tril_indices(3)]),

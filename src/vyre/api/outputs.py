@@ -15,7 +15,7 @@ from vyre.runtime.array import Array
 from vyre.runtime.device import Device
 from vyre.runtime.foreign import as_resident
 from vyre.trace import results
-from vyre.trace.inputs import is_array, view_of
+from vyre.trace.inputs import as_input, identity, is_array, view_of
 from vyre.trace.traces import Call
 
 
@@ -62,13 +62,13 @@ class Outputs:
             ):
                 type = program.results[recipe.number].type
                 if type.symbols <= sizes.keys():  # So it can be refused before anything has run.
-                    _check_fit(array, type.element.dtype, [n.evaluate(sizes) for n in type.shape])
+                    _check_fit(array, recipe.dtype, [n.evaluate(sizes) for n in type.shape])
                 view = view_of(array)
                 is_apart = not any(np.may_share_memory(view, x) for x in inputs)
                 # A result that the function also keeps must not become the caller's array.
                 is_kept = self.trace.assignments or self.trace.refills
-                if view.flags.carray and is_apart and not is_kept:
-                    self.direct.setdefault(recipe.number, array)
+                if view.flags.carray and is_apart and not is_kept and array.dtype == recipe.dtype:
+                    self.direct.setdefault(recipe.number, as_input(array))
 
     def finish(self, run: results.Run) -> Any:
         self.trace.finish(run)
@@ -86,6 +86,7 @@ class Outputs:
 def fill(targets: Sequence[Any], sources: Sequence[Any]) -> None:
     """Copy the results that are not already where they belong."""
     copies = [(t, _as_array(s)) for t, s in zip(targets, sources, strict=True) if t is not s]
+    copies = [(t, s) for t, s in copies if type(t) is not type(s) or identity(t) != identity(s)]
     for target, source in copies:
         _check_fit(target, source.dtype, source.shape)
     if len(copies) > 1:  # One may be an argument that another is about to overwrite.

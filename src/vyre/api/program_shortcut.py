@@ -17,15 +17,16 @@ from vyre.dispatch.generated import Scope
 from vyre.dispatch.parameters import checked_number
 from vyre.frontend.annotations import NumberSpec, Spec
 from vyre.guards import Guard, Lookup
-from vyre.ir.types import I64, ScalarType
+from vyre.ir.types import BY_DTYPE, I64, ScalarType
 from vyre.lower import Compiled, Unsuited
+from vyre.runtime import pytorch
 from vyre.runtime.arguments import is_contiguous, overlaps_itself
 from vyre.runtime.array import Array
 from vyre.runtime.profile import recording
 from vyre.runtime.views import is_dense
 from vyre.trace import results
 from vyre.trace.current import tracing
-from vyre.trace.inputs import is_array, view_of
+from vyre.trace.inputs import as_input, is_array, view_of, wants_tensors
 from vyre.trace.traces import Call
 
 # The tests that arrays are apart grow with the square of their number.
@@ -103,7 +104,10 @@ class ProgramShortcut:
 
 
 class _Writer:
-    """Each leaf of the arguments, and then each captured array, is left in a variable `a<k>`."""
+    """Each leaf of the arguments, and then each captured array, is left in a variable `a<k>`.
+
+    For a tensor that is a NumPy view, and `given` names the variable that has the tensor itself.
+    """
 
     def __init__(self, call: Call) -> None:
         self.call, self.trace, self.arguments = call, call.trace, call.arguments
@@ -113,6 +117,10 @@ class _Writer:
         )
         self.name = self.scope.name
         self.inputs: dict[int, str] = {}
+        self.given: dict[int, str] = {}
+        self.export = "{}"
+        if wants_tensors([*self.arguments.given, *call.captured]):
+            self.export = f"{self.name(pytorch.as_tensor)}({{}})"
         self.mutable: list[str] = []
         self.into: list[tuple[int, int]] = []  # The result that goes into each array of `out`.
         self.arrays: dict[int, Any] = {}
@@ -175,7 +183,7 @@ class _Writer:
             is_dense = is_array(array) and view_of(array).flags.carray
             if not (isinstance(recipe, results.Output) and is_dense) or recipe.dtype != array.dtype:
                 raise _Unusual
-            if array.dtype.kind == "c":
+            if array.dtype not in BY_DTYPE:
                 raise _Unusual
             written.add(k := len(self.arguments.leaves) + len(trace.captured) + len(self.into))
             self.into.append((recipe.number, k))
@@ -250,7 +258,7 @@ class _Writer:
 
     def number_tests(self, form: NumberForm, code: str, name: str, spec: Any) -> Iterator[str]:
         leaf, given = f"a{form.leaf}", type(self.arguments.given[form.leaf])
-        if issubclass(form.type, complex | np.complexfloating):
+        if np.dtype(form.type) not in BY_DTYPE:
             raise _Unusual
         yield f"type({leaf} := {code}) is {self.name(given)}"
         is_converted = given is not form.type
@@ -266,6 +274,13 @@ class _Writer:
 
     def array_tests(self, number: int, code: str, array: Any) -> Iterator[str]:
         leaf = self.inputs[number] = f"a{number}"
+        if pytorch.is_tensor(array):
+            tensor = self.given[number] = f"g{number}"
+            yield f"type({tensor} := {code}) is {self.name(type(array))}"
+            code, array = (
+                f"{self.name(pytorch.try_as_numpy)}({tensor})",
+                pytorch.try_as_numpy(array),
+            )
         self.arrays[number] = array
         if type(array) not in (np.ndarray, Array):
             raise _Unusual
@@ -273,6 +288,8 @@ class _Writer:
             if type(array) is Array or not array.flags.c_contiguous:
                 raise _Unusual
             self.inputs[number] = f"{leaf}[..., None].view({self.name(array.real.dtype)})"
+        elif array.dtype not in BY_DTYPE:
+            self.inputs[number] = f"{self.name(as_input)}({leaf})"
         if type(array) is Array:
             yield f"type({leaf} := {code}) is Array and {leaf}._kind == {self.name(array._kind)}"
             yield f"(b{number} := {leaf}._memory.block) is not None and not b{number}.exported"
@@ -284,9 +301,13 @@ class _Writer:
             if not array.flags.c_contiguous:
                 yield f"{self.name(is_contiguous)}({leaf}) is {is_contiguous(array)}"
 
+    def leaf(self, number: int) -> str:
+        """As the caller passed it."""
+        return self.given.get(number, f"a{number}")
+
     def overlap_tests(self, written: set[int]) -> Iterator[str]:
         repeats = self.arguments.repeats
-        yield from (f"a{k} is a{first}" for k, first in repeats.items())
+        yield from (f"{self.leaf(k)} is {self.leaf(first)}" for k, first in repeats.items())
         if any(self.arguments.given[k] is not self.arguments.given[j] for k, j in repeats.items()):
             raise _Unusual
         own = {k: x for k, x in self.arrays.items() if k not in repeats}
@@ -296,7 +317,7 @@ class _Writer:
         for (j, a), (k, b) in combinations(own.items(), 2):
             if type(a) is not type(b):  # A resident array that NumPy can see has been exported.
                 continue
-            yield f"a{j} is not a{k}"
+            yield f"{self.leaf(j)} is not {self.leaf(k)}"
             if written & {j, k} and type(a) is Array:
                 yield f"b{j} is not b{k}"
             elif written & {j, k}:
@@ -308,12 +329,15 @@ class _Writer:
             case results.Fixed(item):
                 return self.name(item)
             case results.Given(number, is_leaf=True):
-                return f"a{number}"
-            case results.Output(number, dtype) if dtype.kind != "c":
-                return f"outputs[{number}]"
-            case results.Number(number, kind) if np.dtype(kind).kind != "c":
+                return self.leaf(number)
+            case results.Output(number, dtype) if dtype in BY_DTYPE:
+                return self.export.format(f"outputs[{number}]")
+            case results.Output(number, dtype):
+                typed = f"{self.name(results.typed)}(outputs[{number}], {self.name(dtype)})"
+                return self.export.format(typed)
+            case results.Number(number, kind) if np.dtype(kind) in BY_DTYPE:
                 if issubclass(kind, np.generic):
-                    return f"outputs[{number}]{'[()]' * is_hosted}"
+                    return self.export.format(f"outputs[{number}]{'[()]' * is_hosted}")
                 return f"outputs[{number}].item()" if is_hosted else None
             case results.Either(flag, then, otherwise):
                 first, second = (self.result(each, is_hosted) for each in (then, otherwise))
@@ -326,6 +350,6 @@ class _Writer:
     def any_result(self) -> str:
         if self.gathered:
             raise _Unusual
-        leaves = "".join(f"a{k}, " for k in sorted(self.inputs))
+        leaves = "".join(f"{self.leaf(k)}, " for k in sorted(self.inputs))
         trees = "".join(f"t{k}, " for k in range(len(self.arguments.containers)))
         return f"{self.name(self.trace.finish)}(Run(({leaves}), ({trees}), inputs, outputs, {{}}))"

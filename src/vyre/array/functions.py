@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vyre.immutable import entity
-from vyre.ir import evaluate, ops
-from vyre.ir.types import BOOL, ScalarType
+from vyre.ir import evaluate, ops, small_floats
+from vyre.ir.types import BOOL, F32, U16, ScalarType
 
 
 @entity
@@ -101,6 +102,14 @@ _math(2, atan2=np.arctan2, hypot=np.hypot, pow=np.power, log_base=_log_base)
 _math(2, copysign=np.copysign, nextafter=np.nextafter)
 _math(2, floor_divide=np.floor_divide, floor_mod=np.remainder, fmod=np.fmod)
 _math(2, "iu", integer_power=_integer_power)  # A negative exponent counts as zero.
+
+for _small in small_floats.NAMES:
+    for _name, _kinds, _meaning, _result in (
+        (f"round_{_small}", "f", small_floats.rounded, None),
+        (f"pack_{_small}", "f", small_floats.pack, U16),
+        (f"unpack_{_small}", "u", small_floats.unpack, F32),
+    ):
+        FUNCTIONS[_name] = Function(_name, 1, _kinds, partial(_meaning, _small), None, _result)
 
 # What `reduce`, `scan` and `scatter` can combine elements with.
 COMBINERS = frozenset(FUNCTIONS[name] for name in ("add", "mul", "min", "max", "and", "or", "xor"))

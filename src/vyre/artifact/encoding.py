@@ -31,6 +31,7 @@ from vyre.array.verifier import verify
 from vyre.artifact.records import Invalid, Record, entry, need, typed, within
 from vyre.dispatch import trees
 from vyre.errors import Location, brief
+from vyre.ir import small_floats
 from vyre.ir.limits import MAX_NAME, MAX_NESTING, weight
 from vyre.ir.nodes import Kernel
 from vyre.ir.printer import to_placed_text
@@ -45,7 +46,7 @@ MAX_INTEGER_BITS = 8192
 MAX_OPERATIONS = 2_000_000  # In the kernels of a program, counting each use.
 
 _DTYPES: dict[str, np.dtype[Any]] = {name: type.dtype for name, type in SCALAR_TYPES.items()}
-_DTYPES |= {"c64": np.dtype(np.complex64), "c128": np.dtype(np.complex128)}
+_DTYPES |= {"c64": np.dtype(np.complex64), "c128": np.dtype(np.complex128), "f16": small_floats.F16}
 _PYTHON = {kind.__name__: kind for kind in (bool, int, float, complex)}
 _CONTAINERS = tuple, list, dict, slice, collections.OrderedDict, SimpleNamespace
 # What is written as its name.
@@ -107,6 +108,13 @@ def _item_hints(hint: Any, count: int) -> Sequence[Any]:
     return args if get_origin(hint) is tuple and ... not in args else args[:1] * count
 
 
+def _bf16() -> np.dtype[Any]:
+    try:
+        return small_floats.dtype_of("bf16")
+    except ImportError:
+        raise Invalid("it uses bf16, which needs the package ml_dtypes") from None
+
+
 def _name_of(value: Any, names: Mapping[str, Any]) -> str:
     found = (name for name, known in names.items() if known is value or known == value)
     if (name := next(found, None)) is None:
@@ -150,6 +158,8 @@ class Writer:
         origin = get_origin(hint) or hint
         if hint in (NoneType, bool, int, str):
             return value if hint is NoneType else hint(value)
+        if origin in (np.dtype, type) and small_floats.name_of(np.dtype(value)) == "bf16":
+            return "bf16"
         if origin in _NAMED:
             return _name_of(value, _NAMED[origin])
         if hint in (Location, bytes):
@@ -270,6 +280,8 @@ class Reader:
         origin = get_origin(hint) or hint
         if hint in (NoneType, bool, int, str):
             return typed(data, hint, what)
+        if origin in (np.dtype, type) and data == "bf16":
+            return _bf16() if origin is np.dtype else _bf16().type
         if origin in _NAMED:
             return Record({"name": data}, what).one_of("name", _NAMED[origin])
         if hint is Location:

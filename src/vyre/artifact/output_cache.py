@@ -22,6 +22,7 @@ from vyre.forks import new_lock
 from vyre.guards import fingerprint
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel
+from vyre.runtime import pytorch
 from vyre.trace import results
 
 _NUMBER_BYTES = 8
@@ -110,7 +111,11 @@ class OutputCache:
         return self._copied(arguments, strided) if strided else checked
 
     def _copied(self, arguments: Arguments, arrays: Collection[int]) -> Checked:
-        copies = {id(arguments.given[k]): arguments.views[k].copy() for k in arrays}
+        def copy(k: int) -> Any:
+            array = arguments.views[k].copy()
+            return pytorch.as_tensor(array) if pytorch.is_tensor(arguments.given[k]) else array
+
+        copies = {id(arguments.given[k]): copy(k) for k in arrays}
         leaves = [copies.get(id(given), given) for given in arguments.given]
         return self._artifact._checked(arguments.rebuilt(leaves)[0])
 

@@ -13,11 +13,12 @@ from vyre.dispatch import Arguments, Parameters, trees
 from vyre.dispatch import arguments as forms
 from vyre.errors import ArgumentError, Code, brief
 from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec, is_int_or_float
+from vyre.ir import small_floats
 from vyre.ir.types import BY_DTYPE
 
 
 def type_name(dtype: np.dtype[Any]) -> str:
-    return str(BY_DTYPE.get(dtype, dtype))
+    return small_floats.name_of(dtype) or str(BY_DTYPE.get(dtype, dtype))
 
 
 class Array(NamedTuple):

@@ -18,6 +18,7 @@ from vyre.artifact.parameters import Parameter
 from vyre.artifact.records import entry, need
 from vyre.dispatch import Arguments, trees
 from vyre.errors import ArgumentError, Code, Error, brief
+from vyre.ir import small_floats
 from vyre.ir.types import BOOL, I64
 from vyre.trace import results
 from vyre.trace.inputs import as_input, is_array
@@ -173,6 +174,7 @@ def _shape_checks(program: Program, numbers: Sequence[int]) -> Program | None:
 
 def _as_input(dtype: np.dtype[Any], rank: int) -> tuple[np.dtype[Any], int]:
     """A complex array has one more axis, for its two parts."""
+    dtype = small_floats.stored(dtype)
     return (np.dtype(f"f{dtype.itemsize // 2}"), rank + 1) if dtype.kind == "c" else (dtype, rank)
 
 

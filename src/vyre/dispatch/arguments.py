@@ -14,6 +14,7 @@ from vyre.dispatch.parameters import Parameters, check_elements, checked_constan
 from vyre.errors import ArgumentError, Code, LimitError
 from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec
 from vyre.guards import Guard, fingerprint
+from vyre.ir import small_floats
 from vyre.ir.limits import too_deep
 from vyre.ir.types import I64, ScalarType
 from vyre.runtime import columns, registry
@@ -146,7 +147,9 @@ class Arguments:
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "convert it with np.asarray.")
         resident = None if isinstance(value, np.ndarray) else as_resident(name, value)
         view = host_view(name, value) if resident is None else resident._outline(name)
-        if spec or view.dtype not in (np.complex64, np.complex128):
+        if not spec and small_floats.name_of(view.dtype):
+            checked_array(name, np.atleast_1d(view.view(np.uint16)), None, False)
+        elif spec or view.dtype not in (np.complex64, np.complex128):
             is_written = spec is not None and spec.access != "in"
             checked = view.reshape(1) if not view.ndim else view if resident is not None else value
             checked_array(name, checked, spec.element if spec else None, is_written)
@@ -219,7 +222,7 @@ def is_number(value: object) -> bool:
     if type(value) is int:
         return I64.min <= value <= I64.max
     return type(value) in (bool, float, complex) or (
-        isinstance(value, np.generic) and value.dtype.kind in "biufc"
+        isinstance(value, np.generic) and small_floats.kind_of(value.dtype) in "biufc"
     )
 
 

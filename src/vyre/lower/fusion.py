@@ -27,6 +27,8 @@ from vyre.lower.search import Search
 
 # Costs are rough instruction counts.
 _SLOW = {"div": 6, "sqrt": 6, "floordiv": 12, "mod": 12}
+_SLOW |= {"round_f16": 10, "pack_f16": 14, "unpack_f16": 9}
+_SLOW |= {"round_bf16": 6, "pack_bf16": 6, "unpack_bf16": 2}
 _MATH_COST, _LOOP_COST = 40, 1000
 # Bounds on one expression, which keep compile times and the number of arguments in hand.
 _MAX_COST, _MAX_DEPTH, _MAX_ARRAYS = 4 * _LOOP_COST, 40, 16
@@ -81,7 +83,7 @@ def own_cost(op: Op) -> int:
     if is_free(op):
         return 0
     if op.primitive is p.MAP:
-        return _SLOW.get(op.attr.name, 1) if op.attr.code else _MATH_COST
+        return _SLOW.get(op.attr.name, 1 if op.attr.code else _MATH_COST)
     if op.primitive is p.LAUNCH:
         # Counting its local arrays keeps those of a fused kernel within every device's limit.
         found = footprint(usage(op).kernel)

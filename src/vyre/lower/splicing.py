@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from vyre.array.functions import FUNCTIONS
 from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.nodes import Const, Kernel, Op, Value
@@ -121,11 +122,12 @@ def _math_kernel(name: str, type: ScalarType, arity: int) -> Kernel:
     from vyre.frontend.elementwise import lower_elementwise
     from vyre.passes.narrowing import narrow_integers
 
-    kernel, _ = lower_elementwise(name, mathlib.find(name), type, arity)
+    kernel, _ = lower_elementwise(name, mathlib.find(name), type, arity, FUNCTIONS[name].result)
     return inline_calls(narrow_integers(kernel))
 
 
 def call_math(builder: Builder, name: str, args: Sequence[Value]) -> Value:
     type = args[0].scalar
-    kernel, operands = _math_kernel(name, type, len(args)), [*args, Const(type, 0)]
+    result = FUNCTIONS[name].result or type
+    kernel, operands = _math_kernel(name, type, len(args)), [*args, Const(result, 0)]
     return splice(builder, kernel, operands, [_FIRST])[len(args)]

@@ -18,6 +18,7 @@ from vyre.array import views
 from vyre.array.faults import Fault, ValueFault
 from vyre.errors import ArgumentError, AssertionFault, Code, Error, IndexFault, KernelFault, brief
 from vyre.frontend.source import Helper, Source
+from vyre.ir.small_floats import name_of
 from vyre.runtime.array import Array
 from vyre.trace import conversions
 from vyre.trace.combiners import combiner
@@ -51,6 +52,9 @@ def operand(value: Any, name: str) -> Any:
     if getattr(value, "dtype", np.dtype(int)).kind == "c":
         fix = "take its .real and .imag, or use NumPy's function in a @vy.program."
         refuse(Code.ARGUMENT_TYPE, f"{name} must hold real numbers, not complex ones", fix)
+    if name_of(getattr(value, "dtype", np.dtype(int))):
+        fix = "convert it with .astype(vy.f32), or use NumPy's function in a @vy.program."
+        refuse(Code.ARGUMENT_TYPE, f"{name} must not hold floats of 16 bits", fix)
     return value
 
 

@@ -14,7 +14,9 @@ from vyre.array.faults import Fault
 from vyre.array.nodes import Const, Value
 from vyre.array.sizes import ONE, ZERO, Shape, Size, size
 from vyre.array.views import IndexMap
+from vyre.ir.small_floats import kind_of, name_of
 from vyre.ir.types import BOOL, F64, I64, U64
+from vyre.trace import small_floats
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value
 from vyre.trace.values import (
@@ -52,7 +54,7 @@ def result_type(*items: Any) -> DType:
 def convert(item: Any, dtype: Any) -> Any:
     """`item` with another dtype. If it has that one already, it is not copied."""
     dtype, recording = checked_dtype(dtype), current()
-    if type(item) is int and dtype.kind in "fc":
+    if type(item) is int and kind_of(dtype) in "fc":
         return constant(float(item), dtype)
     x, element = traced(item), element_of(dtype)
     if isinstance(x, Scalar) and x.options:
@@ -69,6 +71,8 @@ def convert(item: Any, dtype: Any) -> Any:
         recording.require(below + above, fault, number)
         return Scalar([recording.cast(recording.scalar(number), element)])
     parts = list(x.parts)
+    if name_of(dtype):
+        return wrap(small_floats.rounded(parts[0], dtype), like=dtype)
     if element is BOOL and len(parts) == 2:
         return wrap(recording.map("or", *(recording.cast(part, BOOL) for part in parts)))
     if x.kind in "fc" and element.is_integer and element.bits < 64:
@@ -77,6 +81,11 @@ def convert(item: Any, dtype: Any) -> Any:
     if dtype.kind == "c" and len(parts) == 1:
         parts.append(recording.broadcast(Const(element, 0), parts[0].shape))
     return wrap(*parts)
+
+
+def widened(x: Any) -> Any:
+    """A small float as the f32 that it is computed with, and anything else as it is."""
+    return convert(x, np.float32) if name_of(x.dtype) else x
 
 
 def truncated(x: Traced) -> Size:
@@ -208,8 +217,18 @@ def check(holds: Any, fault: Fault) -> None:
 def as_array(item: Any) -> Any:
     """A number becomes an array with no axes."""
     x = traced(item)
-    return x if isinstance(x, Array) else new_array(x.parts)
+    return x if isinstance(x, Array) else new_array(x.parts, x)
 
 
-def copied(parts: Sequence[Value]) -> Any:
-    return new_array([current().map("copy", part) for part in parts])
+def copied(parts: Sequence[Value], like: Any = None) -> Any:
+    return new_array([current().map("copy", part) for part in parts], like)
+
+
+def copy_of(x: Traced) -> Any:
+    """A new array, even of a number."""
+    return copied(x.parts, x)
+
+
+def result_of(x: Traced) -> Any:
+    """The same elements, as NumPy gives a new result."""
+    return wrap(*x.parts, like=x)

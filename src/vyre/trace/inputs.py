@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vyre.runtime import arguments
+from vyre.ir import small_floats
+from vyre.runtime import arguments, pytorch
 from vyre.runtime.array import Array
 from vyre.runtime.steps import Span
 from vyre.runtime.views import in_parts
@@ -15,6 +16,12 @@ from vyre.runtime.views import in_parts
 
 def is_array(item: object) -> bool:
     return isinstance(item, np.ndarray | Array)
+
+
+def wants_tensors(given: Sequence[object]) -> bool:
+    """Whether a call on these gives tensors. A resident array among them comes first."""
+    has_tensor = pytorch.is_loaded() and any(map(pytorch.is_tensor, given))
+    return has_tensor and not any(isinstance(item, Array) for item in given)
 
 
 def view_of(array: Any) -> Any:
@@ -52,19 +59,25 @@ def restrided(
     strides: Sequence[int],
     is_writeable: bool = True,
 ) -> Any:
-    """A view that starts at the element `first` of a real array. Its own may be complex."""
+    """A view that starts at the element `first` of a real array. Its own may be of any type."""
     if isinstance(base, Array):
         offset = sum(k * stride for k, stride in zip(first, strides_of(base), strict=False))
         return base._restrided(offset, dtype, shape, strides)
     start, stride = base[tuple(slice(k, k + 1) for k in first) or ...], np.lib.stride_tricks
     if dtype.kind == "c":
         start = stride.as_strided(start, (2,), (start.itemsize,)).view(dtype)
-    return stride.as_strided(start, shape, strides, writeable=is_writeable)
+    view = stride.as_strided(start, shape, strides, writeable=is_writeable)
+    return view.view(dtype) if small_floats.name_of(dtype) else view
 
 
 def as_input(leaf: Any) -> Any:
-    """A number becomes NumPy's, and a complex array gets one more axis, for its two parts."""
+    """A number becomes NumPy's, a small float a u16, and a complex one an axis of two parts."""
     array = leaf if isinstance(leaf, Array) else np.asarray(leaf)
+    if small_floats.name_of(array.dtype):
+        bits = small_floats.stored(array.dtype)
+        if isinstance(array, Array):
+            return restrided(array, [], bits, array.shape, strides_of(array))
+        return array.view(bits)
     if array.dtype.kind != "c":
         return array
     span = in_parts(Span(None, 0, array.dtype, array.shape, strides_of(array)))

@@ -124,7 +124,7 @@ class List(Listed):
         if not _form(item) or (type(item) is tuple, len(fields)) != (self.is_tuple, len(columns)):
             self.refuse()
         for k, (old, x) in enumerate(zip(columns, map(traced, fields), strict=True)):
-            x = Scalar(x.parts) if isinstance(x, Mixed) else x
+            x = Scalar(x.parts, like=x) if isinstance(x, Mixed) else x
             if x.ndim != old.ndim - 1 or not all(
                 map(current().facts.assumes_equal, x.lengths, old.lengths[1:])
             ):
@@ -140,7 +140,7 @@ class List(Listed):
                 self.are_weak[k] = False
                 for scope in current().scopes:
                     scope.is_spoilt |= scope.born > self._state.born
-            rows = new_array(old.parts)
+            rows = new_array(old.parts, old)
             if count is not self.count:
                 rows = _with_room(rows, index)
             rows[index] = x
@@ -162,12 +162,12 @@ def _with_room(rows: Any, index: Any) -> Any:
 
     control.repeat_while(lambda: index >= place.get().shape[0], double)
     current().facts.learn(size_of(index), place.get().lengths[0] - size_of(index) - 1)
-    return new_array(place.get().parts)
+    return new_array(place.get().parts, rows)
 
 
 def _sharing(array: Any, sources: Iterable[Any]) -> Any:
     """A copy that stands for a reference. After a write to either, the other cannot be used."""
-    copy = new_array(array.parts)
+    copy = new_array(array.parts, array)
     shared: dict[Storage, None] = {}
     for storage, _ in (window for source in sources for window in source.windows):
         shared.update(dict.fromkeys([storage, *storage.links]))
@@ -183,7 +183,7 @@ def listed(x: Any, are_weak: bool = False) -> Any:
     site = recording.location
     if x.lengths[0].constant is not None or not recording.guess(site):
         return recording.note_birth([item.item() if are_weak else item for item in x])
-    rows = new_array(x.parts)
+    rows = new_array(x.parts, x)
     return List([rows], x.shape[0], 0 if are_weak else np.int64(0), site, rows.born)
 
 
@@ -213,7 +213,7 @@ class _Sample:
 
     def __init__(self, item: Any) -> None:
         fields = list(map(traced, _fields(item)))
-        zeros = [x.python_type() if x.is_weak else x.dtype.type() for x in fields]
+        zeros = [x.python_type() if x.is_weak else x.dtype.type(0) for x in fields]
         self.zero = tuple(zeros) if type(item) is tuple else zeros[0]
         self.shapes = [x.shape for x in fields]
 

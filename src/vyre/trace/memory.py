@@ -12,7 +12,9 @@ makes the other stale, and it is an error to use it again.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from vyre.array import primitives as p
 from vyre.array import views
@@ -21,6 +23,8 @@ from vyre.array.nodes import Region, Value
 from vyre.array.sizes import ZERO, Call, Size, axis, product
 from vyre.array.views import IndexMap
 from vyre.errors import Code, CompileError
+from vyre.ir.types import U16
+from vyre.trace import small_floats
 from vyre.trace.recording import Place, current, now
 
 # A flag; or a function that may show that the two are apart; or None if nothing is known.
@@ -32,6 +36,7 @@ class Storage:
         self.value = value
         self.born = now()
         self.is_input = False
+        self.small: np.dtype[Any] | None = None  # The dtype, if that is f16 or bf16.
         self.is_complex = False  # Whether it holds a part of a complex array, or both.
         # False if NumPy might lay it out otherwise, which decides whether a reshape is a view.
         self.is_row_major = is_row_major
@@ -53,6 +58,18 @@ class Storage:
         if self.stale:
             raise self.stale
         return self.latest()
+
+    def unpacked(self, elements: Value) -> Value:
+        """Some of its elements, as they are computed with. An input has small floats as u16."""
+        if self.small is None or elements.element is not U16:
+            return elements
+        return small_floats.unpacked(elements, self.small)
+
+    def packed(self, elements: Value, version: Value) -> Value:
+        """New elements, in the form that a version of this storage or of a linked one has."""
+        if self.small is None or version.element is not U16:
+            return elements
+        return small_floats.packed(elements, self.small)
 
     def write(self, change: Callable[[Value], Value]) -> None:
         """`change` makes the next version of a value, with an update or a scatter."""
@@ -108,10 +125,11 @@ class Window(NamedTuple):
         return Window(self.storage, self.map.then(map))
 
     def read(self) -> Value:
-        return current().view(self.storage.read(), self.map)
+        return self.storage.unpacked(current().view(self.storage.read(), self.map))
 
     def write(self, new: Value) -> None:
-        self.storage.write(lambda old: current().update(old, self.map, new))
+        storage, map = self
+        storage.write(lambda old: current().update(old, map, storage.packed(new, old)))
 
     def strides(self) -> list[Size] | None:
         """The step in elements along each axis, if the layout is known and the steps are even."""

@@ -343,7 +343,7 @@ class Merge:
                     if part.stale:
                         raise part.stale
                     map = IndexMap.of(substituted(form.shape, lengths), part.window.map.indices)
-                    values.append(recording.view(part.version, map))
+                    values.append(part.window.storage.unpacked(recording.view(part.version, map)))
         aliases = self._aliases(path)
         flags = (aliases.get(pair, FALSE) for pair, has_flag in self.links.items() if has_flag)
         return values + [flag for flag in flags if isinstance(flag, Value)]
@@ -369,8 +369,8 @@ class Merge:
                 return container
             parts = [next(pending) for _ in range(1 + (form.dtype.kind == "c"))]
             if isinstance(form, _Number):
-                return python_number(*parts) if form.is_weak else Scalar(parts)
-            array = Array(new_array(parts).windows, form.is_writeable)
+                return python_number(*parts) if form.is_weak else Scalar(parts, like=form)
+            array = Array(new_array(parts, form).windows, form.is_writeable)
             for storage, _ in array.windows:
                 storage.is_row_major = form.is_row_major
                 storages.append(storage)

@@ -19,6 +19,7 @@ from vyre.errors import Code
 from vyre.ir.types import BOOL, I64
 from vyre.trace.recording import current
 from vyre.trace.refusals import Unmergeable
+from vyre.trace.small_floats import rounded
 from vyre.trace.values import PYTHON_TYPES, DType, Scalar, element_of, python_number, traced
 
 _WIDE = np.dtype(np.int64), np.dtype(np.float64), np.dtype(np.complex128)
@@ -39,10 +40,10 @@ class Kind(NamedTuple):
 
     @property
     def zero(self) -> Any:
-        return PYTHON_TYPES[self.dtype.kind]() if self.is_weak else self.dtype.type()
+        return PYTHON_TYPES[self.dtype.kind]() if self.is_weak else self.dtype.type(0)
 
     def number(self, parts: Sequence[Value]) -> Any:
-        return python_number(*parts) if self.is_weak else Scalar(parts)
+        return python_number(*parts) if self.is_weak else Scalar(parts, like=self)
 
 
 def are_apart(kinds: Iterable[Kind]) -> bool:
@@ -78,7 +79,8 @@ class Form(NamedTuple):
                 return x.form.fits if isinstance(x, Mixed) else Kind.of(x) == first
             if first.dtype.kind in "iu":
                 return bool(np.iinfo(first.dtype).min <= x <= np.iinfo(first.dtype).max)
-            return first.dtype.kind == "b" or not 1e38 < abs(x) < np.inf
+            most = 65504 if first.dtype == np.float16 else 1e38
+            return first.dtype.kind == "b" or not most < abs(x) < np.inf
 
         return Form(kinds, leads, leads and all(map(fits, items)))
 
@@ -96,7 +98,9 @@ class Form(NamedTuple):
         if self.leads and held and self.kinds[0] not in held:
             element, zero = element_of(self.kinds[0].dtype), Const(BOOL, False)
             parts = (*traced(item).parts, zero)[: self.kinds[0].width]
-            held[self.kinds[0]] = tuple(recording.cast(part, element) for part in parts)
+            held[self.kinds[0]] = tuple(
+                recording.cast(rounded(part, self.kinds[0].dtype), element) for part in parts
+            )
         values = [tag]
         for kind in self.kinds:
             values += held.get(kind) or [Const(element_of(kind.dtype), 0)] * kind.width
@@ -112,7 +116,7 @@ class Mixed(Scalar):
     """`branch` is control.branch, which itself makes these."""
 
     def __init__(self, form: Form, tag: Value, options: Sequence[Any], branch: Any) -> None:
-        super().__init__(traced(options[0]).parts)
+        super().__init__(traced(options[0]).parts, like=traced(options[0]))
         self.form, self.tag, self.options, self._branch = form, tag, options, branch
         self.held = (tag, *(part for x in options for part in traced(x).parts))
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from vyre.array.sizes import Symbol, size
 from vyre.array.views import IndexMap
 from vyre.dispatch import trees
 from vyre.immutable import immutable
+from vyre.ir.small_floats import name_of
 from vyre.runtime.array import Array as Resident
 from vyre.runtime.views import dense_strides
 from vyre.trace.inputs import restrided, strides_of, view_of
@@ -27,14 +28,22 @@ class Run:
     inputs: Sequence[Any]
     outputs: Sequence[Any]
     made: dict[int, Any]
+    export: Callable[[Any], Any] | None = None  # Makes another library's array of each new one.
 
     def make(self, recipe: Recipe) -> Any:
         if id(recipe) not in self.made:
-            self.made[id(recipe)] = recipe.make(self)
+            item = recipe.make(self)
+            self.made[id(recipe)] = self.exported(item) if recipe.makes_array else item
         return self.made[id(recipe)]
+
+    def exported(self, item: Any) -> Any:
+        is_array = self.export and isinstance(item, np.ndarray | np.generic | Resident)
+        return self.export(item) if self.export and is_array else item
 
 
 class Recipe:
+    makes_array: ClassVar[bool] = False  # Or a number.
+
     def make(self, run: Run) -> Any:
         raise NotImplementedError
 
@@ -71,11 +80,10 @@ class Tree(Recipe):
 class Number(Recipe):
     number: int
     type: Any
+    makes_array = True
 
     def make(self, run: Run) -> Any:
-        output = run.outputs[self.number]
-        if issubclass(self.type, complex | np.complexfloating):
-            output = _joined(output)
+        output = typed(run.outputs[self.number], np.dtype(self.type))
         if isinstance(output, Resident) and issubclass(self.type, np.generic):
             return output  # Reading it would wait for the device.
         return self.type(np.asarray(output)[()])
@@ -111,9 +119,9 @@ class Rows(Recipe):
     def make(self, run: Run) -> Any:
         fields = []
         for recipe, is_weak in self.columns:
-            rows = run.make(recipe)
+            rows = recipe.make(run)
             rows = np.asarray(rows) if rows.ndim == 1 else rows
-            fields.append(rows.tolist() if is_weak else [rows[k] for k in range(len(rows))])
+            fields.append(rows.tolist() if is_weak else list(map(run.exported, rows)))
         items = list(zip(*fields, strict=True)) if self.is_tuple else fields[0]
         return [*map(run.make, self.first), *items[len(self.first) :]]
 
@@ -122,17 +130,20 @@ class Rows(Recipe):
 class Output(Recipe):
     number: int
     dtype: np.dtype[Any]
+    makes_array = True
 
     def make(self, run: Run) -> Any:
-        array = run.outputs[self.number]
-        return _joined(array) if self.dtype.kind == "c" else array
+        return typed(run.outputs[self.number], self.dtype)
 
 
-def _joined(parts: Any) -> Any:
-    dtype = np.dtype(f"c{2 * parts.dtype.itemsize}")
-    if isinstance(parts, Resident):
-        return restrided(parts, [], dtype, parts.shape[:-1], strides_of(parts)[:-1])
-    return parts.view(dtype)[..., 0]
+def typed(output: Any, dtype: np.dtype[Any]) -> Any:
+    """Undo what `as_input` does to complex numbers and small floats."""
+    if dtype.kind != "c" and not name_of(dtype):
+        return output
+    rank = output.ndim - (dtype.kind == "c")
+    if isinstance(output, Resident):
+        return restrided(output, [], dtype, output.shape[:rank], strides_of(output)[:rank])
+    return output.view(dtype)[..., 0] if dtype.kind == "c" else output.view(dtype)
 
 
 @immutable
@@ -145,6 +156,7 @@ class View(Recipe):
     symbols: tuple[tuple[Symbol, int], ...]
     dtype: np.dtype[Any]
     is_writeable: bool
+    makes_array = True
 
     def make(self, run: Run) -> Any:
         base = (run.inputs if self.is_input else run.outputs)[self.number]

@@ -17,7 +17,7 @@ from vyre.array.nodes import Value
 from vyre.array.sizes import Size, size
 from vyre.array.views import IndexMap
 from vyre.dispatch import trees
-from vyre.trace import outside
+from vyre.trace import outside, small_floats
 from vyre.trace.lists import List
 from vyre.trace.memory import Storage
 from vyre.trace.merging import OrNone
@@ -37,7 +37,7 @@ from vyre.trace.results import (
     Tree,
     View,
 )
-from vyre.trace.values import Array, Flat, Scalar
+from vyre.trace.values import Array, DType, Flat, Scalar
 
 
 class Results:
@@ -95,14 +95,16 @@ class Results:
         if isinstance(item, Mixed) and item.form.fits:
             return self._recipe(item.options[0])
         if isinstance(item, Scalar):
-            return Number(self._output(_packed(item.parts)), item.python_type)
+            return Number(self._output(_packed(item.parts, item.dtype)), item.python_type)
         if isinstance(item, Array):
             return self._array(item)
         if isinstance(item, OrNone):
             return Either(self._output(item.flag), self._recipe(item.value), Fixed(None))
         if isinstance(item, List):
             self.lists.append(item)
-            columns = (Output(self._output(_packed(x.parts)), x.dtype) for x in item.columns)
+            columns = (
+                Output(self._output(_packed(x.parts, x.dtype)), x.dtype) for x in item.columns
+            )
             first = tuple(map(self._recipe, item.first))
             return Rows(first, tuple(zip(columns, item.are_weak, strict=True)), item.is_tuple)
         if isinstance(item, Range):
@@ -135,9 +137,11 @@ class Results:
         map = array.windows[0].map
         is_input = storages[0] in self._inputs
         if isinstance(array, Flat) or (not is_input and self._users[storages[0]] == 1):
-            return Output(self._output(_packed(array.parts)), array.dtype)
+            return Output(self._output(_packed(array.parts, array.dtype)), array.dtype)
         if not is_input and storages not in self._packed:
-            self._packed[storages] = self._output(_packed([s.read() for s in storages]))
+            self._packed[storages] = self._output(
+                _packed([s.read() for s in storages], array.dtype)
+            )
         if not is_input and len(storages) == 2:
             map = IndexMap(map.shape, (*map.indices, size(0)))
         number = self._inputs[storages[0]] if is_input else self._packed[storages]
@@ -149,10 +153,10 @@ class Results:
         return View(number, is_input, map, symbols, array.dtype, array.is_writeable)
 
 
-def _packed(parts: Sequence[Value]) -> Value:
-    """A complex array leaves the program as it comes in, with one more axis."""
+def _packed(parts: Sequence[Value], dtype: DType) -> Value:
+    """An array leaves as it comes in: small floats as u16, complex numbers with one more axis."""
     if len(parts) == 1:
-        return parts[0]
+        return small_floats.packed(parts[0], dtype)
     recording, shape = current(), parts[0].shape
     both = recording.empty(parts[0].element, (*shape, size(2)))
     for k, part in enumerate(parts):

@@ -15,11 +15,11 @@ from vyre.dispatch import Arguments, trees
 from vyre.errors import ArgumentError, Code
 from vyre.guards import Guard
 from vyre.immutable import entity
-from vyre.runtime import columns
+from vyre.runtime import columns, pytorch
 from vyre.runtime.arguments import checked_array, find_aliases
 from vyre.runtime.array import Array
 from vyre.runtime.device import Device
-from vyre.trace.inputs import as_input, form, identity, is_array, view_of
+from vyre.trace.inputs import as_input, form, identity, is_array, view_of, wants_tensors
 from vyre.trace.recording import Decision, Kind, Place
 from vyre.trace.results import Recipe, Run
 
@@ -86,11 +86,15 @@ class Trace:
 
     def finish(self, run: Run) -> Any:
         """Do what the function did to Python's objects, and give what it returned."""
+        # What the function keeps for itself is never a tensor, since it could not capture one.
+        given = (
+            replace(run, made={}, export=pytorch.as_tensor) if wants_tensors(run.leaves) else run
+        )
         for number, kind, items in self.refills:
-            kind.fill(run.containers[number], [run.make(item) for item in items])
+            kind.fill(run.containers[number], [given.make(item) for item in items])
         for place, recipe in self.assignments:
             place.set(run.make(recipe))
-        return run.make(self.result)
+        return given.make(self.result)
 
 
 class Call(NamedTuple):

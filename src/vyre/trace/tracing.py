@@ -31,8 +31,9 @@ from vyre.trace.recording import OUTSIDE, UNBOUND, Kind, Recording
 from vyre.trace.refusals import Misguess, Missing, Mistake, Unreachable, unsupported
 from vyre.trace.results import Fixed
 from vyre.trace.returning import Results, part_of
+from vyre.trace.small_floats import unpacked
 from vyre.trace.traces import Captured, Trace
-from vyre.trace.values import Array, Scalar, checked_dtype, python_number
+from vyre.trace.values import Array, Scalar, checked_dtype, python_number, small_dtype
 
 
 @in_default_mode
@@ -122,13 +123,13 @@ class _Tracer:
         maps = [part_of(shape, 0), part_of(shape, 1)] if is_complex else [views.identity(shape)]
         if is_array(leaf):
             storage = Storage(param, is_dense or not example.ndim)
-            storage.born, storage.is_input = 0, True
+            storage.born, storage.is_input, storage.small = 0, True, small_dtype(example)
             self.storages[storage] = self.arrays[identity(leaf)] = len(self.leaves)
             self.leaves.append(Array([Window(storage, map) for map in maps]))
         else:
-            parts = [self.recording.view(param, map) for map in maps]
+            parts = [unpacked(self.recording.view(param, map), example.dtype) for map in maps]
             is_numpys = isinstance(leaf, np.generic)
-            self.leaves.append(Scalar(parts) if is_numpys else python_number(*parts))
+            self.leaves.append(Scalar(parts, like=example) if is_numpys else python_number(*parts))
         return self.leaves[-1]
 
     def capture(self, array: Any) -> Any:

@@ -1,7 +1,8 @@
 """The stand-ins for arrays and numbers whose values only the running program will know.
 
-A complex value has two parts, and any other has one. Operators, methods and NumPy's functions all
-lead through the table of dispatch.py to the library.
+A complex value has two parts, and any other has one. That of a small float is an f32, so whatever
+makes a stand-in of parts takes `like`, whose dtype it keeps if that is a small float. Operators,
+methods and NumPy's functions all lead through the table of dispatch.py to the library.
 """
 
 from __future__ import annotations
@@ -19,7 +20,9 @@ from vyre.array.nodes import Const, Value
 from vyre.array.sizes import Shape, Size, SizeLike, product
 from vyre.array.views import IndexMap
 from vyre.errors import Code, brief
-from vyre.ir.types import BY_DTYPE, I64, ScalarType
+from vyre.ir import small_floats
+from vyre.ir.types import BY_DTYPE, F32, I64, ScalarType
+from vyre.runtime.arguments import holds_numbers
 from vyre.runtime.array import Array as Resident
 from vyre.trace import dispatch
 from vyre.trace.memory import Window
@@ -33,18 +36,26 @@ PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 def checked_dtype(given: Any) -> DType:
     dtype: DType = np.dtype(given)
-    if dtype not in BY_DTYPE and dtype not in (np.complex64, np.complex128):
-        raise unsupported(f"the type {dtype}", "use bools, integers, or floats of 32 or 64 bits.")
+    if not holds_numbers(dtype):
+        raise unsupported(f"the type {dtype}", "use bools, integers, or floats of 16 to 64 bits.")
     return dtype
 
 
 def element_of(dtype: DType) -> ScalarType:
     """The type of each part."""
+    if small_floats.name_of(dtype):
+        return F32
     return BY_DTYPE[np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype]
 
 
-def _dtype_of(elements: Sequence[Value]) -> DType:
-    dtype = elements[0].element.dtype
+def small_dtype(like: Any) -> DType | None:
+    """`like` or its dtype, if that is f16 or bf16."""
+    dtype = getattr(like, "dtype", like)
+    return dtype if dtype is not None and small_floats.name_of(dtype) else None
+
+
+def _dtype_of(elements: Sequence[Value], small: DType | None) -> DType:
+    dtype = elements[0].element.dtype if small is None else small
     return np.dtype(f"c{dtype.itemsize * 2}") if len(elements) == 2 else dtype
 
 
@@ -67,7 +78,7 @@ class Traced:
 
     @property
     def kind(self) -> str:
-        return self.dtype.kind
+        return small_floats.kind_of(self.dtype)
 
     @property
     def ndim(self) -> int:
@@ -165,9 +176,11 @@ class Scalar(Traced):
 
     options: Sequence[Any] = ()  # See mixed.py.
 
-    def __init__(self, parts: Sequence[Value] | Size, is_weak: bool = False) -> None:
+    def __init__(
+        self, parts: Sequence[Value] | Size, is_weak: bool = False, like: Any = None
+    ) -> None:
         self.held = parts if isinstance(parts, Size) else tuple(parts)
-        self.dtype = I64.dtype if isinstance(parts, Size) else _dtype_of(parts)
+        self.dtype = I64.dtype if isinstance(parts, Size) else _dtype_of(parts, small_dtype(like))
         self.is_weak = is_weak
         self.born = now()
 
@@ -178,7 +191,7 @@ class Scalar(Traced):
         """
         if self.is_weak:
             raise bad_type("a Python number cannot be written in place", "use vy.zeros((), dtype).")
-        born, cell = self.born, new_array(self.parts)
+        born, cell = self.born, new_array(self.parts, self)
         for storage, _ in cell.windows:
             storage.born = born
         for scope in current().scopes:
@@ -204,7 +217,9 @@ class Scalar(Traced):
 class Array(Traced):
     def __init__(self, windows: Sequence[Window], is_writeable: bool = True) -> None:
         self.windows = tuple(windows)
-        self.dtype = _dtype_of([window.storage.value for window in windows])
+        self.dtype = _dtype_of(
+            [window.storage.value for window in windows], windows[0].storage.small
+        )
         self.is_writeable = is_writeable
         self.born = now()
         for storage, _ in self.windows:
@@ -331,7 +346,7 @@ def run(implementation: Callable[..., Any], function: Any, /, *args: Any, **keyw
         call(np.copyto, out, result)
         return out
     if isinstance(result, Scalar) and args and result is args[0]:  # It may yet become a cell.
-        return Scalar(result.held, result.is_weak)
+        return Scalar(result.held, result.is_weak, result)
     if isinstance(result, Array) and result.ndim > 1 and result.windows[0].storage.born > start:
         order = getattr(implementation, "is_row_major", None)
         if order is None:
@@ -378,7 +393,7 @@ def _are_row_major(items: Sequence[Any]) -> bool:
 def _lay_out(array: Array, is_row_major: bool) -> None:
     """How the library came by a new array says nothing of how NumPy would lay it out."""
     if not array.windows[0].is_whole:
-        array.windows = new_array(array.parts).windows
+        array.windows = new_array(array.parts, array).windows
         array.is_writeable = True
     for storage, _ in array.windows:
         storage.is_row_major = is_row_major
@@ -394,13 +409,15 @@ def ordered(is_row_major: bool) -> Callable[[dispatch.F], dispatch.F]:
     return mark
 
 
-def new_array(parts: Sequence[Value]) -> Array:
-    return Array([Window.onto(part) for part in parts])
+def new_array(parts: Sequence[Value], like: Any = None) -> Array:
+    windows = [Window.onto(part) for part in parts]
+    windows[0].storage.small = small_dtype(like)
+    return Array(windows)
 
 
-def wrap(*parts: Value) -> Any:
+def wrap(*parts: Value, like: Any = None) -> Any:
     """A result as NumPy gives it: a scalar if it has no axes."""
-    return new_array(parts) if parts[0].shape else Scalar(parts)
+    return new_array(parts, like) if parts[0].shape else Scalar(parts, like=like)
 
 
 def integer(value: SizeLike) -> Any:
@@ -420,6 +437,9 @@ def python_number(*parts: Value) -> Any:
 
 
 def constant(number: Any, dtype: DType, is_weak: bool = False) -> Scalar:
+    if name := small_floats.name_of(dtype):
+        nearest = small_floats.rounded(name, np.float64(number)).item()
+        return Scalar([Const(F32, nearest)], like=dtype)
     parts = (number.real, number.imag) if dtype.kind == "c" else (number,)
     return Scalar([Const(element_of(dtype), part) for part in parts], is_weak)
 
@@ -428,12 +448,15 @@ def literal(data: np.ndarray[Any, Any]) -> Array:
     """A new array whose elements are constants of the program."""
     parts = [data.real, data.imag] if checked_dtype(data.dtype).kind == "c" else [data]
     if not data.ndim:
-        return new_array(constant(data[()], data.dtype).parts)
-    return new_array([current().emit(p.CONSTANT, attr=p.Literal.of(part)) for part in parts])
+        return new_array(constant(data[()], data.dtype).parts, data)
+    literals = (p.Literal.of(np.asarray(part, element_of(data.dtype).dtype)) for part in parts)
+    return new_array([current().emit(p.CONSTANT, attr=each) for each in literals], data)
 
 
 def is_number(item: object) -> bool:
-    return isinstance(item, Scalar | int | float | complex | np.number | np.bool_)
+    if isinstance(item, Scalar | int | float | complex | np.number | np.bool_):
+        return True
+    return isinstance(item, np.generic) and small_dtype(item) is not None
 
 
 def traced(item: Any) -> Any:

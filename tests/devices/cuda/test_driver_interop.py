@@ -197,8 +197,10 @@ def test_a_tensor_is_used_on_its_own_gpu_after_that_gpus_current_stream():
     address, written = library.filled(3, 1), []
 
     class OnSecondGpu:
-        """The parts of a torch.Tensor that are read. It has no DLPack, which would be refused."""
+        """The parts of a torch.Tensor that are read. Its DLPack would be refused."""
 
+        __dlpack__ = None
+        is_cpu = False
         is_cuda, requires_grad, dtype, shape = True, False, "torch.int32", (3,)
         is_neg = is_conj = staticmethod(lambda: False)
         get_device, data_ptr = staticmethod(lambda: 1), staticmethod(lambda: address)
@@ -209,7 +211,12 @@ def test_a_tensor_is_used_on_its_own_gpu_after_that_gpus_current_stream():
         Tensor=OnSecondGpu,
         version=SimpleNamespace(hip=None),
         cuda=SimpleNamespace(current_stream=streams.get),
-        autograd=SimpleNamespace(graph=SimpleNamespace(increment_version=written.append)),
+        autograd=SimpleNamespace(
+            graph=SimpleNamespace(increment_version=written.append),
+            forward_ad=SimpleNamespace(unpack_dual=lambda _: SimpleNamespace(tangent=None)),
+        ),
+        from_dlpack=lambda array: ("tensor", array.__dlpack_device__(), array.numpy().tolist()),
     )
     scale[3](tensor := OnSecondGpu(), 1, 5)
     assert library.read(address, 3) == [ONES + 5] * 3 and written == [tensor]
+    assert vy.program(lambda x: x - 5)(tensor) == ("tensor", (2, 1), [ONES] * 3)

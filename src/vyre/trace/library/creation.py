@@ -14,16 +14,19 @@ from vyre.array import primitives as p
 from vyre.array.faults import Fault
 from vyre.array.sizes import ONE, axis, size
 from vyre.array.views import IndexMap
+from vyre.ir.small_floats import dtype_of, kind_of
 from vyre.trace.conversions import (
     as_array,
     check,
     convert,
     copied,
+    copy_of,
     filled,
     result_type,
     shape_of,
     size_of,
     truncated,
+    widened,
 )
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.indexing import ramp
@@ -77,7 +80,7 @@ def array(
         given = traced(object)
         x = as_array(given if dtype is None else convert(given, dtype))
         if x is not given or copy or isinstance(x, Flat):
-            x = _in_order(copied(x.parts), order)
+            x = _in_order(copy_of(x), order)
         elif order == "C" and not x.is_dense:
             x = np.ravel(x).reshape(x.shape)  # This knows when NumPy copies.
         elif order == "F":
@@ -96,7 +99,9 @@ def _assembled(nest: Any, dtype: Any) -> Any:
             raise bad_value(str(error)) from None
         return literal(data)
     if dtype is None:
-        plain = (Scalar(x.parts) if isinstance(x, Scalar) and x.options else x for x in leaves)
+        plain = (
+            Scalar(x.parts, like=x) if isinstance(x, Scalar) and x.options else x for x in leaves
+        )
         dtype = np.result_type(*(traced(x).dtype for x in plain))
     rows = [as_array(convert(x, dtype)) if is_number(x) else array(x, dtype, None) for x in nest]
     result = empty((len(rows), *rows[0].shape), dtype)
@@ -154,22 +159,23 @@ def _scalar_type(kind: Any, x: Any = 0) -> Any:
     return convert(x, kind) if isinstance(x, Scalar) else kind(x)
 
 
-for _code in "?bhilqBHILQfdFD":
+for _code in "?bhilqBHILQefdFD":
     FUNCTIONS[np.dtype(_code).type] = partial(_scalar_type, np.dtype(_code).type)
+FUNCTIONS["ml_dtypes.bfloat16"] = lambda x=0: _scalar_type(dtype_of("bf16").type, x)
 
 
 @implements(np.empty, np.ndarray)
 def empty(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
     dtype, lengths = checked_dtype(dtype), shape_of(shape)
     parts = [current().empty(element_of(dtype), lengths) for _ in range(1 + (dtype.kind == "c"))]
-    return _in_order(new_array(parts), order)
+    return _in_order(new_array(parts, dtype), order)
 
 
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
     value = convert(fill_value, traced(fill_value).dtype if dtype is None else dtype)
     parts = filled(value, shape_of(shape))
-    return _in_order(copied(parts) if value.ndim else new_array(parts), order)
+    return _in_order(copied(parts, value) if value.ndim else new_array(parts, value), order)
 
 
 @implements(np.zeros)
@@ -205,7 +211,7 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
     start, stop = (0, start) if stop is None else (start, stop)
     bounds, facts = (start, stop, 1 if step is None else step), current().facts
     own = np.result_type(int, *(traced(x).dtype for x in bounds))
-    if own.kind != "f":
+    if kind_of(own) != "f":
         first, end, stride = map(size_of, bounds)
         count = facts.maximum(step_count(first, end, stride), 0)
         steps = wrap(current().emit(p.IOTA, attr=IndexMap.of([count], [first + stride * axis(0)])))
@@ -213,7 +219,8 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
     start, stop, step = (traced(x) for x in bounds)
     count = facts.maximum(truncated(np.ceil(convert(stop - start, float) / step)), 0)
     first, second = (convert(convert(x, own), dtype or own) for x in (start, start + step))
-    return first + convert(ramp((count,), 0), first.dtype) * (second - first)
+    stride = widened(second) - (origin := widened(first))
+    return convert(origin + convert(ramp((count,), 0), origin.dtype) * stride, first.dtype)
 
 
 @implements(np.linspace)
@@ -364,7 +371,7 @@ def meshgrid(
     if indexing == "xy" and len(xi) > 1:
         lines = [np.swapaxes(x, 0, 1) for x in lines]
     grids = lines if sparse else broadcast_arrays(*lines)
-    return tuple(copied(x.parts) if copy else x for x in grids)
+    return tuple(copy_of(x) if copy else x for x in grids)
 
 
 @implements(np.indices)

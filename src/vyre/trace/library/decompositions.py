@@ -15,8 +15,8 @@ from vyre.trace import control
 from vyre.trace.conversions import as_array, check, convert
 from vyre.trace.dispatch import implements
 from vyre.trace.library.creation import eye, full
-from vyre.trace.library.linalg import ROWS, for_each, norm, square
-from vyre.trace.library.reductions import inexact
+from vyre.trace.library.linalg import ROWS, for_each, matrices, norm, square
+from vyre.trace.library.reductions import floating
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, missing, unsupported
@@ -28,9 +28,7 @@ _Factors = type(np.linalg.qr(np.eye(1)))
 
 
 def _real_matrix(a: Any) -> Any:
-    x = as_array(inexact(a))
-    if x.ndim < 2:
-        raise bad_value("a matrix must have at least two axes")
+    x = as_array(matrices(a))
     if x.kind == "c":
         raise unsupported("decomposing a complex matrix")
     return x
@@ -170,7 +168,7 @@ def pinv(a: Any, rcond: Any = None, *, rtol: Any = 1e-15) -> Any:
 @implements(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     """As in NumPy, the work has 64 bits, and there are residuals only for a tall, full rank."""
-    dtype = np.promote_types(inexact(a).dtype, inexact(b).dtype)
+    dtype = np.promote_types(floating(a).dtype, floating(b).dtype)
     x, y = convert(_real_matrix(a), float), as_array(convert(b, np.promote_types(dtype, float)))
     if x.ndim != 2 or y.ndim not in (1, 2):
         raise bad_value("np.linalg.lstsq takes a matrix, and a vector or a matrix")
@@ -197,10 +195,10 @@ def cond(x: Any) -> Any:
 
 @implements(np.polyfit)
 def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
-    points, values = as_array(inexact(x)), as_array(inexact(y))
+    points, values = as_array(floating(x)), as_array(floating(y))
     powers = np.vander(points, deg + 1)
     if w is not None:
-        powers, values = powers * as_array(inexact(w))[:, None], (values.T * inexact(w)).T
+        powers, values = powers * as_array(floating(w))[:, None], (values.T * floating(w)).T
     scales = norm(powers, axis=0)
     share = points.size * np.finfo(points.dtype).eps if rcond is None else rcond
     return (lstsq(powers / scales, values, share)[0].T / scales).T

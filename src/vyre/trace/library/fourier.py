@@ -10,7 +10,7 @@ import numpy as np
 
 from vyre.array.faults import Fault
 from vyre.trace import control
-from vyre.trace.conversions import as_array, axes_of, convert, copied, listed, size_of
+from vyre.trace.conversions import as_array, axes_of, convert, copy_of, listed, size_of
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
 from vyre.trace.library.creation import arange, full, zeros
@@ -31,7 +31,7 @@ def _turns(share: Any, dtype: Any) -> Any:
 
 def _stockham(given: Any) -> Any:
     """The transform of each row, whose length is a power of two."""
-    rows, half = copied(given.parts), given.shape[1] // 2
+    rows, half = copy_of(given), given.shape[1] // 2
     lines, places = arange(rows.shape[0])[:, None], arange(half)
     twiddles, stride = _turns(places / given.shape[1], rows.dtype), full((), half)
 

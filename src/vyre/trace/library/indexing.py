@@ -23,8 +23,10 @@ from vyre.trace.conversions import (
     convert,
     filled,
     fitted,
+    result_type,
     shape_of,
     size_of,
+    widened,
 )
 from vyre.trace.dispatch import implements
 from vyre.trace.library.shapes import flat, sliced
@@ -110,13 +112,13 @@ class Selection(NamedTuple):
 
     def read(self) -> Any:
         if not self.indices:
-            return Scalar(self.base.parts) if self.is_element else self.base
+            return Scalar(self.base.parts, like=self.base) if self.is_element else self.base
         recording, shown = current(), flat(self.base) if self.mask else self.base
         parts = [recording.emit(p.GATHER, part, *self.indices) for part in shown.parts]
         if self.mask:
             for part, whole in zip(parts, self.base.parts, strict=True):
                 recording.selections.setdefault(part, (self.mask, whole))
-        return wrap(*parts)
+        return wrap(*parts, like=self.base)
 
     def write(self, value: Any, combine: str = "") -> None:
         recording, new = current(), convert(value, self.base.dtype)
@@ -161,7 +163,9 @@ def _scatter(window: Window, indices: Sequence[Value], new: Value, how: p.Scatte
 
     def scattered(old: Value) -> Value:
         if old.shape:
-            return recording.emit(p.SCATTER, old, new, *places, attr=how)
+            return recording.emit(
+                p.SCATTER, old, window.storage.packed(new, old), *places, attr=how
+            )
         one = scattered(recording.broadcast(old, (ONE,)))
         return recording.update(old, views.identity(()), recording.view(one, IndexMap((), (ZERO,))))
 
@@ -309,7 +313,7 @@ def gathered(x: Any, *indices: Any) -> Any:
     """`x[indices]`, for one i64 array for each axis that is known to be in range."""
     shape = broadcast_shapes(traced(index).lengths for index in indices)
     places = [filled(traced(index), shape)[0] for index in indices]
-    return wrap(*(current().emit(p.GATHER, part, *places) for part in x.parts))
+    return wrap(*(current().emit(p.GATHER, part, *places) for part in x.parts), like=x)
 
 
 def ramp(lengths: Shape, axis: int) -> Any:
@@ -439,7 +443,8 @@ def extract(condition: Any, arr: Any) -> Any:
 
 @implements(np.choose, method="choose")
 def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
-    index, *options = call(np.broadcast_arrays, _confined(a, len(choices), mode), *choices)
+    dtype, places = result_type(*choices), _confined(a, len(choices), mode)
+    index, *options = call(np.broadcast_arrays, places, *(convert(x, dtype) for x in choices))
     fault = Fault("value", "a choice is out of range", "check the indices.")
     current().check(((index >= 0) & (index < len(options))).value, fault)
     return np.select([index == k for k in range(len(options))], options, False)[()]
@@ -458,7 +463,7 @@ def tally(places: Any, count: Any, weights: Any, dtype: Any) -> Any:
     """The total weight at each of `count` places. Every place is in range."""
     if weights is not None:
         current().require_equal(flat(weights).lengths[0], places.lengths[0], WEIGHTS)
-    totals = call(np.zeros, count, dtype)
+    totals = widened(call(np.zeros, count, dtype))
     selection = Selection(totals, places.lengths, [places.value], is_unique=False)
     selection.write(1 if weights is None else flat(weights), "add")
-    return totals
+    return convert(totals, dtype)

@@ -17,7 +17,7 @@ from vyre.trace.conversions import (
     axis_of,
     check,
     convert,
-    copied,
+    copy_of,
     listed,
     result_type,
     shape_of,
@@ -121,7 +121,7 @@ def block(arrays: Any) -> Any:
             return concatenate(map(joined, item), -depth(item))
         return as_array(item)[(None,) * (max(depth(arrays), rank(arrays)) - rank(item)) + (...,)]
 
-    return copied(joined(arrays).parts)
+    return copy_of(joined(arrays))
 
 
 @implements(type(np.r_).__getitem__)
@@ -150,7 +150,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
         else:
             cut = step + length if facts.assumes(-step, length + step) else step % length
         x = along(x, k, length, lambda i: i - cut + length * sizes.less(i, cut))  # noqa: B023
-    return copied(x.parts)
+    return copy_of(x)
 
 
 @implements(np.tile)
@@ -160,7 +160,7 @@ def tile(A: Any, reps: Any) -> Any:
     for k, count in enumerate(counts, x.ndim - len(counts)):
         if count != 1:
             x = along(x, k, x.lengths[k] * count, lambda i: i % x.lengths[k])  # noqa: B023
-    return copied(x.parts)
+    return copy_of(x)
 
 
 @implements(np.resize)
@@ -169,7 +169,7 @@ def resize(a: Any, new_shape: Any) -> Any:
     x, shape = flat(a), shape_of(new_shape)
     current().require([x.lengths[0] - sizes.minimum(product(shape), 1)], _NOTHING)
     index = views.flat_index(shape, views.positions(len(shape))) % x.lengths[0]
-    return copied(x.viewed(IndexMap.of(shape, [index])).parts)
+    return copy_of(x.viewed(IndexMap.of(shape, [index])))
 
 
 @implements(np.repeat, method="repeat")
@@ -179,7 +179,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     axis = axis_of(axis or 0, x.ndim)
     if not counts.ndim:
         (count,) = shape_of(repeats)
-        return copied(along(x, axis, x.lengths[axis] * count, lambda i: i // count).parts)
+        return copy_of(along(x, axis, x.lengths[axis] * count, lambda i: i // count))
     counts = np.broadcast_to(convert(counts, np.intp), x.shape[axis])
     check(counts >= 0, Fault("value", "a count of repeats is negative", "keep each at 0 or more."))
     places = ramp(shape_of(counts.sum()), 0)
@@ -259,7 +259,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any
             current().require([length - sizes.minimum(reach, 1)], _NOTHING)
             index = partial(_folded, mode, before, length, reach)
             x = along(x, k, length + before + after, index)
-        return copied(x.parts)
+        return copy_of(x)
     shape = [
         integer(n + before + after) for n, (before, after) in zip(x.lengths, widths, strict=True)
     ]

@@ -11,16 +11,25 @@ import numpy as np
 
 from vyre.array.faults import Fault
 from vyre.array.sizes import minimum
+from vyre.ir.small_floats import name_of
 from vyre.trace.control import repeat
-from vyre.trace.conversions import as_array, axes_of, check, convert, copied, size_of
+from vyre.trace.conversions import (
+    as_array,
+    axes_of,
+    check,
+    convert,
+    copy_of,
+    size_of,
+    widened,
+)
 from vyre.trace.dispatch import implements
 from vyre.trace.library.creation import array, eye, full
 from vyre.trace.library.joining import concatenate
-from vyre.trace.library.reductions import inexact
+from vyre.trace.library.reductions import floating
 from vyre.trace.library.shapes import broadcast_shapes
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
-from vyre.trace.refusals import bad_value
+from vyre.trace.refusals import bad_type, bad_value
 from vyre.trace.values import integer, ordered, traced
 
 _NOT_SQUARE = Fault("matrix", "a matrix of {} by {} is not square", "pass a square matrix.")
@@ -33,7 +42,7 @@ _Determinant = type(np.linalg.slogdet(np.eye(1)))
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
-    x, over = inexact(x), {"axis": axis, "keepdims": keepdims}
+    x, over = floating(x), {"axis": axis, "keepdims": keepdims}
     ord = ord.specialised() if hasattr(ord, "specialised") else ord
     if ord == 2:
         return np.sqrt((x.real**2 + x.imag**2 if x.kind == "c" else x**2).sum(**over))
@@ -46,7 +55,7 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2
 
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-    x = inexact(x)
+    x = floating(x)
     axes = axes_of(axis, x.ndim)
     if ord is None or len(axes) == 1 or (isinstance(ord, str) and ord in ("f", "fro")):
         return vector_norm(
@@ -69,10 +78,18 @@ def matrix_norm(x: Any, *, keepdims: Any = False, ord: Any = "fro") -> Any:
     return norm(x, ord, (-2, -1), keepdims)
 
 
-def square(a: Any) -> Any:
-    x = inexact(a)
+def matrices(a: Any) -> Any:
+    """What is to be factorised. NumPy refuses f16 too."""
+    x = floating(a)
     if x.ndim < 2:
         raise bad_value("a matrix must have at least two axes")
+    if name_of(x.dtype):
+        raise bad_type(f"numpy.linalg does not take {x.dtype}", "use .astype(np.float32) first.")
+    return x
+
+
+def square(a: Any) -> Any:
+    x = matrices(a)
     current().require_equal(x.lengths[-2], x.lengths[-1], _NOT_SQUARE)
     return x
 
@@ -158,13 +175,13 @@ def _solve(rows: Any) -> None:
 @implements(np.linalg.solve)
 @ordered(True)
 def solve(a: Any, b: Any) -> Any:
-    matrix, given = square(a), inexact(b)
+    matrix, given = square(a), floating(b)
     sides = given[:, None] if given.ndim == 1 else given
     current().require_equal(matrix.lengths[-1], sides.lengths[-2], ROWS)
     batch = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
     rows = concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, sides)], -1)
     for_each(len(batch), _solve, rows)
-    return copied((rows[..., -1] if given.ndim == 1 else rows[..., matrix.shape[-1] :]).parts)
+    return copy_of(rows[..., -1] if given.ndim == 1 else rows[..., matrix.shape[-1] :])
 
 
 @implements(np.linalg.inv)
@@ -222,7 +239,7 @@ def cholesky(a: Any, *, upper: Any = False) -> Any:
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
     x, count = as_array(a), operator.index(n)
-    square(x)
+    square(widened(x))
     if count == 0:
         return np.broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape).copy()
     if count < 0:

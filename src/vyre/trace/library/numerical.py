@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from vyre.array.faults import Fault
+from vyre.ir.small_floats import kind_of, name_of
 from vyre.trace import control
 from vyre.trace.conversions import as_array, axes_of, axis_of, convert, result_type, size_of
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
 from vyre.trace.library.creation import arange, empty
 from vyre.trace.library.indexing import gathered
-from vyre.trace.library.reductions import inexact
+from vyre.trace.library.reductions import floating, inexact
 from vyre.trace.library.searching import searchsorted
 from vyre.trace.library.shapes import flat, sliced, sliding_window_view
 from vyre.trace.library.ufuncs import select
@@ -34,6 +35,8 @@ _POINTS = Fault("shape", "there are {} points and {} values", "give one value fo
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     x, low, high = as_array(a), min if a_min is None else a_min, max if a_max is None else a_max
     dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))
+    if name_of(dtype) == "bf16" and low is not None and high is not None:
+        dtype = np.dtype(np.float32)  # NumPy has no `clip` of its own for it.
     result = convert(x, dtype)
     for ufunc, bound, end in ((np.maximum, low, "min"), (np.minimum, high, "max")):
         if (
@@ -67,7 +70,7 @@ def nan_to_num(
 ) -> Any:
     result = as_array(x).copy() if copy else as_array(x)
     for part in {"f": [result], "c": [result.real, result.imag]}.get(result.kind, []):
-        most = np.finfo(part.dtype).max
+        most = np.nextafter(np.array(np.inf, part.dtype), np.array(0, part.dtype))
         ends = select(
             part > 0, most if posinf is None else posinf, -most if neginf is None else neginf
         )
@@ -158,7 +161,7 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Any:
     dtype = result_type(as_array(p), period)
-    if dtype.kind != "f":
+    if kind_of(dtype) != "f":
         raise unsupported("numpy.unwrap with a period that is an integer", "make it a float.")
     result, half = as_array(p).astype(dtype), period / 2
     rows = np.moveaxis(result, axis, -1)
@@ -187,7 +190,7 @@ def _derivative(f: Any, axis: int, spacing: Any, order: int) -> Any:
     slope, first, last = np.moveaxis(result, axis, -1), (spacing, spacing), (spacing, spacing)
     if traced(spacing).ndim:
         current().require_equal(traced(spacing).lengths[0], y.lengths[-1], _POINTS)
-        gaps = diff(inexact(spacing))
+        gaps = diff(floating(spacing))
         a, b, first, last = (
             gaps[:-1],
             gaps[1:],
@@ -205,7 +208,7 @@ def _derivative(f: Any, axis: int, spacing: Any, order: int) -> Any:
 
 @implements(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
-    x, order = inexact(f), operator.index(edge_order)
+    x, order = floating(f), operator.index(edge_order)
     if order not in (1, 2) or not x.ndim:
         raise bad_value("np.gradient takes an array with axes, and an edge_order of 1 or 2")
     axes = axes_of(axis, x.ndim)
@@ -266,7 +269,7 @@ def _slide(a: Any, weights: Any, mode: str, is_flipped: bool) -> Any:
         start = short // 2
     count = {"full": long + short - 1, "valid": long - short + 1, "same": long}[mode]
     windows = sliding_window_view(np.pad(x, w.size - 1), w.size)[start : start + count]
-    return windows @ (w[::-1] if is_flipped else w.conj())
+    return convert(windows @ (w[::-1] if is_flipped else w.conj()), result_type(x, w))
 
 
 FUNCTIONS[np.convolve] = lambda a, v, mode="full": _slide(a, v, mode, is_flipped=True)

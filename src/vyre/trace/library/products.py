@@ -13,12 +13,14 @@ from vyre.array import views
 from vyre.array.faults import Fault
 from vyre.array.sizes import ONE, ZERO, Size, axis, product, size
 from vyre.array.views import IndexMap
+from vyre.ir.small_floats import name_of
 from vyre.trace.conversions import (
     as_array,
     axes_of,
     broadcast_shapes,
     convert,
     stretch,
+    widened,
 )
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
@@ -108,7 +110,7 @@ def contraction(
         # An axis that is only broadcast is dropped, so a stack times one matrix is one product.
         is_thin = [n == 1 and lengths[k] != 1 for k, n in zip(own, x.lengths, strict=True)]
         shape = tuple(ONE if thin else lengths[k] for k, thin in zip(own, is_thin, strict=True))
-        x = as_array(convert(x, dtype))
+        x = as_array(widened(convert(x, dtype)))
         x = x.viewed(stretch(x.lengths, shape))
         names = list(dict.fromkeys(k for k, thin in zip(own, is_thin, strict=True) if not thin))
         indices = [
@@ -120,13 +122,18 @@ def contraction(
         total = _pair(
             total, term, {*result, *(name for t in terms[k:] for name in t.labels)}, lengths
         )
-    return wrap(*_summed(total, set(result)).arranged(result, lengths).parts)
+    return convert(wrap(*_summed(total, set(result)).arranged(result, lengths).parts), dtype)
+
+
+def _factor(item: Any) -> Any:
+    """NumPy has no `matmul` or `vecdot` of bf16, and uses those of f32."""
+    return widened(x) if name_of((x := traced(item)).dtype) == "bf16" else x
 
 
 @implements(np.matmul, np.linalg.matmul)
 @ordered(True)
 def matmul(x1: Any, x2: Any) -> Any:
-    a, b = traced(x1), traced(x2)
+    a, b = _factor(x1), _factor(x2)
     if not a.ndim or not b.ndim:
         raise bad_value("`@` needs operands with at least one axis", "use * for a number.")
     batches = [list(range(2 - x.ndim, 0)) for x in (a, b)]
@@ -172,7 +179,7 @@ def vdot(a: Any, b: Any) -> Any:
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, axis: Any = -1) -> Any:
-    a, b = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
+    a, b = (np.moveaxis(as_array(_factor(x)), axis, -1) for x in (x1, x2))
     labels = [list(range(-x.ndim, 0)) for x in (a, b)]
     return contraction([a.conj(), b], labels, max(labels, key=len)[:-1])
 

@@ -16,8 +16,19 @@ from vyre.array.functions import neutral
 from vyre.array.nodes import Const, Value
 from vyre.array.sizes import product
 from vyre.ir.limits import MAX_ELEMENTS
+from vyre.ir.small_floats import name_of
 from vyre.trace import control
-from vyre.trace.conversions import as_array, axes_of, axis_of, check, convert, copied, size_of
+from vyre.trace.conversions import (
+    as_array,
+    axes_of,
+    axis_of,
+    check,
+    convert,
+    copy_of,
+    result_of,
+    size_of,
+    widened,
+)
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.creation import full
 from vyre.trace.library.indexing import ramp, unselected
@@ -63,6 +74,9 @@ def fold(
 ) -> Any:
     """Combine the elements along some axes with a function of the IR, in their own type."""
     x = as_array(a)
+    if name_of(x.dtype):  # The total is an f32, and is rounded once.
+        first = None if initial is None else convert(initial, x.dtype)
+        return convert(fold(name, widened(x), axis, keepdims, first, where), x.dtype)
     name, axes = (
         _combiner(name, x),
         sorted(axes_of(None if not x.ndim and axis in (0, -1) else axis, x.ndim)),
@@ -81,14 +95,14 @@ def fold(
     if initial is not None:
         ufunc = {"mul": np.multiply, "min": np.minimum, "max": np.maximum, "add": np.add}.get(name)
         result = (ufunc or getattr(np, f"bitwise_{name}"))(convert(initial, x.dtype), result)
-    return wrap(*expand_dims(result, axes).parts) if keepdims else result
+    return result_of(expand_dims(result, axes)) if keepdims else result
 
 
 def _in_turn(ufunc: Any, x: Any, axes: list[int]) -> Any:
     """For what the IR cannot reduce with."""
     rows = np.moveaxis(x, axes, range(len(axes)))
     rows = rows.reshape(integer(product(rows.lengths[: len(axes)])), *rows.shape[len(axes) :])
-    total = full(rows.shape[1:], 1, x.dtype) if ufunc is np.multiply else copied(rows[0, ...].parts)
+    total = full(rows.shape[1:], 1, x.dtype) if ufunc is np.multiply else copy_of(rows[0, ...])
     control.repeat(rows.shape[0], lambda k: ufunc(total, rows[k], out=total))
     return total[()]
 
@@ -176,6 +190,11 @@ def inexact(a: Any, dtype: Any = None) -> Any:
     return convert(x, (x.dtype if x.kind in "fc" else float) if dtype is None else dtype)
 
 
+def floating(a: Any) -> Any:
+    """For what NumPy writes in Python, which makes a double of bf16 as it does of an integer."""
+    return inexact(a, None if traced(a).dtype.kind in "fc" else float)
+
+
 def _count(x: Any, axis: Any, keepdims: Any, where: Any) -> Any:
     if where is True:
         return integer(product(x.lengths[k] for k in axes_of(axis, x.ndim)))
@@ -194,7 +213,8 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
 ) -> Any:
     x = inexact(a, dtype)
-    return _per(fold("add", x, axis, keepdims, None, where), _count(x, axis, keepdims, where))
+    total = fold("add", widened(x), axis, keepdims, None, where)
+    return convert(_per(total, _count(x, axis, keepdims, where)), x.dtype)
 
 
 @implements(np.var)
@@ -215,7 +235,8 @@ def var(
     freedom = traced(_count(x, axis, keepdims, where)) - (
         ddof if correction is None else correction
     )
-    return _per(fold("add", squares, axis, keepdims, None, where), np.maximum(traced(freedom), 0))
+    total = fold("add", widened(squares), axis, keepdims, None, where)
+    return convert(_per(total, np.maximum(traced(freedom), 0)), squares.dtype)
 
 
 @implements(np.std)
@@ -254,14 +275,14 @@ def scan(name: str, a: Any, axis: Any) -> Any:
     if x.kind == "c" and name != "add":
         if name != "mul":
             raise unsupported("a running extreme of complex numbers")
-        totals = copied(x.parts)
+        totals = copy_of(x)
         rows = np.moveaxis(totals, axis, 0)
         control.repeat(
             rows.shape[0] - 1, lambda k: np.multiply(rows[k], rows[k + 1], out=rows[k + 1, ...])
         )
         return totals
     how = p.Fold(IR_FUNCTIONS[_combiner(name, x)], (axis,))
-    return wrap(*(current().emit(p.SCAN, part, attr=how) for part in x.parts))
+    return convert(wrap(*(current().emit(p.SCAN, part, attr=how) for part in x.parts)), x.dtype)
 
 
 def _running(

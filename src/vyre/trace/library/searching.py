@@ -11,7 +11,7 @@ import numpy as np
 from vyre.array import primitives as p
 from vyre.array.faults import Fault
 from vyre.trace import control
-from vyre.trace.conversions import as_array, axis_of, check, convert
+from vyre.trace.conversions import as_array, axis_of, check, convert, result_of
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.creation import empty, full, zeros
 from vyre.trace.library.indexing import flatnonzero, gathered, take_along_axis, tally
@@ -30,7 +30,7 @@ def _sorted(a: Any, axis: Any, part: int) -> Any:
         order = lexsort([x.imag, x.real, np.isnan(x.imag) + 2 * np.isnan(x.real)], axis)
         return order if part else take_along_axis(x, order, axis)
     rows = current().append(p.SORT, np.moveaxis(x, axis, -1).parts)[part]
-    return wrap(*np.moveaxis(wrap(rows), -1, axis).parts)
+    return result_of(np.moveaxis(wrap(rows, like=None if part else x), -1, axis))
 
 
 @implements(np.sort)

@@ -18,7 +18,7 @@ from vyre.trace.conversions import (
     as_array,
     axes_of,
     axis_of,
-    copied,
+    copy_of,
     listed,
     shape_of,
     size_of,
@@ -53,7 +53,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: Any = None) -> Any:
         result = as_array(reshape(a, shape, order))
         if not copy and result.windows[0].storage is not as_array(a).windows[0].storage:
             raise bad_value("this reshape may need a copy", "leave out copy=False.")
-        return copied(result.parts) if copy else result
+        return copy_of(result) if copy else result
     if order == "F":
         return reshape(transpose(a), listed(shape)[::-1]).T
     _check_order(order)
@@ -94,7 +94,7 @@ def _reshaped(x: Array, shape: Shape, is_dense: bool) -> Any:
     is_split = all(is_affine(index, len(shape)) for index in map.indices)
     if x.is_dense or (not is_dense and (is_split or view.windows[0].strides())):
         return view
-    copy = copied(view.parts)
+    copy = copy_of(view)
     for window, (storage, _) in zip(x.windows, copy.windows, strict=True):
         storage.link(window.storage, partial(_is_copied, x, shape, is_dense))
     return copy
@@ -136,7 +136,7 @@ def ravel(a: Any, order: str = "C") -> Any:
 @implements(method="flatten")
 def flatten(x: Any, order: str = "C") -> Any:
     _check_order(order, "CF")
-    return copied(flat(x if order == "C" else transpose(x)).parts)
+    return copy_of(flat(x if order == "C" else transpose(x)))
 
 
 def flat(a: Any) -> Any:

@@ -10,7 +10,16 @@ import numpy as np
 
 from vyre.array.faults import Fault
 from vyre.array.sizes import product
-from vyre.trace.conversions import as_array, axes_of, check, convert, result_type, shape_of, size_of
+from vyre.trace.conversions import (
+    as_array,
+    axes_of,
+    check,
+    convert,
+    result_of,
+    result_type,
+    shape_of,
+    size_of,
+)
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.creation import indices, linspace
 from vyre.trace.library.indexing import WEIGHTS, gathered, tally
@@ -20,7 +29,7 @@ from vyre.trace.library.shapes import expand_dims, flat
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
-from vyre.trace.values import call, integer, traced, wrap
+from vyre.trace.values import call, integer, traced
 
 _NEGATIVE = Fault("value", "bincount was given a negative number", "subtract the least one first.")
 _TOO_MANY = Fault("value", "a number is too large for the bins", "count them with unique.")
@@ -150,7 +159,7 @@ def _quantile(
         found = select(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
     if found.kind == "f":
         found = select((count > 0) & (skips_nan or count == length), found, math.nan)
-    return wrap(*expand_dims(found, [k + share.ndim for k in axes]).parts) if keepdims else found
+    return result_of(expand_dims(found, [k + share.ndim for k in axes])) if keepdims else found
 
 
 def _median(skips_nan: bool, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:

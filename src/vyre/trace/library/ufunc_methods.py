@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 
 from vyre.array.faults import Fault
+from vyre.ir.small_floats import name_of
 from vyre.trace import control
-from vyre.trace.conversions import as_array, axis_of, check, convert, copied, result_type
+from vyre.trace.conversions import (
+    as_array,
+    axis_of,
+    check,
+    convert,
+    copy_of,
+    result_of,
+    result_type,
+)
 from vyre.trace.dispatch import implements
 from vyre.trace.library import indexing, reductions
 from vyre.trace.library.creation import full
@@ -60,8 +69,8 @@ def reduce(
         start, rows = rows[0], rows[1:]
     total = full(rows.shape[1:], start, x.dtype)
     control.repeat(rows.shape[0], lambda k: ufunc(total, rows[k], out=total))
-    return wrap(
-        *(expand_dims(total, range(x.ndim) if axis is None else axis) if keepdims else total).parts
+    return result_of(
+        expand_dims(total, range(x.ndim) if axis is None else axis) if keepdims else total
     )
 
 
@@ -70,7 +79,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) ->
     x = _operand(ufunc, array, dtype)
     if ufunc in _COMBINERS:
         return reductions.scan(_COMBINERS[ufunc], x, axis_of(axis, x.ndim))
-    totals = copied(x.parts)
+    totals = copy_of(x)
     rows = np.moveaxis(totals, axis, 0)
     control.repeat(rows.shape[0] - 1, lambda k: ufunc(rows[k], rows[k + 1], out=rows[k + 1, ...]))
     return totals
@@ -87,6 +96,7 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, b: Any = None) -> None:
     if not selection.indices or selection.is_unique:
         return selection.write(call(ufunc, selection.read(), *operands))
     is_native = operands and loop_types(ufunc, [a, traced(b)])[-1] == result_type(a, b) == a.dtype
+    is_native = is_native and not name_of(a.dtype)  # A small float is rounded at each update.
     if is_native and (ufunc in _COMBINERS or ufunc is np.subtract) and a.kind not in "bc":
         new = convert(b, a.dtype)
         return selection.write(-new if ufunc is np.subtract else new, _COMBINERS.get(ufunc, "add"))

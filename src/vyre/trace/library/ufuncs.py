@@ -12,7 +12,8 @@ import numpy as np
 
 from vyre.array.faults import Fault
 from vyre.array.nodes import Const
-from vyre.trace import control
+from vyre.ir.small_floats import name_of
+from vyre.trace import control, small_floats
 from vyre.trace.conversions import (
     as_array,
     broadcast_shapes,
@@ -22,7 +23,9 @@ from vyre.trace.conversions import (
     elementwise,
     filled,
     fitted,
+    result_of,
     result_type,
+    widened,
 )
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.recording import current
@@ -74,8 +77,10 @@ def apply(
     if ufunc.__name__ in _COMPARISONS and {t.kind for t in types[:2]} <= {"i", "u"}:
         operands = _comparable(operands)
     else:
-        operands = [convert(x, type) for x, type in zip(operands, types, strict=False)]
+        operands = [widened(convert(x, type)) for x, type in zip(operands, types, strict=False)]
     loop = LOOPS[ufunc.__name__].get(operands[0].kind)
+    if ufunc is np.nextafter and name_of(types[0]):
+        loop = partial(_next_small_float, types[0])
     if loop is None:
         raise unsupported(f"numpy.{ufunc.__name__} of {operands[0].dtype}")
     if where is not True and operands[-1].kind in "iu":  # What is left out must not fault.
@@ -133,7 +138,7 @@ def _comparable(operands: Sequence[Any]) -> list[Any]:
 def store(out: Any, result: Any, where: Any = True, casting: Any = "same_kind") -> Any:
     """Put a result in `out` if there is one, and give what the function should return."""
     if out is None:
-        return wrap(*(result if where is True else select(where, result, False)).parts)
+        return result_of(result if where is True else select(where, result, False))
     if not isinstance(out := traced(out), Array):
         raise bad_type("the place for a result must be an array", "pass one, or assign the result.")
     if not np.can_cast(result.dtype, out.dtype, casting):
@@ -147,8 +152,9 @@ def store(out: Any, result: Any, where: Any = True, casting: Any = "same_kind") 
 def select(condition: Any, a: Any, b: Any) -> Any:
     """`np.where`, but a result with no axes is a scalar."""
     dtype, condition = result_type(a, b), convert(condition, bool)
-    pairs = zip(convert(a, dtype).parts, convert(b, dtype).parts, strict=True)
-    return wrap(*(elementwise("select", condition, wrap(x), wrap(y)).value for x, y in pairs))
+    pairs = zip((a := convert(a, dtype)).parts, convert(b, dtype).parts, strict=True)
+    parts = (elementwise("select", condition, wrap(x), wrap(y)).value for x, y in pairs)
+    return wrap(*parts, like=a)
 
 
 @implements(np.where)
@@ -231,6 +237,14 @@ def _gcd(a: Any, b: Any) -> Any:
 def _lcm(a: Any, b: Any) -> Any:
     common = _gcd(a, b)
     return elementwise("floordiv", abs(a), common + (common == 0)) * abs(b)
+
+
+def _next_small_float(dtype: DType, x: Any, goal: Any) -> Any:
+    bits = wrap(small_floats.packed(x.value, dtype))
+    least = select(goal < 0, np.uint16(0x8001), 1)
+    moved = select(x == 0, least, select((x < goal) == (x > 0), bits + 1, bits - 1))
+    neighbour = wrap(small_floats.unpacked(moved.value, dtype))
+    return select((x < goal) | (x > goal), neighbour, select(x == goal, goal, math.nan))
 
 
 def _ldexp(x: Any, exponent: Any) -> Any:
