@@ -275,3 +275,15 @@ def test_the_special_methods_that_python_calls_are_never_stale():
         staged = Staged(function, interpret)
         for a.k in (1, 3):
             run_both(staged, X)
+
+
+def test_a_change_to_the_object_that_an_inner_program_wraps_is_seen():
+    class Scaled:
+        def __call__(self, x):
+            return x * self.factor
+
+    scaled = Scaled()
+    for inner in vy.program(scaled), vy.program(scaled.__call__):
+        outer = Staged(lambda x, inner=inner: inner(x), interpret)
+        for scaled.factor in 2.0, 3.0:
+            assert outer(np.ones(1)) == scaled.factor
