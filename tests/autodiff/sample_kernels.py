@@ -1,7 +1,6 @@
 """Kernels that between them take every path of the translation, each with its launch.
 
-A sample is a function of `x` and `w`, two vectors of f64 with the same even length. `model` is the
-same in plain Python, where `xp` is NumPy or JAX.
+A sample is a function of `x` and `w`, two vectors of f64 with the same even length.
 """
 
 import math
@@ -11,7 +10,7 @@ import numpy as np
 import vyre as vy
 from vyre import In, InOut, Out, f64, i64
 
-SAMPLES = {}
+SAMPLES, KERNELS = {}, {}
 
 
 def inputs(n=6):
@@ -24,7 +23,7 @@ def sample(kernel):
         kernel[len(x)](x, w, out)
         return out
 
-    SAMPLES[kernel.__name__] = launch
+    SAMPLES[kernel.__name__], KERNELS[kernel.__name__] = launch, kernel
     return kernel
 
 

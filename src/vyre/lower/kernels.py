@@ -93,6 +93,7 @@ def emit(grid: Grid, name: str, private: Collection[Buffer], lengths: Collection
 
 def emit_launch(launch: Launch, lengths: Collection[Atom]) -> Emitted:
     """The kernel as it is, unless it must compute windows, or scalars that the host cannot."""
+    launch = replace(launch, args=tuple(map(_with_known_strides, launch.args)))
     kernel, args = launch.kernel, [_for_host(arg) for arg in launch.args]
     given = {param: arg for param, arg in zip(kernel.params, args, strict=True) if arg}
     if len(given) == len(args):
@@ -106,6 +107,18 @@ def emit_launch(launch: Launch, lengths: Collection[Atom]) -> Emitted:
     emitter.body.params = (*given, *emitter.parameters.values())
     sources = (*given.values(), *(source for source, _ in emitter.parameters))
     return Emitted(replace(used.kernel, body=emitter.body), sources)
+
+
+def _has_short_rows(buffer: Buffer) -> bool:
+    """As an array of vec3 has. Only if it is flat does a kernel know how far apart the rows are."""
+    return buffer.is_dense and len(buffer.shape) > 1 and buffer.shape[-1].constant in (2, 3, 4)
+
+
+def _with_known_strides(arg: Expr | Buffer) -> Expr | Buffer:
+    if not (isinstance(arg, Buffer) and _has_short_rows(arg)):
+        return arg
+    axes = tuple(Symbol() for _ in arg.shape)
+    return Window(axes, arg.shape, Load(arg, tuple(map(size, axes))))
 
 
 def _for_host(arg: Expr | Buffer) -> Expr | Array | None:
@@ -152,7 +165,7 @@ class _Emitter(Builder):
         if flat is None or access.indices is None or len(access.indices) < 2:
             return False
         saved = divisions(*access.indices) - divisions(flat)
-        return not all(map(self.is_from_host, saved))
+        return _has_short_rows(access.buffer) or not all(map(self.is_from_host, saved))
 
     # Parameters and memory.
 

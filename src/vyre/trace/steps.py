@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any
@@ -14,6 +15,7 @@ from vyre.array.sizes import size
 from vyre.errors import ArgumentError, Code
 from vyre.guards import Guard
 from vyre.ir.nodes import Kernel
+from vyre.ir.ops import Effect
 from vyre.ir.types import I64, ArrayType, ScalarType
 from vyre.passes.aliases import merge_aliases
 from vyre.runtime.arguments import checked_scalar
@@ -46,6 +48,7 @@ def launch(kernel: Kernel, grid: Any, args: Sequence[Any], guards: Sequence[Guar
             message = f"{kernel.name} writes both {names}, which may overlap"
             raise ArgumentError(Code.OVERLAP, message, "pass separate arrays.")
     _assume_fitting(step, operands)
+    _assume_short_rows(kernel, operands)
     results = current().append(p.LAUNCH, [x.value for x in operands], step)
     for k, result in zip(step.writes, results, strict=True):
         if k in writes:
@@ -61,6 +64,19 @@ def _assume_fitting(step: p.Launch, operands: Sequence[Any]) -> None:
         for length, count in zip(operands[k].value.shape, step.grid, strict=True):
             is_open = length != count and count.constant is None
             if is_open and facts.in_example(facts.normal(length - count)) == 0:
+                facts.assumes_equal(length, count)
+
+
+def _assume_short_rows(kernel: Kernel, operands: Sequence[Any]) -> None:
+    """Rows that the kernel spells out, as x, y and z, load best if their length is a constant."""
+    facts, columns = current().facts, defaultdict[object, set[object]](set)
+    for op in kernel.body.walk():
+        if op.code.effect in (Effect.READ, Effect.WRITE) and len(op.indices) > 1:
+            columns[op.args[0]].add(getattr(op.indices[-1], "value", None))
+    for param, operand in zip(kernel.params, operands, strict=True):
+        if (count := len(columns[param])) in (2, 3, 4) and columns[param] == set(range(count)):
+            length = operand.value.shape[-1]
+            if facts.in_example(facts.normal(length)) == count:
                 facts.assumes_equal(length, count)
 
 

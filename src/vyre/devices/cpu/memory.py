@@ -136,7 +136,7 @@ class Memory(Arithmetic):
         if self.mask is None:
             return self.from_memory(type, self._read_span(type, view, indices, step), True)
         full, partial, done = code.label("full"), code.label("partial"), code.label("loaded")
-        code.branch(self.all(self.mask), full, partial)
+        code.branch(self._is_inside(view, indices), full, partial)
         code.start(full)
         quick = self._read_span(type, view, indices, step), code.block
         code.jump(done)
@@ -144,6 +144,16 @@ class Memory(Arithmetic):
         slow = self._read_lanes(type, self.address(view, indices), step), code.block
         code.enter(done)
         return self.from_memory(type, code.phi(memory, quick, slow).name, True)
+
+    def _is_inside(self, view: View, indices: Sequence[Reg]) -> str:
+        """Whether the idle lanes' elements exist too, in which case they may as well be read."""
+        code, inside = self.code, "true"
+        for index, length in zip(indices, view.sizes, strict=True):
+            for lane in (0, self.width - 1) if index.stride else ():
+                end, limit = self.at_lane(index, str(lane)), self.cast(length, index.type)
+                is_below = code(f"icmp ult {self.typed(end)}, {limit.text}")
+                inside = code(f"and i1 {inside}, {is_below}")
+        return inside
 
     def _masked(self, result: str, name: str, operands: Sequence[tuple[str, str]]) -> str:
         """Call a masked intrinsic, whose pointers may have any alignment."""
