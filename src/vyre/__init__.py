@@ -4,6 +4,8 @@ from builtins import bool
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+import vyre.api.helper_calls as _helper_calls  # noqa: F401
+
 # Python binds a subpackage's name when it first imports it, so that must come before the function
 # `devices` takes the name.
 import vyre.devices as _devices  # noqa: F401
@@ -26,6 +28,9 @@ from vyre.frontend.annotations import (
     In,
     InOut,
     Out,
+    c64,
+    c128,
+    f16,
     f32,
     f64,
     i8,
@@ -74,6 +79,7 @@ from vyre.frontend.intrinsics import (
     table_shuffle,
     unpack,
 )
+from vyre.frontend.small_arrays import mat2, mat3, mat4, vec2, vec3, vec4
 from vyre.frontend.source import func
 from vyre.runtime.array import Array
 from vyre.runtime.profile import profile
@@ -81,6 +87,7 @@ from vyre.runtime.registry import device, devices
 
 # Programs and the library load on first use, so that a plain kernel does not wait for them.
 _LAZY = {
+    "bf16": "vyre.frontend.bfloat",
     "cluster": "vyre.cluster",
     "egraph": "vyre.egraph",
     "graph": "vyre.graph",
@@ -99,6 +106,7 @@ if TYPE_CHECKING:
     from vyre import egraph, graph, ops
     from vyre.api.program import program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
+    from vyre.frontend.bfloat import bf16
     from vyre.lower.budget import Budget
     from vyre.scanner.scanner import Scanner
     from vyre.selfhost.entry import compile, load
@@ -143,8 +151,11 @@ __all__ = [
     "atomic_or",
     "atomic_xor",
     "barrier",
+    "bf16",
     "bitcast",
     "bool",
+    "c64",
+    "c128",
     "clz",
     "compile",
     "ctz",
@@ -153,6 +164,7 @@ __all__ = [
     "egraph",
     "empty",
     "empty_like",
+    "f16",
     "f32",
     "f64",
     "fma",
@@ -170,6 +182,9 @@ __all__ = [
     "load",
     "local",
     "local_id",
+    "mat2",
+    "mat3",
+    "mat4",
     "mulhi",
     "ops",
     "popcount",
@@ -195,6 +210,9 @@ __all__ = [
     "u32",
     "u64",
     "unpack",
+    "vec2",
+    "vec3",
+    "vec4",
     "while_loop",
     "zeros",
     "zeros_like",

@@ -50,7 +50,7 @@ def test_no_index_reaches_outside_the_array(device, access, index):
     ("body", "kind", "message"),
     [
         ("v = m[0, n]", IndexError, "index 2 is out of range for axis 1 of m, of length 2"),
-        ("v = m[-1, 0]", IndexError, "index -1 is out of range for axis 0 of m, of length 2"),
+        ("v = m[-3, 0]", IndexError, "index -3 is out of range for axis 0 of m, of length 2"),
         ("a = vy.local(u8, 2)\na[n] = 1", IndexError, "index 2 is out of range for a, of length 2"),
         ("v = (4, 5)[n]", IndexError, "index 2 is out of range for a tuple, of length 2"),
         ("v = vy.unpack(i32, b, n)", IndexError, "reading 4 bytes at offset 2 is out of range"),
@@ -86,11 +86,11 @@ def test_a_kernel_runs_again_after_a_fault(device):
 
 def test_quiet_loads_and_divisions_give_zero_and_quiet_stores_are_dropped(device):
     memory = np.full(9, 5, i32)
-    expected = {"x[n]": i32(0), "x[-1]": i32(0), "x[u64(1) << 32]": i32(0), "x[n - 1]": i32(5)}
+    expected = {"x[n]": i32(0), "x[-9]": i32(0), "x[u64(1) << 32]": i32(0), "x[n - 1]": i32(5)}
     expected |= {"7 // (n - 3)": i32(0), "7 % (n - 3)": i32(0), "i32(7 // 0)": i32(0)}
     expected |= {"vy.atomic_add(x, n, 1)": i32(0), "vy.unpack(u32, data, n - 2)": u32(0)}
     arguments = {"x": memory[3:6], "n": i32(3), "data": u8([1, 1, 1, 1])}
-    assert_values(expected, "x[n] = x[-1] = 1", options='checks="quiet"', **arguments)
+    assert_values(expected, "x[n] = x[-9] = 1", options='checks="quiet"', **arguments)
     assert memory.tolist() == [5] * 9
 
 

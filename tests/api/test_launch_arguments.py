@@ -155,8 +155,8 @@ def test_a_wrong_array_is_refused_by_name(device, bad, part):
     assert part in str(refused(saxpy[2], 1.0, bad, good, out))
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.complex64, "M8[s]", "S1"])
-def test_a_generic_kernel_takes_only_the_scalar_types(device, dtype):
+@pytest.mark.parametrize("dtype", [object, "M8[s]", "S1"])
+def test_a_generic_kernel_takes_only_numbers(device, dtype):
     assert "source must hold" in refused(copy[1], np.zeros(1, dtype), f64([0])).message
 
 
@@ -234,12 +234,12 @@ def test_any_other_overlap_with_a_written_argument_is_refused(device):
 @pytest.mark.parametrize(
     ("dtype", "annotation", "advice"),
     [
-        ("complex128", "In", "x.real and x.imag"),
+        ("complex128", "In[float]", "x.real and x.imag"),
         ("complex64", "In[f32]", "x.real and x.imag"),
         ("datetime64[ns]", "In", "x.view(np.int64)"),
         ("timedelta64[s]", "In[f32]", "x.view(np.int64)"),
         ("i4,f8", "In", "x['f0']"),
-        ("float16", "In", "x.astype(np.float32)"),
+        ("float16", "In[f32]", "x.astype(np.float32)"),
         (">i8", "In", "x.astype(np.int64)"),
         ("float32", "In[f64]", "x.astype(np.float64)"),
         ("float64", "In[f32]", "declare the parameter with f64"),

@@ -14,9 +14,9 @@ def lowerings(tmp_path, monkeypatch):
     monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
     names, lower = [], front_end.lower_kernel
 
-    def counted(unit, source, arguments):
+    def counted(unit, source, *rest):
         names.append(source.name)
-        return lower(unit, source, arguments)
+        return lower(unit, source, *rest)
 
     monkeypatch.setattr(front_end, "lower_kernel", counted)
     return names

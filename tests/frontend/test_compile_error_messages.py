@@ -22,8 +22,7 @@ class Settings:
 
 settings, LIST, TABLE, THREE, ONES = Settings(), [1], np.zeros(3), (1, 2, 3), (1,) * 33
 
-def plain(a):
-    return a
+unnamed = lambda a: a
 
 @vy.func
 def scale(a: f32, by: In[f32]) -> i32:
@@ -55,8 +54,7 @@ def other(x: In[f32]):
 MISTAKES = r"""
 0103 | v = [0] * 3 | use a tuple, or vy.local(T, n)
 0103 | v = {k for k in THREE} | a comprehension is not supported
-0103 | v = x[1:2] | a slice of an array
-0103 | out[:] = 0 | a slice of an array
+0103 | v = (k for k in THREE) | a generator outside sum, min, max, any and all
 0103 | v = lambda: 1 | define a @vy.func
 0103 | def f(): pass | a nested def
 0103 | class C: pass | class is not supported
@@ -87,24 +85,20 @@ MISTAKES = r"""
 0105 | if n: v = 1¶out[i] = v | v may not be assigned
 0105 | for k in range(n): v = 1¶out[i] = v | v may not be assigned
 0106 | v: "f32" = 1 | remove the quotes
-0107 | v = plain(1) | declare plain with @vy.func
+0107 | v = unnamed(1) | a kernel cannot call a lambda
+0107 | v = sum(x, 0, 1) | sum takes nothing but the items and a start
+0107 | v = np.sqrt(x[i], out) | call it as sqrt(x)
 0107 | other(x) | only Python can launch a kernel
-0107 | v = np.sqrt(x[i]) | use math.sqrt instead
-0107 | v = np.minimum(n, 1) | use min instead
-0107 | v = np.arctan2(x[i], 1) | use math.atan2 instead
 0107 | v = np.zeros(3) | use vy.local(T, n)
-0107 | v = np.clip(n, 0, 1) | write min(max(x, low), high)
 0107 | v = np.random.rand() | use vy.random_f32(seed, counter)
 0107 | v = np.random.randn() | use vy.random_normal(seed, counter)
 0107 | v = np.random.gamma(2.0) | compute it from vy.random_f32
-0107 | v = np.remainder(x[i], 2) | write x % y
-0107 | v = np.isclose(x[i], 2) | atol + rtol * abs(b)
 0107 | v = np.ones(2) | fill it
-0107 | v = np.median(x) | call only @vy.func helpers
+0107 | v = np.median(x) | call only your own functions
 0107 | v = m(i) | index it, as in m[i, j]
 0107 | v = x.shape() | remove the parentheses
 0107 | vy.barrier | barrier is named but not called
-0107 | for k, v in enumerate(x): pass | write a loop
+0107 | for v in reversed(x): pass | write a loop
 0107 | for k in range(): pass | range takes one to three arguments
 0107 | for k in range(0, 3, 0): pass | step is zero
 0107 | v = scale(1) | call it as scale(a, by)
@@ -125,6 +119,7 @@ MISTAKES = r"""
 0109 | v = vy.local(f32, len(x)) | known at compile time
 0109 | v = vy.global_id(n) | known at compile time
 0109 | v = scratch(n) | the parameter size of scratch must be known
+0109 | v = x[::n] | step must be an integer that is known
 0109 | print(f"{n:{n}}") | a format must be plain text
 0111 | v = LIST[0] | cannot capture a list
 0111 | v = TABLE[0] | cannot capture an ndarray
@@ -133,7 +128,7 @@ MISTAKES = r"""
 0201 | if x: pass | expected a number, not an array
 0201 | v = vy.global_id + 1 | call it, with parentheses
 0201 | v = b[i] == "a" | write ord('a')
-0201 | out[i] = 1j | expected a number, not a complex
+0201 | out[i] = 1j | use z.real, z.imag or abs(z)
 0201 | out[...] = 0 | not an ellipsis
 0201 | v = x[i / 2] | divide with // instead of /
 0201 | v = n[0] | expected an array, not i32
@@ -144,7 +139,6 @@ MISTAKES = r"""
 0201 | v = n ** -1 | negative power
 0201 | v = n is i | use == or !=
 0201 | v = n in x | `in` needs a tuple
-0201 | for v in u: pass | for k in range(len(u))
 0201 | for v in n: pass | for k in range(n)
 0201 | for v in range(x[i]): pass | must be an integer, not f32
 0201 | v, w = THREE | cannot unpack a tuple of 3 into 2 targets
@@ -168,7 +162,9 @@ MISTAKES = r"""
 0205 | v = sometimes(n) | an integer on one path and None on another
 0205 | v = (x if n else out)[0] | cannot depend on a run-time value
 0205 | t = ()¶for k in range(n): t = t + (k,) | a tuple of 0 on one path
-0206 | v = m[i][0] | as in m[i, j]
+0206 | out[:] = 0 | assign each element in a loop
+0206 | v = x[::0] | step is zero
+0206 | vy.prefetch(m, i) | as in m[i, j]
 0206 | v = x[i, i] | x has 1 axis, not 2
 0206 | v = x.shape[1] | out of range for a tuple of 1
 0206 | v = vy.global_id(3) | a grid has no axis 3
@@ -307,11 +303,11 @@ def test_only_a_def_can_be_decorated(decorator, function):
         decorator(function)
 
 
-def test_intrinsics_and_helpers_cannot_be_called_from_python():
+def test_intrinsics_cannot_be_called_from_python_nor_helpers_from_a_program():
     @vy.func
     def helper():
         pass
 
-    for function in (helper, vy.global_id, vy.barrier):
+    for function in (vy.program(lambda: helper()), vy.global_id, vy.barrier):
         with pytest.raises(vy.CompileError, match="only inside a kernel"):
             function()

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from vyre.api.flattening import plain_parameters, put_together
 from vyre.errors import ArgumentError, Code, CompileError, Error
-from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec, interpret
+from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec
+from vyre.frontend.layouts import Compound, Layout, layout_of
 from vyre.frontend.source import Source
 from vyre.frontend.values import Array, Origin, Scalar, Term, from_python
 from vyre.guards import Guard
-from vyre.ir.nodes import Kernel, Outlined, Value
+from vyre.ir.nodes import Kernel, Outlined, Region, Value
 from vyre.ir.types import BY_DTYPE, ArrayType, ScalarType
 from vyre.ir.verifier import verify
 from vyre.passes.inline import inline_calls
+
+if TYPE_CHECKING:
+    from vyre.frontend.context import Unit
 
 
 class Definition(Protocol):
@@ -51,13 +56,22 @@ class PythonDefinition:
     def signature(self) -> inspect.Signature:
         return self.source.signature
 
+    @property
+    def is_ours(self) -> bool:
+        return str(self.source.function.__module__).startswith("vyre.")
+
+    @cached_property
+    def declared(self) -> dict[str, Layout]:
+        return {name: self._layout(name) for name in self.source.signature.parameters}
+
     @cached_property
     def specs(self) -> dict[str, Spec]:
-        return {name: self._spec(name) for name in self.signature.parameters}
+        """A compound parameter has none: only a `FlatDefinition` can be lowered for it."""
+        return {name: own for name, own in self.declared.items() if not isinstance(own, Compound)}
 
-    def _spec(self, name: str) -> Spec:
+    def _layout(self, name: str) -> Layout:
         try:
-            if spec := interpret(self.source.annotation(name)):
+            if spec := layout_of(self.source.annotation(name)):
                 return spec
             raise CompileError(
                 Code.BAD_ANNOTATION,
@@ -68,12 +82,8 @@ class PythonDefinition:
             error.at(self.source.locate(self.source.parameter(name)))
             raise
 
-    @property
-    def _is_ours(self) -> bool:
-        return str(self.source.function.__module__).startswith("vyre.")
-
     def lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
-        if not self._is_ours:
+        if not self.is_ours:
             return self._lower(grid_rank, args)
         from vyre.api import library_cache
 
@@ -91,27 +101,66 @@ class PythonDefinition:
     def _lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
         # With a warm cache, the library's kernels need none of the front end.
         from vyre.frontend.context import Unit
-        from vyre.frontend.lower import lower_kernel
         from vyre.passes.narrowing import narrow_integers
         from vyre.passes.updates import settle_updates
 
-        arguments: dict[str, Term] = {}
+        terms: list[Term] = []
+        params: list[Value] = []
         for (name, spec), value in zip(self.specs.items(), args, strict=True):
             if isinstance(spec, ConstSpec):
-                arguments[name] = from_python(value)
+                terms.append(from_python(value))
             elif isinstance(spec, ArraySpec):
                 type = ArrayType(BY_DTYPE[value.dtype], (None,) * value.ndim, spec.access)
-                arguments[name] = Array(Value(type, name), spec.access)
+                params.append(Value(type, name))
+                terms.append(Array(params[-1], spec.access))
             else:
                 origin = Origin.COMPUTED if isinstance(spec, NumberSpec) else Origin.NAMED
-                arguments[name] = Scalar(Value(value, name), origin)
-        unit = Unit(grid_rank, self.workgroup, self.fast_math)
-        body = lower_kernel(unit, self.source, arguments)
+                params.append(Value(value, name))
+                terms.append(Scalar(params[-1], origin))
+        unit = Unit(grid_rank, self.workgroup, self.fast_math, self.checks == "quiet")
+        body = self.body(unit, params, self.arguments(terms))
         kernel = Kernel(self.name, body, grid_rank, self.workgroup, self.checks)
         finished = narrow_integers(settle_updates(kernel))
-        if not self._is_ours:
+        if not self.is_ours:
             finished = Outlined.of(finished, kernel)
         return finished, list(unit.captures.guards.values())
+
+    def arguments(self, terms: Sequence[Term]) -> dict[str, Term]:
+        return dict(zip(self.specs, terms, strict=True))
+
+    def body(self, unit: Unit, params: Sequence[Value], arguments: Mapping[str, Term]) -> Region:
+        from vyre.frontend.lower import lower_kernel
+
+        return lower_kernel(unit, self.source, params, arguments)
+
+
+@dataclass(eq=False)
+class FlatDefinition(PythonDefinition):
+    """It takes the plain parts of arguments that have these layouts."""
+
+    layouts: tuple[Layout, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.source.signature.parameters)
+
+    @cached_property
+    def specs(self) -> dict[str, Spec]:
+        pairs = zip(self.names, self.layouts, strict=True)
+        return {name: spec for pair in pairs for name, spec in plain_parameters(*pair)}
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_ONLY
+        names = (f"arg{k}" for k in range(len(self.specs)))
+        return inspect.Signature([inspect.Parameter(name, kind) for name in names])
+
+    def lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
+        return self._lower(grid_rank, args)
+
+    def arguments(self, terms: Sequence[Term]) -> dict[str, Term]:
+        plain, pairs = iter(terms), zip(self.names, self.layouts, strict=True)
+        return {name: put_together(layout, plain) for name, layout in pairs}
 
 
 class IrDefinition:

@@ -22,7 +22,7 @@ from vyre.api.definitions import PythonDefinition
 from vyre.api.kernel import Kernel
 from vyre.api.library_cache import Foreign
 from vyre.errors import CompileError
-from vyre.frontend.annotations import interpret
+from vyre.frontend.layouts import StructType, layout_of
 from vyre.frontend.source import Source
 from vyre.guards import ABSENT, Guard, Lookup
 from vyre.ir.types import ScalarType
@@ -172,7 +172,10 @@ class Description:
         for name in () if _is_ours(source.function) else source.function.__annotations__:
             with suppress(CompileError):  # Such as one that is only for a type checker.
                 annotation = source.annotation(name)
-                self._lines.append(repr((name, annotation, interpret(annotation))))
+                self._lines.append(repr((name, annotation, layout := layout_of(annotation))))
+                # The methods of a struct are not described.
+                if isinstance(getattr(layout, "element", layout), StructType):
+                    raise Foreign
         self._written(source)
 
     def _function(self, function: FunctionType) -> None:

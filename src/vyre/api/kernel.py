@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple, NoReturn, overload
 
 from vyre import ir
 from vyre.analysis.single_axes import check_axes
-from vyre.api.definitions import Definition, IrDefinition, PythonDefinition
+from vyre.api.definitions import Definition, FlatDefinition, IrDefinition, PythonDefinition
+from vyre.api.flattening import holds_compound, take_apart
 from vyre.dispatch import Arguments, Cache, Parameters
 from vyre.dispatch.arguments import ArrayForm, ConstantForm
 from vyre.dispatch.cache import Version
@@ -29,6 +30,7 @@ from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
 from vyre.runtime.listing import Listing
+from vyre.runtime.lru import Lru
 from vyre.runtime.profile import recording
 from vyre.runtime.submission import Submission
 from vyre.runtime.variant import Variant
@@ -64,7 +66,38 @@ class Kernel:
     @cached_property
     def _parameters(self) -> Parameters:
         name, definition = self._definition.name, self._definition
-        return Parameters(name, definition.signature, definition.specs, f"{name}[grid]")
+        parameters = Parameters(name, definition.signature, definition.specs, f"{name}[grid]")
+        if isinstance(definition, FlatDefinition):  # Its names, such as p.mass, suit no signature.
+            parameters.specs = dict(definition.specs)
+        return parameters
+
+    @cached_property
+    def _flat_kernels(self) -> Lru[object, Kernel]:
+        return Lru(64)
+
+    def _flattened(
+        self, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Kernel, list[Any]] | None:
+        """The kernel that takes the arguments' plain parts, and those, unless all are plain."""
+        how = self._definition
+        if type(how) is not PythonDefinition:
+            return None
+        given = list(zip(how.declared.items(), self._parameters.bind(args, keywords), strict=True))
+        if len(how.specs) == len(given) and (
+            how.is_ours
+            or not any(
+                isinstance(spec, ArraySpec) and not spec.element and holds_compound(spec, value)
+                for (_, spec), value in given
+            )
+        ):
+            return None
+        flat: list[Any] = []
+        layouts = tuple([take_apart(name, wanted, value, flat) for (name, wanted), value in given])
+        if (kernel := self._flat_kernels.get(layouts)) is None:
+            options = how.workgroup, how.checks, how.fast_math
+            kernel = Kernel(FlatDefinition(how.source, *options, layouts))
+            self._flat_kernels.put(layouts, kernel, ())
+        return kernel, flat
 
     def __repr__(self) -> str:
         return f"<vyre kernel {self.__name__}>"
@@ -86,10 +119,15 @@ class Kernel:
     @in_default_mode
     def inspect(self, grid: int | tuple[int, ...], /, *args: Any, **keywords: Any) -> Listing:
         """What `self[grid](*args)` would run: its IR, its assembly, and how it accesses memory."""
+        if flattened := self._flattened(args, keywords):
+            return flattened[0].inspect(grid, *flattened[1])
         return self._prepare(grid, args, keywords).version.value.listing()
 
     @in_default_mode
     def _launch(self, grid: object, /, *args: Any, **keywords: Any) -> None:
+        if flattened := self._flattened(args, keywords):
+            flattened[0]._cache.entry(grid, *flattened[1])
+            return
         if tracing.get(None):
             from vyre.api.recorded_launch import record_launch
 
@@ -102,7 +140,8 @@ class Kernel:
 
     def _enqueue(self, work: Submission, grid: object, args: Sequence[Any]) -> None:
         """Add a launch to a longer submission."""
-        self._prepare(grid, args, {}, work.device).add_to(work)
+        kernel, args = self._flattened(args, {}) or (self, args)
+        kernel._prepare(grid, args, {}, work.device).add_to(work)
 
     def _prepare(
         self,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from vyre.dispatch import trees
+from vyre.dispatch import records, trees
 from vyre.dispatch.parameters import Parameters, check_elements, checked_constant, checked_number
 from vyre.errors import ArgumentError, Code, LimitError
 from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec
@@ -104,6 +104,8 @@ class Arguments:
         self.device, self.choice = self._choose(device)
 
     def _describe(self, name: str, value: Any, spec: Spec | None) -> Form:
+        if spec is None and isinstance(value, np.ndarray) and value.dtype.names and value.ndim:
+            return self._tree(name, value, None)
         if isinstance(spec, ArraySpec) or (spec is None and isinstance(value, np.ndarray | Array)):
             return self._array(name, value, spec)
         if isinstance(spec, ScalarType | NumberSpec):
@@ -133,8 +135,8 @@ class Arguments:
         return len(self.leaves) - 1
 
     def _tree(self, name: str, container: Any, spec: Spec | None) -> TreeForm:
-        split, number = trees.split(container), len(self.containers)
-        assert split
+        split = trees.split(container) or records.split(container)
+        number = len(self.containers)
         if not isinstance(container, tuple | slice):
             self._seen[id(container)] = number
         self.containers.append(container)

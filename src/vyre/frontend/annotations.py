@@ -22,7 +22,10 @@ u16 = np.uint16
 u32 = np.uint32
 u64 = np.uint64
 f32 = np.float32
+f16 = np.float16
 f64 = np.float64
+c64 = np.complex64
+c128 = np.complex128
 
 T = TypeVar("T")
 
@@ -110,7 +113,7 @@ class ConstSpec:
 
 Spec = ScalarType | NumberSpec | ArraySpec | ConstSpec
 
-_ACCESS: dict[object, Space] = {In: "in", Out: "out", InOut: "inout"}
+ACCESS: dict[object, Space] = {In: "in", Out: "out", InOut: "inout"}
 _PYTHON_TYPES: dict[object, ScalarType] = {builtins.bool: BOOL, int: I64, float: F64}
 
 
@@ -140,16 +143,16 @@ def interpret(annotation: object) -> Spec | None:
         return ConstSpec(argument if isinstance(argument, type) else None)
     if is_int_or_float(base):
         return NumberSpec(base)
-    if not (isinstance(base, type) and base in _ACCESS):
+    if not (isinstance(base, type) and base in ACCESS):
         return scalar_type(annotation)
     if argument is None or argument is Any or isinstance(argument, TypeVar):
-        return ArraySpec(_ACCESS[base], None)
+        return ArraySpec(ACCESS[base], None)
     if is_int_or_float(argument):
-        return ArraySpec(_ACCESS[base], None, argument)
+        return ArraySpec(ACCESS[base], None, argument)
     if (element := scalar_type(argument)) is None:
         raise CompileError(
             Code.BAD_ANNOTATION,
             f"an array cannot hold {brief(argument)}",
-            "use bool, i8 to i64, u8 to u64, f32 or f64.",
+            "use a type of number such as f32, a vector or a matrix, or a NamedTuple.",
         )
-    return ArraySpec(_ACCESS[base], element)
+    return ArraySpec(ACCESS[base], element)

@@ -6,13 +6,13 @@ import ast
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from vyre.errors import Code, CompileError
-from vyre.frontend import methods
+from vyre.frontend import complex_numbers, halves, lifting, methods
 from vyre.frontend.context import Context
 from vyre.frontend.conversions import (
     as_written,
@@ -25,6 +25,7 @@ from vyre.frontend.conversions import (
     typed,
 )
 from vyre.frontend.values import (
+    Complex,
     Literal,
     Number,
     Scalar,
@@ -84,6 +85,8 @@ def compare(ctx: Context, kind: type[ast.cmpop], left: Term, right: Term) -> Ter
         raise CompileError(Code.WRONG_TYPE, "`is` compares only types and None", "use == or !=.")
     if kind in (ast.Gt, ast.GtE):
         left, right = right, left
+    if not any(isinstance(term, Static) for term in (left, right)):
+        return lifting.each(ctx, partial(_compare, ctx, _CODES[kind]), left, right)
     return _compare(ctx, _CODES[kind], left, right)
 
 
@@ -119,6 +122,8 @@ def _compare(ctx: Context, code: ops.OpCode, left: Term, right: Term) -> Truth:
             return Literal(bool(_PYTHON[code](*statics)))
         if statics and statics[0] is None:
             return Literal(code is ops.NE)
+        if isinstance(left, Complex) or isinstance(right, Complex):
+            left, right = (Tuple(complex_numbers.parts(term)) for term in (left, right))
         if isinstance(left, Tuple) and isinstance(right, Tuple):
             if len(left.items) != len(right.items):
                 return Literal(code is ops.NE)
@@ -127,6 +132,8 @@ def _compare(ctx: Context, code: ops.OpCode, left: Term, right: Term) -> Truth:
                 ctx, [_compare_items(ctx, code, *pair) for pair in pairs], code is ops.EQ
             )
     a, b = number(left), number(right)
+    if (half := halves.common_type([left, right])) and type_of(a).is_float and type_of(b).is_float:
+        a, b = (number(halves.rounded(ctx, term, half)) for term in (left, right))
     if isinstance(a, Literal) and isinstance(b, Literal):
         return Literal(_PYTHON[code](a.value, b.value))
     if isinstance(a, Scalar) and isinstance(b, Scalar):

@@ -6,6 +6,8 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
 
 from vyre.frontend.captures import Captures
 from vyre.frontend.source import Helper, Source
@@ -31,10 +33,11 @@ class Unit:
     grid_rank: int
     workgroup: int | None
     fast_math: bool
+    is_quiet: bool = False
     captures: Captures = field(default_factory=Captures)
     specialisations: dict[object, Specialisation] = field(default_factory=dict)
     calls: list[Source] = field(default_factory=list)
-    methods: dict[object, Helper] = field(default_factory=dict)
+    undecorated: dict[object, Helper] = field(default_factory=dict)
     operations: int = 0
 
 
@@ -46,8 +49,11 @@ class Inference:
     widen, so this ends.
     """
 
-    carried: dict[tuple[ast.AST, str], Term] = field(default_factory=dict)
-    wider: dict[tuple[ast.AST, str], Term] = field(default_factory=dict)
+    # By the loop, how often it was met before, and the variable.
+    carried: dict[tuple[ast.AST, int, str], Term] = field(default_factory=dict)
+    wider: dict[tuple[ast.AST, int, str], Term] = field(default_factory=dict)
+    # The loops that generators stand for, which must be the same ones each time.
+    generators: dict[object, Any] = field(default_factory=dict)
 
     def learn(self) -> bool:
         """Take on what the last lowering found, if anything.
@@ -80,6 +86,14 @@ class Context(Builder, ABC):
     def checked(self, code: ops.OpCode, type: ScalarType, *args: Value) -> Value:
         """An operation whose exact result is a `type`, or else a fault."""
         return self.append(code, args, [type], ops.CHECKED).result
+
+    def helper(self, function: FunctionType, scope: Mapping[str, Any]) -> Helper:
+        """A function that has no decorator, and whose text is therefore read late."""
+        if function not in self.unit.undecorated:
+            source = Source(function, scope)
+            source.recall(self.source)
+            self.unit.undecorated[function] = Helper(source)
+        return self.unit.undecorated[function]
 
     def library(self, name: str, *args: Term) -> Term:
         """Call a function of the math library."""

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Sequence
-from types import NoneType
+from types import FunctionType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from vyre.frontend import methods
 from vyre.frontend.context import Context
 from vyre.frontend.source import Helper
 from vyre.frontend.values import (
+    Complex,
     Literal,
     Number,
     Origin,
@@ -27,6 +29,7 @@ from vyre.frontend.values import (
     Term,
     Tuple,
     Untyped,
+    Vector,
     describe,
     number,
 )
@@ -56,6 +59,7 @@ class Kind(NamedTuple):
 def quote(node: ast.AST | None) -> str:
     """An expression as the user would write it in a cast."""
     text = ast.unparse(node) if node and sum(1 for _ in ast.walk(node)) < 20 else "..."
+    text = re.sub(r"\.\$\w+", "", text)  # What reductions.py adds to a generator's variables.
     return text if len(text) <= 40 else "..."
 
 
@@ -186,11 +190,11 @@ def lossless(
     else:
         exact = all(isinstance(o, float) or _constant(o, type).value == o for o in term.options)
     if not exact:
-        raise _lossy(term, type.name, place, node)
+        raise lossy(term, type.name, place, node)
     return convert(ctx, term, type)
 
 
-def _lossy(term: Term, conversion: str, place: str, node: ast.AST | None) -> CompileError:
+def lossy(term: Term, conversion: str, place: str, node: ast.AST | None) -> CompileError:
     return CompileError(
         Code.LOSSY_STORE,
         f"cannot store {describe(term)} in {place} without losing information",
@@ -209,7 +213,7 @@ def declared(
             return Scalar(promote(ctx, term, wanted))
         return Scalar(lossless(ctx, term, wanted, place, node))
     if wanted is int and is_float and (isinstance(term, Scalar) or not fits(term, I64)):
-        raise _lossy(term, "int", place, node)
+        raise lossy(term, "int", place, node)
     return python_number(ctx, term, wanted)
 
 
@@ -279,10 +283,15 @@ def numeric(kind: Kind) -> Kind:
 
 
 def truth(ctx: Context, term: Term) -> Literal | Scalar:
+    if isinstance(term, Vector):
+        message = f"{describe(term)} is neither true nor false"
+        raise CompileError(Code.WRONG_TYPE, message, "use np.any or np.all.")
+    if isinstance(term, Complex):
+        return Scalar(ctx.emit(ops.OR, *(convert(ctx, number(x), BOOL) for x in term.items)))
     if isinstance(term, Tuple):
         own = methods.call(ctx, term, "__bool__") or methods.call(ctx, term, "__len__")
         return truth(ctx, own) if own else Literal(bool(term.items))
-    if isinstance(term, Static) and isinstance(term.object, NoneType | str | Helper):
+    if isinstance(term, Static) and isinstance(term.object, NoneType | str | Helper | FunctionType):
         return Literal(bool(term.object))
     term = number(term)
     if isinstance(term, Literal):

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import ast
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
 from vyre.errors import Code, CompileError, Error
-from vyre.frontend import calls, indexing, methods, operators
+from vyre.frontend import calls, indexing, linear, methods, operators, reductions, views
 from vyre.frontend.comparisons import compare
-from vyre.frontend.constants import constant_integer
 from vyre.frontend.conversions import truth
+from vyre.frontend.merging import NOTHING
 from vyre.frontend.printing import Formatted
 from vyre.frontend.values import (
+    NONE,
+    Array,
     Literal,
     Scalar,
+    Slice,
     Static,
     Term,
     Tuple,
+    Vector,
+    View,
     describe,
     from_python,
 )
@@ -27,12 +33,11 @@ from vyre.frontend.variables import Variables
 _INSTEAD: dict[type[ast.AST], tuple[str, str]] = {
     ast.List: ("a list", "use a tuple, or vy.local(T, n) for an array of the invocation's own."),
     ast.ListComp: ("a comprehension", "write a for loop."),
-    ast.GeneratorExp: ("a generator", "write a for loop."),
+    ast.GeneratorExp: ("a generator outside sum, min, max, any and all", "write a for loop."),
     ast.Dict: ("a dict", "use a NamedTuple or an array."),
     ast.Set: ("a set", "use a tuple."),
     ast.Lambda: ("lambda", "define a @vy.func outside the kernel."),
     ast.FunctionDef: ("a nested def", "define it outside the kernel, with @vy.func."),
-    ast.Slice: ("a slice of an array", "index single elements, or slice the argument in Python."),
     ast.Raise: ("raise", "use assert."),
     ast.Global: ("global", "pass an InOut array for what the kernel changes."),
     ast.Nonlocal: ("nonlocal", "pass an InOut array for what the kernel changes."),
@@ -57,6 +62,9 @@ def unsupported(node: ast.AST) -> CompileError:
 
 
 class Expressions(Variables):
+    @abstractmethod
+    def block(self, statements: Sequence[ast.stmt]) -> None: ...
+
     @contextmanager
     def at(self, node: ast.expr | ast.stmt | ast.arg) -> Iterator[None]:
         """Attribute operations and errors to `node`. Those of the library go to its caller."""
@@ -78,18 +86,12 @@ class Expressions(Variables):
 
     def _evaluate(self, node: ast.expr) -> Term:
         match node:
-            case ast.Name(name) if name in self.source.local_names:
+            case ast.Name(name) if name in self.source.local_names or "$" in name:
                 return self.read(name)
             case ast.Name(name):
                 return from_python(self.unit.captures.name(self.source, name))
-            case ast.Attribute(base, name):
-                return self._attribute(self.evaluate(base), name)
-            case ast.Subscript(base, ast.Slice() as part):
-                return self._slice(self.evaluate(base), part)
-            case ast.Subscript(base, index):
-                holder, key = self.evaluate(base), self.evaluate(index)
-                own = methods.call(self, holder, "__getitem__", [key])
-                return own or indexing.subscript(self, holder, key)
+            case ast.Attribute() | ast.Subscript():
+                return views.settled(self, self._locate(node))
             case ast.Tuple(items):
                 return Tuple(tuple(self.spread(items)))
             case ast.BinOp():
@@ -112,30 +114,97 @@ class Expressions(Variables):
                 return self.read(target.id)
         raise unsupported(node)
 
-    def _attribute(self, holder: Term, name: str) -> Term:
-        if methods.is_property(self, holder, name) and (own := methods.call(self, holder, name)):
+    def _locate(self, node: ast.expr) -> Term:
+        """Like `evaluate`, but an element of an array is not read yet."""
+        if not isinstance(node, ast.Attribute | ast.Subscript):
+            return self.evaluate(node)
+        with self.at(node):
+            return self.part(self._locate(node.value), self.key(node))
+
+    def key(self, node: ast.Attribute | ast.Subscript) -> Term | str:
+        """An attribute's name, or what stands in brackets."""
+
+        def index(part: ast.expr) -> Term:
+            if not isinstance(part, ast.Slice):
+                return self.evaluate(part)
+            bounds = part.lower, part.upper, part.step
+            return Slice(tuple(self.evaluate(bound) if bound else NONE for bound in bounds))
+
+        if isinstance(node, ast.Attribute):
+            return node.attr
+        if isinstance(node.slice, ast.Tuple):
+            return Tuple(tuple(self.spread(node.slice.elts, index)))
+        return index(node.slice)
+
+    def part(self, holder: Term, key: Term | str) -> Term:
+        if isinstance(holder, View) and not holder.rank and not views.has_part(holder, key):
+            holder = views.settled(self, holder)
+        if not isinstance(key, str):
+            if any(isinstance(item, Slice) for item in views.keys_of(key)):
+                methods.refuse(self, holder, "__getitem__")
+            own = methods.call(self, holder, "__getitem__", [key])
+            return own or indexing.subscript(self, holder, key)
+        if isinstance(holder, View) and not holder.rank and (found := views.field(holder, key)):
+            return found
+        if methods.is_property(self, holder, key) and (own := methods.call(self, holder, key)):
             return own
-        methods.refuse(self, holder, name)
-        return indexing.attribute(self, holder, name)
+        methods.refuse(self, holder, key)
+        return indexing.attribute(self, holder, key)
 
     def _call(
         self, callee: ast.expr, args: Sequence[ast.expr], keywords: Sequence[ast.keyword]
     ) -> Term:
-        method = None
+        method, built_in = None, None
         if isinstance(callee, ast.Attribute):
             target, name = self.evaluate(callee.value), callee.attr
             if methods.defined(self, target, name) and not methods.is_property(self, target, name):
                 method = name
-            else:
+            elif not (built_in := calls.built_in_method(target, name)):
                 with self.at(callee):
-                    target = self._attribute(target, name)
+                    target = views.settled(self, self.part(target, name))
         else:
             target = self.evaluate(callee)
-        is_print = isinstance(target, Static) and target.object is print
-        terms = self.spread(args, self._printed if is_print else self.evaluate)
+        function = target.object if isinstance(target, Static) else None
+        reduces = any(function is each for each in reductions.FUNCTIONS) and len(args) > 0
+        is_lazy = reduces and isinstance(args[0], reductions.Generator)
+        terms = self.spread(args[is_lazy:], self._printed if function is print else self.evaluate)
         named = {str(keyword.arg): self.evaluate(keyword.value) for keyword in keywords}
+        if is_lazy:
+            return self._reduce(function, args[0], NONE, terms, named)
+        if reduces and terms and reductions.needs_loop(function, terms):
+            return self._reduce(function, args[0], terms[0], terms[1:], named)
+        if built_in:
+            return calls.lower(self, name, built_in, [target, *terms], named)
         own = methods.call(self, target, method, terms, named) if method else None
         return own or calls.call(self, target, terms, named)
+
+    def _reduce(
+        self,
+        function: object,
+        node: ast.expr,
+        source: Term,
+        others: Sequence[Term],
+        keywords: dict[str, Term],
+    ) -> Term:
+        tag, known = f"${node.lineno}_{node.col_offset}", self.inference.generators
+        if (node, function) not in known:
+            known[node, function] = reductions.rewritten(function, node, tag)
+        loops: reductions.Rewritten = known[node, function]
+        self.scope.put(loops.source, source)
+        self.scope.put(loops.total, reductions.start(self, function, others, keywords))
+        self.block(loops.statements)
+        total = self.read(loops.total)
+        self.scope.drop(tag)
+        return Literal(0) if total is NOTHING else total
+
+    def operate(
+        self, kind: type[ast.operator], left: Term, right: Term, nodes: Sequence[ast.AST]
+    ) -> Term:
+        sides = left, right
+        if kind is ast.MatMult and any(isinstance(side, Vector) for side in sides):
+            if not any(isinstance(side, Tuple) and side.named for side in sides):
+                return linear.matmul(self, left, right)
+        return operators.binary(self, kind, left, right, nodes)
 
     def condition(self, node: ast.expr) -> Literal | Scalar:
         """The truth of an expression, for which the sides of `and` and `or` need no one type."""
@@ -178,9 +247,7 @@ class Expressions(Variables):
         for step in reversed(spine):
             right = self.evaluate(step.right)
             with self.at(step):
-                result = operators.binary(
-                    self, type(step.op), result, right, (step.left, step.right)
-                )
+                result = self.operate(type(step.op), result, right, (step.left, step.right))
         return result
 
     def spread(
@@ -197,20 +264,11 @@ class Expressions(Variables):
     def items(self, term: Term) -> tuple[Term, ...]:
         if not isinstance(term, Tuple):
             message = f"cannot unpack {describe(term)}"
-            raise CompileError(Code.WRONG_TYPE, message, "unpack only tuples.")
+            fix = "unpack only tuples and vectors."
+            if isinstance(term, Array | View):
+                fix = "read a short row as a vector first, as in vy.vec3(row)."
+            raise CompileError(Code.WRONG_TYPE, message, fix)
         return term.items
-
-    def _slice(self, base: Term, part: ast.Slice) -> Term:
-        if not isinstance(base, Tuple):
-            raise unsupported(part)
-        methods.refuse(self, base, "__getitem__")
-        start, stop, step = (
-            constant_integer(self.evaluate(bound), "a slice's bound") if bound else None
-            for bound in (part.lower, part.upper, part.step)
-        )
-        if step == 0:
-            raise CompileError(Code.BAD_INDEX, "a slice's step is zero", "use another step.")
-        return Tuple(base.items[start:stop:step])
 
     def _printed(self, node: ast.expr) -> Term:
         if isinstance(node, ast.JoinedStr):

@@ -1,95 +1,112 @@
-"""Subscripts and attributes of arrays and tuples."""
+"""Subscripts and attributes of arrays, tuples and vectors."""
 
 from __future__ import annotations
 
-import ast
+from collections.abc import Sequence
 from functools import reduce
+from math import prod
 
 from vyre.errors import Code, CompileError, nearest
-from vyre.frontend import conversions
-from vyre.frontend.constants import known_integer
+from vyre.frontend import coercion, conversions, lifting, views
+from vyre.frontend.annotations import NumberSpec
+from vyre.frontend.constants import constant_integer, known_integer
 from vyre.frontend.context import Context
+from vyre.frontend.layouts import COMPONENTS, ComplexType, HalfType, Layout, SmallType, StructType
 from vyre.frontend.merging import conform, join
 from vyre.frontend.values import (
     Array,
     Choice,
+    Complex,
+    Composite,
     Conflict,
+    Half,
     Literal,
     Origin,
     Scalar,
+    Slice,
     Static,
     Term,
     Tuple,
+    Vector,
+    View,
     as_dtype,
     describe,
     from_python,
     rebuild,
-    subscripted,
+    type_named,
 )
 from vyre.ir import ops
-from vyre.ir.nodes import Const, Value
-from vyre.ir.types import BOOL, I32
+from vyre.ir.nodes import Const
+from vyre.ir.types import I32
+
+_OF_ARRAYS = "dtype", "ndim", "shape", "size"
 
 
-def accessible(term: Term, *, read: bool = False, write: bool = False) -> Value:
-    """The array that `term` is, if it may be used so."""
-    if not isinstance(term, Array):
-        message = f"expected an array, not {describe(term)}"
-        fix = "use a parameter that is declared In, Out or InOut."
-        if isinstance(term, Tuple):
-            fix = "a tuple does not change; make a new one, or use vy.local(T, n)."
-        raise CompileError(Code.WRONG_TYPE, message, fix)
-    name, element = term.value.name, term.value.array.element
-    if read and term.access == "out":
-        message = f"cannot read {name}, which is declared Out"
-    elif write and term.access == "in":
-        message = f"cannot write to {name}, which is declared In"
-    else:
-        return term.value
-    raise CompileError(Code.BAD_ACCESS, message, f"declare it as InOut[{element}].")
+def items_of(term: Term) -> tuple[Term, ...]:
+    assert isinstance(term, Composite)
+    return term.items
 
 
-def indices(ctx: Context, array: Value, index: Term) -> list[Value]:
-    items = index.items if isinstance(index, Tuple) else (index,)
-    rank = array.array.rank
-    if len(items) != rank:
-        raise CompileError(
-            Code.BAD_INDEX,
-            f"{array.name} has {rank} {'axis' if rank == 1 else 'axes'}, not {len(items)}",
-            f"give one index for each, as in {subscripted(array)}, or reshape the argument.",
-        )
-    return [conversions.integer(ctx, item, "an index") for item in items]
+def transposed(small: Vector) -> Vector:
+    if not small.shape[1:]:
+        return small
+    return Vector(tuple(map(Vector, zip(*map(items_of, small.items), strict=True))))
 
 
-def element(ctx: Context, array: Value, term: Term, node: ast.AST | None = None) -> Value:
-    """`term` as a value to store in `array`."""
-    type = array.array.element
-    return conversions.lossless(ctx, term, type, f"the {type} array {array.name}", node)
+def subscript(ctx: Context, base: Term, key: Term) -> Term:
+    """An element of an array comes back as a place, which has not been read yet."""
+    if isinstance(base, Vector):
+        return _components(ctx, base, views.keys_of(key))
+    if isinstance(base, Tuple):
+        return Tuple(base.items[_slice(key)]) if isinstance(key, Slice) else _item(ctx, base, key)
+    if isinstance(base, Static) and isinstance(base.object, SmallType):
+        return Static(SmallType(base.object.shape, type_named(key)))
+    view, keys = views.as_view(base), views.keys_of(key)
+    outer, inner = keys[: view.rank], keys[view.rank :]
+    is_sliced = [any(isinstance(item, Slice) for item in part) for part in (outer, inner)]
+    if is_sliced == [False, True] and isinstance(view.named, SmallType):  # A part of one vector.
+        small = views.load(ctx, views.indexed(ctx, view, Tuple(outer)))
+        return _components(ctx, small, inner)
+    return views.indexed(ctx, view, key)
 
 
-def loaded(array: Term, element: Value) -> Scalar:
-    assert isinstance(array, Array)
-    return Scalar(element, array.elements)
+def _slice(part: Slice) -> slice:
+    start, stop = (
+        None if views.is_none(bound) else constant_integer(bound, "a slice's bound")
+        for bound in part.items[:2]
+    )
+    return slice(start, stop, views.slice_step(part))
 
 
-def subscript(ctx: Context, base: Term, index: Term) -> Term:
-    if not isinstance(base, Tuple):
-        array = accessible(base, read=True)
-        return loaded(base, ctx.emit(ops.LOAD, array, *indices(ctx, array, index)))
-    count = len(base.items)
+def _components(ctx: Context, base: Term, keys: Sequence[Term]) -> Term:
+    if not keys:
+        return base
+    if not isinstance(base, Vector):
+        fix = "give a vector one index, and a matrix one or two."
+        raise CompileError(Code.BAD_INDEX, "this has too many indices", fix)
+    if not isinstance(keys[0], Slice):
+        return _components(ctx, _item(ctx, base, keys[0]), keys[1:])
+    if not (items := base.items[_slice(keys[0])]):
+        message = f"this slice of {describe(base)} is empty"
+        raise CompileError(Code.BAD_INDEX, message, "take at least one component.")
+    return Vector(tuple(_components(ctx, item, keys[1:]) for item in items))
+
+
+def _item(ctx: Context, base: Tuple, index: Term) -> Term:
+    count, what = len(base.items), "vector" if isinstance(base, Vector) else "tuple"
     # Only a literal counts from the end, as only a literal cannot turn negative by mistake.
     known, is_literal = known_integer(index), isinstance(index, Literal)
     if known is not None and -count * is_literal <= known < count:
         return base.items[known]
     if not count or (known is not None and is_literal):
         message = f"the index is out of range for {describe(base)}"
-        raise CompileError(Code.BAD_INDEX, message, "use an index below the tuple's length.")
+        raise CompileError(Code.BAD_INDEX, message, f"use an index below the {what}'s length.")
     position = conversions.integer(ctx, index, "an index")
-    ctx.do(ops.CHECK_INDEX, position, Const(I32, count), attr=("a tuple", 1))
+    ctx.do(ops.CHECK_INDEX, position, Const(I32, count), attr=(f"a {what}", 1))
     literals = tuple(item.value for item in base.items if isinstance(item, Literal))
     if len(literals) == count:
         return Choice(ctx.cast(position, I32), literals)
-    pattern = reduce(lambda a, b: join(a, b, "the tuple's item"), base.items)
+    pattern = reduce(lambda a, b: join(a, b, f"the {what}'s item"), base.items)
     if isinstance(pattern, Conflict):
         raise pattern.error
     chosen = conform(ctx, base.items[0], pattern)
@@ -100,41 +117,68 @@ def subscript(ctx: Context, base: Term, index: Term) -> Term:
     return rebuild(pattern, iter(chosen))
 
 
-def shape(ctx: Context, array: Value) -> list[Term]:
-    return [
-        Scalar(
-            ctx.emit(ops.DIM, array, attr=axis) if size is None else Const(I32, size),
-            Origin.COMPUTED,
-        )
-        for axis, size in enumerate(array.array.shape)
-    ]
+def complex_part(which: int, ctx: Context, z: Term) -> Term:
+    """The real or the imaginary part."""
+
+    def of(x: Term) -> Term:
+        return (x.items if isinstance(x, Complex) else lifting.common(ctx, [x, Literal(False)]))[
+            which
+        ]
+
+    return lifting.each(ctx, of, z)
+
+
+def _type_term(layout: Layout) -> Static:
+    if isinstance(layout, NumberSpec):
+        return Static(layout.kind)
+    return Static(layout.named if isinstance(layout, StructType) else layout)
+
+
+def _of_array(ctx: Context, view: View, name: str) -> Term:
+    if name == "dtype":
+        return _type_term(view.named)
+    if name == "ndim":
+        return Literal(view.rank)
+    sizes = views.shape(ctx, view)
+    if name == "shape":
+        return Tuple(tuple(sizes))
+    values = (size.value for size in sizes)
+    return Scalar(reduce(lambda a, b: ctx.emit(ops.MUL, a, b), values), Origin.COMPUTED)
+
+
+def _of_vector(small: Vector, name: str) -> Term:
+    if name == "T":
+        return transposed(small)
+    if name in COMPONENTS:
+        return small.items[COMPONENTS.index(name)]
+    return from_python({"ndim": len(small.shape), "size": prod(small.shape)}.get(name, small.shape))
 
 
 def attribute(ctx: Context, base: Term, name: str) -> Term:
     known: tuple[str, ...] = ()
     match base, name:
-        case Array(), "dtype":
-            return Static(base.value.array.element)
-        case Array(), "ndim":
-            return Literal(base.value.array.rank)
-        case Array(), "shape":
-            return Tuple(tuple(shape(ctx, base.value)))
-        case Array(), "size":
-            sizes = [conversions.typed(ctx, size).value for size in shape(ctx, base.value)]
-            return Scalar(reduce(lambda a, b: ctx.emit(ops.MUL, a, b), sizes), Origin.COMPUTED)
-        case Array(), _:
-            known = ("dtype", "ndim", "shape", "size")
-        case Scalar() | Literal() | Choice(), "dtype":
-            type = conversions.type_of(base)
-            if type is BOOL or (isinstance(base, Scalar) and not base.unnamed):
-                return Static(type)
-            return Static(float if type.is_float else int)
-        case Static(), _ if dtype := as_dtype(base):
+        case Array() | View(), _:
+            view, known = views.as_view(base), _OF_ARRAYS + views.field_names(views.as_view(base))
+            if name in _OF_ARRAYS:
+                return _of_array(ctx, view, name)
+            if found := views.field(view, name):
+                return found
+        case Scalar() | Literal() | Choice() | Half() | Complex() | Vector(), "dtype":
+            return _type_term(coercion.type_of(base))
+        case Scalar() | Literal() | Choice() | Half() | Complex() | Vector(), "real" | "imag":
+            return complex_part(name == "imag", ctx, base)
+        case Complex(), _:
+            known = ("real", "imag", "conjugate()", "dtype")
+        case Vector(), _:
+            known = (*(() if base.shape[1:] else COMPONENTS[: len(base.items)]), "T", *_OF_ARRAYS)
+            if name in known:
+                return _of_vector(base, name)
+        case Static(other), _ if as_dtype(base) or isinstance(other, HalfType | ComplexType):
             known = ("itemsize", "kind", "type")
             if name == "type":
                 return base
             if name in known:
-                return from_python(getattr(dtype.dtype, name))
+                return from_python(getattr(getattr(as_dtype(base), "dtype", other), name))
         case Tuple(), _ if base.named:
             known = base.named._fields
             if name in known:

@@ -15,6 +15,7 @@ from vyre.errors import Code, CompileError
 from vyre.frontend import conversions
 from vyre.frontend.merging import conform, join
 from vyre.frontend.scope import BREAK, FLAGS, RESULT, RETURN, SKIP, Paths, Scope, title
+from vyre.frontend.source import assigned_in_part, own_nodes
 from vyre.frontend.values import (
     Literal,
     Number,
@@ -28,7 +29,7 @@ from vyre.frontend.values import (
     rebuild,
     shape_of,
 )
-from vyre.frontend.variables import Variables
+from vyre.frontend.variables import Variables, is_held_by_value
 from vyre.ir import ops
 from vyre.ir.nodes import FALSE, TRUE, Const, Op, Region, Undefined, Value
 from vyre.ir.types import I32, I64
@@ -69,9 +70,11 @@ class Loop:
         return {name: term for name, term in terms.items() if term}
 
 
-def assigned_names(nodes: Sequence[ast.AST]) -> list[str]:
-    found = (node for root in nodes for node in ast.walk(root) if isinstance(node, ast.Name))
-    return list({node.id: None for node in found if isinstance(node.ctx, ast.Store)})
+def assigned_names(scope: Scope, nodes: Sequence[ast.AST]) -> list[str]:
+    found = (node for node in own_nodes(nodes) if isinstance(node, ast.Name))
+    names = [node.id for node in found if isinstance(node.ctx, ast.Store)]
+    names += [name for name in assigned_in_part(nodes) if is_held_by_value(scope.terms.get(name))]
+    return list(dict.fromkeys(names))
 
 
 def range_of(ctx: Variables, args: Sequence[Term]) -> Range:
@@ -111,9 +114,10 @@ def lower_loop(
 ) -> None:
     """Emit a loop. `lower_body` receives the index, if the loop has `bounds`."""
     outer, inner = ctx.scope, ctx.scope.fork()
+    visit = ctx.visits[node] = ctx.visits[node] + 1
     starts = {name: outer.terms[name] for name in loop.names if outer.is_sure(name)}
     patterns = {
-        name: join(_starting(start), ctx.inference.carried.get((node, name)), name)
+        name: join(_starting(start), ctx.inference.carried.get((node, visit, name)), title(name))
         for name, start in starts.items()
     }
     params = {name: [Value(leaf.type) for leaf in leaves(p)] for name, p in patterns.items()}
@@ -146,7 +150,7 @@ def lower_loop(
         if shape_of(patterns[name]) == shape_of(pattern):
             continue
         if shape_of(needed := joined(name, pattern, [last])) != shape_of(pattern):
-            ctx.inference.wider[node, name] = needed
+            ctx.inference.wider[node, visit, name] = needed
         inside[name] = pattern, params[name]
         params[name] = [Value(leaf.type) for leaf in leaves(patterns[name])]
 
@@ -183,7 +187,9 @@ def lower_loop(
         outer.forget(name)
     for name, pattern in patterns.items():
         term = rebuild(pattern, results)
-        if name == counter and name not in starts and runs != TRUE and isinstance(term, Scalar):
+        if name == counter and name not in starts and runs != TRUE:
+            if not isinstance(term, Scalar):
+                continue
             term = Scalar(term.value, term.origin, valid=runs)
         outer.put(name, term)
     if not bounds and loop.sure is None:
@@ -195,7 +201,7 @@ def lower_loop(
 def _starting(term: Term) -> Term:
     """The first guess at a loop's variable. An unnamed integer will nearly always need an i64."""
     if isinstance(term, Tuple):
-        return Tuple(tuple(map(_starting, term.items)), term.named)
+        return term.holding(map(_starting, term.items))
     if isinstance(term, Scalar) and term.unnamed and term.type is I32:
         return Scalar(Undefined(I64), term.origin)
     return plain(term)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from vyre.errors import Code, CompileError, Error
-from vyre.frontend import calls
+from vyre.frontend import calls, structs
 from vyre.frontend.context import Context, Inference, Specialisation, Unit
 from vyre.frontend.scope import RESULT
 from vyre.frontend.source import Helper, Source
@@ -37,7 +37,7 @@ class _Function(Statements):
     def lower(self, arguments: Mapping[str, Term]) -> Term:
         tree = self.source.tree
         for name, term in arguments.items():
-            if name in self.source.reassigned:
+            if self.may_change(name, term):
                 with self.at(self.source.parameter(name)):
                     self.assign(name, term)
             else:
@@ -57,7 +57,7 @@ class _Function(Statements):
         for name, parameter in source.signature.parameters.items():
             term = given[name] if name in given else from_python(parameter.default)
             what = f"the parameter {name} of {source.name}"
-            arguments[name] = plain(calls.annotated(self, term, source.annotation(name), what))
+            arguments[name] = plain(structs.annotated(self, term, source.annotation(name), what))
         passed = {array.value: array for term in arguments.values() for array in arrays(term)}
         sharing = [list(passed).index(a.value) for t in arguments.values() for a in arrays(t)]
         key = helper, tuple(map(shape_of, arguments.values())), tuple(sharing)
@@ -129,14 +129,10 @@ def blank_function(unit: Unit) -> Context:
     return _Function(unit, Source(blank_function, {}), Inference(), ())
 
 
-def lower_kernel(unit: Unit, source: Source, arguments: Mapping[str, Term]) -> Region:
-    """The body of a kernel. Its parameters are the IR values of `arguments`, in order."""
-    params = [
-        value
-        for term in arguments.values()
-        for value in [array.value for array in arrays(term)] + leaves(term)
-        if value.name
-    ]
+def lower_kernel(
+    unit: Unit, source: Source, params: Sequence[Value], arguments: Mapping[str, Term]
+) -> Region:
+    """The body of a kernel, whose `arguments` are made of `params`."""
     try:
         body, result = _lower(unit, source, params, arguments)
     except RecursionError:

@@ -12,7 +12,7 @@ from types import FunctionType
 
 from vyre.errors import Code, CompileError
 from vyre.frontend.context import Context
-from vyre.frontend.source import Helper, Source
+from vyre.frontend.source import Helper
 from vyre.frontend.values import Static, Term, Tuple, cannot_use, defined_by
 
 
@@ -45,11 +45,7 @@ def call(
         return None
     found = found.fget if isinstance(found, property) else found
     if isinstance(found, FunctionType) and found.__name__ != "<lambda>":
-        if found not in ctx.unit.methods:
-            source = Source(found, {term.named.__name__: term.named})
-            source.recall(ctx.source)  # A method is not decorated, so its text is read late.
-            ctx.unit.methods[found] = Helper(source)
-        found = ctx.unit.methods[found]
+        found = ctx.helper(found, {term.named.__name__: term.named})
     if not isinstance(found, Helper):
         raise cannot_use(term.named, name)
     return ctx.call_helper(found, [term, *args], keywords or {})

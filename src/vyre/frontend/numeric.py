@@ -5,18 +5,40 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial, reduce, wraps
 
 from vyre.errors import Code, CompileError
-from vyre.frontend import conversions, indexing, intrinsics, methods, operators
+from vyre.frontend import (
+    complex_numbers,
+    conversions,
+    halves,
+    intrinsics,
+    lifting,
+    methods,
+    operators,
+    views,
+)
 from vyre.frontend.context import Context
 from vyre.frontend.conversions import Kind, common_kind, numeric, promote, real_kind, type_of, typed
+from vyre.frontend.layouts import HalfType
+from vyre.frontend.lifting import lifted
 from vyre.frontend.operators import needs_integers, on_literals
 from vyre.frontend.parallel import named_type
-from vyre.frontend.values import Literal, Number, Origin, Scalar, Term, Tuple, describe, number
+from vyre.frontend.values import (
+    Half,
+    Literal,
+    Number,
+    Origin,
+    Scalar,
+    Static,
+    Term,
+    Tuple,
+    describe,
+    number,
+)
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
-from vyre.ir.types import BOOL, F32, F64, I32, I64, SCALAR_TYPES, U8, U32, U64, ScalarType
+from vyre.ir.types import BOOL, F32, F64, I32, I64, SCALAR_TYPES, U8, U16, U32, U64, ScalarType
 
 # The functions of the math module that mathlib has under the same name, by number of arguments.
 _ONE_ARGUMENT = """
@@ -24,6 +46,9 @@ _ONE_ARGUMENT = """
     isfinite isinf isnan lgamma log10 log1p log2 modf radians sin sinh tan tanh ulp
 """
 _TWO_ARGUMENTS = "atan2 copysign fmod nextafter pow remainder"
+ALSO_COMPLEX = "cos cosh exp log sin sinh sqrt tan tanh"
+# What they make of a small float needs no rounding.
+_EXACT = "ceil copysign fabs floor fmod frexp modf remainder trunc".split()
 
 _REL_TOL, _ABS_TOL = Literal(1e-9), Literal(0.0)
 
@@ -86,9 +111,11 @@ def _distance(ctx: Context, p: Term, q: Term, /) -> Term:
 
 
 def _ldexp(ctx: Context, x: Term, exponent: Term, /) -> Term:
-    power = Scalar(conversions.integer(ctx, exponent, "an exponent"))
-    folded = on_literals(math.ldexp, [x, exponent])
-    return folded or _on_floats(ctx, "ldexp", [x], power)
+    def scaled(count: Term, ctx: Context, real: Term) -> Term:
+        power = Scalar(conversions.integer(ctx, count, "an exponent"))
+        return on_literals(math.ldexp, [real, count]) or _on_floats(ctx, "ldexp", [real], power)
+
+    return lifting.each(ctx, lambda a, n: lifting.lift(ctx, partial(scaled, n), [a]), x, exponent)
 
 
 def _isclose(
@@ -130,9 +157,13 @@ def _absolute(ctx: Context, x: Term, /) -> Term:
 
 def _extreme(code: ops.OpCode, ctx: Context, first: Term, /, *rest: Term) -> Term:
     items = first.items if isinstance(first, Tuple) and not rest else (first, *rest)
-    numbers = [number(term) for term in items]
-    if not numbers or not (rest or isinstance(first, Tuple)):
+    if not items or not (rest or isinstance(first, Tuple)):
         raise CompileError(Code.BAD_CALL, f"{code} needs two numbers or more", "pass another.")
+    return lifting.lift(ctx, partial(_real_extreme, code), items, is_exact=True)
+
+
+def _real_extreme(code: ops.OpCode, ctx: Context, *items: Term) -> Term:
+    numbers = [number(term) for term in items]
     literals = [term.value for term in numbers if isinstance(term, Literal)]
     if len(literals) == len(numbers):
         if any(isinstance(value, float) for value in literals):
@@ -184,7 +215,7 @@ def _pow(ctx: Context, base: Term, exp: Term) -> Term:
 def _length(ctx: Context, x: Term, /) -> Term:
     if isinstance(x, Tuple):
         return methods.call(ctx, x, "__len__") or Literal(len(x.items))
-    return indexing.shape(ctx, indexing.accessible(x))[0]
+    return views.shape(ctx, views.as_view(x))[0]
 
 
 def _integers(ctx: Context, name: str, *terms: Term) -> list[Scalar]:
@@ -231,7 +262,11 @@ def _table_shuffle(ctx: Context, table: Term, index: Term) -> Term:
 
 
 def _bitcast(ctx: Context, dtype: Term, x: Term) -> Term:
-    type, term = named_type(dtype), number(x)
+    if isinstance(dtype, Static) and isinstance(dtype.object, HalfType):
+        bits = conversions.typed(ctx, _bitcast(ctx, Static(U16), x))
+        return halves.unpacked(ctx, bits.value, dtype.object)
+    type = named_type(dtype)
+    term = Scalar(halves.packed(ctx, x)) if isinstance(x, Half) else number(x)
     is_named = isinstance(term, Scalar) and not term.unnamed
     value = term.value if isinstance(term, Scalar) and is_named else _sized(ctx, term, type)
     if value.scalar.bits != type.bits or type is BOOL:
@@ -267,31 +302,66 @@ def _random(name: str, ctx: Context, seed: Term, counter: Term) -> Term:
     return ctx.library(name, *_words(ctx, seed, "a seed"), *_words(ctx, counter, "a counter"))
 
 
+def _complex_test(name: str, ctx: Context, z: Term) -> Term:
+    a, b = (_real(name, ctx, part) for part in complex_numbers.parts(z))
+    return operators.binary(ctx, ast.BitAnd if name == "isfinite" else ast.BitOr, a, b)
+
+
+def _complex_log(ctx: Context, z: Term, *base: Term) -> Term:
+    logarithms = (complex_numbers.function("log", ctx, term) for term in (z, *base))
+    return reduce(partial(operators.binary, ctx, ast.Div), logarithms)
+
+
+def _needs_spacing(lowering: lifting.Lowering) -> lifting.Lowering:
+    """The library knows only how far apart f32s and f64s are."""
+
+    @wraps(lowering)
+    def checked(ctx: Context, *terms: Term) -> Term:
+        if half := halves.common_type([x for term in terms for x in lifting.numbers_of(term)]):
+            message = f"this function does not take {half}"
+            raise CompileError(Code.WRONG_TYPE, message, "use its bits, from vy.bitcast(u16, x).")
+        return lowering(ctx, *terms)
+
+    return checked
+
+
+_REAL: dict[str, lifting.Lowering] = {
+    "ceil": partial(_to_whole, ops.CEIL, math.ceil),
+    "floor": partial(_to_whole, ops.FLOOR, math.floor),
+    "trunc": partial(_to_whole, ops.TRUNC, math.trunc),
+    "fabs": partial(_float_operation, ops.ABS, math.fabs),
+    "sqrt": partial(_float_operation, ops.SQRT, math.sqrt),
+    "hypot": _hypot,
+    "isclose": _isclose,
+    "log": _log,
+    **{name: partial(_unary_real, name) for name in _ONE_ARGUMENT.split()},
+    **{name: partial(_binary_real, name) for name in _TWO_ARGUMENTS.split()},
+}
+_COMPLEX: dict[str, lifting.Lowering] = {
+    **{name: partial(complex_numbers.function, name) for name in ALSO_COMPLEX.split()},
+    **{name: partial(_complex_test, name) for name in ("isfinite", "isinf", "isnan")},
+    "log": _complex_log,
+}
+_MATH = {name: lifted(real, _COMPLEX.get(name), name in _EXACT) for name, real in _REAL.items()}
+
 LOWERINGS: dict[object, Callable[..., Term]] = {
-    abs: _absolute,
-    divmod: _divmod,
+    abs: lifted(_absolute, lambda ctx, z: _hypot(ctx, *z.items), is_exact=True),
+    divmod: lifted(_divmod),
     len: _length,
     max: partial(_extreme, ops.MAX),
     min: partial(_extreme, ops.MIN),
     pow: _pow,
-    round: _round,
-    math.ceil: partial(_to_whole, ops.CEIL, math.ceil),
-    math.floor: partial(_to_whole, ops.FLOOR, math.floor),
-    math.trunc: partial(_to_whole, ops.TRUNC, math.trunc),
-    math.fabs: partial(_float_operation, ops.ABS, math.fabs),
-    math.sqrt: partial(_float_operation, ops.SQRT, math.sqrt),
+    round: lifted(_round, is_exact=True),
+    **{getattr(math, name): lowering for name, lowering in _MATH.items()},
     math.dist: _distance,
-    math.hypot: _hypot,
-    math.isclose: _isclose,
     math.ldexp: _ldexp,
-    math.log: _log,
-    getattr(math, "fma", intrinsics.fma): _fma,  # Python 3.13 and later.
-    **{getattr(math, name): partial(_unary_real, name) for name in _ONE_ARGUMENT.split()},
-    **{getattr(math, name): partial(_binary_real, name) for name in _TWO_ARGUMENTS.split()},
+    math.nextafter: _needs_spacing(_MATH["nextafter"]),
+    math.ulp: _needs_spacing(_MATH["ulp"]),
+    getattr(math, "fma", intrinsics.fma): lifted(_fma),  # Python 3.13 and later.
     intrinsics.bitcast: _bitcast,
     intrinsics.clz: partial(_count_bits, ops.CLZ),
     intrinsics.ctz: partial(_count_bits, ops.CTZ),
-    intrinsics.fma: _fma,
+    intrinsics.fma: lifted(_fma),
     intrinsics.mulhi: _multiply_high,
     intrinsics.popcount: partial(_count_bits, ops.POPCOUNT),
     intrinsics.random_f32: partial(_random, "random_f32"),

@@ -1,17 +1,29 @@
-"""Python's arithmetic and bitwise operators on scalars."""
+"""Python's arithmetic and bitwise operators."""
 
 from __future__ import annotations
 
 import ast
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from vyre.errors import Code, CompileError
-from vyre.frontend import conversions, methods
+from vyre.frontend import complex_numbers, conversions, lifting, methods
 from vyre.frontend.context import Context
 from vyre.frontend.conversions import common_kind, numeric, promote, real_kind, type_of
-from vyre.frontend.values import Choice, Literal, Number, Scalar, Term, Tuple, number
+from vyre.frontend.values import (
+    Choice,
+    Complex,
+    Literal,
+    Number,
+    Scalar,
+    Term,
+    Tuple,
+    from_python,
+    number,
+)
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value, uncast
 from vyre.ir.types import BOOL, I64, U64, ScalarType
@@ -80,10 +92,18 @@ def binary(
         methods.refuse(ctx, left, f"__i{name}__")  # `a += b` comes here too.
         if own := methods.binary(ctx, f"__{name}__", f"__r{name}__", left, right):
             return own
+    if kind not in _OPERATORS:
+        message = "@ is supported only on vectors and matrices such as vy.mat3"
+        raise CompileError(Code.UNSUPPORTED_SYNTAX, message, "write it as a loop.")
+    if lifting.is_lifted(left, right):
+        return lifting.lift(
+            ctx,
+            lambda ctx, a, b: binary(ctx, kind, a, b, nodes),
+            [left, right],
+            partial(_on_complex, kind),
+        )
     if kind is ast.Add and isinstance(left, Tuple) and isinstance(right, Tuple):
         return Tuple(left.items + right.items)
-    if kind not in _OPERATORS:
-        raise CompileError(Code.UNSUPPORTED_SYNTAX, "@ is not supported", "write it as a loop.")
     verb, python, code = _OPERATORS[kind]
     a, b = number(left), number(right)
     if _grows_without_bound(kind, a, b):
@@ -110,6 +130,12 @@ def binary(
     if kind is ast.Pow:
         return _power(ctx, x, y)
     return common.of(_arithmetic(ctx, code, x.value, y.value))
+
+
+def _on_complex(kind: type[ast.operator], ctx: Context, left: Term, right: Term) -> Term:
+    with suppress(ArithmeticError, TypeError):  # Not both are constants, or Python has no answer.
+        return from_python(_OPERATORS[kind].python(*map(complex_numbers.as_python, (left, right))))
+    return complex_numbers.binary(kind, ctx, left, right)
 
 
 def _unless_chosen(ctx: Context, term: Number) -> Number:
@@ -235,6 +261,14 @@ def signed_operation(ctx: Context, code: ops.OpCode, term: Number) -> Scalar:
 def unary(ctx: Context, kind: type[ast.unaryop], operand: Term) -> Term:
     if kind is not ast.Not and (result := methods.call(ctx, operand, f"__{_METHODS[kind]}__")):
         return result
+    if kind is not ast.Not and lifting.is_lifted(operand):
+        return lifting.lift(
+            ctx,
+            lambda ctx, x: unary(ctx, kind, x),
+            [operand],
+            lambda ctx, z: Complex(tuple(unary(ctx, kind, part) for part in z.items)),
+            is_exact=True,
+        )
     term = conversions.truth(ctx, operand) if kind is ast.Not else number(operand)
     if kind is ast.Invert and type_of(term) is BOOL:
         fix = "write `not x` for its opposite, or ~int(x) for Python's result."

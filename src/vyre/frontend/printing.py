@@ -5,7 +5,8 @@ from __future__ import annotations
 from vyre.errors import Code, CompileError
 from vyre.frontend import conversions, methods
 from vyre.frontend.context import Context
-from vyre.frontend.values import NONE, Literal, Static, Term, Tuple
+from vyre.frontend.layouts import SmallType
+from vyre.frontend.values import NONE, Complex, Literal, Static, Term, Tuple, Vector
 from vyre.ir import ops
 from vyre.ir.nodes import Value
 from vyre.ir.rules import format_problem
@@ -37,6 +38,12 @@ def lower_print(
             case Static(constant) | Literal(constant):
                 _check_format(constant, spec)
                 texts[-1] += format(constant, spec)
+            case Vector() | Complex():
+                texts[-1] += f"{SmallType(term.shape)}(" if isinstance(term, Vector) else "complex("
+                for k, item in enumerate(term.items):
+                    texts[-1] += ", " if k else ""
+                    write(item, spec)
+                texts[-1] += ")"
             case Tuple():
                 methods.refuse(ctx, term, "__format__", "__str__", "__repr__")
                 _check_format((), spec)

@@ -24,7 +24,7 @@ _TITLES = {RESULT: "the returned value", CHOSEN: "this value"}
 
 
 def title(name: str) -> str:
-    return _TITLES.get(name, name)
+    return _TITLES.get(name, name.partition("$")[0].rstrip("."))
 
 
 class Paths(IntEnum):
@@ -59,6 +59,13 @@ class Scope:
         self.terms.pop(name, None)
         self.unsure.add(name)
         self.written[name] = None
+
+    def drop(self, suffix: str) -> None:
+        """The variables whose names end so are of no further use."""
+        for name in [name for name in self.written if name.endswith(suffix)]:
+            self.terms.pop(name, None)
+            self.unsure.discard(name)
+            del self.written[name]
 
     def held(self, name: str, paths: Paths) -> Term | None:
         """None if no such path leads here."""

@@ -10,10 +10,10 @@ import sys
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache, update_wrapper
 from types import FunctionType
-from typing import Any
+from typing import Any, ClassVar
 
 from vyre.errors import Code, CompileError, Location, brief, nearest
 from vyre.forks import new_lock
@@ -35,6 +35,28 @@ def _definitions(text: str) -> dict[tuple[int, str], ast.FunctionDef]:
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):
             pending += getattr(node, field, ())
     return found
+
+
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """As `ast.walk` gives them, but for a generator's variables, which are not the function's."""
+    for root in roots:
+        pending = [root]
+        for node in pending:
+            is_clause = isinstance(node, ast.comprehension)
+            pending += list(ast.iter_child_nodes(node))[is_clause:]
+            yield node
+
+
+def assigned_in_part(roots: Iterable[ast.AST]) -> list[str]:
+    """The names such as `v` in `v[0] = 1` and in `v.x += 1`."""
+    found = {}
+    for node in own_nodes(roots):
+        if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            while isinstance(node, ast.Subscript | ast.Attribute):
+                node = node.value
+            if isinstance(node, ast.Name):
+                found[node.id] = True
+    return list(found)
 
 
 # By the id of a code object, the lines that it is known to have been compiled from.
@@ -140,7 +162,7 @@ class Source:
         """
         counts: Counter[str] = Counter(list(self.signature.parameters))
         looped: set[str] = set()
-        for node in ast.walk(self.tree):
+        for node in own_nodes([self.tree]):
             match node:
                 case ast.Name(name, ast.Store()):
                     counts[name] += 1
@@ -151,6 +173,10 @@ class Source:
                     counts.subtract(looped.intersection(names))
                     looped.update(names)
         return frozenset(name for name, count in counts.items() if count > 1)
+
+    @cached_property
+    def assigned_in_part(self) -> frozenset[str]:
+        return frozenset(assigned_in_part([self.tree]))
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -208,9 +234,13 @@ def outside_kernel(name: str) -> CompileError:
 class Helper:
     """A function that kernels may call. It is compiled for the types of each call."""
 
+    # What runs one for Python. It needs a device, so api/helper_calls.py supplies it.
+    _run: ClassVar[Callable[..., Any]]
+
     def __init__(self, source: Source) -> None:
         update_wrapper(self, source.function)
         self._source = source
+        self._kernels: dict[object, Any] = {}
 
     def __repr__(self) -> str:
         return f"<vyre helper {self._source.name}>"
@@ -218,10 +248,10 @@ class Helper:
     def __reduce__(self) -> str | tuple[Any, ...]:
         return self._source.importable_name(self) or (Helper, (self._source,))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        raise outside_kernel(self._source.name)
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return Helper._run(self, args, keywords)
 
 
 def func(function: Callable[..., Any]) -> Helper:
-    """Declare a helper that kernels and other helpers can call."""
+    """Declare a helper that kernels and other helpers can call, and that Python can test."""
     return Helper(Source(function, sys._getframe(1).f_locals))

@@ -7,22 +7,38 @@ wrapped in a branch on the flag that it set.
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from vyre.errors import Code, CompileError
-from vyre.frontend import calls, conversions, indexing, operators
+from vyre.frontend import conversions, indexing, numeric, operators, stores, structs, views
 from vyre.frontend.annotations import is_int_or_float
 from vyre.frontend.expressions import Expressions, unsupported
+from vyre.frontend.layouts import NumberType, SmallType
 from vyre.frontend.loops import Loop, assigned_names, lower_loop, range_of
-from vyre.frontend.parallel import named_type
+from vyre.frontend.reductions import Leave
 from vyre.frontend.scope import BREAK, FLAGS, RESULT, SKIP
-from vyre.frontend.values import NONE, Array, Literal, Origin, Scalar, Static, Term, Tuple, describe
+from vyre.frontend.values import (
+    NONE,
+    Array,
+    Literal,
+    Origin,
+    Scalar,
+    Static,
+    Term,
+    Tuple,
+    View,
+    describe,
+    type_named,
+)
+from vyre.frontend.variables import is_held_by_value
 from vyre.ir import ops
 from vyre.ir.limits import MAX_OPERATIONS, too_many_operations
 from vyre.ir.nodes import FALSE, TRUE, Const, Value
-from vyre.ir.types import BOOL, I32, ScalarType
+from vyre.ir.types import BOOL, I32
 
 # Past these, guards and elif chains are laid side by side, to keep within the nesting limit.
 _NESTED_GUARDS = 12
@@ -35,6 +51,20 @@ class _Binding:
 
     target: ast.expr
     term: Term
+
+
+class _Part(NamedTuple):
+    """A part of a variable's value: each term on the way to it, with the key of the next."""
+
+    root: ast.expr
+    steps: list[tuple[Term, Term | str]]
+
+
+class _Items(NamedTuple):
+    """What a `for` goes through, other than a range. A literal `length` has it unrolled."""
+
+    length: Term
+    at: Callable[[Term], Term]
 
 
 class Statements(Expressions):
@@ -99,6 +129,8 @@ class Statements(Expressions):
                     self._bind(target, self.evaluate(value), value)
             case ast.AugAssign():
                 self._update(node)
+            case Leave() if not self.loop_being_lowered:
+                pass
             case ast.If():
                 self._if(node)
             case ast.For() | ast.While():
@@ -117,16 +149,21 @@ class Statements(Expressions):
                 raise unsupported(node)
 
     def _declare(self, name: str, annotation: ast.expr) -> None:
-        """A scalar type fixes the variable's type. Other annotations are for type checkers."""
+        """A number's or a vector's type fixes the variable's. The rest are for type checkers."""
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
             message = "a variable's annotation cannot be in quotes"
             raise CompileError(Code.BAD_ANNOTATION, message, "remove the quotes.")
-        if isinstance(annotation, ast.Name | ast.Attribute):
+        term: Term = NONE
+        if isinstance(annotation, ast.Subscript):
+            with suppress(CompileError):
+                term = self.evaluate(annotation.value)
+        is_small = isinstance(term, Static) and isinstance(term.object, SmallType)
+        if is_small or isinstance(annotation, ast.Name | ast.Attribute):
             term = self.evaluate(annotation)
-            if isinstance(term, Static) and is_int_or_float(term.object):
-                self.declared[name] = term.object
-            elif not isinstance(term, Static) or isinstance(term.object, ScalarType):
-                self.declared[name] = named_type(term)
+        if isinstance(term, Static) and isinstance(term.object, NumberType | SmallType):
+            self.declared[name] = term.object
+        elif not isinstance(term, Static) or is_int_or_float(term.object):
+            self.declared[name] = type_named(term)
 
     def _assertion_text(self, test: ast.expr, message: ast.expr | None) -> str:
         if isinstance(message, ast.Constant) and isinstance(message.value, str):
@@ -137,16 +174,15 @@ class Statements(Expressions):
     def finish(self, result: Term) -> None:
         """Return `result` from the function."""
         annotation = self.source.annotation("return")
-        self.scope.put(RESULT, calls.annotated(self, result, annotation, "the result"))
+        self.scope.put(RESULT, structs.annotated(self, result, annotation, "the result"))
         self.scope.set_flags(TRUE, *FLAGS)
 
     def _bind(self, target: ast.expr, term: Term, value: ast.expr | None = None) -> None:
         match target:
             case ast.Name(name):
                 self.assign(name, term)
-            case ast.Subscript():
-                _, array, indices = self._place(target, read=False)
-                self._store(target, array, indices, term, value)
+            case ast.Subscript() | ast.Attribute():
+                self._put(target, self._place(target, read=False), term, value)
             case ast.Tuple(parts) | ast.List(parts):
                 items = self.items(term)
                 stars = [k for k, part in enumerate(parts) if isinstance(part, ast.Starred)]
@@ -158,36 +194,82 @@ class Statements(Expressions):
                 for part, item in zip(parts, items, strict=True):
                     self._bind(part.value if isinstance(part, ast.Starred) else part, item)
             case _:
-                fix = "assign to a variable or an array's element; tuples do not change."
-                raise CompileError(Code.UNSUPPORTED_SYNTAX, "cannot assign to this", fix)
+                raise unsupported(target)
 
-    def _place(self, target: ast.Subscript, read: bool) -> tuple[Term, Value, list[Value]]:
-        with self.at(target):
-            holder = self.evaluate(target.value)
-            array = indexing.accessible(holder, read=read, write=True)
-            return holder, array, indexing.indices(self, array, self.evaluate(target.slice))
+    def _place(self, target: ast.Subscript | ast.Attribute, read: bool) -> View | _Part:
+        nodes = [target]
+        while isinstance(inner := nodes[-1].value, ast.Subscript | ast.Attribute):
+            nodes.append(inner)
+        holder, steps = self.evaluate(inner), []
+        for node in reversed(nodes):
+            with self.at(node):
+                if node is target and isinstance(holder, Array | View):
+                    view, key = views.as_view(holder, read=read, write=True), self.key(node)
+                    if not isinstance(key, str):
+                        return views.indexed(self, view, key)
+                    return views.field(view, key) or _Part(inner, [(holder, key)])
+                steps.append((holder, key := self.key(node)))
+                holder = holder if node is target else self.part(holder, key)
+        return _Part(inner, steps)
 
-    def _store(
-        self, target: ast.expr, array: Value, at: list[Value], term: Term, value: ast.expr | None
+    def _put(
+        self,
+        target: ast.expr,
+        place: View | _Part,
+        term: Term,
+        value: ast.expr | None,
+        mark: str | None = None,
     ) -> None:
-        element = indexing.element(self, array, term, value)
+        if isinstance(place, View):
+            writes = stores.writes(self, place, term, value)
+            with self.at(target):
+                stores.emit_stores(self, writes, mark)
+            return
         with self.at(target):
-            self.do(ops.STORE, array, *at, element)
+            for holder, key in reversed(place.steps):
+                term = stores.with_part(self, holder, key, term)
+            self.assign(self._changed_variable(place.root, term), term)
+
+    def _changed_variable(self, root: ast.expr, term: Term) -> str:
+        if not (isinstance(root, ast.Name) and root.id in self.source.local_names):
+            message = "cannot assign to a part of this value, which is in no local variable"
+            raise CompileError(Code.UNSUPPORTED_SYNTAX, message, "copy it to a variable first.")
+        is_struct = isinstance(term, Tuple) and term.named
+        if is_struct and (
+            root.id in self.source.signature.parameters or not is_held_by_value(term)
+        ):
+            why = "is a parameter" if is_held_by_value(term) else "holds arrays"
+            message = f"cannot assign to a field of {root.id}, which {why}"
+            fix = f"make a changed copy with {root.id}._replace(...)."
+            raise CompileError(Code.UNSUPPORTED_SYNTAX, message, fix)
+        return root.id
 
     def _update(self, node: ast.AugAssign) -> None:
-        target, operands = node.target, (node.target, node.value)
-        if not isinstance(target, ast.Subscript):
-            old, change = self.evaluate(target), self.evaluate(node.value)
-            self._bind(target, operators.binary(self, type(node.op), old, change, operands))
-            return
-        holder, array, indices = self._place(target, read=True)
-        with self.at(target):
-            old = indexing.loaded(holder, self.emit(ops.LOAD, array, *indices))
-        load = self.current.ops[-1]
-        new = operators.binary(self, type(node.op), old, self.evaluate(node.value), operands)
-        self._store(target, array, indices, new, node.value)
-        if array.array.space != "local":
-            load.attr = self.current.ops[-1].attr = ops.UPDATE
+        target, kind = node.target, type(node.op)
+
+        def changed(old: Term, change: Term | None = None) -> Term:
+            return self.operate(
+                kind, old, change or self.evaluate(node.value), (target, node.value)
+            )
+
+        def update(place: View, change: Term | None = None) -> None:
+            if stores.is_separable(place, kind):
+                for pair in stores.paired(self, place, change or self.evaluate(node.value)):
+                    update(*pair)
+                return
+            mark = stores.update_mark(place)
+            with self.at(target):
+                old = views.load(self, place, mark)
+            self._put(target, place, changed(old, change), node.value, mark)
+
+        if isinstance(target, ast.Name):
+            self._bind(target, changed(self.evaluate(target)))
+        elif isinstance(place := self._place(target, read=True), View):
+            update(place)
+        else:
+            with self.at(target):
+                old = views.settled(self, self.part(*place.steps[-1]))
+            self._put(target, place, changed(old), node.value)
 
     def _if(self, node: ast.If) -> None:
         chain = [node]
@@ -242,7 +324,7 @@ class Statements(Expressions):
         self.loop_being_lowered = outer
 
     def _while(self, node: ast.While) -> None:
-        loop = self.loop_being_lowered = Loop(assigned_names([node.test, *node.body]))
+        loop = self.loop_being_lowered = Loop(assigned_names(self.scope, [node.test, *node.body]))
 
         def body(_: Sequence[Value]) -> None:
             done = operators.unary(self, ast.Not, self.condition(node.test))
@@ -255,28 +337,71 @@ class Statements(Expressions):
         lower_loop(self, node, loop, None, body)
 
     def _for(self, node: ast.For) -> None:
+        items = None
         with self.at(node.iter):
-            callee = self.evaluate(node.iter.func) if isinstance(node.iter, ast.Call) else None
-            is_range = isinstance(callee, Static) and callee.object is range
-            if isinstance(node.iter, ast.Call) and is_range and not node.iter.keywords:
-                bounds = range_of(self, self.spread(node.iter.args))
-            elif isinstance(items := self.evaluate(node.iter), Tuple):
-                steps: list[ast.stmt | _Binding] = []
-                for item in items.items:
-                    steps += [_Binding(node.target, item), *node.body]
-                self.block(steps)
-                return
-            else:
-                stop = f"len({items.value.name})" if isinstance(items, Array) else "n"
-                fix = f"write `for k in range({stop}):`."
-                raise CompileError(Code.WRONG_TYPE, f"cannot loop over {describe(items)}", fix)
-        loop = self.loop_being_lowered = Loop(assigned_names([node.target, *node.body]), True)
+            call = self._call_of(range, node.iter)
+            if not call or call.keywords:
+                items = self._items(node.iter)
+                if isinstance(items.length, Literal):
+                    steps: list[ast.stmt | _Binding] = []
+                    for k in range(items.length.value):
+                        steps += [_Binding(node.target, items.at(Literal(k))), *node.body]
+                    self.block(steps)
+                    return
+            bounds = range_of(
+                self, [items.length] if items else self.spread(call.args if call else ())
+            )
+        names = assigned_names(self.scope, [node.target, *node.body])
+        loop = self.loop_being_lowered = Loop(names, True)
 
         def body(index: Sequence[Value]) -> None:
-            self._bind(node.target, Scalar(index[0], Origin.COMPUTED))
+            position = Scalar(index[0], Origin.COMPUTED)
+            self._bind(node.target, items.at(position) if items else position)
             self.block(node.body, loop)
 
         lower_loop(self, node, loop, bounds, body)
+
+    def _call_of(self, function: object, node: ast.expr) -> ast.Call | None:
+        """`node`, if it calls that function."""
+        if not isinstance(node, ast.Call):
+            return None
+        callee: Term = NONE
+        if not any(isinstance(inner, ast.Call) for inner in ast.walk(node.func)):
+            with suppress(CompileError):  # A method has no value of its own.
+                callee = self.evaluate(node.func)
+        return node if isinstance(callee, Static) and callee.object is function else None
+
+    def _option(self, call: ast.Call, name: str, given: Sequence[ast.expr] = ()) -> Term | None:
+        """The one option of `zip` or `enumerate`."""
+        nodes = [*given, *(keyword.value for keyword in call.keywords)]
+        if len(nodes) > 1 or any(keyword.arg != name for keyword in call.keywords):
+            raise CompileError(
+                Code.BAD_CALL, f"the only option here is {name}", "remove the others."
+            )
+        return self.evaluate(nodes[0]) if nodes else None
+
+    def _items(self, node: ast.expr) -> _Items:
+        if (call := self._call_of(zip, node)) and call.args:
+            sides = list(map(self._items, call.args))
+            lengths = Tuple(tuple(side.length for side in sides))
+            least, most = (numeric.LOWERINGS[end](self, lengths) for end in (min, max))
+            if strict := self._option(call, "strict"):
+                gap = operators.binary(self, ast.Sub, most, least)
+                is_uneven = conversions.truth(self, operators.binary(self, ast.Mult, gap, strict))
+                is_even = conversions.typed(self, operators.unary(self, ast.Not, is_uneven)).value
+                self.do(ops.ASSERT, is_even, attr="the arguments of zip differ in length")
+            return _Items(least, lambda k: Tuple(tuple(side.at(k) for side in sides)))
+        if (call := self._call_of(enumerate, node)) and call.args:
+            inner, start = self._items(call.args[0]), self._option(call, "start", call.args[1:])
+            counted = partial(operators.binary, self, ast.Add, start) if start else lambda k: k
+            return _Items(inner.length, lambda k: Tuple((counted(k), inner.at(k))))
+        term = self.evaluate(node)
+        if not isinstance(term, Tuple | Array | View):
+            fix = "write `for k in range(n):`."
+            raise CompileError(Code.WRONG_TYPE, f"cannot loop over {describe(term)}", fix)
+        is_tuple = isinstance(term, Tuple)
+        count = Literal(len(self.items(term))) if is_tuple else numeric.LOWERINGS[len](self, term)
+        return _Items(count, lambda k: views.settled(self, indexing.subscript(self, term, k)))
 
     def _jump(self, node: ast.Break | ast.Continue) -> None:
         loop = self.loop_being_lowered

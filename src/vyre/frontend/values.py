@@ -1,24 +1,25 @@
 """What a Python expression stands for while it is being compiled.
 
-Only scalars and arrays reach the IR. Tuples are flattened, and literals stay exact Python numbers
-until a use gives them a type.
+Only scalars and arrays reach the IR. Composites are flattened, and literals stay exact Python
+numbers until a use gives them a type.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from vyre.errors import Code, CompileError, a_or_an
-from vyre.frontend.annotations import is_int_or_float, scalar_type
+from vyre.frontend.annotations import NumberSpec, is_int_or_float, scalar_type
+from vyre.frontend.layouts import ComplexType, HalfType, NumberType, SmallType, value_type
 from vyre.guards import fingerprint
 from vyre.ir.nodes import Const, Value
-from vyre.ir.types import BY_DTYPE, ScalarType, Space
+from vyre.ir.types import BY_DTYPE, F32, ScalarType, Space
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +78,60 @@ class Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Tuple:
+class Composite:
+    """Terms that go through variables, branches, loops and calls together."""
+
     items: tuple[Term, ...]
-    named: Any = None  # The NamedTuple class.
+    named: Any = None
+
+    def holding(self, items: Iterable[Term]) -> Self:
+        return type(self)(tuple(items), self.named)
+
+    def is_like(self, other: Composite) -> bool:
+        is_same_kind = type(self) is type(other) and self.named == other.named
+        return is_same_kind and len(self.items) == len(other.items)
+
+
+class Tuple(Composite):
+    """`named` is the NamedTuple class, if any."""
+
+
+class Vector(Tuple):
+    """Numbers of one type, or the rows of a matrix."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        first = self.items[0]
+        return len(self.items), *(first.shape if isinstance(first, Vector) else ())
+
+
+class Half(Composite):
+    """One f32, which the small float type `named` holds exactly."""
+
+
+class Complex(Composite):
+    """The real and the imaginary part."""
+
+
+class Slice(Composite):
+    """The start, stop and step in a subscript."""
+
+
+class View(Composite):
+    """A tuple of arrays, which hold elements of the layout `named`, and then `axes`."""
+
+    @property
+    def axes(self) -> tuple[Term, ...]:
+        """Each is an index, None for a whole axis, or a slice's start, length and step."""
+        return self.items[1:]
+
+    @property
+    def free_axes(self) -> list[int]:
+        return [k for k, axis in enumerate(self.axes) if not isinstance(axis, Scalar)]
+
+    @property
+    def rank(self) -> int:
+        return len(self.free_axes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +149,7 @@ class Conflict:
 
 
 Number: TypeAlias = Literal | Choice | Scalar
-Term: TypeAlias = Literal | Choice | Scalar | Array | Tuple | Static | Conflict
+Term: TypeAlias = Literal | Choice | Scalar | Array | Composite | Static | Conflict
 
 NONE = Static(None)
 
@@ -138,6 +190,13 @@ def check_tuple_class(kind: type) -> None:
 def from_python(value: object) -> Term:
     if isinstance(value, np.generic) and value.dtype in BY_DTYPE:
         return Scalar(Const(BY_DTYPE[value.dtype], value.item()))
+    match value_type(type(value)), value:
+        case HalfType() as half, np.generic():
+            return Half((Scalar(Const(F32, float(value.item()))),), half)
+        case ComplexType(), complex() | np.complexfloating():
+            return Complex((from_python(value.real), from_python(value.imag)))
+        case SmallType(), tuple():
+            return Vector(tuple(map(from_python, value)))
     for kind in (bool, int, float):
         if isinstance(value, kind):
             return Literal(kind(value))
@@ -152,7 +211,9 @@ def from_python(value: object) -> Term:
             f"a kernel cannot capture {a_or_an(type(value).__name__)}, whose contents may change",
             "pass its numbers as an array argument, or put them in a tuple.",
         )
-    return Static(value if is_int_or_float(value) else scalar_type(value) or value)
+    if is_int_or_float(value):
+        return Static(value)
+    return Static(value_type(value) or scalar_type(value) or value)
 
 
 def describe(term: Term) -> str:
@@ -166,15 +227,23 @@ def describe(term: Term) -> str:
             if all(isinstance(option, bool) for option in term.options):
                 return "bool"
             return "a float" if any(isinstance(o, float) for o in term.options) else "an integer"
-        case Array():
+        case Array() | View():
             return "an array"
+        case Half():
+            return str(term.named)
+        case Complex():
+            return "a complex number"
+        case Slice():
+            return "a slice"
+        case Vector():
+            return f"a {SmallType(term.shape)}"
         case Tuple() if term.named:
             return a_or_an(term.named.__name__)
-        case Tuple():
+        case Composite():
             return f"a tuple of {len(term.items)}"
         case Static(None):
             return "None"
-        case Static(ScalarType() as named):
+        case Static(ScalarType() | HalfType() | ComplexType() | SmallType() as named):
             return f"the type {named}"
         case Static(other) if is_int_or_float(other):
             return f"the type {other.__name__}"
@@ -187,23 +256,37 @@ def as_dtype(term: Term) -> ScalarType | None:
     return scalar_type(term.object) if isinstance(term, Static) else None
 
 
-def spelled(wanted: ScalarType | type) -> str:
-    return wanted.name if isinstance(wanted, ScalarType) else wanted.__name__
+def type_named(term: Term) -> NumberType:
+    if isinstance(term, Static) and is_int_or_float(term.object):
+        return NumberSpec(term.object)
+    if isinstance(term, Static) and isinstance(term.object, ScalarType | HalfType | ComplexType):
+        return term.object
+    message = f"expected a scalar type, not {describe(term)}"
+    raise CompileError(Code.WRONG_TYPE, message, "pass a type such as f32 or x.dtype.")
 
 
-def subscripted(array: Value) -> str:
+def subscripted(array: Array | View) -> str:
     """An example of indexing `array`, for a message."""
-    rank = array.array.rank
+    first = arrays(array)[0].value
+    rank = array.rank if isinstance(array, View) else first.array.rank
     indices = ", ".join("ijk"[k] if rank <= 3 else f"i{k}" for k in range(rank))
-    return f"{array.name or 'x'}[{indices}]"
+    is_part = isinstance(array, View) and rank < len(array.axes)
+    return f"{'row' if is_part else first.name or 'x'}[{indices}]"
 
 
 def number(term: Term) -> Number:
     if isinstance(term, Literal | Choice | Scalar):
         return term
     match term:
-        case Array():
-            fix = f"index it, as in {subscripted(term.value)}."
+        case Half():
+            return number(term.items[0])
+        case Array() | View():
+            fix = f"index it, as in {subscripted(term)}."
+        case Complex():
+            message = "expected a real number, not a complex one"
+            raise CompileError(Code.WRONG_TYPE, message, "use z.real, z.imag or abs(z).")
+        case Vector():
+            fix = "use one of its components, or combine them, as np.sum and np.all do."
         case Tuple():
             fix = "use one of its items."
         case Static(str() | bytes() as text) if len(text) == 1:
@@ -222,13 +305,13 @@ def leaves(term: Term) -> list[Value]:
             return [term.value]
         case Choice():
             return [term.index]
-        case Tuple():
+        case Composite():
             return [leaf for item in term.items for leaf in leaves(item)]
     return []
 
 
 def arrays(term: Term) -> list[Array]:
-    if isinstance(term, Tuple):
+    if isinstance(term, Composite):
         return [array for item in term.items for array in arrays(item)]
     return [term] if isinstance(term, Array) else []
 
@@ -240,8 +323,8 @@ def rebuild(term: Term, values: Iterator[Value], moved: dict[Value, Array] | Non
             return Scalar(next(values), term.origin)
         case Choice():
             return Choice(next(values), term.options)
-        case Tuple():
-            return Tuple(tuple(rebuild(item, values, moved) for item in term.items), term.named)
+        case Composite():
+            return term.holding([rebuild(item, values, moved) for item in term.items])
         case Array() if moved is not None:
             return replace(moved[term.value], access=term.access)
     return term
@@ -256,8 +339,10 @@ def shape_of(term: Term) -> object:
             return type(term), fingerprint(term.options)
         case Array():
             return term.value.type, term.access, term.elements
-        case Tuple():
-            return term.named, tuple(map(shape_of, term.items))
+        case Composite():
+            return type(term), term.named, tuple(map(shape_of, term.items))
+        case Static(SmallType() as small):
+            return small
         case Static():
             return fingerprint(term.object)
     return Conflict
@@ -265,6 +350,6 @@ def shape_of(term: Term) -> object:
 
 def plain(term: Term) -> Term:
     """`term` without what only a variable keeps."""
-    if isinstance(term, Tuple):
-        return Tuple(tuple(map(plain, term.items)), term.named)
+    if isinstance(term, Composite):
+        return term.holding(map(plain, term.items))
     return Scalar(term.value, term.origin) if isinstance(term, Scalar) else term

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from vyre.errors import Code, CompileError
-from vyre.frontend import conversions
+from vyre.frontend import coercion, conversions, layouts
 from vyre.frontend.context import Context, Inference, Unit
 from vyre.frontend.merging import adopts, conform, join, keeps_type
 from vyre.frontend.scope import CHOSEN, FLAGS, RESULT, RETURN, SKIP, Paths, Scope, title
@@ -14,20 +16,34 @@ from vyre.frontend.source import Source
 from vyre.frontend.values import (
     Array,
     Choice,
+    Composite,
     Conflict,
     Literal,
     Scalar,
     Term,
     Tuple,
+    View,
     arrays,
     plain,
     rebuild,
-    spelled,
 )
 from vyre.ir import ops
 from vyre.ir.limits import MAX_NESTING, too_deep
 from vyre.ir.nodes import FALSE, TRUE, Region, Value
-from vyre.ir.types import ScalarType
+
+
+def changeable(ctx: Context, term: Term, inherited: bool = False) -> Term:
+    """A literal in a variable that changes is no constant, so `s = 0; s += x[0]` is exact."""
+    if isinstance(term, Composite):
+        return term.holding([changeable(ctx, item, inherited) for item in term.items])
+    if not isinstance(term, Literal | Choice):
+        return term
+    return replace(conversions.typed(ctx, term), literal=term if inherited else None)
+
+
+def is_held_by_value(term: Term | None) -> bool:
+    """Whether to assign to a part of it is to assign its variable."""
+    return isinstance(term, Tuple) and not arrays(term)
 
 
 class Variables(Context):
@@ -36,7 +52,8 @@ class Variables(Context):
     ) -> None:
         super().__init__(unit, source, inference, params)
         self.scope = Scope({name: Scalar(FALSE) for name in FLAGS})
-        self.declared: dict[str, ScalarType | type] = {}
+        self.declared: dict[str, layouts.NumberType | layouts.SmallType] = {}
+        self.visits: Counter[ast.AST] = Counter()  # Of loops, which unrolling repeats.
 
     def read(self, name: str) -> Term:
         term = self.scope.terms.get(name)
@@ -52,26 +69,18 @@ class Variables(Context):
 
     def assign(self, name: str, term: Term) -> None:
         if wanted := self.declared.get(name):
-            term = conversions.declared(
-                self, term, wanted, f"the {spelled(wanted)} variable {name}"
-            )
-        if isinstance(term, Array) and not term.value.name:
-            term.value.name = name
-        if name in self.source.reassigned:
-            term = self._changeable(
-                term, self.scope.is_sure(name) and name not in self.scope.written
-            )
+            place = f"the {layouts.title(wanted)} variable {name}"
+            term = coercion.coerce(self, term, wanted, coercion.Rule.DECLARE, place)
+        for array in arrays(term) if isinstance(term, Array | View) else ():
+            array.value.name = array.value.name or title(name)
+        if self.may_change(name, term):
+            inherited = self.scope.is_sure(name) and name not in self.scope.written
+            term = changeable(self, term, inherited)
         self.scope.put(name, term)
 
-    def _changeable(self, term: Term, inherited: bool) -> Term:
-        """A literal in a variable that changes is no constant, so `s = 0; s += x[0]` is exact."""
-        if isinstance(term, Tuple):
-            return Tuple(
-                tuple(self._changeable(item, inherited) for item in term.items), term.named
-            )
-        if not isinstance(term, Literal | Choice):
-            return term
-        return replace(conversions.typed(self, term), literal=term if inherited else None)
+    def may_change(self, name: str, term: Term) -> bool:
+        is_updated = name in self.source.assigned_in_part and is_held_by_value(term)
+        return is_updated or name in self.source.reassigned
 
     def enter(self, region: Region, scope: Scope, lower: Callable[[], object]) -> None:
         """Lower something into a nested region, with its own variables."""

@@ -134,6 +134,8 @@ PREFETCH = _op("prefetch", Effect.HINT, rules.prefetch)  # Its indices may be ou
 # The front end gives this attribute to the load and the store of `a[j] += v`, until
 # passes/updates.py has settled whether they must be atomic. The verifier refuses it.
 UPDATE = "update"
+# The same for an element of several numbers that change together, as in `z[j] *= w`.
+JOINT_UPDATE = "joint update"
 
 # Collectives. A subgroup is reduced by halves: lane k with lane k + 16, then k + 8, and so on.
 BARRIER = _op("barrier", Effect.COLLECTIVE, fixed())

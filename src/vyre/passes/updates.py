@@ -18,7 +18,7 @@ _DIRECT = ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR
 
 
 def _is_update(op: Op, code: ops.OpCode) -> bool:
-    return op.code is code and op.attr == ops.UPDATE
+    return op.code is code and op.attr in (ops.UPDATE, ops.JOINT_UPDATE)
 
 
 def _contended(kernel: Kernel) -> set[Op]:
@@ -64,6 +64,10 @@ class _Settler(FormulaRewriter):
         for load, *between, store in _updates(region):
             if store not in self._contended:
                 continue
+            if store.attr == ops.JOINT_UPDATE:
+                message = "this update may meet another invocation's, and no atomic can make it"
+                fix = "update one part at a time, or write a[j] = a[j] * v if no other reaches j."
+                raise CompileError(Code.BAD_ACCESS, message, fix, store.location)
             # Python reads the element before the right side runs, which no atomic can do.
             if store.args[0] in written_arrays(inner for op in between for inner in op.walk()):
                 name = store.args[0].name or "the array"

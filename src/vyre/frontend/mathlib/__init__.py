@@ -9,6 +9,10 @@ from vyre.frontend.source import Helper
 # A module is imported and parsed only when a kernel calls one of its functions.
 _MODULES = {
     "angles": "acos asin atan atan2 degrees radians",
+    "complex_functions": """
+        complex_cos complex_cosh complex_divide complex_exp complex_log complex_power complex_sin
+        complex_sinh complex_sqrt complex_tan complex_tanh
+    """,
     "division": "floor_divide floor_mod fmod remainder",
     "error_function": "erf erfc",
     "exponential": "exp exp2 expm1",
