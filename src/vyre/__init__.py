@@ -93,6 +93,7 @@ _LAZY = {
     "graph": "vyre.graph",
     "ops": "vyre.ops",
     "program": "vyre.api.program",
+    **dict.fromkeys(["custom_vjp", "grad", "jvp", "value_and_grad", "vjp"], "vyre.api.gradients"),
     "Budget": "vyre.lower.budget",
     "Scanner": "vyre.scanner.scanner",
     **dict.fromkeys(["compile", "load"], "vyre.selfhost.entry"),
@@ -104,6 +105,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from vyre import cluster as cluster
     from vyre import egraph, graph, ops
+    from vyre.api.gradients import custom_vjp, grad, jvp, value_and_grad, vjp
     from vyre.api.program import program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
     from vyre.frontend.bfloat import bf16
@@ -159,6 +161,7 @@ __all__ = [
     "clz",
     "compile",
     "ctz",
+    "custom_vjp",
     "device",
     "devices",
     "egraph",
@@ -171,6 +174,7 @@ __all__ = [
     "from_source",
     "func",
     "global_id",
+    "grad",
     "graph",
     "group_id",
     "i8",
@@ -178,6 +182,7 @@ __all__ = [
     "i32",
     "i64",
     "ir",
+    "jvp",
     "kernel",
     "load",
     "local",
@@ -210,9 +215,11 @@ __all__ = [
     "u32",
     "u64",
     "unpack",
+    "value_and_grad",
     "vec2",
     "vec3",
     "vec4",
+    "vjp",
     "while_loop",
     "zeros",
     "zeros_like",

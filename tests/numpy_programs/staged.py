@@ -34,12 +34,12 @@ class Staged:
             self.traces += [] if found.volatile else [found]
             return found
 
-        self._program, program._trace_for = program, trace_for
+        self.program, program._trace_for = program, trace_for
         if run:
             program._staged._compile = lambda traced: _Runner(run, traced)
 
     def __call__(self, *args, **keywords):
-        return self._program(*args, **keywords)
+        return self.program(*args, **keywords)
 
 
 def traced_call(function, *args):

@@ -29,7 +29,7 @@ from vyre.ir.types import ScalarType
 
 _LIBRARIES = "numpy", "scipy", "math", "cmath", "operator", "_operator", "itertools"
 # The rest of vyre knows of devices and files.
-_PURE = "vyre.frontend.", "vyre.api.temporaries", "vyre.ops"
+_PURE = "vyre.frontend.", "vyre.api.gradients", "vyre.api.temporaries", "vyre.ops"
 _BUILTINS = {
     *"abs all any bool callable complex dict divmod enumerate filter float int isinstance".split(),
     *"iter len list map max min next ord chr pow range reversed round slice sorted str".split(),
@@ -120,7 +120,9 @@ class Description:
         source = (
             getattr(value, "_source", None) if _package(type(value).__module__) == "vyre" else None
         )
-        if type(value) is tuple:
+        if _package(type(value).__module__) == "vyre" and hasattr(type(value), "_description"):
+            self._add((type(value).__name__, *value._description))
+        elif type(value) is tuple:
             self._lines.append(f"tuple {len(value)}")
             for item in value:
                 self._add(item)

@@ -79,6 +79,11 @@ def _integer_power(base: Any, exponent: Any) -> Any:
     return np.power(base, np.maximum(exponent, 0))
 
 
+def _chain(derivative: Any, factor: Any) -> Any:
+    """A product in which -0.0 stands for no derivative at all; see autodiff/terms.py."""
+    return np.where((derivative == 0) & np.signbit(derivative), derivative, derivative * factor + 0)
+
+
 _operations("add sub mul", 2, "iuf")
 _operations("neg abs", 1, "iuf")
 _operations("min max", 2, "biuf")
@@ -99,7 +104,7 @@ _math(1, sinh=np.sinh, cosh=np.cosh, tanh=np.tanh)
 _math(1, asinh=np.arcsinh, acosh=np.arccosh, atanh=np.arctanh)
 _math(1, erf=_from_python(math.erf), erfc=_from_python(math.erfc))
 _math(2, atan2=np.arctan2, hypot=np.hypot, pow=np.power, log_base=_log_base)
-_math(2, copysign=np.copysign, nextafter=np.nextafter)
+_math(2, copysign=np.copysign, nextafter=np.nextafter, chain=_chain)
 _math(2, floor_divide=np.floor_divide, floor_mod=np.remainder, fmod=np.fmod)
 _math(2, "iu", integer_power=_integer_power)  # A negative exponent counts as zero.
 

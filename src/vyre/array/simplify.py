@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -10,7 +10,7 @@ from vyre.analysis.footprint import footprint, own_element
 from vyre.array import primitives as p
 from vyre.array.contractions import as_contraction
 from vyre.array.facts import Facts
-from vyre.array.nodes import Op, Program, Region, Value, substituted
+from vyre.array.nodes import PRIMITIVES, Op, Primitive, Program, Region, Value, substituted
 from vyre.array.rewriter import Rewriter
 from vyre.array.sizes import Call, Size, Symbol, axis, product, result, size
 from vyre.array.versions import versions
@@ -18,11 +18,13 @@ from vyre.array.views import IndexMap, reshape
 from vyre.ir.nodes import Kernel
 from vyre.ir.types import I64, ArrayType
 
+_EFFECTS = [primitive for primitive in PRIMITIVES.values() if primitive.has_effect]
+
 
 def simplify(program: Program) -> Program:
     # Dead code goes first too, since a value that a loop only passes on hides what it is.
     program = without_dead_code(program)
-    return _pruned(_Indices(program).run(program), keeps_effects=True)
+    return _pruned(_Indices(program).run(program), _EFFECTS)
 
 
 def with_sizes(program: Program, known: Mapping[Symbol, Size]) -> Program:
@@ -114,19 +116,21 @@ def _without_parameters(kernel: Kernel, idle: frozenset[int]) -> Kernel:
     return replace(kernel, body=replace(kernel.body, params=params))
 
 
-def without_dead_code(program: Program, keeps_effects: bool = True) -> Program:
-    """Loops and branches also lose the results that nothing uses, or that they do not change."""
+def without_dead_code(program: Program, effects: Collection[Primitive] = _EFFECTS) -> Program:
+    """Loops and branches also lose the results that nothing uses, or that they do not change.
+
+    An operation of one of `effects` stays even if its results are not used.
+    """
     has_regions = any(op.regions for op in program.body.ops)
-    return _pruned(_Forwarding().run(program) if has_regions else program, keeps_effects)
+    return _pruned(_Forwarding(program).run(program) if has_regions else program, effects)
 
 
-def _pruned(program: Program, keeps_effects: bool) -> Program:
-    roots = [op for op in program.body.walk() if op.primitive.has_effect and keeps_effects]
-    return _Pruning(_needed(program.body, roots)).run(program)
+def _pruned(program: Program, effects: Collection[Primitive]) -> Program:
+    return _Pruning(needed(program.body, effects)).run(program)
 
 
-def _needed(body: Region, effects: Iterable[Op]) -> set[Value | Op]:
-    """The values and operations on which the yields and `effects` depend."""
+def needed(body: Region, effects: Collection[Primitive]) -> set[Value | Op]:
+    """The values and operations on which the yields depend, or an operation of `effects` does."""
     owners = {inner: op for op in body.walk() for region in op.regions for inner in region.ops}
     carriers = {
         param: (op, k - 1)
@@ -134,13 +138,13 @@ def _needed(body: Region, effects: Iterable[Op]) -> set[Value | Op]:
         for region in op.regions
         for k, param in enumerate(region.params)
     }
-    needed: set[Value | Op] = set()
-    pending: list[Value | Op] = [*body.yields, *effects]
+    inside, found = set(body.walk()), set[Value | Op]()
+    pending: list[Value | Op] = [*body.yields, *(o for o in body.walk() if o.primitive in effects)]
     while pending:
         item = pending.pop()
-        if item in needed:
+        if item in found:
             continue
-        needed.add(item)
+        found.add(item)
         if isinstance(item, Op):
             pending += [owners[item]] if item in owners else []
             if not item.regions:
@@ -154,12 +158,12 @@ def _needed(body: Region, effects: Iterable[Op]) -> set[Value | Op]:
         pending += [symbol for symbol in item.type.symbols if isinstance(symbol, Value)]
         if item in carriers and carriers[item][1] >= 0:
             pending.append(carriers[item][0].results[carriers[item][1]])
-        elif op := item.op:
+        elif (op := item.op) and op in inside:
             k = op.results.index(item)
             pending += [op, *(region.yields[k] for region in op.regions)]
             if op.primitive in (p.FOR, p.WHILE):
                 pending += [op.args[k], op.body.params[k + 1]]
-    return needed
+    return found
 
 
 class _Narrowing(Rewriter):
@@ -184,9 +188,9 @@ class _Narrowing(Rewriter):
 class _Forwarding(_Narrowing):
     """Uses a value itself in place of a result that is always that value."""
 
-    def __init__(self) -> None:
+    def __init__(self, program: Program) -> None:
         super().__init__()
-        self.origins: dict[Value, Value] = {}
+        self.origins = {value: value for value in program.body.free_values()}
 
     def origin(self, value: Value) -> Value:
         if value not in self.origins:

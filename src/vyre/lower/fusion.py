@@ -26,7 +26,7 @@ from vyre.lower.plan import Reason
 from vyre.lower.search import Search
 
 # Costs are rough instruction counts.
-_SLOW = {"div": 6, "sqrt": 6, "floordiv": 12, "mod": 12}
+_SLOW = {"copysign": 2, "chain": 3, "div": 6, "sqrt": 6, "floordiv": 12, "mod": 12}
 _SLOW |= {"round_f16": 10, "pack_f16": 14, "unpack_f16": 9}
 _SLOW |= {"round_bf16": 6, "pack_bf16": 6, "unpack_bf16": 2}
 _MATH_COST, _LOOP_COST = 40, 1000

@@ -111,14 +111,14 @@ def branch(
     recording, condition = current(), condition_of(test)
     if not isinstance(condition, Const):
         try:
-            return _attempted(partial(_both, condition, (then, otherwise), is_live))
+            return attempted(partial(_both, condition, (then, otherwise), is_live))
         except Exception as error:
             if not is_recoverable(error) or recording.peek(condition) is None:
                 raise conditional(error) from error.__cause__
     return then() if recording.specialise(condition) else otherwise()
 
 
-def _attempted(run: Callable[[], Any]) -> Any:
+def attempted(run: Callable[[], Any]) -> Any:
     recording, location = current(), current().location
     with recording.attempt():
         while True:
@@ -227,7 +227,7 @@ def loop(
         else:
             _loop(count, entered, body, changing, is_live, is_exact)
 
-    _attempted(run)
+    attempted(run)
 
 
 def _never_runs(count: Size) -> bool:

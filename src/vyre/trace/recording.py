@@ -87,6 +87,7 @@ class Scope:
     region: Region
     condition: Value | None = None
     is_loop: bool = False
+    runs_once: bool = False  # As a function that is being differentiated does.
     # What each place that is older than the scope held before the scope first assigned it.
     before: dict[Place, Any] = field(default_factory=dict)
     # For a loop, the first value and the parameter of each older array that it has used.
@@ -159,7 +160,8 @@ class Recording(Builder):
         self.assumes_ddof = False  # Whether it called a method whose default differs in pandas.
         self.capture = capture  # Makes an input of an array that the function found by itself.
         self.facts = Facts()
-        self.scopes = [Scope(0, self.body)]
+        self.scopes = [Scope(0, self.body, runs_once=True)]
+        self.order = 0  # How many derivatives will be taken of what is being traced.
         self.example: list[Data] = []  # The inputs of the call that is being traced.
         self.origins: dict[Value, Origin] = {}
         self.decisions: Mapping[Value, Decision] = {}
@@ -212,7 +214,7 @@ class Recording(Builder):
     @property
     def is_conditional(self) -> bool:
         """Whether what is being traced may run any number of times."""
-        return len(self.scopes) > 1
+        return not all(scope.runs_once for scope in self.scopes)
 
     def birth(self, item: object) -> int:
         """An object that native code made at an unknown time counts as older than every branch."""
@@ -308,7 +310,7 @@ class Recording(Builder):
                 pending += op.free_values()
         body = Region((), sorted(ops, key=lambda op: op.result.key), (value,))
         if any(op.regions for op in ops):
-            body = without_dead_code(Program("decide", body), keeps_effects=False).body
+            body = without_dead_code(Program("decide", body), effects=()).body
         body.params = tuple(body.free_values())
         if not all(param in self.origins for param in body.params):
             return None

@@ -16,7 +16,7 @@ _MODULES = {
     "division": "floor_divide floor_mod fmod remainder",
     "error_function": "erf erfc",
     "exponential": "exp exp2 expm1",
-    "floats": "copysign frexp isclose isfinite isinf isnan ldexp modf nextafter ulp",
+    "floats": "chain copysign frexp isclose isfinite isinf isnan ldexp modf nextafter ulp",
     "formats": "pack_bf16 pack_f16 round_bf16 round_f16 unpack_bf16 unpack_f16",
     "gamma_function": "gamma lgamma",
     "hyperbolic": "acosh asinh atanh cosh sinh tanh",

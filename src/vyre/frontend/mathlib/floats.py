@@ -36,6 +36,12 @@ def copysign(x: Real, y: Real) -> Real:
 
 
 @func
+def chain(derivative: Real, factor: Real) -> Real:
+    is_absent = bits_of(derivative) == bits_of(derivative.dtype(-0.0))
+    return derivative if is_absent else derivative * factor + 0.0
+
+
+@func
 def leading_power(x: Real) -> Real:
     """The greatest power of two that is at most |x|; zero for a subnormal."""
     return bitcast(x.dtype, bits_of(x) & bits_of(x.dtype(math.inf)))

@@ -11,6 +11,7 @@ from vyre.array.nodes import Const
 from vyre.trace.conversions import broadcast_shapes, filled
 from vyre.trace.dispatch import implements
 from vyre.trace.library.ufuncs import define, like, select
+from vyre.trace.rules import following
 from vyre.trace.values import Array, python_number, traced, wrap
 
 
@@ -72,16 +73,20 @@ def _divide(a: Any, b: Any) -> Any:
 
 def _exp(z: Any) -> Any:
     length = np.exp(z.real)
-    return compose(length * np.cos(z.imag), select(z.imag == 0, z.imag, length * np.sin(z.imag)))
+    height = length * np.sin(z.imag)
+    return compose(
+        length * np.cos(z.imag), following(select(z.imag == 0, z.imag, height), lambda: height)
+    )
 
 
 def _sqrt(z: Any) -> Any:
     large = select(np.isinf(z.imag), math.inf, np.sqrt(abs(z) * 0.5 + abs(z.real) * 0.5))
     small = select(np.isinf(z.imag), math.inf, select(large == 0, 0, abs(z.imag) / large * 0.5))
     is_right = z.real >= 0
-    return compose(
+    root = compose(
         select(is_right, large, small), np.copysign(select(is_right, small, large), z.imag)
     )
+    return following(root, lambda: np.exp(np.log(z) * 0.5))
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -96,7 +101,8 @@ def _power(base: Any, exponent: Any) -> Any:
             count, square = count >> 1, square * square
         return np.positive(result) if parts[0] > 0 else np.reciprocal(result)
     at_zero = select(exponent.real > 0, like(base, 0), complex(math.nan, math.nan))
-    return select(exponent == 0, 1, select(base == 0, at_zero, np.exp(exponent * np.log(base))))
+    power = select(base == 0, at_zero, np.exp(exponent * np.log(base)))
+    return following(select(exponent == 0, 1, power), lambda: power)
 
 
 def _turned(z: Any, quarters: int) -> Any:
@@ -130,7 +136,8 @@ def _inverse_sine(z: Any, is_cosine: bool) -> Any:
 
 def _inverse_cosh(z: Any) -> Any:
     turned = np.arccos(z)
-    return compose(abs(turned.imag), np.copysign(turned.real, z.imag))
+    found = compose(abs(turned.imag), np.copysign(turned.real, z.imag))
+    return following(found, lambda: np.log(z + np.sqrt(_plus(1, z)) * np.sqrt(_plus(-1, z))))
 
 
 def _less(a: Any, b: Any, or_equal: bool) -> Any:

@@ -20,6 +20,7 @@ from vyre.trace.library.reductions import floating
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, missing, unsupported
+from vyre.trace.rules import with_gradient, without_derivative
 from vyre.trace.values import integer, ordered, traced
 
 _SWEEPS = 60
@@ -106,6 +107,19 @@ def _singular(x: Any) -> tuple[Any, Any, Any]:
     return select(lengths > 0, u / lengths, 0), (lengths * _unit(x))[..., 0], v
 
 
+def _singular_values(x: Any) -> Any:
+    """The rotations stop when the values are right, which is before their derivatives are."""
+
+    def forward(x: Any) -> tuple[Any, Any]:
+        u, values, v = without_derivative("the gradient of singular values", _singular, x)
+        return values, (u, v)
+
+    def backward(kept: Any, cotangent: Any) -> tuple[Any]:
+        return (kept[0].mT @ (cotangent[..., None] * kept[1]),)
+
+    return with_gradient(forward, backward, x) if current().order else _singular(x)[1]
+
+
 def _falling(values: Any, x: Any) -> Any:
     return np.sort(values)[..., ::-1][..., : x.shape[-2]].copy()
 
@@ -113,7 +127,7 @@ def _falling(values: Any, x: Any) -> Any:
 @implements(np.linalg.svdvals)
 def svdvals(x: Any) -> Any:
     matrix = _real_matrix(x)
-    return _falling(_singular(matrix)[1], matrix)
+    return _falling(_singular_values(matrix), matrix)
 
 
 @implements(np.linalg.svd)
@@ -130,7 +144,7 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     x = x if UPLO.upper() == "L" else x.mT
     x = np.tril(x) + np.tril(x, -1).mT
     shift = abs(x).sum(-1).max(-1, keepdims=True, initial=0)
-    return np.sort(_singular(x + shift[..., None] * eye(x.shape[-1], dtype=x.dtype))[1]) - shift
+    return np.sort(_singular_values(x + shift[..., None] * eye(x.shape[-1], dtype=x.dtype))) - shift
 
 
 def _default_tolerance(x: Any) -> Any:
@@ -152,6 +166,19 @@ def matrix_rank(A: Any, tol: Any = None, *, rtol: Any = None) -> Any:
 
 def _inverted(x: Any, share: Any) -> tuple[Any, Any]:
     """The pseudo-inverse, and the singular values."""
+
+    def forward(x: Any) -> tuple[Any, Any]:
+        return (inverse := _inverted(x, share)[0]), (x, inverse)
+
+    def backward(kept: Any, cotangent: Any) -> tuple[Any]:
+        """Golub and Pereyra's formula."""
+        (a, inverse), turned = kept, cotangent.mT
+        left, right = turned @ (inverse @ inverse.mT), inverse.mT @ (inverse @ turned)
+        beside = left - a @ (inverse @ left) + right - right @ (inverse @ a)
+        return (beside - inverse.mT @ cotangent @ inverse.mT,)
+
+    if current().order:
+        return with_gradient(forward, backward, x), svdvals(x)
     u, values, v = _singular(x)
     least = _falling(values, x).min(-1, keepdims=True, initial=math.inf)
     scales = select(_is_kept(values, share) & (values >= least), 1 / values, 0)

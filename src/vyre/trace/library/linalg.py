@@ -30,6 +30,7 @@ from vyre.trace.library.shapes import broadcast_shapes
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value
+from vyre.trace.rules import following, with_gradient
 from vyre.trace.values import integer, ordered, traced
 
 _NOT_SQUARE = Fault("matrix", "a matrix of {} by {} is not square", "pass a square matrix.")
@@ -134,7 +135,8 @@ def _eliminate(rows: Any, sign: Any) -> None:
                 lines[best] = lines[k]
                 lines[k] = pivot
             sign[...] = select(best == k, sign, -sign)
-            panel[k, k + 1 :] = select(panel[k, k] == 0, 0, panel[k, k + 1 :] / panel[k, k])
+            ratios = panel[k, k + 1 :] / panel[k, k]
+            panel[k, k + 1 :] = following(select(panel[k, k] == 0, 0, ratios), lambda: ratios)
             panel[k + 1 :, k + 1 :] -= panel[k + 1 :, k, None] * panel[k, k + 1 :]
 
         repeat(end - first, clear)
@@ -179,9 +181,26 @@ def solve(a: Any, b: Any) -> Any:
     sides = given[:, None] if given.ndim == 1 else given
     current().require_equal(matrix.lengths[-1], sides.lengths[-2], ROWS)
     batch = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
-    rows = concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, sides)], -1)
-    for_each(len(batch), _solve, rows)
-    return copy_of(rows[..., -1] if given.ndim == 1 else rows[..., matrix.shape[-1] :])
+    dtype = np.promote_types(matrix.dtype, sides.dtype)
+    found = _solved(
+        *(np.broadcast_to(convert(x, dtype), batch + x.shape[-2:]) for x in (matrix, sides))
+    )
+    return copy_of(found[..., 0] if given.ndim == 1 else found)
+
+
+def _solved(matrix: Any, sides: Any) -> Any:
+    def forward(matrix: Any, sides: Any) -> tuple[Any, Any]:
+        return (x := _solved(matrix, sides)), (matrix, x)
+
+    def backward(kept: Any, cotangent: Any) -> tuple[Any, Any]:
+        back = _solved(kept[0].mT, cotangent)
+        return -(back @ kept[1].mT), back
+
+    if current().order:
+        return with_gradient(forward, backward, matrix, sides)
+    rows = concatenate([matrix, sides], -1)
+    for_each(matrix.ndim - 2, _solve, rows)
+    return rows[..., matrix.shape[-1] :]
 
 
 @implements(np.linalg.inv)

@@ -25,6 +25,7 @@ from vyre.trace.library.shapes import flat, sliced, sliding_window_view
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
+from vyre.trace.rules import following
 from vyre.trace.values import call, integer, traced
 
 _TOO_SHORT = Fault("shape", "an axis of length {} is too short for this", "check the shape.")
@@ -127,7 +128,13 @@ def piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     angle = math.pi * inexact(x)
-    return select(angle == 0, 1, np.sin(angle) / angle)
+    ratio, square = np.sin(angle) / angle, angle * angle
+
+    def smooth() -> Any:
+        series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72)))
+        return select(square < 0.003, series, ratio)
+
+    return following(select(angle == 0, 1, ratio), smooth)
 
 
 FUNCTIONS[np.fix] = lambda x: call(np.trunc, x)
@@ -247,7 +254,8 @@ def interp(
     after = searchsorted(points, x, "right")
     low, high = np.maximum(after - 1, 0), np.minimum(after, points.size - 1)
     x0, x1, y0, y1 = (gathered(table, k) for table in (points, values) for k in (low, high))
-    y = select((low == high) | (x == x0), y0, (y1 - y0) / (x1 - x0) * (x - x0) + y0)
+    line = select(low == high, y0, (y1 - y0) / (x1 - x0) * (x - x0) + y0)
+    y = following(select(x == x0, y0, line), lambda: line)
     y = y if left is None else select(x < points[0], left, y)
     y = y if right is None else select(x > points[-1], right, y)
     return select(x != x, x, y)

@@ -30,6 +30,7 @@ from vyre.trace.conversions import (
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, unsupported
+from vyre.trace.rules import following
 from vyre.trace.values import Array, DType, Traced, checked_dtype, constant, traced, wrap
 
 # By a ufunc's name, and then by the kind of its operands, what it does to converted operands.
@@ -207,7 +208,20 @@ def _power(base: Any, exponent: Any) -> Any:
 def _log_add_exp(a: Any, b: Any, scale: float) -> Any:
     """`scale` is the logarithm of the base."""
     gap = select(a == b, 0, -abs(a - b))  # Two infinities have no difference.
-    return np.maximum(a, b) + np.log1p(np.exp(gap * scale)) / scale
+    most = np.maximum(a, b)
+    return following(
+        most + np.log1p(np.exp(gap * scale)) / scale,
+        lambda: most + np.log(np.exp((a - most) * scale) + np.exp((b - most) * scale)) / scale,
+    )
+
+
+def _sign(x: Any) -> Any:
+    return following(select(x > 0, 1, select(x < 0, like(x, -1), abs(x))), lambda: 0)
+
+
+def _x_log_y(x: Any, y: Any) -> Any:
+    total, is_zero = x * np.log(y), (x == 0) & (y == y)
+    return following(select(is_zero, 0, total), lambda: select(is_zero & (y == 0), 0, total))
 
 
 def _expit(x: Any) -> Any:
@@ -220,7 +234,8 @@ def _logical(name: str) -> Callable[..., Any]:
 
 
 def _modf(x: Any) -> tuple[Any, Any]:
-    return np.copysign(select(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+    rest = select(np.isinf(x), 0, x - np.trunc(x))
+    return following(np.copysign(rest, x), lambda: rest), np.trunc(x)
 
 
 def _gcd(a: Any, b: Any) -> Any:
@@ -288,7 +303,7 @@ define("conjugate", "iuf", _copy)
 define("absolute", "if", "abs")
 define("absolute", "bu", _copy)
 define("fabs", "f", "abs")
-define("sign", "iuf", lambda x: select(x > 0, 1, select(x < 0, like(x, -1), abs(x))))
+define("sign", "iuf", _sign)
 define("heaviside", "f", lambda x, h: select(x == 0, h, np.maximum(np.sign(x), 0)))
 define("rint", "f", "round")
 define("floor ceil trunc", "biu", _copy)
@@ -327,4 +342,4 @@ define(
     lambda x: select(abs(x - 0.5) < 0.2, 2 * np.arctanh(2 * x - 1), np.log(x / (1 - x))),
 )
 define("ndtr", "f", lambda x: 0.5 * elementwise("erfc", x * -math.sqrt(0.5)))
-define("xlogy", "f", lambda x, y: select((x == 0) & (y == y), 0, x * np.log(y)))
+define("xlogy", "f", _x_log_y)
