@@ -1,5 +1,7 @@
 import cmath
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -170,3 +172,25 @@ def test_an_integer_or_an_argument_that_does_not_fit_is_an_error():
     for x, z, part in (f64([1]), c64([1]), "x must hold f16"), (f16([1]), i32([1]), "hold c64"):
         with pytest.raises(vy.ArgumentError, match=part):
             scaled[1](x, z, 1, 1)
+
+
+def test_an_integer_is_rounded_to_a_bf16_once():
+    @vy.func
+    def rounded(n):
+        return vy.bf16(n)
+
+    with vy.device("reference"):
+        assert float(rounded(i32(2**30 + 2**22 + 1))) == 2**30 + 2**23
+
+
+def test_kernels_have_bf16_without_ml_dtypes():
+    script = """if True:
+        import sys; sys.modules["ml_dtypes"] = None
+        import numpy as np, vyre as vy
+        text = "@vy.kernel\\ndef main(x: bf16, out: Out[f32]):\\n    out[0] = x * bf16(3)"
+        with vy.device("reference"):
+            vy.from_source(text)[1](1.01, out := np.zeros(1, vy.f32))
+        print(float(out[0]))
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert float(printed) == float(vy.bf16(1.01) * vy.bf16(3))

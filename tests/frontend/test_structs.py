@@ -204,3 +204,67 @@ def test_a_wrong_field_is_named():
         step[2](particles, copies, world._replace(field=world.field._replace(strengths=np.ones(2))))
     with pytest.raises(vy.ArgumentError, match="world must be a World"):
         step[2](particles, copies, tuple(world))
+
+
+class Loose(NamedTuple):
+    source: np.ndarray
+    target: np.ndarray
+    factor: object
+    ends: tuple[f32, int]
+
+
+@vy.kernel
+def loosely(s: Loose, rows: In[vy.vec2], pairs: In[Pair], shift: vy.vec2 = (1, 2)):
+    s.target[0] = (
+        s.source[0] * s.factor + s.ends[0] + s.ends[1] + (rows[0] + shift).y + pairs[0].low
+    )
+
+
+def test_a_repeated_launch_does_what_a_first_one_does():
+    def outcome(launch, source=(3,), factor=2, ends=(0.1, 1), rows=((1, 2),), low=(1,), *rest):
+        target = np.zeros(1)
+        arrays = (np.array(x) if type(x) is tuple else x for x in (source, rows))
+        try:
+            loose = Loose(next(arrays), target, factor, ends)
+            launch[1](loose, next(arrays), Pair(u8(low), np.ones(1)), *rest)
+        except vy.Error as error:
+            return str(error)
+        return target[0]
+
+    changes = [
+        {"source": np.broadcast_to(5, 1)},
+        {"source": vy.f16([0.1])},
+        {"factor": f32(0.1)},
+        {"factor": None},
+        {"ends": (1, 2, 3)},
+        {"ends": (1, 0.5)},
+        {"rows": ((1, 2, 3),)},
+        {"rows": (1, 2)},
+        {"rows": vy.f16([[1, 2]])},
+        {"low": (1, 2)},
+    ]
+    with vy.device("reference"):
+        for change in changes:
+            assert outcome(loosely) == outcome(loosely) == f32(6) + f32(0.1) + 1 + 4 + 1
+            assert outcome(loosely, **change) == outcome(vy.kernel(loosely.__wrapped__), **change)
+        usual = (3,), 2, (0, 1), ((1, 2),), (1,)
+        for shift, result in ([1, 5], 15), ([1, 0.5], 10.5), (f32([1, 6]), 16):
+            assert outcome(loosely, *usual, shift) == outcome(loosely, *usual, shift) == result
+        assert "must be a vec2" in outcome(loosely, *usual, f32([1, 2, 3]))
+
+
+def test_a_program_does_not_write_an_undeclared_array_that_its_kernel_only_reads():
+    @vy.program
+    def run(source, rows, pairs):
+        pairs["low"][1:] += 1
+        loosely[1](Loose(source, target := np.zeros(1), len(pairs), (0, 0)), rows, pairs[1:])
+        return target
+
+    source, pairs = np.full(1, 3.0), np.ones(2, [("low", u8), ("high", f64)])
+    source.flags.writeable = False
+    with vy.device("reference"):
+        assert run(source, np.zeros((1, 2)), pairs) == 3 * 2 + 2 + 2
+        assert pairs["low"].tolist() == [1, 2]
+        for function in (lambda a: a[0], lambda a: a == a, lambda a: a.copy(), lambda a: not a):
+            with pytest.raises(vy.CompileError, match="take a field first"):
+                vy.program(function)(pairs)

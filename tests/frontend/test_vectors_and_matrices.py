@@ -195,6 +195,7 @@ def test_python_can_compute_with_them():
         ("out[i] = v", "expected a number, not a vec3"),
         ("v[0] = f64(1)", "without losing information"),
         ("v[:2] = v", "do not match"),
+        ("halve(v)", "changes only its own copy of v"),
         ("UP[0] = 1", "in no local variable"),
         ("w = v if n else vy.vec2()", "a vec3 on one path and a vec2 on another"),
         ("a = vy.local(vy.vec2[f32], 4)\na[0] = v", "needs a vec2, not a vec3"),
@@ -203,7 +204,7 @@ def test_python_can_compute_with_them():
     ],
 )
 def test_a_misused_vector_is_refused(body, part):
-    above = "import numpy as np\nUP = vy.vec3(0, 1, 0)"
+    above = "import numpy as np\nUP = vy.vec3(0, 1, 0)\ndef halve(v):\n    v /= 2"
     assert part in str(refusal(f"v = vy.vec3(x[0])\n{body}", above))
 
 

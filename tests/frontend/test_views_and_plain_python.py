@@ -13,8 +13,8 @@ M = np.random.default_rng(0).integers(-9, 10, (13, 7)).astype(i32)
 
 def digest(row):
     total = len(row)
-    for k, value in enumerate(row):
-        total += (k + 1) * value
+    for k, value in enumerate(row, 1):
+        total += k * value
     return total
 
 
@@ -96,6 +96,11 @@ def test_a_row_of_another_length_is_no_vector():
 
 def test_the_least_of_nothing_is_a_fault():
     assert "no items" in str(refusal("v = min(a for a in x if a > 5)", kind=AssertionError))
+
+
+def test_a_strict_zip_of_unequal_lengths_is_a_fault():
+    body = "for a, c in zip(x, b, strict=True): pass"
+    assert "differ in length" in str(refusal(body, kind=AssertionError))
 
 
 def test_a_total_has_the_type_of_its_own_items():

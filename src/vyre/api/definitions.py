@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from vyre.api.flattening import plain_parameters, put_together
+from vyre.analysis.effects import written_arrays
+from vyre.api.plain_parameters import Undeclared, plain_parameters, put_together
 from vyre.errors import ArgumentError, Code, CompileError, Error
 from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec
 from vyre.frontend.layouts import Compound, Layout, layout_of
@@ -98,7 +100,9 @@ class PythonDefinition:
         options = grid_rank, self.workgroup, self.checks, self.fast_math
         return library_cache.lowered(self.source, (*options, *forms), inlined)
 
-    def _lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
+    def _lower(
+        self, grid_rank: int, args: Sequence[Any], unwritten: Collection[str] = ()
+    ) -> tuple[Kernel, list[Guard]]:
         # With a warm cache, the library's kernels need none of the front end.
         from vyre.frontend.context import Unit
         from vyre.passes.narrowing import narrow_integers
@@ -110,9 +114,10 @@ class PythonDefinition:
             if isinstance(spec, ConstSpec):
                 terms.append(from_python(value))
             elif isinstance(spec, ArraySpec):
-                type = ArrayType(BY_DTYPE[value.dtype], (None,) * value.ndim, spec.access)
+                access = "in" if name in unwritten else spec.access
+                type = ArrayType(BY_DTYPE[value.dtype], (None,) * value.ndim, access)
                 params.append(Value(type, name))
-                terms.append(Array(params[-1], spec.access))
+                terms.append(Array(params[-1], access))
             else:
                 origin = Origin.COMPUTED if isinstance(spec, NumberSpec) else Origin.NAMED
                 params.append(Value(value, name))
@@ -156,7 +161,13 @@ class FlatDefinition(PythonDefinition):
         return inspect.Signature([inspect.Parameter(name, kind) for name in names])
 
     def lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
-        return self._lower(grid_rank, args)
+        lowered = self._lower(grid_rank, args)
+        if names := {name for name, spec in self.specs.items() if isinstance(spec, Undeclared)}:
+            written = written_arrays(inline_calls(lowered[0]).body.walk())
+            if unwritten := names - {array.name for array in written}:
+                with suppress(CompileError):  # A helper declares that it may write one of them.
+                    return self._lower(grid_rank, args, unwritten)
+        return lowered
 
     def arguments(self, terms: Sequence[Term]) -> dict[str, Term]:
         plain, pairs = iter(terms), zip(self.names, self.layouts, strict=True)

@@ -175,8 +175,8 @@ class Description:
             with suppress(CompileError):  # Such as one that is only for a type checker.
                 annotation = source.annotation(name)
                 self._lines.append(repr((name, annotation, layout := layout_of(annotation))))
-                # The methods of a struct are not described.
-                if isinstance(getattr(layout, "element", layout), StructType):
+                struct = getattr(layout, "element", layout)
+                if isinstance(struct, StructType) and struct.named:  # Its methods would be missed.
                     raise Foreign
         self._written(source)
 

@@ -1,24 +1,28 @@
 """Take vectors, structs, small floats and complex numbers apart, into arguments that the IR has.
 
 A kernel that takes them is a front for plain kernels, one for each set of layouts that it meets.
-So shortcuts, programs and devices see only numbers and arrays of numbers.
+So devices and programs see only numbers and arrays of numbers. Each step is also written down as
+Python, which makes the shortcut for the next launch that is like this one.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.dispatch import records
+from vyre.api.plain_parameters import Undeclared
+from vyre.dispatch import Cache, records
 from vyre.dispatch.arguments import is_array
+from vyre.dispatch.cache import Entry
+from vyre.dispatch.generated import Scope
 from vyre.errors import ArgumentError, Code, a_or_an, brief
 from vyre.frontend import layouts
-from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec
+from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec
 from vyre.frontend.layouts import (
     ComplexType,
     HalfType,
@@ -30,10 +34,12 @@ from vyre.frontend.layouts import (
     layout_of,
     title,
 )
-from vyre.frontend.small_arrays import common_class, numbers_in
-from vyre.frontend.values import NONE, Complex, Half, Term, Tuple, Vector, View
+from vyre.frontend.small_arrays import common_class, has_items
+from vyre.frontend.values import check_tuple_class
+from vyre.guards import Guard
 from vyre.ir import small_floats
-from vyre.ir.types import BY_DTYPE, F32, F64, Space
+from vyre.ir.types import BY_DTYPE, F32, F64
+from vyre.runtime import pytorch
 from vyre.runtime.arguments import checked_scalar, host_view, refuse_masked
 from vyre.runtime.array import Array
 from vyre.runtime.foreign import as_resident
@@ -47,6 +53,13 @@ _BY_NAME: dict[str, NumberType] = {
     "complex128": layouts.C128,
 }
 
+_SHORTCUT = """
+def entry(grid, /, *args, **keywords):
+    if not keywords and {tests}:
+        return plain.entry(grid, {codes})
+    return fallback(grid, *args, **keywords)
+"""
+
 
 @lru_cache(256)
 def _number_type(dtype: Any) -> NumberType | None:
@@ -59,38 +72,210 @@ def _is_traced(value: Any) -> bool:
 
 def holds_compound(spec: ArraySpec, value: Any) -> bool:
     """Whether an array of any type, or of any float type, holds one that the IR lacks."""
-    dtype = getattr(value, "dtype", None)
+    dtype = None if records.names(value) else getattr(value, "dtype", None)
     found = _number_type(dtype) if dtype is not None and dtype.__hash__ else None
     if isinstance(found, HalfType):
         return spec.family is not int
     return isinstance(found, ComplexType) and spec.family is None
 
 
-def take_apart(name: str, wanted: Layout | None, value: Any, flat: list[Any]) -> Layout:
-    """Add the plain arguments that `value` is made of to `flat`, and return its full layout."""
-    wanted = wanted or _inferred(name, value)
-    match wanted:
-        case ArraySpec(access, None) if holds_compound(wanted, value):
-            return ViewType(access, _columns(name, None, value, flat, []))
-        case ViewType(access, element):
-            shapes: list[tuple[str, Sequence[Any]]] = []
-            layout = ViewType(access, _columns(name, element, value, flat, shapes))
-            _check_shapes(shapes)
-            return layout
-        case StructType():
-            return _struct(name, wanted, value, flat)
-        case SmallType():
-            return _small(name, wanted, value, flat)
-        case ComplexType():
-            is_number = _is_traced(value) or isinstance(value, int | float | complex | np.number)
-            if not is_number or np.ndim(value):
-                raise _wrong(name, title(wanted), value)
-            flat += value.real, value.imag
-        case HalfType():
-            flat.append(_rounded(name, value, wanted))
-        case _:
-            flat.append(value)
-    return wanted
+class _Given(NamedTuple):
+    """A part of an argument. `name` is for messages, and `code` finds it in a shortcut."""
+
+    name: str
+    code: str
+    value: Any
+
+
+@dataclass
+class FlatShortcut:
+    plain: Cache[Any]
+    text: str
+    scope: Scope
+    settings: Sequence[Guard] = ()
+
+    def same_as(self, other: Any) -> bool:
+        return False  # An equal one would have taken the launch that made this one.
+
+    def entry(self, fallback: Entry) -> Entry:
+        return self.scope.function(self.text, plain=self.plain, fallback=fallback)
+
+
+class Flattening:
+    """`values` are the plain arguments, and `layouts` say how they make up the given ones."""
+
+    def __init__(self, given: Sequence[tuple[str, Layout | None, Any]], count: int = 0) -> None:
+        """The first `count` were passed, in order, and the others are defaults."""
+        self.values: list[Any] = []
+        self._codes: list[str] = []
+        self._scope, self._tests = Scope(), [f"len(args) == {count}"]
+        self._is_repeatable = True
+        self.layouts = tuple(
+            self._any(_Given(name, f"args[{k}]" if k < count else self._scope.name(x), x), wanted)
+            for k, (name, wanted, x) in enumerate(given)
+        )
+
+    def shortcut(self, plain: Cache[Any]) -> FlatShortcut | None:
+        text = _SHORTCUT.format(tests=" and ".join(self._tests), codes=", ".join(self._codes))
+        return FlatShortcut(plain, text, self._scope) if self._is_repeatable else None
+
+    def _add(self, code: str, value: Any) -> None:
+        self._codes.append(code)
+        self.values.append(value)
+
+    def _seen(self, given: _Given) -> _Given:
+        """Test that a later one has the same class, dtype and rank, or length."""
+        code, value, name = f"x{len(self._tests)}", given.value, self._scope.name
+        self._tests.append(f"type({code} := {given.code}) is {name(type(value))}")
+        if isinstance(value, tuple | list):
+            self._tests.append(f"len({code} := tuple({code})) == {len(tuple(value))}")
+        elif type(value) in (np.ndarray, np.void, Array) or pytorch.is_tensor(value):
+            self._tests += f"{code}.dtype == {name(value.dtype)}", f"{code}.ndim == {value.ndim}"
+        elif type(value) not in (bytes, bytearray) and (_is_traced(value) or is_array(value)):
+            self._is_repeatable = False
+        return _Given(given.name, code, value)
+
+    def _any(self, given: _Given, wanted: Layout | None) -> Layout:
+        is_open = isinstance(wanted, ArraySpec) and wanted.element is None
+        if is_open or not wanted or isinstance(wanted, layouts.Compound):
+            given = self._seen(given)
+        name, code, value = given
+        match wanted := wanted or self._inferred(given):
+            case ArraySpec(access, None) if holds_compound(wanted, value):
+                return ViewType(access, self._columns(given, None, []))
+            case ViewType(access, element):
+                shapes: list[_Given] = []
+                layout = ViewType(access, self._columns(given, element, shapes))
+                self._check_shapes(shapes)
+                return layout
+            case StructType():
+                return self._struct(given, wanted)
+            case SmallType():
+                return self._small(given, wanted)
+            case ComplexType():
+                if not common_class([_class_of(value)]):
+                    raise _wrong(name, title(wanted), value)
+                self._add(f"{code}.real", value.real)
+                self._add(f"{code}.imag", value.imag)
+            case HalfType():
+                self._tests.append("is_default_mode()")
+                self._call(_rounded, given, wanted)
+            case _:
+                self._add(code, value)
+        return wanted
+
+    def _call(self, function: Any, given: _Given, type: NumberType) -> None:
+        """Add the values that a function makes of `given`."""
+        known = self._scope.name
+        self._codes.append(f"*{known(function)}({known(given.name)}, {given.code}, {known(type)})")
+        self.values += function(given.name, given.value, type)
+
+    def _inferred(self, given: _Given) -> Layout:
+        """For a field or a helper's parameter that has no annotation of vyre's."""
+        (name, code, value), kind = given, _class_of(given.value)
+        if isinstance(value, tuple) and not hasattr(value, "_fields"):
+            return StructType(None, (None,) * len(value))
+        if kind is not np.ndarray and not is_array(value):
+            is_value = isinstance(value, tuple) or common_class([kind])
+            return (layout_of(kind) if is_value else None) or ConstSpec(None)
+        is_writeable = _is_writeable(name, value)
+        test = f"{self._scope.name(_is_writeable)}('', {code})"
+        self._tests.append(f"{test} is {is_writeable}")
+        return Undeclared("inout", None) if is_writeable else ArraySpec("in", None)
+
+    def _fields(self, given: _Given, names: Sequence[str]) -> list[_Given]:
+        """Of a tuple, or of a structured array or scalar."""
+        name, code, value = given
+        if isinstance(value, tuple):
+            check_tuple_class(type(value))
+        keys: Sequence[Any] = range(len(names)) if isinstance(value, tuple) else names
+        held = tuple(value) if isinstance(value, tuple) else value
+        pairs = zip(names, keys, strict=True)
+        return [_Given(f"{name}.{field}", f"{code}[{key!r}]", held[key]) for field, key in pairs]
+
+    def _struct(self, given: _Given, wanted: StructType) -> StructType:
+        value, named = given.value, wanted.named
+        if named and isinstance(value, named):
+            named = type(value)
+        elif named:
+            if not (isinstance(value, np.void) and set(records.names(value)) == set(wanted.names)):
+                raise _wrong(given.name, a_or_an(str(wanted)), value)
+        elif not (isinstance(value, tuple) and len(value) == len(wanted.fields)):
+            raise _wrong(given.name, f"a tuple of {len(wanted.fields)}", value)
+        fields = map(self._any, self._fields(given, wanted.names), wanted.fields)
+        return StructType(named, tuple(fields))
+
+    def _numbers(self, given: _Given, shape: Sequence[int]) -> list[_Given]:
+        """Row by row. There are none of a value that has another shape."""
+        name, code, value = given
+        if not shape:
+            return [] if has_items(value) else [given]
+        if not has_items(value) or len(value) != shape[0]:
+            return []
+        self._tests.append(f"len({code}) == {shape[0]}")
+        rows = (self._seen(_Given(name, f"{code}[{k}]", value[k])) for k in range(shape[0]))
+        numbers = [self._numbers(row, shape[1:]) for row in rows]
+        return [number for row in numbers for number in row] if all(numbers) else []
+
+    def _small(self, given: _Given, wanted: SmallType) -> SmallType:
+        name, _, value = given
+        if not (isinstance(value, tuple | list | np.ndarray) or _is_traced(value)):
+            self._is_repeatable = False
+            given = given._replace(value=np.asarray(_viewed(name, value)) if is_array(value) else 0)
+        numbers = self._numbers(given, wanted.shape)
+        kind = common_class(_class_of(number.value) for number in numbers) if numbers else None
+        element = wanted.element or (layout_of(kind) if kind else None)
+        if not (kind and isinstance(element, NumberType)):
+            raise _wrong(name, f"a {wanted}", value)
+        for number in numbers:
+            self._any(number, element)
+        return SmallType(wanted.shape, element)
+
+    def _columns(self, given: _Given, wanted: Layout | None, shapes: list[_Given]) -> Layout:
+        """Of an array of `wanted`. `shapes` gets that of each field, without its vector's axes."""
+        name, code, value = given
+        if isinstance(wanted, StructType):
+            _check_fields(name, wanted, value)
+            columns = map(self._seen, self._fields(given, wanted.names))
+            found = [
+                self._columns(column, own or _subarray(value, column.value), shapes)
+                for column, own in zip(columns, wanted.fields, strict=True)
+            ]
+            return StructType(wanted.named, tuple(found))
+        if not (hasattr(value, "dtype") and hasattr(value, "shape")):
+            value, self._is_repeatable = _viewed(name, value), False
+        inner, own = (
+            (wanted.shape, wanted.element) if isinstance(wanted, SmallType) else ((), wanted)
+        )
+        shape, rank = tuple(value.shape), len(value.shape) - len(inner)
+        if rank < 1 or tuple(map(operator.index, shape[rank:])) != inner:
+            example = ", ".join(["n", *map(str, inner)]) + "," * (not inner)
+            message = (
+                f"{name} holds {title(wanted)}, so it needs a shape like ({example}), not {shape}"
+            )
+            raise ArgumentError(Code.BAD_SHAPE, message, "reshape it, or change the annotation.")
+        self._tests += (f"{code}.shape[{k}] == {size}" for k, size in enumerate(inner, rank))
+        shapes.append(_Given(name, f"{code}.shape[:{rank}]", shape[:rank]))
+        number = _number_type(value.dtype)
+        if number is None or not layouts.admits(own, number):
+            holds = f"{title(own)}{'s' * isinstance(own, NumberSpec)}" if own else "numbers"
+            message = f"{name} must hold {holds}, not {number or value.dtype}"
+            raise ArgumentError(
+                Code.ARGUMENT_TYPE, message, "make it so, or change the annotation."
+            )
+        if isinstance(number, HalfType | ComplexType):
+            self._call(_planes, given, number)
+        else:
+            self._add(code, value)
+        return SmallType(inner, number) if inner else number
+
+    def _check_shapes(self, shapes: Sequence[_Given]) -> None:
+        first, *others = shapes
+        for name, code, shape in others:
+            if len(shape) != len(first.value) or any(map(operator.ne, shape, first.value)):
+                message = f"{first.name} has {first.value} elements, and {name} has {shape}"
+                raise ArgumentError(Code.BAD_SHAPE, message, "give each field the same shape.")
+            self._tests.append(f"{code} == {first.code}")
 
 
 def _wrong(name: str, wanted: str, value: Any) -> ArgumentError:
@@ -105,115 +290,38 @@ def _class_of(value: Any) -> type:
     return kind
 
 
-def _inferred(name: str, value: Any) -> Layout:
-    """For a field or a helper's parameter that has no annotation of vyre's."""
-    kind = _class_of(value)
-    if isinstance(value, tuple) and not hasattr(value, "_fields"):
-        return StructType(None, (None,) * len(value))
-    if kind is np.ndarray or is_array(value):
-        is_writeable = _is_traced(value) or _outline(name, value).flags.writeable
-        return ArraySpec("inout" if is_writeable else "in", None)
-    is_value = isinstance(value, tuple) or common_class([kind])
-    return (layout_of(kind) if is_value else None) or ConstSpec(None)
-
-
-def _outline(name: str, value: Any) -> Any:
-    array = _viewed(name, value)
-    return array._outline(name) if isinstance(array, Array) else array
-
-
 def _viewed(name: str, value: Any) -> Any:
-    if _is_traced(value):
+    if type(value) is np.ndarray or _is_traced(value):
         return value
     resident = None if isinstance(value, np.ndarray) else as_resident(name, value)
     return host_view(name, value) if resident is None else resident
 
 
-def _rounded(name: str, value: Any, type: HalfType) -> Any:
+def _is_writeable(name: str, value: Any) -> bool:
+    array = _viewed(name, value)
+    if isinstance(array, np.ndarray):
+        return array.flags.writeable
+    return bool(array._memory.writable if isinstance(array, Array) else array.is_writeable)
+
+
+def _rounded(name: str, value: Any, type: HalfType) -> list[Any]:
     if _is_traced(value):
         from vyre.trace.conversions import convert
 
-        return convert(convert(value, small_floats.dtype_of(type.name)), F32.dtype)
-    if isinstance(layout_of(value.__class__), HalfType):
+        return [convert(convert(value, small_floats.dtype_of(type.name)), F32.dtype)]
+    if isinstance(layouts.value_type(value.__class__), HalfType):
         value = float(value)
     real = np.asarray(checked_scalar(name, value, F64))
     nearest = small_floats.rounded(type.name, real)
     if np.isfinite(real) and not np.isfinite(nearest):
         fix = "pass a smaller number, or give the parameter a wider type."
         raise ArgumentError(Code.ARGUMENT_RANGE, f"{name} is {type}, and {value} does not fit", fix)
-    return float(nearest)
+    return [float(nearest)]
 
 
-def _field_names(struct: StructType) -> Sequence[str]:
-    return struct.named._fields if struct.named else list(map(str, range(len(struct.fields))))
-
-
-def _struct(name: str, wanted: StructType, value: Any, flat: list[Any]) -> StructType:
-    names, named = _field_names(wanted), wanted.named
-    if isinstance(value, np.void) and value.dtype.names and set(value.dtype.names) == set(names):
-        value = [value[field] for field in names]
-    elif isinstance(value, named or tuple):
-        named = named and type(value)
-    else:
-        raise _wrong(name, a_or_an(str(wanted)), value)
-    parts = zip(names, wanted.fields, value, strict=True)
-    fields = [take_apart(f"{name}.{field}", own, item, flat) for field, own, item in parts]
-    return StructType(named, tuple(fields))
-
-
-def _small(name: str, wanted: SmallType, value: Any, flat: list[Any]) -> SmallType:
-    given = value
-    if not (isinstance(value, tuple | list) or _is_traced(value)) and is_array(value):
-        given = np.asarray(_viewed(name, value))
-    numbers = numbers_in(given, wanted.shape)
-    kind = numbers and common_class(map(_class_of, numbers))
-    element = wanted.element or (layout_of(kind) if kind else None)
-    if not (numbers and kind and isinstance(element, NumberType)):
-        raise _wrong(name, f"a {wanted}", value)
-    for number in numbers:
-        take_apart(name, element, number, flat)
-    return SmallType(wanted.shape, element)
-
-
-def _columns(
-    name: str,
-    wanted: Layout | None,
-    value: Any,
-    flat: list[Any],
-    shapes: list[tuple[str, Sequence[Any]]],
-) -> Layout:
-    """Of an array of `wanted`. `shapes` gets that of each field, without its vector's axes."""
-    if isinstance(wanted, StructType):
-        fields = zip(wanted.named._fields, wanted.fields, _fields(name, wanted, value), strict=True)
-        found = [
-            _columns(f"{name}.{field}", own or _subarray(value, field), column, flat, shapes)
-            for field, own, column in fields
-        ]
-        return StructType(wanted.named, tuple(found))
-    if not hasattr(value, "dtype") or not hasattr(value, "shape"):
-        value = _viewed(name, value)
-    inner = wanted.shape if isinstance(wanted, SmallType) else ()
-    shape, rank = tuple(value.shape), len(value.shape) - len(inner)
-    if rank < 1 or tuple(map(operator.index, shape[rank:])) != inner:
-        example = ", ".join(["n", *map(str, inner)]) + "," * (not inner)
-        message = f"{name} holds {title(wanted)}, so it needs a shape like ({example}), not {shape}"
-        raise ArgumentError(Code.BAD_SHAPE, message, "reshape it, or change the annotation.")
-    shapes.append((name, shape[:rank]))
-    number, own = (
-        _number_type(value.dtype),
-        wanted.element if isinstance(wanted, SmallType) else wanted,
-    )
-    if number is None or not layouts.admits(own, number):
-        holds = f"{title(own)}{'s' * isinstance(own, NumberSpec)}" if own else "numbers"
-        message = f"{name} must hold {holds}, not {number or value.dtype}"
-        raise ArgumentError(Code.ARGUMENT_TYPE, message, "make it so, or change the annotation.")
-    is_plain = not isinstance(number, HalfType | ComplexType)
-    flat += [value] if is_plain else _planes(_viewed(name, value), number)
-    return SmallType(inner, number) if inner else number
-
-
-def _planes(array: Any, number: NumberType) -> list[Any]:
+def _planes(name: str, value: Any, number: NumberType) -> list[Any]:
     """The bits of small floats, or the two parts of complex numbers."""
+    array = _viewed(name, value)
     if isinstance(array, Array):
         _, _, dtype, shape, strides = array._layout
         if isinstance(number, HalfType):
@@ -229,98 +337,29 @@ def _planes(array: Any, number: NumberType) -> list[Any]:
     return [single]
 
 
-def _fields(name: str, wanted: StructType, value: Any) -> Sequence[Any]:
-    """Those of a structured array, or of a struct that has an array for each."""
-    if isinstance(value, wanted.named):
-        return list(value)
+def _check_fields(name: str, wanted: StructType, value: Any) -> None:
+    """It must be a structured array, or a struct that has an array for each field."""
     refuse_masked(name, value, ArgumentError, Code.ARGUMENT_TYPE)
     names = records.names(value)
-    if set(names) == set(wanted.named._fields):
-        return [value[field] for field in wanted.named._fields]
-    own = ", ".join(wanted.named._fields)
-    found = f"the fields {', '.join(names)}" if names else "no fields"
-    message = f"{name} holds {wanted}, whose fields are {own}, and has {found}"
-    fix = f"make it with the dtype {_dtype_text(wanted)}, or pass {a_or_an(str(wanted))} of arrays."
-    raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
+    if not isinstance(value, wanted.named) and set(names) != set(wanted.names):
+        found = f"the fields {', '.join(names)}" if names else "no fields"
+        message = f"{name} must have the fields of {wanted}, and has {found}"
+        fix = f"give it the dtype {_dtype_text(wanted)}, or pass {a_or_an(str(wanted))} of arrays."
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
 
 
-def _subarray(value: Any, field: str) -> SmallType | None:
+def _subarray(whole: Any, field: Any) -> SmallType | None:
     """A field that has a shape in a structured array is a vector or a matrix."""
-    is_numbers = field in records.names(value) and not records.names(value[field])
-    shape = tuple(map(operator.index, value[field].shape[value.ndim :])) if is_numbers else ()
+    is_numbers = records.names(whole) and not records.names(field)
+    shape = tuple(map(operator.index, field.shape[whole.ndim :])) if is_numbers else ()
     return SmallType(shape) if 0 < len(shape) <= 2 and all(shape) else None
 
 
 def _dtype_text(layout: Layout | None) -> str:
     if isinstance(layout, StructType):
-        fields = zip(layout.named._fields, map(_dtype_text, layout.fields), strict=True)
+        fields = zip(layout.names, map(_dtype_text, layout.fields), strict=True)
         return f"[{', '.join(f'({name!r}, {text})' for name, text in fields)}]"
     if isinstance(layout, SmallType):
         return f"{_dtype_text(layout.element)}, {layout.shape}"
     text = title(layout or F32)
     return text if text in ("bool", "int", "float", "complex") else f"vy.{text}"
-
-
-def _check_shapes(shapes: Sequence[tuple[str, Sequence[Any]]]) -> None:
-    first_name, first = shapes[0]
-    for name, shape in shapes[1:]:
-        if len(shape) != len(first) or any(a != b for a, b in zip(shape, first, strict=True)):
-            message = f"{first_name} has {first} elements, and {name} has {shape}"
-            raise ArgumentError(Code.BAD_SHAPE, message, "give each field the same shape.")
-
-
-def plain_parameters(name: str, layout: Layout | None) -> Iterator[tuple[str, Spec]]:
-    """One for each argument that `take_apart` gives."""
-    match layout:
-        case ViewType(access, element):
-            yield from _array_parameters(name, element, access)
-        case StructType():
-            for field, own in zip(_field_names(layout), layout.fields, strict=True):
-                yield from plain_parameters(f"{name}.{field}", own)
-        case SmallType():
-            for index in product(*map(range, layout.shape)):
-                yield from plain_parameters(f"{name}{list(index)}", layout.element)
-        case ComplexType():
-            yield from ((f"{name}.{part}", layout.part) for part in ("real", "imag"))
-        case HalfType():
-            yield name, F32
-        case _:
-            assert layout is not None
-            yield name, layout
-
-
-def _array_parameters(
-    name: str, element: Layout | None, access: Space
-) -> Iterator[tuple[str, Spec]]:
-    match element:
-        case StructType():
-            for field, own in zip(_field_names(element), element.fields, strict=True):
-                yield from _array_parameters(f"{name}.{field}", own, access)
-        case SmallType():
-            yield from _array_parameters(name, element.element, access)
-        case ComplexType():
-            yield from ((f"{name}.{part}", ArraySpec(access, None)) for part in ("real", "imag"))
-        case _:
-            yield name, ArraySpec(access, None)
-
-
-def put_together(layout: Layout | None, plain: Iterator[Term]) -> Term:
-    """What the kernel sees, from the terms of its plain parameters."""
-    match layout:
-        case ViewType(_, element):
-            bases: Any = [next(plain) for _ in range(layouts.width(element))]
-            first: Layout | None = element
-            while isinstance(first, StructType):
-                first = first.fields[0]
-            inner = len(first.shape) if isinstance(first, SmallType) else 0
-            axes = [NONE] * (bases[0].value.array.rank - inner)
-            return View((Tuple(tuple(bases)), *axes), element)
-        case StructType():
-            return Tuple(tuple(put_together(own, plain) for own in layout.fields), layout.named)
-        case SmallType():
-            return Vector(tuple(put_together(layout.item, plain) for _ in range(layout.shape[0])))
-        case ComplexType():
-            return Complex((next(plain), next(plain)))
-        case HalfType():
-            return Half((next(plain),), layout)
-    return next(plain)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vyre.api.definitions import FlatDefinition
-from vyre.api.flattening import take_apart
+from vyre.api.flattening import Flattening
 from vyre.api.kernel import Kernel
 from vyre.dispatch import Parameters
 from vyre.errors import Code, CompileError
@@ -104,19 +104,19 @@ def call_from_python(helper: Helper, args: Sequence[Any], keywords: Mapping[str,
     source = helper._source
     if tracing.get(None):
         raise outside_kernel(source.name)
-    flat: list[Any] = []
-    layouts = []
+    given = []
     values = _parameters(source).bind(args, keywords)
     for name, value in zip(source.signature.parameters, values, strict=True):
         # A number keeps its type on the way in, so the annotation converts it as in any call.
         wanted = layout_of(source.annotation(name))
         is_number = isinstance(wanted, ScalarType | NumberSpec)
-        layouts.append(take_apart(name, None if is_number else wanted, value, flat))
-    key = (*layouts, ArraySpec("out", U64))
+        given.append((name, None if is_number else wanted, value))
+    flat = Flattening(given)
+    key = (*flat.layouts, ArraySpec("out", U64))
     if key not in helper._kernels:
         helper._kernels[key] = Kernel(_Caller(source, None, "fault", False, key))
     kernel, words = helper._kernels[key], np.zeros(1 + _MAX_RESULTS, np.uint64)
-    kernel[1](*flat, words)
+    kernel[1](*flat.values, words)
     with np.errstate(all="ignore"):
         return _value(kernel._definition.results[words[0]], iter(words[1:]))
 

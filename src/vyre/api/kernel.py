@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, overload
 from vyre import ir
 from vyre.analysis.single_axes import check_axes
 from vyre.api.definitions import Definition, FlatDefinition, IrDefinition, PythonDefinition
-from vyre.api.flattening import holds_compound, take_apart
+from vyre.api.flattening import Flattening, holds_compound
 from vyre.dispatch import Arguments, Cache, Parameters
 from vyre.dispatch.arguments import ArrayForm, ConstantForm
 from vyre.dispatch.cache import Version
@@ -77,7 +77,7 @@ class Kernel:
 
     def _flattened(
         self, args: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> tuple[Kernel, list[Any]] | None:
+    ) -> tuple[Kernel, Flattening] | None:
         """The kernel that takes the arguments' plain parts, and those, unless all are plain."""
         how = self._definition
         if type(how) is not PythonDefinition:
@@ -91,12 +91,11 @@ class Kernel:
             )
         ):
             return None
-        flat: list[Any] = []
-        layouts = tuple([take_apart(name, wanted, value, flat) for (name, wanted), value in given])
-        if (kernel := self._flat_kernels.get(layouts)) is None:
+        flat = Flattening([(name, wanted, value) for (name, wanted), value in given], len(args))
+        if (kernel := self._flat_kernels.get(flat.layouts)) is None:
             options = how.workgroup, how.checks, how.fast_math
-            kernel = Kernel(FlatDefinition(how.source, *options, layouts))
-            self._flat_kernels.put(layouts, kernel, ())
+            kernel = Kernel(FlatDefinition(how.source, *options, flat.layouts))
+            self._flat_kernels.put(flat.layouts, kernel)
         return kernel, flat
 
     def __repr__(self) -> str:
@@ -120,13 +119,16 @@ class Kernel:
     def inspect(self, grid: int | tuple[int, ...], /, *args: Any, **keywords: Any) -> Listing:
         """What `self[grid](*args)` would run: its IR, its assembly, and how it accesses memory."""
         if flattened := self._flattened(args, keywords):
-            return flattened[0].inspect(grid, *flattened[1])
+            return flattened[0].inspect(grid, *flattened[1].values)
         return self._prepare(grid, args, keywords).version.value.listing()
 
     @in_default_mode
     def _launch(self, grid: object, /, *args: Any, **keywords: Any) -> None:
         if flattened := self._flattened(args, keywords):
-            flattened[0]._cache.entry(grid, *flattened[1])
+            plain, flat = flattened[0]._cache, flattened[1]
+            plain.entry(grid, *flat.values)
+            if not keywords and (shortcut := flat.shortcut(plain)):
+                self._cache.remember(shortcut)
             return
         if tracing.get(None):
             from vyre.api.recorded_launch import record_launch
@@ -140,8 +142,10 @@ class Kernel:
 
     def _enqueue(self, work: Submission, grid: object, args: Sequence[Any]) -> None:
         """Add a launch to a longer submission."""
-        kernel, args = self._flattened(args, {}) or (self, args)
-        kernel._prepare(grid, args, {}, work.device).add_to(work)
+        if flattened := self._flattened(args, {}):
+            flattened[0]._enqueue(work, grid, flattened[1].values)
+        else:
+            self._prepare(grid, args, {}, work.device).add_to(work)
 
     def _prepare(
         self,

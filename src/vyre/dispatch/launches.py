@@ -52,9 +52,10 @@ class LaunchShortcut:
     # An entry that was made before PyTorch was imported takes no tensors.
     knows_tensors: bool = field(default_factory=pytorch.is_loaded, init=False)
 
-    def same_as(self, other: LaunchShortcut) -> bool:
+    def same_as(self, other: Any) -> bool:
         return (
-            self.executable is other.executable
+            isinstance(other, LaunchShortcut)
+            and self.executable is other.executable
             and (self.kinds, self.knows_tensors) == (other.kinds, other.knows_tensors)
             and len(self.guards) == len(other.guards)
             and all(a.value is b.value for a, b in zip(self.guards, other.guards, strict=True))

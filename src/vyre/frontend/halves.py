@@ -9,7 +9,7 @@ import numpy as np
 
 from vyre.frontend import conversions
 from vyre.frontend.context import Context
-from vyre.frontend.layouts import HalfType
+from vyre.frontend.layouts import BF16, HalfType
 from vyre.frontend.values import Composite, Half, Literal, Origin, Scalar, Term, number
 from vyre.ir import ops, small_floats
 from vyre.ir.nodes import Const, Value
@@ -21,7 +21,10 @@ def rounded(ctx: Context, term: Term, type: HalfType) -> Half:
     if isinstance(term, Half) and term.named is type:
         return term
     given = number(term)
-    value = conversions.convert(ctx, given, F64 if conversions.type_of(given) is F64 else F32)
+    held = conversions.type_of(given)
+    # An integer that an f32 would round is beyond any f16, but must reach a bf16 in one rounding.
+    is_wide = held is F64 or (type is BF16 and not F32.holds(held))
+    value = conversions.convert(ctx, given, F64 if is_wide else F32)
     if isinstance(value, Const):
         nearest = small_floats.rounded(type.name, np.asarray(value.value, value.scalar.dtype))
         return Half((Scalar(Const(F32, float(nearest))),), type)

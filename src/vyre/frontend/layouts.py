@@ -93,6 +93,10 @@ class StructType:
     def __repr__(self) -> str:
         return str(self.named.__name__) if self.named else "tuple"
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.named._fields if self.named else tuple(map(str, range(len(self.fields))))
+
 
 @dataclass(frozen=True)
 class ViewType:
@@ -166,6 +170,8 @@ def layout_of(annotation: object) -> Layout | None:
         return ViewType(ACCESS[base], element_type(argument))
     if is_struct(annotation):
         return struct_type(annotation)
+    if base is tuple and argument and Ellipsis not in get_args(annotation):
+        return StructType(None, tuple(map(layout_of, get_args(annotation))))
     return value_type(annotation) or interpret(annotation)
 
 
@@ -181,7 +187,7 @@ def element_type(name: object) -> Layout:
 
 def _is_element(layout: Layout | None) -> bool:
     if isinstance(layout, StructType):
-        return bool(layout.fields) and all(map(_is_element, layout.fields))
+        return bool(layout.named and layout.fields) and all(map(_is_element, layout.fields))
     return not isinstance(layout, ViewType | ArraySpec | ConstSpec)
 
 

@@ -75,7 +75,7 @@ def as_vector(ctx: Context, term: Term) -> Term:
     """A plain tuple of numbers, or of rows, as a vector or a matrix. Anything else is unchanged."""
     if isinstance(term, Array | View):
         message = "expected a number, a vector or a matrix, not an array"
-        fix = "index it, read a short row with vy.vec3(row), or declare it as In[vy.vec3]."
+        fix = "index it, loop as in sum(x * x for x in row), or read it with vy.vec3(row)."
         raise CompileError(Code.WRONG_TYPE, message, fix)
     if type(term) is not Tuple or term.named:
         return term

@@ -18,6 +18,7 @@ from vyre.frontend.values import (
     Conflict,
     Static,
     Term,
+    Vector,
     arrays,
     describe,
     from_python,
@@ -103,9 +104,24 @@ def _specialise(unit: Unit, source: Source, arguments: Mapping[str, Term]) -> Sp
         message = f"{source.name} cannot return an array that it makes"
         fix = "make the array in the caller, and pass it in."
         raise CompileError(Code.WRONG_TYPE, message, fix, source.locate(source.tree))
+    if isinstance(result, Static) and result.object is None:
+        _refuse_lost_change(source, arguments)
     body.yields = tuple(leaves(result))
     kind = LibraryFunction if source.is_library else Function
     return Specialisation(kind(source.name, body), result)
+
+
+def _refuse_lost_change(source: Source, arguments: Mapping[str, Term]) -> None:
+    """In NumPy such a helper would change its caller's array. Here it could change nothing."""
+    if any(array.access != "in" for term in arguments.values() for array in arrays(term)):
+        return
+    updates = (node.target for node in ast.walk(source.tree) if isinstance(node, ast.AugAssign))
+    changed = source.assigned_in_part | {node.id for node in updates if isinstance(node, ast.Name)}
+    for name in sorted(changed & arguments.keys()):
+        if isinstance(arguments[name], Vector):
+            message = f"{source.name} changes only its own copy of {name}, and returns nothing"
+            fix = f"return {name}, and assign the result."
+            raise CompileError(Code.WRONG_TYPE, message, fix, source.locate(source.parameter(name)))
 
 
 def _lower(

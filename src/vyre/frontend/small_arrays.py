@@ -27,17 +27,17 @@ def usage(layout: SmallType) -> str:
     return f"give it {rows}{prod(layout.shape)} numbers, one number for all, or nothing for zeros."
 
 
-def _has_items(value: Any) -> bool:
+def has_items(value: Any) -> bool:
     return isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
 
 
-def numbers_in(value: Any, shape: Sequence[int]) -> list[Any] | None:
+def _numbers_in(value: Any, shape: Sequence[int]) -> list[Any] | None:
     """Those of nested sequences or of an array, row by row. None if it has another shape."""
     if not shape:
-        return None if _has_items(value) else [value]
-    if not _has_items(value) or len(value) != shape[0]:
+        return None if has_items(value) else [value]
+    if not has_items(value) or len(value) != shape[0]:
         return None
-    rows = [numbers_in(value[k], shape[1:]) for k in range(shape[0])]
+    rows = [_numbers_in(value[k], shape[1:]) for k in range(shape[0])]
     return None if any(row is None for row in rows) else [x for row in rows for x in row or ()]
 
 
@@ -58,9 +58,9 @@ class Small(tuple[Any, ...]):
     def __new__(cls, *args: Any) -> Self:
         shape, count = cls._layout.shape, prod(cls._layout.shape)
         given = args[0] if len(args) == 1 else args or 0.0
-        if not _has_items(given):
+        if not has_items(given):
             given = [given] * count
-        numbers = numbers_in(given, shape) or numbers_in(given, [count])
+        numbers = _numbers_in(given, shape) or _numbers_in(given, [count])
         if numbers is None or not all(_is_number(x) for x in numbers):
             message = f"cannot make a {cls._layout} of {brief(given)}"
             raise ArgumentError(Code.BAD_SHAPE, message, usage(cls._layout))
@@ -129,10 +129,10 @@ def _converted(number: Any, kind: Any) -> Any:
 
 
 def _elementwise(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    if any(_has_items(x) and not isinstance(x, tuple) for x in (a, b)):
+    if any(has_items(x) and not isinstance(x, tuple) for x in (a, b)):
         return NotImplemented  # The array's own operator takes a tuple.
     shapes = [
-        x.shape if isinstance(x, Small) else np.shape(x) if _has_items(x) else () for x in (a, b)
+        x.shape if isinstance(x, Small) else np.shape(x) if has_items(x) else () for x in (a, b)
     ]
     shape = np.broadcast_shapes(*shapes)
     sides = (x if own == shape else [x] * shape[0] for x, own in zip((a, b), shapes, strict=True))

@@ -60,7 +60,9 @@ def as_view(term: Term, *, read: bool = False, write: bool = False) -> View:
     if not isinstance(term, View):
         message = f"expected an array, not {describe(term)}"
         fix = "use a parameter that is declared In, Out or InOut."
-        if isinstance(term, Tuple):
+        if isinstance(term, Vector):
+            fix = "give the array itself, and an index such as (i, 0) for a component."
+        elif isinstance(term, Tuple):
             fix = "a tuple does not change; make a new one, or use vy.local(T, n)."
         raise CompileError(Code.WRONG_TYPE, message, fix)
     first = arrays(term)[0]

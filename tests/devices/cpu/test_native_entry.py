@@ -273,3 +273,29 @@ def test_bytes_skip_python_only_where_they_are_read_as_one_axis_of_u8(slow_launc
     copy[3](np.ones(3, "f4"), floats := np.zeros(3, "f4"))
     copy[3](b"\2\3\4", floats)
     assert floats.tolist() == [2, 3, 4]
+
+
+def test_interleaved_views_skip_python_only_if_they_share_no_byte(slow_launches):
+    @vy.kernel
+    def main(x: In[f32], out: Out[f32]):
+        out[0, 0] = x[0, 0]
+
+    memory, random = np.zeros(400, "f4"), np.random.default_rng(0)
+    records = memory[:336].view([("a", "f4", 3), ("b", "f4", 4)])
+    for _ in range(2):
+        main[1](records["a"], records["b"])
+    assert len(slow_launches) == 1
+
+    def view():
+        rows = random.choice([-12, -6, 6, 8, 12])
+        start, shape = random.integers(100, 112), random.integers(1, 5, 2)
+        return np.lib.stride_tricks.as_strided(memory[start:], shape, (4 * rows, 4))
+
+    refused = 0
+    for x, out in ((view(), view()) for _ in range(400)):
+        if np.shares_memory(x, out) and x.__array_interface__ != out.__array_interface__:
+            with pytest.raises(vy.ArgumentError, match="overlap"):
+                main[1](x, out)
+            refused += 1
+        main[1](records["a"], records["b"])
+    assert refused > 50

@@ -13,7 +13,7 @@ import numpy as np
 
 from vyre.array import sizes
 from vyre.array.faults import Fault
-from vyre.dispatch.records import Records
+from vyre.dispatch.records import StructuredArray
 from vyre.trace import control
 from vyre.trace.conversions import check, convert, elementwise, result_type, size_of, truncated
 from vyre.trace.dispatch import FUNCTIONS, implements
@@ -128,12 +128,12 @@ def len_(items: Any) -> Any:
         return items.count
     if isinstance(items, Traced) and not items.ndim:
         raise bad_type("a number has no length", "test np.ndim(x) first.")
-    return items.shape[0] if isinstance(items, Traced | Records) else len(items)
+    return items.shape[0] if isinstance(items, Traced | StructuredArray) else len(items)
 
 
 @implements(isinstance)
 def isinstance_(x: Any, kinds: Any) -> bool:
-    if isinstance(x, Records):
+    if isinstance(x, StructuredArray):
         return issubclass(np.ndarray, kinds)
     return (
         issubclass(x.python_type, kinds)

@@ -360,5 +360,35 @@ def compatible(parameters: int, extents: int, first: int, second: int) -> int:
                 return 0
     elif load(a + Parameter.WRITTEN) or load(b + Parameter.WRITTEN):
         if load(x) < load(y + 8) and load(y) < load(x + 8):
-            return 0
+            return interleave(a, load(x + 16), b, load(y + 16))
+    return 1
+
+
+def interleave(a: int, a_words: int, b: int, b_words: int) -> int:
+    """Whether each keeps to its own part of some stride, as the fields of a structured array do."""
+    rank = load(a + Parameter.RANK)
+    parts = stack(32)
+    for axis in range(rank):
+        stride = load(a_words + 8 + 8 * (rank + axis))
+        period = max(stride, -stride)
+        if period:
+            find_part(a, a_words, period, parts)
+            find_part(b, b_words, period, parts + 16)
+            gap = ((load(parts + 16) - load(parts)) % period + period) % period
+            if load(parts + 8) <= gap and gap + load(parts + 24) <= period:
+                return 1
+    return 0
+
+
+def find_part(parameter: int, words: int, period: int, part: int) -> int:
+    """Where an array's bytes start and how many they span, if whole periods are left out."""
+    rank = load(parameter + Parameter.RANK)
+    store(part, load(words))
+    store(part + 8, load(parameter + Parameter.ITEM_SIZE))
+    for axis in range(rank):
+        stride = load(words + 8 + 8 * (rank + axis))
+        if stride % period:
+            reach = stride * max(load(words + 8 + 8 * axis) - 1, 0)
+            store(part, load(part) + min(reach, 0))
+            store(part + 8, load(part + 8) + max(reach, -reach))
     return 1
