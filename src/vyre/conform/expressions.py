@@ -243,6 +243,7 @@ class Expressions(ABC):
     def _library_call(self, type: ScalarType, depth: int) -> str:
         a, b = self.value(type, depth), self.value(type, 0)
         unary = f"math.{self.rng.choice(UNARY_MATH.split())}({a})"
+        drawn = self.pick("f32", "normal") if type is F32 else "f64"
         return self.pick(
             unary,
             unary,
@@ -251,5 +252,5 @@ class Expressions(ABC):
             f"math.copysign({a}, tame({b}))",
             f"math.ldexp({a}, {self.small(40, 0)} - 20)",
             f"{type}(math.{self.pick('isnan', 'isinf', 'isfinite')}({a}))",
-            f"({a} * vy.random_f32(7, {self.leaf(I32, 0)}))" if type is F32 else unary,
+            f"({a} * vy.random_{drawn}(7, {self.leaf(I32, 0)}))",
         )
