@@ -283,7 +283,7 @@ def test_a_change_to_the_object_that_an_inner_program_wraps_is_seen():
             return x * self.factor
 
     scaled = Scaled()
-    for inner in vy.program(scaled), vy.program(scaled.__call__):
-        outer = Staged(lambda x, inner=inner: inner(x), interpret)
-        for scaled.factor in 2.0, 3.0:
-            assert outer(np.ones(1)) == scaled.factor
+    for inner in vy.program(scaled), vy.program(scaled.__call__), vy.grad(scaled):
+        for outer in Staged(lambda x, inner=inner: inner(x), interpret), inner:
+            for scaled.factor in 2.0, 3.0:
+                assert outer(1.0) == scaled.factor

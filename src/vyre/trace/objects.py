@@ -120,8 +120,6 @@ class Objects:
         if isinstance(function, MethodType) and is_users(function.__func__):
             return self.call(function.__func__, function.__self__, *args, **keywords)
         if package_of(type(function)) == "vyre" and hasattr(function, "_parameters"):
-            if self.recording.birth(function) <= 0:  # What it wraps is older than the trace too.
-                self.outside.admit(getattr(function, "_function", None))
             return function(*args, **keywords)  # A program, which calls its function through here.
         if isinstance(function, FunctionType) and is_users(function):
             return self.follow(function, args, keywords)

@@ -179,6 +179,8 @@ class Outside:
                 self.recording.note_birth(inner, OUTSIDE)
                 if type(inner) in MUTABLE:
                     self.guards[id(inner), _Contents] = guard_on_contents(inner)
+                elif package_of(type(inner)) == "vyre":  # A program may wrap a callable object.
+                    self.admit(getattr(inner, "_function", None))
 
     def is_opaque(self, item: object) -> bool:
         """Whether native code that is given `item` could read something that has no guard."""
