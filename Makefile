@@ -68,7 +68,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-test: EXTRAS := [test,bench,cuda,webgpu,graph,cluster,gpt2]
-$(VENV)/installed-test: PINNED := torch==2.13.0
+$(VENV)/installed-test $(VENV)/installed-bench: PINNED := torch==2.13.0
 $(VENV)/installed-bench: EXTRAS := [bench,cuda,webgpu,cluster,gpt2]
 $(VENV)/installed-bench-cuda: EXTRAS := [bench-cuda]
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip

@@ -16,8 +16,8 @@ WALKS = "softmax layer_norm smooth floyd_warshall matmul"
 # The workloads to run, how many rows they give, and one of those.
 SUITES = {
     "kernels": (
-        f"{TEN} {WALKS} bandwidth launch copies compile_time",
-        21,
+        f"{TEN} {WALKS} bandwidth launch tensors copies compile_time",
+        22,
         f"Geometric mean of the ten, {BOTH}",
     ),
     "programs": ("", 12, "chain, 1,001, beside numexpr"),
