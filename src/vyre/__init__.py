@@ -97,6 +97,7 @@ _LAZY = {
     "Budget": "vyre.lower.budget",
     "Scanner": "vyre.scanner.scanner",
     **dict.fromkeys(["compile", "load"], "vyre.selfhost.entry"),
+    **dict.fromkeys(["to_jax", "to_torch"], "vyre.interop"),
     **dict.fromkeys(
         ["empty", "empty_like", "while_loop", "zeros", "zeros_like"], "vyre.api.temporaries"
     ),
@@ -109,6 +110,7 @@ if TYPE_CHECKING:
     from vyre.api.program import program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
     from vyre.frontend.bfloat import bf16
+    from vyre.interop import to_jax, to_torch
     from vyre.lower.budget import Budget
     from vyre.scanner.scanner import Scanner
     from vyre.selfhost.entry import compile, load
@@ -210,6 +212,8 @@ __all__ = [
     "subgroup_shuffle",
     "subgroup_sum",
     "table_shuffle",
+    "to_jax",
+    "to_torch",
     "u8",
     "u16",
     "u32",

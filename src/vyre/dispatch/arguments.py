@@ -123,7 +123,7 @@ class Arguments:
             return self._array(name, value, None)
         columns.refuse_table(name, value)
         self.constants.append(value)
-        return ConstantForm(len(self.constants) - 1, _key(value))
+        return ConstantForm(len(self.constants) - 1, constant_key(value))
 
     def _add(self, name: str, given: Any, leaf: Any) -> int:
         if len(self.leaves) == MAX_LEAVES:
@@ -245,7 +245,7 @@ def _parts(constant: Any) -> tuple[Any, ...]:
     return (constant.__func__, constant.__self__) if inspect.ismethod(constant) else (constant,)
 
 
-def _key(constant: Any) -> Hashable:
+def constant_key(constant: Any) -> Hashable:
     if isinstance(constant, range | np.dtype | frozenset):
         return type(constant), constant
     return fingerprint(_parts(constant))

@@ -22,6 +22,7 @@ from vyre.array.views import IndexMap
 from vyre.errors import Code, brief
 from vyre.ir import small_floats
 from vyre.ir.types import BY_DTYPE, F32, I64, ScalarType
+from vyre.runtime import pytorch
 from vyre.runtime.arguments import holds_numbers
 from vyre.runtime.array import Array as Resident
 from vyre.trace import dispatch
@@ -306,7 +307,8 @@ _define_operators()
 
 def is_operand(item: object) -> bool:
     is_numpys = isinstance(item, Traced | np.generic | np.ndarray | Resident)
-    return is_numpys or is_number(item) or isinstance(item, list | tuple | range)
+    is_sequence = isinstance(item, list | tuple | range)
+    return is_numpys or is_number(item) or is_sequence or pytorch.is_tensor(item)
 
 
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -476,4 +478,6 @@ def traced(item: Any) -> Any:
     for kind in PYTHON_TYPES.values():
         if isinstance(item, kind):
             return constant(item, np.dtype(kind), is_weak=True)
+    if pytorch.is_tensor(item):
+        raise unsupported("a captured tensor", "pass it as an argument.")
     return call(np.array, item)
