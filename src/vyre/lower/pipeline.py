@@ -55,7 +55,7 @@ def _passes(search: Search, target: Target) -> Sequence[Callable[[Block], Block]
         partial(block_products, is_gpu=target.is_gpu),
         *([] if target.is_gpu else [partial(fuse_rows, search=search)]),
         partial(split_reductions, is_gpu=target.is_gpu),
-        partial(merge_siblings, search=search),
+        partial(merge_siblings, search=search, is_gpu=target.is_gpu),
         contract_temporaries,
         update_in_place,
         partial(sink_loops, is_gpu=target.is_gpu),

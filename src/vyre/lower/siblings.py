@@ -27,20 +27,25 @@ from vyre.lower.statements import (
 
 # Within what every device takes. The last two count the users' kernels in a grid.
 _MAX_EXPRESSIONS, _MAX_BUFFERS, _MAX_OPERATIONS, _MAX_LOCAL_BYTES = 400, 16, 1200, 6 << 10
+# A CPU takes any number of arrays. The way back through a kernel has a few dozen, all in one step.
+_MAX_CPU_BUFFERS = 48
 _REACH = 12
 
 
-def merge_siblings(block: Block, search: Search) -> Block:
+def merge_siblings(block: Block, search: Search, is_gpu: bool) -> Block:
+    most = _MAX_BUFFERS if is_gpu else _MAX_CPU_BUFFERS
     result: list[Statement] = []
     for statement in block:
         if not isinstance(statement, Grid):
-            result.append(with_blocks(statement, lambda inner: merge_siblings(inner, search)))
-        elif not _join_earlier(statement, result, search):
+            result.append(
+                with_blocks(statement, lambda inner: merge_siblings(inner, search, is_gpu))
+            )
+        elif not _join_earlier(statement, result, search, most):
             result.append(statement)
     return tuple(result)
 
 
-def _join_earlier(grid: Grid, earlier: list[Statement], search: Search) -> bool:
+def _join_earlier(grid: Grid, earlier: list[Statement], search: Search, max_buffers: int) -> bool:
     """Merge it into a recent grid. The definitions and checks that it needs move up with it."""
     moved: list[Statement] = []
     passed: list[Statement] = []
@@ -54,7 +59,7 @@ def _join_earlier(grid: Grid, earlier: list[Statement], search: Search) -> bool:
                 refused[other] = Reason.DIFFERENT_GRID if feeds else Reason.NOT_PRODUCER
             elif is_blocked or not all(commute(other, each) for each in moved):
                 refused[other] = Reason.CYCLE
-            elif isinstance(merged := search.spend() or _merged(other, grid), Reason):
+            elif isinstance(merged := search.spend() or _merged(other, grid, max_buffers), Reason):
                 refused[other] = merged
             else:
                 earlier[place:] = [*moved[::-1], merged, *passed[::-1]]
@@ -76,13 +81,13 @@ def _is_for_host(statement: Statement) -> bool:
     return is_check or (isinstance(statement, Define) and bool(statement.buffer.shape))
 
 
-def _merged(first: Grid, second: Grid) -> Grid | Reason:
+def _merged(first: Grid, second: Grid, max_buffers: int) -> Grid | Reason:
     # A check guards all that follows it, and not only the same invocation.
     if faults_clash(first, second) or any(isinstance(inner, Check) for inner in first.walk()):
         return Reason.FAULT_ORDER
     body = Substitution(dict(zip(second.axes, map(size, first.axes), strict=True)))(second.body)
     both = Grid(first.axes, first.shape, first.body + body)
-    if not is_within_limits(both):
+    if not is_within_limits(both, max_buffers):
         return Reason.DEVICE_LIMIT
     dependence = Dependence([both], {})
     later = dict.fromkeys(accesses(Grid(first.axes, first.shape, body)))
@@ -93,12 +98,12 @@ def _merged(first: Grid, second: Grid) -> Grid | Reason:
     return both
 
 
-def is_within_limits(grid: Grid) -> bool:
+def is_within_limits(grid: Grid, max_buffers: int = _MAX_BUFFERS) -> bool:
     invoked = {expr.fields[:-1]: expr.kernel for expr in grid.expressions if type(expr) is Invoke}
     kernels = list(map(footprint, invoked.values()))
     return (
         len(grid.expressions) <= _MAX_EXPRESSIONS
-        and len(grid.buffers) <= _MAX_BUFFERS
+        and len(grid.buffers) <= max_buffers
         and sum(kernel.size for kernel in kernels) <= _MAX_OPERATIONS
         and sum(kernel.local_bytes for kernel in kernels) <= _MAX_LOCAL_BYTES
     )
