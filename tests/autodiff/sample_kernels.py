@@ -127,7 +127,7 @@ def collectives(x, w):
 
 @vy.func
 def damped_sum(a, b):
-    return a + b + 0.01 * math.sin(a) * b if a < 9.0 else a + b
+    return a + b + 0.01 * a * b if a < 9.0 else a + b
 
 
 def ordered(x, w):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from vyre.array import primitives as p
 from vyre.array.nodes import Const, Op, Region, Value
 from vyre.autodiff import partials
+from vyre.autodiff.lockstep_slicing import dependences
 from vyre.autodiff.marks import CUSTOM, FOLLOW, inputs_of, no_derivative
 from vyre.errors import Code, CompileError
-from vyre.ir import ops as kernel_ops
 
 
 class _Edge(NamedTuple):
@@ -101,8 +101,17 @@ class Activity:
             if op.primitive is CUSTOM and not relevant.isdisjoint(op.results):
                 self._check_rule(op)
             elif not self._varied.isdisjoint(op.args):
-                if _hides_floats(op, [result for result in op.results if result in relevant]):
-                    raise no_derivative("taking the bits of a float", op.location)
+                self._check_bits(op, relevant)
+
+    def _check_bits(self, op: Op, relevant: set[Value]) -> None:
+        """An integer result may hold the bits of a float."""
+        hiding = [k for k, x in enumerate(op.results) if x in relevant and not x.element.is_float]
+        if hiding and op.primitive is p.LAUNCH:
+            params, writes = op.attr.kernel.params, op.attr.writes
+            varied = (param for param, x in zip(params, op.args, strict=True) if x in self._varied)
+            dependences(op.attr.kernel).slice(varied, (params[writes[k]] for k in hiding))
+        elif op.primitive is p.MAP and op.result in relevant and not partials.has_partials(op):
+            raise no_derivative("taking the bits of a float", op.location)
 
     def _check_rule(self, op: Op) -> None:
         if op in self and op.attr.pull_back is None:
@@ -112,13 +121,3 @@ class Activity:
             message = "a function with a custom gradient uses a differentiated value from outside"
             fix = "pass that value as an argument, and return its gradient too."
             raise CompileError(Code.NO_DERIVATIVE, message, fix, op.location)
-
-
-def _hides_floats(op: Op, results: Sequence[Value]) -> bool:
-    """Whether one of those results may hold a float as an integer."""
-    if op.primitive is p.MAP:
-        return bool(results) and not partials.has_partials(op)
-    if op.primitive is not p.LAUNCH or all(result.element.is_float for result in results):
-        return False
-    steps = op.attr.kernel.body.walk()
-    return any(step.code is kernel_ops.BITCAST and step.args[0].scalar.is_float for step in steps)

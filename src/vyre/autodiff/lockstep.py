@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from vyre.analysis.effects import constant_range
+from vyre.analysis.effects import constant_range, written_arrays
 from vyre.array import primitives as p
 from vyre.array.builder import FALSE, TRUE, Builder
 from vyre.array.nodes import Const, Op, Region, Type, Value
@@ -30,8 +30,9 @@ from vyre.ir import ops
 from vyre.ir.ops import Effect
 from vyre.ir.types import BOOL, I64, U64, ArrayType
 
-# A short loop is written out, so that it needs no tape and its indices are constants.
-_MAX_TRIPS, _MAX_UNROLLED = 16, 3000
+# A short loop of a few operations is written out, so that it fuses with what is around it. A larger
+# one is quicker as a loop, since its way back then holds the arrays of only one step at a time.
+_MAX_TRIPS, _MAX_UNROLLED = 16, 128
 # So many passes leave at most one run of the longest array.
 _ORDERED_PASSES = 4
 
@@ -161,7 +162,7 @@ class _Translator:
             fixed = op.args[0].array.shape[op.attr]
             return size(fixed) if fixed else self.arrays[op.args[0]].shape[int(op.attr)]
         if op.code is MATH:
-            return b.map(op.attr, *map(self.value, op.args))
+            return b.map(op.attr, *b.alike(list(map(self.value, op.args))))
         return b.apply(op, [self[arg] for arg in op.args])
 
     # Memory. A local or shared array has further axes, which say whose it is.
@@ -229,8 +230,26 @@ class _Translator:
             for number in range(count):
                 carried, running = self.step(op, size(number), carried, mask, running)
         else:
-            carried = self.repeat(op, trips, carried, mask)
+            needed = self.needed
+            self.needed = needed - self.hoisted(op)
+            carried, self.needed = self.repeat(op, trips, carried, mask), needed
         self.held.update((op.results[k], last) for k, last in carried.items())
+
+    def hoisted(self, loop: ir.Op) -> set[ir.Op]:
+        """Emit ahead of a loop what is the same in all its steps. It then has one way back too."""
+        inside, done = list(loop.walk()), set[ir.Op]()
+        changing = {v for op in inside for region in op.regions for v in region.params}
+        changing |= {v for op in inside for v in op.results} | written_arrays(inside)
+        for op in inside:
+            if op.code.effect in (Effect.PURE, Effect.READ) and op in self.needed:
+                if changing.isdisjoint(op.args):
+                    self.visit(op, FALSE)  # It may be that no invocation gets there.
+                    changing.remove(op.result)
+                    done.add(op)
+        for arg in dict.fromkeys(arg for op in inside if op in self.needed for arg in op.args):
+            if arg not in changing and arg in self.held and arg.scalar.is_float:
+                self.lanes.spread(self.value(arg))
+        return done
 
     def trips(self, op: ir.Op) -> Held:
         """A size if it is the same in all invocations. It may be negative."""

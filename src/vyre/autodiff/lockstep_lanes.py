@@ -39,6 +39,7 @@ _COMPARISONS = ops.LT, ops.LE, ops.EQ, ops.NE
 # On integers that fit 32 bits, these give the same in 32 bits, which vectors do much faster.
 _NARROWABLE = *_COMPARISONS, ops.MIN, ops.MAX, ops.FLOORDIV, ops.MOD
 _MAX_TERMS = 8
+_NOTHING = {"add": -0.0, "sub": 0.0}  # The operands that change no bit.
 
 
 class Unread(Const):
@@ -78,6 +79,12 @@ class Lanes(Builder):
     def spread(self, value: Value) -> Value:
         return self.broadcast(value, self.grid)
 
+    def alike(self, args: Sequence[Value]) -> Sequence[Value]:
+        """A uniform float is spread, so that its gradient is one reduction for all of its uses."""
+        if not any(arg.rank for arg in args):
+            return args
+        return [x if type(x) is Const or not x.element.is_float else self.spread(x) for x in args]
+
     def as_size(self, held: Held) -> Size | None:
         if isinstance(held, Size):
             return held
@@ -112,12 +119,18 @@ class Lanes(Builder):
         if isinstance(a, Unread) or isinstance(b, Unread) or a == b:
             return b if isinstance(a, Unread) else a
         a, b = self.value(a, type), self.value(b, type)
+        a, b = TRUE if a is mask else a, FALSE if b is mask else b
         if type is BOOL and isinstance(a, Const):
             mask, a, b = self.negated(mask), b, a
         if b == FALSE:
             return self.both(mask, a)
         if b == TRUE:
             return self.negated(self.both(mask, self.negated(a)))
+        # The terms of a sum under masks then do not depend on each other's masks on the way back.
+        if type.is_float and (total := a.made_by(p.MAP)) and total.args[0] == b:
+            if (zero := _NOTHING.get(total.attr.name)) is not None:
+                term = self.map("select", mask, total.args[1], Const(type, zero))
+                return self.map(total.attr.name, b, term)
         return self.map("select", mask, a, b)
 
     def select(self, mask: Value, a: Value, b: Value) -> Value:
@@ -140,7 +153,7 @@ class Lanes(Builder):
         if code is ops.NOT and type is BOOL:
             return self.negated(values[0])
         if code.name in FUNCTIONS:
-            return self.map(code.name, *values)
+            return self.map(code.name, *self.alike(values))
         return self.launched(code, values, type)
 
     def _of_sizes(self, op: ir.nodes.Op, sizes: Sequence[Size]) -> Held | None:

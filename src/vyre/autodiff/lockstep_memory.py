@@ -180,11 +180,11 @@ class Memory:
         b, lines = self.lanes, list(map(_line, place))
         shape, inner, outer = list(b.grid), list(b.ids), list(place)
         for k, line in enumerate(lines):
-            offset = line.offset.constant if line and line.slope == 1 else None
-            is_alone = line and sum(bool(o and o.axis == line.axis) for o in lines) == 1
-            if line and is_alone and offset is not None and abs(offset) <= _MARGIN:
-                outer[k] -= offset + _MARGIN
-                inner[line.axis] += offset + _MARGIN
+            if not line or line.slope != 1 or [o.axis for o in lines if o].count(line.axis) > 1:
+                continue
+            if b.facts.proves(line.offset + _MARGIN, _MARGIN - line.offset):
+                outer[k] -= line.offset + _MARGIN
+                inner[line.axis] += line.offset + _MARGIN
                 shape[line.axis] += 2 * _MARGIN * less(0, shape[line.axis])
         if (box := self._box(x, tuple(shape), outer)) is None:
             return None

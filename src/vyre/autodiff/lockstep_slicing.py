@@ -45,7 +45,7 @@ class _Inliner(Rewriter):
             return self.append(op.code, args, types, attr, regions).results
         name = op.attr.name if isinstance(op.attr, LibraryFunction) else None
         # An integer power asserts that its exponent is not negative, which an idle lane's may be.
-        if name in FUNCTIONS and name != "integer_power":
+        if name in FUNCTIONS and not FUNCTIONS[name].code and name != "integer_power":
             return self.append(MATH, args, types, name).results
         outer = self.call_site, self.library
         self.call_site, self.library = location, self.library or name
