@@ -26,6 +26,7 @@ SUITES = {
     "ops": ("sort argsort compress cumsum bincount", 5, "cumsum, u32 into u64, beside NumPy"),
     "graph": ("rmat", 7, "rmat: components, out-edges, beside SciPy"),
     "scaling": ("cumsum", 1, "cumsum"),
+    "cloth": ("warp", 3, "20 steps, forward and backward, beside Warp"),
     "scanner": ("long-words classes", 3, "2,663 words, 1 thread, beside ahocorasick_rs"),
     "egraph": ("sums", 2, "A sum of 5 terms: 185 nodes, beside egglog"),
     "duplicates": ("", 1, "40 files, 182 kB, beside datasketch"),
