@@ -30,9 +30,10 @@ uses a short polynomial. Results are equal, but for entropy (within 1e-5) and Bl
 Five more kernels have loops along rows. Softmax agrees within 1e-6, and layer norm within 1e-5.
 
 ISPC runs on one thread, beside vyre on one, where `ispc` and `cc` are on the PATH. Each of its
-times is the best of several gang sizes. It does not contract multiplies and adds, and it has a
-polynomial for `erf`. Unlike vyre, it reorders the sums of softmax, layer norm and entropy. Its
-kernels are tuned for it: they stream large outputs, and the product keeps four rows in registers.
+times is the best of several gang sizes, of up to four vectors. It may contract multiplies and adds
+only in the four kernels that have a tolerance, and it has a polynomial for `erf`. Unlike vyre, it
+reorders the sums of softmax, layer norm and entropy. Its kernels are tuned for it: they stream
+large outputs, and the product keeps four rows in registers.
 
 Bandwidth counts bytes read and bytes written; the copy is `np.copyto`, on one thread or on all. A
 tiny launch is the best mean of 20,000 in a row. What a launch allocates is the peak from

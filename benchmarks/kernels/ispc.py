@@ -19,7 +19,7 @@ from benchmarks.suite import Unavailable
 from vyre.devices.cpu.target import host
 
 _SOURCE = Path(__file__).with_name("kernels.ispc")
-_OPTIONS = "-O3", "--pic", "--woff", "--opt=disable-fma", "--opt=disable-assertions"
+_OPTIONS = "-O3", "--pic", "--woff", "--opt=disable-assertions"
 
 
 def version() -> str:
@@ -31,21 +31,23 @@ def version() -> str:
 
 
 def _targets() -> tuple[str, ...]:
-    """The gang sizes that may suit this processor."""
+    """The gang sizes that may suit this processor. Those of several vectors hide latency."""
     if host().has_mask_registers:
-        return "avx512skx-i32x16", "avx512skx-i32x8", "avx2-i32x16"
+        sizes = "i32x16", "i32x8", "i16x32", "i8x64"
+        return *(f"avx512skx-{size}" for size in sizes), "avx2-i32x16"
     if host().has("avx2"):
-        return "avx2-i32x8", "avx2-i32x16", "avx2-i64x4"
+        return "avx2-i32x8", "avx2-i32x16", "avx2-i8x32", "avx2-i64x4"
     return ("sse4-i32x4", "sse4-i32x8") if host().is_x86 else ("neon-i32x4", "neon-i32x8")
 
 
-def libraries(quick: bool) -> list[ctypes.CDLL]:
-    found = []
+def libraries(quick: bool, contracts: bool) -> list[ctypes.CDLL]:
+    """If it `contracts` multiplies and adds, its math library is quicker and its bits differ."""
+    found, options = [], _OPTIONS if contracts else (*_OPTIONS, "--opt=disable-fma")
     with TemporaryDirectory() as folder:
         for target in _targets()[: 1 if quick else None]:
             code, library = (f"{folder}/{target}.{suffix}" for suffix in ("o", "so"))
             subprocess.run(
-                ["ispc", *_OPTIONS, f"--target={target}", _SOURCE, "-o", code], check=True
+                ["ispc", *options, f"--target={target}", _SOURCE, "-o", code], check=True
             )
             subprocess.run(["cc", "-shared", code, "-o", library], check=True)
             found.append(ctypes.CDLL(library))

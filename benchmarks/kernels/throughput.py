@@ -69,13 +69,15 @@ def kernels(run: Run) -> Iterator[Row | str]:
 def one_thread(run: Run) -> Iterator[Row | str]:
     """Beside ISPC: the kernels that were chosen, or else all of them."""
     try:
-        version, libraries = ispc.version(), ispc.libraries(run.quick)
+        version = ispc.version()
     except Unavailable as reason:
         yield f"ISPC was left out: {reason}"
         return
+    exact, contracted = (ispc.libraries(run.quick, contracts) for contracts in (False, True))
     costs, everything = [], NAMES + WALKS
     for name in [name for name in everything if name in run.names] or everything:
         work = workloads.make(name, tiny=run.quick)
+        libraries = exact + contracted if work.tolerance else exact
         launches = [ispc.launch(library, name, work) for library in libraries]
         with patch.dict(os.environ, VYRE_NUM_THREADS="1"):
             vyre, *_ = [_checked(name, work, "ISPC", launch) for launch in launches]
