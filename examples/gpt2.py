@@ -80,7 +80,7 @@ def generate(model, prompt, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text")
+    parser.add_argument("text", type=lambda text: text.encode(errors="replace").decode())
     parser.add_argument("--model", default="openai-community/gpt2", help="a hub's name or a folder")
     parser.add_argument("--tokens", type=int, default=40, help="how many to add; 40 by default")
     options = parser.parse_args()
@@ -91,7 +91,7 @@ def main():
     prompt = np.array(tokenizer.encode(options.text).ids or [model["end"]])
     room = len(model["positions"]) - len(prompt)
     if not 0 < options.tokens <= room:
-        parser.error(f"the text leaves room for {max(room, 0)} tokens; ask for 1 to that many")
+        parser.error(f"--tokens must be positive, and the text leaves room for {max(room, 0)}")
     print(options.text + tokenizer.decode(generate(model, prompt, options.tokens).tolist()))
 
 

@@ -40,10 +40,12 @@ def test_it_generates_numpys_tokens(folder, monkeypatch, capsys):
     run = runner(example, monkeypatch, capsys)
     capsys.readouterr()
     assert run(TEXT, "--model", NAME, "--tokens", 6) == f"{TEXT}{tokenizer.decode(expected)}\n"
+    # Python hands over a byte of the command line that is not UTF-8 as a lone surrogate.
+    assert run(TEXT + "\udce9", "--model", NAME, "--tokens", 6).startswith(TEXT + "?")
     for count in 0, 1025 - len(prompt):
         with pytest.raises(SystemExit):
             run(TEXT, "--model", NAME, "--tokens", count)
-        assert f"room for {1024 - len(prompt)} tokens" in capsys.readouterr().err
+        assert f"room for {1024 - len(prompt)}\n" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
