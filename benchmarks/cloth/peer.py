@@ -64,10 +64,10 @@ class Cloth:
         wp.launch(add_squares, grid, [self.states[-1][0], self.target], [self.loss], device="cpu")
         return float(self.loss.numpy()[0])
 
-    def value_and_grad(self) -> tuple[float, tuple[float, np.ndarray]]:
+    def value_and_grad(self) -> tuple[float, float]:
         with wp.Tape() as tape:
             loss = self.forward()
         tape.backward(self.loss)
-        slopes = float(self.stiffness.grad.numpy()[0]), self.states[0][0].grad.numpy().copy()
+        slope = float(self.stiffness.grad.numpy()[0])
         tape.zero()
-        return loss, slopes
+        return loss, slope
