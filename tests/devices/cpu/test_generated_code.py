@@ -137,6 +137,14 @@ def test_the_width_suits_the_kernel(body, dtype, options, width):
     assert generated(body, AVX2, dtype, options).schedule.width == width
 
 
+@pytest.mark.parametrize(("step", "rows"), [("t + x[i, k]", 8), ("math.tanh(t + x[i, k])", 16)])
+def test_avx512_walks_more_rows_at_once_only_for_heavy_arithmetic(step, rows):
+    body = f"i, t = vy.global_id(), 0.0\nfor k in range(x.shape[1]):\n  out[i, k] = t = {step}"
+    arrays = np.zeros((2, 8, 8), "f4")
+    variant = variant_of(kernel("x: In, out: Out", body), 8, *arrays)
+    assert generate(variant, TARGETS["avx512"]).schedule.width == rows
+
+
 @pytest.mark.parametrize(("target", "streams"), [(AVX2, True), (TARGETS["aarch64"], False)])
 def test_an_output_may_be_streamed_on_x86_and_is_then_fenced(target, streams):
     main = kernel("out: Out[f32]", "out[vy.global_id()] = 1.0")

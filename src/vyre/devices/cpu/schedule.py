@@ -41,6 +41,8 @@ _TINY_LOOP = 8  # It gets twice as many.
 _ABREAST_COST = 0.6
 _TRANSPOSITION = 5  # For each vector that enters or leaves a tile.
 _TILED_ROWS = 8  # More rows at once are slower to fetch from memory.
+# With so many operations for each tile, 512-bit vectors gain more than their extra rows cost.
+_HEAVY_TILE = 16
 _LINK = 5  # For an operation that waits for the same one of the iteration before.
 _STRIP_COST = 0.7  # The most, beside scalar code, at which strips are worth compiling.
 # The length that is assumed for a row, of which strips leave the end to scalar code. Rows that
@@ -266,6 +268,13 @@ class _Model:
             cost += _TRANSPOSITION * vectors * (tile.is_read + len(tile.stored))
         return cost
 
+    def tiled_rows(self, lane_bits: int) -> int:
+        """How many rows a gang with tiles should walk at once."""
+        tilings = self.tilings.values()
+        is_heavy = sum(len(t.loop.inside) - _HEAVY_TILE * len(t.tiles) for t in tilings) > 0
+        size = self.target.vector_bytes if is_heavy else min(self.target.vector_bytes, 32)
+        return max(_TILED_ROWS, size * 8 // lane_bits)
+
     def strip(self, op: Op, walk: Induction, scalar: float) -> float:
         """Give a loop strips if they beat `scalar`, and return the cost of an iteration."""
         accesses = (o for o in walk.inside if o.code.effect in (Effect.READ, Effect.WRITE))
@@ -326,7 +335,7 @@ def choose(
     if not (width or subgroups or kernel.uses(ops.GLOBAL_ID, ops.LOCAL_ID)):
         model.width = 1
     vector, scalar = model.region(kernel.body)
-    fewer = max(_TILED_ROWS, target.vector_bytes * 8 // lane_bits)
+    fewer = model.tiled_rows(lane_bits)
     if model.tilings and not (width or subgroups) and scalar > vector and model.width > fewer:
         return choose(kernel, contiguous, target, fewer)
     # Printing keeps the order of the invocations.
