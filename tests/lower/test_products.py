@@ -106,3 +106,15 @@ def test_a_sum_of_broadcast_products_is_a_product_of_matrices():
         found = program(patches, weights)
         expected = chained(patches.reshape(2, rows, 35), weights.reshape(2, 35, 6))
         assert found.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("rows", [3, 16, 17])
+def test_a_few_rows_times_a_transposed_matrix(rows):
+    rng = np.random.default_rng(rows)
+    x, w = (rng.integers(-3, 4, (n, 300)).astype(np.float32) for n in (rows, 70))
+    assert _times_transposed(x, w).tolist() == (x @ w.T).tolist()
+
+
+@vy.program
+def _times_transposed(x, w):
+    return x @ w.T

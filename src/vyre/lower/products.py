@@ -193,7 +193,13 @@ class _Product:
     def into(self, total: Load, is_gpu: bool) -> Block:
         packed = self.packed(total, is_gpu)
         if not _runs_along(self.right, self.column):
-            return packed
+            if is_gpu or len(self.rows) != 1 or not _runs_along(self.right, self.fold.index):
+                return packed
+            # As in `x @ w.T`. For a few rows, it is they that are packed, and `w` is read in place.
+            (row,) = self.rows
+            sides = self.right, self.left, {self.column: self.columns}, row, self.height
+            turned = _Product(self.fold, *sides, self.batch, self.origin)
+            return _either(less(_FEW, self.height), packed, turned.packed(total, is_gpu))
         few = self.plain(total) if is_gpu else self.swept(total)
         return _either(less(_FEW, self.height), packed, few)
 
