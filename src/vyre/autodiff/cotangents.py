@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from vyre.array import primitives as p
 from vyre.array import views
@@ -16,13 +17,14 @@ from vyre.array.functions import FUNCTIONS
 from vyre.array.nodes import Const, Type, Value
 from vyre.array.sizes import Shape
 from vyre.array.views import IndexMap
-from vyre.autodiff import inverses
+from vyre.autodiff import inverses, stencils
 from vyre.autodiff.copier import Copier
 from vyre.autodiff.stand_ins import Function
 from vyre.autodiff.terms import Term, Terms
 
 _Place = IndexMap | Sequence[Value]  # A map that selects no element twice, or arrays of indices.
 _MAX_WAITING = 32
+_ADD = p.Scatter(FUNCTIONS["add"])
 
 
 def resized(b: Builder, value: Value, shape: Shape, room: Shape) -> Value:
@@ -41,8 +43,9 @@ class Cotangents:
     def __init__(self, b: Copier, function: Function) -> None:
         self.b, self.function, self.terms = b, function, Terms(b)
         self._whole: dict[Value, Term] = {}
-        # Parts wait, since a whole term that comes later spares an array of zeros.
-        self._parts: defaultdict[Value, list[tuple[_Place, Term]]] = defaultdict(list)
+        # Parts wait, since a whole term that comes later spares an array of zeros, and parts
+        # near each other share a pass. A part that is None clears its place.
+        self._parts: defaultdict[Value, list[tuple[_Place, Term | None]]] = defaultdict(list)
 
     def __contains__(self, value: Value) -> bool:
         return value in self._whole or value in self._parts
@@ -64,6 +67,8 @@ class Cotangents:
     def add(self, value: Value, term: Term) -> None:
         if value not in self.function.activity:
             return
+        if any(part is None for _, part in self._parts.get(value, ())):
+            self._settle(value)
         if (known := self._whole.get(value)) is not None:
             if known.value.shape != term.value.shape:
                 known, term = self.cropped(value, known), self.cropped(value, term)
@@ -80,6 +85,17 @@ class Cotangents:
         self._parts[value].append((place, term))
         if len(self._parts[value]) > _MAX_WAITING:
             self._settle(value)
+
+    def add_outside(self, value: Value, map: IndexMap, term: Term) -> None:
+        """Add all of `term` but for the elements that the map selects."""
+        if value not in self.function.activity:
+            return
+        term = self.terms.marked(term, self.keeps(value))
+        if value in self:
+            blank = self.terms.nothing(Type(value.element), term.is_marked).value
+            self.add(value, term.through(lambda x: self.b.update(x, map, blank)))
+        else:
+            self._whole[value], self._parts[value] = term, [(map, None)]
 
     def add_through(self, value: Value, map: IndexMap, term: Term) -> None:
         """`term` is the cotangent of that view of the value."""
@@ -103,26 +119,55 @@ class Cotangents:
         self._settle(value)
         return self._whole.pop(value, None)
 
-    def _settle(self, value: Value) -> None:
-        for place, term in self._parts.pop(value, ()):
-            keeps = self.keeps(value)
-            total, is_marked = self._whole.get(value) or self.terms.nothing(
-                self.b[value].type, keeps
-            )
-            is_marked &= keeps
-            part = self.terms.marked(term, is_marked).value
-            if isinstance(place, IndexMap):
-                total = self._added(total, place, part)
-            else:
-                total = self.b.emit(
-                    p.SCATTER, total, part, *place, attr=p.Scatter(FUNCTIONS["add"])
-                )
-            self._whole[value] = Term(total, is_marked)
+    def pop_all(self, values: Sequence[Value]) -> list[Term | None]:
+        """Sums go first, since they may read what another cotangent is about to clear."""
+        for value in values:
+            if any(term for _, term in self._parts.get(value, ())):
+                self._settle(value)
+        return [self.pop(value) for value in values]
 
-    def _added(self, total: Value, map: IndexMap, part: Value) -> Value:
-        """The backward step of `x[i] += y` clears an element and puts it back, which is no work."""
-        last = total.made_by(p.UPDATE)
-        if last and last.attr == map and isinstance(new := last.args[1], Const) and new.value == 0:
-            total = last.args[0]
-            return total if is_view(part, total, map) else self.b.update(total, map, part)
-        return self.b.update(total, map, self.b.map("add", self.b.view(total, map), part))
+    def _settle(self, value: Value) -> None:
+        if not (parts := self._parts.pop(value, [])):
+            return
+        keeps = self.keeps(value)
+        total, is_marked = self._whole.get(value) or self.terms.nothing(self.b[value].type, keeps)
+        is_marked &= keeps
+        is_blank, zero = value not in self._whole, Const(value.element, -0.0 if is_marked else 0.0)
+        steps = [
+            (place, term and self.terms.marked(term, is_marked).value) for place, term in parts
+        ]
+        while steps:
+            if isinstance(place := steps[0][0], IndexMap):
+                total = self._slices(total, place, steps, zero, is_blank)
+            else:
+                total = self.b.emit(p.SCATTER, total, steps.pop(0)[1] or zero, *place, attr=_ADD)
+            is_blank = False
+        self._whole[value] = Term(total, is_marked)
+
+    def _slices(
+        self, total: Value, whole: IndexMap, steps: list[Any], zero: Value, is_blank: bool
+    ) -> Value:
+        """Do as many of the first steps as one update can. The order of each sum stays the same."""
+        b, facts, run = self.b, self.function.facts, [steps.pop(0)]
+        while steps and isinstance(map := steps[0][0], IndexMap):
+            if map != whole or any(other != whole for other, _ in run):
+                wider = stencils.hull(whole, map)
+                if not wider or not all(stencils.has_elements(m, facts) for m in (map, run[0][0])):
+                    break
+                whole = wider
+            run.append(steps.pop(0))
+        known, absent = None if is_blank else b.view(total, whole), Const(zero.element, -0.0)
+        for map, part in run:
+            if part is None:
+                known = (
+                    None if map == whole else stencils.padded(b, zero, map, whole, known or zero)
+                )
+                continue
+            if map != whole:
+                part = stencils.padded(b, part, map, whole, absent)
+            is_first = known is None and (is_view(part, total, whole) or zero == absent)
+            known = part if is_first else b.map("add", known or zero, part)
+        # The backward step of `x[i] += y` clears an element and puts it back, which is no work.
+        if known and is_view(known, total, whole):
+            return total
+        return b.update(total, whole, known or zero)

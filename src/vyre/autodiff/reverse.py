@@ -7,13 +7,13 @@ what tapes.py has kept.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from vyre.array import primitives as p
 from vyre.array import views
-from vyre.array.functions import FUNCTIONS
 from vyre.array.nodes import Op, Primitive, Program, Region, Type, Value
 from vyre.array.simplify import needed, without_dead_code
-from vyre.array.sizes import ZERO, Size, size
+from vyre.array.sizes import ONE, ZERO, Size, size
 from vyre.array.views import IndexMap
 from vyre.autodiff import partials
 from vyre.autodiff.copier import Copier
@@ -129,8 +129,8 @@ class Reverse(Copier):
                 sums.add(end, Term(seed, sums.keeps(owner)))
             r.backward(op.body, sums)
             back = [
-                sums.fitted(owner, sums.pop(owner), seed.shape, sums.keeps(owner))
-                for owner, seed in zip(owners, seeds, strict=True)
+                sums.fitted(owner, term, seed.shape, sums.keeps(owner))
+                for owner, term, seed in zip(owners, sums.pop_all(owners), seeds, strict=True)
             ]
         states: dict[int, Value] = {}
         while True:
@@ -155,8 +155,8 @@ def _map(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
     values = r.all([*op.args, op.result])
     for k, arg in enumerate(op.args):
         if arg in r.activity and partials.depends_on(op, k):
-            partial = partials.partial_of(r, op, k, values)
-            sums.add_repeated(arg, sums.terms.times(term, partial, sums.keeps(arg)))
+            slope = partials.partial_of(r, op, k, values)
+            sums.add_repeated(arg, sums.terms.times(term, slope, sums.keeps(arg)))
 
 
 def _cast(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
@@ -168,21 +168,10 @@ def _view(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
         sums.add_through(op.args[0], r.renamed(op.attr), term)
 
 
-def _cleared(
-    sums: Cotangents, old: Value, term: Term, clear: Callable[[Value, Value], Value]
-) -> None:
-    """The elements that were replaced have no part in the result."""
-    if old in sums.function.activity:
-        term, blank = sums.terms.marked(term, sums.keeps(old)), Type(old.element)
-        sums.add(
-            old, term.through(lambda x: clear(x, sums.terms.nothing(blank, term.is_marked).value))
-        )
-
-
 def _update(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
     (old, new), map = op.args, r.renamed(op.attr)
     sums.add_repeated(new, term.through(lambda x: r.view(x, map)))
-    _cleared(sums, old, term, lambda x, blank: r.update(x, map, blank))
+    sums.add_outside(old, map, term)
 
 
 def _gather(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
@@ -195,7 +184,9 @@ def _scatter(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
     if op.attr.combine:
         sums.add(old, term)
     else:
-        _cleared(sums, old, term, lambda x, z: r.emit(p.SCATTER, x, z, *indices, attr=op.attr))
+        rest = sums.terms.marked(term, sums.keeps(old))
+        blank = sums.terms.nothing(Type(old.element), rest.is_marked).value
+        sums.add(old, rest.through(lambda x: r.emit(p.SCATTER, x, blank, *indices, attr=op.attr)))
         if not op.attr.is_unique and (shape := part.value.shape):  # The last to be put there stays.
             flat = views.flat_index(shape, views.positions(len(shape)))
             turn = r.emit(p.IOTA, attr=IndexMap.of(shape, [flat]))
@@ -224,11 +215,19 @@ def _contract(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
     for k, arg in enumerate(op.args):
         if arg in r.activity:
             # A view of a view would read the version of the array that is under both.
-            other = r.emit(p.MAP, r[op.args[1 - k]], attr=FUNCTIONS["copy"])
-            other = r.view(
-                other, views.transpose(other.shape, [*range(rank - 2), rank - 1, rank - 2])
-            )
-            sums.add(arg, sums.terms.product(term, other, k == 0, sums.keeps(arg)))
+            other, keeps = r.map("copy", r[op.args[1 - k]]), sums.keeps(arg)
+            if k == 0 and term.value.shape[-2] == ONE:  # A reduction runs along the rows.
+                repeated = term.through(partial(r.broadcast, shape=other.shape))
+                found = sums.terms.total(
+                    sums.terms.scaled(repeated, other, keeps), [rank - 1], keeps
+                )
+                found = found.through(
+                    partial(sums.terms.spread, shape=r[arg].shape, axes=[rank - 2])
+                )
+            else:
+                turned = views.transpose(other.shape, [*range(rank - 2), rank - 1, rank - 2])
+                found = sums.terms.product(term, r.view(other, turned), k == 0, keeps)
+            sums.add(arg, found)
 
 
 def _custom(r: Reverse, op: Op, sums: Cotangents) -> None:
@@ -255,7 +254,7 @@ def _cond(r: Reverse, op: Op, sums: Cotangents) -> None:
                 if term:
                     own.add(value, term)
             inner.backward(old, own)
-            arms.append((arm, [own.pop(value) for value in free]))
+            arms.append((arm, own.pop_all(free)))
     r.location, types = op.location, []
     for k, value in enumerate(free):
         room = tuple(r.bounds.get(n, n) for n in r[value].shape)

@@ -84,6 +84,11 @@ def _row(shape: Shape, slot: Size) -> IndexMap:
     return IndexMap.of(shape, [slot, *views.positions(len(shape))])
 
 
+def _named(b: Builder, value: Size) -> Size:
+    """A count as one symbol. Sizes that nest in each other would grow exponentially."""
+    return p.size_of(b.map("max", b.scalar(value), Const(I64, 0)))
+
+
 def _root(b: Builder, square: Size) -> Size:
     """The greatest power of two that is at most the square root, or 1."""
     root: Value = Const(I64, 1)
@@ -118,7 +123,7 @@ class Tape:
             state = self._run_to_last_segment(c, state)
         tapes = self._shelves(c, step.taped, minimum(self.length, self.count))
         if tapes or results is None:
-            done = self.segments * self.length
+            done = _named(c, self.segments * self.length) if self.checkpoints else ZERO
             last = self._run(c, done, self.count - done, state, tapes)
             results, self.tapes = results or last[: len(state)], last[len(state) :]
         return results
@@ -162,14 +167,15 @@ class Tape:
         self.length = p.size_of(
             c.map("max", c.scalar(balanced), c.scalar(size(SEGMENT_BYTES) // each))
         )
-        self.segments = maximum(self.count - 1, 0) // self.length
+        self.segments = _named(c, maximum(self.count - 1, 0) // self.length)
+        self.count = _named(c, self.count)
 
         def segment(number: Size, carried: Sequence[Value]) -> list[Value]:
             now, shelves = carried[: len(state)], carried[len(state) :]
             kept = [
                 c.update(s, _row(x.shape, number), x) for s, x in zip(shelves, now, strict=True)
             ]
-            return [*self._run(c, number * self.length, self.length, now), *kept]
+            return [*self._run(c, _named(c, number * self.length), self.length, now), *kept]
 
         firsts = [*state, *self._shelves(c, step.params, self.segments)]
         results = repeat(c, self.segments, firsts, segment, c.fork().parameters(step.params))
@@ -235,21 +241,20 @@ class Tape:
 
         def segment(turn: Size, values: Sequence[Value]) -> list[Value]:
             number, tapes = self.segments - turn, values[count:]
+            start = _named(c, number * self.length)
             with c.inside(Region()) as again:
                 replay = c.fork(is_replay=True)
                 self._fetch(replay, params, self.checkpoints, number)
-                run = self._run(
-                    replay, number * self.length, self.length, replay.all(params), tapes
-                )
+                run = self._run(replay, start, self.length, replay.all(params), tapes)
                 again.yields = tuple(run[len(params) :])
             is_earlier, types = (
                 c.map("lt", Const(I64, 0), c.scalar(turn)),
                 tuple(t.type for t in tapes),
             )
             tapes = c.append(p.COND, [is_earlier], types, [again, Region(yields=tuple(tapes))])
-            steps = last + less(0, turn) * (self.length - last)
+            steps = _named(c, last + less(0, turn) * (self.length - last))
             return [
-                *self._unwind_steps(c, number * self.length, steps, values[:count], tapes),
+                *self._unwind_steps(c, start, steps, values[:count], tapes),
                 *tapes,
             ]
 

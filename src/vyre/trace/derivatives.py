@@ -51,10 +51,10 @@ class _Recorded(NamedTuple):
         )
 
 
-def _record(call: Call, args: Sequence[Any]) -> _Recorded:
+def _record(call: Call, args: Sequence[Any], orders: int = 1) -> _Recorded:
     """What `call` changes is undone afterwards, so it works on copies of all that it can reach."""
     recording, primals = current(), floats.floats_in(args)
-    recording.order += 1
+    recording.order += orders
     try:
         with recording.scope() as scope:
             scope.runs_once, region = True, scope.region
@@ -68,12 +68,12 @@ def _record(call: Call, args: Sequence[Any]) -> _Recorded:
                 *(v for x in others if isinstance(x, Traced) for v in x.parts),
             )
     except Unreachable:  # The check that always fails belongs in the program all the same.
-        copier = Copier(is_nested=recording.order > 1)
+        copier = Copier(is_nested=recording.order > orders)
         copier.bind(region.params, primals)
         _emit(copier, partial(copier.splice, region))
         raise
     finally:
-        recording.order -= 1
+        recording.order -= orders
     region = _with_known_sizes(region)
     function = prepared(region, len(active), recording.facts, is_nested=recording.order > 0)
     return _Recorded(function, _shaped(primals, region.params), len(active), result, extra)
@@ -129,7 +129,8 @@ def jvp(call: Call, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, 
         if tangent is not None and not any(map(is_float, leaves_of(arg))):
             raise _not_a_float(arg, "give None as its tangent, or make it a float.")
     seeds = floats.derivatives_in(args, tuple(tangents), "a tangent", are_cotangents=False)
-    recorded = control.attempted(partial(_record, call, args))
+    # Forward mode differentiates the backward pass of a custom gradient, which is one order more.
+    recorded = control.attempted(partial(_record, call, args, orders=2))
     forward, seeds = Forward(recorded.function), _shaped(seeds, recorded.function.region.params)
     values, found = _emit(forward, partial(forward.push, recorded.primals, seeds, recorded.active))
     result, _ = recorded.rebuilt(values)
