@@ -23,7 +23,17 @@ from benchmarks.suite import Run, Suite, Unavailable, WrongResult, needing_peers
 
 SUITES = (
     *("kernels", "programs", "npbench", "numerics", "gpt2", "optimiser", "ops", "graph", "scaling"),
-    *("cloth", "scanner", "egraph", "duplicates", "cluster", "webgpu", "cuda", "endurance"),
+    *(
+        "gradients",
+        "cloth",
+        "scanner",
+        "egraph",
+        "duplicates",
+        "cluster",
+        "webgpu",
+        "cuda",
+        "endurance",
+    ),
 )
 PORTABLE = "ops", "graph", "scanner", "egraph"  # Those that run on any device.
 PAGE = ROOT / "docs" / "performance.md"

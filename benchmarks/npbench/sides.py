@@ -26,17 +26,17 @@ _SLOW_RUNS, _SLOW_SECONDS = 2, 1
 _HOPELESS, _HOPELESS_SECONDS = 3, 0.3
 
 
-def _read(folder: Path, name: str) -> Any:
+def read(folder: Path, name: str) -> Any:
     with (folder / name).open("rb") as file:
         return pickle.load(file)
 
 
-def _write(folder: Path, name: str, value: Any) -> None:
+def write(folder: Path, name: str, value: Any) -> None:
     with (folder / name).open("wb") as file:
         pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
 
 
-def _best(function: Callable[..., Any], arguments: list[Any], to_beat: float = np.inf) -> float:
+def best(function: Callable[..., Any], arguments: list[Any], to_beat: float = np.inf) -> float:
     """Each run gets new copies of the arguments, which are not timed."""
     began, taken = time.perf_counter(), list[float]()
     while True:
@@ -60,14 +60,14 @@ def numpy(case: Case, folder: Path) -> tuple[float, int]:
     if result is None and not written:  # A solver that starts at its solution.
         names, outputs = case.info["input_args"], case.info["output_args"]
         written = {k: after[k] for k in map(names.index, outputs)}
-    _write(folder, "arguments", arguments)
-    _write(folder, "answer", Answer(returned(result), written))
+    write(folder, "arguments", arguments)
+    write(folder, "answer", Answer(returned(result), written))
     del result, after, written
-    return min(first, _best(function, arguments)), peak_bytes(partial(function, *fresh(arguments)))
+    return min(first, best(function, arguments)), peak_bytes(partial(function, *fresh(arguments)))
 
 
 @contextmanager
-def _first_call_of_a_peer() -> Iterator[None]:
+def first_call_of_a_peer() -> Iterator[None]:
     warnings.simplefilter("ignore")
     try:
         with time_limit():
@@ -90,18 +90,18 @@ def _numba_function(case: Case, version: str) -> Any:
 
 def compile_numba(case: Case, version: str) -> None:
     arguments = case.arguments()
-    with _first_call_of_a_peer():
+    with first_call_of_a_peer():
         _numba_function(case, version)(*arguments)
 
 
 def numba(case: Case, version: str, folder: Path, to_beat: float) -> float:
-    after = fresh(arguments := _read(folder, "arguments"))
-    with _first_call_of_a_peer():
+    after = fresh(arguments := read(folder, "arguments"))
+    with first_call_of_a_peer():
         function = _numba_function(case, version)
         result = function(*after)
-    if not _read(folder, "answer").is_given(case, result, after):
+    if not read(folder, "answer").is_given(case, result, after):
         raise LeftOut("is wrong")
-    return _best(function, arguments, to_beat)
+    return best(function, arguments, to_beat)
 
 
 def jax(case: Case, version: str, folder: Path, to_beat: float) -> float:
@@ -111,14 +111,14 @@ def jax(case: Case, version: str, folder: Path, to_beat: float) -> float:
     jax.clear_caches()
     arguments = [
         jax.device_put(each) if isinstance(each, np.ndarray) else each
-        for each in _read(folder, "arguments")
+        for each in read(folder, "arguments")
     ]
-    with _first_call_of_a_peer():
+    with first_call_of_a_peer():
         function = getattr(loader.module(case.source(version)), case.info["func_name"])
         result = jax.block_until_ready(function(*arguments))
-    if not _read(folder, "answer").is_among(case, result):
+    if not read(folder, "answer").is_among(case, result):
         raise LeftOut("is wrong")
-    return _best(lambda *args: jax.block_until_ready(function(*args)), arguments, to_beat)
+    return best(lambda *args: jax.block_until_ready(function(*args)), arguments, to_beat)
 
 
 def _first_call(case: Case, folder: Path, arguments: list[Any]) -> tuple[Any, float]:
@@ -128,15 +128,15 @@ def _first_call(case: Case, folder: Path, arguments: list[Any]) -> tuple[Any, fl
     function, after, began = case.function(), fresh(arguments), time.perf_counter()
     result = (program := vy.program(function))(*after)
     first = time.perf_counter() - began
-    if not _read(folder, "answer").is_given(case, result, after):
+    if not read(folder, "answer").is_given(case, result, after):
         raise WrongResult(f"{case.name}: the result differs from NumPy's")
     return program, first
 
 
 def vyre_cold(case: Case, folder: Path) -> tuple[float, float]:
     """The first call of a new process with an empty cache, and the best of the later ones."""
-    program, first = _first_call(case, folder, arguments := _read(folder, "arguments"))
-    return first, _best(program, arguments)
+    program, first = _first_call(case, folder, arguments := read(folder, "arguments"))
+    return first, best(program, arguments)
 
 
 def vyre_warm(case: Case, folder: Path) -> tuple[float, int]:
@@ -144,7 +144,7 @@ def vyre_warm(case: Case, folder: Path) -> tuple[float, int]:
 
     A program keeps temporaries for its next call, so those are added to what that one allocates.
     """
-    first = _first_call(case, folder, arguments := _read(folder, "arguments"))[1]
+    first = _first_call(case, folder, arguments := read(folder, "arguments"))[1]
     import vyre as vy
 
     vy.device("cpu")._pool.trim(0)

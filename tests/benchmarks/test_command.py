@@ -26,6 +26,7 @@ SUITES = {
     "ops": ("sort argsort compress cumsum bincount", 5, "cumsum, u32 into u64, beside NumPy"),
     "graph": ("rmat", 7, "rmat: components, out-edges, beside SciPy"),
     "scaling": ("cumsum", 1, "cumsum"),
+    "gradients": ("go_fast crc16", 3, "go_fast, beside jax.grad / a forward pass"),
     "cloth": ("warp", 3, "20 steps, forward and backward, beside Warp"),
     "scanner": ("long-words classes", 3, "2,663 words, 1 thread, beside ahocorasick_rs"),
     "egraph": ("sums", 2, "A sum of 5 terms: 185 nodes, beside egglog"),
@@ -42,7 +43,7 @@ def python(*arguments):
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_a_suite_agrees_with_its_peers_and_quick_mode_writes_nothing(suite, request, monkeypatch):
-    if needs := {"scanner": "data", "webgpu": "webgpu"}.get(suite):
+    if needs := {"scanner": "data", "gradients": "data", "webgpu": "webgpu"}.get(suite):
         request.getfixturevalue(needs)
     (names, count, row), before = SUITES[suite], PAGE.read_bytes()
     monkeypatch.setenv("VYRE_NUM_THREADS", "1")

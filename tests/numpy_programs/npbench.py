@@ -1,8 +1,11 @@
 """NPBench's programs and their arguments, for the tests and for benchmarks/npbench."""
 
+import copy
 import json
 import runpy
 import types
+
+import numpy as np
 
 NAMES = """
     adi arc_distance atax azimint_hist azimint_naive bicg cavity_flow channel_flow cholesky
@@ -69,3 +72,59 @@ def load(data, name):
         return [known[key] for key in info["input_args"]]
 
     return getattr(module(source(data, name, "numpy")), info["func_name"]), arguments
+
+
+def is_float_array(item):
+    return isinstance(item, np.ndarray) and item.dtype.kind in "fc"
+
+
+def squares(outputs):
+    """One real number that depends on every element."""
+    return sum((x * x.conj()).real.sum() for x in outputs)
+
+
+def loss_of(function, arguments):
+    """The sum of squares of the floats that a program returns, or else of those that it writes.
+
+    It comes with the positions of the arrays of floats among the arguments, and with the outputs.
+    A program that has no such arguments or no such outputs has no gradient, and gives None.
+    """
+    inputs = tuple(k for k, x in enumerate(arguments) if is_float_array(x))
+    if not inputs:
+        return None
+
+    def everything(args):
+        result = function(*args)
+        return [*args, *(result if isinstance(result, tuple) else [result])]
+
+    after = everything(copy.deepcopy(arguments))
+    chosen = [k for k in range(len(arguments), len(after)) if is_float_array(after[k])]
+    chosen = chosen or [k for k in inputs if not np.array_equal(after[k], arguments[k])]
+    chosen = tuple(chosen or inputs)
+
+    def loss(*args):
+        found = everything(args)
+        return squares([found[k] for k in chosen])
+
+    return loss, inputs, [after[k] for k in chosen]
+
+
+def matches_differences(loss, arguments, inputs, gradients):
+    """Whether NumPy's loss has the gradient's slope, for one of a few steps in a random direction.
+
+    A long step may cross a kink, and a short one may drown in rounding.
+    """
+    rng = np.random.default_rng(0)
+    direction = {k: arguments[k] * rng.uniform(0.5, 1.5, arguments[k].shape) for k in inputs}
+    direction = {k: d if d.any() else rng.uniform(-1, 1, d.shape) for k, d in direction.items()}
+    slope = sum((g * d).sum().real for g, d in zip(gradients, direction.values(), strict=True))
+
+    def at(step):
+        moved = (x + direction[k] * step if k in inputs else x for k, x in enumerate(arguments))
+        return loss(*copy.deepcopy(list(moved)))
+
+    is_single = any(np.finfo(arguments[k].dtype).bits == 32 for k in inputs)
+    return any(
+        abs((at(h) - at(-h)) / (2 * h) - slope) <= (1e-2 if is_single else 1e-5) * abs(slope)
+        for h in (1e-6, 1e-3, 1e-8)
+    )
