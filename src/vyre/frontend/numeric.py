@@ -251,7 +251,8 @@ def _rotate(left: bool, ctx: Context, x: Term, count: Term) -> Term:
 def _table_shuffle(ctx: Context, table: Term, index: Term) -> Term:
     if not isinstance(table, Tuple) or len(table.items) != 16:
         message = f"vy.table_shuffle takes a tuple of 16 bytes, not {describe(table)}"
-        raise CompileError(Code.WRONG_TYPE, message, "pad it with zeros, or index an array.")
+        fix = "make it a tuple outside the kernel and pad it with zeros, or index an array."
+        raise CompileError(Code.WRONG_TYPE, message, fix)
     words: list[Value] = [Const(U64, 0)] * 2
     for k, item in enumerate(table.items):
         byte = ctx.cast(conversions.lossless(ctx, item, U8, "a table of bytes"), U64)
