@@ -238,12 +238,13 @@ def test_no_reference_or_object_is_leaked(name, warm):
             except vy.Error:
                 pass
         gc.collect()
+        sys._clear_type_cache()  # It keeps up to 4,096 of the names that ctypes and NumPy look up.
         loose = sys.getrefcount(None), sys.getallocatedblocks()
         return [sys.getrefcount(value) for value in watched], np.array(loose)
 
     before, after = counts_after(20), counts_after(600)
     assert after[0] == before[0]
-    assert np.abs(after[1] - before[1]).max() < 300
+    assert np.abs(after[1] - before[1]).max() < 100
 
 
 def test_nested_device_blocks_still_skip_python(slow_launches):
