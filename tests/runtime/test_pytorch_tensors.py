@@ -71,6 +71,31 @@ def copy_matrix(x: In[f32], out: Out[f32]):
     out[i, j] = x[i, j]
 
 
+@vy.kernel
+def doubled(x: In, out: Out):
+    out[vy.global_id()] = x[vy.global_id()] * 2
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.complex64])
+def test_small_floats_and_complex_tensors_have_a_shortcut_that_keeps_the_checks(dtype):
+    whole = (torch.arange(12) * (1 + 2j if dtype.is_complex else 0.3)).to(dtype)
+    for x in whole[:4], whole[1::3]:
+        for _ in range(2):
+            doubled[4](x, out := torch.zeros(4, dtype=dtype))
+        version, called = out.zero_()._version, []
+        sys.setprofile(lambda frame, *_, called=called: called.append(frame.f_code.co_name))
+        doubled[4](x, out)
+        sys.setprofile(None)
+        assert "_launch" not in called and torch.equal(out, x * 2) and out._version > version
+    with refused("VY0305"):
+        doubled[4](whole[:4], whole[1:5])
+    for lazy in [x._neg_view(), x.conj()][: 1 + dtype.is_complex]:
+        with refused("VY0302", "clone"):
+            doubled[4](lazy, out)
+    doubled[4](x=out, out=out)
+    assert torch.equal(out, x * 4)
+
+
 def test_a_repeated_launch_on_tensors_runs_no_python():
     wide = torch.arange(48.0).reshape(4, 12)
     for x, out in [

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.api.plain_parameters import Undeclared
+from vyre.api.plain_parameters import Plane, Undeclared
 from vyre.dispatch import Cache, records
 from vyre.dispatch.arguments import is_array
 from vyre.dispatch.cache import Entry
@@ -263,10 +263,14 @@ class Flattening:
             raise ArgumentError(
                 Code.ARGUMENT_TYPE, message, "make it so, or change the annotation."
             )
-        if isinstance(number, HalfType | ComplexType):
-            self._call(_planes, given, number)
-        else:
+        if not isinstance(number, HalfType | ComplexType):
             self._add(code, value)
+        elif type(value) is np.ndarray or (pytorch.is_tensor(value) and value.is_cpu):
+            # The plain kernel's shortcut reads a plane in less time than making its view takes.
+            for _ in range(layouts.width(number)):
+                self._add(code, value)
+        else:
+            self._call(_planes, given, number)
         return SmallType(inner, number) if inner else number
 
     def _check_shapes(self, shapes: Sequence[_Given]) -> None:
@@ -335,6 +339,21 @@ def _planes(name: str, value: Any, number: NumberType) -> list[Any]:
     single = type(array)(array.windows, array.is_writeable)
     single.dtype = F32.dtype  # A program reads and writes small floats as f32s.
     return [single]
+
+
+def plane_of(name: str, spec: Plane, value: Any) -> Any:
+    """`value` is that plane already, or the whole array."""
+    if _number_type(value.dtype) is not spec.number:
+        return value
+    whole = name.rpartition(".")[0] if isinstance(spec.number, ComplexType) else name
+    return _planes(whole, value, spec.number)[spec.part]
+
+
+def plane_layout(spec: Plane, dtype: np.dtype[Any]) -> tuple[np.dtype[Any], int]:
+    """For a plane that has this dtype: the whole array's, and the plane's offset in an element."""
+    if isinstance(spec.number, HalfType):
+        return small_floats.dtype_of(spec.number.name), 0
+    return np.dtype(f"c{2 * dtype.itemsize}"), spec.part * dtype.itemsize
 
 
 def _check_fields(name: str, wanted: StructType, value: Any) -> None:

@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple, NoReturn, overload
 from vyre import ir
 from vyre.analysis.single_axes import check_axes
 from vyre.api.definitions import Definition, FlatDefinition, IrDefinition, PythonDefinition
-from vyre.api.flattening import Flattening, holds_compound
+from vyre.api.flattening import Flattening, holds_compound, plane_layout, plane_of
+from vyre.api.plain_parameters import Plane
 from vyre.dispatch import Arguments, Cache, Parameters
 from vyre.dispatch.arguments import ArrayForm, ConstantForm
 from vyre.dispatch.cache import Version
@@ -98,6 +99,12 @@ class Kernel:
             self._flat_kernels.put(flat.layouts, kernel)
         return kernel, flat
 
+    def _with_planes(self, args: Sequence[Any]) -> Sequence[Any]:
+        if not isinstance(self._definition, FlatDefinition):
+            return args
+        pairs = zip(self._definition.specs.items(), args, strict=True)
+        return [plane_of(name, spec, x) if type(spec) is Plane else x for (name, spec), x in pairs]
+
     def __repr__(self) -> str:
         return f"<vyre kernel {self.__name__}>"
 
@@ -133,7 +140,8 @@ class Kernel:
         if tracing.get(None):
             from vyre.api.recorded_launch import record_launch
 
-            record_launch(self._definition, grid, self._parameters.bind(args, keywords))
+            values = self._parameters.bind(self._with_planes(args), keywords)
+            record_launch(self._definition, grid, values)
             return
         launch = self._prepare(grid, args, keywords)
         launch.add_to(work := Submission(launch.arguments.device))
@@ -155,10 +163,11 @@ class Kernel:
         device: Device | None = None,
     ) -> _Launch:
         sizes = checked_grid(grid, self._definition.workgroup)
-        arguments = Arguments(self._parameters, args, keywords, device)
+        arguments = Arguments(self._parameters, self._with_planes(args), keywords, device)
         forms: list[Any] = []  # As `Definition.lower` takes them.
         key: list[object] = [arguments.device, len(sizes)]
         written, contiguous, in_place = set(), set(), arguments.in_place
+        planes = {}
         for (name, spec), form in zip(
             self._definition.specs.items(), arguments.signature, strict=True
         ):
@@ -170,6 +179,8 @@ class Kernel:
                 key.append((form.dtype, form.ndim))
                 if spec.access != "in":
                     written.add(form.leaf)
+                if type(spec) is Plane:
+                    planes[form.leaf] = plane_layout(spec, view.dtype)
                 if form.leaf not in in_place or is_contiguous(view):
                     contiguous.add(form.leaf)
             else:
@@ -180,7 +191,7 @@ class Kernel:
         key += frozenset(contiguous), *aliases.items()
         if (version := next(self._cache.find(tuple(key)), None)) is None:
             kernel, guards = self._definition.lower(len(sizes), forms)
-            variant = Variant(kernel, frozenset(contiguous), aliases)
+            variant = Variant(kernel, frozenset(contiguous), aliases, planes)
             executable = registry.compile_for(arguments.device, variant)
             version = self._cache.add(tuple(key), executable, guards, arguments.named())
         return _Launch(sizes, arguments, version)

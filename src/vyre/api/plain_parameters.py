@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -15,6 +16,14 @@ from vyre.ir.types import F32, Space
 
 class Undeclared(ArraySpec):
     """Of an array with no annotation, which counts as written only if the kernel writes it."""
+
+
+@dataclass(frozen=True)
+class Plane(ArraySpec):
+    """The bits of small floats, or a part of complex numbers. The whole array may be passed."""
+
+    number: HalfType | ComplexType = layouts.F16
+    part: int = 0
 
 
 def plain_parameters(name: str, layout: Layout | None) -> Iterator[tuple[str, Spec]]:
@@ -47,7 +56,10 @@ def _array_parameters(
         case SmallType():
             yield from _array_parameters(name, element.element, access)
         case ComplexType():
-            yield from ((f"{name}.{part}", ArraySpec(access, None)) for part in ("real", "imag"))
+            for k, part in enumerate(("real", "imag")):
+                yield f"{name}.{part}", Plane(access, None, number=element, part=k)
+        case HalfType():
+            yield name, Plane(access, None, number=element)
         case _:
             yield name, ArraySpec(access, None)
 

@@ -150,6 +150,7 @@ class Exchange(NamedTuple):
     types: tuple[type, type]
     describe: int  # The address of DLPack's `dltensor_from_py_object_no_sync`.
     is_neg: Callable[..., bool]
+    is_conj: Callable[..., bool]
     increment_versions: Callable[..., None]
     forward_mode: object  # Its `_current_level` is -1 while no tensor has a tangent.
 
@@ -180,6 +181,7 @@ def exchange() -> Exchange | None:
             (torch.Tensor, torch.nn.Parameter),
             table.describe if table.version[0] == 1 else 0,
             torch.Tensor.is_neg,
+            torch.Tensor.is_conj,
             torch._C._increment_version,
             torch.autograd.forward_ad,
         )

@@ -6,7 +6,10 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from vyre.analysis.collectives import check_collectives
 from vyre.analysis.single_axes import single_axes
@@ -36,10 +39,17 @@ class Variant:
     """`contiguous` holds the positions of the arrays whose last axis has no gaps.
 
     `aliases` maps a position to an earlier one that receives the same view.
+
+    `planes` has the arrays that are one part of each element of another array, with that one's
+    dtype and the part's offset. A shortcut is given the other array. Compiled code ignores this.
     """
 
     def __init__(
-        self, kernel: Kernel, contiguous: frozenset[int], aliases: Mapping[int, int]
+        self,
+        kernel: Kernel,
+        contiguous: frozenset[int],
+        aliases: Mapping[int, int],
+        planes: Mapping[int, tuple[np.dtype[Any], int]] | None = None,
     ) -> None:
         check_size(kernel.body)
         self.kernel = kernel
@@ -49,6 +59,7 @@ class Variant:
         check_collectives(self.inlined)
         self.contiguous = contiguous
         self.aliases = aliases
+        self._planes = planes or {}
 
     @cached_property
     def locations(self) -> dict[Location, int]:

@@ -34,10 +34,13 @@ def _parameter(variant: Variant, position: int) -> dict[str, int]:
         first = variant.aliases.get(position, position)
         is_written = variant.inlined.params[first].array.space != "in"
         is_text = (type.element, type.rank) == (U8, 1) and position in variant.contiguous
+        dtype, offset = variant._planes.get(position, (type.element.dtype, 0))
         return {
             "KIND": Kind.ARRAY,
-            "OBJECT": id(type.element.dtype),
-            "DLPACK_TYPE": dlpack_type(type.element.dtype),
+            "OBJECT": id(dtype),
+            "DLPACK_TYPE": dlpack_type(dtype),
+            "WHOLE_SIZE": dtype.itemsize,
+            "OFFSET": offset,
             "RANK": type.rank,
             "ITEM_SIZE": type.element.size,
             "CONTIGUOUS": position in variant.contiguous,
@@ -56,7 +59,8 @@ def _parameter(variant: Variant, position: int) -> dict[str, int]:
 def _pytorch_objects(exchange: pytorch.Exchange) -> dict[str, object]:
     return {
         **dict(zip(("TENSOR", "MODEL_PARAMETER"), exchange.types, strict=True)),
-        **{"IS_NEG": exchange.is_neg, "INCREMENT_VERSIONS": exchange.increment_versions},
+        **{"IS_NEG": exchange.is_neg, "IS_CONJ": exchange.is_conj},
+        "INCREMENT_VERSIONS": exchange.increment_versions,
         **{"FORWARD_MODE": exchange.forward_mode, "LEVEL_NAME": sys.intern("_current_level")},
         **{"NO_LEVEL": -1, "REQUIRES_GRAD_NAME": sys.intern("requires_grad"), "FALSE": False},
     }
@@ -100,5 +104,5 @@ def native_entry(
     for parameter in parameters:
         words += pack(Parameter, parameter)
     table = struct.pack(f"{len(words)}q", *words)
-    kept = program, dict(constants), tuple(guards), launches, fallback, objects
+    kept = program, dict(constants), tuple(guards), launches, fallback, objects, variant._planes
     return runtime().entry((table, *kept))

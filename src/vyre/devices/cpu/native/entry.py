@@ -229,7 +229,7 @@ def read_array(shortcut: int, parameter: int, array: int, words: int, extent: in
         or (load(parameter + Parameter.WRITTEN) and not flags & Flags.WRITEABLE)
     ):
         return 0
-    store(words, load(array + Python.DATA))
+    store(words, load(array + Python.DATA) + load(parameter + Parameter.OFFSET))
     strides = load(array + Python.STRIDES)
     return read_layout(parameter, load(array + Python.SHAPE), strides, 1, words, extent)
 
@@ -259,7 +259,12 @@ def read_tensor(shortcut: int, parameter: int, tensor: int, words: int, extent: 
         c.PyErr_Clear()
         return 0
     item_size = load(parameter + Parameter.ITEM_SIZE)
-    store(words, load(described + DLTensor.DATA) + load(described + DLTensor.BYTE_OFFSET))
+    whole_size = load(parameter + Parameter.WHOLE_SIZE)
+    if whole_size != item_size:
+        if dropped(call_with(load(shortcut + Shortcut.IS_CONJ), tensor)) != false:
+            return 0
+    offset = load(described + DLTensor.BYTE_OFFSET) + load(parameter + Parameter.OFFSET)
+    store(words, load(described + DLTensor.DATA) + offset)
     strides = load(described + DLTensor.STRIDES)
     if (
         load_int(described + DLTensor.DEVICE_TYPE) != DLPACK_CPU
@@ -271,7 +276,7 @@ def read_tensor(shortcut: int, parameter: int, tensor: int, words: int, extent: 
     ):
         return 0
     return read_layout(
-        parameter, load(described + DLTensor.SHAPE), strides, item_size, words, extent
+        parameter, load(described + DLTensor.SHAPE), strides, whole_size, words, extent
     )
 
 
@@ -279,8 +284,9 @@ def note_writes(shortcut: int, args: int) -> int:
     """Tell PyTorch of each tensor that is about to be written. 0 if that raised an exception."""
     for k in range(load(shortcut + Shortcut.PARAMETERS)):
         tensor = load(args + 8 * k)
-        is_written = load(parameters_of(shortcut) + k * Parameter.SIZE + Parameter.WRITTEN)
-        if is_written and is_tensor(shortcut, tensor):
+        parameter = parameters_of(shortcut) + k * Parameter.SIZE
+        is_written = load(parameter + Parameter.WRITTEN)
+        if is_written and not load(parameter + Parameter.OFFSET) and is_tensor(shortcut, tensor):
             tensors = c.PyTuple_New(1)
             if not tensors:
                 return 0

@@ -183,6 +183,7 @@ class Shortcut(Record):
     MODEL_PARAMETER = WORD
     DESCRIBE = WORD
     IS_NEG = WORD
+    IS_CONJ = WORD
     INCREMENT_VERSIONS = WORD
     FORWARD_MODE = WORD
     LEVEL_NAME = WORD
@@ -217,6 +218,8 @@ class Parameter(Record):
     HIGH = WORD  # For a float, the bits of the least magnitude that overflows.
     RANK = WORD
     DLPACK_TYPE = WORD
+    WHOLE_SIZE = WORD  # Of an argument's element, of which the kernel may take one part.
+    OFFSET = WORD  # Of that part.
     ITEM_SIZE = WORD
     CONTIGUOUS = WORD
     WRITTEN = WORD
