@@ -118,7 +118,7 @@ EXPRESSIONS = """
     np.diag(v)¶np.diag(m)¶m.sum(axis=0)¶np.max(m, axis=-1)¶v.min()¶np.mean(m)¶np.prod(v)¶v[::-1]
     np.eye(len(v)) + m¶m[1:, :1]¶np.outer(v[:2], v)¶np.any(v > 5)¶np.all(m != 0, axis=0)¶v.dot(v)
     v ** 2 % 3¶np.clip(m, -1, v)¶np.exp(v / 9)¶v.astype(np.int8)¶divmod(v, 2)[0]¶sum(v)¶max(v)
-    sum(row * row for row in m)¶m.shape[1] * v.size + m.ndim
+    sum(row * row for row in m)¶m.shape[1] * v.size + m.ndim¶~(v > 5)
 """
 
 
@@ -159,6 +159,22 @@ def test_a_variable_holds_a_vector_by_value():
     assert (m, fixed, repr(w)) == (((10, 6), (6, 2**40)), (1, f32(0.1)), repr(f32(1)))
 
 
+@vy.func
+def read_in_the_next_turn(n):
+    v, total = vy.vec2(), 0.0
+    for k in range(n):
+        if k == 2:
+            v = vy.vec2(0, 1)
+        total += v.x + v.y
+        v.x += 10
+    return total
+
+
+def test_a_change_that_only_the_next_turn_of_a_loop_reads_is_kept():
+    with vy.device("reference"):
+        assert read_in_the_next_turn(4) == 0 + 10 + 1 + 11
+
+
 def test_python_can_compute_with_them():
     m, v = vy.mat2(1, 2, 3, 4), vy.vec2(0.5, 2)
     for text in (
@@ -176,6 +192,9 @@ def test_python_can_compute_with_them():
     assert repr(pickle.loads(pickle.dumps(m))) == "mat2(vec2(1, 2), vec2(3, 4))"
     with pytest.raises(vy.ArgumentError, match="3 numbers"):
         vy.vec3(1, 2)
+    for text in "v < v", "(0, 3) >= v":
+        with pytest.raises(vy.ArgumentError, match="has no order"):
+            eval(text)
 
 
 @pytest.mark.parametrize(
@@ -196,6 +215,9 @@ def test_python_can_compute_with_them():
         ("v[0] = f64(1)", "without losing information"),
         ("v[:2] = v", "do not match"),
         ("halve(v)", "changes only its own copy of v"),
+        ("v.y = 0", "copy of v, which nothing reads"),
+        ("a = vy.local(vy.vec2[f32], 4)\nfor w in a:\n    w.x = w.y", "copy of w"),
+        ("for k in range(n):\n    w = v\n    out[k] = w.x\n    w[0] += 1", "copy of w"),
         ("UP[0] = 1", "in no local variable"),
         ("w = v if n else vy.vec2()", "a vec3 on one path and a vec2 on another"),
         ("a = vy.local(vy.vec2[f32], 4)\na[0] = v", "needs a vec2, not a vec3"),

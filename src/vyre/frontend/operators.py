@@ -262,9 +262,14 @@ def unary(ctx: Context, kind: type[ast.unaryop], operand: Term) -> Term:
     if kind is not ast.Not and (result := methods.call(ctx, operand, f"__{_METHODS[kind]}__")):
         return result
     if kind is not ast.Not and lifting.is_lifted(operand):
+
+        def real(ctx: Context, x: Term) -> Term:
+            is_mask = kind is ast.Invert and type_of(number(x)) is BOOL  # As in NumPy's arrays.
+            return unary(ctx, ast.Not if is_mask else kind, x)
+
         return lifting.lift(
             ctx,
-            lambda ctx, x: unary(ctx, kind, x),
+            real,
             [operand],
             lambda ctx, z: Complex(tuple(unary(ctx, kind, part) for part in z.items)),
             is_exact=True,

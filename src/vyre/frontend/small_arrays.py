@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, reduce
 from math import prod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
@@ -100,6 +100,13 @@ class Small(tuple[Any, ...]):
     @property
     def T(self) -> Self:
         return type(self)(*zip(*self, strict=True)) if self.shape[1:] else self
+
+    def __lt__(self, other: Any) -> NoReturn:
+        """A tuple's order would be a wrong answer, where a kernel compares each component."""
+        message = f"outside a kernel, a {self._layout} has no order"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "compare np.array(v) instead.")
+
+    __le__ = __gt__ = __ge__ = __lt__
 
     def __neg__(self) -> Self:
         return type(self)(*(-x for x in self))

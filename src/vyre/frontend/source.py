@@ -59,6 +59,47 @@ def assigned_in_part(roots: Iterable[ast.AST]) -> list[str]:
     return list(found)
 
 
+def is_read_after(function: ast.AST, use: ast.Name) -> bool:
+    """Whether a variable may be read once the statement that has this use of it has run."""
+    around = [
+        node for node in ast.walk(function) if isinstance(node, ast.stmt) and use in ast.walk(node)
+    ]
+    reads = [
+        _start(node)
+        for node in ast.walk(function)
+        if isinstance(node, ast.Name) and node.id == use.id and node is not use
+        if isinstance(node.ctx, ast.Load)
+    ]
+    reads += (
+        _start(node)
+        for node in ast.walk(function)
+        if isinstance(node, ast.AugAssign) and _binds(node.target, use.id)
+    )
+    spans = [(_end(around[-1]), _end(around[0]))]
+    for loop in around:
+        if isinstance(loop, ast.For) and _binds(loop.target, use.id):
+            continue
+        if isinstance(loop, ast.For | ast.While):  # Its next turn, until the variable is replaced.
+            assignments = (node for node in loop.body if isinstance(node, ast.Assign))
+            fresh = (a for a in assignments if any(_binds(target, use.id) for target in a.targets))
+            spans.append((_start(loop), _end(next(fresh, loop))))
+    return any(start <= read <= end for read in reads for start, end in spans)
+
+
+def _binds(target: ast.expr, name: str) -> bool:
+    if isinstance(target, ast.Tuple):
+        return any(_binds(part, name) for part in target.elts)
+    return isinstance(target, ast.Name) and target.id == name
+
+
+def _start(node: ast.stmt | ast.expr) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def _end(node: ast.stmt) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
 # By the id of a code object, the lines that it is known to have been compiled from.
 _confirmed: dict[int, list[str]] = {}
 

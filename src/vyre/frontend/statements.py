@@ -21,6 +21,7 @@ from vyre.frontend.layouts import NumberType, SmallType
 from vyre.frontend.loops import Loop, assigned_names, lower_loop, range_of
 from vyre.frontend.reductions import Leave
 from vyre.frontend.scope import BREAK, FLAGS, RESULT, SKIP
+from vyre.frontend.source import is_read_after
 from vyre.frontend.values import (
     NONE,
     Array,
@@ -242,6 +243,12 @@ class Statements(Expressions):
             message = f"cannot assign to a field of {root.id}, which {why}"
             fix = f"make a changed copy with {root.id}._replace(...)."
             raise CompileError(Code.UNSUPPORTED_SYNTAX, message, fix)
+        if not is_read_after(self.source.tree, root):
+            message = f"this changes only its own copy of {root.id}, which nothing reads afterwards"
+            fix = (
+                f"{root.id} is a value, not a view: return it, or store it, as in a[i] = {root.id}."
+            )
+            raise CompileError(Code.WRONG_TYPE, message, fix)
         return root.id
 
     def _update(self, node: ast.AugAssign) -> None:
