@@ -76,3 +76,14 @@ def test_a_fault_comes_out_with_its_message():
 def test_a_function_that_writes_its_argument_is_refused():
     with refused("VY0112", "writes an argument", vy.CompileError):
         vy.to_jax(lambda x: x.fill(0))(X)
+
+
+def test_a_pull_back_is_refused_if_what_the_function_read_has_changed():
+    weights = np.ones(2, np.float32)
+    square = vy.to_jax(lambda x: x * x * weights)
+    _, pull_back = jax.vjp(square, x := jnp.ones(2))
+    assert pull_back(x)[0].tolist() == [2, 2]
+    weights[0] = 3
+    with refused("VY0113", "has changed", vy.CompileError):
+        pull_back(x)
+    assert jax.vjp(square, x)[1](x)[0].tolist() == [6, 2]

@@ -190,3 +190,50 @@ def test_a_missing_framework_is_named_with_its_extra(monkeypatch):
     monkeypatch.setattr("vyre.interop.find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"pip install '\.\[torch\]'"):
         vy.to_torch(gated)
+
+
+class Scaled:
+    def __init__(self):
+        self.rate, self.weights, self.shifts = 2.0, np.ones(2), [0.0]
+
+    def __call__(self, x):
+        return (x + self.shifts[0]) ** 2 * self.rate * self.weights
+
+
+CHANGES = {
+    "attribute": lambda model: setattr(model, "rate", 3.0),
+    "elements": lambda model: model.weights.fill(3),
+    "array": lambda model: setattr(model, "weights", np.full(2, 3.0)),
+    "list": lambda model: model.shifts.insert(0, 1.0),
+}
+
+
+@pytest.mark.parametrize("change", [*CHANGES, "compiled"])
+def test_a_gradient_is_refused_if_what_the_function_read_has_changed(change):
+    (x,), call = tensors(2), (operator := vy.to_torch(model := Scaled()))
+    if change == "compiled":
+        call = torch.compile(lambda x: operator(x), backend="aot_eager", fullgraph=True)
+    with vy.device("reference"):
+        before = call(x).sum()
+        CHANGES.get(change, CHANGES["attribute"])(model)
+        after = call(x).sum()
+        with refused("VY0113", "has changed", vy.CompileError):
+            before.backward()
+        after.backward()
+    slope = 2 * (x.detach().numpy() + model.shifts[0]) * model.rate * model.weights
+    np.testing.assert_allclose(x.grad, slope)
+
+
+def test_a_numpy_argument_is_saved_as_it_was():
+    (x,), weights = tensors((2, 1)), np.full(1, 0.5)
+    result, _ = layer(x, weights, 1.0)
+    weights[0] = 7
+    assert_close(*(torch.autograd.grad(y.sum(), x) for y in (result, torch.tanh(x[1:] * 0.5))))
+
+
+def test_a_copy_of_a_model_reads_its_own_attributes():
+    model, (x,) = Scaled(), tensors(2)
+    model.operator = vy.to_torch(model.__call__)
+    (other := copy.deepcopy(model)).rate = 5.0
+    with vy.device("reference"):
+        assert_close((model.operator(x), other.operator(x)), (x**2 * 2, x**2 * 5))

@@ -12,10 +12,11 @@ import numpy as np
 
 from vyre.api.gradients import jvp, vjp
 from vyre.api.program import Program
-from vyre.dispatch import trees
+from vyre.dispatch import Arguments, trees
 from vyre.dispatch.arguments import constant_key
 from vyre.errors import Code, CompileError
 from vyre.frontend.source import Source
+from vyre.interop.readings import Readings
 from vyre.trace.conversions import convert
 from vyre.trace.current import tracing
 from vyre.trace.results import Fixed, Given, Recipe, Run, Tree
@@ -74,6 +75,14 @@ def caller(recipe: Recipe) -> Callable[[Items, Items], Any]:
 class _Pure(Program):
     """A framework may run an operator twice, or not at all, and keeps its inputs for later."""
 
+    readings: Readings | None = None  # They learn of each trace.
+
+    def _trace_for(self, arguments: Arguments) -> Trace:
+        trace = super()._trace_for(arguments)
+        if self.readings:
+            self.readings.add(trace)
+        return trace
+
     def _trace(self, *args: Any, **keywords: Any) -> Trace:
         trace = super()._trace(*args, **keywords)
         program, name = trace.program, self.__name__
@@ -93,6 +102,7 @@ class Flat:
     """`compute` takes stand-ins for the leaves, and the constants, and may return containers.
 
     Once it has been traced, `result` makes those containers of the arrays that `run` gives.
+    A derivative is given the `readings` of its function.
     """
 
     def __init__(
@@ -101,7 +111,9 @@ class Flat:
         compute: Callable[[Items, Items], Any],
         constants: tuple[Any, ...],
         retype: Callable[[DType], DType] = np.dtype,
+        readings: Readings | None = None,
     ) -> None:
+        self.is_derivative, self.readings = readings is not None, readings or Readings(name)
         self.name, self.constants = name, constants
         self.result: Recipe | None = None
         self._compute, self._retype = compute, retype
@@ -112,6 +124,7 @@ class Flat:
 
         flat.__name__ = name
         self.program = _Pure(flat, Source(flat, {}, runs=True))
+        self.program.readings = None if self.is_derivative else self.readings
 
     def run(self, leaves: Items, **out: Any) -> tuple[Any, ...]:
         results: tuple[Any, ...] = self.program(tuple(leaves), self.constants, **out)
@@ -154,7 +167,7 @@ class Flat:
 
     def _derived(self, name: str, key: Hashable, compute: Callable[[Items, Items], Any]) -> Flat:
         if (found := self._derivatives.get((name, key))) is None:
-            made = Flat(f"{self.name}_{name}", compute, self.constants)
+            made = Flat(f"{self.name}_{name}", compute, self.constants, readings=self.readings)
             found = self._derivatives.setdefault((name, key), made)
         return found
 

@@ -77,10 +77,16 @@ def _differentiable(bound: _Bound, arrays: Sequence[Any]) -> Any:
 
 
 def _forward(bound: _Bound, primals: Sequence[Any]) -> Any:
-    """The keys of a dict stay Python's, so they can say which arrays need gradients."""
+    """The keys of a dict stay Python's, so they can say which arrays need gradients.
+
+    They also carry a stamp of the function's readings. Under `jit` there is none, since the
+    function has yet to run.
+    """
     arrays = [primal.value for primal in primals]
     wanted = dict.fromkeys(k for k, primal in enumerate(primals) if primal.perturbed)
-    return _differentiable(bound, arrays), (arrays, wanted)
+    results = _differentiable(bound, arrays)
+    has_run = not any(isinstance(x, jax.core.Tracer) for x in results)
+    return results, (arrays, wanted, {bound.flat.readings.stamp(): None} if has_run else {})
 
 
 def _backward(bound: _Bound, saved: Any, cotangents: Sequence[Any]) -> Any:
@@ -91,6 +97,8 @@ def _backward(bound: _Bound, saved: Any, cotangents: Sequence[Any]) -> Any:
     }
     gradients = {}
     if given and wanted:
+        readings = bound.flat.readings
+        readings.confirm(next(iter(saved[2])) if saved[2] else readings.stamp())
         flat = bound.flat.pulled_back(tuple(places[k] for k in wanted), tuple(given))
         backward = _Bound.of(flat, [*bound.numbers, *[None] * len(given)])
         found = _differentiable(backward, [*arrays, *given.values()])

@@ -6,10 +6,11 @@ each derivative. All are registered when they are first needed.
 
 from __future__ import annotations
 
+import copy
 import inspect
 import re
 import secrets
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,14 +25,16 @@ from vyre.frontend.annotations import ConstSpec, NumberSpec, interpret
 from vyre.interop import to_torch
 from vyre.interop.flat import Call, Flat, caller, rebuilt
 from vyre.interop.shapes import Shaped, result_types
-from vyre.ir.types import ScalarType
+from vyre.ir.types import I64, ScalarType
 from vyre.runtime import pytorch
-from vyre.runtime.arguments import unshareable
+from vyre.runtime.arguments import refuse_masked, unshareable
 
 _SCHEMA_TYPES = {int: "SymInt", torch.SymInt: "SymInt", float: "float", torch.SymFloat: "float"}
 
 
 def _is_leaf(item: Any) -> bool:
+    if type(item) is int and not I64.min <= item <= I64.max:
+        return False  # A schema has no type for it.
     return isinstance(item, torch.Tensor | np.ndarray | np.number) or type(item) in _SCHEMA_TYPES
 
 
@@ -49,7 +52,11 @@ def _conjugate(tensor: Any) -> Any:
 
 
 class _Operator:
-    """It takes the leaves of a flat function, and returns a list of tensors."""
+    """It takes the leaves of a flat function, and returns a list of tensors.
+
+    The last result is a stamp of the function's readings, which a derivative takes last. As a
+    tensor, it reaches the backward pass under `torch.compile` too.
+    """
 
     def __init__(self, flat: Flat, types: Sequence[str]) -> None:
         self.flat = flat
@@ -75,13 +82,24 @@ class _Operator:
         )
         return found
 
-    def _derived(self, flat: Flat, leaves: Sequence[Any]) -> Sequence[Any]:
+    def _without_stamp(self, leaves: Sequence[Any]) -> Sequence[Any]:
+        return leaves[:-1] if self.flat.is_derivative else leaves
+
+    def _derived(self, flat: Flat, ctx: Any, more: Iterable[Any]) -> Sequence[Any]:
+        *saved, stamp = _saved(ctx)
+        leaves = [*self._without_stamp(saved), *more, stamp]
         if flat not in self._derivatives:
             self._derivatives[flat] = _Operator(flat, _schema_types(leaves))
-        return self._derivatives[flat](*leaves)
+        return self._derivatives[flat](*leaves)[:-1]
 
     def _run(self, *leaves: Any) -> list[Any]:
-        return list(self.flat.run([x.detach() if torch.is_tensor(x) else x for x in leaves]))
+        flat = self.flat
+        if flat.is_derivative:
+            flat.readings.confirm(stamp := int(leaves[-1]))
+        else:
+            stamp = flat.readings.stamp()
+        given = [x.detach() if torch.is_tensor(x) else x for x in self._without_stamp(leaves)]
+        return [*flat.run(given), torch.from_numpy(np.array([stamp], np.int64))]
 
     def _fake(self, *leaves: Any) -> list[Any]:
         def described(leaf: Any) -> Any:
@@ -92,6 +110,7 @@ class _Operator:
             except BufferError as error:
                 raise unshareable("an argument", error) from None
 
+        leaves = tuple(self._without_stamp(leaves))
         types = result_types(
             self.flat,
             list(map(described, leaves)),
@@ -99,7 +118,8 @@ class _Operator:
             lambda number: optimization_hint(number) if type(number) is torch.SymInt else number,
         )
         home = min(filter(torch.is_tensor, leaves), key=lambda tensor: tensor.is_cpu)
-        return [home.new_empty(shape, dtype=getattr(torch, dtype.name)) for dtype, shape in types]
+        found = [home.new_empty(shape, dtype=getattr(torch, dtype.name)) for dtype, shape in types]
+        return [*found, home.new_empty(1, dtype=torch.int64, device="cpu")]
 
     def _batched(self, info: Any, axes: Sequence[int | None], *leaves: Any) -> tuple[Any, Any]:
         pairs = list(zip(leaves, axes, strict=True))
@@ -117,19 +137,20 @@ class _Operator:
         self, ctx: Any, wanted: Sequence[bool], cotangents: Sequence[Any]
     ) -> tuple[Any, ...]:
         inputs = tuple(k for k, is_wanted in enumerate(wanted) if is_wanted)
-        given = [*_saved(ctx), *(_conjugate(cotangents[k]) for k in ctx.outputs)]
-        found = self._derived(self.flat.pulled_back(inputs, ctx.outputs), given)
+        given = (_conjugate(cotangents[k]) for k in ctx.outputs)
+        found = self._derived(self.flat.pulled_back(inputs, ctx.outputs), ctx, given)
         gradients = dict(zip(inputs, map(_conjugate, found), strict=True))
         return tuple(map(gradients.get, range(len(wanted))))
 
     def tangents(self, ctx: Any, given: Sequence[Any]) -> tuple[Any, ...]:
         inputs = tuple(k for k, x in enumerate(given) if x is not None and _is_inexact(x))
-        leaves = [*_saved(ctx), *(given[k] for k in inputs)]
-        found = self._derived(self.flat.pushed_forward(inputs, ctx.outputs), leaves)
+        tangents = (given[k] for k in inputs)
+        found = self._derived(self.flat.pushed_forward(inputs, ctx.outputs), ctx, tangents)
         return tuple(map(dict(zip(ctx.outputs, found, strict=True)).get, range(ctx.count)))
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
+    inputs = [*inputs, output[-1]]
     tensors = [x if torch.is_tensor(x) else None for x in inputs]
     ctx.save_for_backward(*tensors)
     ctx.save_for_forward(*tensors)
@@ -169,6 +190,7 @@ class Layer(torch.library.CustomOpDef):  # type: ignore[misc]
     """Call it like the function. As an operator, it is the one for `_plain_arguments`."""
 
     _call: Callable[..., Any]
+    _function: Callable[..., Any]
     _pickled: Callable[..., Any]
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
@@ -177,8 +199,18 @@ class Layer(torch.library.CustomOpDef):  # type: ignore[misc]
     def __reduce__(self) -> tuple[Any, ...]:
         return to_torch, (self._pickled,)
 
-    def __deepcopy__(self, _: object) -> Layer:
-        return self
+    def __deepcopy__(self, memo: dict[int, Any]) -> Callable[..., Any]:
+        """In a copy of a model, a method must read the copy's attributes."""
+        function = copy.deepcopy(self._function, memo)
+        return self if function is self._function else to_torch(function)
+
+
+def _for_pytorch(leaf: Any) -> Any:
+    """PyTorch cannot see a write to a NumPy array that it has saved, so it gets a copy."""
+    if not isinstance(leaf, np.ndarray | np.generic):
+        return leaf
+    refuse_masked("an argument", leaf, ArgumentError, Code.ARGUMENT_TYPE)
+    return pytorch.as_tensor(leaf.copy() if torch.is_grad_enabled() else leaf)
 
 
 def _plain_arguments(program: Program) -> list[Any]:
@@ -216,9 +248,7 @@ def layer(program: Program) -> Layer:
                 Code.ARGUMENT_TYPE, message, "pass one, or call the program itself."
             )
         operator = operator_for(call)
-        is_numpys = (isinstance(x, np.ndarray | np.generic) for x in call.leaves)
-        pairs = zip(call.leaves, is_numpys, strict=True)
-        results = operator(*(pytorch.as_tensor(x) if converts else x for x, converts in pairs))
+        results = operator(*map(_for_pytorch, call.leaves))
         assert operator.flat.result is not None
         return rebuilt(operator.flat.result, results)
 
@@ -226,7 +256,7 @@ def layer(program: Program) -> Layer:
     made.__class__ = Layer
     # Dynamo cannot follow vyre's tracer. The stage after it runs `apply`, and finds the operator.
     made._call = torch.compiler.allow_in_graph(apply)
-    source = program._source
+    made._function, source = program._function, program._source
     made._pickled = (
         source.function if source and source.importable_name(source.function) else program
     )
