@@ -241,3 +241,14 @@ def test_an_argument_of_another_shape_is_refused_after_a_right_one():
             fall[1](x, B.copy(), wrong, 1)
     with pytest.raises(vy.ArgumentError, match="p must hold f32, not f64"):
         kernel("p: In[vy.vec3[f32]]", "pass")[1](np.zeros((1, 3)))
+
+
+def test_a_product_of_bools_is_a_bool_as_in_numpy():
+    @vy.kernel
+    def meet(p: vy.In[vy.vec3], out: vy.Out[vy.i32]):
+        i = vy.global_id()
+        out[i] = np.dot(p[i] > 0, p[i] < 5)
+
+    p, out = np.float32([[1, 2, 3], [0, 7, 0]]), np.empty(2, np.int32)
+    meet[2](p, out)
+    assert out.tolist() == [np.dot(row > 0, row < 5) for row in p] == [1, 0]

@@ -37,7 +37,7 @@ from vyre.frontend.values import (
     type_named,
 )
 from vyre.ir.nodes import Const
-from vyre.ir.types import I32
+from vyre.ir.types import BOOL, I32
 
 _MAX_SIZE = 4
 
@@ -94,6 +94,11 @@ def matmul(ctx: Context, left: Term, right: Term, /) -> Term:
         raise lifting.mismatch(a, b, "give the left one a column for each row of the right.")
 
     def row(factors: Term) -> Term:
+        if all(
+            isinstance(x, Scalar) and x.value.type is BOOL for x in (*numbers_of(a), *numbers_of(b))
+        ):
+            both = partial(operators.binary, ctx, ast.BitAnd)
+            return _fold(ctx, ast.BitOr, list(map(both, items_of(factors), b.items)))
         products = map(partial(_times, ctx), items_of(factors), b.items)
         return _fold(ctx, ast.Add, list(products))
 
