@@ -1,5 +1,6 @@
 """Each function takes its array library, so JAX itself gives the expected values."""
 
+import contextlib
 from functools import partial
 
 import jax
@@ -87,3 +88,17 @@ def test_a_pull_back_is_refused_if_what_the_function_read_has_changed():
     with refused("VY0113", "has changed", vy.CompileError):
         pull_back(x)
     assert jax.vjp(square, x)[1](x)[0].tolist() == [6, 2]
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.vmap])
+def test_so_is_that_of_a_transformed_function_with_a_resident_array(transform):
+    weights = vy.device("cpu").array(np.ones(1, np.float32))
+    square = transform(vy.to_jax(lambda x: x * x * weights[0]))
+    _, pull_back = jax.vjp(square, x := jnp.ones(2))
+    assert pull_back(x)[0].tolist() == [2, 2]
+    weights.copy_from(np.float32([3]))
+    with pytest.raises(Exception, match="has changed"):
+        jax.block_until_ready(pull_back(x))
+    with contextlib.suppress(Exception):  # JAX would report the same error again at exit.
+        jax.effects_barrier()
+    assert jax.vjp(square, x)[1](x)[0].tolist() == [6, 6]

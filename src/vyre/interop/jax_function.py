@@ -79,14 +79,23 @@ def _differentiable(bound: _Bound, arrays: Sequence[Any]) -> Any:
 def _forward(bound: _Bound, primals: Sequence[Any]) -> Any:
     """The keys of a dict stay Python's, so they can say which arrays need gradients.
 
-    They also carry a stamp of the function's readings. Under `jit` there is none, since the
-    function has yet to run.
+    The stamp of the function's readings is taken when it runs, which under `jit` is later.
     """
     arrays = [primal.value for primal in primals]
     wanted = dict.fromkeys(k for k, primal in enumerate(primals) if primal.perturbed)
     results = _differentiable(bound, arrays)
-    has_run = not any(isinstance(x, jax.core.Tracer) for x in results)
-    return results, (arrays, wanted, {bound.flat.readings.stamp(): None} if has_run else {})
+    readings, type = bound.flat.readings, jax.ShapeDtypeStruct((), np.int32)
+    if any(isinstance(x, jax.core.Tracer) for x in results):
+        # A program is first traced when it runs, and only then are its readings known.
+        stamp = jax.pure_callback(
+            lambda _: np.int32(readings.stamp()),
+            type,
+            [jax.lax.stop_gradient(x).ravel()[:1] for x in results],
+            vmap_method="sequential",
+        )
+    else:
+        stamp = np.int32(readings.stamp())
+    return results, (arrays, wanted, stamp)
 
 
 def _backward(bound: _Bound, saved: Any, cotangents: Sequence[Any]) -> Any:
@@ -97,8 +106,11 @@ def _backward(bound: _Bound, saved: Any, cotangents: Sequence[Any]) -> Any:
     }
     gradients = {}
     if given and wanted:
-        readings = bound.flat.readings
-        readings.confirm(next(iter(saved[2])) if saved[2] else readings.stamp())
+        confirm, stamp = bound.flat.readings.confirm, saved[2]
+        if isinstance(stamp, jax.core.Tracer):
+            jax.debug.callback(lambda found: confirm(int(found)), stamp)
+        else:
+            confirm(int(stamp))
         flat = bound.flat.pulled_back(tuple(places[k] for k in wanted), tuple(given))
         backward = _Bound.of(flat, [*bound.numbers, *[None] * len(given)])
         found = _differentiable(backward, [*arrays, *given.values()])

@@ -13,6 +13,7 @@ import numpy as np
 
 from vyre.errors import Code, CompileError
 from vyre.guards import Guard, Lookup, refreshed
+from vyre.trace.inputs import is_array
 from vyre.trace.traces import Captured, Trace
 
 
@@ -21,8 +22,8 @@ def _place(guard: Guard) -> Hashable:
 
 
 def _contents(array: Any) -> Any:
-    """A resident array is too slow to read back, so only its replacement is noticed."""
-    return (array.dtype, array.shape, array.tobytes()) if isinstance(array, np.ndarray) else array
+    """Nothing counts the writes to an array, so only its elements can show one."""
+    return (array.dtype, array.shape, np.asarray(array).tobytes()) if is_array(array) else array
 
 
 def _is_same(a: Any, b: Any) -> bool:
