@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property, update_wrapper
 from operator import attrgetter
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from vyre.api import stored_traces
 from vyre.api.staged import Staged
@@ -25,6 +25,8 @@ from vyre.trace.traces import Trace
 class Program:
     """Call it like the function that it was made of. Only a `def` or a lambda has a `source`."""
 
+    _fast_math = False
+
     def __init__(self, function: Callable[..., Any], source: Source | None = None) -> None:
         self.__name__ = type(function).__name__
         update_wrapper(self, function, updated=())
@@ -36,7 +38,7 @@ class Program:
     def __reduce__(self) -> str | tuple[Any, ...]:
         from vyre.api.pickling import reduced
 
-        return reduced(self, self._source) if self._source else (Program, (self._function,))
+        return reduced(self, self._source) if self._source else (type(self), (self._function,))
 
     def __get__(self, instance: object, _: object = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -84,7 +86,7 @@ class Program:
     ) -> Trace:
         from vyre.trace.tracing import trace  # A trace from the disk cache needs no tracer.
 
-        return trace(self._followed(), arguments, kind, speculates, repeats, dense)
+        return trace(self._followed(), arguments, kind, speculates, repeats, dense, self._fast_math)
 
     def _followed(self) -> Callable[..., Any]:
         """The function, with the text that it had when it was decorated."""
@@ -105,7 +107,17 @@ class Program:
             )
         ]
         args, keywords = parameters.unbind(values)
-        return recording.call(self._followed(), *args, **keywords)
+        outer, recording.fast_math = recording.fast_math, recording.fast_math or self._fast_math
+        try:
+            return recording.call(self._followed(), *args, **keywords)
+        finally:
+            recording.fast_math = outer
+
+
+class FastProgram(Program):
+    """The option is in the type, by which programs are pickled and described to the disk cache."""
+
+    _fast_math = True
 
 
 def _passed_on(name: str, value: Any, spec: Spec | None) -> Any:
@@ -119,17 +131,31 @@ def _passed_on(name: str, value: Any, spec: Spec | None) -> Any:
     return specialised(value) if isinstance(spec, ConstSpec) else value
 
 
-def program(function: Callable[..., Any]) -> Program:
+@overload
+def program(function: Callable[..., Any], *, fast_math: bool = False) -> Program: ...
+@overload
+def program(*, fast_math: bool) -> Callable[[Callable[..., Any]], Program]: ...
+def program(function: Any = ..., *, fast_math: bool = False) -> Any:
     """Compile a function that computes with NumPy, and perhaps launches kernels.
 
     It gives what the function gives. Its Python runs once for each set of dtypes and ranks, not on
     every call. Its steps are fused where that pays, and run as one submission.
+
+    `fast_math` lets its products of `f32` matrices use tensor cores, so devices may differ.
     """
-    if isinstance(function, Program):
-        return function
-    if not callable(function):
-        message = f"{brief(function)} is not a function"
-        raise CompileError(Code.NO_SOURCE, message, "put the decorator directly above a def.")
-    if isinstance(function, FunctionType):
-        return Program(function, Source(function, sys._getframe(1).f_locals, runs=True))
-    return Program(function)
+    if not isinstance(fast_math, bool):
+        message = f"fast_math cannot be {brief(fast_math)}"
+        raise CompileError(Code.BAD_OPTION, message, "use True or False.")
+    kind = FastProgram if fast_math else Program
+
+    def made(function: Callable[..., Any], depth: int = 1) -> Program:
+        if isinstance(function, kind):
+            return function
+        if not callable(function):
+            message = f"{brief(function)} is not a function"
+            raise CompileError(Code.NO_SOURCE, message, "put the decorator directly above a def.")
+        if isinstance(function, FunctionType):
+            return kind(function, Source(function, sys._getframe(depth).f_locals, runs=True))
+        return kind(function)
+
+    return made if function is ... else made(function, 2)

@@ -36,7 +36,7 @@ from vyre.immutable import immutable
 from vyre.ir.evaluate import convert
 from vyre.ir.nodes import Kernel
 from vyre.ir.rules import Mismatch
-from vyre.ir.types import BOOL, BY_DTYPE, I64, ArrayType, ScalarType
+from vyre.ir.types import BOOL, BY_DTYPE, F32, I64, ArrayType, ScalarType
 
 Values = Sequence[Value]
 Regions = Sequence[Region]
@@ -349,10 +349,12 @@ ORDERED_REDUCE = _primitive(
 
 
 # contract a, b: the matrix products of [..., m, k] and [..., k, n], summed as in orders.py.
+# If the attribute is true, a device may round the operands to TF32 and sum in any order instead.
 
 
-def _contract_rule(args: Values, _: None, __: Regions) -> list[Type]:
+def _contract_rule(args: Values, is_fast: bool | None, _: Regions) -> list[Type]:
     a, b = _operands(args, 2)
+    _need(not is_fast or a.element is F32, "f32 matrices, for fast_math")
     _need(a.element is b.element is not BOOL, "numbers of one type")
     _need(a.rank == b.rank >= 2 and a.shape[:-2] == b.shape[:-2], "matrices in equal batches")
     _need(a.shape[-1] == b.shape[-2], "equal inner sizes")

@@ -23,7 +23,8 @@ class Target(NamedTuple):
     def kind(self) -> Kind:
         """The device may be absent, and then has no capability record to ask."""
         is_gpu = not issubclass(self.backend, HostBackend)
-        return Kind(is_gpu, keeps_running=is_gpu)  # As on CUDA. If not, a call compiles its own.
+        keeps_running = is_gpu  # As on CUDA. If not, a call compiles its own.
+        return Kind(is_gpu, keeps_running, self.backend._has_tensor_cores(self.architecture))
 
 
 def resolve(names: Iterable[str]) -> dict[str, Target]:

@@ -122,7 +122,7 @@ def _reduce(f: Forward, op: Op) -> list[Term]:
 
 def _contract(f: Forward, op: Op) -> list[Term]:
     parts = (
-        f.terms.product(f.of(arg), f[op.args[1 - k]], k == 0, f.keeps(op.result))
+        f.terms.product(f.of(arg), f[op.args[1 - k]], k == 0, f.keeps(op.result), op)
         for k, arg in enumerate(op.args)
         if arg in f.activity
     )

@@ -226,7 +226,7 @@ def _contract(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
                 )
             else:
                 turned = views.transpose(other.shape, [*range(rank - 2), rank - 1, rank - 2])
-                found = sums.terms.product(term, r.view(other, turned), k == 0, keeps)
+                found = sums.terms.product(term, r.view(other, turned), k == 0, keeps, op)
             sums.add(arg, found)
 
 

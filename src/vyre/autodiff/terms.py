@@ -15,7 +15,7 @@ from typing import NamedTuple
 from vyre.array import primitives as p
 from vyre.array import views
 from vyre.array.builder import Builder
-from vyre.array.nodes import Const, Type, Value
+from vyre.array.nodes import Const, Op, Type, Value
 from vyre.array.sizes import ONE, ZERO, Shape
 from vyre.array.views import IndexMap
 from vyre.autodiff.partials import Formula, Partial
@@ -101,7 +101,7 @@ class Terms:
         places = [i for k, i in enumerate(views.positions(len(shape))) if k not in axes]
         return self.b.view(value, IndexMap.of(shape, places))
 
-    def product(self, term: Term, matrix: Value, is_left: bool, keeps: bool) -> Term:
+    def product(self, term: Term, matrix: Value, is_left: bool, keeps: bool, like: Op) -> Term:
         """`term @ matrix` if the term `is_left`, and otherwise `matrix @ term`."""
         b, rank = self.b, matrix.rank
         left, right = (term.value, matrix) if is_left else (matrix, term.value)
@@ -115,7 +115,8 @@ class Terms:
             is_used = self._reduced("or", self.present(term), [own])
             is_used = self.spread(is_used, matrix.shape, [inner])
             matrix = b.map("select", is_used, matrix, Const(matrix.element, 0))
-        result = Term(b.emit(p.CONTRACT, *((left, matrix) if is_left else (matrix, right))))
+        factors = (left, matrix) if is_left else (matrix, right)
+        result = Term(b.emit(p.CONTRACT, *factors, attr=like.attr))
         if keeps and term.is_marked:
             is_present = self._reduced("or", self.present(term), [inner])
             return self.where(self.spread(is_present, shape, [inner]), result)

@@ -16,6 +16,7 @@ from vyre.lower.expressions import (
     Apply,
     Buffer,
     Expr,
+    FastFold,
     Fold,
     Invoke,
     Load,
@@ -181,7 +182,9 @@ def _contract(elements: Elements, op: Op, value: Value, place: Place) -> Expr:
     function, count = "fma", length(elements.sized(a.shape[-1]))
     if not value.element.is_float:
         function, terms = "add", (Apply("mul", value.element, terms),)
-    return Fold(function, number(value.element, 0), index, count, 1, (), terms)
+    return (FastFold if op.attr else Fold)(
+        function, number(value.element, 0), index, count, 1, (), terms
+    )
 
 
 def _launch(elements: Elements, op: Op, value: Value, place: Place) -> Expr:

@@ -31,6 +31,7 @@ class Buffer:
     contents: Literal | None = None
     is_dense: bool = True
     has_dense_rows: bool = True
+    is_shared: bool = False  # Of one that a kernel defines: whether a workgroup has just one.
 
     @property
     def is_temporary(self) -> bool:
@@ -157,7 +158,7 @@ class Load(Expr):
 
 @dataclass(eq=False)
 class Apply(Expr):
-    """`function` is "cast", "shuffle", or the name of one of the array IR's."""
+    """`function` is "cast", "shuffle", "round_tf32", or the name of one of the array IR's."""
 
     function: str
     element: ScalarType
@@ -216,6 +217,10 @@ class Fold(Expr):
         return self.first.type
 
 
+class FastFold(Fold):
+    """Of a product under `fast_math`, which tensor cores may take."""
+
+
 @dataclass(eq=False)
 class Across(Expr):
     """`first`, and then the `value` of each lane of the subgroup, folded from the left."""
@@ -227,6 +232,18 @@ class Across(Expr):
     @property
     def type(self) -> ScalarType:
         return self.first.type
+
+
+@dataclass(eq=False)
+class Fragment(Expr):
+    """One of the results of the operation in ir/tensor_cores.py."""
+
+    operands: tuple[Expr, ...]
+    part: int
+
+    @property
+    def type(self) -> ScalarType:
+        return self.operands[-1].type
 
 
 @dataclass(eq=False)

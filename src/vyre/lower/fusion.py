@@ -33,6 +33,8 @@ _MATH_COST, _LOOP_COST = 40, 1000
 # Bounds on one expression, which keep compile times and the number of arguments in hand.
 _MAX_COST, _MAX_DEPTH, _MAX_ARRAYS = 4 * _LOOP_COST, 40, 16
 _MAX_USES = 16
+# A GPU computes an operand of a product once for each square of the result that needs it.
+_MAX_OPERAND_COST = 12
 
 
 @dataclass
@@ -65,9 +67,11 @@ class _Weight(NamedTuple):
     arrays: frozenset[Value] = frozenset()
 
 
-def choose_stored(program: Program, numbers: set[Value], search: Search) -> Fusion:
+def choose_stored(
+    program: Program, numbers: set[Value], search: Search, is_gpu: bool = False
+) -> Fusion:
     """`numbers` are the inputs that the host has. Once the budget is spent, the rest is stored."""
-    chooser = _Chooser(program, numbers, search)
+    chooser = _Chooser(program, numbers, search, is_gpu)
     chooser.weigh(program.body)
     chooser.region(program.body)
     return chooser.fusion
@@ -101,8 +105,8 @@ _FUSIBLE = p.VIEW, p.IOTA, p.EMPTY, p.MAP, p.CAST, p.GATHER, p.REDUCE, p.CONTRAC
 
 
 class _Chooser:
-    def __init__(self, program: Program, numbers: set[Value], search: Search) -> None:
-        self.fusion, self.search = Fusion(), search
+    def __init__(self, program: Program, numbers: set[Value], search: Search, is_gpu: bool) -> None:
+        self.fusion, self.search, self.is_gpu = Fusion(), search, is_gpu
         self.store_cost = search.store_cost or 0
         self.versions, self.results = versions(program), set(program.results)
         self.uses: defaultdict[Value, dict[_Use, None]] = defaultdict(dict)
@@ -304,10 +308,15 @@ class _Chooser:
             elif op.primitive is p.GATHER:
                 step, repeats = step[position:], repeats or position == 0
             elif op.primitive is p.CONTRACT:
-                repeats = True
+                repeats = not (self.is_gpu and self._is_light(arg))
             for use in uses:
                 passed = use._replace(path=use.path + step, repeats=use.repeats or repeats)
                 self.uses[arg][passed] = None
+
+    def _is_light(self, value: Value) -> bool:
+        """Whether computing it costs little more than loading it would."""
+        weight = self.weights.get(value, _Weight())
+        return weight.cost <= _MAX_OPERAND_COST and len(weight.arrays) <= 1
 
     def _pass_to_kernel(self, op: Op, position: int, uses: list[_Use]) -> None:
         launch, arg = self.launches[op], op.args[position]

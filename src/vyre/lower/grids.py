@@ -57,7 +57,7 @@ def _cut_at_rows(grid: Grid) -> Grid:
 
 
 def has_subgroups(grid: Grid) -> bool:
-    """Whether its last axis is the lanes of a subgroup, which a barrier says."""
+    """Whether its last axis is the invocations of a workgroup, which a barrier says."""
     return any(isinstance(statement, Barrier) for statement in grid.body)
 
 

@@ -20,6 +20,7 @@ from vyre.ir import ops
 from vyre.ir.builder import Builder
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const, Kernel, Region, Value
+from vyre.ir.tensor_cores import MMA, round_tf32
 from vyre.ir.types import BOOL, F32, F64, I32, I64, U32, ArrayType, ScalarType
 from vyre.lower.dependence import Access, accesses, ranges_of
 from vyre.lower.expressions import (
@@ -30,6 +31,7 @@ from vyre.lower.expressions import (
     Either,
     Expr,
     Fold,
+    Fragment,
     Index,
     Invoke,
     Length,
@@ -84,7 +86,10 @@ def emit(grid: Grid, name: str, private: Collection[Buffer], lengths: Collection
     # A workgroup of one tells a device that there are no lanes to fill.
     workgroup = None if grid.axes else 1
     if has_subgroups(grid):
-        workgroup, emitter.indices[grid.axes[-1]] = ops.SUBGROUP_SIZE, emitter.emit(ops.LOCAL_ID)
+        workgroup, emitter.indices[grid.axes[-1]] = (
+            grid.shape[-1].constant,
+            emitter.emit(ops.LOCAL_ID),
+        )
     emitter.block(grid.body)
     emitter.body.params = tuple(emitter.parameters.values())
     kernel = Kernel(name, emitter.body, len(grid.axes) or 1, workgroup)
@@ -313,6 +318,13 @@ class _Emitter(Builder):
                 return self.size(value, I32)
             case Apply("cast", to, (operand,)):
                 return self.cast(self.value(operand), to)
+            case Apply("round_tf32", _, (operand,)):
+                return round_tf32(self, self.value(operand))
+            case Fragment(operands, part):
+                results = self.append(MMA, list(map(self.value, operands)), [F32] * 4).results
+                for k in range(len(results)):
+                    self.remembered(Fragment(operands, k), expr, partial(results.__getitem__, k))
+                return results[part]
             case Apply(function, _, args):
                 return self.apply(function, [self.value(arg) for arg in args])
             case Across(function, first, value):
@@ -412,8 +424,10 @@ class _Emitter(Builder):
             case Define(buffer):
                 if buffer in self.private and buffer.shape:
                     shape = tuple(length.constant for length in buffer.shape)
-                    type = ArrayType(buffer.element, shape, "local")
-                    self.locals[buffer] = self.emit(ops.LOCAL, type=type)
+                    type = ArrayType(
+                        buffer.element, shape, "shared" if buffer.is_shared else "local"
+                    )
+                    self.locals[buffer] = self.emit(type.space, type=type)
                 elif buffer in self.private:
                     self.variables[buffer] = Const(buffer.element, 0)
                 self.forget([buffer])

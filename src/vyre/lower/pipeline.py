@@ -52,8 +52,8 @@ def _passes(search: Search, target: Target) -> Sequence[Callable[[Block], Block]
         *([] if target.is_gpu else [with_tiny_forms]),
         batch_products,
         *([] if target.is_gpu else [partial(mine_strips, search=search)]),
-        partial(block_products, is_gpu=target.is_gpu),
-        *([] if target.is_gpu else [partial(fuse_rows, search=search)]),
+        partial(block_products, target=target),
+        partial(fuse_rows, search=search, is_gpu=target.is_gpu),
         partial(split_reductions, is_gpu=target.is_gpu),
         partial(merge_siblings, search=search, is_gpu=target.is_gpu),
         contract_temporaries,
@@ -84,14 +84,14 @@ def lower(program: Program, target: Target, budget: Budget | None) -> Lowered:
         if layout is not Layout.NUMBER
     }
     search, numbers = Search(budget), set(program.params) - set(inputs)
-    kind = Kind(target.is_gpu, target.keeps_running)
+    kind = Kind(target.is_gpu, target.keeps_running, target.has_tensor_cores)
     program = unroll(program)
     program = expand(
         program, kind, lambda given: choose_stored(given, numbers, Search(budget)).streams.values()
     )
     if target.clearing is Clearing.UPDATED:
         program = with_exact_loads(program)
-    fusion = choose_stored(program, numbers, search)
+    fusion = choose_stored(program, numbers, search, target.is_gpu)
     block = bufferize(program, inputs, fusion, search, target.clearing, target.is_gpu)
     for step in _passes(search, target):
         block = step(block)

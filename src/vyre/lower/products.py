@@ -3,7 +3,9 @@
 The sum over k is cut into blocks, and each goes on from the totals that the one before left. So
 every element is still one chain in ascending k. For each block, the right operand is copied into
 narrow panels, and an invocation takes several rows, which share their loads of a panel. A product
-with very few rows reads that operand where it is, on a CPU a few of its rows at a time.
+with very few rows reads that operand where it is, a few of its rows at a time.
+
+That is how a CPU does it. A GPU gives a square of the result to each workgroup, as tiles.py says.
 """
 
 from __future__ import annotations
@@ -11,16 +13,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from vyre.array.nodes import Op
 from vyre.array.sizes import ONE, ZERO, Shape, Size, Symbol, less, maximum, minimum, product, size
 from vyre.array.views import unflattened
 from vyre.ir.types import I32
+from vyre.lower import tiles
 from vyre.lower.dependence import ranges_of
 from vyre.lower.expressions import (
     Apply,
     Buffer,
     Expr,
+    FastFold,
     Fold,
     Load,
     apply,
@@ -28,7 +33,6 @@ from vyre.lower.expressions import (
     cast,
     free_in,
     is_below,
-    is_positive,
     length,
     subexpressions,
 )
@@ -43,11 +47,13 @@ from vyre.lower.statements import (
     Store,
     Substitution,
     assign,
+    either,
     over,
     repeat,
     variable,
     with_blocks,
 )
+from vyre.lower.target import Target
 
 # With two vectors across, six rows leave an AVX2 processor just enough registers for the operands.
 _ROWS = 6
@@ -59,28 +65,35 @@ _SHORT, _SMALL = 8, 2048
 
 
 # The length of a block of the sum.
-_DEPTH_ON_CPU, _DEPTH_ON_GPU = 256, 4096
+_DEPTH = 256
 # A processor fetches ahead in about so many rows at once, and best in runs of so many bytes.
 _SWEPT_ROWS, _RUN_BYTES = 8, 24 << 10
+# On a GPU: a smaller result would leave most of a square empty, and fewer of the large squares
+# would leave some of its multiprocessors idle.
+_LEAST_AREA, _MANY_SQUARES = 512, 127
+
+T = TypeVar("T")
 
 
-def block_products(block: Block, is_gpu: bool) -> Block:
+def block_products(block: Block, target: Target) -> Block:
     result: list[Statement] = []
     for statement in block:
         if is_small(statement):
             result.append(statement)
         elif isinstance(statement, Grid):
-            result += _with_products_first(statement, is_gpu)
+            result += _with_products_first(statement, target)
         else:
-            result.append(with_blocks(statement, lambda inner: block_products(inner, is_gpu)))
+            result.append(with_blocks(statement, lambda inner: block_products(inner, target)))
     return tuple(result)
 
 
-def _with_products_first(grid: Grid, is_gpu: bool) -> Block:
+def _with_products_first(grid: Grid, target: Target) -> Block:
     if len(grid.body) != 1 or not isinstance(store := grid.body[0], Store):
         return (grid,)
     folds = (expr for expr in grid.expressions if isinstance(expr, Fold))
     products = [found for fold in folds if (found := _Product.of(fold, grid, store.origin))]
+    if target.is_gpu:
+        return _in_squares(grid, products, target)
     before: list[Statement] = []
     totals: dict[Expr, Expr] = {}
     for found in products:
@@ -90,18 +103,29 @@ def _with_products_first(grid: Grid, is_gpu: bool) -> Block:
                 Buffer(found.fold.type, grid.shape, "product"), tuple(map(size, grid.axes))
             )
             before.append(Define(total.buffer))
-        before += found.into(total, is_gpu)
+        before += found.into(total)
         totals[found.fold] = total
     if totals.get(store.value) is not Load(store.buffer, store.indices):
         before.append(Substitution({}, totals.get)(grid))
-    return _either(sum((found.gains for found in products), ZERO), tuple(before), (grid,))
+    return either(sum((found.gains for found in products), ZERO), tuple(before), (grid,))
 
 
-def _either(count: Size, then: Block, otherwise: Block) -> Block:
-    """The first if `count` is above zero."""
-    if count.constant is not None:
-        return then if count.constant else otherwise
-    return (Branch(is_positive(count), then, otherwise),)
+def _in_squares(grid: Grid, products: Sequence[_Product], target: Target) -> Block:
+    """The last product takes the rest of the grid into its kernel. Any others are stored."""
+    if not products:
+        return (grid,)
+    (store,), before, place = grid.body, list[Statement](), tuple(map(size, grid.axes))
+    assert isinstance(store, Store)
+    *others, last = products
+    for found in others:
+        totals = Buffer(found.fold.type, grid.shape, "product")
+        own = Store(totals, place, found.fold, store.origin)
+        before += Define(totals), *found.in_squares(own, target)
+        store = found.replaced(store, Load(totals, place))
+    gains = sum((found.fills_squares for found in products), ZERO)
+    # A square has a last row and a last column.
+    gains *= less(0, product(grid.shape))
+    return either(gains, (*before, *last.in_squares(store, target)), (grid,))
 
 
 def _can_hold(store: Store, fold: Fold, grid: Grid) -> bool:
@@ -172,15 +196,10 @@ class _Product:
             return False
         return Substitution(dict.fromkeys(self.rows, size(self.column)))(self.left) is self.right
 
-    def at(self, value: Expr, batch: Place, row: Size, k: Size, column: Size) -> Expr:
+    def at(self, value: T, batch: Place, row: Size, k: Size, column: Size) -> T:
         rows = unflattened(tuple(self.rows.values()), row)
         symbols = *self.batch, *self.rows, self.fold.index, self.column
         return Substitution(dict(zip(symbols, (*batch, *rows, k, column), strict=True)))(value)
-
-    def step(self, a: Expr, b: Expr, total: Expr) -> Expr:
-        if total.type.is_float:
-            return Apply("fma", total.type, (a, b, total))
-        return apply("add", total, apply("mul", a, b))
 
     @property
     def gains(self) -> Size:
@@ -190,18 +209,59 @@ class _Product:
             return ONE if self.height == 1 else is_large * less(_SHORT, self.fold.stop)
         return is_large * less(2, self.height)
 
-    def into(self, total: Load, is_gpu: bool) -> Block:
-        packed = self.packed(total, is_gpu)
+    @property
+    def fills_squares(self) -> Size:
+        """The same on a GPU, where an invocation for each total is good at very few rows."""
+        is_wide = less(_LEAST_AREA, self.height * self.columns) * less(_SHORT, self.fold.stop)
+        return is_wide * less(_FEW if _runs_along(self.right, self.column) else 2, self.height)
+
+    def into(self, total: Load) -> Block:
+        packed = self.packed(total)
         if not _runs_along(self.right, self.column):
-            if is_gpu or len(self.rows) != 1 or not _runs_along(self.right, self.fold.index):
+            if len(self.rows) != 1 or not _runs_along(self.right, self.fold.index):
                 return packed
             # As in `x @ w.T`. For a few rows, it is they that are packed, and `w` is read in place.
             (row,) = self.rows
             sides = self.right, self.left, {self.column: self.columns}, row, self.height
             turned = _Product(self.fold, *sides, self.batch, self.origin)
-            return _either(less(_FEW, self.height), packed, turned.packed(total, is_gpu))
-        few = self.plain(total) if is_gpu else self.swept(total)
-        return _either(less(_FEW, self.height), packed, few)
+            return either(less(_FEW, self.height), packed, turned.packed(total))
+        return either(less(_FEW, self.height), packed, self.swept(total))
+
+    def replaced(self, store: Store, total: Expr) -> Store:
+        return Substitution({}, lambda expr: total if expr is self.fold else None)(store)
+
+    def in_squares(self, store: Store, target: Target) -> Block:
+        """One kernel computes the totals, and does the `store` that uses them."""
+        if target.has_tensor_cores and isinstance(self.fold, FastFold):
+            return self.squares(tiles.FOR_TENSOR_CORES, store)
+        small = self.squares(tiles.small_tiling(self.fold.type), store)
+        if self.fold.type.size > 4:
+            return small
+        counts = (length(n // tiles.LARGE.side) for n in (self.height, self.columns))
+        is_large = less(_MANY_SQUARES, product((*self.batch.values(), *counts)))
+        return either(is_large, self.squares(tiles.LARGE, store), small)
+
+    def squares(self, tiling: tiles.Tiling, store: Store) -> Block:
+        def body(batch: Place, down: Size, across: Size, me: Size) -> Block:
+            def use(row: Size, column: Size, total: Expr) -> Block:
+                return (self.at(self.replaced(store, total), batch, row, ZERO, column),)
+
+            left = tiles.Operand(
+                lambda row, k: self.at(self.left, batch, row, k, ZERO),
+                down * tiling.side,
+                self.height,
+                not any(_runs_along(self.left, axis) for axis in list(self.rows)[-1:]),
+            )
+            right = tiles.Operand(
+                lambda column, k: self.at(self.right, batch, ZERO, k, column),
+                across * tiling.side,
+                self.columns,
+                not _runs_along(self.right, self.column),
+            )
+            return tiles.Square(tiling, self.fold.type, me, self.fold.stop).body(left, right, use)
+
+        counts = (_blocks(n, tiling.side) for n in (self.height, self.columns))
+        return self.over((*counts, size(tiles.GROUP)), body)
 
     def tile_rows(self, number: Size) -> list[Size]:
         """Past the end, a tile repeats the last row, and stores the same value again."""
@@ -234,7 +294,7 @@ class _Product:
         pairs = list(zip(held, totals, strict=True))
 
         def steps(k: Size) -> list[Statement]:
-            return [assign(x, self.step(*factors(n, k), x)) for n, x in enumerate(held)]
+            return [assign(x, tiles.multiply_add(*factors(n, k), x)) for n, x in enumerate(held)]
 
         is_later = apply("lt", cast(as_expr(0), I32), cast(as_expr(first), I32))
         return (
@@ -243,15 +303,6 @@ class _Product:
             repeat(count, steps),
             *(assign(total, x, self.origin) for x, total in pairs),
         )
-
-    def plain(self, total: Load) -> Block:
-        def body(batch: Place, row: Size, column: Size) -> Block:
-            value, place = (
-                self.at(x, batch, row, size(self.fold.index), column) for x in (self.fold, total)
-            )
-            return (assign(place, value, self.origin),)
-
-        return self.over((self.height, self.columns), body)
 
     def swept(self, total: Load) -> Block:
         """An invocation takes a run of columns down the right operand, which is read once."""
@@ -272,7 +323,9 @@ class _Product:
                         at = partial(self.at, batch=batch, row=row, column=first + lane)
                         value = at(total, k=ZERO) if steps else self.fold.first
                         for k in steps:
-                            value = self.step(at(self.left, k=k), at(self.right, k=k), value)
+                            value = tiles.multiply_add(
+                                at(self.left, k=k), at(self.right, k=k), value
+                            )
                         return value
 
                     values, setups = zip(*(variable(chain(row)) for row in rows), strict=True)
@@ -302,17 +355,16 @@ class _Product:
 
         return self.over((runs,), body)
 
-    def packed(self, total: Load, is_gpu: bool) -> Block:
+    def packed(self, total: Load) -> Block:
         type, rows = self.fold.type, self.height
-        deepest = _DEPTH_ON_GPU if is_gpu else _DEPTH_ON_CPU
-        widest, depth = _PANEL_BYTES // type.size, length(minimum(self.fold.stop, deepest))
+        widest, depth = _PANEL_BYTES // type.size, length(minimum(self.fold.stop, _DEPTH))
         panels, width = _blocks(self.columns, widest), length(minimum(self.columns, widest))
         batches = tuple(self.batch.values())
         right = Buffer(type, (*batches, panels, depth, width), "panels")
-        tallest = _STRIP_BYTES // (deepest * type.size * _ROWS)
-        tiles = _blocks(rows, _ROWS)
+        tallest = _STRIP_BYTES // (_DEPTH * type.size * _ROWS)
+        tile_count = _blocks(rows, _ROWS)
         # The left operand is packed a strip of tiles at a time.
-        each = tiles if is_gpu else length(minimum(tiles, tallest))
+        each = length(minimum(tile_count, tallest))
         left = Buffer(type, (*batches, length(minimum(each * _ROWS, rows)), depth), "rows")
         needs_packing = ONE
         if isinstance(self.left, Load):  # With few columns, each of its elements is used only once.
@@ -359,9 +411,9 @@ class _Product:
                 )
 
             packing = self.over((count, panels, width), pack_right)
-            packed = repeat(_blocks(tiles, maximum(each, 1)), strip)
-            direct = self.over((panels, tiles, width), partial(tile, None))
-            return *packing, *_either(needs_packing, (Define(left), packed), direct)
+            packed = repeat(_blocks(tile_count, maximum(each, 1)), strip)
+            direct = self.over((panels, tile_count, width), partial(tile, None))
+            return *packing, *either(needs_packing, (Define(left), packed), direct)
 
         def mirror(batch: Place, panel: Size, row: Size, lane: Size) -> Block:
             places = (row, panel * widest + lane), (panel * widest + lane, row)
@@ -370,4 +422,4 @@ class _Product:
             return (Branch(is_below(row, length(panel * widest)), copy),)
 
         last = self.over((panels, rows, width), mirror) if self.is_symmetric else ()
-        return (Define(right), *self.in_blocks(size(deepest), block), *last)
+        return (Define(right), *self.in_blocks(size(_DEPTH), block), *last)

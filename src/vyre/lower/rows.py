@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import product
 
-from vyre.array.sizes import Shape, Size, size
+from vyre.array.sizes import Shape, Size, less, size
 from vyre.lower.dependence import Dependence, accesses, commute
-from vyre.lower.expressions import Buffer, Fold, Invoke, Reduce, free_in
+from vyre.lower.expressions import Buffer, Fold, Invoke, Reduce, free_in, length
 from vyre.lower.schedule import is_small
 from vyre.lower.search import Search
 from vyre.lower.siblings import contract_temporaries, is_within_limits
-from vyre.lower.slots import users_of
+from vyre.lower.slots import users_of, with_own_scalars
 from vyre.lower.statements import (
     Block,
     Define,
@@ -23,17 +23,18 @@ from vyre.lower.statements import (
     Statement,
     Store,
     Substitution,
+    either,
     rehomed,
     with_blocks,
 )
-from vyre.lower.subgroups import row_totals, with_subgroups
+from vyre.lower.subgroups import MAX_ROW_ON_GPU, row_totals, with_subgroups
 
 _REACH = 12
 
 
-def fuse_rows(block: Block, search: Search) -> Block:
+def fuse_rows(block: Block, search: Search, is_gpu: bool) -> Block:
     fused = _fused(block, search)
-    return _with_lanes(contract_temporaries(fused)) if _has_rows(fused) else block
+    return _with_lanes(contract_temporaries(fused), is_gpu) if _has_rows(fused) else block
 
 
 def _has_rows(block: Block) -> bool:
@@ -101,7 +102,7 @@ def _as_row(grid: Grid, kept: Shape, place: Sequence[Size], count: Size) -> Bloc
     return Substitution(dict(zip(grid.axes, place, strict=False)))(body)
 
 
-def _with_lanes(whole: Block) -> Block:
+def _with_lanes(whole: Block, is_gpu: bool) -> Block:
     users = users_of(whole)
 
     def visit(block: Block) -> Block:
@@ -116,12 +117,31 @@ def _with_lanes(whole: Block) -> Block:
                 fresh = [b for b in made if b in old.writes and users[b][1] is old]
                 grid, gone = _in_place(old, fresh, [b for b in fresh if len(users[b]) == 2])
                 result = [s for s in result if not (isinstance(s, Define) and s.buffer in gone)]
-                result += with_subgroups(grid)
+                result += _on_gpu(grid) if is_gpu else with_subgroups(grid)
             else:
                 result.append(old)
         return tuple(result)
 
     return visit(whole)
+
+
+def _on_gpu(grid: Grid) -> Block:
+    """Very long rows may be few, so they get a launch for each step and each pass."""
+    is_long = less(MAX_ROW_ON_GPU, length(row_totals(grid)[0].count))
+    return either(is_long, _apart(grid), with_subgroups(grid, is_gpu=True))
+
+
+def _apart(grid: Grid) -> Block:
+    scalars = (step.buffer for step in grid.body if isinstance(step, Define))
+    homes = {scalar: Buffer(scalar.element, grid.shape, "totals") for scalar in scalars}
+    steps: list[Statement] = []
+    for step in rehomed(grid, homes, lambda *_: tuple(map(size, grid.axes))).body:
+        if isinstance(step, Grid) and free_in(step.shape).isdisjoint({*grid.axes, *homes.values()}):
+            step = with_own_scalars(Grid(grid.axes + step.axes, grid.shape + step.shape, step.body))
+        elif not isinstance(step, Define):
+            step = with_own_scalars(Grid(grid.axes, grid.shape, (step,)))
+        steps.append(step)
+    return tuple(steps)
 
 
 def _in_place(grid: Grid, fresh: list[Buffer], own: list[Buffer]) -> tuple[Grid, set[Buffer]]:

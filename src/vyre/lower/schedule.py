@@ -10,20 +10,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from vyre.array.sizes import Symbol
+from vyre.array.orders import COLUMNS
+from vyre.array.sizes import Size, Symbol, less
 from vyre.lower.columns import down_columns, outer_axes
 from vyre.lower.dependence import commute, ranges_of
 from vyre.lower.expressions import (
+    Either,
     Expr,
     Load,
     Reduce,
     apply,
     as_expr,
     free_in,
+    is_below,
+    length,
     subexpressions,
 )
 from vyre.lower.host import is_on_host
-from vyre.lower.reductions import as_loops, as_passes, is_short
+from vyre.lower.reductions import as_block, as_loops, as_passes, as_row, has_free_order, is_short
 from vyre.lower.slots import host_steps
 from vyre.lower.statements import (
     Barrier,
@@ -39,6 +43,7 @@ from vyre.lower.statements import (
     Store,
     Substitution,
     assign,
+    either,
     variable,
     walk,
     with_blocks,
@@ -48,6 +53,8 @@ from vyre.lower.statements import (
 _SMALL = 64
 # The expressions and statements of one serial kernel.
 MAX_SERIAL = 1500
+# On a GPU, the totals of the first pass down shorter columns would add much to the bytes moved.
+_TALL = 256
 
 
 def split_reductions(block: Block, is_gpu: bool) -> Block:
@@ -76,26 +83,47 @@ def _split(statement: Grid | Store, is_gpu: bool) -> list[Statement]:
         if is_even and all(not t.free & inner and outer_axes(t, grid) is not None for t in totals):
             return list(down_columns(grid, totals))
 
+    counts: set[Size] = set()  # Of the reductions down columns that were split.
+
     def split(expr: Expr) -> Expr | None:
         if not isinstance(expr, Reduce) or is_short(expr.count) or expr.free & inner:
             return None
-        is_along_rows = _is_along_rows(expr, grid.axes)
-        if free_in(expr.count) & set(grid.axes) or (len(grid.axes) > 1 and not is_along_rows):
+        is_along_rows = _is_along_rows(expr, grid.axes, is_gpu)
+        has_work_enough = len(grid.axes) > 1 and not is_along_rows and not is_gpu
+        if free_in(expr.count) & set(grid.axes) or has_work_enough:
             return None
+        counts.update([] if is_along_rows else [expr.count])
         passes, total = as_passes(expr, grid.axes, grid.shape, is_along_rows, is_gpu)
         before.extend(passes)
         return total
 
     remainder = Substitution({}, split)(statement)
-    return [*before, remainder]
+    if not is_gpu or len(counts) != 1 or {total.count for total in totals} != counts:
+        return [*before, remainder]
+    is_tall = less(_TALL, length(counts.pop()))
+    return list(either(is_tall, (*before, remainder), (_within_one_block(statement, totals),)))
 
 
-def _is_along_rows(reduce: Reduce, axes: Sequence[Symbol]) -> bool:
+def _within_one_block(statement: Statement, totals: Sequence[Reduce]) -> Statement:
+    def shortened(expr: Expr) -> Expr | None:
+        if not (isinstance(expr, Reduce) and expr in totals):
+            return None
+        total = Reduce(expr.function, expr.index, expr.count, copy(expr.term), expr.origin)
+        if has_free_order(total):
+            return as_row(total)
+        return Either(is_below(COLUMNS, length(total.count)), as_block(total), as_row(total))
+
+    copy = Substitution({}, shortened)
+    return copy(statement)
+
+
+def _is_along_rows(reduce: Reduce, axes: Sequence[Symbol], is_gpu: bool) -> bool:
     """Whether its own index is the one that more of its arrays hold in neighbouring elements."""
     loads = (e for e in subexpressions(reduce.term) if isinstance(e, Load) and e.indices)
     lasts = [free_in(load.indices[-1]) for load in loads]
     across = max((sum(axis in last for last in lasts) for axis in axes), default=0)
-    return not across or sum(reduce.index in last for last in lasts) > across + (len(axes) > 1)
+    margin = len(axes) > 1 and not is_gpu
+    return not across or sum(reduce.index in last for last in lasts) > across + margin
 
 
 def is_small(statement: Statement) -> bool:
@@ -110,7 +138,7 @@ def is_small(statement: Statement) -> bool:
         ):
             return False
         if isinstance(inner, Grid) and (inner.writes or not free_in(inner.shape) & changing):
-            lengths = [length.constant for length in inner.shape]
+            lengths = [n.constant for n in inner.shape]
             if None in lengths or prod(n or 0 for n in lengths) > _SMALL:
                 return False
     counts = (expr.count for expr in statement.expressions if isinstance(expr, Reduce))

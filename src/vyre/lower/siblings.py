@@ -103,6 +103,7 @@ def is_within_limits(grid: Grid, max_buffers: int = _MAX_BUFFERS) -> bool:
     kernels = list(map(footprint, invoked.values()))
     return (
         len(grid.expressions) <= _MAX_EXPRESSIONS
+        and not any(buffer.is_shared for buffer in grid.buffers)
         and len(grid.buffers) <= max_buffers
         and sum(kernel.size for kernel in kernels) <= _MAX_OPERATIONS
         and sum(kernel.local_bytes for kernel in kernels) <= _MAX_LOCAL_BYTES

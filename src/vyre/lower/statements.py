@@ -18,6 +18,7 @@ from vyre.lower.expressions import (
     as_expr,
     as_size,
     free_in,
+    is_positive,
     length,
     subexpressions,
 )
@@ -144,7 +145,7 @@ class Check(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Barrier(Statement):
-    """Each lane of a subgroup waits for the others, and then sees what they have written."""
+    """Each invocation of a workgroup waits for the others, and then sees what they have written."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,6 +238,13 @@ def over(shape: Shape, body: Callable[[tuple[Size, ...]], Sequence[Statement]]) 
 def repeat(count: Size, body: Callable[[Size], Sequence[Statement]]) -> Statement:
     index = Symbol()
     return Loop(index, count, tuple(body(Size({(index,): 1}))))
+
+
+def either(count: Size, then: Block, otherwise: Block) -> Block:
+    """The first if `count` is above zero."""
+    if count.constant is not None:
+        return then if count.constant else otherwise
+    return (Branch(is_positive(count), then, otherwise),)
 
 
 def variable(first: Expr) -> tuple[Expr, Block]:

@@ -65,6 +65,9 @@ _IDEMPOTENT = "min", "max", "and", "or"
 _SHORT_ALONE = 40
 _LIGHT, _PLAIN = 3, ("add", "sub", "mul", "abs", "cast")
 _FEW_ROWS, _MANY_BLOCKS = 32, 16
+# The longest row whose columns' totals need no further pass.
+MAX_ROW_ON_GPU = ROWS * ROWS
+_TOGETHER_ON_GPU = 4
 
 Group = tuple[Reduce, ...]  # Reductions that share a loop.
 
@@ -109,19 +112,21 @@ def _totals_in(statement: Statement) -> list[Reduce]:
     return sorted(own, key=lambda total: total.key) if isinstance(statement, Store) else []
 
 
-def with_subgroups(grid: Grid) -> Block:
+def with_subgroups(grid: Grid, is_gpu: bool = False) -> Block:
     totals = row_totals(grid)
     is_alone = len(grid.body) == 1
-    is_light = is_alone and len(totals) == 1 and _is_light(totals[0])
-    wide = _Subgroup(_in_pairs(grid) if is_light else grid, totals[0].count, is_alone).launches()
-    if (is_long := less(_SHORT_ALONE if is_alone else COLUMNS, length(totals[0].count))) == 1:
+    is_light = is_alone and not is_gpu and len(totals) == 1 and _is_light(totals[0])
+    count, shortest = totals[0].count, _SHORT_ALONE if is_alone and not is_gpu else COLUMNS
+    writer = _Warp if is_gpu else _Subgroup
+    wide = writer(_in_pairs(grid) if is_light else grid, count, is_alone).launches()
+    if (is_long := less(shortest, length(count))) == 1:
         return wide
 
     def shortened(expr: Expr) -> Expr | None:
         if not (isinstance(expr, Reduce) and expr in totals):
             return None
         total = Reduce(expr.function, expr.index, expr.count, copy(expr.term), expr.origin)
-        return as_block(total) if is_alone else as_row(total)
+        return as_block(total) if shortest > COLUMNS else as_row(total)
 
     copy = Substitution({}, shortened)
     if is_long == 0:
@@ -287,6 +292,35 @@ class _Subgroup:
             assign(digits, apply("floordiv", digits, number(I32, ROWS))),
         )
         return *setup, *more, Loop(level, passes, body, is_through), Branch(is_through, finish)
+
+
+class _Warp(_Subgroup):
+    """The same on a GPU, for rows of up to `MAX_ROW_ON_GPU` elements."""
+
+    def spread(self, grid: Grid) -> Block:
+        """Each lane counts its own steps. A row that changes in place is loaded four at a time."""
+        steps = length((length(grid.shape[0]) - self.lane + (COLUMNS - 1)) // COLUMNS)
+
+        def at(k: Size) -> Block:
+            return Substitution({grid.axes[0]: length(k * COLUMNS + self.lane)})(grid.body)
+
+        def together(k: Size) -> Block:
+            stores = [at(k * _TOGETHER_ON_GPU + n)[0] for n in range(_TOGETHER_ON_GPU)]
+            held = [(s, *variable(s.value)) for s in stores if isinstance(s, Store)]
+            ends = (replace(store, value=value) for store, value, _ in held)
+            return *(step for _, _, setup in held for step in setup), *ends
+
+        if len(grid.body) > 1 or not any(buffer.shape for buffer in grid.reads & grid.writes):
+            return (repeat(steps, at),)
+        whole = length(steps // _TOGETHER_ON_GPU)
+        done = whole * _TOGETHER_ON_GPU
+        return repeat(whole, together), repeat(length(steps - done), lambda k: at(done + k))
+
+    def unless_shared(self, group: Group, columns: Sequence[Expr], k: Size, own: Block) -> Block:
+        return own
+
+    def later_passes(self, group: Group, columns: Sequence[Expr], k: Size, finish: Block) -> Block:
+        return finish
 
 
 def _together(first: Reduce, rest: Block, known: dict[Expr, Expr]) -> Group:

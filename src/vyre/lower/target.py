@@ -33,3 +33,4 @@ class Target(NamedTuple):
     clearing: Clearing = Clearing.NONE
     is_gpu: bool = False
     keeps_running: bool = False
+    has_tensor_cores: bool = False

@@ -55,6 +55,8 @@ class Capabilities:
     keeps_running: bool = False
     # Whether reading an element that nothing has written is a fault.
     finds_unwritten: bool = False
+    # Whether it compiles the operation of ir/tensor_cores.py, for products under `fast_math`.
+    has_tensor_cores: bool = False
 
 
 class DeviceLost(DeviceError):
@@ -174,6 +176,11 @@ class Backend(ABC):
             message = f"this device has no architecture {brief(named)}"
             raise DeviceError(Code.NO_DEVICE, message, "leave out the part from the colon on.")
         return ()
+
+    @classmethod
+    def _has_tensor_cores(cls, architecture: str) -> bool:
+        """What `Capabilities.has_tensor_cores` would be, for a device that may be absent."""
+        return False
 
     @classmethod
     def precompile(cls, variant: Variant, architecture: str) -> tuple[str, bytes]:

@@ -140,14 +140,17 @@ class Kind(NamedTuple):
 
     is_gpu: bool = False
     keeps_running: bool = False
+    has_tensor_cores: bool = False
 
     @staticmethod
     def of(device: Device) -> Kind:
-        return Kind(device.capabilities.is_gpu, device.capabilities.keeps_running)
+        able = device.capabilities
+        return Kind(able.is_gpu, able.keeps_running, able.has_tensor_cores)
 
 
 class Recording(Builder):
     call: Callable[..., Any]  # Calls a function as the traced code would, from its source.
+    fast_math = False  # Whether the code being traced runs inside a program that has that option.
     is_for_a_file = False  # A file has no form for a result whose type the program chooses.
 
     def __init__(self, speculates: bool, capture: Callable[[Any], Any], kind: Kind) -> None:

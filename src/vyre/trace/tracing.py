@@ -44,6 +44,7 @@ def trace(
     speculates: bool = True,
     repeats: Mapping[int, int] | None = None,
     dense: Collection[int] | None = None,
+    fast_math: bool = False,
 ) -> Trace:
     """A trace that `speculates` assumes that sizes relate to each other as they do in this call.
 
@@ -58,7 +59,7 @@ def trace(
     while True:
         tracer = _Tracer(speculates, kind, dense)
         recording, outside = tracer.recording, tracer.evaluator.outside
-        recording.misguesses = set(errors)
+        recording.misguesses, recording.fast_math = set(errors), fast_math
         try:
             found = _run(tracer, function, arguments, repeats)
         except Exception as error:

@@ -40,6 +40,33 @@ template <class T> T shuffle(int line, T value, unsigned lane) {
   return bit_cast<T>(threads[current / WARP * WARP + lane].shown);
 }
 
+// PTX ISA, "Matrix Fragments for mma.m16n8k8", for .tf32 operands and .f32 accumulators. The lanes
+// lay their fragments out as whole matrices, which are then multiplied. NVIDIA leaves the order and
+// the rounding of the sum open. Here it is made in double precision, and then cut towards zero.
+template <class T> __attribute__((no_sanitize("thread")))
+void mma_m16n8k8_tf32(const T (&a)[4], const T (&b)[2], T *const (&c)[4]) {
+  static struct { T a[16][8], b[8][8]; } turns[MAX_THREADS / WARP][2];
+  static unsigned char calls[MAX_THREADS];
+  const unsigned lane = current % WARP, group = lane >> 2, in_group = lane % 4;
+  // A lane may start its next call before the others have finished this one.
+  auto &whole = turns[current / WARP][calls[current]++ % 2];
+  for (int i = 0; i < 4; i++) {
+    require((bit_cast<unsigned>(a[i]) & 0x1fff) == 0, "an operand of mma is not TF32");
+    whole.a[group + (i == 1 || i == 3 ? 8 : 0)][in_group + (i < 2 ? 0 : 4)] = a[i];
+  }
+  for (int i = 0; i < 2; i++) {
+    require((bit_cast<unsigned>(b[i]) & 0x1fff) == 0, "an operand of mma is not TF32");
+    whole.b[in_group + (i == 0 ? 0 : 4)][group] = b[i];
+  }
+  require(wait(AT_WARP, __LINE__).met == ~0u, "divergent mma");
+  for (int i = 0; i < 4; i++) {
+    const unsigned row = group + (i < 2 ? 0 : 8), column = in_group * 2 + (i & 1);
+    double total = *c[i];
+    for (int k = 0; k < 8; k++) total += (double)whole.a[row][k] * whole.b[k][column];
+    *c[i] = (T)bit_cast<double>(total == total ? bit_cast<Word>(total) >> 29 << 29 : ~0ull);
+  }
+}
+
 template <class T> T &aligned(T *cell) {
   require((Word)cell % sizeof(T) == 0, "misaligned access");
   return *cell;

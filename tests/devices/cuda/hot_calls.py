@@ -4,10 +4,14 @@ It returns the call, the bytes of its inputs and the bytes of its outputs. The i
 large enough to reach the code that the largest take.
 """
 
+import math
+from unittest import mock
+
 import numpy as np
 
 import vyre as vy
 from vyre import In, InOut, Out, f32, u8
+from vyre.lower import products
 
 N = 1 << 18
 
@@ -110,3 +114,56 @@ def scan_literals(gpu):
 
 def scan_classes(gpu):
     return _scan(gpu, [r"[0-9]{3}-[0-9]{4}"])
+
+
+def _on_matrices(gpu, program, *shapes):
+    hosts = [np.random.default_rng(0).random(shape, np.float32) for shape in shapes]
+    arrays, result = list(map(gpu.array, hosts)), program.__wrapped__(*hosts)
+    return lambda: program(*arrays), math.fsum(x.nbytes for x in hosts), result.nbytes
+
+
+def _layer(x, weights, bias):
+    return np.maximum(x * 0.5 @ weights.T + bias, 0)
+
+
+def product(gpu):
+    """The result is two large squares each way, so each operand is read twice."""
+    call, *sizes = _on_matrices(gpu, vy.program(lambda a, b: a @ b), (256, 32), (32, 256))
+    return mock.patch.object(products, "_MANY_SQUARES", 0, create=True)(call), *sizes
+
+
+def dense_layer(gpu):
+    """Too few for large squares: it has two small ones each way."""
+    return _on_matrices(gpu, vy.program(_layer), (128, 128), (128, 128), (128,))
+
+
+def tensor_cores(gpu):
+    return _on_matrices(gpu, vy.program(lambda a, b: a @ b, fast_math=True), (256, 32), (32, 256))
+
+
+@vy.program
+def _softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+@vy.program
+def _layer_norm(x):
+    centred = x - x.mean(-1, keepdims=True)
+    return centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + 1e-5)
+
+
+def softmax(gpu):
+    return _on_matrices(gpu, _softmax, (32, 1024))
+
+
+def layer_norm(gpu):
+    return _on_matrices(gpu, _layer_norm, (4, 8, 768))
+
+
+def row_sums(gpu):
+    return _on_matrices(gpu, vy.program(lambda x: x.sum(-1)), (4, 16, 1000))
+
+
+def column_sums(gpu):
+    return _on_matrices(gpu, vy.program(lambda x: x.sum(1)), (2, 2048, 64))

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import tempfile
+from collections import Counter
 from importlib.metadata import files
 from typing import NamedTuple
 
@@ -35,6 +36,12 @@ def _run(tool, option, cubin):
 def resources(cubin):
     found = re.search(r"REG:(\d+) STACK:(\d+)", _run("cuobjdump", "--dump-resource-usage", cubin))
     return Resources(*map(int, found.groups()))
+
+
+def instructions(cubin):
+    """How many there are of each name."""
+    listing = _run("nvdisasm", "--print-code", cubin)
+    return Counter(name for _, name, _ in _INSTRUCTION.findall(listing))
 
 
 def loads(cubin):

@@ -35,6 +35,7 @@ class CudaBackend(Backend):
             runs_scripts=True,
             is_gpu=True,
             keeps_running=True,
+            has_tensor_cores=self._has_tensor_cores(gpu.arch),
         )
         self.run = self._queue.run  # type: ignore[method-assign]  # One call fewer for a launch.
 
@@ -55,6 +56,10 @@ class CudaBackend(Backend):
             return sorted({hardware.describe(index).arch for index in range(cls.count())})
         except DeviceError:
             return [arch for arch in _COMMON_ARCHITECTURES if arch in known] or known[:1]
+
+    @classmethod
+    def _has_tensor_cores(cls, architecture: str) -> bool:
+        return architecture != "sm_75"  # The oldest that vyre supports has none for TF32.
 
     @classmethod
     def precompile(cls, variant: Variant, architecture: str) -> tuple[str, bytes]:

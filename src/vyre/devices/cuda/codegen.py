@@ -10,6 +10,7 @@ from vyre.devices.clike.emitter import Emitter
 from vyre.devices.clike.sites import Site
 from vyre.devices.cuda import abi, prelude
 from vyre.devices.cuda.dialect import Cuda
+from vyre.devices.cuda.joining import join_loads
 from vyre.devices.cuda.printing import Formats
 from vyre.devices.cuda.registers import launch_bounds, register_loops
 from vyre.devices.cuda.stopping import add_stops
@@ -53,7 +54,7 @@ def generate(variant: Variant) -> Generated:
     plain = contract_fast_math(plain)
     batched = batch_loops(plain, constant, register_loops(plain))
     widened = widen(gather_checks(batched), dense)
-    kernel = add_stops(merge_range_tests(widened.kernel))
+    kernel = add_stops(merge_range_tests(join_loads(widened.kernel, constant)))
 
     dialect = Cuda(widened._replace(kernel=kernel), dense, Formats(variant.inlined))
     out = Emitter(kernel, dialect)

@@ -15,6 +15,7 @@ from vyre.devices.cuda.widening import Widened
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Op, Value
 from vyre.ir.ops import SUBGROUP_SIZE, Effect, OpCode
+from vyre.ir.tensor_cores import MMA
 from vyre.ir.types import I32, ScalarType
 
 _WARP = "0xffffffffu"
@@ -141,6 +142,8 @@ class Cuda:
                 self._formats.count_barrier(out)
                 counted = f"if (__syncthreads_count(1) != {self._kernel.workgroup}) return;"
                 out.line(counted if op.attr == stopping.COUNTED else "__syncthreads();")
+            case Effect.COLLECTIVE if op.code is MMA:
+                self._multiply(out, op)
             case Effect.COLLECTIVE:
                 self._subgroup(out, op)
             case Effect.ALLOCATE if op.code is ops.LOCAL:
@@ -156,6 +159,12 @@ class Cuda:
         if op.code is ops.LOCAL_ID:
             return "(i32)threadIdx.x"
         return f"(i32)({'row * gridDim.x + ' * (self._kernel.grid_rank > 1)}blockIdx.x)"
+
+    def _multiply(self, out: Emitter, op: Op) -> None:
+        totals, operands = out.fresh(), ", ".join(out[x].text for x in op.args)
+        out.line(f"Wide<f32, 4> {totals}; {totals} = mma_tf32({operands});")
+        for k, result in enumerate(op.results):
+            out.define(result, f"{totals}.at[{k}]")
 
     def _subgroup(self, out: Emitter, op: Op) -> None:
         value = out[op.args[0]]

@@ -9,6 +9,7 @@ from vyre.analysis.effects import written_arrays
 from vyre.analysis.ranges import Interval
 from vyre.devices.clike.emitter import Emitter, Operand
 from vyre.devices.cuda.arithmetic import compute
+from vyre.devices.cuda.joining import JOINED
 from vyre.devices.cuda.widening import WIDE, WIDEST
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Value
@@ -82,7 +83,7 @@ class Memory:
         array, type = op.args[0], op.args[0].array.element
         cell = self._address(out, array, op.indices)
         values = [out[value] for value in op.stored]
-        if op.attr == WIDE:
+        if op.attr in (WIDE, JOINED):
             _wide_access(out, op, cell, values)
             return
         if op.code is ops.UNPACK:
@@ -146,7 +147,8 @@ def _wide_access(out: Emitter, op: Op, cell: str, values: Sequence[Operand]) -> 
         out.line(f"const {wide} {(name := out.fresh())} = {{{{{', '.join(map(str, values))}}}}};")
         out.line(f"*({wide} *)({cell}) = {name};")
         return
-    out.line(f"const {wide} {(name := out.fresh())} = *({wide} *)({cell});")
+    loaded = f"load_run<{wide}>({cell})" if op.attr == JOINED else f"*({wide} *)({cell})"
+    out.line(f"{wide} {(name := out.fresh())}; {name} = {loaded};")
     for k, result in enumerate(op.results):
         out.define(result, f"{name}.at[{k}]{' != 0' * (type is BOOL)}")
 

@@ -27,6 +27,28 @@ INLINE void fail(u64 record, u32 tag, u32 site, u64 index, i32 length) {
 }""",
     "Wide": """
 template <class T, int N> struct alignas(sizeof(T) * N) Wide { T at[N]; };""",
+    "load_run": """
+template <class W, class T> INLINE W load_run(const T *first) {
+  if ((u64)first % sizeof(W) == 0) return *(const W *)first;
+  W run;
+  _Pragma("unroll") for (u32 k = 0; k < sizeof(W) / sizeof(T); k++) run.at[k] = __ldg(first + k);
+  return run;
+}""",
+    # ir/tensor_cores.py has the layout. The simulator has its own model of the instruction.
+    "mma_tf32": """
+INLINE Wide<f32, 4> mma_tf32(
+    f32 a0, f32 a1, f32 a2, f32 a3, f32 b0, f32 b1, f32 c0, f32 c1, f32 c2, f32 c3) {
+#ifdef __CUDA_ARCH__
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
+      : "r"(__float_as_uint(a0)), "r"(__float_as_uint(a1)), "r"(__float_as_uint(a2)),
+        "r"(__float_as_uint(a3)), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+#else
+  sim::mma_m16n8k8_tf32({a0, a1, a2, a3}, {b0, b1}, {&c0, &c1, &c2, &c3});
+#endif
+  return {{c0, c1, c2, c3}};
+}""",
     # A GPU traps on a misaligned load. An aligned word that holds a wanted byte is always mapped.
     "unpack": """
 template <class T> INLINE T unpack(const u8 *first) {

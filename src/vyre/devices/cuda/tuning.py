@@ -29,6 +29,12 @@ def contract_fast_math(kernel: Kernel) -> Kernel:
     return _Contractor().run(kernel)
 
 
+def is_unseen(op: Op) -> bool:
+    """Whether it changes nothing that outlasts its thread, and cannot fault."""
+    is_private = op.code is ops.STORE and op.args[0].array.space == "local"
+    return is_private or op.code.effect in (Effect.PURE, Effect.READ)
+
+
 class _Sorter(Rewriter):
     def splice(self, region: Region) -> list[Value]:
         order: list[Op] = []
@@ -39,7 +45,7 @@ class _Sorter(Rewriter):
             effect, is_ready = op.code.effect, loaded.isdisjoint(op.args)
             if effect is Effect.PURE and is_ready:
                 order.append(op)
-            elif effect in (Effect.PURE, Effect.READ):
+            elif is_unseen(op):
                 held.append(op)
                 loaded.update(op.results)
             else:
@@ -54,6 +60,7 @@ def gather_checks(kernel: Kernel) -> Kernel:
     """Put checks side by side, above the loads that they do not need.
 
     Neighbouring checks share a branch, and only loads with no branch between them are sure to wait
-    for memory together. Checks keep their order and pass no store, so a fault is the same.
+    for memory together. Checks keep their order and pass only stores to local arrays, so a fault
+    is the same.
     """
     return _Sorter().run(kernel)

@@ -14,6 +14,7 @@ from vyre.array.faults import Fault
 from vyre.array.sizes import ONE, ZERO, Size, axis, product, size
 from vyre.array.views import IndexMap
 from vyre.ir.small_floats import name_of
+from vyre.ir.types import F32
 from vyre.trace.conversions import (
     as_array,
     axes_of,
@@ -57,7 +58,8 @@ def _contract(a: Any, b: Any) -> Any:
     if a.kind == "b":
         return _contract(convert(a, np.int64), convert(b, np.int64)) != 0
     if a.kind != "c":
-        return wrap(current().emit(p.CONTRACT, a.value, b.value))
+        is_fast = current().fast_math and a.value.element is F32
+        return wrap(current().emit(p.CONTRACT, a.value, b.value, attr=is_fast or None))
     real = _contract(a.real, b.real) - _contract(a.imag, b.imag)
     return compose(real, _contract(a.real, b.imag) + _contract(a.imag, b.real))
 
