@@ -28,6 +28,7 @@ def test_webgpu(webgpu, section):
     [
         *("element-wise", "strides of u8", "condition", "rows of", "quiet", "a fault"),
         *("scans of f32", "reductions of f32", "5 literals"),
+        *("products under fast_math", "the gradient of a dense layer"),
     ],
 )
 def test_large_inputs(device, match):

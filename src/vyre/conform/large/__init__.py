@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from vyre.conform.checks import Check
-from vyre.conform.large import elementwise, graphs, ops, texts
+from vyre.conform.large import elementwise, graphs, matrices, ops, texts
 from vyre.runtime.device import Device
 
 # Past 256**3, which a scan needs to reach all of its levels, and no multiple of a tile.
@@ -19,5 +19,5 @@ def _sized(check: Callable[[Device, int], None], size: int | None, device: Devic
 
 def checks(size: int | None) -> Iterator[Check]:
     """No input has many more elements than `size`."""
-    for module in graphs, texts, ops, elementwise:
+    for module in graphs, texts, ops, matrices, elementwise:
         yield from (Check(name, partial(_sized, check, size)) for name, check in module.checks())
