@@ -19,7 +19,8 @@ from vyre.devices.cuda import driver, nvrtc
 _MODULES = {
     **dict.fromkeys(("sum", "cumsum", "sort", "argsort", "compress", "bincount"), "ops"),
     **dict.fromkeys(("chain", *NAMES), "throughput"),
-    "matmul": "matmul",
+    **dict.fromkeys(("matmul", "tf32", "dense_layer"), "matrices"),
+    **dict.fromkeys(("row_softmax", "layer_norm", "row_sums", "column_sums"), "matrices"),
     **dict.fromkeys(("rmat", "roads"), "graph"),
     "scanner": "scanner",
     **dict.fromkeys(("launch", "copies"), "host"),
@@ -39,7 +40,11 @@ whole numbers, so that every order gives the same sum.
 A kernel's target is for the quickest of its peers. Only vyre checks bounds. vyre and the CUDA C do
 not contract multiplies and adds, and "wide" is CUDA C with 128-bit loads and stores. Bandwidth
 counts each input and output once, beside a copy in device memory that moves as many bytes.
-The matrix product is `examples/matmul.py`, beside cuBLAS through CuPy, without TF32.
+
+Products of matrices and reductions along an axis are NumPy functions under `@vy.program`. cuBLAS is
+called through CuPy, and with TF32, beside `fast_math`, through PyTorch. Triton's kernels are not
+tuned. NPBench's unchanged programs run on resident arrays, with the host, and CuPy runs the same
+source with itself for `np`. A program that CuPy cannot run is left out of the mean.
 
 The graphs have 1,048,576 vertices, and are those of the [graph suite](#graph). CuPy has no
 traversals, so its side is the usual formulation in whole arrays. The scanner's text is one book,

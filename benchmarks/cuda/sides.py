@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Mapping, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,11 @@ def with_cupy(function: Callable[..., Any], *args: Any) -> Side:
 
     resident = placed(args, cupy.asarray)
     return Side(lambda: function(cupy, *resident), cupy.asnumpy)
+
+
+def in_python(module: str, name: str, inputs: Sequence[Any]) -> Side:
+    """One of the kernels in that module, which needs PyTorch."""
+    return import_module(f"benchmarks.cuda.{module}").side(name, inputs)
 
 
 def small_numbers(count: int, seed: int = 0) -> Any:

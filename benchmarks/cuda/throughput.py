@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -55,12 +54,8 @@ def _cuda_c(name: str, work: Workload, width: int) -> Side:
 
 
 def _python_peers(name: str, inputs: tuple[Any, ...]) -> dict[str, Callable[[], Side]]:
-    def make(module: str) -> Side:
-        return import_module(f"benchmarks.cuda.{module}").side(name, inputs)
-
-    return {
-        peer: partial(make, module) for peer, (module, names) in _IN_PYTHON.items() if name in names
-    }
+    known = ((peer, module) for peer, (module, names) in _IN_PYTHON.items() if name in names)
+    return {peer: partial(sides.in_python, module, name, inputs) for peer, module in known}
 
 
 def prepare(name: str, run: Run) -> Iterator[Prepared]:

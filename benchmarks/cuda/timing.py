@@ -27,8 +27,10 @@ def _allocate(size: int, stack: ExitStack) -> int:
     return address
 
 
-def host_seconds(work: Callable[[], object], run: Run) -> float:
-    """The best time of a call, until the GPU has finished."""
+def host_seconds(
+    work: Callable[[], object], run: Run, set_up: Callable[[], object] = lambda: None
+) -> float:
+    """The best time of a call, until the GPU has finished. `set_up` comes before each."""
     # The peers all use the default stream.
     streams = [load().CUstream(each) for each in (0, vy.device("cuda").backend.interop.stream)]
 
@@ -40,10 +42,11 @@ def host_seconds(work: Callable[[], object], run: Run) -> float:
         work()
         wait()
 
-    wait()
     times: list[float] = []
     for _ in run.repeats(_RUNS):
         if len(times) < 2 or sum(times) < _ENOUGH_SECONDS:
+            set_up()
+            wait()
             times.append(seconds(finish))
     return min(times)
 

@@ -1,4 +1,4 @@
-"""The streaming work for torch.compile, which gets each size as a constant."""
+"""The work for torch.compile, which gets each size as a constant."""
 
 import torch
 
@@ -23,12 +23,42 @@ def chain(x, y, w):
     return torch.sum((d * d + 1.0) * w - 0.5 * x)
 
 
+def tf32(a, b):
+    torch.set_float32_matmul_precision("high")
+    try:
+        return a @ b
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def dense_layer(x, weights, bias):
+    return torch.relu(x @ weights.T + bias)
+
+
+def row_softmax(x):
+    return torch.softmax(x, -1)
+
+
+def layer_norm(x):
+    return torch.nn.functional.layer_norm(x, x.shape[-1:])
+
+
+def row_sums(x):
+    return x.sum(1)
+
+
+def column_sums(x):
+    return x.sum(0)
+
+
 def with_torch(function, inputs):
     args = placed(inputs, lambda array: torch.from_numpy(array).cuda())
     return Side(lambda: function(*args), lambda tensor: tensor.cpu().numpy())
 
 
 def side(name, inputs):
+    if name == "tf32":  # One call of cuBLAS.
+        return with_torch(tf32, inputs)
     # Its pool of compiling processes would still be starting while others are timed.
     options = {"compile_threads": 1}
     return with_torch(torch.compile(globals()[name], dynamic=False, options=options), inputs)

@@ -14,14 +14,15 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks import cuda, driver, machine, page
+from benchmarks.cuda import npbench
 from benchmarks.gpu import jobs, results
-from benchmarks.gpu.results import BENCHMARKS, FAILED, MACHINE, PASSED, Folder, Result
+from benchmarks.gpu.results import BENCHMARKS, FAILED, MACHINE, NPBENCH, PASSED, Folder, Result
 from benchmarks.gpu.workers import Crew, Job
 from benchmarks.probes import ROOT
 from benchmarks.suite import Run
 from vyre.cli.conform import SECTIONS
 
-STEPS = "hangs", "conform", "interop", BENCHMARKS
+STEPS = "hangs", "conform", "interop", BENCHMARKS, NPBENCH
 _HANGS = "tests/devices/cuda/test_codegen_faults.py", "tests/devices/cuda/test_*ctrl_c*.py"
 _TEST_WORKERS = 4
 
@@ -36,7 +37,9 @@ class Step(NamedTuple):
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks gpu", description=__doc__)
     add, action = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
-    parts = f"steps ({', '.join(STEPS)}), sections of `vyre conform`, or workloads"
+    parts = (
+        f"steps ({', '.join(STEPS)}), sections of `vyre conform`, NPBench's programs, or workloads"
+    )
     add("parts", nargs="*", metavar="PART", help=f"{parts} ({', '.join(cuda.WORKLOADS)})")
     action.add_argument("--out", type=Path, metavar="FOLDER", help="where to write the results")
     action.add_argument(
@@ -48,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--match", default="", metavar="TEXT", help="only tests and checks with this in the name")
     add("--quick", action="store_true", help="benchmarks only compare results, at tiny sizes")
+    add("--preset", choices=("S", "M", "L"), default="S", help="NPBench's sizes (default S)")
     add("--jobs", type=int, metavar="N", help="processes at a time; fewer need less GPU memory")
     add("--patience", type=float, default=90, metavar="SECONDS", help="for one item (default 90)")
     add("--deadline", type=float, default=450, metavar="SECONDS", help="for all (default 450)")
@@ -55,8 +59,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _steps(options: argparse.Namespace) -> Iterator[Step]:
-    parts = driver.chosen(options.parts, (*STEPS, *SECTIONS, *cuda.WORKLOADS))
-    cores, run = options.jobs or machine.usable_cores(), Run((), options.quick)
+    parts = driver.chosen(options.parts, (*STEPS, *SECTIONS, *cuda.WORKLOADS, *npbench.NAMES))
+    cores, run = (
+        options.jobs or machine.usable_cores(),
+        Run((), options.quick, preset=options.preset),
+    )
 
     def shared(step: str, job: Job, count: int, share: float) -> Step:
         return Step(step, [(step, job)] * count, count, share)
@@ -80,6 +87,9 @@ def _steps(options: argparse.Namespace) -> Iterator[Step]:
     if names := [each for each in cuda.WORKLOADS if {each, BENCHMARKS} & set(parts)]:
         work = [(name, partial(jobs.measure, name, run)) for name in names]
         yield Step(BENCHMARKS, work, options.jobs or 2 * cores, 1)
+    if names := [each for each in npbench.NAMES if {each, NPBENCH} & set(parts)]:
+        work = [(name, partial(jobs.measure_npbench, name, run)) for name in names]
+        yield Step(NPBENCH, work, cores, 1)
 
 
 def _show(result: Result) -> None:
@@ -104,6 +114,8 @@ def _run(steps: Sequence[Step], folder: Folder, patience: float, seconds: float)
         if step.name != MACHINE:
             counts = results.counts(folder.results, step.name)
             print(f"{step.name}: {counts}, in {time.monotonic() - began:.0f} s", flush=True)
+    for row in results.means(folder.results):
+        _show(Result(NPBENCH, NPBENCH, PASSED, row=row))
     statuses = {result.status for result in folder.results if result.step != MACHINE}
     return int(FAILED in statuses or PASSED not in statuses)
 

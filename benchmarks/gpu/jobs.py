@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, TypeVar
 
 from benchmarks import cuda, machine
+from benchmarks.cuda import npbench
 from benchmarks.gpu.results import FAILED, PASSED, SKIPPED
 from benchmarks.gpu.workers import Link
 from benchmarks.probes import ROOT
+from benchmarks.rows import beside
 from benchmarks.suite import Run, Unavailable, WrongResult
 from vyre.cli.conform import SEEDS
 from vyre.conform import checks, suite
+
+T = TypeVar("T")
 
 
 def describe(run: Run, link: Link) -> None:
@@ -79,22 +83,36 @@ def test(files: Sequence[str], only_marked: bool, match: str, link: Link) -> Non
         link.report(FAILED, f"pytest ended with status {int(status)}; see the log.")
 
 
-def measure(name: str, run: Run, link: Link) -> None:
+def _prepared(name: str, prepare: Callable[[], T], link: Link) -> T | None:
     if not link.claim(name):
-        return
+        return None
     os.environ["VYRE_DEVICE"] = "cuda"
     try:
-        prepared = list(cuda.prepare(name, run))
+        prepared = prepare()
     except Unavailable as reason:
         link.report(SKIPPED, f"{name} did not run: {reason}")
-        return
+        return None
     except WrongResult as error:
         link.report(FAILED, str(error))
-        return
+        return None
     link.report(PASSED)
+    return prepared
+
+
+def measure(name: str, run: Run, link: Link) -> None:
+    if (prepared := _prepared(name, lambda: list(cuda.prepare(name, run)), link)) is None:
+        return
     for note in (each for each in prepared if isinstance(each, str)):
         link.report(SKIPPED if isinstance(note, cuda.Missing) else PASSED, str(note))
     link.wait_until_alone()
     for timing in filter(callable, prepared):
         row = timing()
         link.report(PASSED, row=None if run.quick else tuple(row))
+
+
+def measure_npbench(name: str, run: Run, link: Link) -> None:
+    if timing := _prepared(name, lambda: npbench.prepare(name, run), link):
+        link.wait_until_alone()
+        ours, theirs = timing()
+        row = beside(f"NPBench, preset {run.preset}: {name}", ours, {"CuPy": theirs})
+        link.report(PASSED, **({} if run.quick else {"row": tuple(row), "costs": (ours, theirs)}))

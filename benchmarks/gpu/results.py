@@ -10,11 +10,12 @@ from textwrap import indent
 from typing import NamedTuple
 
 from benchmarks import page
+from benchmarks.cuda import npbench
 from benchmarks.driver import UsageError
-from benchmarks.rows import Row
+from benchmarks.rows import Row, mean
 
 PASSED, FAILED, SKIPPED = STATUSES = "passed", "failed", "skipped"
-MACHINE, BENCHMARKS = "machine", "benchmarks"
+MACHINE, BENCHMARKS, NPBENCH = "machine", "benchmarks", "npbench"
 _RESULTS = "results.jsonl"
 
 
@@ -25,6 +26,7 @@ class Result(NamedTuple):
     detail: str = ""
     seconds: float | None = None  # Since its item began.
     row: Sequence[str] | None = None  # A benchmark's figures, which only a real GPU gives.
+    costs: Sequence[float] | None = None  # Of one of NPBench's programs: vyre's seconds and CuPy's.
 
 
 class Folder:
@@ -54,12 +56,20 @@ def counts(results: Sequence[Result], step: str) -> str:
     return ", ".join(f"{found[status]} {status}" for status in STATUSES)
 
 
+def means(results: Sequence[Result]) -> list[Row]:
+    """NPBench's, if any of its programs was timed."""
+    costs = [(each.costs[0], {"CuPy": each.costs[1]}) for each in results if each.costs]
+    work = f"NPBench: the geometric mean of {len(costs)} of {len(npbench.NAMES)} programs"
+    return [mean(work, costs, npbench.TARGET)] if costs else []
+
+
 def _report(results: Sequence[Result]) -> Iterator[str]:
     yield "# vyre on a GPU"
     yield from (page.paragraph(each.detail) for each in results if each.step == MACHINE)
     steps = dict.fromkeys(each.step for each in results if each.step != MACHINE)
     yield "\n".join(f"- {step}: {counts(results, step)}" for step in steps)
-    if rows := [[each.name, *each.row] for each in results if each.row]:
+    rows = [[each.name, *each.row] for each in results if each.row]
+    if rows := rows + [[NPBENCH, *row] for row in means(results)]:
         yield from ("## Figures", page.table(rows))
     for status in FAILED, SKIPPED:
         if chosen := [each for each in results if each.status == status]:
@@ -85,13 +95,13 @@ def record(folders: Sequence[Path], workloads: Sequence[str], method: str) -> pa
         if not any(each.row for each in results):
             raise UsageError(f"{folder} holds no figures; they need a real GPU, without --quick")
         about.append({each.name: each.detail for each in results if each.step == MACHINE})
-        measured = [each for each in results if each.step == BENCHMARKS]
+        measured = [each for each in results if each.step in (BENCHMARKS, NPBENCH)]
         latest |= {
             each.name: [other for other in measured if other.name == each.name] for each in measured
         }
     if len({each["hardware"] for each in about}) > 1:
         raise UsageError("these folders come from different machines; publish one machine's")
-    kept = [each for name in workloads for each in latest.get(name, ())]
+    kept = [each for name in (*workloads, *npbench.NAMES) for each in latest.get(name, ())]
     notes = [each["run"] for each in about]
     notes += [each.detail for each in kept if each.status != FAILED and each.detail]
     if failed := [each.name for each in kept if each.status == FAILED]:
@@ -99,4 +109,5 @@ def record(folders: Sequence[Path], workloads: Sequence[str], method: str) -> pa
     if absent := [name for name in workloads if name not in latest]:
         notes.append(f"Not run: {', '.join(absent)}.")
     method = "\n\n".join([method.strip(), page.paragraph(" ".join(dict.fromkeys(notes)))])
-    return page.Record([Row(*each.row) for each in kept if each.row], method, about[0]["hardware"])
+    rows = [Row(*each.row) for each in kept if each.row]
+    return page.Record(rows + means(kept), method, about[0]["hardware"])

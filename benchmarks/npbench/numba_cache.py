@@ -12,8 +12,6 @@ from contextlib import contextmanager
 from importlib.metadata import version as installed
 from pathlib import Path
 
-from platformdirs import user_cache_dir
-
 from benchmarks.npbench.cases import Case
 from benchmarks.npbench.workers import LIMIT, LeftOut
 
@@ -22,6 +20,8 @@ VERSIONS = {"numba_n": "Numba", "numba_np": "parallel Numba", "numba_npr": "Numb
 
 def folder() -> Path:
     """Also tells the workers that start later."""
+    from platformdirs import user_cache_dir  # The GPU command imports this package without it.
+
     return Path(os.environ.setdefault("NUMBA_CACHE_DIR", user_cache_dir("vyre-benchmarks")))
 
 

@@ -32,15 +32,17 @@ def test_the_sides_agree_and_a_wrong_result_stops_the_run():
     with pytest.raises(Unavailable, match="figures need a real device"):
         next(cuda.rows(Run(["saxpy"])))
     assert stand_in.count("kernels run") == 0
-    # These three would only compile more kernels for the code that the others run.
-    names = [name for name in cuda.WORKLOADS if name not in ("sort", "bincount", "roads")]
+    # These would only compile more kernels for the code that the others run.
+    alike = "sort bincount roads tf32 dense_layer row_softmax layer_norm row_sums".split()
+    names = [name for name in cuda.WORKLOADS if name not in alike]
     found = list(cuda.rows(Run(names, quick=True)))
     rows = {row.work: row for row in found if not isinstance(row, str)}
     assert set(rows["saxpy, 101 elements"].peer.split(" / ")) == {"CUDA C", "wide"}
     assert [row.target for row in rows.values()].count("at least 0.95x") == 10
     assert rows["Bandwidth of stencil"].target == "at least 0.9x"
     assert (rows["sum, f32, 5,001"].peer, rows["sum, f32, 5,001"].target) == ("CuPy", "")
-    assert rows["A matrix product, f32, 19 x 19"].target == "at least 0.7x"
+    assert rows["A matrix product, f32, 40 x 40"].target == "at least 0.7x"
+    assert rows["Bandwidth of column_sums"].target == "at least 0.9x"
     assert rows["rmat: sssp, with the host"].peer == "CuPy"
     assert any("seeded random words" in each for each in found)
     throughput.raw_kernel = lambda name: lambda *launch: None

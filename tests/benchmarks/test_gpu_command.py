@@ -27,14 +27,17 @@ def read(folder):
     return [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
 
 
-def test_each_step_runs_in_order_without_some_peers_and_gives_no_figures(cuda, gpu, tmp_path):
-    parts = "saxpy launch interop arrays hangs --quick --jobs 1 --patience 400 --match queued"
+def test_each_step_runs_in_order_without_some_peers_and_gives_no_figures(cuda, data, gpu, tmp_path):
+    parts = (
+        "jacobi_1d saxpy launch interop arrays hangs --quick --jobs 1 --patience 400 --match queued"
+    )
     done = stand_in.python(REHEARSAL, "gpu", "--out", str(tmp_path), *parts.split())
     assert done.returncode == 0, done.stdout + done.stderr
     found = read(tmp_path)
     passed = {each["name"]: each["step"] for each in found if each["status"] == "passed"}
-    assert list(dict.fromkeys(passed.values())) == ["machine", "hangs", "conform", "benchmarks"]
-    assert {"arrays: queued work and freed memory", "saxpy", "launch"} <= set(passed)
+    steps = ["machine", "hangs", "conform", "benchmarks", "npbench"]
+    assert list(dict.fromkeys(passed.values())) == steps
+    assert {"arrays: queued work and freed memory", "saxpy", "launch", "jacobi_1d"} <= set(passed)
     assert "Triton could not run saxpy" in (tmp_path / "report.md").read_text()
     assert "interop: 0 passed, 0 failed" in done.stdout
     assert {path.name for path in tmp_path.iterdir()} == {"log.txt", "report.md", "results.jsonl"}
@@ -101,6 +104,17 @@ def filled(gpu, path, hardware, figures):
         row = figure and (name, figure, "CUB", "9 ms", "1x", "", "")
         folder.add(result("benchmarks", name, "passed" if figure else "failed", row=row))
     return str(path)
+
+
+def test_the_report_and_the_page_have_the_mean_of_npbench(gpu, tmp_path):
+    folder, result = gpu.results.Folder(tmp_path), gpu.results.Result
+    folder.add(result("machine", "hardware", "passed", "A GPU."))
+    folder.add(result("machine", "run", "passed", "Run on a day."))
+    for name, theirs in ("gemm", 0.5), ("lu", 8):
+        folder.add(result("npbench", name, "passed", row=(name, *[""] * 6), costs=(1, theirs)))
+    mean = gpu.results.record([tmp_path], [], "").rows[-1]
+    assert (mean.ratio, mean.target, mean.verdict) == ("2.00x", "at least 3x", "missed")
+    assert "mean of 2 of 54 programs" in (tmp_path / "report.md").read_text()
 
 
 def test_publishing_takes_the_last_run_of_each_workload(gpu, tmp_path, monkeypatch, capsys):
