@@ -123,6 +123,32 @@ def test_qr():
     check(lambda a: tuple(np.linalg.qr(a)), _GENERAL, modes="r")
 
 
+def _unsigned_qr(a):
+    q, r = np.linalg.qr(a)
+    return q * r.diagonal(), r * r.diagonal()[:, None]
+
+
+SPECIAL_POINTS = {
+    "median of a tie": (np.median, [0.0, 1, 1, 3]),
+    "qr of a triangle": (_unsigned_qr, [[2.0, 1], [0, -1], [0, 0]]),
+    "eigenvalue at its bound": (np.linalg.eigvalsh, [[0.0, 1], [1, 0]]),
+    "imaginary sinc": (np.sinc, [0, 1j, 2 + 1j]),
+    "powers of a complex zero": (lambda z: z ** np.arange(3), [0j, 0j, 0j]),
+    "impossible paths": (lambda x: np.logaddexp.reduce(x - [np.inf, np.inf, 0]), [1.0, 2, 3]),
+    "a masked row": (
+        lambda x: scipy.special.logsumexp(scipy.special.logsumexp(x[:, None] - [0, np.inf], 0)),
+        [1.0, 2],
+    ),
+    "an inverse that is not read": (lambda x: np.linalg.inv(x[:, None, None] ** 0.5)[1], [-1.0, 2]),
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL_POINTS)
+def test_a_point_that_the_steps_treat_apart(name):
+    function, point = SPECIAL_POINTS[name]
+    check(lambda x: function(x), np.array(point), modes="r")
+
+
 def test_an_inverse_has_a_second_derivative():
     check_twice(lambda a: np.linalg.inv(a), _GENERAL[:2, :2])
 

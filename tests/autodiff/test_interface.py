@@ -55,6 +55,16 @@ def test_containers_keep_their_form_and_what_is_no_float_has_none():
     assert by_model == Model([{"count": None}, 1.0], None)
 
 
+def test_the_derivative_of_a_structured_array_is_a_dict_of_its_fields():
+    def energy(bodies):
+        return (bodies["count"] * bodies["speed"] ** 2).sum()
+
+    bodies = np.array([(3.0, 2), (1.0, 5)], [("speed", "f8"), ("count", "i4")])
+    found = interpreted(vy.grad(energy), bodies)
+    assert (found["speed"].tolist(), found["count"]) == ([12, 10], None)
+    assert interpreted(vy.jvp, energy, (bodies,), (bodies,))[1] == 46
+
+
 def test_a_derivative_changes_no_argument_and_no_captured_array():
     seen = np.zeros(2)
 
@@ -218,7 +228,16 @@ def _doubled_in_place(x):
     return x.sum()
 
 
+class Box:
+    def __init__(self, held):
+        self.held = held
+
+
 MISTAKES = [
+    (lambda x: vy.grad(lambda x: (x[0], Box(x)), has_aux=True)(x), "returning a Box"),
+    (lambda x: vy.grad(lambda x: vy.vjp(lambda y: lambda: y[0], x)[0]())(x), "returning a"),
+    (lambda x: vy.grad(lambda x: with_rule(Box, None)(x).held[0])(x), "returning a Box"),
+    (lambda x: vy.jvp(sum, ([x, 2],), ([x, 1.0],)), "with respect to an int"),
     (lambda x: vy.grad(lambda x: x)(x), "one real number.*an array of float64"),
     (lambda x: vy.grad(lambda x: None)(x), "returns None"),
     (lambda x: vy.grad(cubes)(x.size), "with respect to an int"),
@@ -230,7 +249,10 @@ MISTAKES = [
     (lambda x: vy.jvp(cubes, (x,), (x[1:],)), "length 2 where its value has 3"),
     (lambda x: vy.vjp(cubes, x)[1](x), "1 axes where its value has 0"),
     (lambda x: vy.vjp(lambda x: (x, x), x)[1](x), "containers like"),
-    (lambda x: vy.grad(lambda t: {1.0: t}[t])(1.0), "Python needs this value"),
+    (
+        lambda x: vy.grad(lambda t: {1.0: t}[t])(1.0),
+        "Python needs this value.*being differentiated",
+    ),
     (lambda x: vy.grad(vy.custom_vjp(cubes))(x), "no gradient yet"),
     (lambda x: vy.grad(with_rule(cubes, lambda _, ct: ct))(x), "tuple of 1 gradients"),
     (lambda x: vy.grad(with_rule(_doubled_in_place, None))(x), "writing to an argument"),

@@ -190,3 +190,7 @@ def test_the_launch_prints_once_and_reports_its_fault(capsys):
     with pytest.raises(IndexError) as caught:
         gradient_through("out[i] = x[i + 1]")
     assert "x[i + 1]" in caught.value.location.text
+
+
+def test_the_distinct_elements_have_a_derivative():
+    check(lambda x: vy.ops.unique(x), np.array([2.0, -1, 0.5]), run=run, modes="r")

@@ -21,7 +21,8 @@ class Rule:
     """`pull_back` takes a cotangent for each result, and yields one for each input.
 
     It uses the values in `kept`, which the operation's last operands stand for. If there is no
-    such region, `refusal` names what cannot be differentiated.
+    such region, `refusal` names what cannot be differentiated. All the results and inputs share
+    their first `batch` axes, along which they are separate problems.
     """
 
     results: int
@@ -29,6 +30,7 @@ class Rule:
     pull_back: Region | None
     kept: tuple[Value, ...] = ()
     refusal: str = ""
+    batch: int = 0
 
 
 def _custom_rule(args: Sequence[Value], rule: Rule, _: Sequence[Region]) -> list[Type]:

@@ -7,7 +7,7 @@ what tapes.py has kept.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 from vyre.array import primitives as p
 from vyre.array import views
@@ -233,11 +233,18 @@ def _contract(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:
 def _custom(r: Reverse, op: Op, sums: Cotangents) -> None:
     rule, copier = op.attr, r.fork(is_replay=False)
     copier.bind(rule.kept, r.all(op.args[rule.results + rule.inputs :]))
+    terms, seeds = sums.terms, []
     for param, result in zip(rule.pull_back.params, op.results, strict=True):
-        term = sums.pop(result) or sums.terms.nothing(r[result].type, False)
-        copier.bind([param], [sums.terms.plain(sums.cropped(result, term))])
+        if term := sums.pop(result):
+            seeds.append(term := sums.cropped(result, term))
+        copier.bind([param], [terms.plain(term or terms.nothing(r[result].type, False))])
     for value, cotangent in zip(inputs_of(op), copier.splice(rule.pull_back), strict=True):
-        sums.add(value, Term(cotangent))
+        term = Term(cotangent)
+        if all(seed.is_marked for seed in seeds):  # A call that nothing reads adds nothing.
+            uses = (terms.is_used(seed, range(rule.batch, seed.value.rank)) for seed in seeds)
+            is_used, axes = reduce(partial(r.map, "or"), uses), range(rule.batch, cotangent.rank)
+            term = terms.where(terms.spread(is_used, cotangent.shape, axes), term)
+        sums.add(value, term)
 
 
 def _cond(r: Reverse, op: Op, sums: Cotangents) -> None:

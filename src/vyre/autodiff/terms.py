@@ -59,6 +59,10 @@ class Terms:
         probe = self.b.map("chain", term.value, Const(term.value.element, math.nan))
         return self.b.map("ne", probe, probe)
 
+    def is_used(self, term: Term, axes: Sequence[int]) -> Value:
+        """Whether any element along `axes` has a derivative."""
+        return self._reduced("or", self.present(term), axes)
+
     def where(self, condition: Value, term: Term) -> Term:
         absent = Const(term.value.element, -0.0)
         return Term(self.b.map("select", condition, self.marked(term).value, absent), True)
@@ -85,7 +89,7 @@ class Terms:
             return term
         total = Term(self._reduced("add", term.value, axes))
         if keeps and term.is_marked:
-            return self.where(self._reduced("or", self.present(term), axes), total)
+            return self.where(self.is_used(term, axes), total)
         return total
 
     def _reduced(self, name: str, value: Value, axes: Sequence[int]) -> Value:
@@ -112,12 +116,10 @@ class Terms:
         # The term's axis that is summed, and its other one.
         inner, own = (rank - 1, rank - 2) if is_left else (rank - 2, rank - 1)
         if term.is_marked:
-            is_used = self._reduced("or", self.present(term), [own])
-            is_used = self.spread(is_used, matrix.shape, [inner])
+            is_used = self.spread(self.is_used(term, [own]), matrix.shape, [inner])
             matrix = b.map("select", is_used, matrix, Const(matrix.element, 0))
         factors = (left, matrix) if is_left else (matrix, right)
         result = Term(b.emit(p.CONTRACT, *factors, attr=like.attr))
         if keeps and term.is_marked:
-            is_present = self._reduced("or", self.present(term), [inner])
-            return self.where(self.spread(is_present, shape, [inner]), result)
+            return self.where(self.spread(self.is_used(term, [inner]), shape, [inner]), result)
         return result

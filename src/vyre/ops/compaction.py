@@ -26,7 +26,7 @@ from vyre.frontend.intrinsics import (
 from vyre.frontend.source import func
 from vyre.ops.arguments import checked, checked_early, flat, size_of, vector
 from vyre.ops.common import Int32, Static, for_gpu
-from vyre.ops.ordering import rank
+from vyre.ops.ordering import comes_before
 from vyre.ops.packing import WORD, pack_runs
 from vyre.ops.sizes import larger
 from vyre.trace.library.indexing import gathered
@@ -88,7 +88,7 @@ def _check_surplus(mask: In[Any], size: i32) -> None:
 @kernel
 def _differs(a: In[Any], mask: Out[bool]) -> None:
     i = global_id()
-    mask[i] = (i == 0) | (rank(a[i]) != rank(a[max(i - 1, 0)]))
+    mask[i] = (i == 0) | comes_before(a[max(i - 1, 0)], a[i])
 
 
 def first_of_each(ordered: Any) -> Any:

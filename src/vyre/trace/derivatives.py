@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vyre.array import primitives as p
 from vyre.array import views
 from vyre.array.builder import Builder
@@ -19,10 +17,10 @@ from vyre.autodiff.reverse import Reverse
 from vyre.autodiff.stand_ins import Function, prepared
 from vyre.errors import brief
 from vyre.trace import control, floats
-from vyre.trace.floats import is_float, leaves_of, mapped
+from vyre.trace.floats import described, is_float, leaves_of, mapped
 from vyre.trace.recording import current
 from vyre.trace.refusals import Unreachable, bad_type, bad_value
-from vyre.trace.values import Array, Scalar, Traced, integer
+from vyre.trace.values import Traced, integer
 
 Call = Callable[[Sequence[Any]], tuple[Any, Any]]
 
@@ -61,6 +59,7 @@ def _record(call: Call, args: Sequence[Any], orders: int = 1) -> _Recorded:
             region.params = tuple(Value(primal.type) for primal in primals)
             result, extra = call(floats.with_floats(args, region.params))
             result, extra = floats.with_traced_floats(result), mapped(lambda x: x, extra)
+            floats.refuse_hiding_places((result, extra), scope.born)
             others = [x for x in leaves_of(result) if not is_float(x)] + leaves_of(extra)
             active = floats.floats_in(result)
             region.yields = (
@@ -127,7 +126,7 @@ def jvp(call: Call, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, 
     args = floats.with_traced_floats(tuple(args))
     for arg, tangent in zip(args, tangents, strict=False):
         if tangent is not None and not any(map(is_float, leaves_of(arg))):
-            raise _not_a_float(arg, "give None as its tangent, or make it a float.")
+            raise floats.not_a_float(arg, floats.NO_TANGENT)
     seeds = floats.derivatives_in(args, tuple(tangents), "a tangent", are_cotangents=False)
     # Forward mode differentiates the backward pass of a custom gradient, which is one order more.
     recorded = control.attempted(partial(_record, call, args, orders=2))
@@ -152,7 +151,7 @@ def value_and_grad(
     distinct = list(dict.fromkeys(positions))
     for k in distinct:
         if not any(map(is_float, leaves_of(floats.with_traced_floats(args[k])))):
-            raise _not_a_float(args[k], "make it a float, as in 3.0 or x.astype(float).")
+            raise floats.not_a_float(args[k], "make it a float, as in 3.0 or x.astype(float).")
 
     def call(chosen: Sequence[Any]) -> tuple[Any, Any]:
         given = dict(zip(distinct, chosen, strict=True))
@@ -166,22 +165,7 @@ def value_and_grad(
 
     value, pull_back, extra = vjp(call, [args[k] for k in distinct])
     if not is_float(value) or value.ndim or value.kind == "c":
-        message = f"a gradient is of one real number, and the function returns {_described(value)}"
+        message = f"a gradient is of one real number, and the function returns {described(value)}"
         raise bad_type(message, "return a float such as a sum, or use has_aux=True or vy.vjp.")
     gradients = dict(zip(distinct, pull_back(1.0), strict=True))
     return value, extra, tuple(gradients[k] for k in positions)
-
-
-def _described(item: Any) -> str:
-    if isinstance(item, Array):
-        return f"an array of {item.dtype}"
-    kind = item.python_type if isinstance(item, Scalar) else type(item)
-    return (
-        "None"
-        if item is None
-        else f"{'an' if issubclass(kind, int | np.signedinteger) else 'a'} {kind.__name__}"
-    )
-
-
-def _not_a_float(arg: Any, fix: str) -> Exception:
-    return bad_type(f"a derivative with respect to {_described(arg)} does not exist", fix)

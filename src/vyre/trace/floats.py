@@ -5,7 +5,17 @@ A complex number is two values. As in JAX, its cotangent is the conjugate of the
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import (
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    MappingView,
+    MutableSequence,
+    Sequence,
+)
+from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -13,7 +23,7 @@ import numpy as np
 from vyre.array import views
 from vyre.array.faults import Fault
 from vyre.array.nodes import Const, Value
-from vyre.dispatch import trees
+from vyre.dispatch import records, trees
 from vyre.errors import brief
 from vyre.runtime.array import Array as Resident
 from vyre.trace.conversions import convert, result_type
@@ -26,19 +36,30 @@ from vyre.trace.values import Array, Listed, Scalar, Traced, is_number, new_arra
 _LENGTHS = Fault(
     "shape", "a derivative has the length {} where its value has {}", "make the shapes agree."
 )
+NO_TANGENT = "give None as its tangent, or make it a float."
+# The tracer does not know when one of these was made.
+_NATIVE_HOLDERS = Iterator, MutableSequence, Mapping, MappingView, MethodType, partial
 
 
-def mapped(change: Callable[[Any], Any], nest: Any) -> Any:
+def _as_dict(item: Any) -> Any:
+    """The derivative of a structured array is a dict of its fields."""
+    fields = records.names(item)
+    return {name: item[name] for name in fields} if fields else item
+
+
+def mapped(change: Callable[[Any], Any], nest: Any, makes_dicts: bool = False) -> Any:
     """New containers around what `change` makes of each item that is not one."""
+    nest = _as_dict(nest) if makes_dicts else nest
     nest = current().lists.get(id(nest), nest)
     if isinstance(nest, Listed | OrNone):
         what = "a list that a loop builds" if isinstance(nest, Listed) else "what may be None"
         raise unsupported(f"passing {what} into or out of a derivative", "make it an array.")
     if isinstance(nest, Scalar) and nest.options:
         return change(convert(nest, result_type(*nest.options)))
-    if (tree := trees.split(nest)) is None:
+    if (tree := records.split(nest) if records.names(nest) else trees.split(nest)) is None:
         return change(nest)
-    return current().note_birth(tree[0].build([mapped(change, item) for item in tree[1]]))
+    items = [mapped(change, item, makes_dicts) for item in tree[1]]
+    return current().note_birth(tree[0].build(items))
 
 
 def leaves_of(nest: Any) -> list[Any]:
@@ -49,6 +70,20 @@ def leaves_of(nest: Any) -> list[Any]:
 
 def is_float(item: Any) -> bool:
     return isinstance(item, Traced) and item.kind in "fc"
+
+
+def _holds_floats(item: Any) -> bool:
+    held = trees.split(item, any_object=True)
+    return any(map(is_float, leaves_of(with_traced_floats(held[1] if held else item))))
+
+
+def refuse_hiding_places(nest: Any, start: int) -> None:
+    """An object that was made since `start` may hold floats that no derivative would see."""
+    for item in leaves_of(nest):
+        is_new = current().birth(item) >= start or isinstance(item, _NATIVE_HOLDERS)
+        if is_new and not isinstance(item, Traced):
+            what = f"returning {described(item)} from a function that is differentiated"
+            raise unsupported(what, "return its values in a tuple, a list, a dict or a dataclass.")
 
 
 def with_traced_floats(nest: Any) -> Any:
@@ -94,12 +129,12 @@ def as_derivatives(nest: Any, values: Iterable[Value], are_cotangents: bool) -> 
         parts = [rounded(part, x.dtype) for part in taken(x, rest)]
         return like(x, _conjugated(parts) if are_cotangents else parts)
 
-    return mapped(change, nest)
+    return mapped(change, nest, makes_dicts=True)
 
 
 def derivatives_in(nest: Any, given: Any, what: str, are_cotangents: bool) -> list[Value]:
     """The values in `given`, which has a derivative for each float of `nest`. None is zero."""
-    recording = current()
+    recording, nest, given = current(), _as_dict(nest), _as_dict(given)
     if tree := trees.split(nest):
         kind, items = tree
         other = (kind, [None] * len(items)) if given is None else trees.split(given)
@@ -114,6 +149,8 @@ def derivatives_in(nest: Any, given: Any, what: str, are_cotangents: bool) -> li
         pairs = zip(items, other[1], strict=True)
         return [value for pair in pairs for value in derivatives_in(*pair, what, are_cotangents)]
     if not is_float(nest):
+        if not are_cotangents and given is not nest and _holds_floats(given):
+            raise not_a_float(nest, NO_TANGENT)
         return []
     if given is None:
         return [recording.broadcast(Const(part.element, 0), nest.lengths) for part in nest.parts]
@@ -129,3 +166,18 @@ def derivatives_in(nest: Any, given: Any, what: str, are_cotangents: bool) -> li
         recording.view(part, views.identity(nest.lengths)) for part in convert(x, nest.dtype).parts
     ]
     return _conjugated(parts) if are_cotangents else parts
+
+
+def described(item: Any) -> str:
+    if isinstance(item, Array):
+        return f"an array of {item.dtype}"
+    kind = item.python_type if isinstance(item, Scalar) else type(item)
+    return (
+        "None"
+        if item is None
+        else f"{'an' if issubclass(kind, int | np.signedinteger) else 'a'} {kind.__name__}"
+    )
+
+
+def not_a_float(arg: Any, fix: str) -> Exception:
+    return bad_type(f"a derivative with respect to {described(arg)} does not exist", fix)

@@ -325,11 +325,12 @@ class Recording(Builder):
         """The Python number that `value` is. The trace will suit only calls where it is that."""
         decision = self.peek(value)
         if decision is None:
-            raise NeedsValue(
-                Code.BAD_TRACE,
-                "Python needs this value now, but it depends on data or on a loop of the program",
-                "keep it in arithmetic, indices and conditions, or pass it as an argument.",
-            )
+            reason = "depends on data or on a loop of the program"
+            fix = "keep it in arithmetic, indices and conditions, or pass it as an argument."
+            if self.order and value.element.is_float:
+                reason = f"is being differentiated, or {reason}"
+                fix = "compute with operators, and with the functions that docs/numpy.md lists."
+            raise NeedsValue(Code.BAD_TRACE, f"Python needs this value now, but it {reason}", fix)
         number = decision.outcome.item()
         if value.element is I64 and self._is_of_inputs(p.size_of(value)):
             if (gap := self.facts.normal(p.size_of(value) - number)) != 0:

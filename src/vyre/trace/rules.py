@@ -15,7 +15,7 @@ from vyre.autodiff.marks import CUSTOM, FOLLOW, Rule
 from vyre.errors import brief
 from vyre.trace import floats
 from vyre.trace.conversions import convert, filled
-from vyre.trace.recording import current
+from vyre.trace.recording import current, now
 from vyre.trace.refusals import bad_type, unsupported
 from vyre.trace.values import Array
 
@@ -25,7 +25,9 @@ def following(value: Any, formula: Callable[[], Any]) -> Any:
     recording = current()
     if not recording.order or not floats.is_float(value):
         return value
-    pairs = zip(value.parts, filled(convert(formula(), value.dtype), value.lengths), strict=True)
+    others = filled(convert(formula(), value.dtype), value.lengths)
+    # The formula may have shown that some lengths are equal, so the value is filled after it.
+    pairs = zip(filled(value, value.lengths), others, strict=True)
     return floats.like(value, [recording.emit(p.MAP, *pair, attr=FOLLOW) for pair in pairs])
 
 
@@ -51,29 +53,34 @@ def _on_copies(function: Callable[..., Any], args: Sequence[Any]) -> tuple[list[
 
 
 def _marked(
-    result: Any, inputs: Sequence[Value], pull_back: Region | None, refusal: str = ""
+    result: Any,
+    inputs: Sequence[Value],
+    pull_back: Region | None,
+    refusal: str = "",
+    batch: int = 0,
 ) -> Any:
     outputs = floats.floats_in(result)
     kept = tuple(pull_back.free_values() if pull_back else ())
-    rule = Rule(len(outputs), len(inputs), pull_back, kept, refusal)
+    rule = Rule(len(outputs), len(inputs), pull_back, kept, refusal, batch)
     return floats.with_floats(result, current().append(CUSTOM, [*outputs, *inputs, *kept], rule))
 
 
 def with_gradient(
-    forward: Callable[..., Any], backward: Callable[[Any, Any], Any], *args: Any
+    forward: Callable[..., Any], backward: Callable[[Any, Any], Any], *args: Any, batch: int = 0
 ) -> Any:
     """Under a derivative, the result of `forward`, with `backward` as its pull-back.
 
     `forward(*args)` gives a result and something to keep. `backward(kept, cotangent)` gives a
-    gradient for each argument.
+    gradient for each argument. See `Rule` for `batch`.
     """
-    recording, location = current(), current().location
+    recording, location, start = current(), current().location, now()
     with _one_order_less():
         inputs, pair = _on_copies(forward, args)
         if not (isinstance(pair, tuple) and len(pair) == 2):
             message = f"a custom forward pass must return a pair, not {brief(pair)}"
             raise bad_type(message, "return the result, and then what the backward pass needs.")
         result = floats.with_traced_floats(pair[0])
+        floats.refuse_hiding_places(result, start)
         types = [value.type for value in floats.floats_in(result)]
         with recording.scope() as scope:
             scope.region.params = tuple(map(Value, types))
@@ -85,7 +92,7 @@ def with_gradient(
                 raise bad_type(message, "return one for each argument, as in (dx,), or None.")
             gradients = floats.derivatives_in(args, tuple(found), "a gradient", are_cotangents=True)
             scope.region.yields = tuple(gradients)
-    return _marked(result, inputs, scope.region)
+    return _marked(result, inputs, scope.region, batch=batch)
 
 
 def without_derivative(what: str, function: Callable[..., Any], *args: Any) -> Any:

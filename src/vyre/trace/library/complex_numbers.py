@@ -11,6 +11,7 @@ from vyre.array.nodes import Const
 from vyre.trace.conversions import broadcast_shapes, filled
 from vyre.trace.dispatch import implements
 from vyre.trace.library.ufuncs import define, like, select
+from vyre.trace.recording import current
 from vyre.trace.rules import following
 from vyre.trace.values import Array, python_number, traced, wrap
 
@@ -101,8 +102,17 @@ def _power(base: Any, exponent: Any) -> Any:
             count, square = count >> 1, square * square
         return np.positive(result) if parts[0] > 0 else np.reciprocal(result)
     at_zero = select(exponent.real > 0, like(base, 0), complex(math.nan, math.nan))
-    power = select(base == 0, at_zero, np.exp(exponent * np.log(base)))
-    return following(select(exponent == 0, 1, power), lambda: power)
+    power = np.exp(exponent * np.log(base))
+
+    def smooth() -> Any:
+        """At zero, a whole power is a product, and one below 1 is infinitely steep."""
+        near = select((exponent.real > 1) | (exponent == 0), 0, base * math.nan)
+        product = base
+        for whole in range(1, current().order + 1):
+            near, product = select(exponent == whole, product, near), product * base
+        return select(base == 0, near, power)
+
+    return following(select(exponent == 0, 1, select(base == 0, at_zero, power)), smooth)
 
 
 def _turned(z: Any, quarters: int) -> Any:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from vyre.trace.library.reductions import floating
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, missing, unsupported
-from vyre.trace.rules import with_gradient, without_derivative
+from vyre.trace.rules import following, with_gradient, without_derivative
 from vyre.trace.values import integer, ordered, traced
 
 _SWEEPS = 60
@@ -46,9 +47,13 @@ def _unit(x: Any) -> Any:
     return np.ldexp(np.ones_like(largest), convert(np.log2(largest), np.int32) - 1)
 
 
-def _reflect(r: Any, q: Any) -> None:
-    """As in LAPACK, a column that is clear already keeps its sign, and any other changes it."""
+def _reflect(is_smooth: bool, r: Any, q: Any) -> None:
+    """As in LAPACK, a column that is clear already keeps its sign, and any other changes it.
+
+    A derivative needs the reflection even of a clear one, so if `is_smooth` its sign is put back.
+    """
     count, mirrors = np.minimum(traced(r.shape[0]), r.shape[1]).item(), np.zeros_like(r)
+    signs = full(r.shape[0], 1, r.dtype)
 
     def apply(k: Any, block: Any) -> None:
         block -= np.outer(mirrors[k:, k], mirrors[k:, k] @ block)
@@ -57,11 +62,18 @@ def _reflect(r: Any, q: Any) -> None:
         column = r[k:, k].copy()
         length = np.copysign(norm(column), column[0])
         column[0] += length
-        mirrors[k:, k] = select(column[1:].any(), column / np.sqrt(length * column[0]), 0)
+        is_reflected = column[1:].any()
+        if is_smooth:
+            signs[k] = select(is_reflected | (column.size == 1), 1, -1)
+            is_reflected = column.size > 1
+        mirrors[k:, k] = select(is_reflected, column / np.sqrt(length * column[0]), 0)
         apply(k, r[k:, k:])
 
     control.repeat(count, clear)
     control.repeat(count, lambda step: apply(count - 1 - step, q[count - 1 - step :]))
+    if is_smooth:
+        r *= signs[:, None]
+        q *= signs[: q.shape[1]]
 
 
 @implements(np.linalg.qr)
@@ -69,11 +81,17 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise unsupported(f"np.linalg.qr with mode={mode!r}", "use 'reduced', 'complete' or 'r'.")
     x = _real_matrix(a)
-    r, (rows, columns) = x / _unit(x), x.lengths[-2:]
+    rows, columns = x.lengths[-2:]
     kept = integer(rows if mode == "complete" else current().facts.minimum(rows, columns))
-    q = _identities(x, integer(rows), kept)
-    for_each(x.ndim - 2, _reflect, r, q)
-    r = np.triu(r[..., :kept, :] * _unit(x))
+
+    @cache
+    def factors(is_smooth: bool) -> tuple[Any, Any]:
+        r, q = x / _unit(x), _identities(x, integer(rows), kept)
+        for_each(x.ndim - 2, partial(_reflect, is_smooth), r, q)
+        return q, np.triu(r[..., :kept, :] * _unit(x))
+
+    q = following(factors(False)[0], lambda: factors(True)[0])
+    r = following(factors(False)[1], lambda: factors(True)[1])
     return r if mode == "r" else _Factors(q, r)
 
 
@@ -107,12 +125,12 @@ def _singular(x: Any) -> tuple[Any, Any, Any]:
     return select(lengths > 0, u / lengths, 0), (lengths * _unit(x))[..., 0], v
 
 
-def _singular_values(x: Any) -> Any:
+def _singular_values(x: Any, is_semidefinite: bool = False) -> Any:
     """The rotations stop when the values are right, which is before their derivatives are."""
 
     def forward(x: Any) -> tuple[Any, Any]:
         u, values, v = without_derivative("the gradient of singular values", _singular, x)
-        return values, (u, v)
+        return values, (v if is_semidefinite else u, v)  # A value of zero has no `u`.
 
     def backward(kept: Any, cotangent: Any) -> tuple[Any]:
         return (kept[0].mT @ (cotangent[..., None] * kept[1]),)
@@ -144,7 +162,8 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     x = x if UPLO.upper() == "L" else x.mT
     x = np.tril(x) + np.tril(x, -1).mT
     shift = abs(x).sum(-1).max(-1, keepdims=True, initial=0)
-    return np.sort(_singular_values(x + shift[..., None] * eye(x.shape[-1], dtype=x.dtype))) - shift
+    shifted = x + shift[..., None] * eye(x.shape[-1], dtype=x.dtype)
+    return np.sort(_singular_values(shifted, is_semidefinite=True)) - shift
 
 
 def _default_tolerance(x: Any) -> Any:

@@ -197,7 +197,7 @@ def _solved(matrix: Any, sides: Any) -> Any:
         return -(back @ kept[1].mT), back
 
     if current().order:
-        return with_gradient(forward, backward, matrix, sides)
+        return with_gradient(forward, backward, matrix, sides, batch=matrix.ndim - 2)
     rows = concatenate([matrix, sides], -1)
     for_each(matrix.ndim - 2, _solve, rows)
     return rows[..., matrix.shape[-1] :]

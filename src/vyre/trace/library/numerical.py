@@ -132,7 +132,7 @@ def sinc(x: Any) -> Any:
 
     def smooth() -> Any:
         series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72)))
-        return select(square < 0.003, series, ratio)
+        return select(abs(square) < 0.003, series, ratio)
 
     return following(select(angle == 0, 1, ratio), smooth)
 
@@ -387,4 +387,6 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
 def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     shifted, most = _shifted(a, axis)
     total = np.log(np.exp(shifted).sum(axis, keepdims=True)) + most
-    return total if keepdims else total.squeeze(axes_of(axis, total.ndim))[()]
+    peak = inexact(a).max(axis, keepdims=True)
+    smooth = following(total, lambda: select(np.isinf(peak), peak, total))
+    return smooth if keepdims else smooth.squeeze(axes_of(axis, total.ndim))[()]

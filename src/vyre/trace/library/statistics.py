@@ -29,6 +29,7 @@ from vyre.trace.library.shapes import expand_dims, flat
 from vyre.trace.library.ufuncs import select
 from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
+from vyre.trace.rules import following
 from vyre.trace.values import call, integer, traced
 
 _NEGATIVE = Fault("value", "bincount was given a negative number", "subtract the least one first.")
@@ -155,7 +156,8 @@ def _quantile(
         dtype = result_type(inexact(x), share)
         low, high = convert(element(np.floor), dtype), convert(element(np.ceil), dtype)
         weight = convert(0.5 if method == "midpoint" else place - np.floor(place), dtype)
-        gap = select(low == high, 0, high - low)  # Two infinities have no difference.
+        # Two infinities have no difference.
+        gap = following(select(low == high, 0, high - low), lambda: high - low)
         found = select(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
     if found.kind == "f":
         found = select((count > 0) & (skips_nan or count == length), found, math.nan)

@@ -209,10 +209,12 @@ def _log_add_exp(a: Any, b: Any, scale: float) -> Any:
     """`scale` is the logarithm of the base."""
     gap = select(a == b, 0, -abs(a - b))  # Two infinities have no difference.
     most = np.maximum(a, b)
-    return following(
-        most + np.log1p(np.exp(gap * scale)) / scale,
-        lambda: most + np.log(np.exp((a - most) * scale) + np.exp((b - most) * scale)) / scale,
-    )
+
+    def smooth() -> Any:
+        rest = np.log(np.exp((a - most) * scale) + np.exp((b - most) * scale)) / scale
+        return most + select(np.isinf(most), 0, rest)
+
+    return following(most + np.log1p(np.exp(gap * scale)) / scale, smooth)
 
 
 def _sign(x: Any) -> Any:
