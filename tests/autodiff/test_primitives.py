@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from autodiff.differences import check, check_twice
+from numpy_programs.staged import trace
 
+import vyre as vy
 from vyre.autodiff import tapes
 
 rng = np.random.default_rng(0)
@@ -107,6 +109,14 @@ def swapped(x, y):
     return x
 
 
+def sprinkled(x, y):
+    row = x.ravel().copy()
+    for k in range(row.size - 2):
+        places = np.array([k, k + 2])
+        row[places] = np.sin(row[places]) * row[k // 2]
+    return row
+
+
 STEPS = {
     "slices": lambda x, y: x[1:, ::2] * y[:-1, ::-2] + x[2, 3] * y[1:, :3],
     "broadcasts": lambda x, y: x[:, None] * y[None] * x[0] / y[:, :1, None] + cube[0],
@@ -131,7 +141,7 @@ STEPS = {
     "complex": lambda x, y: np.fft.fft(np.exp(x + 1j * y) / (y - 2j)) @ (x.T * 1j),
     **{f.__name__: f for f in (overwritten, scattered, combined, branched)},
 }
-LOOPS = counted, until, factorised, followed, listed, shrinking, swapped
+LOOPS = counted, until, factorised, followed, listed, shrinking, swapped, sprinkled
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -154,6 +164,14 @@ def segments(request, monkeypatch):
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_loop_has_the_slope_of_finite_differences(loop, segments):
     check(loop, x, y)
+
+
+@pytest.mark.parametrize("loop", [sprinkled, listed])
+def test_a_step_tapes_what_it_reads_of_an_array_that_it_hardly_changes(loop, monkeypatch):
+    steps, make = [], tapes.Tape.__init__
+    monkeypatch.setattr(tapes.Tape, "__init__", lambda *args: steps.append(args[1]) or make(*args))
+    trace(vy.grad(lambda x, y: loop(x, y).sum()), x, y)
+    assert steps and all(not (v.rank and v in step.params) for step in steps for v in step.taped)
 
 
 def test_so_has_a_loops_derivative(monkeypatch):

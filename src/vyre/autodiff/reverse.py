@@ -22,7 +22,7 @@ from vyre.autodiff.marks import CUSTOM, inputs_of
 from vyre.autodiff.stand_ins import Function
 from vyre.autodiff.tapes import BackStep, Tape
 from vyre.autodiff.terms import Term
-from vyre.autodiff.undoing import Write, writes_of
+from vyre.autodiff.undoing import Write, only_grows, small_reads, writes_of
 from vyre.ir.types import I64
 
 
@@ -35,6 +35,8 @@ class Reverse(Copier):
         # The writes to take back on the way, so that no array need be copied to outlive them.
         self.writes: dict[Op, list[Write]] = {}
         self.saved: dict[Value, list[Value]] = {}
+        # The results of reads that come from a tape, so that their whole array need not.
+        self.reads: dict[Op, Value] = {}
         # For each length that changes between the steps of a loop, the most that it reaches.
         self.bounds: dict[Size, Size] = {}
 
@@ -66,7 +68,9 @@ class Reverse(Copier):
                 self.saved[write.new] = [
                     self.view(self[write.old], self.renamed(m)) for m in write.maps
                 ]
-            if op.primitive in (p.FOR, p.WHILE) and op in self.activity:
+            if op in self.reads:
+                self.bind(op.results, [self.reads[op]])
+            elif op.primitive in (p.FOR, p.WHILE) and op in self.activity and not self.grows(op):
                 if op not in self.steps:
                     self.steps[op] = self.back_step(op)
                 tape = self.tapes[op] = Tape(self.steps[op])
@@ -74,6 +78,11 @@ class Reverse(Copier):
             else:
                 self.bind(op.results, self.rewrite(op))
         return self.all(region.yields)
+
+    def grows(self, loop: Op) -> bool:
+        """Whether it only makes room, so that cotangents can pass it as they are."""
+        params = enumerate(loop.body.params[1:])
+        return all(only_grows(loop, k) for k, param in params if param in self.activity)
 
     def backward(self, region: Region, sums: Cotangents) -> None:
         for op in reversed(region.ops):
@@ -88,6 +97,10 @@ class Reverse(Copier):
                 for write in self.writes.get(op, ()):
                     if write.new in restored:
                         self.bind([write.old], [firsts[op.results.index(write.new)]])
+            elif is_wanted and op.primitive in (p.FOR, p.WHILE):
+                for old, term in zip(op.args, sums.pop_all(op.results), strict=True):
+                    if term:
+                        sums.add(old, term)
             elif is_wanted and op.primitive in (p.COND, CUSTOM):
                 (_cond if op.primitive is p.COND else _custom)(self, op, sums)
             elif is_wanted and (term := sums.pop(op.result)):
@@ -122,6 +135,8 @@ class Reverse(Copier):
             logs = {k: writes for k, writes in found.items() if writes is not None}
             for write in (write for writes in logs.values() for write in writes):
                 r.writes.setdefault(write.op, []).append(write)
+            reads = (x for k in found if k not in logs for x in small_reads(op.body, k))
+            r.reads = {read: Value(read.result.type) for read in reads}
             r.forward(op.body)
             versions = {k: {r[write.new] for write in writes} for k, writes in logs.items()}
             ends = [*(op.body.yields[k] for k in carried), *free]
@@ -148,7 +163,8 @@ class Reverse(Copier):
         region = without_dead_code(Program("back", r.body), [p.CHECK]).body
         whole = [k for k, param in enumerate(params) if param in used and k not in logs]
         logged = {k: logs[k] for k in states}
-        return BackStep(op, region, carried, free, seeds, bounds, whole, logged, facts)
+        taped = {read: value for read, value in r.reads.items() if value in used}
+        return BackStep(op, region, carried, free, seeds, bounds, whole, logged, taped, facts)
 
 
 def _map(r: Reverse, op: Op, term: Term, sums: Cotangents) -> None:

@@ -30,7 +30,8 @@ class BackStep:
 
     `region` takes the `seeds`, which are the cotangents of the `carried` values after the step and
     those of the `free` ones so far, and yields the next. Of the state before the step, it reads the
-    values at the positions `whole`, and the arrays that have `logs`, which it yields too.
+    values at the positions `whole`, and the arrays that have `logs`, which it yields too. It takes
+    the results of some of the step's `reads` as values of its own.
     """
 
     def __init__(
@@ -43,12 +44,15 @@ class BackStep:
         bounds: Mapping[Size, Value],
         whole: Sequence[int],
         logs: Mapping[int, Sequence[Write]],
+        reads: Mapping[Op, Value],
         facts: Facts,
     ) -> None:
         self.op, self.region, self.carried, self.free = op, region, carried, free
         self.seeds, self.bounds, self.logs = seeds, bounds, logs
+        self.reads = {Op(op.primitive, op.args, op.attr).result: v for op, v in reads.items()}
         self.params = params = op.body.params[1:]
         self.read = [params[k] for k in (*whole, *logs)]
+        self.read += dict.fromkeys(x for x in params if reads and x not in self.read)
         # What a step tapes, by the operation before which it does, or None for its start.
         self.entries: dict[Op | None, list[Value]] = {None: [params[k] for k in whole]}
         self.entries.update((each, []) for each in op.body.ops)
@@ -61,6 +65,8 @@ class BackStep:
                 *sorted(symbols, key=lambda s: s.key),
                 *self.saved[write.new],
             ]
+        for read, entry in zip(reads, self.reads, strict=True):
+            self.entries[read].append(entry)
         self.taped = [entry for entries in self.entries.values() for entry in entries]
         self.count = op.attr if op.attr is None or facts.proves(op.attr) else maximum(op.attr, 0)
         arrays = [value for value in (*op.args, *op.body.free_values()) if value.rank]
@@ -271,6 +277,7 @@ class Tape:
             c.bind(self.op.body.params[:1], [c.scalar(start + slot)])
             c.bind(step.seeds, values[: len(step.seeds)])
             self._fetch(c, step.taped, tapes, slot)
+            c.bind(list(step.reads.values()), c.all(list(step.reads)))
             for (k, writes), array in zip(
                 step.logs.items(), values[len(step.seeds) :], strict=True
             ):

@@ -9,7 +9,7 @@ from vyre.array import primitives as p
 from vyre.array.facts import Facts
 from vyre.array.nodes import Op, Region, Value, symbols_of
 from vyre.array.sizes import Size, Symbol, axis, size
-from vyre.array.views import IndexMap
+from vyre.array.views import IndexMap, identity
 
 
 class Write(NamedTuple):
@@ -42,6 +42,38 @@ def writes_of(body: Region, position: int, facts: Facts) -> list[Write] | None:
             return None
         found.append(write._replace(maps=maps))
     return found
+
+
+def only_grows(loop: Op, position: int) -> bool:
+    """Whether each step just moves that array to the corner of a larger one, as a list's does."""
+    moved, old = loop.body.yields[position].made_by(p.UPDATE), loop.body.params[position + 1]
+    if not moved or not moved.args[0].made_by(p.EMPTY):
+        return False
+    return moved.args[1] is old and moved.attr == identity(old.shape)
+
+
+def small_reads(body: Region, position: int) -> list[Op]:
+    """Those of an array that a step scatters into or appends to, which no log can take back."""
+    first, value, varying = body.params[position + 1], body.yields[position], _defined_in([body])
+    versions, is_sparse = {first}, bool(first.type.symbols & varying)
+    inside = set(body.ops)
+    while value is not first:
+        op = value.op
+        if not op or op not in inside:
+            return []
+        k = op.results.index(value)
+        is_growth = op.primitive is p.WHILE and only_grows(op, k)
+        if op.primitive not in (p.UPDATE, p.SCATTER) and not is_growth:
+            return []
+        versions.add(value)
+        value, is_sparse = op.args[k], is_sparse or op.primitive is p.SCATTER
+    return [
+        op
+        for op in body.ops
+        if is_sparse and op.primitive in (p.VIEW, p.GATHER) and op.args[0] in versions
+        if op.result.rank < first.rank + (op.primitive is p.GATHER)
+        if not op.result.type.symbols & varying
+    ]
 
 
 def _defined_in(regions: Collection[Region]) -> set[Symbol]:
