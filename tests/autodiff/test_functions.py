@@ -159,3 +159,12 @@ def test_singular_values_have_none():
         vy.CompileError, match=r"singular values has no derivative(.|\n)*custom_vjp"
     ):
         vy.grad(lambda a: first(a)[0, 1])(_DIAGONAL)
+
+
+def test_a_squared_magnitude_has_its_curvature_at_zero():
+    check_twice(lambda z: abs(z) ** 2, np.array([0j, 1 - 2j]))
+
+
+def test_a_quantile_has_a_slope_by_its_share_at_an_element():
+    slope = Staged(lambda x, q: vy.grad(lambda q: np.quantile(x, q).sum())(q), interpret)
+    assert slope(np.array([4.0, 0.0, 1.0]), np.array([0.0, 0.5, 1.0])).tolist() == [2, 6, 6]

@@ -45,7 +45,14 @@ def prepared(region: Region, count: int, facts: Facts, is_nested: bool) -> Funct
 
 def _needs_stand_in(op: Op) -> bool:
     is_opaque = op.primitive in (p.SORT, p.LAUNCH, p.ORDERED_REDUCE)
-    return is_opaque or combiner(op) in ("min", "max", "mul")
+    return is_opaque or combiner(op) in ("min", "max", "mul") or bool(_squared_length(op))
+
+
+def _squared_length(op: Op) -> Op | None:
+    """The `hypot` in `abs(z) ** 2`, which has a kink at zero where its square has none."""
+    is_square = op.primitive is p.MAP and op.attr.name == "mul" and op.args[0] is op.args[1]
+    length = op.args[0].made_by(p.MAP) if is_square else None
+    return length if length and length.attr.name == "hypot" else None
 
 
 class _StandIns(Rewriter):
@@ -74,6 +81,8 @@ def _stand_ins(b: Builder, op: Op, active: Sequence[bool]) -> Sequence[Value]:
         if op.primitive is p.LAUNCH:
             return lockstep(b, op, op.args, active)
         return [ordered_total(b, op.attr, *op.args)]
+    if length := _squared_length(op):
+        return [b.map("add", *(b.map("mul", part, part) for part in length.args))]
     if op.primitive is p.SORT:
         x, places = op.args[0], views.positions(op.result.rank)[:-1]
         rows = [b.emit(p.IOTA, attr=IndexMap.of(x.shape, [place])) for place in places]

@@ -156,9 +156,17 @@ def _quantile(
         dtype = result_type(inexact(x), share)
         low, high = convert(element(np.floor), dtype), convert(element(np.ceil), dtype)
         weight = convert(0.5 if method == "midpoint" else place - np.floor(place), dtype)
-        # Two infinities have no difference.
-        gap = following(select(low == high, 0, high - low), lambda: high - low)
+        gap = select(low == high, 0, high - low)  # Two infinities have no difference.
         found = select(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
+
+        def line() -> Any:
+            """It has two ends even where the place is whole, so that `q` has a slope there."""
+            first = np.maximum(np.minimum(np.floor(place), count - 2), 0)
+            second = np.minimum(first + 1, np.maximum(count - 1, 0))
+            start, end = element(lambda _: first), element(lambda _: second)
+            return start + (end - start) * (place - first)
+
+        found = following(found, line if method == "linear" else lambda: (low + high) / 2)
     if found.kind == "f":
         found = select((count > 0) & (skips_nan or count == length), found, math.nan)
     return result_of(expand_dims(found, [k + share.ndim for k in axes])) if keepdims else found
