@@ -80,16 +80,17 @@ def _theirs(case: Case, folder: Path) -> float:
             return loader.squares([found[k] for k in chosen])
 
         backward = jax.jit(jax.value_and_grad(loss))
-        gradients = jax.block_until_ready(backward(*given))[1]
-    if not _agree(gradients, expected):
+        value, gradients = jax.block_until_ready(backward(*given))
+    size = sum(np.linalg.norm(arguments[k]) for k in inputs)
+    if not _agree(gradients, expected, 1e-10 * float(value) / size if size else 0):
         raise LeftOut("gives another gradient")
     return best(lambda: jax.block_until_ready(backward(*given)), [])
 
 
-def _agree(found: Any, expected: Any) -> bool:
+def _agree(found: Any, expected: Any, noise: float) -> bool:
     gap = sum(np.linalg.norm(np.asarray(a) - b) for a, b in zip(found, expected, strict=True))
     is_single = any(np.finfo(x.dtype).bits == 32 for x in expected)
-    return bool(gap <= (1e-2 if is_single else 1e-6) * sum(map(np.linalg.norm, expected)))
+    return bool(gap <= (1e-2 if is_single else 1e-6) * sum(map(np.linalg.norm, expected)) + noise)
 
 
 def rows(run: Run) -> Iterator[Row | str]:

@@ -124,7 +124,6 @@ def matches_differences(loss, arguments, inputs, gradients):
         return loss(*copy.deepcopy(list(moved)))
 
     is_single = any(np.finfo(arguments[k].dtype).bits == 32 for k in inputs)
-    return any(
-        abs((at(h) - at(-h)) / (2 * h) - slope) <= (1e-2 if is_single else 1e-5) * abs(slope)
-        for h in (1e-6, 1e-3, 1e-8)
-    )
+    # A loss may have no slope at all, as correlation's has none at its own arguments.
+    allowed = (1e-2 if is_single else 1e-5) * abs(slope) + 1e-10 * abs(at(0))
+    return any(abs((at(h) - at(-h)) / (2 * h) - slope) <= allowed for h in (1e-6, 1e-3, 1e-8))
