@@ -5,26 +5,31 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
-from benchmarks.egraph import peers
+import vyre as vy
+from benchmarks.egraph import calculus, peers
 from benchmarks.egraph.workloads import MAKERS, Rebuilding, Saturating
 from benchmarks.machine import chosen_device
 from benchmarks.probes import in_new_process, seconds
 from benchmarks.rows import Row, beside, limited, memory
-from benchmarks.suite import Run, WrongResult
+from benchmarks.suite import Run, WrongResult, public_data
 
-WORKLOADS = tuple(MAKERS)
+WORKLOADS = (*MAKERS, "goals")
 PEERS = ("egglog",)
 METHOD = """
 Best of 3, each on a new graph. Both sides end with the same numbers of nodes and classes, and
 neither bans rules. egglog runs parsed commands through its low-level bindings, on one thread or on
 all, whichever is quicker. Rebuilding starts from 1M nodes that have just been rebuilt, and unites
-79% or 0.8% of 125,000 pairs of leaves.
+79% or 0.8% of 125,000 pairs of leaves. The goals are those of egg's `math` tests, with constant
+folding and conditional rules. Their time is that of a new process, which finds its kernels in the
+disk cache.
 """
 
 _RUNS = 3
 _TARGET = 2
 _MAX_BYTES = 200
+_MAX_GOAL_SECONDS = 10
 
 
 def _egglog(
@@ -39,9 +44,25 @@ def _egglog(
     return shortest, peers.sizes(graph) if threads == 1 else None
 
 
+def _goals(folder: Path, device: str) -> tuple[float, int]:
+    rules, goals = calculus.read(folder)
+
+    def prove() -> None:
+        for goal in goals:
+            if calculus.proves(rules, goal, device) != goal["provable"]:
+                raise WrongResult(f"{goal['name']} is {'not ' * goal['provable']}proved")
+
+    return seconds(prove), len(goals)
+
+
 def rows(run: Run) -> Iterator[Row]:
     sizes = []
     for name in run.names:
+        if name == "goals":
+            given = public_data("egg"), vy.device(chosen_device()).name
+            ours, count = min(in_new_process(_goals, *given) for _ in run.repeats(2))
+            yield limited(f"{count} goals in algebra and calculus", ours, _MAX_GOAL_SECONDS)
+            continue
         work, ours = MAKERS[name](run.quick), math.inf
         theirs, expected = in_new_process(_egglog, work, 1, run)
         if run.threads > 1:
@@ -54,4 +75,5 @@ def rows(run: Run) -> Iterator[Row]:
                 raise WrongResult(f"{name}: nodes and classes are {found}, and egglog's {expected}")
         sizes.append(g.nbytes / g.num_nodes)
         yield beside(f"{work.title}: {g.num_nodes:,} nodes", ours, {"egglog": theirs}, _TARGET)
-    yield limited("Memory of a node, in the worst of them", max(sizes), _MAX_BYTES, memory)
+    if sizes:
+        yield limited("Memory of a node, in the worst of them", max(sizes), _MAX_BYTES, memory)

@@ -72,7 +72,10 @@ class Model:
         return classes
 
     def step(self, rules):
-        """One iteration: match everywhere, then apply everything."""
+        """One iteration: match everywhere, then apply everything.
+
+        A rule is `(lhs, rhs, *others)`. Each other pattern comes with its class's name, or None.
+        """
         classes = self.classes()
 
         def match(patterns, owners, bound):
@@ -87,10 +90,20 @@ class Model:
                         rest = patterns[0][1:] + patterns[1:], node[1:] + owners[1:]
                         yield from match(*rest, bound)
 
+        def joined(others, bound):
+            if not others:
+                yield bound
+                return
+            (name, pattern), *rest = others
+            for owner in classes:
+                for more in match((pattern, (name or f"?{len(rest)}",)), (owner, owner), bound):
+                    yield from joined(rest, more)
+
         found = [
             (owner, rhs, bound)
-            for (lhs, rhs), owner in itertools.product(rules, classes)
-            for bound in match((lhs,), (owner,), {})
+            for (lhs, rhs, *others), owner in itertools.product(rules, classes)
+            for first in match((lhs,), (owner,), {})
+            for bound in joined(others, first)
         ]
         for owner, rhs, bound in found:
             self.union(owner, self.add(rhs, bound))
@@ -109,6 +122,39 @@ def least_costs(nodes):
                 if total < best.get(owner, math.inf):
                     best[owner], changed = total, True
     return best
+
+
+def greedy_dag_cost(nodes, roots):
+    """What the greedy DAG method of extraction-gym pays, from `(class, cost, children)`.
+
+    Each class keeps the cheapest set of classes that any of its nodes has been seen to need.
+    """
+    sets, picked, changed = {}, {}, True
+    while changed:
+        changed = False
+        for owner, cost, children in nodes:
+            if cost == math.inf or any(k not in sets or owner in sets[k] for k in children):
+                continue
+            needed = {k: price for child in children for k, price in sets[child].items()}
+            needed[owner] = cost
+            if owner not in sets or sum(needed.values()) < sum(sets[owner].values()):
+                sets[owner], picked[owner], changed = needed, (cost, children), True
+    return dag_cost(picked, roots)
+
+
+def dag_cost(picked, roots):
+    """Of a `(cost, children)` for each class. It is infinite if the roots lead to a cycle."""
+    done = {}
+
+    def visit(owner, path):
+        if owner not in done:
+            cost, children = picked[owner]
+            if owner in path or not all(visit(child, path | {owner}) for child in children):
+                return False
+            done[owner] = cost
+        return True
+
+    return math.fsum(done.values()) if all(visit(root, set()) for root in roots) else math.inf
 
 
 def partition(find, ids):

@@ -86,6 +86,8 @@ def test_an_id_that_the_graph_never_gave(bad):
         lambda: g.add_node("f", bad),
         lambda: g.add_nodes("f", [a, bad]),
         lambda: g.extract(bad),
+        lambda: g.data(bad),
+        lambda: g.saturate([], goal=(a, bad)),
     ):
         with pytest.raises(vy.InputError, match=f"no class {bad}"):
             call()
@@ -134,6 +136,15 @@ def test_the_hidden_parts_of_wide_nodes_have_no_ids():
         lambda g: g.saturate([], max_nodes=math.nan),
         lambda g: g.saturate([], max_iterations=2.5),
         lambda g: g.saturate([], match_limit=0),
+        lambda g: g.saturate([], max_work=-1),
+        lambda g: g.saturate([], seconds=math.nan),
+        lambda g: g.saturate([], seconds="5"),
+        lambda g: g.saturate([], goal=1),
+        lambda g: g.saturate([], goal=("a", "a")),
+        lambda g: g.extract(1, dag="yes"),
+        lambda g: g.choose(dag=True),
+        lambda g: EGraph(analysis=vy.egraph.Constants),
+        lambda g: Rule([], "a"),
         lambda g: g.to_json(3),
         lambda g: Rule("?a", None),
     ],

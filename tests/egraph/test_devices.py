@@ -7,7 +7,7 @@ import pytest
 from devices.cuda import wiring
 
 import vyre as vy
-from vyre.egraph import EGraph, Rule
+from vyre.egraph import Constants, EGraph, Rule
 
 RULES = [
     Rule("(+ ?a ?b)", "(+ ?b ?a)"),
@@ -39,6 +39,26 @@ def test_every_device_gives_the_same_ids_sizes_and_terms(device):
     assert story(4, 75) == expected
 
 
+def nonzero(b):
+    return not b.is_constant or b.value != 0
+
+
+def analysed_story():
+    """The same for the kernels of analyses, conditions, joins and shared terms."""
+    g = EGraph(analysis=Constants())
+    root = g.add("(f (+ (/ x x) (/ 1 3)) (/ 0 0) (g y))")
+    g.add("(known y (/ x x))")
+    rules = [Rule("(/ ?b ?b)", "1", when=nonzero), Rule(["(g ?a)", "(known ?a ?b)"], "?b")]
+    return g.saturate(rules), g.extract(root, dag=True), g.data(g.add("4/3")), g.classes()
+
+
+def test_every_device_gives_the_same_facts_and_shared_terms(device):
+    with vy.device("cpu"):
+        expected = analysed_story()
+    assert expected[1] == (5, "(f 4/3 (/ 0 0) 1)")
+    assert analysed_story() == expected
+
+
 def test_no_schedule_changes_a_result(schedule, monkeypatch):
     found = story(20, 3000), story(20, 300)
     monkeypatch.undo()
@@ -47,7 +67,7 @@ def test_no_schedule_changes_a_result(schedule, monkeypatch):
 
 SCRIPT = """
 import hashlib, json
-from vyre.egraph import EGraph, Rule
+from vyre.egraph import Constants, EGraph, Rule
 g = EGraph()
 root = g.add("(+ a (+ b (+ c (+ d (+ e (+ f (+ g (+ h (+ i j)))))))))")
 rules = [Rule("(+ ?a ?b)", "(+ ?b ?a)"), Rule("(+ ?a (+ ?b ?c))", "(+ (+ ?a ?b) ?c)")]

@@ -135,6 +135,12 @@ def changed(**fields):
     return SAMPLE | {"nodes": SAMPLE["nodes"] | {"shift": SAMPLE["nodes"]["shift"] | fields}}
 
 
+def test_the_parts_that_an_export_left_out_are_forbidden(load):
+    g = load(changed(op="[...]", children=[], cost=None))
+    assert g.num_nodes == 5
+    assert g.extract(g.roots[0]) == (5.25, "(* größe 2)")
+
+
 def test_fields_of_other_tools_are_ignored(load):
     g = load(changed(tags=["a"], type="i32") | {"class_data": {"top": {}}, "comment": ["x"]})
     assert g.extract(g.roots[0]) == (2.75, "(<< größe 1)")
@@ -165,7 +171,6 @@ def test_fields_of_other_tools_are_ignored(load):
         (changed(cost=-1.0), "the cost of node 'shift' in .*graph.json is -1.0"),
         (changed(cost=math.nan), "is nan"),
         (changed(cost="1,5"), "is '1,5'"),
-        (changed(cost=None), "is None"),
         (SAMPLE | {"root_eclasses": ["shift"]}, "the root 'shift' is no class"),
         (SAMPLE | {"root_eclasses": "top"}, 'no list for "root_eclasses"'),
     ],

@@ -1,3 +1,4 @@
+import json
 import math
 import random
 
@@ -167,6 +168,106 @@ def test_a_million_million_matches_end_at_the_limit_on_nodes(match_limit):
     result = g.saturate([rule], max_nodes=5000, match_limit=match_limit)
     assert result.stop_reason == "max_nodes"
     assert result.num_nodes <= 5000
+
+
+def one_class_of(count):
+    g = EGraph()
+    many = g.add_nodes("f", g.add_nodes(range(count)))
+    g.union(many, many[0])
+    return g, g.add_node("+", *[many[0]] * 3)
+
+
+@pytest.mark.parametrize(("rhs", "added"), [("c", 1), ("(g ?x)", 800), ("(g ?z)", 800)])
+def test_unused_variables_are_not_enumerated(rhs, added):
+    g, root = one_class_of(800)
+    result = g.saturate([Rule("(+ (f ?x) (f ?y) (f ?z))", rhs, name="it")], max_work=100_000)
+    assert (result.stop_reason, result.matches) == ("saturated", {"it": added})
+    assert len(g.classes()[root]) == 1 + added
+
+
+# Its billions of matches all fail at the last step.
+FRUITLESS = Rule("(+ (f ?x) (f ?y) (f (g ?z ?y)))", "(h ?x ?y ?z)")
+
+
+@pytest.mark.parametrize("match_limit", [None, math.inf])
+def test_work_is_bounded_where_no_match_adds_anything(match_limit):
+    g, _ = one_class_of(2000)
+    result = g.saturate([FRUITLESS], max_work=10**6, match_limit=match_limit)
+    assert (result.stop_reason, result.work, result.matches) == ("max_work", 10**6, {})
+
+
+@pytest.mark.parametrize("seconds", [0, 0.05])
+def test_time_runs_out_inside_a_search(seconds):
+    g, _ = one_class_of(20_000)
+    result = g.saturate([FRUITLESS], seconds=seconds, max_work=math.inf, match_limit=math.inf)
+    assert result.stop_reason == "seconds" and result.iterations <= 1
+
+
+def test_time_that_does_not_run_out_changes_nothing():
+    rules = [COMMUTE, ASSOCIATE]
+    assert sum_of(7)[0].saturate(rules, seconds=1e6) == sum_of(7)[0].saturate(rules)
+
+
+def test_the_limit_on_work_stops_every_schedule_at_the_same_graph(schedule, monkeypatch):
+    def run():
+        g, _ = sum_of(7)
+        return g.saturate([COMMUTE, ASSOCIATE], max_work=200_000, match_limit=300), g.classes()
+
+    result, classes = run()
+    assert result.stop_reason == "max_work" and result.bans
+    monkeypatch.undo()
+    assert run() == (result, classes)
+
+
+def test_rules_that_never_end_stop_by_default(data):
+    listed = map(json.loads, (data / "egg" / "math-rules.jsonl").read_text().splitlines())
+    g = EGraph()
+    root = g.add("(+ 1 (- a (* (- 2 1) a)))")
+    result = g.saturate([Rule(each["lhs"], each["rhs"]) for each in listed if not each["when"]])
+    assert (result.stop_reason, result.work) == ("max_work", saturation.MAX_WORK)
+    assert g.add("(+ (- a (* (- 2 1) a)) 1)") == g.find(root)
+
+
+def test_a_goal_stops_at_the_first_iteration_that_meets_it():
+    g = EGraph()
+    goal = g.add("(f a)"), g.add("(f (g (g (g a))))")
+    result = g.saturate([GROW], goal=goal)
+    assert (result.stop_reason, result.iterations) == ("goal", 3)
+    assert g.saturate([GROW], goal=goal).iterations == 0
+    assert g.saturate([COMMUTE], goal=(goal[0], g.add("a"))).stop_reason == "saturated"
+
+
+def test_random_rules_of_several_patterns_grow_the_graph_as_in_the_model():
+    grew, leaves = 0, ["?x", "?x", "?y", "?z", "?v", "a"]
+    for seed in range(200):
+        rng, g, model = random.Random(seed), EGraph(), Model()
+        operators = rng.choice([["f1", "h2"], ["h2", "k2"], ["f1", "h2", "m3"]])
+        terms = [random_term(rng, 2, "abc", operators) for _ in range(6)]
+        first, *rest = (random_term(rng, rng.randint(1, 2), leaves, operators) for _ in range(3))
+        others = [(rng.choice([None, "?v", "?y"]), p) for p in rest[seed % 2 :] if p[0][0] != "?"]
+        bound = variables(first).union(*(variables(p) | {name or "b"} for name, p in others))
+        rhs = random_term(rng, 1, [*sorted(bound), "b"], operators)
+        lhs = [text(first), *(f"{name} = {text(p)}" if name else text(p) for name, p in others)]
+        ours, theirs = [g.add(text(t)) for t in terms], [model.add(t) for t in terms]
+        start, steps = model.sizes, 0
+        while steps < 3 and model.sizes[0] < 40:
+            model.step([(first, rhs, *others)])
+            steps += 1
+        result = g.saturate([Rule(lhs, text(rhs))], steps, match_limit=math.inf)
+        assert (result.num_nodes, result.num_classes) == model.sizes, seed
+        assert partition(g.find, ours) == partition(model.find, theirs)
+        grew += bool(others) and model.sizes != start
+    assert grew > 20
+
+
+@pytest.mark.parametrize("other", ["(g ?a ?b)", "(g ?b ?a)"])
+def test_a_join_goes_straight_to_the_rows_that_share_a_variable(other):
+    g = EGraph()
+    leaves = g.add_nodes(range(5000))
+    g.add_nodes("f", leaves), g.add_nodes("g", leaves, leaves[::-1])
+    result = g.saturate([Rule(["(f ?a)", other], "(h ?b)", name="join")], max_work=10**6)
+    assert (result.stop_reason, result.matches) == ("saturated", {"join": 5000})
+    assert g.add("(f 1)") == g.add("(h 4998)")
 
 
 def test_ids_stay_valid_across_saturations():

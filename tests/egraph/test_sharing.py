@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from vyre.egraph import EGraph, Rule
+from vyre.egraph import Constants, EGraph, Rule
 
 COPIES = [copy.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))]
 
@@ -26,6 +26,15 @@ def test_a_copy_has_the_same_ids_and_its_own_future(copied):
     assert (other.num_nodes, other.num_classes) == (6, 4)
     assert (g.num_nodes, g.num_classes, g.roots) == (8, 6, [root])
     assert g.find(d) == d
+
+
+@pytest.mark.parametrize("copied", COPIES)
+def test_a_copy_keeps_its_analysis(copied):
+    g = EGraph(analysis=Constants())
+    root = g.add("(+ x (* 2 3))")
+    other = copied(g)
+    other.union(other.add("x"), other.add("1"))
+    assert (other.extract(root)[1], g.extract(root)[1]) == ("7", "(+ x 6)")
 
 
 def test_a_copy_of_a_file_keeps_its_costs_and_twins(tmp_path):

@@ -58,9 +58,38 @@ def common_length(*arrays: Any) -> int:
     return int(shapes.pop()[0])
 
 
-def limit(name: str, value: Any, least: int) -> int:
+def limit(name: str, value: Any, least: int, most: int = MAX_ROWS) -> int:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not is_number or not value >= least or (value != math.inf and value != int(value)):
         fix = f"give a whole number that is {least} or more, or math.inf."
         raise ArgumentError(Code.ARGUMENT_RANGE, f"{name} cannot be {brief(value)}", fix)
-    return int(min(value, MAX_ROWS))
+    return int(min(value, most))
+
+
+def duration(seconds: Any) -> float:
+    if seconds is None:
+        return math.inf
+    if (
+        isinstance(seconds, bool)
+        or not isinstance(seconds, int | float | np.integer | np.floating)
+        or not 0 <= seconds
+    ):
+        fix = "give a number that is 0 or more, or None."
+        raise ArgumentError(Code.ARGUMENT_RANGE, f"seconds cannot be {brief(seconds)}", fix)
+    return float(seconds) if seconds < 2**62 else math.inf
+
+
+def pair_of_ids(contents: Contents, goal: Any) -> tuple[int, int] | None:
+    if goal is None:
+        return None
+    if not is_many(goal) or len(goal) != 2:
+        fix = "give the ids of two classes, as in goal=(g.add(start), g.add(end))."
+        raise ArgumentError(Code.ARGUMENT_TYPE, f"goal cannot be {brief(goal)}", fix)
+    return class_id(contents, goal[0]), class_id(contents, goal[1])
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        message = f"{name} cannot be {brief(value)}"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "use True or False.")
+    return bool(value)

@@ -7,7 +7,7 @@ the next pass over all rows gives each class its smallest id.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from vyre.api.kernel import kernel
 from vyre.egraph.engine import Engine
@@ -34,6 +34,11 @@ from vyre.ops.common import Int32, own_run
 
 # A use is twice its row, plus 2 for the left child or 3 for the right. A list ends in 0.
 _FIRST_USE = 2
+
+
+class Uses(NamedTuple):
+    heads: InOut[i32]  # The first use of each class.
+    nexts: InOut[i32]  # The use that follows each use.
 
 
 @func
@@ -68,12 +73,12 @@ def chain_uses(rows: In[i32], heads: InOut[i32], nexts: Out[i32], run: int) -> N
             nexts[use + 1] = atomic_exchange(heads, right, use + 1)
 
 
-def uses(engine: Engine, rows: Any, ids: int, spare: int = 0) -> tuple[Any, Any]:
-    """The first use of each class, and the use that follows each use, with room for more rows."""
+def uses(engine: Engine, rows: Any, ids: int, spare: int = 0) -> Uses:
+    """With room for `spare` more rows."""
     heads, nexts = engine.zeros(ids), engine.empty(uses_for(len(rows) + spare))
     lanes, run = engine.divide(len(rows))
     chain_uses[lanes](rows, heads, nexts, run)
-    return heads, nexts
+    return Uses(heads, nexts)
 
 
 @func

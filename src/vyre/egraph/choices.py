@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vyre.egraph import sharing
 from vyre.egraph.columns import Columns
-from vyre.egraph.costs import FINITE, MAX_WORDS, TOO_LARGE, Cost, Prices
+from vyre.egraph.costs import FINITE, INFINITE, MAX_WORDS, TOO_LARGE, Cost, Prices
 from vyre.egraph.engine import Engine
 from vyre.egraph.extraction import cheapest
 from vyre.egraph.operators import Operators
@@ -19,7 +20,7 @@ _MAX_WORTH_WORDS = 1 << 27  # For all classes together.
 
 
 class Choice(NamedTuple):
-    """The root of a class's cheapest tree, and what the whole tree costs."""
+    """The root of a class's term, and what the whole tree costs; in a DAG, what the node does."""
 
     op: str
     children: tuple[int, ...]
@@ -53,27 +54,20 @@ class Choices:
                 raise LimitError(Code.EGRAPH_LIMIT, message, fix)
             self._solve(more)
 
-    def _reached(self, roots: Iterable[int]) -> Any:
-        rows, chosen = memoryview(self._rows), memoryview(self._chosen)
-        seen, todo = {NOTHING}, list(roots)
+    def _reached(self, roots: list[int], choices: Any) -> Any:
+        """The classes that `roots` need, children first."""
+        rows, chosen = memoryview(self._rows), memoryview(choices)
+        seen, found, todo = {NOTHING}, [], list(roots)
         while todo:
-            if (owner := todo.pop()) not in seen:
+            if (owner := todo.pop()) < 0:
+                found.append(~owner)
+            elif owner not in seen:
                 seen.add(owner)
-                todo += rows[chosen[owner], LEFT], rows[chosen[owner], RIGHT]
-        return np.array(sorted(seen)[1:], np.intp)
+                todo += ~owner, rows[chosen[owner], RIGHT], rows[chosen[owner], LEFT]
+        return np.array(found, np.intp)
 
-    def below(self, roots: list[int] | None) -> dict[int, Choice]:
-        """The choices that `roots` need, or those of every class that has a tree."""
-        self._widen_for(slice(None) if roots is None else roots)
-        for root in roots or ():
-            if self._worths[root, -1] != FINITE:
-                message = f"class {root} has no term: each of its nodes is forbidden or endless"
-                fix = "give its operators finite costs, or unite it with a term."
-                raise InputError(Code.NO_TERM, message, fix)
-        classes = np.flatnonzero(self._chosen >= 0) if roots is None else self._reached(roots)
-        classes = classes[np.argsort(self._worths[classes, 0], kind="stable")]
-        rows = self._rows[self._chosen[classes], OP : RIGHT + 1].tolist()
-        costs = self._prices.costs(self._worths[classes])
+    def _listed(self, classes: Any, chosen: Any, costs: Iterable[Cost]) -> dict[int, Choice]:
+        rows = self._rows[chosen[classes], OP : RIGHT + 1].tolist()
         links, found = dict[int, tuple[int, int]](), dict[int, Choice]()
         for owner, (op, left, right), cost in zip(classes.tolist(), rows, costs, strict=True):
             if op == LINK:
@@ -82,3 +76,39 @@ class Choices:
                 name, arity = self._operators[op]
                 found[owner] = Choice(name, unfolded(left, right, arity, links.__getitem__), cost)
         return found
+
+    def _check(self, roots: list[int]) -> None:
+        for root in roots:
+            if self._worths[root, -1] == INFINITE:
+                message = f"class {root} has no term: each of its nodes is forbidden or endless"
+                fix = "give its operators finite costs, or unite it with a term."
+                raise InputError(Code.NO_TERM, message, fix)
+
+    def below(self, roots: list[int] | None) -> dict[int, Choice]:
+        """The cheapest trees of `roots`, or of every class that has one."""
+        self._widen_for(slice(None) if roots is None else roots)
+        self._check(roots or [])
+        chosen = self._chosen
+        classes = np.flatnonzero(chosen >= 0) if roots is None else self._reached(roots, chosen)
+        classes = classes[np.lexsort((classes, self._worths[classes, 0]))]
+        return self._listed(classes, chosen, self._prices.costs(self._worths[classes]))
+
+    def shared(self, roots: list[int]) -> dict[int, Choice]:
+        """Terms for `roots` that are cheap when each class is paid for once."""
+        self._check(roots)
+        if not roots:
+            return {}
+        try:
+            self._widen_for(slice(None))
+            worths, trees = self._worths, self._chosen
+        except LimitError:  # Any trees will do to start from.
+            free = self._prices.table(1, is_free=True)
+            worths, trees = cheapest(self._engine, self._graph, free, len(self._operators))
+        kinds, has_term = self._prices.kinds(self._rows), worths[:, -1] == FINITE
+        is_usable = has_term[self._rows[:, LEFT]] & has_term[self._rows[:, RIGHT]]
+        costs = np.where(is_usable, self._prices.doubles()[kinds], np.inf)
+        order = np.flatnonzero(trees >= 0)
+        order = order[np.argsort(worths[order, 0], kind="stable")]
+        chosen = sharing.shared(self._engine, self._graph, costs, trees, order, sorted({*roots}))
+        classes = self._reached(roots, chosen)
+        return self._listed(classes, chosen, map(self._prices.cost, kinds[chosen[classes]]))

@@ -38,11 +38,12 @@ class Columns(NamedTuple):
     store: Store | None = None
     is_flat: bool = True  # If not, `labels` is a forest, and CLASS is any id of the row's class.
     is_open: bool = False  # A rebuild has begun, and nothing but another may read the graph.
+    facts: Any = None  # An analysis's, for each class. Only a graph that is in order has them.
 
     @property
     def nbytes(self) -> int:
         stored = self.store or (self.rows, self.labels)
-        arrays = *stored, self.table and self.table.entries, self.spans
+        arrays = *stored, self.table and self.table.entries, self.spans, self.facts
         return sum(array.nbytes for array in arrays if array is not None)
 
 
@@ -151,7 +152,7 @@ def flat(engine: Engine, graph: Columns) -> Columns:
 def with_rows(engine: Engine, graph: Columns, rows: Any, hashes: bool = True) -> Columns:
     """The graph with its live rows as they stand in `rows`, and a table for them."""
     table = hashed(engine, rows, graph.labels, graph.live)[0] if hashes else None
-    return graph._replace(rows=rows, table=table, spans=None, store=None)
+    return graph._replace(rows=rows, table=table, spans=None, store=None, facts=None)
 
 
 def packed(engine: Engine, graph: Columns, hashes: bool = True) -> Columns:

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from vyre.egraph import columns, mending, serialized
+from vyre.egraph.analysis import NO_ANALYSIS, Analysis
 from vyre.egraph.choices import Choice, Choices
 from vyre.egraph.columns import Columns
 from vyre.egraph.costs import Cost, Costs, Prices, by_name
 from vyre.egraph.engine import Engine
+from vyre.egraph.facts import ROUND, Analyser
 from vyre.egraph.matching import Matcher
 from vyre.egraph.operators import Operators
 from vyre.egraph.rows import (
@@ -33,14 +35,16 @@ from vyre.egraph.rows import (
 from vyre.egraph.rules import RuleBook
 from vyre.egraph.saturation import Limits, Saturation, Saturator
 from vyre.egraph.staging import Staging
+from vyre.errors import Code, InputError
 from vyre.runtime.device import enters_devices
 
 _FIND_COST = 64  # Finding one id in Python takes as long as flattening the labels of so many.
 
 
 class Contents:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, analysis: Analysis | None) -> None:
         self.engine, self.operators = engine, Operators()
+        self.analyser = Analyser(engine, analysis, self.operators) if analysis else None
         self.links: set[int] = set()  # The ids of links' classes, which are not the caller's.
         self.own_costs: list[Cost] = []  # What a row's PRICE ranks.
         self._adopt(columns.empty(engine))
@@ -51,9 +55,12 @@ class Contents:
         self._present: list[str] | None = None
 
     def settled(self) -> Columns:
-        if self.staging:
+        if self.staging or (self._lacks_literals() and self.graph.table):
             self.rebuild()
         return self.graph
+
+    def _lacks_literals(self) -> bool:
+        return bool(self.analyser and self.analyser.lattice.folds) and self.graph.facts is None
 
     @enters_devices
     def arranged(self) -> Columns:
@@ -70,8 +77,32 @@ class Contents:
             self.rebuild()
         return self.staging
 
-    @enters_devices
     def rebuild(self) -> None:
+        self._close()
+        if self._lacks_literals():
+            self.analysed()
+
+    @enters_devices
+    def analysed(self) -> Columns:
+        """The graph in order, with its facts if it has an analysis."""
+        self._close()
+        if self.analyser and self.graph.facts is None:
+            with self.engine.device:
+                self._adopt(self.analyser.analysed(self.graph, len(self.graph.labels)))
+        return self.arranged()
+
+    def fact(self, name: int) -> Any:
+        if not self.analyser:
+            fix = "make it with one, as in EGraph(analysis=vy.egraph.Constants())."
+            raise InputError(Code.BAD_ANALYSIS, "the e-graph has no analysis", fix)
+        facts, owner = self.analysed().facts, self.staging.find(name)
+        if not (words := self.engine.read(facts[owner : owner + 1])[0])[ROUND]:
+            message = f"class {name} has no fact, as each of its nodes is endless"
+            raise InputError(Code.NO_TERM, message, "unite it with a term.")
+        return self.analyser.fact(words)
+
+    @enters_devices
+    def _close(self) -> None:
         engine, graph = self.engine, self.graph
         if not (self.staging or graph.table is None):
             return
@@ -123,12 +154,11 @@ class Contents:
 
     @enters_devices
     def saturate(self, book: RuleBook, limits: Limits) -> Saturation:
-        self.rebuild()
-        engine, graph = self.engine, self.arranged()
-        codes, operators = [self.operators[op] for op in book.operators], self.operators.count
+        engine, graph, analyser = self.engine, self.analysed(), self.analyser
+        codes = [self.operators[op] for op in book.operators]
         with engine.device:
-            matcher = Matcher(engine, book, codes, operators)
-            saturator = Saturator(engine, graph, matcher, operators, limits)
+            matcher = Matcher(engine, book, codes, analyser.lattice if analyser else NO_ANALYSIS)
+            saturator = Saturator(engine, graph, matcher, self.operators, analyser, limits)
             try:
                 for grown in saturator:
                     self._adopt(grown)
@@ -136,10 +166,10 @@ class Contents:
                 if self.graph.live > self.graph.num_nodes:
                     rows = engine.read(self.graph.rows)
                     self.links.update(rows[rows[:, OP] == LINK, CLASS].tolist())
-        return saturator.report(book.names)
+        return saturator.report()
 
     @enters_devices
-    def choose(self, wanted: list[int] | None, costs: Costs) -> dict[int, Choice]:
+    def choose(self, wanted: list[int] | None, costs: Costs, dag: bool) -> dict[int, Choice]:
         given, graph = by_name(costs, () if costs is None else self.names()), self.arranged()
         key = given, [type(cost) for cost in given.values()]
         with self.engine.device:
@@ -147,7 +177,8 @@ class Contents:
                 names = [name for name, _ in self.operators.listed[FIRST_OPERATOR:]]
                 prices = Prices(names, given, self.own_costs)
                 self._extracted = key, Choices(self.engine, graph, self.operators, prices)
-            return self._extracted[1].below(wanted and [self.staging.find(k) for k in wanted])
+            choices, roots = self._extracted[1], wanted and [self.staging.find(k) for k in wanted]
+            return choices.shared(roots or []) if dag else choices.below(roots)
 
     def entries(self) -> Iterator[serialized.Entry]:
         rows = self.engine.read(self.arranged().rows)[:, : PRICE + 1].tolist()

@@ -9,13 +9,15 @@ from __future__ import annotations
 import math
 import numbers
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from vyre.egraph.operators import name_of
-from vyre.egraph.rows import FIRST_OPERATOR
+from vyre.egraph.rows import FIRST_OPERATOR, OP, PRICE, UNPRICED
 from vyre.errors import ArgumentError, Code, InputError, brief
 
 Cost = int | float
@@ -55,6 +57,14 @@ def by_name(costs: Costs, names: Sequence[str]) -> dict[str, Cost]:
     return {name: table[name] for name in names if name in table}
 
 
+def total(costs: Sequence[Cost]) -> Cost:
+    """The exact sum, as an integer if all are, and otherwise as the nearest float."""
+    if all(type(cost) is int for cost in costs):
+        return sum(costs)
+    exact = sum(Fraction(cost) * count for cost, count in Counter(costs).items())
+    return float(exact) if exact <= sys.float_info.max else int(exact)
+
+
 class Prices:
     """A price for each operator, followed by one for each of a file's distinct costs."""
 
@@ -66,6 +76,7 @@ class Prices:
         used = [given.get(name, 1) for name in names]
         every = [*[0] * FIRST_OPERATOR, *used, *own]
         self._kinds = np.array([kinds.setdefault(cost, len(kinds)) for cost in every])
+        self._operators = FIRST_OPERATOR + len(names)
         self._is_given = [FIRST_OPERATOR + k for k, name in enumerate(names) if name in given]
         self._is_whole = all(type(cost) is int or cost == math.inf for cost in every)
         ratios = [None if cost == math.inf else cost.as_integer_ratio() for cost in kinds]
@@ -74,10 +85,29 @@ class Prices:
         # With room for sums of at least 2**16 of them.
         self.words = (max(cost or 0 for cost in self._scaled).bit_length() + 47) // 32
 
-    def table(self, words: int) -> Any:
+    def kinds(self, rows: Any) -> Any:
+        """Which cost each row has. The caller's wins, unless the file forbids the node."""
+        ops, ranks = rows[:, OP], rows[:, PRICE]
+        own = self._kinds[np.where(ranks == UNPRICED, ops, self._operators + ranks.astype(int))]
+        is_forbidden = np.array([cost is None for cost in self._scaled])[own]
+        return np.where(np.isin(ops, self._is_given) & ~is_forbidden, self._kinds[ops], own)
+
+    def doubles(self) -> Any:
+        """Each kind of cost, scaled if need be so that no sum of them overflows."""
+        most = max(cost or 0 for cost in self._scaled) // self._scale
+        scale = self._scale << max(most.bit_length() - 960, 0)
+        return np.array([math.inf if cost is None else cost / scale for cost in self._scaled])
+
+    def cost(self, kind: int) -> Cost:
+        scaled = self._scaled[kind] or 0
+        return scaled if self._is_whole else self._unscaled(scaled)
+
+    def table(self, words: int, is_free: bool = False) -> Any:
+        """If `is_free`, all that is not forbidden costs nothing."""
         infinite, too_large = INFINITE << 32 * words, TOO_LARGE << 32 * words
         worths = (
-            (infinite if cost is None else min(cost, too_large)) << 32 for cost in self._scaled
+            (infinite if cost is None else min(cost * (not is_free), too_large)) << 32
+            for cost in self._scaled
         )
         packed = b"".join(worth.to_bytes(4 * (words + 2), "little") for worth in worths)
         prices = np.frombuffer(packed, "<u4").reshape(-1, words + 2)[self._kinds]

@@ -11,14 +11,25 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from vyre.egraph import serialized, terms
-from vyre.egraph.arguments import class_id, class_ids, common_length, is_many, limit, listed_ids
+from vyre.egraph.analysis import Analysis, checked_analysis
+from vyre.egraph.arguments import (
+    class_id,
+    class_ids,
+    common_length,
+    duration,
+    flag,
+    is_many,
+    limit,
+    listed_ids,
+    pair_of_ids,
+)
 from vyre.egraph.choices import Choice
 from vyre.egraph.contents import Contents
-from vyre.egraph.costs import Cost, Costs, by_name
+from vyre.egraph.costs import Cost, Costs, by_name, total
 from vyre.egraph.engine import Engine
 from vyre.egraph.operators import name_of
 from vyre.egraph.rules import Rule, checked_rules, rule_book
-from vyre.egraph.saturation import Limits, Saturation
+from vyre.egraph.saturation import MAX_WORK, Limits, Saturation
 from vyre.egraph.terms import Node
 from vyre.errors import ArgumentError, Code, brief
 from vyre.float_mode import in_default_mode
@@ -41,20 +52,28 @@ def _alone(method: Method) -> Method:
 
 
 class EGraph:
-    """Classes of equal terms, resident on `device`: by default, where a launch would now run."""
+    """Classes of equal terms, resident on `device`: by default, where a launch would now run.
 
-    def __init__(self, device: str | Device | None = None) -> None:
+    With an `analysis`, each class has a fact, which `data` gives and the conditions of rules read.
+    """
+
+    def __init__(
+        self, device: str | Device | None = None, *, analysis: Analysis | None = None
+    ) -> None:
         home = registry.current()[0] if device is None else registry.device(device)
         self.roots: list[int] = []
-        self._contents, self._lock = Contents(Engine(home)), threading.RLock()
+        self._contents = Contents(Engine(home), checked_analysis(analysis))
+        self._lock = threading.RLock()
 
     @_alone
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._contents.engine.device.name, [*self.roots], self._contents.saved()
+        contents = self._contents
+        state = contents.engine.device.name, [*self.roots], contents.saved()
+        return (*state, contents.analyser.analysis) if contents.analyser else state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        device, roots, saved = state
-        EGraph.__init__(self, device)
+        device, roots, saved, *analysis = state
+        EGraph.__init__(self, device, analysis=analysis[0] if analysis else None)
         self.roots = roots
         self._contents.restore(saved)
 
@@ -127,6 +146,11 @@ class EGraph:
         self._contents.rebuild()
 
     @_alone
+    def data(self, id: int) -> Any:
+        """The fact that the analysis has of a class."""
+        return self._contents.fact(class_id(self._contents, id))
+
+    @_alone
     def saturate(
         self,
         rules: Iterable[Rule],
@@ -134,29 +158,50 @@ class EGraph:
         max_nodes: int = 1_000_000,
         *,
         match_limit: float | None = None,
+        goal: tuple[int, int] | None = None,
+        seconds: float | None = None,
+        max_work: float = MAX_WORK,
     ) -> Saturation:
-        """Apply `rules` until they add nothing, or until a limit stops them.
+        """Apply `rules` until they add nothing, the classes of `goal` are one, or a limit is met.
 
         A rule with more than `match_limit` new matches in an iteration sits some iterations out.
         """
         book = rule_book(checked_rules(rules))
         max_nodes = limit("max_nodes", max_nodes, 0)
         match_limit = max(max_nodes // 4, 1) if match_limit is None else match_limit
-        iterations = limit("max_iterations", max_iterations, 0)
-        limits = Limits(iterations, max_nodes, limit("match_limit", match_limit, 1))
+        limits = Limits(
+            iterations=limit("max_iterations", max_iterations, 0),
+            nodes=max_nodes,
+            matches=limit("match_limit", match_limit, 1),
+            work=limit("max_work", max_work, 0, most=2**62),
+            seconds=duration(seconds),
+            goal=pair_of_ids(self._contents, goal),
+        )
         return self._contents.saturate(book, limits)
 
     @_alone
-    def choose(self, roots: Iterable[int] | None = None, costs: Costs = None) -> dict[int, Choice]:
-        """The cheapest node of each class that `roots` need, or of every class; children first."""
+    def choose(
+        self, roots: Iterable[int] | None = None, costs: Costs = None, *, dag: bool = False
+    ) -> dict[int, Choice]:
+        """The cheapest node of each class that `roots` need, or of every class; children first.
+
+        With `dag`, the roots pay once for what they share, and a choice's cost is its node's own.
+        """
+        if flag("dag", dag) and roots is None:
+            fix = "give the classes that share their terms, as in choose([root], dag=True)."
+            raise ArgumentError(Code.ARGUMENT_TYPE, "dag=True needs roots", fix)
         wanted = None if roots is None else listed_ids(self._contents, roots)
-        return self._contents.choose(wanted, costs)
+        return self._contents.choose(wanted, costs, dag)
 
     @_alone
-    def extract(self, id: int, costs: Costs = None) -> tuple[Cost, str]:
-        """The least cost of a tree in the class, and its text. By default each node costs 1."""
-        choices, root = self.choose([class_id(self._contents, id)], costs), self.find(id)
-        return choices[root].cost, terms.write(choices, root)
+    def extract(self, id: int, costs: Costs = None, *, dag: bool = False) -> tuple[Cost, str]:
+        """The cost of a cheapest term in the class, and its text. By default each node costs 1.
+
+        A shared subterm is paid for at each use, or with `dag` only once.
+        """
+        choices, root = self.choose([class_id(self._contents, id)], costs, dag=dag), self.find(id)
+        cost = total([each.cost for each in choices.values()]) if dag else choices[root].cost
+        return cost, terms.write(choices, root)
 
     @_alone
     def classes(self) -> dict[int, list[Node]]:
@@ -168,10 +213,16 @@ class EGraph:
 
     @classmethod
     @in_default_mode
-    def from_json(cls, path: container.FilePath, device: str | Device | None = None) -> EGraph:
+    def from_json(
+        cls,
+        path: container.FilePath,
+        device: str | Device | None = None,
+        *,
+        analysis: Analysis | None = None,
+    ) -> EGraph:
         """Read an egraph-serialize file. Its classes stay as they are until the first rebuild."""
         entries, roots = serialized.read(container.file_name(path))
-        self = cls(device)
+        self = cls(device, analysis=analysis)
         self.roots = roots
         self._contents.load(entries)
         return self

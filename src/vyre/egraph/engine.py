@@ -6,13 +6,31 @@ program is planned again for each.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from vyre.ops.common import runs
-from vyre.runtime.array import Array
+import vyre as vy
 from vyre.runtime.device import Device
+
+if TYPE_CHECKING:
+    Static: TypeAlias = Any
+    Int32: TypeAlias = int
+else:
+    Static = vy.Const  # A type checker cannot call a `Const`, or compute with one.
+    Int32 = vy.i32  # It would not take an `i32` for an `int` either, though kernels do.
+
+
+def runs(count: int, length: int) -> int:
+    """How many runs of `length` cover `count` items."""
+    return -(-count // length)
+
+
+@vy.func
+def own_run(count: Int32, length: Int32) -> tuple[Int32, Int32]:
+    """The start and the end of this invocation's run."""
+    start = Int32(vy.global_id() * length)
+    return start, start + min(length, count - start)
 
 
 class Schedule(NamedTuple):
@@ -60,7 +78,7 @@ class Engine:
             target.copy_from(source)
 
     def read(self, array: Any) -> Any:
-        return array.numpy() if isinstance(array, Array) else array
+        return array.numpy() if isinstance(array, vy.Array) else array
 
     def divide(self, count: int, least: int = 0) -> tuple[int, int]:
         """A grid for `count` items, and the length of each invocation's run."""

@@ -127,6 +127,8 @@ def read(name: str) -> tuple[list[Entry], list[int]]:
             problem = f'has {brief(is_subsumed)} for "subsumed"'
             raise bad(f"node {brief(key)}", problem, "write true or false.")
         op, cost = text(node.get("op"), key, "op"), node.get("cost", 1.0)
+        if cost is None:  # JSON has no infinity, which egglog gives to the parts that it left out.
+            cost = math.inf
         if type(cost) is not float or not cost >= 0:
             cost = checked(cost, f"node {brief(key)} in {name}")
         below = tuple([child(value, key) for value in children])
