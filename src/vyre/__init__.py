@@ -96,7 +96,8 @@ _LAZY = {
     **dict.fromkeys(["custom_vjp", "grad", "jvp", "value_and_grad", "vjp"], "vyre.api.gradients"),
     "Budget": "vyre.lower.budget",
     "Scanner": "vyre.scanner.scanner",
-    **dict.fromkeys(["compile", "load"], "vyre.selfhost.entry"),
+    "compile": "vyre.artifact.compiling",
+    "load": "vyre.artifact.loading",
     **dict.fromkeys(["to_jax", "to_torch"], "vyre.interop"),
     **dict.fromkeys(
         ["empty", "empty_like", "while_loop", "zeros", "zeros_like"], "vyre.api.temporaries"
@@ -109,11 +110,12 @@ if TYPE_CHECKING:
     from vyre.api.gradients import custom_vjp, grad, jvp, value_and_grad, vjp
     from vyre.api.program import program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
+    from vyre.artifact.compiling import compile
+    from vyre.artifact.loading import load
     from vyre.frontend.bfloat import bf16
     from vyre.interop import to_jax, to_torch
     from vyre.lower.budget import Budget
     from vyre.scanner.scanner import Scanner
-    from vyre.selfhost.entry import compile, load
 else:
 
     def __getattr__(name: str) -> object:

@@ -15,7 +15,7 @@ sys.exit(status)
 """
 UNWANTED = (
     *("vyre.frontend.lower", "vyre.frontend.context", "vyre.frontend.mathlib"),
-    *("vyre.passes.pipeline", "vyre.lower", "vyre.selfhost", "vyre.api.program"),
+    *("vyre.passes.pipeline", "vyre.lower", "vyre.optimiser", "vyre.api.program"),
     *("vyre.devices.cpu.codegen", "vyre.devices.cpu.native.translator"),
     *("vyre.devices.cuda", "vyre.devices.webgpu", "vyre.devices.reference"),
     *("vyre.cli.conform", "vyre.cli.devices", "vyre.cli.graph", "vyre.cli.inspect"),

@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from vyre.artifact.optimising import Outcome, Verdict
 from vyre.conform.programs import compare
 from vyre.conform.programs.generator import generate
 from vyre.conform.programs.kernels import KERNELS
 from vyre.ir.nodes import Region
 from vyre.lower import siblings
-from vyre.selfhost import optimiser
+from vyre.optimiser import pipeline
+from vyre.optimiser.outcome import Outcome, Verdict
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -41,7 +41,7 @@ def test_a_wrong_optimiser_is_caught(monkeypatch, tmp_path):
         return Outcome(Verdict.REWRITTEN, replace(kernel, body=Region(kernel.params)))
 
     monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(optimiser, "optimised", emptied)
+    monkeypatch.setattr(pipeline, "optimised", emptied)
     report = compare.check_seed(8, "reference")
     assert "fused and optimised" in report and "optimise=False" not in report
 

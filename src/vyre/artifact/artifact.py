@@ -143,7 +143,7 @@ class Artifact(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         from vyre.artifact.loading import from_bytes
 
-        optimise = self._options.optimiser and self._options.optimiser.optimise
+        optimise = bool(self._options.optimiser and self._options.optimiser.is_active)
         return from_bytes, (self._to_bytes(), "the pickled artifact", False, optimise)
 
     @in_default_mode

@@ -12,7 +12,7 @@ from vyre.artifact.artifact import Artifact
 from vyre.artifact.encoding import Writer
 from vyre.artifact.format_2 import Sample, Traces, cannot_save, size_symbols
 from vyre.artifact.lowering import Options
-from vyre.artifact.optimising import Optimise, Optimiser
+from vyre.artifact.optimising import Optimiser
 from vyre.artifact.parameters import Parameter, form_of
 from vyre.artifact.records import Invalid
 from vyre.artifact.tracing import versions_of
@@ -33,13 +33,22 @@ from vyre.trace.recording import Kind
 @in_default_mode
 def compile(
     program: Program,
-    args: Sequence[Any],
-    targets: Iterable[str],
-    budget: Budget | None,
-    fuse: bool,
-    optimise: Optimise | None,
+    /,
+    *args: Any,
+    targets: Iterable[str] = (),
+    budget: Budget | None = None,
+    fuse: bool = True,
+    optimise: bool = True,
 ) -> Artifact:
-    """What `vy.compile` does. Without `optimise`, kernels get only the plain passes."""
+    """Trace, plan and optimise `program` for arguments like `args`, which it does not change.
+
+    The artifact takes any sizes, and runs on any device. It also stores machine code for each of
+    `targets`, such as "cpu", "cuda" or "cuda:sm_90". With `optimise=False`, its kernels get only
+    the passes that every kernel gets.
+    """
+    if not isinstance(optimise, bool):
+        message = f"optimise cannot be {brief(optimise)}"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "use True or False.")
     if not isinstance(program, Program):
         fix = "decorate a function with @vy.program; it may launch a single kernel."
         raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(program)} is not a program", fix)
@@ -62,7 +71,9 @@ def compile(
     budget = (budget or Budget()) if fuse else None
     with untraced():
         budget = budget and measure(first, budget, inputs, arguments.device)
-        options = Options(budget, optimise and Optimiser(optimise), {}, is_trusted=True)
+        options = Options(
+            budget, Optimiser(is_active=True) if optimise else None, {}, is_trusted=True
+        )
         code = _precompile(options, versions, layouts, kind, resolved)
     options.use(code)
     return Traces(_parameters(arguments, len(args)), versions, sample, options, arguments.constants)

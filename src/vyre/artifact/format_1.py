@@ -31,7 +31,7 @@ from vyre.artifact.constants import cell_guards
 from vyre.artifact.encoding import MAX_RANK, Reader, Tables
 from vyre.artifact.format_2 import checked_kernel
 from vyre.artifact.lowering import Options
-from vyre.artifact.optimising import Optimise, Optimiser
+from vyre.artifact.optimising import Optimiser
 from vyre.artifact.parameters import Parameter
 from vyre.artifact.records import Record, each, entry, need, typed
 from vyre.dispatch import Arguments
@@ -473,7 +473,7 @@ class Steps(Artifact):
         parts: Sequence[bytes],
         data: bytes,
         is_trusted: bool,
-        optimise: Optimise | None,
+        optimise: bool,
     ) -> None:
         self._graph = graph = _Graph(document)
         self._replay = replay = _Replay(graph)

@@ -20,7 +20,7 @@ from vyre.artifact.artifact import Artifact, Checked, Example, enter
 from vyre.artifact.constants import ADDRESS
 from vyre.artifact.encoding import Reader, Tables, Writer
 from vyre.artifact.lowering import Options
-from vyre.artifact.optimising import Entry, Optimise, Optimiser
+from vyre.artifact.optimising import Entry, Optimiser
 from vyre.artifact.parameters import Parameter
 from vyre.artifact.records import Invalid, Record, each, entry, need, within
 from vyre.artifact.targets import MachineCode
@@ -172,9 +172,7 @@ def checked_kernel(text: str) -> Kernel:
     return kernel
 
 
-def decode(
-    document: Record, parts: Sequence[bytes], is_trusted: bool, optimise: Optimise | None
-) -> Artifact:
+def decode(document: Record, parts: Sequence[bytes], is_trusted: bool, optimise: bool) -> Artifact:
     """Raises Invalid, or the error of a kernel, a program or a budget that is not valid."""
     reader = Reader(Tables([], [], parts[1:]))
     stored = reader.read(

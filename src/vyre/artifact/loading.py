@@ -6,7 +6,6 @@ import json
 
 from vyre.artifact import format_2
 from vyre.artifact.artifact import Artifact
-from vyre.artifact.optimising import Optimise
 from vyre.artifact.records import Invalid, Record, entry
 from vyre.errors import ArgumentError, Code, Error, brief
 from vyre.float_mode import in_default_mode
@@ -14,18 +13,22 @@ from vyre.runtime import container
 from vyre.trace.current import untraced
 
 
-def load(path: container.FilePath, trust_native: bool, optimise: Optimise | None) -> Artifact:
-    """What `vy.load` does."""
+def load(path: container.FilePath, trust_native: bool = False) -> Artifact:
+    """Open a saved program. Its IR is verified, and is compiled here when it is first called.
+
+    With `trust_native`, stored machine code is run instead if it suits this vyre and this device.
+    Such code can do anything, so trust only a file that you would run as an executable.
+    """
     if not isinstance(trust_native, bool):  # The string "no" must not mean yes.
         message = f"trust_native cannot be {brief(trust_native)}"
         raise ArgumentError(Code.ARGUMENT_TYPE, message, "use True or False.")
     name = container.file_name(path)
-    return from_bytes(container.read(name), name, trust_native, optimise)
+    return from_bytes(container.read(name), name, trust_native, optimise=True)
 
 
 @in_default_mode
 def from_bytes(
-    data: bytes, name: str, trust_native: bool = False, optimise: Optimise | None = None
+    data: bytes, name: str, trust_native: bool = False, optimise: bool = False
 ) -> Artifact:
     """`name` is what errors call the data. Without `optimise`, no other kernel is optimised."""
     version, parts = container.unpack(format_2.FORMAT, data, name)

@@ -1,16 +1,16 @@
 """An artifact's optimised kernels: where they come from, and how they are kept.
 
-The optimiser is built on the library, which is above this row, so it is passed in. What it makes of
-a kernel is kept as IR text under the kernel's digest: in the disk cache, and in the artifact.
+What the optimiser makes of a kernel is kept as IR text under the kernel's digest: in the disk
+cache, and in the artifact.
 """
 
 from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from collections.abc import Iterable, Iterator, Mapping
+from contextvars import Context
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from vyre.analysis.collectives import check_collectives
@@ -21,36 +21,12 @@ from vyre.ir import ops
 from vyre.ir.nodes import Kernel
 from vyre.ir.parser import parse
 from vyre.ir.printer import to_placed_text
+from vyre.optimiser.outcome import Verdict
 from vyre.runtime import cache
 from vyre.runtime.backend import Capabilities
 from vyre.runtime.lru import Lru
 from vyre.runtime.support import check_support
 from vyre.runtime.variant import Variant
-
-
-class Verdict(StrEnum):
-    """The texts are part of the file format."""
-
-    REWRITTEN = "rewritten"
-    NO_CHEAPER = "no cheaper form"
-    NO_INTEGER_WORK = "no integer work"
-    TOO_LARGE = "too large"
-    NO_CPU = "no CPU device to optimise on"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """`rules` counts, by name, the matches that added to the e-graph."""
-
-    verdict: Verdict
-    kernel: Kernel | None = None
-    before: int = 0
-    after: int = 0
-    rules: Mapping[str, int] = field(default_factory=dict)
-
-
-# From vyre.selfhost, given a kernel and a kind of device. An artifact pickles it by name.
-Optimise = Callable[[Kernel, str], Outcome]
 
 
 class Entry(NamedTuple):
@@ -107,8 +83,8 @@ def _restored(text: str, plain: Variant) -> Kernel:
 class Optimiser:
     """Only `saved` goes into the artifact's file, so its bytes do not depend on later calls."""
 
-    def __init__(self, optimise: Optimise | None) -> None:
-        self.optimise = optimise
+    def __init__(self, is_active: bool) -> None:
+        self.is_active = is_active  # If not, it has only what a file gave it.
         self.saved: dict[tuple[str, str], Entry] = {}
         self._done: Lru[tuple[Variant, str], tuple[Entry, Variant]] = Lru(4096)
 
@@ -137,12 +113,15 @@ class Optimiser:
         return better
 
     def _entry(self, plain: Variant, kind: str) -> Entry | None:
-        if (optimise := self.optimise) is None:
+        if not self.is_active:
             return None
         name, digest = plain.kernel.name, plain.digest
 
         def build() -> bytes:
-            found = optimise(plain.inlined, kind)
+            from vyre.optimiser.pipeline import optimised  # Only a miss of the cache needs it.
+
+            # Its kernels run away from the caller's device, trace, profile and trusted code.
+            found = Context().run(optimised, plain.inlined, kind)
             text = _stored(found.kernel, plain) if found.kernel else None
             entry = Entry(
                 "", kind, digest, found.verdict, text, found.before, found.after, found.rules

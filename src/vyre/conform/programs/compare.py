@@ -11,6 +11,7 @@ import numpy as np
 
 from vyre import ops
 from vyre.api import program, temporaries
+from vyre.artifact import compiling
 from vyre.conform.case import Case
 from vyre.conform.compare import differences
 from vyre.conform.programs import eager
@@ -20,7 +21,6 @@ from vyre.errors import Code, KernelFault, LimitError
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
 from vyre.runtime.device import Device
-from vyre.selfhost import entry
 
 _TRACED = {
     **KERNELS,
@@ -88,7 +88,9 @@ def check_seed(seed: int, device: str | Device) -> str | None:
     try:
         main, (example, _) = define(case.source), case.calls[0].allocate()
         with registry.device(device):
-            artifacts = {on: entry.compile(main, *example, fuse=on, optimise=on) for on in _SIDES}
+            artifacts = {
+                on: compiling.compile(main, *example, fuse=on, optimise=on) for on in _SIDES
+            }
         for call in case.calls:
             expected = expectation(case.source, call)
             for on, artifact in artifacts.items():

@@ -27,6 +27,20 @@ COUNTS = "s", "t"
 COMPARISONS = ops.EQ, ops.NE, ops.LT, ops.LE
 
 
+class Bounds(NamedTuple):
+    low: int
+    high: int
+    nonzero: bool
+
+    @classmethod
+    def of(cls, low: int, high: int, nonzero: bool = False) -> Bounds:
+        return cls(low, high, nonzero or low > 0 or high < 0)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.low == self.high
+
+
 class Operator(NamedTuple):
     code: OpCode
     type: ScalarType
@@ -59,6 +73,7 @@ class Rewrite:
     """`lhs` equals `rhs` at all `types` that the function accepts, if all of `when` is true.
 
     The functions take what their parameters name: a type, the number `#c`, or the `Bounds` of `?a`.
+    Without a `find`, `when` may only add, multiply and compare them, and raise 2 to a constant.
     `find` proposes the constants that only `rhs` has. It needs no proof, since `when` checks them.
     A rule that `explores` matches nearly everywhere, and so is given few turns.
     """
@@ -75,10 +90,12 @@ class Rewrite:
         names = _parameters(self.types)
         for chosen in product(among, repeat=len(names)):
             if self.types(*chosen):
-                types = dict(zip(names, chosen, strict=True))
-                left, right = _read(self.lhs), _read(self.rhs)
-                root = BOOL if _is_test(left) else types["T"]
-                yield Instance(self, types, _typed(left, root, types), _typed(right, root, types))
+                yield self.at(dict(zip(names, chosen, strict=True)))
+
+    def at(self, types: Mapping[str, ScalarType]) -> Instance:
+        left, right = _read(self.lhs), _read(self.rhs)
+        root = BOOL if _is_test(left) else types["T"]
+        return Instance(self, types, _typed(left, root, types), _typed(right, root, types))
 
 
 class Instance(NamedTuple):

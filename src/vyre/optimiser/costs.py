@@ -12,9 +12,9 @@ from vyre.analysis.uniformity import Uniformity
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Region
 from vyre.ir.ops import Effect, OpCode
+from vyre.optimiser.patterns import Operator
 from vyre.passes.interior import specialise_interior
 from vyre.passes.pipeline import optimise
-from vyre.selfhost.patterns import Operator
 
 TRIPS = 16  # Of a loop whose bounds are not known.
 # Prices are rough, so a smaller saving may be a loss.

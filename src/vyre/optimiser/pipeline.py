@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from vyre.analysis.collectives import check_collectives
 from vyre.analysis.ranges import Ranges
 from vyre.analysis.uniformity import Uniformity
-from vyre.artifact.optimising import Outcome, Verdict
-from vyre.errors import CompileError
+from vyre.errors import Code, CompileError, InputError
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel
+from vyre.optimiser.costs import PRICES, Prices, estimate, measure
+from vyre.optimiser.outcome import Outcome, Verdict
+from vyre.optimiser.rebuilding import pruned, rebuilt
+from vyre.optimiser.terms import Terms, is_term
 from vyre.passes.fold import fold
 from vyre.passes.subexpressions import share_subexpressions
 from vyre.passes.unroll import unroll_short_loops
-from vyre.selfhost.costs import PRICES, Prices, estimate, measure
-from vyre.selfhost.rebuilding import pruned, rebuilt
-from vyre.selfhost.terms import Terms, is_term
 
 MAX_OPERATIONS = 4000
 _CHOOSING = ops.CAST, ops.BITCAST, ops.MIN, ops.MAX, ops.SELECT
@@ -54,11 +54,16 @@ def _keeps_barriers(kernel: Kernel) -> bool:
 def _candidates(kernel: Kernel, prices: Prices, fired: dict[str, int]) -> Iterator[Kernel]:
     """The cheapest form, and the cheapest that leaves indices and conditions as they are."""
     # These load the engine, which takes longer than compiling a small program.
-    from vyre.selfhost.extraction import Extraction
-    from vyre.selfhost.saturation import Saturated
+    from vyre.optimiser.extraction import Extraction
+    from vyre.optimiser.saturation import Saturated
 
     terms = Terms(kernel)
-    graph = Saturated(terms)
+    try:
+        graph = Saturated(terms)
+    except InputError as error:  # Ranges may go on narrowing, a little in each round.
+        if error.code != Code.BAD_ANALYSIS:
+            raise
+        return
     fired.update(sorted(graph.fired.items()))
     proposed, last = graph.cheapest(prices.of), None
     for frozen in (), terms.addresses:

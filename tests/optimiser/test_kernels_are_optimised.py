@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from selfhost.optimised_cases import check_kernel, launcher, rewritten, verdicts
+from optimiser.optimised_cases import check_kernel, launcher, rewritten, verdicts
 
 import vyre as vy
 from vyre import In, InOut, Out, f32, i32, i64, u8, u32

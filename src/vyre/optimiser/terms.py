@@ -15,8 +15,7 @@ from vyre.analysis.uniformity import Uniformity
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Region, Undefined, Value
 from vyre.ir.types import ScalarType
-from vyre.selfhost.facts import Bounds, Fact
-from vyre.selfhost.patterns import Operator
+from vyre.optimiser.patterns import Bounds, Operator
 
 
 @dataclass
@@ -35,6 +34,12 @@ class Site(NamedTuple):
 
     def reaches(self, other: Site) -> bool:
         return self.position < other.position < self.scope.end
+
+
+class Fact(NamedTuple):
+    bounds: Bounds
+    varies: bool  # Between neighbouring invocations.
+    depth: int  # Of the innermost loop in which it changes.
 
 
 class Node(NamedTuple):

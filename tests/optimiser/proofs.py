@@ -12,7 +12,7 @@ import z3
 from vyre.ir import ops
 from vyre.ir.nodes import Const
 from vyre.ir.types import BOOL
-from vyre.selfhost.patterns import COUNTS, Tree, Variable, variables
+from vyre.optimiser.patterns import COUNTS, Tree, Variable, variables
 
 # Z3's own measure of work, so that no result depends on the machine's load.
 EFFORT = 5_000_000

@@ -7,8 +7,8 @@ x % 0 == 0. The tests prove this from these tables. Floats have no rules.
 from __future__ import annotations
 
 from vyre.ir.types import I32, ScalarType
-from vyre.selfhost.facts import Bounds
-from vyre.selfhost.patterns import Rewrite as R
+from vyre.optimiser.patterns import Bounds
+from vyre.optimiser.patterns import Rewrite as R
 
 
 def _any(T: ScalarType) -> bool:

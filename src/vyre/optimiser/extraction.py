@@ -12,10 +12,10 @@ from typing import Any
 
 from vyre.ir import ops
 from vyre.ir.nodes import Const
-from vyre.selfhost.costs import TRIPS, Prices
-from vyre.selfhost.patterns import Operator
-from vyre.selfhost.saturation import Saturated
-from vyre.selfhost.terms import Node, Site, Terms
+from vyre.optimiser.costs import TRIPS, Prices
+from vyre.optimiser.patterns import Operator
+from vyre.optimiser.saturation import Saturated
+from vyre.optimiser.terms import Node, Site, Terms
 
 _SWEEPS = 3
 _NODES_TRIED = 24  # In a class.
@@ -105,7 +105,7 @@ class Extraction:
 
     def _provide(self, owner: int, site: Site, path: tuple[int, ...]) -> bool:
         """Make a class available at `site`, for the classes on `path`, if that is possible."""
-        if owner in path or len(path) > _LONGEST_TERM or owner not in self._graph.facts:
+        if owner in path or len(path) > _LONGEST_TERM:
             return False
         node, own = self._chosen.get(owner) or self._proposed[owner], self._sites.get(owner)
         if not isinstance(node.head, Const):

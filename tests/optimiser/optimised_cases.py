@@ -1,8 +1,8 @@
 """Run the conformance suite's random kernels through the optimiser."""
 
 import vyre as vy
-from vyre.artifact.optimising import Verdict
 from vyre.conform import compare, generator
+from vyre.optimiser.outcome import Verdict
 
 
 def verdicts(artifact):

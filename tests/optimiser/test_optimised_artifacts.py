@@ -13,8 +13,8 @@ from vyre import In, Out, i32
 from vyre.cli.main import main
 from vyre.devices.cpu import binary
 from vyre.errors import Code
+from vyre.optimiser import pipeline
 from vyre.runtime.lru import Lru
-from vyre.selfhost import optimiser
 
 X = np.arange(-50_000, 50_000, 997, dtype=np.int32)
 
@@ -66,7 +66,7 @@ def test_explain_tells_the_costs_and_the_rules(saved, capsys):
 
 def test_an_option_turns_it_off_and_that_is_saved(tmp_path, monkeypatch):
     monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(optimiser, "optimised", lambda *args: pytest.fail("it optimised"))
+    monkeypatch.setattr(pipeline, "optimised", lambda *args: pytest.fail("it optimised"))
     vy.compile(clock, X, optimise=False).save(tmp_path / "a.vyre")
     loaded = vy.load(tmp_path / "a.vyre")
     assert loaded.explain().endswith("Optimiser: off")
@@ -91,7 +91,7 @@ def test_a_trusted_file_needs_neither_the_optimiser_nor_the_compiler(saved, monk
     monkeypatch.setenv("VYRE_CACHE_DIR", str(saved.with_name("empty")))
     monkeypatch.setattr(binary, "_loaded", Lru(256))
     monkeypatch.setattr(binary, "_build", lambda *args: pytest.fail("it compiled"))
-    monkeypatch.setattr(optimiser, "optimised", lambda *args: pytest.fail("it optimised"))
+    monkeypatch.setattr(pipeline, "optimised", lambda *args: pytest.fail("it optimised"))
     x = np.resize(X, 5000)
     assert np.array_equal(vy.load(saved, trust_native=True)(x), x // 3600 % 24)
 
@@ -130,11 +130,11 @@ def test_a_device_that_lacks_a_new_operation_runs_the_plain_kernel(saved, monkey
 
 
 def test_without_a_cpu_device_kernels_stay_plain_and_explain_says_so(tmp_path, monkeypatch):
-    def absent(name):
+    def absent(name, analysis):
         raise vy.DeviceError(Code.NO_DEVICE, "no CPU", "use another.")
 
     monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("vyre.selfhost.saturation.EGraph", absent)
+    monkeypatch.setattr("vyre.optimiser.saturation.EGraph", absent)
     with vy.device("reference"):
         artifact = vy.compile(clock, X)
         assert np.array_equal(artifact(X), X // 3600 % 24)
@@ -148,7 +148,7 @@ def test_each_part_is_loaded_only_when_it_has_work(tmp_path):
     import sys, numpy as np, vyre as vy
 
     def loaded():
-        parts = "artifact.optimising", "selfhost", "selfhost.optimiser", "egraph", "graph"
+        parts = "artifact.optimising", "optimiser", "optimiser.pipeline", "egraph", "graph"
         print(*(part for part in parts if f"vyre.{part}" in sys.modules), "|")
 
     x = np.ones(3, np.int32)
@@ -158,5 +158,5 @@ def test_each_part_is_loaded_only_when_it_has_work(tmp_path):
     vy.compile(vy.program(lambda x: vy.ops.sum(x * 0.731)), x), loaded()
     """
     called, cached, floats, _ = (part.split() for part in script(tmp_path, program).split("|"))
-    assert (called, cached) == ([], ["artifact.optimising", "selfhost"])
-    assert floats == [*cached, "selfhost.optimiser"]
+    assert (called, cached) == ([], ["artifact.optimising", "optimiser"])
+    assert floats == [*cached, "optimiser.pipeline"]

@@ -3,15 +3,14 @@ import random
 import numpy as np
 import pytest
 import z3
-from selfhost import proofs
+from optimiser import proofs
 
 from vyre.conform.case import edge_values
 from vyre.ir import ops
 from vyre.ir.nodes import Const
 from vyre.ir.types import BOOL, I8, I32, SCALAR_TYPES, U8, U64
-from vyre.selfhost.facts import Bounds
-from vyre.selfhost.patterns import Rewrite, Tree, Variable, variables
-from vyre.selfhost.rules import RULES
+from vyre.optimiser.patterns import Bounds, Rewrite, Tree, Variable, variables
+from vyre.optimiser.rules import RULES
 
 # Terms holds no other types.
 TYPES = [type for type in SCALAR_TYPES.values() if not type.is_float]

@@ -10,12 +10,11 @@ from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect
 from vyre.ir.rewriter import Rewriter
-from vyre.selfhost.facts import Bounds
-from vyre.selfhost.patterns import Operator
-from vyre.selfhost.terms import Node, Terms, is_term
+from vyre.optimiser.patterns import Bounds, Operator
+from vyre.optimiser.terms import Node, Terms, is_term
 
 if TYPE_CHECKING:
-    from vyre.selfhost.saturation import Saturated
+    from vyre.optimiser.saturation import Saturated
 
 
 class _Rebuilder(Rewriter):
