@@ -86,11 +86,11 @@ class PythonDefinition:
 
     def lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
         if not self.is_ours:
-            return self._lower(grid_rank, args)
+            return self._settled(grid_rank, args)
         from vyre.api import library_cache
 
         def inlined() -> tuple[Kernel, list[Guard]]:
-            kernel, guards = self._lower(grid_rank, args)
+            kernel, guards = self._settled(grid_rank, args)
             return inline_calls(kernel), guards
 
         forms = (
@@ -98,7 +98,11 @@ class PythonDefinition:
             for spec, value in zip(self.specs.values(), args, strict=True)
         )
         options = grid_rank, self.workgroup, self.checks, self.fast_math
-        return library_cache.lowered(self.source, (*options, *forms), inlined)
+        layouts = getattr(self, "layouts", ())
+        return library_cache.lowered(self.source, (*options, *layouts, *forms), inlined)
+
+    def _settled(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
+        return self._lower(grid_rank, args)
 
     def _lower(
         self, grid_rank: int, args: Sequence[Any], unwritten: Collection[str] = ()
@@ -160,7 +164,8 @@ class FlatDefinition(PythonDefinition):
         names = (f"arg{k}" for k in range(len(self.specs)))
         return inspect.Signature([inspect.Parameter(name, kind) for name in names])
 
-    def lower(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
+    def _settled(self, grid_rank: int, args: Sequence[Any]) -> tuple[Kernel, list[Guard]]:
+        """An array with no annotation is an input, unless the kernel writes it."""
         lowered = self._lower(grid_rank, args)
         if names := {name for name, spec in self.specs.items() if isinstance(spec, Undeclared)}:
             written = written_arrays(inline_calls(lowered[0]).body.walk())

@@ -176,7 +176,8 @@ class Flattening:
         if isinstance(value, tuple) and not hasattr(value, "_fields"):
             return StructType(None, (None,) * len(value))
         if kind is not np.ndarray and not is_array(value):
-            is_value = isinstance(value, tuple) or common_class([kind])
+            is_struct = isinstance(value, tuple) or hasattr(kind, "_struct_class")
+            is_value = is_struct or common_class([kind])
             return (layout_of(kind) if is_value else None) or ConstSpec(None)
         is_writeable = _is_writeable(name, value)
         test = f"{self._scope.name(_is_writeable)}('', {code})"
@@ -194,6 +195,8 @@ class Flattening:
         return [_Given(f"{name}.{field}", f"{code}[{key!r}]", held[key]) for field, key in pairs]
 
     def _struct(self, given: _Given, wanted: StructType) -> StructType:
+        if hasattr(given.value, "_struct_class"):
+            given = self._seen(_Given(given.name, f"{given.code}._struct", given.value._struct))
         value, named = given.value, wanted.named
         if named and isinstance(value, named):
             named = type(value)

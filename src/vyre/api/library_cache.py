@@ -11,6 +11,7 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
@@ -51,6 +52,8 @@ def _describe(value: Any) -> str:
         return f"{_global_name(type(value))}({', '.join(map(_describe, value))})"
     if isinstance(value, int | float | str | np.generic | np.dtype | ScalarType | None):
         return f"{_global_name(type(value))}({value!r})"
+    if is_dataclass(value) and not isinstance(value, type):  # The layout of a parameter.
+        return _describe((type(value), *(getattr(value, each.name) for each in fields(value))))
     if isinstance(value, type | FunctionType | BuiltinFunctionType):
         return _global_name(value)
     if isinstance(value, ModuleType) and value.__name__.partition(".")[0] in _PACKAGES:

@@ -49,7 +49,8 @@ def zeros_like(array: Any, dtype: Any = None) -> Any:
 def while_loop(flag: Any, body: Callable[[], object], max_steps: Any) -> None:
     """Run `body()` for as long as the first element of `flag` is not zero.
 
-    If the flag is still set after `max_steps` runs, the program raises LimitError.
+    If the flag is still set after `max_steps` runs, the program raises LimitError. None is
+    no limit.
     """
     recording = _recording("while_loop", "put it in a function decorated with @vy.program.")
     if not isinstance(flag, Traced) or flag.is_weak:

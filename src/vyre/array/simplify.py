@@ -56,6 +56,8 @@ class _Indices(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.primitive is p.UPDATE:
             (x, new), map = self.all(op.args), self.simplified(self.renamed(op.attr))
+            if new is x and map.is_identity(x.shape):  # As after a launch that leaves x alone.
+                return [x]
             if launch := new.made_by(p.LAUNCH):
                 position = launch.attr.writes[launch.results.index(new)]
                 if map.is_identity(x.shape) and launch.args[position] is x and self.is_next(launch):

@@ -168,8 +168,8 @@ def layout_of(annotation: object) -> Layout | None:
     base, argument = get_origin(annotation), next(iter(get_args(annotation)), None)
     if isinstance(base, type) and base in ACCESS and (value_type(argument) or is_struct(argument)):
         return ViewType(ACCESS[base], element_type(argument))
-    if is_struct(annotation):
-        return struct_type(annotation)
+    if is_struct(struct := getattr(annotation, "_struct_class", annotation)):  # As a Graph has.
+        return struct_type(struct)
     if base is tuple and argument and Ellipsis not in get_args(annotation):
         return StructType(None, tuple(map(layout_of, get_args(annotation))))
     return value_type(annotation) or interpret(annotation)

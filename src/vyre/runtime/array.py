@@ -120,6 +120,9 @@ class Array:
 
     def copy_from(self, source: Any) -> None:
         """Overwrite the elements with those of an array of the same shape and dtype."""
+        if not self._memory.writable:
+            fix = "make a copy with the device's .array, and write that."
+            raise ArgumentError(Code.READ_ONLY, "the array is read-only", fix)
         self._device.run(upload=[(self, source)])
 
     def free(self) -> None:

@@ -127,6 +127,8 @@ def while_loop(flag: Any, body: Callable[[], object], max_steps: Any) -> None:
     flag = flag.as_cell() if isinstance(flag, Scalar) else flag
     control.repeat_while(lambda: flag.flat[0] != 0, body, max_steps)
     recording.location = location
+    if max_steps is None:
+        return
     message = "while_loop's flag is still set after max_steps={}"
     fault = Fault("steps", message, "raise max_steps, or check that the body clears the flag.")
     recording.check((flag.flat[0] == 0).value, fault, recording.scalar(size_of(max_steps)))
