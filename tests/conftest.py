@@ -12,6 +12,13 @@ import vyre as vy
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # SwiftShader is slow to compile their kernels, so they run on webgpu only with --devices.
 SLOW_ON_WEBGPU = "tests/frontend/test_mathlib", "tests/egraph/", "tests/scanner/test_exact"
+# Nor do these run on either kind of GPU without it.
+SLOW_ON_GPUS = (
+    "tests/graph/test_algorithms_structure",
+    "tests/graph/test_algorithms_searches.py::test_parents_end",
+    "tests/graph/test_algorithms_searches.py::test_a_large_batch",
+    "tests/graph/test_algorithms_whole_graph.py::test_weighted",
+)
 
 
 def pytest_configure():
@@ -104,6 +111,8 @@ def pytest_collection_modifyitems(config, items):
         name = item.callspec.params.get("device") if hasattr(item, "callspec") else None
         if chosen:
             return name in chosen.split(",")
+        if name in ("cuda", "webgpu") and item.nodeid.startswith(SLOW_ON_GPUS):
+            return False
         return name != "webgpu" or not item.nodeid.startswith(SLOW_ON_WEBGPU)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])

@@ -15,14 +15,16 @@ from vyre.errors import IndexFault
 
 ROOT = Path(__file__).resolve().parents[1]
 PINNED = ROOT / "tests" / "public_interface.txt"
-MODULES = "vyre ops ops.bitset graph egraph cluster ir backend".split()
+MODULES = "vyre ops ops.bitset toolkit library graph egraph cluster ir backend".split()
 # Users get these from vyre, and do not call the class.
-NOT_CONSTRUCTED = {"Array", "Graph", "Script", "Variant"}
+NOT_CONSTRUCTED = {"Array", "Traced", "Graph", "Script", "Variant"}
 # Members that vyre's own packages share. They are not in the manual, and may change.
 PRIVATE = {
     "Error": "at location notes",
+    "Schedule": "batch bucket_bits cached grain group launch piece run team",
     "Plan": "checks_on_graph choice cost unfused_cost",
     "Device": "backend",
+    "Traced": "is_weak kind lengths parts python_type specialised value",
     "Builder": "append cast current depth location",
     "Value": "array axis_title made_by op scalar",
     "Region": "free_values walk",

@@ -92,6 +92,7 @@ _LAZY = {
     "egraph": "vyre.egraph",
     "graph": "vyre.graph",
     "ops": "vyre.ops",
+    "toolkit": "vyre.toolkit",
     "program": "vyre.api.program",
     **dict.fromkeys(["custom_vjp", "grad", "jvp", "value_and_grad", "vjp"], "vyre.api.gradients"),
     "Budget": "vyre.lower.budget",
@@ -106,7 +107,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from vyre import cluster as cluster
-    from vyre import egraph, graph, ops
+    from vyre import egraph, graph, ops, toolkit
     from vyre.api.gradients import custom_vjp, grad, jvp, value_and_grad, vjp
     from vyre.api.program import program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
@@ -216,6 +217,7 @@ __all__ = [
     "table_shuffle",
     "to_jax",
     "to_torch",
+    "toolkit",
     "u8",
     "u16",
     "u32",

@@ -177,3 +177,26 @@ def test_the_ldbc_examples(command, data, kind, source, algorithm, suffix):
     expected[expected == 2.0**63] = -1
     found = np.loadtxt(io.StringIO(output), delimiter=",", skiprows=1)
     np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["strong-components"], "a a a d e"),
+        (["dominators", "--root", "b"], "c b b c "),
+        (["triangles"], "1 1 1 0 0"),
+        (["clustering", "--undirected"], f"1.0 1.0 {1 / 3} 0.0 0.0"),
+        (["cores"], "2 2 2 1 1"),
+        (["betweenness", "-s", "a"], "0.0 2.0 1.0 0.0 0.0"),
+        (["communities", "--iterations", "1"], "b a a c d"),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_each_algorithm_has_a_command(command, write, arguments, expected):
+    status, output, _ = command(*arguments, write("from,to\na,b\nb,c\nc,a\nc,d\ne,d\n"))
+    assert (status, list(as_dict(output).values())) == (0, expected.split(" "))
+
+
+def test_an_unreached_vertex_has_no_dominator_in_json(command, write):
+    output = command("dominators", write("-1 20\n30 20\n"), "--root=-1", "--json")[1]
+    assert [row["dominator"] for row in json.loads(output)] == [-1, -1, None]

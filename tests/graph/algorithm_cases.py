@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import vyre as vy
-from vyre.graph import schedule
+from vyre.library import schedule
 
 # Around a word of a set, a batch of a queue, a tile of PageRank and a block of `advance`.
 SIZES = [1, 2, 31, 32, 33, 255, 256, 257, 1023, 1024, 1025, 2000, 2001, 4000]

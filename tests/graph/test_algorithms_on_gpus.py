@@ -10,7 +10,8 @@ from graph import test_algorithms_whole_graph as whole
 from graph.algorithm_cases import assert_same, random_edges
 
 import vyre as vy
-from vyre.graph import Graph, bfs, dataflow, pagerank, schedule, sssp, topological_levels
+from vyre.graph import Graph, bfs, dataflow, pagerank, sssp, topological_levels
+from vyre.library import schedule
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +27,7 @@ def launches(call):
 def test_searches_push_and_pull_hubs(cuda):
     src, dst = random_edges(400, 6, skew=4)
     hub = np.bincount(src).argmax()
-    assert "wide_level" in launches(lambda: searching.check_bfs(400, src, dst, True, [hub]))
+    assert "wide_step" in launches(lambda: searching.check_bfs(400, src, dst, True, [hub]))
     searching.check_bfs(400, src, dst, True, [src[1]])
     weights = searching.lengths(len(src), "f4", 1)
     assert "relax_near" in launches(
@@ -100,9 +101,9 @@ def test_no_step_has_a_race():
         assert bfs(g, 0, parents=True)[1].tolist() == [0, 0, 0, 1, *[3] * 6, 4]
         assert sssp(g, 0).tolist() == topological_levels(g).tolist() == expected
         assert dataflow(g, gen, 0 * gen)[1].all()
-    assert {"wide_level", "relax_near", "wide_step"} <= {entry.name for entry in p.entries}
+    assert {"relax_near", "wide_step"} <= {entry.name for entry in p.entries}
 
 
 def test_webgpu_shares_edges_too(webgpu):
     src, dst = random_edges(400, 6, skew=4)
-    assert "wide_level" in launches(lambda: searching.check_bfs(400, src, dst, True, [src[0], 5]))
+    assert "wide_step" in launches(lambda: searching.check_bfs(400, src, dst, True, [src[0], 5]))

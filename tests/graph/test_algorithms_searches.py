@@ -217,3 +217,47 @@ class TestSources:
 def test_a_bad_source_is_named(search, sources, text):
     with pytest.raises(vy.InputError, match=re.escape(text)):
         search(Graph.from_edges([0, 1], [1, 2]), sources)
+
+
+@pytest.mark.usefixtures("cpu")
+def test_a_search_may_go_backward_along_some_kinds_of_edge():
+    src, dst = random_edges(300, 9, skew=3)
+    kinds = np.arange(len(src)) % 3
+    chosen = Graph.from_edges(dst[kinds != 1], src[kinds != 1], None, 300)
+    g = Graph.from_edges(src, dst, None, 300, kinds=kinds)
+    found = bfs(g, dst[0], parents=True, backward=True, kinds=[0, 2])
+    np.testing.assert_array_equal(found, bfs(chosen, dst[0], parents=True))
+    assert bfs(Graph.from_edges([0], [1]), 0, kinds=[1]).tolist() == [0, -1]
+
+
+def test_parents_end_the_shortest_paths_with_the_fewest_edges(device):
+    src, dst = random_edges(60, 4, skew=2)
+    weights = np.float32(np.arange(len(src)) % 3)  # Some cycles have no length.
+    found, parents = sssp(Graph.from_edges(src, dst, weights, 60), src[0], parents=True)
+    assert_same(found, model.distances(60, src, dst, True, weights, src[:1]))
+    tight = found[src] + weights == found[dst]
+    steps = model.levels(60, src[tight], dst[tight], True, src[:1])
+    last = tight & (steps[src] >= 0) & (steps[src] + 1 == steps[dst])
+    expected = [min(src[last & (dst == v)], default=v if v == src[0] else -1) for v in range(60)]
+    assert parents.tolist() == expected
+
+
+def test_without_weights_parents_are_those_of_bfs():
+    found, parents = sssp(Graph.from_edges([0, 0, 2, 1], [2, 1, 3, 3]), [[0], [2]], parents=True)
+    assert (found[0].tolist(), parents.tolist()) == ([0, 1, 1, 2], [[0, 0, 0, 1], [-1, -1, 2, 2]])
+
+
+def test_a_large_batch_shares_its_passes_in_a_shallow_graph(device):
+    src, dst = random_edges(50, 5, skew=2)
+    g, sources = Graph.from_edges(src, dst, None, 50), np.c_[src[:52], src[:52] // 2]
+    found, names = launched(lambda: bfs(g, sources))
+    assert_same(found, np.array([model.levels(50, src, dst, True, row) for row in sources]))
+    assert names.count("seed") == 2
+
+
+def test_a_large_batch_has_parents_and_kinds():
+    src, dst = random_edges(300, 9)
+    g = Graph.from_edges(src, dst, None, 300, kinds=np.arange(len(src)) % 2)
+    found = bfs(g, src[:40, None], parents=True, kinds=[1])
+    singly = [bfs(g, source, parents=True, kinds=[1]) for source in src[:40]]
+    np.testing.assert_array_equal(np.stack(found, axis=1), singly)

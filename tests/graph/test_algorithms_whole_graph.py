@@ -1,5 +1,6 @@
 import graphlib
 
+import networkx as nx
 import numpy as np
 import pytest
 from graph.algorithm_cases import arcs, assert_same, cases, cpu, random_edges  # noqa: F401
@@ -12,10 +13,10 @@ from vyre.graph import (
     bfs,
     connected_components,
     pagerank,
-    schedule,
     sssp,
     topological_levels,
 )
+from vyre.library import schedule
 
 
 def check_components(n, src, dst, directed):
@@ -220,3 +221,40 @@ def test_the_examples_of_ldbc_graphalytics(host_device, data, name, source):
     np.testing.assert_allclose(sssp(g, g.index(source)), read("-SSSP")[:, 1], 1e-4)
     assert g.labels[connected_components(g)].tolist() == read("-WCC")[:, 1].tolist()
     np.testing.assert_allclose(pagerank(g, 0.85, 2), read("-PR")[:, 1], 1e-4)
+
+
+def test_weighted_and_personalized_ranks_are_networkxs(device):
+    src, dst = random_edges(40, 2, skew=2)
+    weights, liking = np.arange(len(src)) % 4.0, np.arange(40) % 3.0
+    theirs = nx.empty_graph(40, nx.MultiDiGraph)
+    theirs.add_weighted_edges_from(zip(src.tolist(), dst.tolist(), weights, strict=True))
+    g = Graph.from_edges(src, dst, weights, 40)
+    expected = nx.pagerank(theirs, 0.3, dict(enumerate(liking)), tol=1e-14)
+    found = pagerank(g, 0.3, weighted=True, personalization=liking)
+    np.testing.assert_allclose(found, list(expected.values()), atol=1e-10)
+
+
+@pytest.mark.parametrize("options", [{}, {"personalization": np.ones(200)}])
+def test_pagerank_stops_at_the_first_step_within_its_tolerance(options):
+    g = Graph.from_edges(*random_edges(200, 2, skew=2), None, 200)
+    steps = [pagerank(g, iterations=k, **options) for k in range(30)]
+    first = next(k for k in range(1, 30) if abs(steps[k] - steps[k - 1]).sum() <= 1e-3)
+    assert_same(pagerank(g, tolerance=1e-3, **options), steps[first])
+    np.testing.assert_allclose(steps[first], pagerank(g, iterations=first), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("weight", "options", "text"),
+    [
+        (1, {"tolerance": 0}, "tolerance cannot be 0"),
+        (1, {"tolerance": 0.1, "iterations": 3}, "both say when to stop"),
+        (1, {"personalization": [1]}, "has 1 elements"),
+        (1, {"personalization": [1, -2]}, r"personalization\[1\] is -2"),
+        (1, {"personalization": [0, 0]}, "adds up to 0"),
+        (-1, {"weighted": True}, r"weights\[0\] is -1"),
+        (np.inf, {"weighted": True}, "add up to inf"),
+    ],
+)
+def test_a_bad_option_of_pagerank_is_named(weight, options, text):
+    with pytest.raises(vy.Error, match=text):
+        pagerank(Graph.from_edges([0], [1], [weight]), **options)

@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import re
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import vyre as vy
@@ -22,6 +23,13 @@ _ALGORITHMS = {
     "sssp": ("Find the shortest distance from a source to each vertex.", "distance"),
     "components": ("Name each vertex's weakly connected component.", "component"),
     "pagerank": ("Find the PageRank of each vertex.", "rank"),
+    "strong-components": ("Name each vertex's strongly connected component.", "component"),
+    "dominators": ("Find the immediate dominator of each vertex.", "dominator"),
+    "triangles": ("Count the triangles that each vertex is in.", "triangles"),
+    "clustering": ("Find the local clustering coefficient of each vertex.", "clustering"),
+    "cores": ("Find the core number of each vertex.", "core"),
+    "betweenness": ("Find the betweenness of each vertex, not normalised.", "betweenness"),
+    "communities": ("Name each vertex's community, by label propagation.", "community"),
 }
 _READING = "header", "skip", "separator", "columns", "decimal", "comments"
 
@@ -35,7 +43,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         if name in ("bfs", "sssp"):
             about = "where to start, as the file names it; repeat for several"
             add("-s", "--source", action="append", required=True, metavar="VERTEX", help=about)
+        if name == "betweenness":
+            about = "count only the paths from here; repeat for several (all vertices)"
+            add("-s", "--source", action="append", metavar="VERTEX", help=about)
+        if name == "dominators":
+            add("--root", required=True, metavar="VERTEX", help="where every path starts")
+        if name == "communities":
+            add("--iterations", type=int, default=10, metavar="N", help="how many (10)")
         if name == "pagerank":
+            add("--weighted", action="store_true", help="share rank by the edges' weights")
             add("--damping", type=float, default=0.85, metavar="D", help="from 0 to 1 (0.85)")
             add("--iterations", type=int, metavar="N", help="how many (until it converges)")
         direction = command.add_mutually_exclusive_group().add_argument
@@ -103,14 +119,34 @@ def _read(options: argparse.Namespace) -> Graph:
 
 
 def _solve(g: Graph, options: argparse.Namespace) -> Any:
-    if options.algorithm == "components":
-        return g.labels[vy.graph.connected_components(g)]
-    if options.algorithm == "pagerank":
-        return vy.graph.pagerank(g, options.damping, options.iterations)
-    sources = [_vertex(g, label, options.file) for label in options.source]
-    if options.algorithm == "bfs":
-        return vy.graph.bfs(g, sources)
-    return vy.graph.sssp(g, sources)
+    graph = vy.graph
+    sources = getattr(options, "source", None)
+    sources = sources and [_vertex(g, label, options.file) for label in sources]
+    solvers: dict[str, Callable[[], Any]] = {
+        "bfs": lambda: graph.bfs(g, sources),
+        "sssp": lambda: graph.sssp(g, sources),
+        "components": lambda: g.labels[graph.connected_components(g)],
+        "pagerank": lambda: graph.pagerank(
+            g, options.damping, options.iterations, weighted=options.weighted
+        ),
+        "strong-components": lambda: g.labels[graph.strongly_connected_components(g)],
+        "dominators": lambda: _named(
+            g, graph.dominators(g, _vertex(g, options.root, options.file))
+        ),
+        "triangles": lambda: graph.triangles(g),
+        "clustering": lambda: graph.clustering(g),
+        "cores": lambda: graph.core_numbers(g),
+        "betweenness": lambda: graph.betweenness(g, sources),
+        "communities": lambda: g.labels[graph.label_propagation(g, options.iterations)],
+    }
+    return solvers[options.algorithm]()
+
+
+def _named(g: Graph, vertices: Any) -> Any:
+    """Their labels, with None for -1."""
+    names = g.labels[vertices].astype(object)
+    names[vertices < 0] = None
+    return names
 
 
 def _vertex(g: Graph, label: str, file: str) -> int:

@@ -28,7 +28,9 @@ def write_csv(columns: Columns) -> None:
     """A name that a terminal or a spreadsheet would act on is altered, with a note saying so."""
     altered: list[str] = []
 
-    def cell(name: str) -> str:
+    def cell(name: str | int | None) -> str:
+        if not isinstance(name, str):
+            return "" if name is None else str(name)
         safe = _CONTROL.sub(lambda match: printable(match[0]), name)
         safe = "'" + safe if _FORMULA.match(safe) else safe
         if safe != name and not altered:

@@ -9,20 +9,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, Out, i32, u8, u32
-from vyre.frontend.intrinsics import global_id
-from vyre.graph.bits import bit, words_for
+import numpy as np
+
+from vyre import In, Out, empty, global_id, i32, kernel, program, u8, u32
 from vyre.graph.counting_sort import by_counting
-from vyre.graph.place import Place, on_host
-from vyre.graph.rows import Rows, copy_edge, degree, row_of
-from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ops.common import Int32, Static, own_run, runs
-from vyre.ops.searching import bisect
-from vyre.ops.sorting import sort_by_key
-from vyre.runtime.device import enters_devices
+from vyre.graph.rows import Stored, bit, copy_edge, degree, row_of
+from vyre.library import MAX_ELEMENTS, Int32, Place, Static, enters_devices, on_host, own_run, runs
+from vyre.ops import sort_by_key
 
 
 @kernel
@@ -73,17 +66,12 @@ def take_ends(
     copy_edge(weights, kinds, edge, to_weights, to_kinds, global_id())
 
 
-@kernel
-def find_offsets(keys: In[i32], offsets: Out[i32]) -> None:
-    offsets[global_id()] = bisect(keys, global_id(), False)
-
-
 @program
 def sort_ends(src: Any, dst: Any, ways: int, offsets: Any) -> Any:
     keys, ends = empty(ways * src.size, i32), empty(ways * src.size, i32)
     list_ends[keys.size](src, dst, ways, offsets.size - 1, keys, ends)
     keys, ends = sort_by_key(keys, ends)
-    find_offsets[offsets.size](keys, offsets)
+    offsets[:] = np.searchsorted(keys, np.arange(offsets.size, dtype=i32))
     return ends
 
 
@@ -98,7 +86,7 @@ def _by_sorting(place: Place, num_nodes: int, edges: Any, ways: int, columns: An
 @enters_devices
 def build(
     place: Place, num_nodes: int, edges: tuple[Any, ...], weight_type: Any, both_ways: bool
-) -> Rows:
+) -> Stored:
     """`edges` has the checked sources, targets, weights and kinds, of any types."""
     (src, _, weights, kinds), ways = edges, 2 if both_ways else 1
 
@@ -113,17 +101,23 @@ def build(
     arrange = _by_sorting if is_fine and ways * len(src) <= MAX_ELEMENTS else by_counting
     with place.device:
         offsets, ordered = arrange(place, num_nodes, edges, ways, columns)
-        occupied = place.empty(words_for(num_nodes), u32)
+        occupied = place.empty(runs(num_nodes, 32), u32)
         find_occupied[len(occupied)](offsets, occupied)
-    return Rows._make((offsets, *ordered, occupied))
+    return Stored._make((offsets, *ordered, occupied))
 
 
 @enters_devices
-def transpose(place: Place, rows: Rows) -> Rows:
-    """The rows of incoming edges, without weights."""
+def sources_of(place: Place, rows: Stored) -> Any:
+    """The vertex that each edge leaves."""
     sources = place.empty(len(rows.targets), i32)
     run = place.schedule(len(sources)).run
     with place.device:
         list_sources[runs(len(sources), run)](rows.offsets, sources, run)
-    edges = rows.targets, sources, rows.weights[:0], rows.kinds
+    return sources
+
+
+def transpose(place: Place, rows: Stored, weighted: bool = False) -> Stored:
+    """The rows of incoming edges."""
+    weights = rows.weights if weighted else rows.weights[:0]
+    edges = rows.targets, sources_of(place, rows), weights, rows.kinds
     return build(place, len(rows.offsets) - 1, edges, rows.weights.dtype, False)

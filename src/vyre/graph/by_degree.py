@@ -9,19 +9,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, InOut, Out, i32, u8
-from vyre.frontend.intrinsics import clz, global_id
-from vyre.graph.place import Place
-from vyre.graph.rows import Rows, degree, row_of
+from vyre import In, InOut, Out, clz, empty, global_id, i32, kernel, program, u8
+from vyre.graph.rows import Stored, degree, row_of
 from vyre.graph.staging import stage
-from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ops.common import Static, own_run, runs
-from vyre.ops.scans import cumsum
-from vyre.ops.sorting import sort_by_key
-from vyre.runtime.device import enters_devices
+from vyre.library import MAX_ELEMENTS, Place, Static, enters_devices, own_run, runs
+from vyre.ops import cumsum, sort_by_key
 
 _EXACT = 224
 _WORTH_STAGING = 4
@@ -100,7 +92,7 @@ def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int, run: Sta
 
 
 @enters_devices
-def renumber(place: Place, offsets: Any, into: Rows) -> ByDegree:
+def renumber(place: Place, offsets: Any, into: Stored) -> ByDegree:
     """For a graph that has a vertex."""
     count, edges = len(offsets) - 1, len(into.targets)
     schedule = place.schedule(count + edges)

@@ -3,32 +3,29 @@
 from __future__ import annotations
 
 import numbers
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from vyre.api import temporaries
-from vyre.api.kernel import kernel
+from vyre import In, InOut, Out, atomic_max, atomic_min, func, global_id, i32, kernel
 from vyre.errors import Code, InputError, brief
-from vyre.frontend.annotations import In, InOut, Out, i32
-from vyre.frontend.intrinsics import atomic_max, atomic_min, global_id
-from vyre.frontend.source import func
-from vyre.graph.place import Place, on_host
-from vyre.graph.schedule import turns
-from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ir.types import BY_DTYPE
-from vyre.ops.common import Int32, Static
-from vyre.runtime.arguments import refuse_masked
-from vyre.runtime.device import enters_devices
-from vyre.runtime.foreign import as_resident
-from vyre.trace.conversions import as_array
-from vyre.trace.current import tracing, untraced
-from vyre.trace.values import Traced
+from vyre.library import (
+    MAX_ELEMENTS,
+    Int32,
+    Place,
+    Static,
+    enters_devices,
+    on_host,
+    specialised,
+    untraced,
+)
+from vyre.toolkit import turns
 
 # A graph's offsets have one element more than it has vertices, and sizes are rounded up to blocks.
 MAX_NODES = MAX_ELEMENTS - (1 << 16)
+MAX_KINDS = 32
+ALL_KINDS = (1 << MAX_KINDS) - 1
 # The host checks this many of its own numbers sooner than it could wait for a device.
 _FEW = 1 << 12
 
@@ -65,58 +62,6 @@ def admit(ids: In[Any], least: i32, limit: i32, out: Out[i32]) -> None:
     value = ids[global_id()]
     assert is_id(value, least, limit), "an id is not a vertex of the graph"
     out[global_id()] = i32(value)
-
-
-def _any_traced(values: Any) -> bool:
-    return tracing.get(None) is not None and any(isinstance(value, Traced) for value in values)
-
-
-def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)) -> Any:
-    """A resident array as it is, and anything else as a NumPy array that a kernel can read."""
-    refuse_masked(name, values, InputError, code)
-    array: Any = None
-    if isinstance(values, Traced):
-        array = as_array(values)
-    elif isinstance(values, list | tuple) and _any_traced(values):
-        items = [as_numbers(f"{name}[{k}]", v, code, (0,)) for k, v in enumerate(values)]
-        for k, item in enumerate(items):
-            _refuse_mask(f"{name}[{k}]", item.dtype, code)
-        are_whole = all(item.dtype.kind != "f" for item in items)
-        array = temporaries.empty(len(items), np.int64 if are_whole else np.float64)
-        for k, item in enumerate(items):
-            array[k] = item.astype(array.dtype) if isinstance(item, Traced) else item.item()
-    elif not isinstance(values, np.ndarray):
-        array = as_resident(name, values)
-    if array is None:
-        try:
-            array = np.asarray(list(values) if isinstance(values, set | frozenset) else values)
-        except (TypeError, ValueError):
-            fix = "give numbers, in rows of one length."
-            raise InputError(code, f"{name} is not an array: {brief(values)}", fix) from None
-    if array.ndim not in ranks:
-        wanted = "1 axis" if ranks == (1,) else f"{' or '.join(map(str, ranks))} axes"
-        fix = "reshape it." if array.ndim else "give an array, not a single value."
-        raise InputError(code, f"{name} must have {wanted}, not {array.ndim}", fix)
-    if code is Code.BAD_VERTEX and isinstance(array, np.ndarray) and not array.size:
-        return np.empty(array.shape, i32)  # NumPy makes [] f64.
-    if array.dtype in BY_DTYPE:
-        return array
-    if array.dtype.kind in "iuf" and array.dtype.itemsize <= 8:
-        return array.astype(
-            np.promote_types(array.dtype, "f4" if array.dtype.kind == "f" else "u1")
-        )
-    for index, value in np.ndenumerate(array):
-        is_huge = isinstance(value, int) and abs(value) > sys.float_info.max
-        if is_huge or not isinstance(value, numbers.Real):
-            plain = value.item() if isinstance(value, np.generic) else value
-            message = f"{_element(name, index)} is {brief(plain)}, which is not a usable number"
-            hint = "; g.index(label) is a label's number" if code is Code.BAD_VERTEX else ""
-            raise InputError(code, message, f"give real numbers{hint}.")
-    return array.astype(np.float64)
-
-
-def _element(name: str, index: tuple[int, ...]) -> str:
-    return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
 @enters_devices
@@ -206,3 +151,21 @@ def vertices(place: Place, name: str, ids: Any, num_nodes: int, least: int = 0) 
     checked = place.empty(ids.size, i32)
     admit[ids.size](ids, least, num_nodes, checked)
     return checked
+
+
+def mask_of(kinds: Any) -> int:
+    """A bit for each of the kinds."""
+    if kinds is None:
+        return ALL_KINDS
+    fix = f"list the kinds to follow, as integers from 0 to {MAX_KINDS - 1}."
+    kinds = specialised(kinds)
+    if not np.iterable(kinds):
+        raise InputError(Code.BAD_GRAPH, f"kinds must be a list, not {brief(kinds)}", fix)
+    mask = 0
+    for position, kind in enumerate(map(specialised, kinds)):
+        is_integer = isinstance(kind, numbers.Integral) and not isinstance(kind, bool)
+        if not (is_integer and 0 <= kind < MAX_KINDS):
+            message = f"kinds[{position}] is {brief(kind)}, which is not a kind"
+            raise InputError(Code.BAD_GRAPH, message, fix)
+        mask |= 1 << int(kind)
+    return mask

@@ -10,37 +10,31 @@ that fits the cache where joining would wait for an atomic on the forest.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty, zeros
-from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import global_id, local, random_u32, subgroup_max, subgroup_shuffle
-from vyre.frontend.source import func
-from vyre.graph.bits import has, words_for
-from vyre.graph.edges import NO_ROW, NOTHING, Step, walk, walk_twice
-from vyre.graph.frontier import (
-    END,
-    OWN,
-    PIECES,
-    STATE_SIZE,
-    append,
-    cut_rows,
-    flush,
-    my_pieces,
-    room_for_pieces,
-    while_set,
+from vyre import (
+    In,
+    InOut,
+    Out,
+    empty,
+    func,
+    global_id,
+    i32,
+    kernel,
+    program,
+    random_u32,
+    subgroup_max,
+    subgroup_shuffle,
+    u32,
+    while_loop,
 )
+from vyre.graph.checking import ALL_KINDS
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.hops import search
 from vyre.graph.rows import degree
-from vyre.graph.schedule import share
-from vyre.ops.common import Int32, Static
-from vyre.ops.forests import join
-from vyre.runtime.device import enters_devices
+from vyre.library import Int32, Static, enters_devices
+from vyre.toolkit import Bitset, Edge, Rows, for_edges, join
 
-GIANT = OWN
 # A pass of flattening divides the depth of every tree by this.
 HOPS = 8
 SAMPLES = 32  # One subgroup.
@@ -125,97 +119,42 @@ def join_one_edge(offsets: In[i32], targets: In[i32], labels: In[i32], forest: I
 
 
 @kernel(workgroup=SAMPLES)
-def find_giant(targets: In[i32], labels: In[i32], state: Out[i32]) -> None:
+def find_giant(targets: In[i32], labels: In[i32], giant: Out[i32]) -> None:
     """The commonest label at the ends of a few edges. A wrong guess costs only time."""
     own, count = labels[sample(targets)] if len(targets) else 0, 0
     for k in range(SAMPLES):
         count += int(subgroup_shuffle(own, k) == own)
-    state[GIANT] = best_sample(own, count)
+    giant[0] = best_sample(own, count)
 
 
 @kernel
-def mark_giant(labels: In[i32], state: In[i32], members: Out[u32]) -> None:
+def mark_giant(labels: In[i32], giant: In[i32], members: Out[u32]) -> None:
     first, word = i32(32 * global_id()), u32(0)
     for k in range(min(32, Int32(len(labels) - first))):
-        word |= u32(labels[first + i32(k)] == state[GIANT]) << k
+        word |= u32(labels[first + i32(k)] == giant[0]) << k
     members[global_id()] = word
 
 
-@kernel
-def list_rows(
-    labels: In[i32], queue: Out[i32], state: InOut[i32], may_skip: Static, schedule: Static
-) -> None:
-    begin, end = share(0, len(labels), schedule)
-    batch, held, giant = local(i32, schedule.batch), 0, state[GIANT]
-    for vertex in range(begin, end):
-        if not may_skip or labels[vertex] != giant:
-            held = append(vertex, batch, held, queue, state, END)
-    flush(batch, held, queue, state, END)
+class Joining(NamedTuple):
+    labels: In[i32]
+    giant: In[i32]
+    members: Bitset  # Of the giant. The set fits the cache, and the labels may not.
+    forest: InOut[i32]
+    may_skip: Static
 
+    def begin(self, vertex: int, first: int, last: int) -> Any:
+        return last if self.may_skip and self.labels[vertex] == self.giant[0] else first
 
-@kernel
-def join_pieces(
-    targets: In[i32],
-    pieces: In[i32],
-    labels: In[i32],
-    members: In[u32],
-    forest: InOut[i32],
-    state: In[i32],
-    schedule: Static,
-) -> None:
-    begin, end = my_pieces(state, schedule)
-    for k in range(begin, end):
-        own = last = labels[pieces[k, 0]]
-        is_giant = own == state[GIANT]
-        for edge in range(pieces[k, 1], pieces[k, 2]):
-            if is_giant and has(members, targets[edge]):  # The set fits the cache; labels may not.
-                continue
-            other = labels[targets[edge]]
-            if other != last and other != own:
-                join(forest, own, other)
-                last = other
-
-
-@func
-def open_row(data: Any, state: Any, vertex: Int32) -> Any:
-    """A row is named by its label."""
-    offsets, _, labels, _, _, may_skip = data
-    if may_skip and labels[vertex] == state[GIANT]:
-        return NO_ROW
-    return labels[vertex], offsets[vertex], offsets[vertex + 1], NOTHING
-
-
-@func
-def join_ends(data: Any, state: Any, own: Int32, edge: Int32) -> Any:
-    _, targets, labels, members, forest, _ = data
-    if not (own == state[GIANT] and has(members, targets[edge])):
-        join(forest, own, labels[targets[edge]])
-    return NOTHING
-
-
-def join_edges(
-    offsets: In[i32],
-    targets: In[i32],
-    labels: In[i32],
-    members: In[u32],
-    forest: InOut[i32],
-    may_skip: bool,
-    pieces: InOut[i32],
-    state: InOut[i32],
-    is_rest: bool,
-    schedule: Static,
-) -> None:
-    step = Step(open_row, join_ends, (offsets, targets, labels, members, forest, may_skip))
-    walk(step, 0, len(labels), pieces, state, is_rest, schedule)
+    def visit(self, edge: Edge) -> None:
+        own = self.labels[edge.source]
+        if not (own == self.giant[0] and self.members.has(edge.target)):
+            join(self.forest, own, self.labels[edge.target])
 
 
 @program
 def label(
-    offsets: Any,
-    targets: Any,
-    in_offsets: Any,
-    in_sources: Any,
-    enterable: Any,
+    out: Rows,
+    into: Rows,
     labels: Any,
     may_skip: Static,
     directed: Static,
@@ -223,10 +162,9 @@ def label(
     schedule: Static,
 ) -> None:
     """The giant's rows may be skipped only if an edge that leaves it is seen from its other end."""
-    lanes, count = schedule.lanes, labels.size
-    state, forest, queue = zeros(STATE_SIZE, i32), empty(count, i32), empty(count, i32)
-    pieces, is_deep = room_for_pieces(count, targets.size, schedule), empty(1, i32)
-    members = empty(words_for(count), u32)
+    count, (offsets, targets, *_) = labels.size, out
+    forest, members = empty(count, i32), empty(out.occupied.size, u32)
+    is_deep, giant = empty(1, i32), empty(1, i32)
 
     def shorten() -> None:
         is_deep[0] = 0
@@ -236,39 +174,29 @@ def label(
     def flatten() -> None:
         if schedule.is_fine:
             is_deep[0] = 1
-            while_set(is_deep, shorten)
+            while_loop(is_deep, shorten, count + 1)
         else:
             shorten()
             finish_climbing[1](is_deep, forest, labels)
 
-    def join_rows(offsets: Any, targets: Any) -> None:
-        state[PIECES] = 0
-        if schedule.is_fine:
-            data = offsets, targets, labels, members, forest, may_skip
-            walk_twice(join_edges, schedule, *data, pieces, state)
-        else:
-            cut_rows[lanes](offsets, queue, state, pieces, schedule)
-            join_pieces[lanes](targets, pieces, labels, members, forest, state, schedule)
-
     both_ways = may_skip and directed and not is_dense
-    plant[count](offsets, targets, in_offsets, in_sources, both_ways, forest)
+    plant[count](offsets, targets, into.offsets, into.targets, both_ways, forest)
     if may_skip and is_dense:
-        hub, levels = empty(1, i32), empty(count, i32)
+        hub, levels, reached = empty(1, i32), empty(count, i32), empty(count, i32)
         find_hub[SAMPLES](offsets, targets, hub)
-        search(offsets, targets, in_offsets, in_sources, enterable, hub, levels, DEEPEST, schedule)
-        list_reached[count](levels, queue)
-        gather[count](levels, queue.min(), forest)
+        search(out, into, hub, levels, DEEPEST, ALL_KINDS, schedule)
+        list_reached[count](levels, reached)
+        gather[count](levels, reached.min(), forest)
     flatten()
     if not (may_skip and is_dense):
         join_one_edge[count](offsets, targets, labels, forest)
         flatten()
-    find_giant[SAMPLES](targets, labels, state)
-    mark_giant[members.size](labels, state, members)
-    if not schedule.is_fine:
-        list_rows[lanes](labels, queue, state, may_skip, schedule)
-    join_rows(offsets, targets)
+    find_giant[SAMPLES](targets, labels, giant)
+    mark_giant[members.size](labels, giant, members)
+    joining = Joining(labels, giant, Bitset(members), forest, may_skip)
+    for_edges(out, joining, schedule=schedule)
     if may_skip and directed:
-        join_rows(in_offsets, in_sources)
+        for_edges(into, joining, schedule=schedule)
     flatten()
 
 
@@ -280,7 +208,7 @@ def connected_components(g: Graph) -> Any:
     # Sorting out the incoming edges would take longer than looking at all the outgoing ones.
     may_skip = g._in is not None
     into = g._rows(place, backward=True) if may_skip and g.directed else out
-    edges = out.offsets, out.targets, into.offsets, into.targets, into.occupied
+    edges = out.rows(), into.rows()
     is_dense = len(g._out.targets) > DENSE * g.num_nodes
     with place.device:
         label(*edges, labels, may_skip, g.directed, is_dense, g._schedule(place))

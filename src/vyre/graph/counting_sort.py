@@ -8,15 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
+from vyre import In, InOut, Out, func, global_id, i32, kernel, u8, u16
 from vyre.errors import Code, LimitError
-from vyre.frontend.annotations import In, InOut, Out, i32, u8, u16
-from vyre.frontend.intrinsics import global_id
-from vyre.frontend.source import func
-from vyre.graph.place import Place, on_host
 from vyre.graph.rows import copy_edge
-from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ops.common import Int32
+from vyre.library import MAX_ELEMENTS, Int32, Place, on_host
 
 _EDGES_PER_COUNTER = 16
 

@@ -15,23 +15,27 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, Out, i32
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    InOut,
+    Out,
     atomic_add,
     atomic_min,
     barrier,
     bitcast,
+    func,
+    i32,
+    kernel,
     local,
     local_id,
     prefetch,
     shared,
 )
-from vyre.frontend.source import func
-from vyre.graph.edges import NOTHING, Step, walk
-from vyre.graph.frontier import BEGIN, END, OWN, TAIL, WALKED, append, flush, my_pieces
-from vyre.graph.schedule import share, turns
-from vyre.ops.common import Int32, Static
+from vyre.library import Int32, Static
+from vyre.library.schedule import share
+from vyre.toolkit import turns
+from vyre.toolkit.edges import NOTHING, Step, walk
+from vyre.toolkit.frontier import BEGIN, END, OWN, TAIL, WALKED, append, flush, my_pieces
 
 KNOWN, BEST = range(2)
 # Places in `state`, and in `bounds`.

@@ -11,13 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, i32
-from vyre.frontend.intrinsics import atomic_min, global_id
-from vyre.frontend.source import func
-from vyre.graph.place import Place
-from vyre.ops.common import Static
-from vyre.runtime.device import enters_devices
+from vyre import In, InOut, atomic_min, func, global_id, i32, kernel
+from vyre.library import Place, Static, enters_devices
 
 
 def exact_below(dtype: Any) -> int:

@@ -4,44 +4,21 @@ A cell is one word of one vertex's facts. Cells only gain bits, so each is queue
 whatever the graph's shape, and the work is linear. An intersection is solved as a union of the
 complements: a fact is missing where it is killed and not generated, or missing from a predecessor.
 
-Lanes merge into `inputs` with atomics, and compare with `outputs`, which lags by a step. The lane
-that first makes the two disagree queues the cell.
+Lanes merge into `inputs` with atomics, and compare with `outputs`, which lags by a step. A cell
+whose output would change joins the next frontier.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty, zeros
+from vyre import In, InOut, Out, atomic_or, func, global_id, i32, kernel, program, u32
 from vyre.errors import ArgumentError, Code, InputError, brief
-from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import atomic_or, global_id, local
-from vyre.frontend.source import func
-from vyre.graph.bits import has, words_for
-from vyre.graph.checking import as_numbers, vertices
-from vyre.graph.edges import NOTHING, Step, lead, on_all_lanes, on_the_team, sift, walk, walk_twice
-from vyre.graph.frontier import (
-    BEGIN,
-    END,
-    RUNNING,
-    STATE_SIZE,
-    TAIL,
-    append,
-    flush,
-    publish,
-    room_for_pieces,
-    while_set,
-)
+from vyre.graph.checking import vertices
 from vyre.graph.graph import Graph, place_of
-from vyre.graph.hops import search_from
-from vyre.graph.place import Place
-from vyre.graph.rows import degree
-from vyre.graph.schedule import share, turns
-from vyre.ops.common import Int32, Static
-from vyre.runtime.device import enters_devices
-from vyre.trace.values import Traced
+from vyre.graph.hops import Search
+from vyre.library import Int32, Place, Static, Traced, as_numbers, enters_devices
+from vyre.toolkit import Edge, queue, select, traverse
 
 FULL = u32(0xFFFFFFFF)
 
@@ -57,7 +34,9 @@ def transfer(gen: Any, kill: Any, cell: Any, facts: Any, inverted: Any) -> Any:
 def open_cells(entered: In[u32], inverted: Static, inputs: Out[u32]) -> None:
     """Nothing holds before a vertex that no edge enters, so there every fact is missing."""
     vertex = global_id(0)
-    inputs[vertex, global_id(1)] = FULL if inverted and not has(entered, vertex) else 0
+    inputs[vertex, global_id(1)] = (
+        FULL if inverted and not entered[vertex >> 5] >> (vertex & 31) & 1 else 0
+    )
 
 
 @kernel
@@ -65,216 +44,57 @@ def open_entries(entries: In[i32], inputs: Out[u32]) -> None:
     inputs[entries[global_id(0)], global_id(1)] = FULL
 
 
-@func
-def first_output(data: Any, k: Int32) -> Any:
-    (gen, kill, inputs, outputs), inverted = data
-    cell = divmod(k, i32(gen.shape[1]))
-    outputs[cell] = 0
-    return k if transfer(gen, kill, cell, inputs[cell], inverted) else NOTHING
+class Cells(NamedTuple):
+    """The graph of cells: each word of a vertex leads to the same word of its successors."""
+
+    offsets: In[i32]
+    targets: In[i32]
+    words: Int32
+
+    @property
+    def num_nodes(self) -> Any:
+        offsets: Any = self.offsets
+        return (offsets.size - 1) * self.words
+
+    @property
+    def num_arcs(self) -> Any:
+        targets: Any = self.targets
+        return targets.size * self.words
+
+    def span(self, cell: Any) -> Any:
+        vertex = u32(cell) // u32(self.words)
+        return self.offsets[vertex], self.offsets[vertex + 1]
+
+    def target(self, cell: Any, position: int) -> Any:
+        return self.targets[position] * self.words + i32(u32(cell) % u32(self.words))
 
 
-def start(
-    gen: In[u32],
-    kill: In[u32],
-    inputs: In[u32],
-    outputs: Out[u32],
-    changed: Out[i32],
-    state: InOut[i32],
-    inverted: Static,
-    schedule: Static,
-) -> None:
-    if schedule.is_fine:
-        sift(
-            first_output,
-            ((gen, kill, inputs, outputs), inverted),
-            gen.size,
-            changed,
-            state,
-            schedule,
-        )
-        return
-    begin, end = share(0, len(gen), schedule)
-    batch, held, words = local(i32, schedule.batch), 0, gen.shape[1]
-    for vertex in range(begin, end):
-        for word in range(words):
-            outputs[vertex, word] = 0
-            if transfer(gen, kill, (vertex, word), inputs[vertex, word], inverted):
-                held = append(i32(vertex * words + word), batch, held, changed, state, TAIL)
-    flush(batch, held, changed, state, TAIL)
+class Flow(NamedTuple):
+    """Its arrays are flat."""
 
+    gen: In[u32]
+    kill: In[u32]
+    inputs: InOut[u32]
+    outputs: InOut[u32]
+    inverted: Static
 
-@func
-def update(sets: Any, changed: Any, active: Any, span: Any, inverted: Any) -> None:
-    """Bring the outputs of the changed cells up to date, and make those cells the active ones."""
-    gen, kill, inputs, outputs = sets
-    for k in range(*span):
-        active[k], cell = changed[k], divmod(changed[k], i32(gen.shape[1]))
-        outputs[cell] = transfer(gen, kill, cell, inputs[cell], inverted)
+    def output(self, cell: int, facts: Any) -> Any:
+        return transfer(self.gen, self.kill, cell, facts, self.inverted)
 
+    def keeps(self, cell: int) -> Any:
+        self.outputs[cell] = 0
+        return self.output(cell, self.inputs[cell]) != 0
 
-@func
-def merge(sets: Any, cell: Any, facts: Any, inverted: Any, alone: Any) -> Any:
-    """Add `facts` to a cell's input. Returns whether that is the first to change its output."""
-    gen, kill, inputs, outputs = sets
-    if alone:
-        old = inputs[cell]
-        inputs[cell] = old | facts
-    else:
-        old = atomic_or(inputs, cell, facts)
-    before = transfer(gen, kill, cell, old, inverted)
-    return before == outputs[cell] and before != transfer(gen, kill, cell, old | facts, inverted)
+    def enter(self, cell: int, step: int) -> None:
+        self.outputs[cell] = self.output(cell, self.inputs[cell])
 
-
-@func
-def has_long_row(offsets: Any, cells: Any, count: Int32, words: Int32, schedule: Any) -> bool:
-    for k in range(count):
-        if degree(offsets, cells[k] // words) > schedule.narrow:
-            return True
-    return False
-
-
-@func
-def take_narrow_steps(data: Any, state: Any, schedule: Any) -> None:
-    """Take the narrow steps, then publish the next wide one.
-
-    A CPU updates the changed cells before each step, and a GPU after it.
-    """
-    offsets, targets, sets, changed, active, inverted = data
-    outputs, count, words = sets[3], state[TAIL], i32(sets[0].shape[1])
-    while 0 < count <= schedule.narrow:
-        if schedule.is_fine and has_long_row(offsets, changed, count, words, schedule):
-            break
-        if not schedule.is_fine:
-            update(sets, changed, active, (0, count), inverted)
-        senders, count = count, i32(0)
-        for k in range(senders):
-            vertex, word = divmod(active[k], words)
-            for edge in range(offsets[vertex], offsets[vertex + 1]):
-                if merge(sets, (targets[edge], word), outputs[vertex, word], inverted, True):
-                    changed[count], count = targets[edge] * words + word, count + 1
-        if schedule.is_fine:
-            update(sets, changed, active, (0, count), inverted)
-    publish(state, 0, count)
-    state[RUNNING], state[TAIL] = int(count > 0), 0
-
-
-@kernel
-def steer(
-    offsets: In[i32],
-    targets: In[i32],
-    gen: In[u32],
-    kill: In[u32],
-    inputs: InOut[u32],
-    outputs: InOut[u32],
-    changed: InOut[i32],
-    active: InOut[i32],
-    state: InOut[i32],
-    inverted: Static,
-    schedule: Static,
-) -> None:
-    take_narrow_steps(
-        (offsets, targets, (gen, kill, inputs, outputs), changed, active, inverted), state, schedule
-    )
-
-
-@kernel
-def settle(
-    gen: In[u32],
-    kill: In[u32],
-    inputs: In[u32],
-    outputs: Out[u32],
-    changed: In[i32],
-    active: Out[i32],
-    state: In[i32],
-    inverted: Static,
-    schedule: Static,
-) -> None:
-    span = turns(0, state[TAIL if schedule.is_fine else END], schedule)
-    update((gen, kill, inputs, outputs), changed, active, span, inverted)
-
-
-@kernel
-def send(
-    offsets: In[i32],
-    targets: In[i32],
-    gen: In[u32],
-    kill: In[u32],
-    inputs: InOut[u32],
-    outputs: In[u32],
-    changed: Out[i32],
-    active: In[i32],
-    state: InOut[i32],
-    inverted: Static,
-    schedule: Static,
-) -> None:
-    sets, words = (gen, kill, inputs, outputs), i32(gen.shape[1])
-    begin, end = share(0, state[END], schedule)
-    batch, held = local(i32, schedule.batch), 0
-    for k in range(begin, end):
-        vertex, word = divmod(active[k], words)
-        for edge in range(offsets[vertex], offsets[vertex + 1]):
-            if merge(sets, (targets[edge], word), outputs[vertex, word], inverted, False):
-                held = append(targets[edge] * words + word, batch, held, changed, state, TAIL)
-    flush(batch, held, changed, state, TAIL)
-
-
-@func
-def active_row(data: Any, state: Any, k: Int32) -> Any:
-    offsets, _, sets, _, active, _ = data
-    vertex = active[k] // i32(sets[0].shape[1])
-    return active[k], offsets[vertex], offsets[vertex + 1], NOTHING
-
-
-@func
-def send_along(data: Any, state: Any, cell: Int32, edge: Int32) -> Any:
-    _, targets, sets, _, _, inverted = data
-    outputs, words = sets[3], i32(sets[0].shape[1])
-    vertex, word = divmod(cell, words)
-    is_new = merge(sets, (targets[edge], word), outputs[vertex, word], inverted, False)
-    return targets[edge] * words + word if is_new else NOTHING
-
-
-@func
-def end_step(data: Any, state: Any, schedule: Any) -> None:
-    _, _, sets, changed, active, inverted = data
-    update(sets, changed, active, turns(0, state[TAIL], schedule), inverted)
-
-
-def narrow_steps(
-    offsets: In[i32],
-    targets: In[i32],
-    gen: In[u32],
-    kill: In[u32],
-    inputs: InOut[u32],
-    outputs: InOut[u32],
-    changed: InOut[i32],
-    active: InOut[i32],
-    state: InOut[i32],
-    inverted: Static,
-    schedule: Static,
-) -> None:
-    data = offsets, targets, (gen, kill, inputs, outputs), changed, active, inverted
-    lead(Step(active_row, send_along, data, changed), take_narrow_steps, end_step, state, schedule)
-
-
-def wide_step(
-    offsets: In[i32],
-    targets: In[i32],
-    gen: In[u32],
-    kill: In[u32],
-    inputs: InOut[u32],
-    outputs: In[u32],
-    changed: InOut[i32],
-    active: In[i32],
-    state: InOut[i32],
-    inverted: Static,
-    pieces: InOut[i32],
-    is_rest: bool,
-    schedule: Static,
-) -> None:
-    data = offsets, targets, (gen, kill, inputs, outputs), changed, active, inverted
-    step = Step(active_row, send_along, data, changed)
-    walk(step, state[BEGIN], state[END], pieces, state, is_rest, schedule)
+    def visit(self, edge: Edge) -> Any:
+        cell, facts = edge.target, self.outputs[edge.source]
+        if edge.is_alone:
+            self.inputs[cell] = self.inputs[cell] | facts
+        else:
+            atomic_or(self.inputs, cell, facts)
+        return self.output(cell, facts) & ~self.outputs[cell] != 0
 
 
 @program
@@ -290,33 +110,13 @@ def solve(
     inverted: Static,
     schedule: Static,
 ) -> None:
-    lanes, state = schedule.lanes, zeros(STATE_SIZE, i32)
-    changed, active = empty(gen.size, i32), empty(gen.size, i32)
-    progress = gen, kill, inputs, outputs, changed, active, state, inverted
-    if schedule.is_fine:
-        pieces = room_for_pieces(gen.size, gen.shape[1] * targets.size, schedule)
-
-    def prepare() -> None:
-        if schedule.is_fine:
-            settle[lanes](*progress, schedule)
-            on_the_team(narrow_steps, schedule, offsets, targets, *progress)
-        else:
-            steer[1](offsets, targets, *progress, schedule)
-
-    def step() -> None:
-        if schedule.is_fine:
-            walk_twice(wide_step, schedule, offsets, targets, *progress, pieces)
-        else:
-            settle[lanes](*progress, schedule)
-            send[lanes](offsets, targets, *progress, schedule)
-        prepare()
-
     open_cells[gen.shape](entered, inverted, inputs)
     if inverted:
         open_entries[entries.size, gen.shape[1]](entries, inputs)
-    on_all_lanes(start, schedule, gen, kill, inputs, outputs, changed, state, inverted)
-    prepare()
-    while_set(state, step)
+    flow = Flow(gen.ravel(), kill.ravel(), inputs.reshape(-1), outputs.reshape(-1), inverted)
+    changed = queue(gen.size)
+    select(gen.size, flow, changed, schedule=schedule)
+    traverse(Cells(offsets, targets, gen.shape[1]), changed, flow, schedule=schedule)
     if inverted:
         inputs[:], outputs[:] = ~inputs, ~outputs
 
@@ -345,9 +145,9 @@ def _without_dead(
 
     A program's entries may turn out to be empty, and then nothing is dead.
     """
-    levels, entered = place.empty(g.num_nodes, i32), place.empty(words_for(g.num_nodes), u32)
+    levels, entered = place.empty(g.num_nodes, i32), place.empty(occupied.size, u32)
     live_kill = place.empty(kill.shape, u32)
-    search_from(g, place, backward)(entries, levels)
+    Search(g, place, backward)(entries, levels)
     enter_dead[entered.size](entries, occupied, entered)
     spare_dead[kill.shape](entries, levels, kill, live_kill)
     return entered, live_kill

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import copy
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from vyre.api.recorded_launch import specialised
+from vyre import device as open_device
 from vyre.errors import ArgumentError, Code, CompileError, InputError, brief, nearest
-from vyre.forks import new_lock
 from vyre.graph import checking
 from vyre.graph.building import build, transpose
 from vyre.graph.by_degree import ByDegree, renumber
-from vyre.graph.checking import MAX_NODES, as_numbers
-from vyre.graph.place import Place, on_host
-from vyre.graph.rows import Rows
-from vyre.graph.schedule import Schedule
-from vyre.runtime import registry
-from vyre.runtime.device import Device
-from vyre.trace.current import tracing, untraced
+from vyre.graph.checking import MAX_KINDS, MAX_NODES
+from vyre.graph.converting import label_array, networkx_edges, table_edges
+from vyre.graph.rows import Stored
+from vyre.library import (
+    Place,
+    as_numbers,
+    is_tracing,
+    on_host,
+    read_only,
+    specialised,
+    untraced,
+)
+from vyre.toolkit import Rows, Schedule
 
-MAX_KINDS = 32
 _MOST_LABELS_TO_SUGGEST = 10_000
 
 
@@ -32,6 +36,7 @@ class Graph:
     """Vertices numbered from 0, and edges between them. It never changes once it is made."""
 
     _never_changes = True  # So a program takes it as a compile-time argument.
+    _struct_class = Rows  # What a kernel sees of it.
     _num_edges: int
     _directed: bool
     _labels: Any
@@ -42,14 +47,13 @@ class Graph:
         fix = "use Graph.from_edges, Graph.from_scipy or vy.graph.read."
         raise ArgumentError(Code.ARGUMENT_COUNT, "a Graph is not made directly", fix)
 
-    def _settle(self, home: Device | None, out: Rows, into: Rows | None) -> None:
+    def _settle(self, home: Any, out: Stored, into: Stored | None) -> None:
         self._home = home
         self._out = out
         self._in = into if self._directed else out
-        self._renumbered: ByDegree | None = None
-        self._lock = new_lock()
+        self._kept: dict[object, Any] = {}  # What queries have derived from the rows.
         # Working memory that queries have left clean, for the next to take.
-        self._spare: dict[Device, list[Any]] = {}
+        self._spare: dict[Any, list[Any]] = {}
 
     @classmethod
     def from_edges(
@@ -69,7 +73,7 @@ class Graph:
         else to one more than the highest vertex. `kinds` gives each edge a number from 0 to 31.
         If any of the arrays is resident, so is the graph.
         """
-        if tracing.get(None):
+        if is_tracing():
             message = "a graph cannot be built inside a program"
             raise CompileError(Code.BAD_TRACE, message, "build it first.")
         src = as_numbers("src", src, Code.BAD_VERTEX)
@@ -125,6 +129,38 @@ class Graph:
             src, dst, weights = src[upper], dst[upper], weights[upper]
         return cls.from_edges(src, dst, weights, m.shape[0], directed)
 
+    @classmethod
+    def from_table(
+        cls, table: Any, source: Any, target: Any, weight: Any = None, directed: bool = True
+    ) -> Graph:
+        """The graph with an edge for each row. The other arguments name columns.
+
+        `table` is of pandas or Arrow, a dict of columns, or the path of a Parquet file. The values
+        in `source` and `target` become the labels, which are sorted if they can be.
+        """
+        src, dst, weights, labels = table_edges(table, source, target, weight)
+        return cls.from_edges(src, dst, weights, directed=directed, labels=labels)
+
+    @classmethod
+    def from_networkx(cls, graph: Any, weight: Any = "weight") -> Graph:
+        """The same graph, with its nodes as labels, in their order.
+
+        It has weights if any edge has the attribute `weight`, and then the others weigh 1.
+        """
+        src, dst, weights, labels = networkx_edges(graph, weight)
+        return cls.from_edges(src, dst, weights, directed=graph.is_directed(), labels=labels)
+
+    def to_scipy(self) -> Any:
+        """A CSR array with an entry for each of `targets`: its weight, or 1.
+
+        Duplicate edges stay apart, and SciPy's arithmetic adds them up.
+        """
+        from scipy import sparse
+
+        offsets, targets, weights = map(on_host, self._out[:3])
+        parts = weights if len(weights) else np.ones(len(targets)), targets, offsets
+        return sparse.csr_array(parts, shape=(self.num_nodes,) * 2, copy=True)
+
     @property
     def num_nodes(self) -> int:
         return len(self._out.offsets) - 1
@@ -144,6 +180,48 @@ class Graph:
         if self._labels is None:
             self._labels = _checked_labels(np.arange(self.num_nodes, dtype=np.int32))
         return self._labels  # type: ignore[no-any-return]
+
+    @property
+    def rows(self) -> Rows:
+        """The outgoing edges, as the struct that a kernel gets."""
+        rows = self._out.moved(place_of(self).hold if is_tracing() else read_only)
+        return rows.rows(self._has("weights"), self._has("kinds"))
+
+    _struct = rows
+
+    @property
+    def offsets(self) -> Any:
+        """The edges of vertex v are those from `offsets[v]` up to `offsets[v + 1]`."""
+        return self.rows.offsets
+
+    @property
+    def targets(self) -> Any:
+        """The vertex that each edge leads to. An undirected edge is in both its ends' rows."""
+        return self.rows.targets
+
+    @property
+    def weights(self) -> Any:
+        """The weight of each of `targets`, or None."""
+        return self.rows.weights
+
+    def _has(self, column: str) -> bool:
+        return len(getattr(self._out, column)) > 0
+
+    def reversed(self) -> Graph:
+        """The graph with each edge turned round. It is made once, and kept."""
+        if not self._directed:
+            return self
+
+        def make(builder: Place) -> Graph:
+            is_known = self._in is not None and not self._has("weights")
+            rows = self._in if is_known else None
+            rows = rows or transpose(builder, self._rows(builder), True).moved(builder.result)
+            graph = copy.copy(self)
+            graph._settle(self._home, rows, self._out)
+            self._in = self._in or rows
+            return graph
+
+        return self._derived(place_of(self), "reversed", make)  # type: ignore[no-any-return]
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
@@ -170,13 +248,13 @@ class Graph:
             raise InputError(Code.BAD_VERTEX, message, "give each its own.")
         return vertex
 
-    def to(self, device: str | Device) -> Graph:
+    def to(self, device: Any) -> Graph:
         """The same graph, resident on `device`, where its queries then run."""
-        home = registry.device(device)
+        home = open_device(device)
         if home is self._home:
             return self
 
-        def move(rows: Rows) -> Rows:
+        def move(rows: Stored) -> Stored:
             return rows.moved(lambda array: home.array(on_host(array)))
 
         graph, into = copy.copy(self), self._in if self._directed else None
@@ -189,7 +267,7 @@ class Graph:
         return f"<vyre Graph, {kind}, {self.num_nodes} nodes, {self.num_edges} edges{where}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_lock", "_spare", "_renumbered")}
+        return {k: v for k, v in vars(self).items() if k not in ("_spare", "_kept")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -198,25 +276,29 @@ class Graph:
     def _schedule(self, place: Place) -> Schedule:
         return place.schedule(self.num_nodes + len(self._out.targets))
 
-    def _rows(self, place: Place, backward: bool = False) -> Rows:
+    def _rows(self, place: Place, backward: bool = False) -> Stored:
         """The outgoing edges, or the incoming, which are sorted out when they are first needed."""
         if not backward:
             return self._out.moved(place.hold)
-        with self._lock, untraced():
+        with untraced():
             if self._in is None:
                 builder = Place(place.device, self._out.offsets)
                 self._in = transpose(builder, self._rows(builder)).moved(builder.result)
         return self._in.moved(place.hold)
 
-    def _by_degree(self, place: Place) -> ByDegree:
-        if self._renumbered is None:
+    def _derived(self, place: Place, key: object, make: Callable[[Place], Any]) -> Any:
+        """What `make` gave when it was first needed. Threads that race all get the same one."""
+        if key not in self._kept:
             with untraced():
-                builder = Place(place.device, self._out.offsets)
-                into = self._rows(builder, backward=True)
-                with self._lock:
-                    if self._renumbered is None:
-                        self._renumbered = renumber(builder, builder.hold(self._out.offsets), into)
-        return ByDegree(*map(place.hold, self._renumbered))
+                self._kept.setdefault(key, make(Place(place.device, self._out.offsets)))
+        return self._kept[key]
+
+    def _by_degree(self, place: Place) -> ByDegree:
+        def make(builder: Place) -> ByDegree:
+            into = self._rows(builder, backward=True)
+            return renumber(builder, builder.hold(self._out.offsets), into)
+
+        return ByDegree(*map(place.hold, self._derived(place, ByDegree, make)))
 
 
 def place_of(g: Graph, *given: Any) -> Place:
@@ -243,17 +325,8 @@ def _is_symmetric(src: Any, dst: Any, weights: Any) -> bool:
     return all(np.array_equal(a[by_row], b[by_column], equal_nan=True) for a, b in pairs)
 
 
-def _label_array(labels: Sequence[Any]) -> Any:
-    """NumPy by itself would turn [1, "a"] into text, and round [1, 2**63 + 1] to floats."""
-    if set(map(type, labels)) in ({int}, {str}):
-        array = np.array(labels)
-        if array.dtype.kind != "f" and array.tolist() == list(labels):
-            return array
-    return np.fromiter(labels, object, len(labels))
-
-
 def _checked_labels(labels: Any) -> Any:
-    array = _label_array(labels) if isinstance(labels, list | tuple) else np.array(labels)
+    array = label_array(labels) if isinstance(labels, list | tuple) else np.array(labels)
     if array.ndim != 1:
         raise InputError(Code.BAD_GRAPH, "labels must have one axis", "give one for each vertex.")
     if array.dtype == object:

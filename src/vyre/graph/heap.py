@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.frontend.annotations import i32
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre import func, i32
+from vyre.library import Int32
 
 
 @func

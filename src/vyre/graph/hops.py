@@ -2,169 +2,184 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty, zeros
-from vyre.frontend.annotations import In, InOut, Out, i32
-from vyre.frontend.intrinsics import atomic_min, global_id
-from vyre.frontend.source import func
-from vyre.graph.breadth_first import search_coarsely
-from vyre.graph.breadth_first_gpu import search_finely
-from vyre.graph.edges import NO_ROW, NOTHING, Step, walk, walk_twice
-from vyre.graph.frontier import STATE_SIZE, defer_rest, my_pieces, own_edges, room_for_pieces
+from vyre import In, InOut, Out, atomic_min, empty, global_id, i32, kernel, program, u32, zeros
+from vyre.graph.batched_hops import WIDTH, search_together
+from vyre.graph.checking import ALL_KINDS, mask_of
 from vyre.graph.graph import Graph
-from vyre.graph.place import Place
 from vyre.graph.queries import Queries
-from vyre.ops.common import Int32, Static
+from vyre.library import Place, Static, enters_devices, on_host
+from vyre.toolkit import Edge, Rows, for_edges, traverse
 
 # Rows are often sorted, and then a parent among this many first edges rules out all the others.
 GLANCE = 8
+# Searches share their passes if there are this many, and one of the first shows that the graph is
+# shallow: it reaches a large part of the vertices within this many levels.
+WORTH_SHARING, PROBES, SHALLOW = 16, 4, 16
+
+
+class Levels(NamedTuple):
+    levels: Out[i32]
+    kinds: u32  # A bit for each kind of edge to follow.
+
+    def visit(self, edge: Edge) -> Any:
+        return edge.rows.kinds is None or self.kinds >> edge.kind & 1 != 0
+
+    def enter(self, vertex: int, step: int) -> None:
+        self.levels[vertex] = step
 
 
 @program
 def search(
-    offsets: Any,
-    targets: Any,
-    in_offsets: Any,
-    in_sources: Any,
-    enterable: Any,
-    sources: Any,
-    levels: Any,
-    deepest: int,
-    schedule: Static,
-) -> None:
-    """Fill in `levels`, as far as the level `deepest`."""
-    edges = offsets, targets, in_offsets, in_sources
+    out: Rows, into: Rows, sources: Any, result: Any, deepest: Any, kinds: u32, schedule: Static
+) -> Any:
+    """Fill in the levels, as far as the level `deepest`."""
+    # A GPU would build its loop anew for each result, if the loop used that.
+    levels = empty(result.size, i32) if schedule.is_fine else result
+    levels[:] = -1
+    visitor = Levels(levels, kinds)
+    traverse(out, sources, visitor, once=True, reverse=into, steps=deepest, schedule=schedule)
     if schedule.is_fine:
-        search_finely(edges, sources, levels, deepest, schedule)
-    else:
-        search_coarsely((*edges, enterable), sources, levels, deepest, schedule)
+        result[:] = levels
 
 
-@func
-def smallest_parent(sources: Any, levels: Any, vertex: Int32, first: Int32, last: Int32) -> Int32:
-    """Among the edges from `first` to `last`, or else a number above every vertex."""
-    parent, above = len(levels), levels[vertex] - 1
-    for edge in range(first, last):
-        if sources[edge] < parent and levels[sources[edge]] == above:
-            parent = sources[edge]
-    return parent
+class Parents(NamedTuple):
+    """It visits incoming edges, so an edge's source is the child."""
 
+    rows: Rows
+    levels: In[i32]
+    proposed: InOut[i32]  # The best of a row's first edges.
+    parents: InOut[i32]
+    kinds: u32
+    is_sorted: bool  # Then a row's first parent is its smallest.
+    glance: Static
 
-@kernel
-def propose_parents(
-    in_offsets: In[i32],
-    sources: In[i32],
-    levels: In[i32],
-    parents: Out[i32],
-    pieces: Out[i32],
-    state: InOut[i32],
-    schedule: Static,
-) -> None:
-    vertex = global_id()
-    parent = vertex if levels[vertex] == 0 else -1
-    if levels[vertex] > 0:
-        parent = smallest_parent(sources, levels, vertex, *own_edges(in_offsets, vertex, schedule))
-        defer_rest(in_offsets, vertex, vertex, pieces, state, schedule)
-    parents[vertex] = parent
+    def is_better(self, position: int, parent: int, level: int) -> Any:
+        other = self.rows.targets[position]
+        if other >= parent or self.levels[other] != level - 1:
+            return False
+        return self.rows.kinds is None or self.kinds >> self.rows.kinds[position] & 1 != 0
 
+    def begin(self, vertex: int, first: int, last: int) -> Any:
+        level = self.levels[vertex]
+        if level <= 0:
+            self.parents[vertex] = vertex if level == 0 else -1
+            return last
+        parent, rest = i32(len(self.levels)), first + min(self.glance, last - first)
+        for position in range(first, rest):
+            if self.is_better(position, parent, level):
+                parent = self.rows.targets[position]
+                if self.is_sorted:
+                    rest = last
+                    break
+        self.parents[vertex] = parent
+        if rest < last:
+            self.proposed[vertex] = parent
+        return rest
 
-@kernel
-def improve_parents(
-    sources: In[i32],
-    levels: In[i32],
-    parents: InOut[i32],
-    pieces: In[i32],
-    state: In[i32],
-    schedule: Static,
-) -> None:
-    begin, end = my_pieces(state, schedule)
-    for k in range(begin, end):
-        parent = smallest_parent(sources, levels, pieces[k, 0], pieces[k, 1], pieces[k, 2])
-        if parent < len(levels):
-            atomic_min(parents, pieces[k, 0], parent)
-
-
-@func
-def propose_parent(data: Any, state: Any, vertex: Int32) -> Any:
-    in_offsets, sources, levels, proposed, parents = data
-    if levels[vertex] <= 0:
-        parents[vertex] = vertex if levels[vertex] == 0 else -1
-        return NO_ROW
-    first, last = in_offsets[vertex], in_offsets[vertex + 1]
-    rest = first + min(GLANCE, last - first)
-    parents[vertex] = proposed[vertex] = smallest_parent(sources, levels, vertex, first, rest)
-    return vertex, rest, last, NOTHING
-
-
-@func
-def improve_parent(data: Any, state: Any, vertex: Int32, edge: Int32) -> Any:
-    _, sources, levels, proposed, parents = data
-    if sources[edge] < proposed[vertex] and levels[sources[edge]] == levels[vertex] - 1:
-        atomic_min(parents, vertex, sources[edge])
-    return NOTHING
-
-
-def find_parents(
-    in_offsets: In[i32],
-    sources: In[i32],
-    levels: In[i32],
-    proposed: InOut[i32],
-    parents: InOut[i32],
-    pieces: InOut[i32],
-    state: InOut[i32],
-    is_rest: bool,
-    schedule: Static,
-) -> None:
-    step = Step(propose_parent, improve_parent, (in_offsets, sources, levels, proposed, parents))
-    walk(step, 0, len(levels), pieces, state, is_rest, schedule)
+    def visit(self, edge: Edge) -> None:
+        if self.is_better(edge.position, self.proposed[edge.source], self.levels[edge.source]):
+            atomic_min(self.parents, edge.source, edge.target)
 
 
 @program
 def choose_parents(
-    in_offsets: Any, sources: Any, levels: Any, parents: Any, schedule: Static
+    into: Rows, levels: Any, parents: Any, is_sorted: bool, kinds: u32, schedule: Static
 ) -> None:
-    state = zeros(STATE_SIZE, i32)
-    if schedule.is_fine:
-        pieces, proposed = (
-            room_for_pieces(levels.size, sources.size, schedule),
-            empty(levels.size, i32),
+    glance = GLANCE if schedule.is_fine else schedule.piece
+    visitor = Parents(into, levels, empty(levels.size, i32), parents, kinds, is_sorted, glance)
+    for_edges(into, visitor, schedule=schedule)
+
+
+@program
+def is_shallow(levels: Any) -> Any:
+    return (levels.max() <= SHALLOW) & (8 * (levels >= 0).sum() > levels.size)
+
+
+@kernel
+def find_disorder(rows: Rows, is_found: Out[i32]) -> None:
+    first, last = rows.span(global_id())
+    if any(rows.targets[k - 1] > rows.targets[k] for k in range(first + 1, last)):
+        is_found[0] = 1
+
+
+@program
+def has_disorder(rows: Rows) -> Any:
+    find_disorder[rows.num_nodes](rows, is_found := zeros(1, i32))
+    return is_found[0]
+
+
+@enters_devices
+def _are_sorted(g: Graph, place: Place, backward: bool) -> Any:
+    @enters_devices
+    def look(builder: Place) -> bool:
+        with builder.device:
+            return not on_host(has_disorder(g._rows(builder, backward).rows()))
+
+    return g._derived(place, ("sorted", backward), look)
+
+
+class Search:
+    """Called with checked sources, it fills in levels and perhaps parents."""
+
+    def __init__(
+        self, g: Graph, place: Place, backward: bool = False, kinds: int = ALL_KINDS
+    ) -> None:
+        is_choosy = kinds != ALL_KINDS and g._has("kinds")
+        self.out, self.into = (
+            g._rows(place, way).rows(kinds=is_choosy) for way in (backward, not backward)
         )
-        walk_twice(
-            find_parents, schedule, in_offsets, sources, levels, proposed, parents, pieces, state
-        )
-        return
-    pieces = room_for_pieces(0, sources.size, schedule)
-    propose_parents[levels.size](in_offsets, sources, levels, parents, pieces, state, schedule)
-    improve_parents[schedule.lanes](sources, levels, parents, pieces, state, schedule)
+        self.deepest = g.num_nodes if is_choosy or kinds & 1 else 0
+        self.options = kinds, g._schedule(place)
+        self.is_sorted = partial(_are_sorted, g, place, not backward)
+
+    def __call__(self, sources: Any, levels: Any, parents: Any = None) -> None:
+        search(self.out, self.into, sources, levels, self.deepest, *self.options)
+        if parents is not None:
+            self.find_parents(levels, parents)
+
+    def find_parents(self, levels: Any, parents: Any) -> None:
+        choose_parents(self.into, levels, parents, self.is_sorted(), *self.options)
+
+    @enters_devices
+    def batch(self, queries: Queries, with_parents: bool) -> list[Any]:
+        place, count, done, shares = queries.place, len(queries.sources), 0, False
+        levels, *parents = results = [
+            place.empty(queries.shape, i32) for _ in range(1 + with_parents)
+        ]
+        with place.device:
+            while done < count:
+                if shares and count - done >= WORTH_SHARING:
+                    part = slice(done, min(done + WIDTH, count))
+                    search_together(
+                        self.out, place.hold(queries.given[part]), levels[part], *self.options
+                    )
+                    done = part.stop
+                else:
+                    self(queries.sources[done], levels[done])
+                    shares = shares or (done < PROBES and bool(on_host(is_shallow(levels[done]))))
+                    done += 1
+            for k in range(count if with_parents else 0):
+                self.find_parents(levels[k], parents[0][k])
+        return [place.result(result) for result in results]
 
 
-def search_from(g: Graph, place: Place, backward: bool = False) -> Callable[[Any, Any], None]:
-    """A function that takes checked sources, and fills in an array of levels."""
-    out, into = g._rows(place, backward), g._rows(place, not backward)
-    edges = out.offsets, out.targets, into.offsets, into.targets, into.occupied
-    return partial(search, *edges, deepest=g.num_nodes, schedule=g._schedule(place))
-
-
-def bfs(g: Graph, sources: Any, *, parents: bool = False) -> Any:
+def bfs(
+    g: Graph, sources: Any, *, parents: bool = False, backward: bool = False, kinds: Any = None
+) -> Any:
     """Each vertex's number of edges from the nearest source, or -1 if it is not reached.
 
     `sources` is a vertex or several. With two axes, each row is a search and has a row of results.
     With `parents`, returns `(levels, parents)`: a parent is the smallest predecessor one level up,
-    a source is its own, and an unreached vertex has -1.
+    a source is its own, and an unreached vertex has -1. `backward` follows edges against their
+    direction, and `kinds` lists the kinds of edge to follow.
     """
     queries = Queries(g, sources)
-    find_levels = search_from(g, queries.place)
-    if not parents:
-        return queries.run(find_levels, [i32])[0]
-    into = g._rows(queries.place, backward=True)
-
-    def with_parents(starts: Any, levels: Any, tree: Any) -> None:
-        find_levels(starts, levels)
-        choose_parents(into.offsets, into.targets, levels, tree, g._schedule(queries.place))
-
-    return tuple(queries.run(with_parents, [i32, i32]))
+    find = Search(g, queries.place, bool(backward), mask_of(kinds))
+    if queries.is_batch and len(queries.sources) > WORTH_SHARING and find.deepest:
+        results = find.batch(queries, bool(parents))
+    else:
+        results = queries.run(find, [i32, i32] if parents else [i32])
+    return tuple(results) if parents else results[0]

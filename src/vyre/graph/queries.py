@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from vyre.errors import Code, CompileError, InputError
-from vyre.graph.checking import as_numbers, vertices
+from vyre.graph.checking import vertices
 from vyre.graph.graph import Graph, place_of
-from vyre.graph.place import Place
-from vyre.runtime.device import enters_devices
+from vyre.library import Place, as_numbers, enters_devices
 
 
 class Queries:
@@ -20,16 +19,17 @@ class Queries:
     def __init__(self, g: Graph, sources: Any) -> None:
         sources = as_numbers("sources", sources, Code.BAD_VERTEX, ranks=(0, 1, 2))
         self.place: Place = place_of(g, sources)
-        self._is_batch = sources.ndim == 2
-        if self._is_batch and self.place.is_traced:
+        self.is_batch = sources.ndim == 2
+        if self.is_batch and self.place.is_traced:
             message = "a batch of searches cannot run inside a program"
             fix = "search from each set of sources in turn."
             raise CompileError(Code.BAD_TRACE, message, fix)
-        self._shape = (*sources.shape[:-1], g.num_nodes)
-        self._sources = self._checked(sources, g.num_nodes)
+        self.given = sources
+        self.shape = (*sources.shape[:-1], g.num_nodes)
+        self.sources = self._checked(sources, g.num_nodes)
 
     def _checked(self, sources: Any, num_nodes: int) -> list[Any]:
-        if not self._is_batch:
+        if not self.is_batch:
             return [vertices(self.place, "sources", sources, num_nodes)]
         if isinstance(sources, np.ndarray):
             try:  # All at once is quicker, and row by row gives the position of a mistake.
@@ -44,8 +44,8 @@ class Queries:
     @enters_devices
     def run(self, search: Callable[..., object], dtypes: Sequence[Any]) -> list[Any]:
         """Call `search(sources, *results)` for each query. A result has an element per vertex."""
-        results = [self.place.empty(self._shape, dtype) for dtype in dtypes]
+        results = [self.place.empty(self.shape, dtype) for dtype in dtypes]
         with self.place.device:
-            for k, sources in enumerate(self._sources if self._shape[-1] else ()):
-                search(sources, *(result[k] if self._is_batch else result for result in results))
+            for k, sources in enumerate(self.sources if self.shape[-1] else ()):
+                search(sources, *(result[k] if self.is_batch else result for result in results))
         return [self.place.result(result) for result in results]

@@ -11,22 +11,29 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty
+from vyre import (
+    In,
+    InOut,
+    Out,
+    empty,
+    f32,
+    func,
+    global_id,
+    group_id,
+    i32,
+    kernel,
+    local_id,
+    program,
+    subgroup_shuffle,
+    while_loop,
+)
 from vyre.errors import ArgumentError, Code, brief
-from vyre.frontend.annotations import In, InOut, Out, f32, i32
-from vyre.frontend.intrinsics import global_id, group_id, local_id, subgroup_shuffle
-from vyre.frontend.source import func
-from vyre.graph.edges import on_all_lanes
-from vyre.graph.frontier import while_set
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import degree, row_of
 from vyre.graph.staging import fill
-from vyre.ir.limits import MAX_ELEMENTS
-from vyre.ops.common import Int32, Static
-from vyre.runtime.device import enters_devices
-from vyre.trace.values import Traced
+from vyre.graph.weighted_ranks import general_ranks
+from vyre.library import MAX_ELEMENTS, Int32, Static, Traced, enters_devices, specialised
+from vyre.toolkit.edges import on_all_lanes
 
 RUNNING, REMAINING, LONG_ROWS = range(3)
 TILE = 256
@@ -37,6 +44,8 @@ TOLERANCE = 5e-7
 # A small part of a graph hardly shows in that sum, so each rank's own error is limited too: to the
 # fraction of it that makes `NEGLIGIBLE` for an average rank, up to `LOOSEST`.
 NEGLIGIBLE, LOOSEST = 5e-9, 5e-3
+ANY_ERROR = 1e30
+FINE_TOLERANCE = 1e-10  # For ranks in f64.
 
 
 @func
@@ -183,6 +192,7 @@ def set_count(
     teleport: f32,
     iterations: i32,
     fraction: f32,
+    tolerance: f32,
     until_still: Static,
     count: i32,
     state: Out[i32],
@@ -192,7 +202,7 @@ def set_count(
     if until_still:
         assert teleport > 0, "with damping=1 the ranks may never settle"
         # The total error shrinks by `damping` each time, and no rank is below teleport / count.
-        allowed = min(f32(TOLERANCE), fraction * teleport / count) / 2
+        allowed = min(tolerance, fraction * teleport / count, 1) / 2
         iterations = i32(min(math.log(allowed) / math.log1p(-teleport), 2e9)) + 1
     state[RUNNING] = state[REMAINING] = iterations
 
@@ -220,6 +230,7 @@ def iterate(
     teleport: f32,
     iterations: int,
     error: float,
+    tolerance: f32,
     until_still: Static,
     schedule: Static,
 ) -> None:
@@ -245,25 +256,35 @@ def iterate(
             take[count](*taken)
         if until_still:
             change = abs(new - ranks)
-            is_moving[:] = (change + (change > fraction * new)).sum() > TOLERANCE
+            is_moving[:] = (change + (change > fraction * new)).sum() > tolerance
             ranks[:] = new
         count_down[1](is_moving, state)
 
     find_inner_tiles[tiles.size](in_offsets, is_inner)
     if schedule.is_fine:
         count_long_rows[count + 1](in_offsets, state)
-    set_count[1](damping, teleport, iterations, fraction, until_still, count, state)
+    set_count[1](damping, teleport, iterations, fraction, tolerance, until_still, count, state)
     ranks[:], is_moving[:] = 1 / count, True
-    while_set(state, step)
+    while_loop(state, step, None)
     restore_order[count](numbers, ranks, result)
 
 
 @enters_devices
-def pagerank(g: Graph, damping: float = 0.85, iterations: int | None = None) -> Any:
-    """Each vertex's rank, as f32. The ranks start equal, and add up to 1.
+def pagerank(
+    g: Graph,
+    damping: float = 0.85,
+    iterations: int | None = None,
+    *,
+    tolerance: float | None = None,
+    weighted: bool = False,
+    personalization: Any = None,
+) -> Any:
+    """Each vertex's rank. The ranks start equal, and add up to 1.
 
-    A vertex shares its rank equally among its edges, whatever their weights, or among all vertices
-    if it has no edge. Without `iterations`, it goes on until the ranks have converged.
+    A vertex shares its rank among its edges, equally or by weight, or among all vertices if it has
+    no edge. `personalization` has a number for each vertex, by which that rank and the jumps are
+    shared. Ranks are f32, or f64 with either of those options. Without `iterations`, it goes on
+    until they have converged, or until a step's changes add up to at most `tolerance`.
     """
     place = place_of(g)
     # A program's own numbers are checked as it runs.
@@ -277,11 +298,23 @@ def pagerank(g: Graph, damping: float = 0.85, iterations: int | None = None) -> 
     if not (iterations is None or is_count or isinstance(iterations, Traced)):
         fix = f"use an integer from 0 to {MAX_ELEMENTS}, or None."
         raise ArgumentError(Code.ARGUMENT_RANGE, f"iterations cannot be {brief(iterations)}", fix)
+    if tolerance is not None and iterations is not None:
+        message, fix = "iterations and tolerance both say when to stop", "give only one of them."
+        raise ArgumentError(Code.ARGUMENT_RANGE, message, fix)
+    tolerance = specialised(tolerance)
+    if not (tolerance is None or (isinstance(tolerance, Real) and 1e-30 <= tolerance <= 2)):
+        message = f"tolerance cannot be {brief(tolerance)}"
+        raise ArgumentError(Code.ARGUMENT_RANGE, message, "use a number from 1e-30 to 2.")
+    most, until_still = 0 if iterations is None else iterations, iterations is None
+    damping = damping if isinstance(damping, Traced) else float(damping)
+    if weighted or personalization is not None:
+        limits = most, float(tolerance or FINE_TOLERANCE)
+        return general_ranks(g, damping, limits, until_still, bool(weighted), personalization)
     ranks = place.empty(g.num_nodes, f32)
     if g.num_nodes:
-        edges, most = g._by_degree(place), 0 if iterations is None else iterations
-        damping = damping if isinstance(damping, Traced) else float(damping)
-        stopping = most, min(NEGLIGIBLE * g.num_nodes, LOOSEST), iterations is None
+        error = min(NEGLIGIBLE * g.num_nodes, LOOSEST) if tolerance is None else ANY_ERROR
+        edges = g._by_degree(place)
+        stopping = most, error, float(tolerance or TOLERANCE), until_still
         with place.device:
             iterate(*edges, ranks, damping, 1 - damping, *stopping, g._schedule(place))
     return place.result(ranks)

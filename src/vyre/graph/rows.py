@@ -1,25 +1,36 @@
-"""Compressed sparse rows."""
+"""Compressed sparse rows, as a graph stores them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from vyre.frontend.annotations import i32, u8
-from vyre.frontend.source import func
+from vyre import func, i32, u8, u32
+from vyre.toolkit import Rows
 
 
-class Rows(NamedTuple):
-    """The edges of vertex v are those from `offsets[v]` up to `offsets[v + 1]`."""
+class Stored(NamedTuple):
+    """The fields of `Rows`, with an empty array where that has None."""
 
     offsets: Any
     targets: Any
-    weights: Any  # Empty if the graph has none, as is `kinds`.
+    weights: Any
     kinds: Any
-    occupied: Any  # The set of vertices whose rows are not empty.
+    occupied: Any
 
-    def moved(self, move: Callable[[Any], Any]) -> Rows:
-        return Rows(*map(move, self))
+    def moved(self, move: Callable[[Any], Any]) -> Stored:
+        return Stored(*map(move, self))
+
+    def rows(self, weights: bool = False, kinds: bool = False) -> Rows:
+        """A program that leaves out the weights is compiled once for all their types."""
+        columns = self.weights if weights else None, self.kinds if kinds else None
+        return Rows(self.offsets, self.targets, *columns, self.occupied)
+
+
+@func
+def bit(vertex: Any) -> Any:
+    """Its bit in a set, in word `vertex >> 5`."""
+    return u32(1) << (vertex & 31)
 
 
 @func

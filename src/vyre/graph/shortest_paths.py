@@ -16,19 +16,27 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty, zeros
-from vyre.errors import Code, InputError, brief
-from vyre.frontend.annotations import In, InOut, Out, f32, f64, i32, i64
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    InOut,
+    Out,
     atomic_add,
     atomic_exchange,
     bitcast,
+    empty,
+    f32,
+    f64,
+    func,
     global_id,
+    i32,
+    i64,
+    kernel,
+    program,
     shared,
+    while_loop,
+    zeros,
 )
-from vyre.frontend.source import func
+from vyre.errors import Code, InputError, brief
 from vyre.graph.checking import as_type
 from vyre.graph.delta_steps import (
     BEST,
@@ -52,9 +60,16 @@ from vyre.graph.delta_steps import (
     settle_far,
     unsorted,
 )
-from vyre.graph.edges import Step, copy_counters, lead, on_all_lanes, on_the_team, walk_twice
 from vyre.graph.exactness import exact_below, first_in_doubt
-from vyre.graph.frontier import (
+from vyre.graph.graph import Graph
+from vyre.graph.heap import drop_top, rise
+from vyre.graph.hops import Search
+from vyre.graph.path_trees import find_parents
+from vyre.graph.queries import Queries
+from vyre.graph.rows import degree
+from vyre.library import Int32, Static
+from vyre.toolkit.edges import Step, copy_counters, lead, on_all_lanes, on_the_team, walk_twice
+from vyre.toolkit.frontier import (
     RUNNING,
     STATE_SIZE,
     TAIL,
@@ -62,14 +77,7 @@ from vyre.graph.frontier import (
     cut_rows,
     publish,
     room_for_pieces,
-    while_set,
 )
-from vyre.graph.graph import Graph
-from vyre.graph.heap import drop_top, rise
-from vyre.graph.hops import search_from
-from vyre.graph.queries import Queries
-from vyre.graph.rows import degree
-from vyre.ops.common import Int32, Static
 
 SAMPLES = 64
 # Delta is at most this many typical weights, divided by the mean degree.
@@ -227,7 +235,7 @@ def search(
     estimate[1](weights, count, bounds, state)
     start[sources.size](sources, cells, pending, state)
     prepare()
-    while_set(state, wide_step)
+    while_loop(state, wide_step, None)
     finish[count](cells, distances)
 
 
@@ -237,47 +245,59 @@ def count_hops(levels: In[i32], distances: Out[Any]) -> None:
     distances[global_id()] = distances.dtype(level) if level >= 0 else math.inf
 
 
-def _by_weight(g: Graph, queries: Queries, dtype: Any) -> Any:
+def _by_weight(g: Graph, queries: Queries, dtype: Any, more: list[Any]) -> Any:
     place = queries.place
     in_doubt: list[int] = []
     out = g._rows(place)
     weights = as_type(place, out.weights, dtype)
 
-    def measure(starts: Any, distances: Any) -> None:
+    def measure(starts: Any, distances: Any, *parents: Any) -> None:
         if in_doubt:
             return
         search(out.offsets, out.targets, weights, starts, distances, g._schedule(place))
         if g._has_whole_weights and (vertex := first_in_doubt(place, distances)) is not None:
             in_doubt.append(vertex)
+        elif parents:
+            find_parents(out.rows(weights=True), starts, distances, *parents, g._schedule(place))
 
-    (distances,) = queries.run(measure, [dtype])
+    results = queries.run(measure, [dtype, *more])
     if not in_doubt:
-        return distances
+        return results
     if dtype == f32:
-        return _by_weight(g, queries, f64)
+        return _by_weight(g, queries, f64, more)
     message = f"the distance to {brief(g.labels[in_doubt].tolist()[0])} is too large to be exact"
     fix = "keep distances below 2**53, or allow rounding with float weights, such as 1.0 in a file."
     raise InputError(Code.BAD_WEIGHT, message, fix)
 
 
-def sssp(g: Graph, sources: Any) -> Any:
+def sssp(g: Graph, sources: Any, *, parents: bool = False) -> Any:
     """Each vertex's distance from the nearest source, or `inf` if it is not reached.
 
     Float weights give distances of their type. Integers give exact distances, as floats, or an
     error. Without weights, every edge has length 1. `sources` is a vertex or several. With two
     axes, each row is a search and has a row of results.
+
+    With `parents`, returns `(distances, parents)`. Of the shortest paths with the fewest edges, a
+    parent is the smallest vertex before the last. A source is its own, and the unreached have -1.
     """
     queries = Queries(g, sources)
     if g._no_lengths:
         raise copy.copy(g._no_lengths)
+    more = [i32] if parents else []
     if len(g._out.weights):
-        return _by_weight(g, queries, g._out.weights.dtype)
-    place = queries.place
-    walk, levels = search_from(g, place), place.empty(g.num_nodes, i32)
+        results = _by_weight(g, queries, g._out.weights.dtype, more)
+    else:
+        results = _by_hops(g, queries, more)
+    return tuple(results) if parents else results[0]
 
-    def by_hops(starts: Any, distances: Any) -> None:
-        walk(starts, levels)
+
+def _by_hops(g: Graph, queries: Queries, more: list[Any]) -> Any:
+    place = queries.place
+    walk, levels = Search(g, place), place.empty(g.num_nodes, i32)
+
+    def by_hops(starts: Any, distances: Any, *parents: Any) -> None:
+        walk(starts, levels, *parents)
         count_hops[g.num_nodes](levels, distances)
 
     exact = f32 if min(g.num_nodes, g.num_edges) <= exact_below(f32) else f64
-    return queries.run(by_hops, [np.promote_types(g._out.weights.dtype, exact)])[0]
+    return queries.run(by_hops, [np.promote_types(g._out.weights.dtype, exact), *more])

@@ -10,12 +10,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, Out, f32, i32
-from vyre.frontend.intrinsics import global_id, local
-from vyre.graph.place import Place, on_host
-from vyre.ops.common import own_run, runs
-from vyre.ops.scans import cumsum
+from vyre import In, InOut, Out, f32, global_id, i32, kernel, local
+from vyre.library import Place, on_host, own_run, runs
+from vyre.ops import cumsum
 
 SEGMENTS = 16
 RUN = 1 << 14

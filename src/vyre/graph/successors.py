@@ -10,47 +10,40 @@ of them, a CPU makes it a set instead, and each vertex pulls until its first hit
 
 from __future__ import annotations
 
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.api import temporaries
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.recorded_launch import specialised
-from vyre.errors import Code, InputError, brief
-from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
-from vyre.frontend.intrinsics import atomic_add, atomic_or, global_id, local, popcount
-from vyre.frontend.source import func
-from vyre.graph.bits import bit, claim, has, lowest, words_for
-from vyre.graph.checking import as_numbers, vertices
-from vyre.graph.edges import NOTHING, Step, on_all_lanes, queued_row, sift, walk, walk_twice
-from vyre.graph.frontier import (
-    OWN,
-    STATE_SIZE,
-    TAIL,
-    append,
-    cut_rows,
-    flush,
-    my_pieces,
-    publish,
-    room_for_pieces,
+from vyre import (
+    Array,
+    In,
+    InOut,
+    Out,
+    atomic_add,
+    atomic_or,
+    ctz,
+    empty,
+    func,
+    global_id,
+    i32,
+    kernel,
+    popcount,
+    program,
+    u32,
+    zeros,
 )
-from vyre.graph.graph import MAX_KINDS, Graph, place_of
-from vyre.graph.place import Place
-from vyre.graph.rows import degree
-from vyre.graph.schedule import share, turns
-from vyre.ops.common import Int32, Static, runs
-from vyre.runtime.array import Array, Memory
+from vyre.errors import Code
+from vyre.graph.checking import mask_of, vertices
+from vyre.graph.graph import Graph, place_of
+from vyre.graph.rows import bit
+from vyre.library import Int32, Place, Static, as_numbers, read_only, runs
+from vyre.toolkit import Bitset, Edge, Queue, Rows, for_edges, select, turns
 
-EDGES, PULLING = range(OWN, OWN + 2)
 NO_VERTEX = -1  # Pads a frontier inside a program.
 BLOCK_WORDS = 32
 BLOCK = 32 * BLOCK_WORDS
 # An edge that is pushed, with its atomic, costs about as much as this many that are pulled.
 PULL_ADVANTAGE = 6
-ALL_KINDS = (1 << MAX_KINDS) - 1
 
 
 class Marks(NamedTuple):
@@ -60,143 +53,82 @@ class Marks(NamedTuple):
     found: Array
     counts: Array  # Of the vertices found in each block.
     queue: Array
-    state: Array
 
     @classmethod
     def make(cls, place: Place, num_nodes: int) -> Marks:
-        zeros, words, blocks = place.zeros, words_for(num_nodes), runs(num_nodes, BLOCK) or 1
+        zeros, words, blocks = place.zeros, runs(num_nodes, 32), runs(num_nodes, BLOCK) or 1
         sets = zeros(words, u32), zeros(words, u32), zeros(blocks, i32)
-        return cls(*sets, zeros(num_nodes, i32), zeros(STATE_SIZE, i32))
+        return cls(*sets, zeros(num_nodes, i32))
 
 
 @func
-def is_allowed(kinds: Any, edge: Int32, mask: Any) -> Any:
-    return mask >> (kinds[edge] if len(kinds) else 0) & 1 != 0
+def lowest(word: Any, members: Any) -> Any:
+    return 32 * i32(word) + i32(ctz(members))
 
 
 @func
-def add(vertex: Int32, found: Any, counts: Any) -> None:
-    if claim(found, vertex):
-        atomic_add(counts, vertex // BLOCK, 1)
+def is_allowed(rows: Any, position: Int32, mask: Any) -> Any:
+    if rows.kinds is None:
+        return mask & 1 != 0
+    return mask >> rows.kinds[position] & 1 != 0
+
+
+class Distinct(NamedTuple):
+    members: Bitset
+
+    def keeps(self, vertex: int) -> Any:
+        return self.members.add(vertex)
+
+
+class Marking(NamedTuple):
+    found: InOut[u32]
+    counts: InOut[i32]
+    mask: u32
+    looks_first: Static  # On a GPU an atomic that changes nothing is much the quicker.
+
+    def visit(self, edge: Edge) -> None:
+        word, own = edge.target >> 5, bit(edge.target)
+        if not is_allowed(edge.rows, edge.position, self.mask):
+            return
+        if self.looks_first and atomic_or(self.found, word, 0) & own:
+            return
+        if not atomic_or(self.found, word, own) & own:
+            atomic_add(self.counts, edge.target // BLOCK, 1)
+
+
+@kernel
+def count_edges(rows: Rows, frontier: Queue, edges: InOut[i32], schedule: Static) -> None:
+    count = i32(0)
+    for k in range(*turns(0, frontier.length[0], schedule)):
+        count += rows.degree(frontier.items[k])
+    if count:
+        atomic_add(edges, 0, count)
 
 
 @func
-def any_member(
-    sources: Any, kinds: Any, mask: Any, members: Any, first: Int32, last: Int32
-) -> bool:
-    for edge in range(first, last):
-        if has(members, sources[edge]) and is_allowed(kinds, edge, mask):
+def any_member(rows: Any, vertex: Int32, members: Any, mask: Any) -> bool:
+    for position in range(*rows.span(vertex)):
+        if members.has(rows.targets[position]) and is_allowed(rows, position, mask):
             return True
     return False
 
 
-@func
-def first_time(data: Any, k: Int32) -> Any:
-    frontier, members = data
-    return frontier[k] if frontier[k] != NO_VERTEX and claim(members, frontier[k]) else NOTHING
-
-
-def enlist(
-    frontier: In[i32],
-    offsets: In[i32],
-    members: InOut[u32],
-    queue: Out[i32],
-    state: InOut[i32],
-    schedule: Static,
-) -> None:
-    """Queue each vertex of the frontier once. A CPU also counts their edges."""
-    if schedule.is_fine:
-        sift(first_time, (frontier, members), len(frontier), queue, state, schedule)
-        return
-    begin, end = share(0, len(frontier), schedule)
-    if begin < end:
-        batch, held, edges = local(i32, schedule.batch), 0, i32(0)
-        for k in range(begin, end):
-            if first_time((frontier, members), k) != NOTHING:
-                edges += degree(offsets, frontier[k])
-                held = append(frontier[k], batch, held, queue, state, TAIL)
-        flush(batch, held, queue, state, TAIL)
-        atomic_add(state, EDGES, edges)
+@kernel
+def pull(behind: Rows, members: Bitset, marking: Marking, is_due: bool, schedule: Static) -> None:
+    for word in range(*turns(0, len(marking.found) if is_due else 0, schedule)):
+        hits, rest = u32(0), behind.occupied[word]
+        while rest:
+            if any_member(behind, lowest(word, rest), members, marking.mask):
+                hits |= bit(lowest(word, rest))
+            rest &= rest - 1
+        marking.found[word] = hits
+        atomic_add(marking.counts, word // BLOCK_WORDS, i32(popcount(hits)))
 
 
 @kernel
-def steer(pull_above: i32, state: InOut[i32]) -> None:
-    pulling = state[EDGES] > pull_above
-    state[PULLING] = int(pulling)
-    publish(state, 0, 0 if pulling else state[TAIL])
-
-
-@kernel
-def push(
-    targets: In[i32],
-    kinds: In[u8],
-    mask: u32,
-    pieces: In[i32],
-    found: InOut[u32],
-    counts: InOut[i32],
-    state: In[i32],
-    schedule: Static,
-) -> None:
-    begin, end = my_pieces(state, schedule)
-    for k in range(begin, end):
-        for edge in range(pieces[k, 1], pieces[k, 2]):
-            if is_allowed(kinds, edge, mask):
-                add(targets[edge], found, counts)
-
-
-@kernel
-def pull(
-    in_offsets: In[i32],
-    sources: In[i32],
-    kinds: In[u8],
-    mask: u32,
-    members: In[u32],
-    found: Out[u32],
-    counts: InOut[i32],
-    state: In[i32],
-    schedule: Static,
-) -> None:
-    begin, end = share(0, len(found) if state[PULLING] else 0, schedule)
-    for word in range(begin, end):
-        first, hits = Int32(32 * word), u32(0)
-        for vertex in range(first, min(first + 32, len(in_offsets) - 1)):
-            row = in_offsets[vertex], in_offsets[vertex + 1]
-            if any_member(sources, kinds, mask, members, *row):
-                hits |= bit(vertex)
-        found[word] = hits
-        atomic_add(counts, word // BLOCK_WORDS, i32(popcount(hits)))
-
-
-@func
-def add_target(data: Any, state: Any, source: Int32, edge: Int32) -> Any:
-    _, targets, _, kinds, mask, found, counts = data
-    vertex = targets[edge]
-    if is_allowed(kinds, edge, mask) and not atomic_or(found, vertex >> 5, 0) & bit(vertex):
-        add(vertex, found, counts)
-    return NOTHING
-
-
-def push_edges(
-    offsets: In[i32],
-    targets: In[i32],
-    queue: In[i32],
-    kinds: In[u8],
-    mask: u32,
-    found: InOut[u32],
-    counts: InOut[i32],
-    pieces: InOut[i32],
-    state: InOut[i32],
-    is_rest: bool,
-    schedule: Static,
-) -> None:
-    step = Step(queued_row, add_target, (offsets, targets, queue, kinds, mask, found, counts))
-    walk(step, 0, state[TAIL], pieces, state, is_rest, schedule)
-
-
-@kernel
-def dismiss(queue: In[i32], members: Out[u32], state: In[i32], schedule: Static) -> None:
-    for k in range(*turns(0, state[TAIL], schedule)):
-        members[queue[k] >> 5] = 0
+def dismiss(frontier: Queue, members: Out[u32], schedule: Static) -> None:
+    for k in range(*turns(0, frontier.length[0], schedule)):
+        members[frontier.items[k] >> 5] = 0
 
 
 @kernel
@@ -215,56 +147,31 @@ def collect(ends: In[i32], found: InOut[u32], counts: InOut[i32], successors: Ou
 @program
 def follow(
     frontier: Any,
-    offsets: Any,
-    targets: Any,
-    kinds: Any,
-    in_offsets: Any,
-    in_sources: Any,
-    in_kinds: Any,
-    members: Any,
-    found: Any,
-    counts: Any,
-    queue: Any,
-    state: Any,
+    ahead: Rows,
+    behind: Rows,
+    marks: Any,
     mask: u32,
     is_padded: Static,
     schedule: Static,
 ) -> Any:
     """Returns the successors, with their count if they are padded."""
-    lanes, pieces = schedule.lanes, room_for_pieces(queue.size, targets.size, schedule)
-    on_all_lanes(enlist, schedule, frontier, offsets, members, queue, state)
-    if schedule.is_fine:
-        data = offsets, targets, queue, kinds, mask, found, counts
-        walk_twice(push_edges, schedule, *data, pieces, state)
-    else:
-        steer[1]((targets.size + queue.size) // PULL_ADVANTAGE, state)
-        cut_rows[lanes](offsets, queue, state, pieces, schedule)
-        push[lanes](targets, kinds, mask, pieces, found, counts, state, schedule)
-        pull[lanes](in_offsets, in_sources, in_kinds, mask, members, found, counts, state, schedule)
-    dismiss[lanes](queue, members, state, schedule)
-    state[:] = 0
+    members, found, counts, queue = marks
+    pushed = distinct = Queue(queue, empty(1, i32))
+    marking = Marking(found, counts, mask, schedule.is_fine)
+    select(frontier, Distinct(Bitset(members)), distinct, schedule=schedule)
+    if not schedule.is_fine:
+        edges = zeros(1, i32)
+        count_edges[schedule.lanes](ahead, distinct, edges, schedule)
+        is_pulled = edges[0] > (ahead.num_arcs + ahead.num_nodes) // PULL_ADVANTAGE
+        pull[schedule.lanes](behind, Bitset(members), marking, is_pulled, schedule)
+        pushed = Queue(queue, distinct.length * ~is_pulled)
+    for_edges(ahead, marking, pushed, schedule=schedule)
+    dismiss[schedule.lanes](distinct, members, schedule)
     ends = np.cumsum(counts, dtype=i32)
     count = ends[-1]
-    successors = np.full_like(queue, NO_VERTEX) if is_padded else temporaries.empty(count, i32)
+    successors = np.full_like(queue, NO_VERTEX) if is_padded else empty(count, i32)
     collect[ends.size](ends, found, counts, successors)
     return (successors, count) if is_padded else successors
-
-
-def _mask_of(kinds: Any) -> int:
-    if kinds is None:
-        return ALL_KINDS
-    fix = f"list the kinds to follow, as integers from 0 to {MAX_KINDS - 1}."
-    kinds = specialised(kinds)
-    if not np.iterable(kinds):
-        raise InputError(Code.BAD_GRAPH, f"kinds must be a list, not {brief(kinds)}", fix)
-    mask = 0
-    for position, kind in enumerate(map(specialised, kinds)):
-        is_integer = isinstance(kind, numbers.Integral) and not isinstance(kind, bool)
-        if not (is_integer and 0 <= kind < MAX_KINDS):
-            message = f"kinds[{position}] is {brief(kind)}, which is not a kind"
-            raise InputError(Code.BAD_GRAPH, message, fix)
-        mask |= 1 << int(kind)
-    return mask
 
 
 def _nothing(g: Graph, place: Place) -> Any:
@@ -273,8 +180,7 @@ def _nothing(g: Graph, place: Place) -> Any:
         return np.empty(0, i32)
     if g._home is None:
         return place.empty(0, i32)
-    block, span = g._out.offsets[:0]._borrow()
-    return Array(place.device, Memory(block), span)
+    return read_only(g._out.offsets[:0])
 
 
 def advance(g: Graph, frontier: Any, *, backward: bool = False, kinds: Any = None) -> Any:
@@ -287,21 +193,21 @@ def advance(g: Graph, frontier: Any, *, backward: bool = False, kinds: Any = Non
     with -1, which a frontier may hold there too.
     """
     frontier = as_numbers("frontier", frontier, Code.BAD_VERTEX, ranks=(0, 1))
-    place, mask = place_of(g, frontier), _mask_of(kinds)
+    place, mask = place_of(g, frontier), mask_of(kinds)
     if not (place.is_traced or frontier.size):
         return _nothing(g, place)
     frontier = vertices(place, "frontier", frontier, g.num_nodes, least=NO_VERTEX)
     ahead, schedule = g._rows(place, backward), g._schedule(place)
     behind = ahead if schedule.is_fine else g._rows(place, not backward)
-    edges = ahead.offsets, ahead.targets, ahead.kinds, behind.offsets, behind.targets, behind.kinds
+    edges = ahead.rows(kinds=g._has("kinds")), behind.rows(kinds=g._has("kinds"))
     if place.is_traced:
-        return follow(frontier, *edges, *Marks.make(place, g.num_nodes), mask, True, schedule)
+        return follow(frontier, *edges, Marks.make(place, g.num_nodes), mask, True, schedule)
     # Taking is atomic, so threads never share marks. Those of a query that fails are not put back.
     spare = g._spare.setdefault(place.device, [])
     try:
         marks = spare.pop()
     except IndexError:
         marks = Marks.make(place, g.num_nodes)
-    successors = follow(frontier, *edges, *marks, mask, False, schedule)
+    successors = follow(frontier, *edges, marks, mask, False, schedule)
     spare.append(marks)
     return place.result(successors)

@@ -6,15 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty
+from vyre import In, Out, empty, global_id, i64, kernel, program, u32
 from vyre.errors import Code
-from vyre.frontend.annotations import In, Out, i64, u32
-from vyre.frontend.intrinsics import global_id
-from vyre.ops.arguments import as_long_as, checked_early, flat, need, refuse, size_of, vector
+from vyre.library import as_long_as, need, size_of
+from vyre.ops.arguments import checked_early, flat, refuse, vector
 from vyre.ops.packing import WORD, pack_runs
-from vyre.trace.values import element_of
 
 __all__ = ["count", "difference", "intersection", "pack", "union", "unpack"]
 
@@ -22,7 +18,7 @@ __all__ = ["count", "difference", "intersection", "pack", "union", "unpack"]
 def _words(value: Any, name: str) -> Any:
     words = vector(value, name)
     if words.dtype != u32:
-        message = f"{name} must hold u32 words, not {element_of(words.dtype)}"
+        message = f"{name} must hold u32 words, not {words.dtype.name}"
         refuse(Code.ARGUMENT_TYPE, message, "make it with vy.ops.bitset.pack(mask).")
     return words
 

@@ -10,21 +10,25 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, InOut, Out, u32
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    InOut,
+    Out,
     barrier,
+    empty,
+    func,
     group_id,
+    kernel,
     local_id,
     prefetch,
     shared,
     subgroup_ballot,
     subgroup_max,
     subgroup_min,
+    u32,
 )
-from vyre.frontend.source import func
-from vyre.ops.common import GROUP, LANES, Int32, Static, bit_length, for_lanes, in_groups, runs
+from vyre.library import Int32, Static, runs
+from vyre.ops.common import GROUP, LANES, bit_length, for_lanes, in_groups
 from vyre.ops.networks import load, sort_range, sorted_lanes, store
 from vyre.ops.ordering import rank, rank_type, unrank
 from vyre.ops.sizes import larger, smaller

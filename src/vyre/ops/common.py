@@ -2,51 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
-from vyre.frontend.annotations import Const, i32
-from vyre.frontend.intrinsics import clz, global_id, local_id
-from vyre.frontend.source import func
-from vyre.trace.current import tracing
-
-if TYPE_CHECKING:
-    Static: TypeAlias = Any
-    Int32: TypeAlias = int
-else:
-    Static = Const  # A type checker cannot call a `Const`, or compute with one.
-    Int32 = i32  # It would not take an `i32` for an `int` either, though kernels do.
+from vyre import clz, func, i32, local_id
+from vyre.library import Int32 as Int32
+from vyre.library import Static as Static
+from vyre.library import own_run as own_run
+from vyre.library import runs as runs
 
 LANES = 32  # Of a subgroup.
 GROUP = tuple(range(8))  # The steps of a loop that `in_groups` takes at once.
 
 
-def for_gpu() -> bool:
-    """Whether the program being traced wants very many small invocations, not a few long ones."""
-    recording = tracing.get()
-    return bool(recording and recording.for_gpu())
-
-
-def may_wait() -> bool:
-    """Whether the program being traced is for a device with `Capabilities.keeps_running`."""
-    recording = tracing.get()
-    return bool(recording and recording.may_wait())
-
-
-def runs(count: Any, length: Any) -> Any:
-    """How many runs of `length` cover `count` elements."""
-    return (count + length - 1) // length
-
-
 @func
 def bit_length(x: Any) -> Any:
     return 8 * x.dtype.itemsize - i32(clz(x))
-
-
-@func
-def own_run(count: Int32, length: Int32) -> tuple[Int32, Int32]:
-    """The start and the end of this invocation's run."""
-    start = Int32(global_id() * length)
-    return start, start + min(length, count - start)
 
 
 @func

@@ -11,25 +11,30 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, empty_like, zeros
-from vyre.frontend.annotations import In, Out, i32, i64, u32
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    Out,
     barrier,
     ctz,
+    empty,
+    empty_like,
+    func,
     global_id,
     group_id,
+    i32,
+    i64,
+    kernel,
     local_id,
     popcount,
     subgroup_compress,
+    u32,
+    zeros,
 )
-from vyre.frontend.source import func
-from vyre.ops.arguments import checked, checked_early, flat, size_of, vector
-from vyre.ops.common import Int32, Static, for_gpu
+from vyre.library import Int32, Static, checked, for_gpu, gathered, size_of
+from vyre.ops.arguments import checked_early, flat, vector
 from vyre.ops.ordering import comes_before
 from vyre.ops.packing import WORD, pack_runs
 from vyre.ops.sizes import larger
-from vyre.trace.library.indexing import gathered
 
 _MANY = 200  # Kept in a run, from which vectors are quicker.
 

@@ -9,11 +9,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, zeros
-from vyre.frontend.annotations import In, Out, i32
-from vyre.frontend.intrinsics import global_id
-from vyre.frontend.source import func
+from vyre import In, Out, empty, func, global_id, i32, kernel, zeros
 from vyre.ops.common import bit_length
 from vyre.ops.ordering import rank, rank_type
 from vyre.ops.sizes import larger

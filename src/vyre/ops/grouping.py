@@ -12,20 +12,32 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, empty_like, zeros
-from vyre.frontend.annotations import In, InOut, Out, i32, i64, u64
-from vyre.frontend.intrinsics import barrier, global_id, group_id, local_id, prefetch, shared
-from vyre.frontend.source import func
-from vyre.ir.types import I32
-from vyre.ops.common import LANES, Int32, bit_length, for_gpu, for_lanes, runs
+from vyre import (
+    In,
+    InOut,
+    Out,
+    barrier,
+    empty,
+    empty_like,
+    func,
+    global_id,
+    group_id,
+    i32,
+    i64,
+    kernel,
+    local_id,
+    prefetch,
+    shared,
+    u64,
+    while_loop,
+    zeros,
+)
+from vyre.library import Int32, for_gpu, gathered, runs
+from vyre.ops.common import LANES, bit_length, for_lanes
 from vyre.ops.compaction import first_of_each, keep_all
 from vyre.ops.ordering import rank, rank_type
 from vyre.ops.sizes import larger, smaller
 from vyre.ops.sorting import in_order, indices
-from vyre.trace.control import repeat_while
-from vyre.trace.library.indexing import gathered
-from vyre.trace.library.ufuncs import select
 
 # The round's stretch, the distinct elements so far, and the logarithm of the table's size.
 _RUNNING, _START, _END, _COUNT, _BITS, _FAILED = range(6)
@@ -187,9 +199,9 @@ def _by_hashing(x: Any, with_places: bool) -> tuple[Any, Any]:
         insert()
 
     insert()
-    repeat_while(lambda: state[_RUNNING] != 0, take_round)
+    while_loop(state[_RUNNING:], take_round, None)
     has_failed = state[_FAILED] != 0
-    count = select(has_failed, np.int32(I32.max), state[_COUNT]).item()
+    count = np.where(has_failed, np.int32(2**31 - 1), state[_COUNT]).item()
     chosen = empty(smaller(larger(count, 0), x.size), i64)
     _choose[chosen.size](firsts, has_failed, chosen)
     found, places = _by_sorting(gathered(x, chosen), with_places)

@@ -12,25 +12,33 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, zeros
-from vyre.frontend.annotations import In, InOut, Out, f64, i32, i64, u32, u64
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    InOut,
+    Out,
     atomic_add,
     barrier,
+    empty,
+    f64,
+    func,
     global_id,
     group_id,
+    i32,
+    i64,
+    kernel,
     local_id,
     prefetch,
     shared,
+    u32,
+    u64,
+    zeros,
 )
-from vyre.frontend.source import func
-from vyre.ops.arguments import as_long_as, checked, checked_early, integers, need, size_of, vector
-from vyre.ops.common import GROUP, Int32, for_gpu, in_groups, own_run, runs
+from vyre.library import Int32, as_long_as, branch, checked, for_gpu, need, own_run, runs, size_of
+from vyre.ops.arguments import checked_early, integers, vector
+from vyre.ops.common import GROUP, in_groups
 from vyre.ops.searching import bisect
 from vyre.ops.sizes import larger, smaller
 from vyre.ops.sorting import in_order
-from vyre.trace.control import branch
 
 _FEWEST_TABLES, _MOST_TABLES = 4, 256
 _SHARED_TABLES = 32

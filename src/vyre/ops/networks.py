@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.frontend.annotations import i32, i64
-from vyre.frontend.intrinsics import barrier, local_id, subgroup_shuffle
-from vyre.frontend.source import func
-from vyre.ops.common import LANES, Int32
+from vyre import barrier, func, i32, i64, local_id, subgroup_shuffle
+from vyre.library import Int32
+from vyre.ops.common import LANES
 
 
 def _steps(*differences: int, lane_of: Any = int) -> tuple[tuple[int, int], ...]:

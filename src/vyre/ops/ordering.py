@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.frontend.annotations import u32, u64
-from vyre.frontend.intrinsics import bitcast
-from vyre.frontend.source import func
+from vyre import bitcast, func, u32, u64
 
 
 @func

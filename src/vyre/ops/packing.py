@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, Out, i32, u32
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    Out,
+    empty,
     global_id,
     group_id,
+    i32,
+    kernel,
     local_id,
     popcount,
     subgroup_ballot,
     subgroup_sum,
+    u32,
 )
-from vyre.ops.common import runs
+from vyre.library import runs
 
 WORD = 32  # The bits of a word, the words of a run, and the lanes of a subgroup.
 RUN = WORD * WORD

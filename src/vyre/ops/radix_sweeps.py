@@ -12,25 +12,29 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import zeros
-from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    InOut,
+    Out,
     atomic_add,
     atomic_max,
     atomic_or,
     barrier,
     clz,
+    func,
     group_id,
+    i32,
+    kernel,
     local,
     local_id,
     popcount,
     shared,
     subgroup_ballot,
     subgroup_shuffle,
+    u32,
+    zeros,
 )
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, Static, runs
+from vyre.library import Int32, Static, runs
 from vyre.ops.digits import BITS, choose_digits, digit_at, digit_of
 from vyre.ops.sizes import smaller
 

@@ -10,20 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, Out, i32, u32
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    Out,
     atomic_add,
     atomic_xor,
     barrier,
+    empty,
+    func,
     group_id,
+    i32,
+    kernel,
     local_id,
     popcount,
     shared,
+    u32,
 )
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, Static, runs
+from vyre.library import Int32, Static, runs
 from vyre.ops.digits import BITS, choose_digits, digit_at, digit_of
 
 GROUP = 128

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.program import program
-from vyre.array.primitives import ORDERED_REDUCE
-from vyre.ops.arguments import array, checked_early, operator, start_of
-from vyre.trace.recording import current
-from vyre.trace.values import wrap
+from vyre import program
+from vyre.library import fold
+from vyre.ops.arguments import array, checked_early
 
 
 @program
@@ -61,6 +59,4 @@ def reduce(op: Any, a: Any, identity: Any) -> Any:
 
     The elements keep their order, so `op` need not commute.
     """
-    a = array(a, "a")
-    kernel, start = operator(op, a), start_of(identity, a)
-    return wrap(current().emit(ORDERED_REDUCE, a.value, start.value, attr=kernel))
+    return fold(op, array(a, "a"), identity)

@@ -9,31 +9,30 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, zeros
-from vyre.frontend.annotations import In, InOut, Out, i32, u16, u32
-from vyre.frontend.intrinsics import (
+from vyre import (
+    In,
+    InOut,
+    Out,
     barrier,
+    empty,
+    func,
     global_id,
     group_id,
+    i32,
+    kernel,
     local_id,
     prefetch,
     shared,
     subgroup_max,
     subgroup_min,
+    u16,
+    u32,
+    zeros,
 )
-from vyre.frontend.source import func
+from vyre.library import Int32, Static, runs
 from vyre.ops import buckets
-from vyre.ops.buckets import (
-    DIGITS,
-    Pairs,
-    fetch_lanes,
-    pairs,
-    scratch_for,
-    scratch_of,
-    sort_bucket,
-)
-from vyre.ops.common import GROUP, LANES, Int32, Static, for_lanes, in_groups, runs
+from vyre.ops.buckets import DIGITS, Pairs, fetch_lanes, pairs, scratch_for, scratch_of, sort_bucket
+from vyre.ops.common import GROUP, LANES, for_lanes, in_groups
 from vyre.ops.ordering import rank, rank_type, unrank
 from vyre.ops.sizes import smaller
 from vyre.ops.splitters import choose_floors, find_buckets, guide_of

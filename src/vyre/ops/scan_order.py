@@ -11,8 +11,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre import func
+from vyre.library import Int32
 
 BITS = 8
 RUN = 1 << BITS

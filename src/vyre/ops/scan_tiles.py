@@ -11,12 +11,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, zeros
-from vyre.frontend.annotations import In, InOut, Out, i32, u32, u64
-from vyre.frontend.intrinsics import atomic_add, atomic_or, barrier, bitcast, local_id, shared
-from vyre.frontend.source import Helper, func
-from vyre.ops.common import Int32, Static, runs
+from vyre import (
+    In,
+    InOut,
+    Out,
+    atomic_add,
+    atomic_or,
+    barrier,
+    bitcast,
+    empty,
+    func,
+    i32,
+    kernel,
+    local_id,
+    shared,
+    u32,
+    u64,
+    zeros,
+)
+from vyre.library import Int32, Static, runs
 from vyre.ops.scan_order import BITS, LEVELS, RUN, carry_of, last_before
 
 _TILE_BYTES = 32 << 10
@@ -140,7 +153,7 @@ def _scan_tiles(op: Static, a: In[Any], rows: Static, board: InOut[u64], result:
             result[i32(start + row * RUN + lane)] = tile[row, lane]
 
 
-def scan(op: Helper, a: Any, dtype: Any) -> Any:
+def scan(op: Any, a: Any, dtype: Any) -> Any:
     result = empty(a.size, dtype)
     rows = _TILE_BYTES // RUN // max(result.dtype.itemsize, 4)
     slots = 2 + RUN + a.size // RUN**2 + a.size // RUN

@@ -11,17 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, Out, i32
-from vyre.frontend.intrinsics import barrier, global_id, group_id, local_id, shared
-from vyre.frontend.source import Helper, func
+from vyre import (
+    In,
+    Out,
+    barrier,
+    empty,
+    func,
+    global_id,
+    group_id,
+    i32,
+    kernel,
+    local_id,
+    program,
+    shared,
+)
+from vyre.library import Int32, Static, check_operator, for_gpu, may_wait, own_run, runs
 from vyre.ops import scan_tiles
-from vyre.ops.arguments import array, operator, vector
-from vyre.ops.common import Int32, Static, for_gpu, may_wait, own_run, runs
+from vyre.ops.arguments import array, vector
 from vyre.ops.scan_order import LEVELS, RUN, carry_of, last_before
-from vyre.runtime.arguments import checked_element
 
 _SIDE = 32
 
@@ -159,13 +166,13 @@ def _over_runs(plain: Any, squared: Any, count: Any) -> Any:
     return squared[runs(count, _SIDE) * _SIDE] if for_gpu() else plain[count]
 
 
-def run_totals(op: Helper, a: Any, dtype: Any) -> Any:
+def run_totals(op: Any, a: Any, dtype: Any) -> Any:
     totals = empty(runs(a.size, RUN), dtype)
     _over_runs(_fold_runs, _fold_squares, totals.size)(op, a, totals)
     return totals
 
 
-def scan(op: Helper, a: Any, dtype: Any) -> Any:
+def scan(op: Any, a: Any, dtype: Any) -> Any:
     """The inclusive scan of a program's array, with its elements converted to `dtype`."""
     if may_wait():
         return scan_tiles.scan(op, a, dtype)
@@ -189,7 +196,7 @@ def scan_vector(a: Any, combiner: str, dtype: Any) -> tuple[Any]:
 @program
 def cumsum(a: Any, *, dtype: Static = None) -> Any:
     """The running sums. As in NumPy, integers are added in 64 bits unless `dtype` is given."""
-    dtype = None if dtype is None else checked_element(dtype)
+    dtype = None if dtype is None else empty(0, dtype).dtype
     return np.cumsum(array(a, "a"), dtype=dtype)
 
 
@@ -197,5 +204,5 @@ def cumsum(a: Any, *, dtype: Static = None) -> Any:
 def accumulate(op: Any, a: Any) -> Any:
     """The running results of an associative @vy.func, which need not commute."""
     a = vector(a, "a")
-    operator(op, a)  # A wrong one is then reported at the user's line.
+    check_operator(op, a)  # A wrong one is then reported at the user's line.
     return scan(op, a, a.dtype)

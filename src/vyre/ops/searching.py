@@ -6,15 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.api.program import program
-from vyre.api.temporaries import empty
+from vyre import In, Out, empty, func, global_id, i32, i64, kernel, program
 from vyre.errors import Code
-from vyre.frontend.annotations import In, Out, i32, i64
-from vyre.frontend.intrinsics import global_id
-from vyre.frontend.source import func
-from vyre.ops.arguments import array, checked, flat, integers, operand, refuse, vector
-from vyre.ops.common import Static
+from vyre.library import Static, checked
+from vyre.ops.arguments import array, flat, integers, operand, refuse, vector
 from vyre.ops.ordering import comes_before
 
 

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty
+from vyre import In, Out, empty, func, global_id, i32, kernel
 from vyre.errors import Code
-from vyre.frontend.annotations import In, Out, i32
-from vyre.frontend.intrinsics import global_id
-from vyre.frontend.source import func
-from vyre.ops.arguments import checked, integers, operator, refuse, start_of, vector
-from vyre.ops.common import Int32, Static
+from vyre.library import Int32, Static, check_operator, checked
+from vyre.ops.arguments import integers, refuse, vector
 from vyre.ops.scan_order import RUN
 from vyre.ops.scans import run_totals
 from vyre.ops.sizes import larger
@@ -75,8 +71,7 @@ def segment_reduce(op: Any, values: Any, offsets: Any, identity: Any) -> Any:
         fix = "give the positions at which segments start, and the end of the last one."
         refuse(Code.ARGUMENT_TYPE, "offsets must hold integers, not bool", fix)
     _check_first[1](offsets, values.size)
-    operator(op, values)  # A wrong one is then reported at the user's line.
-    start = start_of(identity, values)
+    start = check_operator(op, values, identity)
     totals = run_totals(op, values, values.dtype)
     grand_totals = run_totals(op, totals, values.dtype)
     result = empty(larger(offsets.size - 1, 0), values.dtype)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.trace.values import call
+from vyre.library import call
 
 
 def smaller(a: Any, b: Any) -> Any:

@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from vyre.api.program import program
-from vyre.api.temporaries import empty
+from vyre import empty, i32, i64, program, u8
 from vyre.errors import Code, brief
-from vyre.frontend.annotations import i32, i64, u8
+from vyre.library import Static, as_long_as, call, for_gpu, gathered, may_wait
 from vyre.ops import buckets, radix_sweeps, radix_tiles, sample_sort
-from vyre.ops.arguments import array, as_long_as, checked_early, flat, refuse, vector
+from vyre.ops.arguments import array, checked_early, flat, refuse, vector
 from vyre.ops.buckets import Pairs
-from vyre.ops.common import Static, for_gpu, may_wait
 from vyre.ops.sizes import larger
-from vyre.trace.library.indexing import gathered
-from vyre.trace.values import call
 
 
 def _pairs(keys: Any, values: Any) -> Pairs:

@@ -10,12 +10,26 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
-from vyre.api.temporaries import empty, zeros
-from vyre.frontend.annotations import In, InOut, Out, f32, i32, u16, u32
-from vyre.frontend.intrinsics import bitcast, ctz, global_id, local_id, mulhi
-from vyre.frontend.source import func
-from vyre.ops.common import LANES, Int32, bit_length, runs
+from vyre import (
+    In,
+    InOut,
+    Out,
+    bitcast,
+    ctz,
+    empty,
+    f32,
+    func,
+    global_id,
+    i32,
+    kernel,
+    local_id,
+    mulhi,
+    u16,
+    u32,
+    zeros,
+)
+from vyre.library import Int32, runs
+from vyre.ops.common import LANES, bit_length
 from vyre.ops.networks import sort_range
 from vyre.ops.ordering import rank, rank_type
 

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.frontend.annotations import i32
-from vyre.frontend.intrinsics import bitcast, local_id, popcount, subgroup_ballot, subgroup_compress
-from vyre.frontend.source import func
-from vyre.ops.common import LANES, Int32, for_lanes
+from vyre import bitcast, func, i32, local_id, popcount, subgroup_ballot, subgroup_compress
+from vyre.library import Int32
+from vyre.ops.common import LANES, for_lanes
 from vyre.ops.ordering import rank, unrank
 
 

@@ -11,10 +11,10 @@ import zlib
 from collections.abc import Sequence
 
 from vyre.errors import ArgumentError, Code, InputError, UnsupportedError, brief, install_extra
-from vyre.float_mode import in_default_mode
 from vyre.graph.graph import Graph
 from vyre.graph.reading.edges import Edges
 from vyre.graph.reading.options import Options
+from vyre.library import enters_devices
 
 _OTHER_FORMAT = re.compile(
     r"<\?xml|<graphml|<gexf|\*vertices\s|graph\s*\[|(?:strict\s+)?(?:di)?graph\b[^{,;]*\{"
@@ -23,7 +23,7 @@ _OTHER_FORMAT = re.compile(
 )
 
 
-@in_default_mode
+@enters_devices
 def read(
     path: str | os.PathLike[str],
     directed: bool | None = None,

@@ -2,14 +2,12 @@
 
 A traversal keeps its counters in one small `state` array, so its loop never leaves the device. One
 lane steers, and by itself takes the steps that are too narrow to repay a launch. For a wide step
-it publishes a range of the queue, `cut_rows` turns that into pieces of bounded length, and all
-lanes share the pieces. So neither a deep graph nor a vertex of high degree is slow. A GPU's lanes
-share the published rows in another way, which edges.py has.
+it publishes a range of the queue, and all lanes share those rows, as edges.py describes. So neither
+a deep graph nor a vertex of high degree is slow.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from vyre.api.kernel import kernel
@@ -17,19 +15,12 @@ from vyre.api.temporaries import empty
 from vyre.frontend.annotations import In, InOut, Out, i32
 from vyre.frontend.intrinsics import atomic_add
 from vyre.frontend.source import func
-from vyre.graph.rows import degree
-from vyre.graph.schedule import Schedule, share
-from vyre.ops.common import Int32, Static
-from vyre.trace.control import repeat_while
+from vyre.library import Int32, Static
+from vyre.library.schedule import Schedule, share
 
-# Places in `state`. `while_set` tests the first. An algorithm's own start at OWN.
+# Places in `state`. The loop tests the first. An algorithm's own start at OWN.
 RUNNING, BEGIN, END, TAIL, PIECES, WALKED, OWN = range(7)
 STATE_SIZE = 16
-
-
-def while_set(flags: Any, step: Callable[[], None]) -> None:
-    """`while flags[0]: step()`, as a loop of the program. Every loop here ends by itself."""
-    repeat_while(lambda: flags[0] != 0, step)
 
 
 @func
@@ -78,24 +69,6 @@ def cut(vertex: Int32, first: Int32, last: Int32, pieces: Any, slot: Int32, sche
     return slot
 
 
-@func
-def own_edges(offsets: Any, vertex: Int32, schedule: Any) -> tuple[Int32, Int32]:
-    """The first piece of a row, which is as much as a lane should take by itself."""
-    first = offsets[vertex]
-    return first, first + min(degree(offsets, vertex), schedule.piece)
-
-
-@func
-def defer_rest(
-    offsets: Any, vertex: Int32, name: Int32, pieces: Any, state: Any, schedule: Any
-) -> None:
-    """Leave the other pieces of a row to the next kernel, under this `name`."""
-    first, last = own_edges(offsets, vertex, schedule)[1], offsets[vertex + 1]
-    if first < last:
-        slot = atomic_add(state, PIECES, count_pieces(last - first, schedule))
-        cut(name, first, last, pieces, slot, schedule)
-
-
 @kernel
 def cut_rows(
     offsets: In[i32], queue: In[i32], state: InOut[i32], pieces: Out[i32], schedule: Static
@@ -104,7 +77,7 @@ def cut_rows(
     begin, end = share(state[BEGIN], state[END], schedule)
     count = i32(0)
     for k in range(begin, end):
-        count += count_pieces(degree(offsets, queue[k]), schedule)
+        count += count_pieces(offsets[queue[k] + 1] - offsets[queue[k]], schedule)
     if count:
         slot = atomic_add(state, PIECES, count)
         for k in range(begin, end):

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from vyre.frontend.intrinsics import global_id
 from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre.library.annotations import Int32
+from vyre.library.target import for_gpu, may_wait
 from vyre.runtime.backend import Capabilities
 
 
@@ -61,6 +62,13 @@ def choose(capabilities: Capabilities, size: int) -> Schedule:
         room = min(capabilities.max_workgroup, capabilities.shared_bytes // _SHARED_BYTES_A_LANE)
         return _GPU._replace(team=min(_GPU.team, 1 << room.bit_length() - 1))
     return _SMALL if capabilities.is_gpu or capabilities.is_emulated else _CPU
+
+
+def schedule_for(size: Any) -> Schedule:
+    """The same for the program being traced, which may run on any device of its kind."""
+    if not for_gpu():
+        return _CPU
+    return _GPU._replace(team=512 if may_wait() else 256) if size >= _FILLS_A_GPU else _SMALL
 
 
 @func

@@ -1,6 +1,8 @@
-"""How a GPU follows the edges of many rows: neighbouring lanes take neighbouring edges.
+"""How the lanes of a device share the edges of many rows.
 
-A workgroup takes a row for each of its lanes, and lays the rows end to end in a table. Lane k then
+On a CPU a lane takes the first piece of each of its rows, and a second launch shares the others.
+
+On a GPU a workgroup takes a row for each lane, and lays the rows end to end in a table. Lane k then
 takes the k-th edge, and finds its row by bisection. So no lane waits for a long row, and none is
 idle on a short one. A table with too many edges is cut into pieces, which a second launch shares
 among all workgroups. What the lanes find is gathered in shared memory, and a workgroup appends it
@@ -28,9 +30,21 @@ from vyre.frontend.intrinsics import (
     subgroup_sum,
 )
 from vyre.frontend.source import func
-from vyre.graph.frontier import BEGIN, END, PIECES, RUNNING, STATE_SIZE, TAIL, WALKED, append, flush
-from vyre.graph.schedule import Schedule, share
-from vyre.ops.common import Int32
+from vyre.library import Int32
+from vyre.library.schedule import Schedule, share
+from vyre.toolkit.frontier import (
+    BEGIN,
+    END,
+    PIECES,
+    RUNNING,
+    STATE_SIZE,
+    TAIL,
+    WALKED,
+    append,
+    count_pieces,
+    cut,
+    flush,
+)
 
 NOTHING = -1
 NO_ROW = 0, 0, 0, NOTHING
@@ -58,13 +72,6 @@ class Table(NamedTuple):
     ends: Any  # How many edges this row and those before it have.
     shifts: Any  # From a position among those edges to the edge.
     sums: Any  # The edges of each subgroup.
-
-
-@func
-def queued_row(data: Any, state: Any, k: Int32) -> Any:
-    """The usual `row`, for data that starts with the offsets, the targets and a queue."""
-    offsets, _, queue, *_ = data
-    return queue[k], offsets[queue[k]], offsets[queue[k] + 1], NOTHING
 
 
 @func
@@ -147,11 +154,51 @@ def walk(
     step: Any, begin: Int32, end: Int32, pieces: Any, state: Any, is_rest: bool, schedule: Any
 ) -> None:
     """Visit each edge of the rows from `begin` to `end`, in the two launches of `walk_twice`."""
+    if schedule.is_fine:
+        walk_finely(step, begin, end, pieces, state, is_rest, schedule)
+    else:
+        walk_coarsely(step, begin, end, pieces, state, is_rest, schedule)
+
+
+@func
+def walk_coarsely(
+    step: Any, begin: Int32, end: Int32, pieces: Any, state: Any, is_rest: bool, schedule: Any
+) -> None:
+    low, high = share(0, state[PIECES], schedule) if is_rest else share(begin, end, schedule)
+    if low >= high:
+        return
+    batch, held = local(i32, schedule.batch), i32(0)
+    for k in range(low, high):
+        if is_rest:
+            name, first, last = pieces[k, 0], pieces[k, 1], pieces[k, 2]
+        else:
+            name, first, last, item = step.row(step.data, state, k)
+            if step.queue is not None and item != NOTHING:
+                held = append(item, batch, held, step.queue, state, step.tail)
+            if last - first > schedule.piece:
+                rest = first + schedule.piece
+                slot = atomic_add(state, PIECES, count_pieces(last - rest, schedule))
+                assert slot + count_pieces(last - rest, schedule) <= len(pieces), "a vertex repeats"
+                cut(name, rest, last, pieces, slot, schedule)
+                last = rest
+        for edge in range(first, last):
+            item = step.visit(step.data, state, name, edge)
+            if step.queue is not None and item != NOTHING:
+                held = append(item, batch, held, step.queue, state, step.tail)
+    if step.queue is not None:
+        flush(batch, held, step.queue, state, step.tail)
+
+
+@func
+def walk_finely(
+    step: Any, begin: Int32, end: Int32, pieces: Any, state: Any, is_rest: bool, schedule: Any
+) -> None:
     size = schedule.group
     table = Table(shared(i32, size), shared(i32, size), shared(i32, size), shared(i32, 32))
     items = shared(i32, 1 if step.queue is None else size + schedule.piece)
     counters, start, walked = shared(i32, 2), i32(0), i32(0)
     count = state[PIECES] if is_rest else (end - begin + size - 1) // size
+    assert not is_rest or count <= len(pieces) - (end - begin) - size + 1, "a vertex repeats"
     for turn in range(group_id(), count, schedule.lanes // size):
         if is_rest:
             low, high = resume(turn, table, pieces)
@@ -177,15 +224,17 @@ def walk(
 
 
 @func
-def sift(choose: Any, data: Any, count: Int32, queue: Any, state: Any, schedule: Any) -> None:
+def sift(
+    choose: Any, data: Any, count: Int32, queue: Any, state: Any, tail: Int32, schedule: Any
+) -> None:
     """Queue the item `choose(data, k)` for each k below `count`, on any device."""
     if not schedule.is_fine:
         begin, end = share(0, count, schedule)
         batch, held = local(i32, schedule.batch), 0
         for k in range(begin, end):
             if (item := choose(data, k)) != NOTHING:
-                held = append(item, batch, held, queue, state, TAIL)
-        flush(batch, held, queue, state, TAIL)
+                held = append(item, batch, held, queue, state, tail)
+        flush(batch, held, queue, state, tail)
         return
     items, counters, start = shared(i32, schedule.group), shared(i32, 2), i32(0)
     for first in range(i32(group_id() * schedule.group), count, schedule.lanes):
@@ -193,7 +242,7 @@ def sift(choose: Any, data: Any, count: Int32, queue: Any, state: Any, schedule:
         item = choose(data, k) if local_id() < i32(count - first) else NOTHING
         barrier()
         keep(item, items, counters, 0, start)
-        start = hand_in(items, counters, start, queue, state, TAIL, schedule)
+        start = hand_in(items, counters, start, queue, state, tail, schedule)
 
 
 @func
