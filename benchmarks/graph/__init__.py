@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 import vyre as vy
-from benchmarks.graph import array_peers, peers
+from benchmarks.graph import array_peers, native_peers, peers
 from benchmarks.graph.array_peers import Library
 from benchmarks.graph.inputs import GRAPHS, Edges
 from benchmarks.machine import chosen_device
@@ -18,7 +18,7 @@ from benchmarks.probes import peak_bytes, seconds, timed
 from benchmarks.rows import Row, beside, duration, limited, times
 from benchmarks.suite import Run, WrongResult
 
-WORKLOADS = tuple(GRAPHS)
+WORKLOADS = *GRAPHS, *native_peers.CONTESTS
 PEERS = "scipy", "cupy-cuda13x"
 METHOD = """
 Each graph has 1,048,576 vertices: R-MAT with 16,777,216 edges, a grid of roads with 3,770,572, and
@@ -135,7 +135,11 @@ def rows(run: Run) -> Iterator[Row | str]:
     device, peaks = chosen_device(), []
     library = array_peers.cupy() if device.name.startswith("cuda") else None
     for name in run.names:
-        edges = GRAPHS[name](TINY_SCALE if run.quick else SCALE)
+        scale = TINY_SCALE if run.quick else SCALE
+        if name in native_peers.CONTESTS:
+            yield from native_peers.CONTESTS[name](scale, run) if device.name == "cpu" else ()
+            continue
+        edges = GRAPHS[name](scale)
         # A sparse product for each level of a path would take quadratic time.
         yield from _queries(name, edges, None if name == "path" else library, run)
         yield from _building(name, edges, library, run)
