@@ -112,7 +112,8 @@ def loss_of(function, arguments):
 def matches_differences(loss, arguments, inputs, gradients):
     """Whether NumPy's loss has the gradient's slope, for one of a few steps in a random direction.
 
-    A long step may cross a kink, and a short one may drown in rounding.
+    A long step may cross a kink, a short one may drown in rounding, and a chaotic system such as
+    nbody is linear only for the shortest.
     """
     rng = np.random.default_rng(0)
     direction = {k: arguments[k] * rng.uniform(0.5, 1.5, arguments[k].shape) for k in inputs}
@@ -126,4 +127,5 @@ def matches_differences(loss, arguments, inputs, gradients):
     is_single = any(np.finfo(arguments[k].dtype).bits == 32 for k in inputs)
     # A loss may have no slope at all, as correlation's has none at its own arguments.
     allowed = (1e-2 if is_single else 1e-5) * abs(slope) + 1e-10 * abs(at(0))
-    return any(abs((at(h) - at(-h)) / (2 * h) - slope) <= allowed for h in (1e-6, 1e-3, 1e-8))
+    steps = (1e-6, 1e-3, 1e-8, 1e-11)
+    return any(abs((at(h) - at(-h)) / (2 * h) - slope) <= allowed for h in steps)
