@@ -10,21 +10,28 @@ from typing import Any
 import vyre as vy
 from benchmarks.machine import chosen_device
 from benchmarks.rows import Row, beside, mean, speed
-from benchmarks.scanner import peers, processes, workloads
+from benchmarks.scanner import hyperscan, messages, peers, processes, rebar, workloads
 from benchmarks.scanner.workloads import Workload
 from benchmarks.suite import Run, WrongResult
 
-WORKLOADS = *workloads.NAMES, "compile", "stream", "startup"
-PEERS = "hyperscan", "ahocorasick_rs"
+WORKLOADS = *workloads.NAMES, "rebar", "messages", "compile", "stream", "startup"
+PEERS = ("ahocorasick_rs",)
 METHOD = """
-The secrets are sought in Python's standard library, and the rest in 67 MB of the Sherlock Holmes
-text, repeated. vyre's matches are checked against Hyperscan's for literals, and RE2's otherwise.
+The secrets are sought in Python's standard library, and the other four sets in 67 MB of the
+Sherlock Holmes text, repeated. vyre's matches are checked against Hyperscan's for literals, and
+RE2's otherwise. Messages are cut from the same texts. vyre gets them as a list, and Hyperscan in a
+loop in C.
 
 vyre gives the pattern, start and end of each pattern's own matches, in order, in an array.
-Hyperscan gives only ends, all of them, to a Python callback that keeps them. ahocorasick_rs gives a
-list of every occurrence. ripgrep only counts the matches of all patterns as one; it reads files,
-and its time to start and compile is taken off. With several threads, Hyperscan and ahocorasick_rs
-get the quicker of one call and the text shared among Python threads.
+Hyperscan is the system's library, with a callback in C that stores every end of a match.
+ahocorasick_rs gives a list of every occurrence. ripgrep only counts the matches of all patterns as
+one; it reads files, and its time to start and compile is taken off. With several threads, Hyperscan
+and ahocorasick_rs get the quicker of one call and the text shared among Python threads.
+
+[rebar](https://github.com/BurntSushi/rebar)'s rows are its curated `count` and `count-spans`
+benchmarks of 60 kB or more in which Hyperscan takes part, with its flags for Hyperscan. Each side
+is one call from Python on one thread, and is checked against rebar's count, or RE2's matches if
+there are several patterns.
 
 Compiling, the stream and the command are measured in new processes, and include importing the
 scanner. The disk cache is empty for compiling, and warm for the others, so that it holds the
@@ -32,12 +39,14 @@ secrets' tables too. The command's figure is the best of 10 runs on a file of 4 
 the best of as many runs of `python -c "import numpy"` between them.
 """
 
-_LEAST, _MEAN, _OVER_AHO_CORASICK = 0.5, 1, 4
+_LEAST, _MEAN, _OVER_AHO_CORASICK = 0.5, 2, 4
+_EFFICIENCY = 0.9  # Of each thread, when there are several.
 
 Costs = list[tuple[float, dict[str, float]]]
 
 
-def _check(workload: Workload, text: bytes, found: Any, ends: list[tuple[int, ...]]) -> None:
+def _check(workload: Workload, text: bytes, found: Any, theirs: Any) -> None:
+    ends = theirs[:, ::2].tolist()
     if workload.is_literal:
         wanted, resume = [], {}
         for number, end in ends:
@@ -48,7 +57,7 @@ def _check(workload: Workload, text: bytes, found: Any, ends: list[tuple[int, ..
         wanted.sort(key=lambda row: (row[1], row[0]))
     else:
         numbers = {number for number, _ in ends} | set(found["pattern"].tolist())
-        wanted = peers.re2_matches(workload, numbers, text)
+        wanted = peers.re2_matches([p.encode() for p in workload.patterns], numbers, text)
     if found.tolist() != wanted:
         raise WrongResult(f"vyre and its peers disagree on {workload.title}")
 
@@ -61,7 +70,7 @@ def _speeds(name: str, run: Run, costs: dict[int, Costs]) -> Iterator[Row | str]
     workload, device = workloads.make(name, run.quick), chosen_device()
     title, text, files = workload.title, workload.text, workload.files
     scanner = vy.Scanner(workload.patterns, workload.is_literal)
-    searches = {"Hyperscan": peers.hyperscan_search(tuple(workload.patterns), workload.is_literal)}
+    searches = {"Hyperscan": peers.database(workload).search}
     if workload.is_literal:
         searches["ahocorasick_rs"] = peers.aho_corasick_search(workload)
 
@@ -98,10 +107,23 @@ def _speeds(name: str, run: Run, costs: dict[int, Costs]) -> Iterator[Row | str]
 
 
 def rows(run: Run) -> Iterator[Row | str]:
+    yield f"Hyperscan was version {hyperscan.version()}."
     costs: dict[int, Costs] = {threads: [] for threads in sorted({1, run.threads})}
     for name in (name for name in workloads.NAMES if name in run.names):
         yield from _speeds(name, run, costs)
     for threads, each in costs.items():
         if len(each) == len(workloads.NAMES):
-            yield mean(f"Geometric mean of the six, {_threads(threads)}", each, _MEAN)
+            yield mean(
+                f"Geometric mean of the six, {_threads(threads)}",
+                each,
+                _MEAN if threads == 1 else None,
+            )
+    if run.threads > 1 and len(costs[1]) == len(workloads.NAMES):
+        pairs = zip(costs[run.threads], costs[1], strict=True)
+        scaling = [(many, {"1 thread": one}) for (many, _), (one, _) in pairs]
+        title = f"Geometric mean of the six, {_threads(run.threads)}"
+        yield mean(title, scaling, _EFFICIENCY * run.threads)
+    for name, part in {"rebar": rebar, "messages": messages}.items():
+        yield from part.rows(run) if name in run.names else ()
+    os.environ["VYRE_NUM_THREADS"] = str(run.threads)
     yield from processes.rows(run)

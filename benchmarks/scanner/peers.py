@@ -6,44 +6,34 @@ import re
 import shutil
 import subprocess
 import tempfile
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import ahocorasick_rs
-import hyperscan
 import re2
 
 from benchmarks import probes
+from benchmarks.scanner import hyperscan
 from benchmarks.scanner.workloads import Workload
 from benchmarks.suite import Run
 
-Search = Callable[[bytes], list[tuple[int, ...]]]
+Search = Callable[[bytes], Any]
 
 _RIPGREP_PATIENCE = 6
 
 
 @cache
-def hyperscan_search(spelled: tuple[str, ...], is_literal: bool) -> Search:
-    """(pattern, end) for every end of a match. It refuses the secrets if it is asked for starts."""
-    database, own = hyperscan.Database(mode=hyperscan.HS_MODE_BLOCK), threading.local()
-    patterns = [pattern.encode() for pattern in spelled]
-    database.compile(patterns, ids=list(range(len(patterns))), literal=is_literal)
+def _database(patterns: tuple[str, ...], is_literal: bool) -> hyperscan.Database:
+    return hyperscan.Database([pattern.encode() for pattern in patterns], is_literal)
 
-    def search(text: bytes) -> list[tuple[int, ...]]:
-        if not hasattr(own, "scratch"):
-            own.scratch = hyperscan.Scratch(database)
-        found: list[tuple[int, ...]] = []
-        database.scan(
-            text, lambda pattern, start, end, flags, context: found.append((pattern, end)),
-            scratch=own.scratch,
-        )  # fmt: skip
-        return found
 
-    return search
+def database(workload: Workload) -> hyperscan.Database:
+    """It gives only ends: Hyperscan refuses the secrets if it is asked for starts."""
+    return _database(tuple(workload.patterns), workload.is_literal)
 
 
 def aho_corasick_search(workload: Workload) -> Search:
@@ -55,14 +45,17 @@ def aho_corasick_search(workload: Workload) -> Search:
     return lambda text: automaton.find_matches_as_indexes(text, overlapping=True)
 
 
-def re2_matches(workload: Workload, numbers: set[int], text: bytes) -> list[tuple[int, ...]]:
+def re2_matches(
+    patterns: list[Any], numbers: set[int], text: bytes, is_utf8: bool = True
+) -> list[tuple[int, ...]]:
     """What vyre must give for some of the patterns."""
     options = re2.Options()
     options.max_mem = 1 << 28
+    options.encoding = re2.Options.Encoding.UTF8 if is_utf8 else re2.Options.Encoding.LATIN1
     found = [
         (number, *match.span())
         for number in numbers
-        for match in re2.compile(workload.patterns[number].encode(), options).finditer(text)
+        for match in re2.compile(patterns[number], options).finditer(text)
     ]
     return sorted(found, key=lambda row: (row[1], row[0]))
 
