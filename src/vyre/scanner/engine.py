@@ -20,6 +20,7 @@ class Engine:
     def __init__(self, patterns: Patterns) -> None:
         count, trees = len(patterns.literals) + len(patterns.trees), list(patterns.trees.values())
         self.first_literal = len(trees)  # The sieves number the expressions first.
+        self.groups = patterns.groups
         plain, caseless = list[Literal](), list[Literal]()
         for literal in patterns.literals:
             is_caseless = literal.ignores_case and isinstance(literal.text, str)

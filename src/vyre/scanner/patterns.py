@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from vyre.errors import ArgumentError, Code, InputError, brief
 from vyre.scanner.filter.literals import Literal
-from vyre.scanner.syntax import literal_tree, parse, plain_literal
+from vyre.scanner.syntax import literal_tree, plain_literal
 from vyre.scanner.syntax.dialects import Dialect
-from vyre.scanner.syntax.parser import MAX_LENGTH
+from vyre.scanner.syntax.parser import MAX_LENGTH, parse_and_count
 from vyre.scanner.tree import Node
 
 MAX_PATTERNS = 4_000_000
@@ -34,6 +33,7 @@ class Written:
 class Patterns(NamedTuple):
     literals: list[Literal]
     trees: dict[int, Node]  # By number.
+    groups: dict[int, int]  # How many each pattern has, if any.
 
 
 def _check_limit(what: str, size: int, limit: int) -> None:
@@ -74,14 +74,17 @@ def literal_in(pattern: str | bytes) -> tuple[str | bytes | None, bool]:
 
 
 def classify(patterns: Written, are_literal: bool, ignore_case: bool) -> Patterns:
-    found, states = Patterns([], {}), 0
-    read = literal_tree if are_literal else partial(parse, dialect=patterns.dialect)
+    found, states = Patterns([], {}, {}), 0
     for number, pattern in enumerate(patterns):
         text, has_flag = (pattern, False) if are_literal else literal_in(pattern)
         if text is not None and _is_sound(pattern):
             found.literals.append(Literal(number, text, ignore_case or has_flag))
+        elif are_literal:
+            literal_tree(pattern, number, ignore_case)  # It says what is wrong.
         else:
-            tree = read(pattern, number, ignore_case)
+            tree, groups = parse_and_count(pattern, number, ignore_case, patterns.dialect)
+            if groups:
+                found.groups[number] = groups
             found.trees[number], states = tree, states + tree.size
             _check_limit(f"states by pattern {number}", states, MAX_TOTAL_SIZE)
     return found

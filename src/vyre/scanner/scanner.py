@@ -5,7 +5,8 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from vyre.runtime.arguments import HostArray
 from vyre.runtime.array import Array
 from vyre.runtime.container import FilePath
 from vyre.runtime.device import Device
-from vyre.scanner import blocks, files, saving
+from vyre.scanner import blocks, files, many, saving
 from vyre.scanner.engine_cache import engine_for
 from vyre.scanner.filter import work
 from vyre.scanner.patterns import checked
 from vyre.scanner.stream import Progress, Stream, structured
 from vyre.scanner.waiting import NO_MATCHES
+
+if TYPE_CHECKING:
+    from vyre.scanner.groups import Groups
 
 
 def _flag(name: str, value: Any) -> bool:
@@ -67,6 +71,37 @@ class Scanner:
         text = blocks.as_text("data", data)
         stream = new_stream(self, text.device if isinstance(text, Array) else None)
         return _all_matches(stream.scan_whole(text))
+
+    def scan_many(self, texts: Iterable[Any]) -> HostArray:
+        """The matches in each of many buffers, or in each row of an Arrow column of strings.
+
+        A match has one more field, `text`, and its offsets count from the start of that text.
+        A null has no matches.
+        """
+        _check_many("texts", texts, memoryview)
+        return many.scan(new_stream(self), many.batches(texts))
+
+    @cached_property
+    def group_counts(self) -> tuple[int, ...]:
+        """How many capture groups each pattern has."""
+        return tuple(self._engine.groups.get(k, 0) for k in range(len(self.patterns)))
+
+    def groups(self, data: Any, matches: HostArray) -> HostArray:
+        """The spans of the capture groups of some matches, from `scan(data)` or `scan_many(data)`.
+
+        The result has the shape (matches, groups + 1, 2), for the pattern with the most groups.
+        Group 0 is the whole match, and a group that took no part has the span (-1, -1).
+        """
+        if "text" in (getattr(getattr(matches, "dtype", None), "names", None) or ()):
+            _check_many("data", data, memoryview)
+            return self._groups.in_batches(many.batches(data), matches)
+        return self._groups.in_text(blocks.as_text("data", data), matches)
+
+    @cached_property
+    def _groups(self) -> Groups:
+        from vyre.scanner.groups import Groups
+
+        return Groups(self._saved.patterns, self._saved.ignore_case, self._engine.groups)
 
     def scan_chunks(self, chunks: Iterable[Any]) -> HostArray:
         """The matches in the chunks, as if they were joined. Only one block is held at a time."""

@@ -64,6 +64,10 @@ class Stream:
         self._overhanging: dict[Literals, HostArray] = {}  # They began in earlier blocks.
         self._waiting = Waiting()
 
+    def restarted(self) -> Stream:
+        """One for another text."""
+        return Stream(self._engine, self._device, self._schedule)
+
     def scan_whole(self, text: Any) -> Iterator[Progress]:
         is_there = isinstance(text, Array) or self._device.capabilities.shares_host_memory
         if is_there or len(text) <= self.block_size:

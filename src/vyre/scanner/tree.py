@@ -59,6 +59,17 @@ class Anchor(_Measured):
 
 
 @dataclass(eq=False)
+class Capture(_Measured):
+    """Group k begins at slot 2k, and ends at the next. Only `groups.py` has trees with these."""
+
+    slot: int
+
+    def __post_init__(self) -> None:
+        self.shortest = self.longest = self.alphabet = 0
+        self.size = self.depth = 1
+
+
+@dataclass(eq=False)
 class Sequence(_Measured):
     """Its items, one after another. With none, it matches the empty text."""
 
@@ -105,7 +116,7 @@ class Repeat(_Measured):
             self.size = item.size * high + high - low
 
 
-Node: TypeAlias = Bytes | Anchor | Sequence | Choice | Repeat
+Node: TypeAlias = Bytes | Anchor | Capture | Sequence | Choice | Repeat
 
 
 def _gather(parent: Sequence | Choice) -> list[int] | None:

@@ -6,6 +6,7 @@ A state is three numbers: a test, where to go if it passes, and another way to g
 |-----------------|---------------------------------------------------|----------------------------|
 | A set's number  | If the next byte is in the set, and consumes it   | Is taken if it fails       |
 | `~mask`         | If `mask` has the bit for the neighbouring bytes  | Is taken too, but second   |
+| `CAPTURE - k`   | Always, and notes the position in slot `k`        |                            |
 
 Jumps are relative, and a piece of code is left at its end, so pieces are joined and repeated as
 plain bytes.
@@ -22,6 +23,7 @@ from vyre.scanner.tree import (
     Anchor,
     Boundary,
     Bytes,
+    Capture,
     Choice,
     Node,
     Repeat,
@@ -36,6 +38,7 @@ TEST, NEXT, OTHER = range(3)
 PLAIN, WORD, NEWLINE, EDGE, LETTER, STRAY = range(6)
 KINDS = STRAY + 1
 ALWAYS, ACCEPT = ~((1 << STRAY * KINDS) - 1), ~0
+CAPTURE = ALWAYS - 1
 
 
 def _where(holds: Callable[[int, int], bool]) -> int:
@@ -127,6 +130,8 @@ class Writer:
                 return _state(self.set_number(members), 1, 0)
             case Anchor(kind, is_unicode):
                 return _state(anchor_test(kind, is_unicode), 1, 0)
+            case Capture(slot):
+                return _state(CAPTURE - slot, 1, 0)
             case Sequence():
                 return b"".join(parts)
             case Repeat():

@@ -17,7 +17,7 @@ from vyre.scanner.syntax.characters import ANY, Characters, complement, union
 from vyre.scanner.syntax.cursor import Cursor
 from vyre.scanner.syntax.dialects import Dialect
 from vyre.scanner.syntax.encoding import as_byte, as_utf8
-from vyre.scanner.tree import Anchor, Boundary, Node, Repeat, Sequence, choice, sequence
+from vyre.scanner.tree import Anchor, Boundary, Capture, Node, Repeat, Sequence, choice, sequence
 
 MAX_LENGTH = 1_000_000
 MAX_COUNT = 10_000
@@ -51,11 +51,24 @@ def parse(
     pattern: str | bytes, number: int, ignore_case: bool = False, dialect: Dialect = Dialect.STRICT
 ) -> Node:
     """The tree of a regular expression. `number` names it in an `InputError`."""
+    return parse_and_count(pattern, number, ignore_case, dialect)[0]
+
+
+def parse_and_count(
+    pattern: str | bytes, number: int, ignore_case: bool, dialect: Dialect
+) -> tuple[Node, int]:
+    """The same, and the number of its capture groups."""
     parser = _Parser(pattern, number, ignore_case, dialect)
     tree = parser.whole(is_literal=False)
     if parser.ascii_edges and any(map(unicode.has_wide_letter, parser.encoded)):
         _Outliner(pattern, number, ignore_case, dialect).check()
-    return tree
+    return tree, parser.groups
+
+
+def tree_with_captures(
+    pattern: str | bytes, number: int, ignore_case: bool, dialect: Dialect
+) -> Node:
+    return _Capturer(pattern, number, ignore_case, dialect).whole(is_literal=False)
 
 
 def literal_tree(pattern: str | bytes, number: int, ignore_case: bool = False) -> Node:
@@ -82,13 +95,15 @@ def plain_literal(pattern: str | bytes) -> str | bytes | None:
 class _Group:
     start: int
     flags: frozenset[str]
-    captures: bool = False
+    number: int = 0  # If it captures.
     # A set of characters stays one until it is known whether it will join a neighbour's.
     alternatives: list[Node | Characters] = field(default_factory=list)
     items: list[Node | Characters] = field(default_factory=list)
 
 
 class _Parser:
+    most_states, most_levels = MAX_SIZE, _MAX_DEPTH
+
     def __init__(
         self, pattern: str | bytes, number: int, ignore_case: bool, dialect: Dialect
     ) -> None:
@@ -97,6 +112,7 @@ class _Parser:
         flags = "i" * ignore_case + ("m" + "u" * self.is_str) * self.is_grep
         self.group = _Group(0, frozenset(flags))
         self.outer: list[_Group] = []
+        self.groups = 0  # That capture.
         self.ranges = 0  # Of all the classes so far.
         self.counted: set[Characters] = set()
         self.last_repeat = (-1, -1)  # Where the latest repeat's sign starts and ends.
@@ -316,7 +332,8 @@ class _Parser:
             problem = f"groups are nested more than {MAX_NESTING} deep"
             raise cursor.error(Code.PATTERN_LIMIT, start, problem, "split it into several.")
         self.outer.append(self.group)
-        self.group = _Group(start, flags, captures)
+        self.groups += captures
+        self.group = _Group(start, flags, self.groups if captures else 0)
 
     def _name(self, start: int) -> None:
         cursor = self.cursor
@@ -353,10 +370,13 @@ class _Parser:
             fix = r"remove it, or write \) to match a parenthesis."
             raise self.cursor.error(Code.BAD_GROUP, start, "this ) closes no group", fix)
         inner = self._finish_group()
-        if self.group.captures:
-            inner = self._node(inner)
+        if self.group.number:
+            inner = self._captured(self._node(inner))
         self.group = self.outer.pop()
         self.group.items.append(inner)
+
+    def _captured(self, inner: Node) -> Node:
+        return inner
 
     def _finish_alternative(self) -> None:
         group = self.group
@@ -387,14 +407,24 @@ class _Parser:
         return as_utf8(item, self.is_grep, self.has_unicode)
 
     def _checked(self, node: Node, start: int) -> Node:
-        if node.size > MAX_SIZE:
-            problem = f"with its repeats written out, it has more than {MAX_SIZE:,} states"
+        if node.size > self.most_states:
+            problem = f"with its repeats written out, it has more than {self.most_states:,} states"
             fix = "lower its counts, or use + or *."
             raise self.cursor.error(Code.PATTERN_LIMIT, start, problem, fix)
-        if node.depth > _MAX_DEPTH:
+        if node.depth > self.most_levels:
             problem = f"repeats are nested more than {MAX_NESTING} deep"
             raise self.cursor.error(Code.PATTERN_LIMIT, start, problem, "remove some of them.")
         return node
+
+
+class _Capturer(_Parser):
+    """It keeps the ends of each group, which take states and levels of their own."""
+
+    most_states, most_levels = 4 * MAX_SIZE, 2 * _MAX_DEPTH
+
+    def _captured(self, inner: Node) -> Node:
+        slot = 2 * self.group.number
+        return sequence([Capture(slot), inner, Capture(slot + 1)])
 
 
 class _Outliner(_Parser):
