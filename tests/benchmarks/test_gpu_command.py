@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 from functools import partial
@@ -46,8 +47,11 @@ def test_each_step_runs_in_order_without_some_peers_and_gives_no_figures(cuda, d
         gpu.results.record([tmp_path], ["saxpy"], "")
 
 
-def test_the_simulator_is_refused_at_full_size(cuda, tmp_path):
-    done = stand_in.python(REHEARSAL, "gpu", "--out", str(tmp_path))
+def test_the_simulator_needs_no_setting_and_is_refused_at_full_size(cuda, tmp_path, monkeypatch):
+    for name in "PYTHONPATH", stand_in.FOLDER:
+        monkeypatch.delenv(name, raising=False)
+    command = [sys.executable, "-W", "error", REHEARSAL, "gpu", "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and "figures need a real device" in done.stdout
     assert [each["step"] for each in read(tmp_path)] == ["machine"]
 
