@@ -14,7 +14,7 @@ from vyre.ir.rules import structural
 from vyre.ir.types import F32, U32
 
 _DROPPED = 1 << 13  # TF32 lacks the last 13 bits of an f32.
-_NAN = 0x7FC00000
+_OVERFLOWS = 2.0**128 - 2.0**116  # From here on, the nearest would be infinite.
 
 
 class _Private(OpCode):
@@ -30,7 +30,12 @@ MMA = _Private("mma", Effect.COLLECTIVE, structural)
 
 
 def round_tf32(b: Builder, x: Value) -> Value:
-    """To the nearest, and a tie away from zero. A NaN's payload could carry into its sign."""
-    bits = b.emit(ops.ADD, b.emit(ops.BITCAST, x, type=U32), Const(U32, _DROPPED // 2))
-    bits = b.emit(ops.SELECT, b.emit(ops.EQ, x, x), bits, Const(U32, _NAN))
+    """To the nearest, and a tie away from zero. A finite number stays finite.
+
+    Adding zero to a NaN sets the first bit of its payload, so it stays a NaN without the last.
+    """
+    rounded = b.emit(ops.ADD, b.emit(ops.BITCAST, x, type=U32), Const(U32, _DROPPED // 2))
+    kept = b.emit(ops.BITCAST, b.emit(ops.ADD, x, Const(F32, 0.0)), type=U32)
+    fits = b.emit(ops.LT, b.emit(ops.ABS, x), Const(F32, _OVERFLOWS))
+    bits = b.emit(ops.SELECT, fits, rounded, kept)
     return b.emit(ops.BITCAST, b.emit(ops.AND, bits, Const(U32, 2**32 - _DROPPED)), type=F32)

@@ -19,6 +19,7 @@ def fast(a, b):
 exact = vy.program(lambda a, b: a @ b)
 # One bit more than TF32 has, and what it is rounded to.
 FINE, ROUNDED = np.float32(1 + 2**-11), np.float32(1 + 2**-10)
+GREATEST = (2 - 2**-10) * 2**127  # Of TF32.
 
 
 def identity(n=40):
@@ -29,10 +30,13 @@ def test_operands_are_rounded_to_the_nearest_tf32(cuda):
     a = identity()
     a[0, :4] = FINE, -FINE, np.nextafter(FINE, 0), 3
     a[1, 0], a[2, 0] = np.uint32(0x7FFFFFFF).view(np.float32), np.inf
+    a[3, 0] = np.uint32(0x7F800001).view(np.float32)
+    a[4, :2] = np.finfo(np.float32).min, 2.0**128 - 2.0**116
     with cuda:
         found = fast(a, identity())
         assert found[0, :4].tolist() == [ROUNDED, -ROUNDED, 1, 3]
-        assert np.isnan(found[1]).all() and found[2, 0] == np.inf
+        assert np.isnan(found[[1, 3]]).all() and found[2, 0] == np.inf
+        assert found[4, :3].tolist() == [-GREATEST, GREATEST, 0]
         assert fast(identity(), identity() * FINE)[7, 7] == ROUNDED
 
 
