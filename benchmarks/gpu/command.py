@@ -23,7 +23,7 @@ from benchmarks.suite import Run
 from vyre.cli.conform import SECTIONS
 
 STEPS = "hangs", "conform", "interop", BENCHMARKS, NPBENCH
-_HANGS = "tests/devices/cuda/test_codegen_faults.py", "tests/devices/cuda/test_*ctrl_c*.py"
+_HANGS = "codegen_faults", "driver_ctrl_c", "driver_scripts", "driver_printing"
 _TEST_WORKERS = 4
 
 
@@ -73,7 +73,7 @@ def _steps(options: argparse.Namespace) -> Iterator[Step]:
         return shared(step, job, min(cores, _TEST_WORKERS), share)
 
     yield shared(MACHINE, partial(jobs.describe, run), 1, 1)
-    hangs = [path for pattern in _HANGS for path in sorted(ROOT.glob(pattern))]
+    hangs = [ROOT / f"tests/devices/cuda/test_{name}.py" for name in _HANGS]
     if "hangs" in parts:
         yield tests("hangs", hangs, False, 0.3)
     if sections := [each for each in SECTIONS if {each, "conform"} & set(parts)]:
