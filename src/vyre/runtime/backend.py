@@ -146,16 +146,18 @@ class Interpreter(Protocol):
 
 
 class Backend(ABC):
-    """One device. Its constructor raises DeviceError, with a fix, if the device is unusable."""
+    """One device. Its constructor raises DeviceError, with a fix, if the device is unusable.
 
-    # The usable device with the highest precedence is the best. The CPU's is 0.
+    The usable device with the highest `precedence` is the best: the CPU has 0, and CUDA 20. To
+    share memory with other libraries, set `interop` and DLPack's number for it, `dlpack_type`.
+    After failing for good, set `lost` to the error, and `vy.device` will make a new backend.
+    """
+
     precedence: ClassVar[int] = 0
-    # DLPack's number for its kind of memory, if it has `interop`.
     dlpack_type: ClassVar[int | None] = None
 
     capabilities: Capabilities
     interop: Interop | None = None
-    # Why it has failed for good. Asking for the device by name then makes a new backend.
     lost: DeviceError | None = None
 
     @abstractmethod
@@ -189,7 +191,11 @@ class Backend(ABC):
 
     @abstractmethod
     def compile(self, variant: Variant) -> Executable:
-        """The variant is within `capabilities`."""
+        """`variant.inlined` is a kernel with no calls, within `capabilities`.
+
+        Its `params` are in the order of a launch's arguments. `variant.contiguous` holds the
+        positions of the arrays whose last axis has no gaps. `fault` makes a failed check's error.
+        """
 
     def _compile_all(self, variants: Sequence[Variant]) -> list[Executable]:
         """Optionally, a quicker way to compile all the kernels of a program."""
@@ -201,7 +207,10 @@ class Backend(ABC):
 
     @abstractmethod
     def free(self, buffer: Buffer) -> None:
-        """Steps that are already submitted may still use it. The collector may call this."""
+        """Steps that are already submitted may still use it.
+
+        The collector may call this at any moment, so it must not wait for a lock.
+        """
 
     def forget(self, buffer: Buffer) -> None:
         """Optionally, note that a buffer is back in the pool, so that its contents mean nothing."""
