@@ -84,6 +84,7 @@ from vyre.frontend.source import func
 from vyre.runtime.array import Array
 from vyre.runtime.profile import profile
 from vyre.runtime.registry import device, devices
+from vyre.runtime.timeouts import timeout
 
 # Programs and the library load on first use, so that a plain kernel does not wait for them.
 _LAZY = {
@@ -215,6 +216,7 @@ __all__ = [
     "subgroup_shuffle",
     "subgroup_sum",
     "table_shuffle",
+    "timeout",
     "to_jax",
     "to_torch",
     "toolkit",

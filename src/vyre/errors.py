@@ -61,6 +61,7 @@ class Code(StrEnum):
     WORKGROUP_TOO_LARGE = "VY0505"
     TOO_MANY_STEPS = "VY0506"
     ARRAY_TOO_LARGE = "VY0507"
+    TIMED_OUT = "VY0508"
     NO_DEVICE = "VY0601"
     BAD_SETTING = "VY0602"
     OUT_OF_MEMORY = "VY0603"
@@ -248,6 +249,10 @@ class AssertionFault(KernelFault, AssertionError):
 
 class OverflowFault(KernelFault, OverflowError):
     """An unnamed integer needed more than 64 bits, or was stored where it does not fit."""
+
+
+class TimeLimit(LimitError, TimeoutError):
+    """Work was stopped by `vy.timeout`, or by the timeout of a job."""
 
 
 def a_or_an(noun: str) -> str:

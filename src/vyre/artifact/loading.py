@@ -7,7 +7,7 @@ import json
 from vyre.artifact import format_2
 from vyre.artifact.artifact import Artifact
 from vyre.artifact.records import Invalid, Record, entry
-from vyre.errors import ArgumentError, Code, Error, brief
+from vyre.errors import ArgumentError, Code, Error, TimeLimit, brief
 from vyre.float_mode import in_default_mode
 from vyre.runtime import container
 from vyre.trace.current import untraced
@@ -44,6 +44,8 @@ def from_bytes(
         return format_2.decode(document, parts, trust_native, optimise)
     except Invalid as error:
         raise container.malformed(name, str(error)) from None
+    except TimeLimit:
+        raise
     except Error as error:
         raise container.malformed(name, error.message) from None
     except Exception as error:

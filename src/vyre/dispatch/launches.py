@@ -15,6 +15,7 @@ from vyre.runtime import pytorch
 from vyre.runtime.arguments import F32_MAX
 from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
+from vyre.runtime.interrupts import heed, open_timeouts
 from vyre.runtime.steps import Launch, Span
 
 # Every call is tested in full. One with the very same arguments then reuses the last one's step,
@@ -94,6 +95,7 @@ class _ResidentEntry:
             *self._scalar_tests(),
             *self._array_tests(arrays),
             *map(self._scope.guard_test, shortcut.guards),
+            "not (open_timeouts.value and heed())",
         ]
         own = [k for k in range(len(params)) if k not in self._aliases]
         current = [f"a{k}._layout" if k in arrays else f"a{k}" for k in own]
@@ -118,6 +120,8 @@ class _ResidentEntry:
             text,
             fallback=fallback,
             executable=shortcut.executable,
+            heed=heed,
+            open_timeouts=open_timeouts,
             last=[None] * (2 + len(current)),
             launches=shortcut.device._launches,
             run=shortcut.device.backend.run,

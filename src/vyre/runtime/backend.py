@@ -238,6 +238,10 @@ class Backend(ABC):
         """At exit, wait for the launches that nothing has waited for, and raise their fault."""
         return None
 
+    def _owes_this_thread(self) -> bool:
+        """Whether the calling thread has made launches that nothing has waited for."""
+        return False
+
     def settings(self) -> list[Guard]:
         """What a shortcut depends on besides its kernel."""
         return []

@@ -24,6 +24,10 @@ class Bystanders:
         """This thread has submitted a launch."""
         self._waiting.add(current_thread())
 
+    def has_noted(self) -> bool:
+        """Whether this thread has, since the last wait. This alone needs no lock."""
+        return current_thread() in self._waiting
+
     def after_wait(self, fault: Error | None) -> Error | None:
         """What this thread must raise, given the fault that its wait has found."""
         waiting, self._waiting = self._waiting, set()

@@ -21,6 +21,7 @@ from vyre.runtime import shutdown
 from vyre.runtime.arguments import HostArray, checked_element
 from vyre.runtime.array import Array, Memory
 from vyre.runtime.backend import Backend, Capabilities, Executable
+from vyre.runtime.interrupts import heed
 from vyre.runtime.pool import Pool
 from vyre.runtime.profile import recording
 from vyre.runtime.scripts import unrolled
@@ -169,8 +170,10 @@ class Device:
                 steps = unrolled(steps, partial(self._submit, wait=True))
         for step in steps:
             if isinstance(step, Launch):
+                heed()
                 self._launches.value += 1
             elif isinstance(step, Run):
+                heed()
                 self._launches.value += step.script.launches
             elif isinstance(step, Upload):
                 self._count("upload", len(step.source))

@@ -7,16 +7,18 @@ another thread, and work that the main thread has handed over asks now and then 
 from __future__ import annotations
 
 import atexit
+import ctypes
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from vyre.errors import Code, DeviceError
+from vyre.errors import Code, DeviceError, TimeLimit
 from vyre.runtime.headroom import has_room
 
 T = TypeVar("T")
@@ -25,6 +27,15 @@ T = TypeVar("T")
 # allocations takes a whole page, and one that cannot even start leaves `Thread.start` waiting.
 _THREAD_BYTES = 256 << 20
 
+
+class Deadline(NamedTuple):
+    moment: float  # By `time.monotonic`.
+    seconds: float  # As the user gave them.
+
+
+deadline: ContextVar[Deadline] = ContextVar("vyre.deadline")
+# The `vy.timeout` blocks that any thread is in. While there is none, a CPU launch need not heed.
+open_timeouts = ctypes.c_int64()
 # Raises if the work of this context is to stop.
 stop_check: ContextVar[Callable[[], None]] = ContextVar("vyre.stop_check")
 
@@ -32,9 +43,17 @@ _busy: set[threading.Thread] = set()
 
 
 def heed() -> None:
-    """A kernel or a loop that runs for long calls this several times a second."""
+    """Called before a launch, and several times a second by a kernel or a loop that runs long."""
+    if (limit := deadline.get(None)) and time.monotonic() >= limit.moment:
+        raise timed_out(limit.seconds)
     if check := stop_check.get(None):
         check()
+
+
+def timed_out(seconds: float) -> TimeLimit:
+    message = f"the work was stopped at its timeout of {seconds:g} s"
+    fix = "allow more time, or look for a loop that never ends. Fill the written arrays again."
+    return TimeLimit(Code.TIMED_OUT, message, fix)
 
 
 def reentered(device: str) -> DeviceError:

@@ -144,7 +144,7 @@ def test_another_thread_whose_launch_was_stopped_is_told_once(gpu):
         other.submit(scale[2], theirs, 0, 9).result()
         with interrupted():
             gpu.synchronize()
-        with pytest.raises(vy.DeviceError, match=r"Ctrl-C stopped .* \[VY0605\]"):
+        with pytest.raises(vy.DeviceError, match=r"Ctrl-C or .* \[VY0605\]"):
             other.submit(theirs.numpy).result()
         assert other.submit(theirs.numpy).result().tolist() == [0, 1]
 

@@ -27,7 +27,7 @@ from vyre.ir.printer import to_text
 from vyre.ir.types import SCALAR_TYPES, ArrayType, Type
 from vyre.runtime import faults
 from vyre.runtime.host import HostExecutable
-from vyre.runtime.interrupts import heed, interruptibly
+from vyre.runtime.interrupts import heed, interruptibly, open_timeouts
 from vyre.runtime.listing import Access, Listing
 from vyre.runtime.steps import Span
 from vyre.runtime.variant import Variant
@@ -84,6 +84,7 @@ class _Program:
                 "SCRATCH": binary.scratch_bytes,
                 "REPORT": id(self._report),
                 "HEED": id(heed),
+                "TIMEOUTS": ctypes.addressof(open_timeouts),
             },
         )
         self._words = (ctypes.c_int64 * len(words))(*words)

@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 
 def _stopped() -> DeviceError:
-    message = "Ctrl-C stopped the work on the GPU, and the arrays that it writes are part done"
+    message = "Ctrl-C or a timeout stopped the GPU's work, and the arrays it writes are part done"
     return DeviceError(Code.STOPPED, message, "fill them again, and repeat the launches.")
 
 
@@ -54,7 +54,7 @@ class Queue:
         self.context = Context(gpu)
         self._modules = Modules(gpu.arch)
         self._replays = Replays(self.context)
-        self._bystanders = Bystanders()
+        self.bystanders = Bystanders()
         self._launch_kernel = self.context.cuda.cuLaunchKernel
         self._is_open = self._is_busy = False
         self._queued = 0  # The steps since the last wait.
@@ -97,7 +97,7 @@ class Queue:
     def _warn_bystanders(self) -> None:
         """This thread has the exception that stops the work."""
         self._may_have_faulted = True
-        self._bystanders.after_wait(_stopped())
+        self.bystanders.after_wait(_stopped())
 
     def load(self, variant: Variant, compiled: Binary) -> CudaExecutable:
         return self.locked(self._load, variant, compiled)
@@ -162,7 +162,7 @@ class Queue:
             self.waits.keep_up()
         if is_launch:
             self._may_have_faulted = True
-            self._bystanders.note()
+            self.bystanders.note()
 
     def _run_timed(self, steps: Sequence[Step]) -> Event:
         with Stopwatch(self.context) as stopwatch:
@@ -250,7 +250,7 @@ class Queue:
             self._record.clear()
         self._may_have_faulted = False
         self._unload_retired()
-        if error := self._bystanders.after_wait(fault):
+        if error := self.bystanders.after_wait(fault):
             raise error
 
     def _unload_retired(self) -> None:

@@ -18,6 +18,7 @@ from vyre.ir.types import ArrayType
 from vyre.runtime.backend import Capabilities, Executable
 from vyre.runtime.copying import COPY
 from vyre.runtime.host import HostBackend, HostExecutable, as_numpy
+from vyre.runtime.interrupts import heed
 from vyre.runtime.listing import Listing
 from vyre.runtime.steps import Buffer, Fill, Span, Step, Upload
 from vyre.runtime.variant import Variant
@@ -68,6 +69,7 @@ class _Interpreted(HostExecutable):
         total = math.prod(grid)
         with np.errstate(all="ignore"):
             for first in range(0, total, self.lanes):
+                heed()
                 invocations = np.arange(first, min(first + self.lanes, total))
                 Batch(self.kernel, grid, invocations).run(bound)
 

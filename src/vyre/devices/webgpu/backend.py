@@ -88,5 +88,8 @@ class WebGpuBackend(Backend):
     def drain(self) -> None:
         self._queue.drain()
 
+    def _owes_this_thread(self) -> bool:
+        return not self.lost and self._queue.bystanders.has_noted()
+
 
 BACKEND = WebGpuBackend

@@ -11,6 +11,7 @@ from vyre.devices.webgpu.commands import Commands
 from vyre.devices.webgpu.native import NULL, checked, direct, ffi, handle
 from vyre.errors import Code
 from vyre.runtime.backend import DeviceLost
+from vyre.runtime.interrupts import heed
 from vyre.runtime.steps import HostBytes
 
 REOPEN = "open it again with vy.device; if it happens again, use less memory and shorter kernels."
@@ -95,6 +96,7 @@ class Reader:
         direct.wgpuDevicePoll(device, False, NULL)
         while ticket not in self._statuses and not self._interruptions:
             if (waited := time.perf_counter() - began) > _SPIN_SECONDS:
+                heed()
                 time.sleep(min(waited / 16, _LONGEST_SLEEP))
             elif hasattr(os, "sched_yield"):  # A driver in software may need this core.
                 os.sched_yield()

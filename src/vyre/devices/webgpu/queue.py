@@ -72,7 +72,7 @@ class Queue:
         self._writer = Writer(self._resources, self._commands)
         self._reader = Reader(device, self._commands)
         self._record = np.empty(abi.RECORD.size, np.uint8)
-        self._bystanders = Bystanders()
+        self.bystanders = Bystanders()
         self._tags = itertools.count(1)
         immortalise(self)
 
@@ -135,7 +135,7 @@ class Queue:
 
     def _run(self, steps: Sequence[Step]) -> Event:
         if not {Launch, Run}.isdisjoint(map(type, steps)):
-            self._bystanders.note()
+            self.bystanders.note()
         if len(steps) == 1 and type(step := steps[0]) is Launch:
             self._launcher.issue(prepare(step))
         elif self._run_all(steps):
@@ -234,7 +234,7 @@ class Queue:
     def _finish(self) -> None:
         if fault := self._settle():
             self._commands.write(self._resources.record, 0, bytes(abi.RECORD.size))
-        if error := self._bystanders.after_wait(fault):
+        if error := self.bystanders.after_wait(fault):
             raise error
 
     def drain(self) -> None:

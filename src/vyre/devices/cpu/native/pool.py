@@ -57,6 +57,9 @@ def run(program: int, words: int) -> int:
 
 
 def launch(program: int, words: int, caller: int) -> int:
+    if load(load(program + Program.TIMEOUTS)) and not load(caller + Caller.THREAD_STATE):
+        if not may_go_on(caller, load(program + Program.HEED)):
+            return 1
     total = load(words) * load(words + 8) * load(words + 16)
     job = stack(Job.SIZE)
     c.memset(job, 0, Job.SIZE)
@@ -297,13 +300,19 @@ def look_for_signals(caller: int, heed: int) -> None:
     waited = now() - load(caller + Caller.SIGNALS_SEEN)
     if waited > SIGNAL_NANOSECONDS and not load(caller + Caller.RAISED):
         retake_gil(caller)
-        result = 0
-        if not as_int(c.PyErr_CheckSignals()):
-            result = c.PyObject_CallNoArgs(heed)
-        c.Py_DecRef(result)
-        if not result:
-            store(caller + Caller.RAISED, 1)
+        may_go_on(caller, heed)
         release_gil(caller)
+
+
+def may_go_on(caller: int, heed: int) -> int:
+    """Called with the GIL."""
+    result = 0
+    if not as_int(c.PyErr_CheckSignals()):
+        result = c.PyObject_CallNoArgs(heed)
+    c.Py_DecRef(result)
+    if not result:
+        store(caller + Caller.RAISED, 1)
+    return result
 
 
 def heed_signals(job: int) -> None:

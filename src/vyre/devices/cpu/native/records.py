@@ -35,6 +35,7 @@ class Program(Record):
     SCRATCH = WORD
     REPORT = WORD  # A Python callable that takes the address of a record.
     HEED = WORD  # A Python callable that raises if the launch is to stop.
+    TIMEOUTS = WORD  # The address of a count. Unless it is zero, each launch begins by heeding.
     SIZE = WORD
 
 
