@@ -120,6 +120,6 @@ def walk_of(op: Op, ranges: Ranges) -> Induction | None:
     if not is_innermost_range(op) or op.args[2] not in (Const(I32, 1), Const(I32, -1)):
         return None
     loop = Induction(op, ranges)
-    plain = (Effect.PURE, Effect.CHECK, Effect.CONTROL, Effect.READ, Effect.WRITE)
+    plain = (Effect.PURE, Effect.CHECK, Effect.CONTROL, Effect.READ, Effect.WRITE, Effect.HINT)
     is_plain = all(inner.code.effect in plain for inner in loop.inside)
     return loop if is_plain and len(loop.inside) <= _MAX_BODY else None

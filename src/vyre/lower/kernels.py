@@ -56,6 +56,7 @@ from vyre.lower.statements import (
     Grid,
     Launch,
     Loop,
+    Prefetch,
     Statement,
     Store,
 )
@@ -438,6 +439,8 @@ class _Emitter(Builder):
                 self.forget([buffer])
             case Store(buffer, indices, expr):
                 self.store(buffer, indices, self.value(expr))
+            case Prefetch(Load(buffer, indices)):
+                self.do(ops.PREFETCH, *self.place(buffer, indices))
             case Barrier():
                 self.do(ops.BARRIER)
             case Check():

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 from vyre.array.nodes import Op
 from vyre.array.sizes import ONE, ZERO, Shape, Size, Symbol, less, maximum, minimum, product, size
@@ -43,6 +43,7 @@ from vyre.lower.statements import (
     Branch,
     Define,
     Grid,
+    Prefetch,
     Statement,
     Store,
     Substitution,
@@ -150,6 +151,13 @@ def _runs_along(value: Expr, axis: Symbol) -> bool:
     return all(
         e.indices[-1].split(axis)[0] == 1 and axis not in free_in(e.indices[:-1]) for e in loads
     )
+
+
+def _is_in_argument(value: Expr) -> TypeGuard[Load]:
+    """Whether it is an element of an argument, at a place that takes no load to find."""
+    if not isinstance(value, Load) or value.buffer.input is None:
+        return False
+    return not any(isinstance(x, Buffer) and x.shape for x in free_in(value.indices))
 
 
 def _blocks(count: Size, each: Size | int) -> Size:
@@ -315,6 +323,11 @@ class _Product:
             first = length(run * width)
             count = length(minimum(self.columns - first, width))
 
+            def ahead(steps: Sequence[Size], column: Size) -> Block:
+                """Runs are too short for the processor to see the next rows coming."""
+                later = (self.at(self.right, batch, ZERO, k + _SWEPT_ROWS, column) for k in steps)
+                return tuple(Prefetch(x) for x in later if _is_in_argument(x))
+
             def sweep(steps: Sequence[Size], *rows: Size) -> Statement:
                 """With no steps, it starts the totals."""
 
@@ -330,9 +343,9 @@ class _Product:
 
                     values, setups = zip(*(variable(chain(row)) for row in rows), strict=True)
                     places = (self.at(total, batch, row, ZERO, first + lane) for row in rows)
-                    return *sum(setups, ()), *(
-                        assign(a, b, self.origin) for a, b in zip(places, values, strict=True)
-                    )
+                    pairs = zip(places, values, strict=True)
+                    stores = (assign(a, b, self.origin) for a, b in pairs)
+                    return *ahead(steps, first + lane), *sum(setups, ()), *stores
 
                 return repeat(count, column)
 

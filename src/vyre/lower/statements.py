@@ -144,6 +144,17 @@ class Check(Statement):
 
 
 @dataclass(frozen=True, eq=False)
+class Prefetch(Statement):
+    """A hint that an element of an argument will soon be read. It may be out of range."""
+
+    element: Load
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return (self.element,)
+
+
+@dataclass(frozen=True, eq=False)
 class Barrier(Statement):
     """Each invocation of a workgroup waits for the others, and then sees what they have written."""
 

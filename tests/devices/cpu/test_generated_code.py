@@ -248,3 +248,11 @@ def test_a_ballot_of_bytes_keeps_its_mask_in_bytes():
     variant = variant_of(main, 64, np.zeros(64, "u1"), np.zeros(2, "u4"))
     assembly = jit.assembly(generate(variant, AVX2).text, AVX2)
     assert "vpmovmskb" in assembly and "vpmovsxbd" not in assembly
+
+
+def test_a_prefetch_does_not_keep_a_loop_from_using_vectors():
+    body = "i = vy.global_id()\nfor k in range(x.shape[1]):\n"
+    body += "    vy.prefetch(x, (i + 1, k))\n    out[i, k] = x[i, k] * 2"
+    arrays = np.zeros((8, 99), "f4"), np.zeros((8, 99), "f4")
+    text = generate(variant_of(kernel("x: In, out: Out", body), 8, *arrays), AVX2).text
+    assert "call void @llvm.prefetch" in text and "\nwhole" in text
