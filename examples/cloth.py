@@ -5,6 +5,9 @@
 A square of particles hangs from two corners, and springs join each to its eight neighbours. The
 observed motion is that of a cloth with --stiffness, which the search is not told. The kernel is
 written only forwards: `vy.value_and_grad` differentiates it, and the loops around it.
+
+The springs pull but do not push. If they pushed, the cloth would buckle chaotically, and the
+gradient of a long run would be too large to be of use.
 """
 
 import argparse

@@ -3,6 +3,12 @@
 A shingle is eight neighbouring bytes, once white space is gone. Two files' similarity is the share
 of their shingles that both have, which the share of equal numbers in their signatures estimates.
 Only the signatures are kept, at 512 bytes a file, so the files need not fit in memory.
+
+A signature is the least of each of 128 hashes. For each of 32 bands of 4 hashes, the files are
+sorted by the band, and each is compared with up to 8 before it. The groups are the connected
+components of the pairs that agree enough. The estimate has a standard deviation of up to 0.045. A
+file with more than about a billion different shingles is reported and left out, since 32-bit hashes
+would make all such files look alike.
 """
 
 import argparse

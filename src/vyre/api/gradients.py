@@ -112,6 +112,12 @@ def grad(
 
     The gradient is with respect to the argument at the position `argnums`, or is a tuple if that is
     one. With `has_aux`, the function returns a pair, whose second item comes after the gradient.
+
+        vy.grad(lambda x: np.sum(x * x))(np.array([1.0, 2.0]))  # [2, 4]
+
+    The gradient has the argument's containers, shapes and dtypes, with None for what is not a
+    float. That of a structured array is a dict of its fields. For complex numbers, the direction of
+    steepest ascent is the gradient's conjugate, as in JAX.
     """
     kind = _Kind("grad", _positions(argnums), bool(has_aux))
     return _derivative(function, kind, sys._getframe(1).f_locals)
@@ -120,7 +126,10 @@ def grad(
 def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Program:
-    """Like `grad`, but the program gives what the function returns, and then the gradient."""
+    """Like `grad`, but the program gives what the function returns, and then the gradient.
+
+    With `has_aux`, that is `((value, extra), gradient)`.
+    """
     kind = _Kind("value_and_grad", _positions(argnums), bool(has_aux))
     return _derivative(function, kind, sys._getframe(1).f_locals)
 
@@ -136,6 +145,9 @@ def vjp(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Callable[[Any
 
     The pull-back takes a cotangent like the result, and gives a tuple with a gradient for each
     argument, which is None for one that has no floats.
+
+    Outside a program, the pull-back keeps copies of the arguments and runs the function again, so
+    later changes to them do not reach it. Inside a program it shares the forward pass.
     """
     if tracing.get(None):
         from vyre.trace import derivatives
@@ -171,7 +183,13 @@ def jvp(
 
 
 class custom_vjp:
-    """Decorate a function whose gradient is written by hand, and then call its `defvjp`."""
+    """Decorate a function whose gradient is written by hand, and then call its `defvjp`.
+
+    The function may not write to its arguments, and each value that is being differentiated must
+    reach it as an argument. Forward mode and higher orders follow from the two passes; forward mode
+    needs a backward pass that is linear in its cotangent. That pass gets a cotangent of zero for
+    elements that were not used, and must give no NaN for them.
+    """
 
     _parameters = None  # The tracer calls what has this attribute directly.
 

@@ -236,9 +236,24 @@ def kernel(
 ) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
     """Make a kernel of a typed Python function, or of a `vyre.ir.Kernel`.
 
-    `workgroup` groups invocations so that they can share memory and wait for each other.
-    `checks="quiet"` turns a bad index or divisor into a zero or a dropped store, not a fault.
-    `fast_math` lets float arithmetic be contracted and reordered, so devices may differ.
+    Launch it as `kernel[grid](*args)`. It runs once for each point of the grid, which is an integer
+    or a tuple of up to three. Keyword arguments and defaults work as in Python.
+
+        @vy.kernel
+        def double(x: vy.In[vy.f32], out: vy.Out[vy.f32]):
+            out[vy.global_id()] = 2 * x[vy.global_id()]
+
+        double[len(x)](x, out)
+
+    - `workgroup` groups invocations so that they can share memory and wait for each other.
+    - `checks="quiet"` turns a bad index or divisor into a zero or a dropped store, not a fault.
+    - `fast_math` lets float arithmetic be contracted and reordered, so devices may differ.
+
+    The source is read when the function is decorated, so editing the file later changes nothing. A
+    function that makes kernels keeps the text that it first compiled. If that text was edited
+    before then, the launch is a CompileError until you reload the module; only an edit to a local
+    variable's annotation goes unseen. A helper without `@vy.func` in another file is read at the
+    first launch, and is refused if it was edited since its import.
     """
     _check_options(workgroup, checks, fast_math)
     if isinstance(function, ir.Kernel):

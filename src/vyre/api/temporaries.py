@@ -23,25 +23,25 @@ def _recording(name: str, outside: str) -> Recording:
 
 
 def empty(shape: Any, dtype: Any = np.float32) -> Any:
-    """A temporary or a result, whose elements mean nothing until they are written."""
+    """In a program, `np.empty` with f32 as the default dtype."""
     _recording("empty", "use np.empty, or a device's .empty.")
     return call(np.empty, shape, dtype)
 
 
 def zeros(shape: Any, dtype: Any = np.float32) -> Any:
-    """A temporary or a result, filled with zeros."""
+    """In a program, `np.zeros` with f32 as the default dtype."""
     _recording("zeros", "use np.zeros, or a device's .zeros.")
     return call(np.zeros, shape, dtype)
 
 
 def empty_like(array: Any, dtype: Any = None) -> Any:
-    """`empty`, with the shape of `array` and, unless another is given, its dtype."""
+    """In a program, an unwritten array with the shape and, by default, the dtype of `array`."""
     _recording("empty_like", "use np.empty_like.")
     return call(np.empty_like, array, dtype)
 
 
 def zeros_like(array: Any, dtype: Any = None) -> Any:
-    """`zeros`, with the shape of `array` and, unless another is given, its dtype."""
+    """In a program, an array of zeros with the shape and, by default, the dtype of `array`."""
     _recording("zeros_like", "use np.zeros_like.")
     return call(np.zeros_like, array, dtype)
 
@@ -51,6 +51,9 @@ def while_loop(flag: Any, body: Callable[[], object], max_steps: Any) -> None:
 
     If the flag is still set after `max_steps` runs, the program raises LimitError. None is
     no limit.
+
+    It works only inside a program, and suits a flag that a kernel writes. The flag may be the
+    result of a reduction, which `flag[...] = value` then updates.
     """
     recording = _recording("while_loop", "put it in a function decorated with @vy.program.")
     if not isinstance(flag, Traced) or flag.is_weak:

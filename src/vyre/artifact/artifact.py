@@ -131,13 +131,21 @@ class Artifact(ABC):
         """A callable that remembers the results for exactly equal arguments, on the host.
 
         `max_bytes` counts arguments and results. The program must not change its arguments.
+
+        A hit needs the same device, arrays of equal dtype, shape and bytes, and numbers of equal
+        type and bits, so 1 and 1.0 differ. The entry that was used least recently goes first. Every
+        result is the caller's own copy, errors are not remembered, and threads may share the cache.
+        A program that prints is refused, and so is a resident argument.
         """
         from vyre.artifact.output_cache import OutputCache
 
         return OutputCache(self, max_entries, max_bytes)
 
     def save(self, path: container.FilePath) -> None:
-        """Write the file that `vy.load` opens. If this fails, an older file is left as it was."""
+        """Write the file that `vy.load` opens. If this fails, an older file is left as it was.
+
+        A killed process may leave a `.vyre-*.tmp` file, which the next save in that folder deletes.
+        """
         container.write(container.file_name(path), self._to_bytes())
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -45,6 +45,25 @@ def compile(
     The artifact takes any sizes, and runs on any device. It also stores machine code for each of
     `targets`, such as "cpu", "cuda" or "cuda:sm_90". With `optimise=False`, its kernels get only
     the passes that every kernel gets.
+
+    "cuda" means this machine's GPUs or, if it has none, sm_80, sm_89 and sm_90, and needs only
+    NVRTC. `budget` bounds the search for fusions, and `fuse=False` skips it. The same program,
+    examples and kind of device give the same bytes, unless the budget has `seconds` or
+    `measurements`.
+
+    Every call of the artifact must match `args` in:
+
+    - the dtype and rank of each array and number, though a number is converted if it can be;
+    - the class name, length and keys of each container, in order;
+    - each constant. A function is known by its bytecode, so Python's version must match too;
+    - each size or number whose value Python needed, as for a dict key;
+    - C order, for an array whose reshape the program writes.
+
+    A call may leave out the last arguments if the example did, and their defaults are numbers,
+    strings, dtypes, None or tuples of those. Passing one array twice needs a trace of its own if
+    the program writes it or tests it with `is`. The artifact has those for the example and for up
+    to 32 other ways, and refuses the rest. `save` refuses an argument that only its identity tells
+    from others, such as a graph, so let the program capture that.
     """
     if not isinstance(optimise, bool):
         message = f"optimise cannot be {brief(optimise)}"

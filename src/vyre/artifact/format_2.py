@@ -1,6 +1,44 @@
 """An artifact that is a list of traces, and the file of format 2 that holds it.
 
 The first part of the file is a JSON document. The others are constant arrays and machine code.
+
+The document numbers those from 0, and has these fields:
+
+- parameters: for each its `name`, its `default` in a list, and its `form`, which is an Array, a
+  Number, a Constant or a Container of forms.
+- versions: the traces, of which a call gets the first that suits it. The first assumes that sizes
+  relate as in the example, a later one assumes nothing, and others are for repeated arrays or
+  another kind of device.
+- kernels: the text of each distinct kernel that the program launches. Its lines are numbers of
+  `places`, each of which is a file's name, a line and two columns.
+- budget: the budget and what any measurements chose, or null if fusion is off.
+- example: the `layouts`, `sizes` and `kind` of device that the plan is about.
+- optimised: null if the optimiser is off. For each fused kernel and `kind` of device, its `name`,
+  the `digest` of its IR, the `verdict`, the costs `before` and `after`, the `rules`, and the new
+  `ir` or null.
+- code: for each target, a part for each kernel, under a hash of the compiler, the target and the
+  kernel.
+
+A version has these:
+
+- program: a program of the array IR, whose inputs are the arguments' arrays and numbers in order.
+- result, refills: how to make the result of the program's outputs, and the new items of the
+  containers that it changes.
+- decisions: small programs of sizes and numbers, each with the `outcome` that Python was given.
+- repeats, identities, dense: the arrays that must be an earlier one, what `is` must say of two, and
+  those that must be in C order.
+- is_gpu: the kind of device that it is best on, or null.
+
+In a program, values are numbered as they are defined, starting with the inputs' `sizes`. An
+operation has its primitive's name as `op`, and any `args`, `attr`, `regions` and `place`. A
+constant operand is its type and its bytes in hexadecimal. A size is an integer or a list of terms,
+each a factor followed by its variables. Any other record is an object with the fields of its class,
+and a choice of classes is a pair of the class's name and that object.
+
+Fused kernels are not stored, because a loaded program is lowered for the device that runs it. A
+stored optimised form then replaces the kernel that has its digest. It is verified like all IR, must
+have the same parameters, grid rank, workgroup and checks, and may write or print only if that
+kernel does.
 """
 
 from __future__ import annotations

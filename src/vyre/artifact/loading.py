@@ -18,6 +18,9 @@ def load(path: container.FilePath, trust_native: bool = False) -> Artifact:
 
     With `trust_native`, stored machine code is run instead if it suits this vyre and this device.
     Such code can do anything, so trust only a file that you would run as an executable.
+
+    Stored code serves only its own artifact, and never enters the disk cache. A pickled artifact is
+    loaded without trust. A file that cannot be used is an ArtifactError that names the cause.
     """
     if not isinstance(trust_native, bool):  # The string "no" must not mean yes.
         message = f"trust_native cannot be {brief(trust_native)}"

@@ -65,6 +65,11 @@ def ship(client: Client, artifact: Artifact | Scanner, device: str | None = None
 
     The result is a small function for Dask's tasks, which calls the artifact, or `scanner.scan`.
     It runs on the `device` of that name, or else on that of the worker's own VYRE_DEVICE.
+
+    With a name such as "cuda", the workers of one machine take cuda:0, cuda:1 and so on, and a new
+    worker takes the one that a dead worker freed. Workers with different CUDA_VISIBLE_DEVICES count
+    separately. Another version of vyre or a missing device raises at once, or in the tasks of a
+    worker that joins later.
     """
     _check_arguments(client, artifact, device)
     known = _shipped.setdefault(client, WeakKeyDictionary()).setdefault(artifact, {})

@@ -1,4 +1,9 @@
-"""The functions that exist only inside kernels. parallel.py and numeric.py compile them."""
+"""The functions that exist only inside kernels. parallel.py and numeric.py compile them.
+
+`popcount` and `ctz` see an unnamed integer in 64 bits, and `bitcast` gives it the size of its
+result. `clz`, `rotl`, `rotr` and `mulhi` give it 64 bits if it comes from 64-bit data. Otherwise
+they take it as an i32, and fault if it does not fit.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +43,10 @@ def barrier() -> None:
 
 
 def subgroup_sum(x: Any) -> Any:
-    """The sum of `x` over the 32 lanes of the subgroup."""
+    """The sum of `x` over the 32 lanes of the subgroup.
+
+    Lane k is added to lane k + 16, then to k + 8, and so on, on every device.
+    """
     raise outside_kernel("subgroup_sum")
 
 
@@ -68,12 +76,22 @@ def subgroup_compress(x: Any, keep: Any) -> Any:
 
 
 def prefetch(array: Any, index: Any) -> None:
-    """Start to bring an element into the cache. An index out of range does no harm."""
+    """Start to bring an element into the cache. An index out of range does no harm.
+
+    Only a CPU heeds it. It pays where a loop knows its scattered addresses early, as in
+    `vy.prefetch(table, keys[min(k + 16, len(keys) - 1)])`.
+    """
     raise outside_kernel("prefetch")
 
 
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
-    """Add `value` to an element, and return the old element."""
+    """Add `value` to an element, and return the old element.
+
+    For an array of several axes, `index` is a tuple. `array[index] += value` is atomic too, unless
+    the compiler proves that the element is the invocation's own, as in `a[i]`, `a[3 * i + k]`, or
+    `a[i * w + k]` for `k in range(w)`. Arguments of one type and rank may be one array, so that
+    proof needs all their updates to have the same form.
+    """
     raise outside_kernel("atomic_add")
 
 
@@ -128,7 +146,10 @@ def popcount(x: Any) -> Any:
 
 
 def clz(x: Any) -> Any:
-    """The number of leading zero bits; the width for 0."""
+    """The number of leading zero bits; the width for 0.
+
+    Name the type, as in `u32(n)`. An unnamed integer counts as an i32 unless its data has 64 bits.
+    """
     raise outside_kernel("clz")
 
 
@@ -138,22 +159,34 @@ def ctz(x: Any) -> Any:
 
 
 def rotl(x: Any, count: Any) -> Any:
-    """Rotate the bits of `x` left, by `count` modulo its width."""
+    """Rotate the bits of `x` left, by `count` modulo its width.
+
+    Name the type, as in `u32(n)`. An unnamed integer counts as an i32 unless its data has 64 bits.
+    """
     raise outside_kernel("rotl")
 
 
 def rotr(x: Any, count: Any) -> Any:
-    """Rotate the bits of `x` right, by `count` modulo its width."""
+    """Rotate the bits of `x` right, by `count` modulo its width.
+
+    Name the type, as in `u32(n)`. An unnamed integer counts as an i32 unless its data has 64 bits.
+    """
     raise outside_kernel("rotr")
 
 
 def mulhi(a: Any, b: Any) -> Any:
-    """The upper half of the full product of two integers."""
+    """The upper half of the full product of two integers.
+
+    Name the type, as in `u32(n)`. An unnamed integer counts as an i32 unless its data has 64 bits.
+    """
     raise outside_kernel("mulhi")
 
 
 def table_shuffle(table: Any, index: Any) -> Any:
-    """The u8 at `index` modulo 16 in `table`, a tuple of 16 bytes."""
+    """The u8 at `index` modulo 16 in `table`, a tuple of 16 bytes.
+
+    If the table is the same in every lane, a CPU looks up a whole vector in one instruction.
+    """
     raise outside_kernel("table_shuffle")
 
 
@@ -163,7 +196,11 @@ def fma(a: Any, b: Any, c: Any) -> Any:
 
 
 def random_u32(seed: Any, counter: Any) -> Any:
-    """The first word of Philox4x32-10, for a key and a counter of up to 64 bits each."""
+    """The first word of Philox4x32-10, for a key and a counter of up to 64 bits each.
+
+    The key is `(seed_low, seed_high)` and the counter `(counter_low, counter_high, 0, 0)`, in
+    32-bit words. `random_u32(0, 0)` is 0x6627E8D5.
+    """
     raise outside_kernel("random_u32")
 
 
@@ -178,5 +215,9 @@ def random_f64(seed: Any, counter: Any) -> Any:
 
 
 def random_normal(seed: Any, counter: Any) -> Any:
-    """A normal f32 with mean 0 and variance 1, independent of the other functions' numbers."""
+    """A normal f32 with mean 0 and variance 1, independent of the other functions' numbers.
+
+    It is made from Philox's last two words by the Box-Muller method, and never exceeds 6.67 in
+    size.
+    """
     raise outside_kernel("random_normal")

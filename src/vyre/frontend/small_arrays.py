@@ -99,6 +99,7 @@ class Small(tuple[Any, ...]):
 
     @property
     def T(self) -> Self:
+        """The transpose of a matrix. A vector is its own."""
         return type(self)(*zip(*self, strict=True)) if self.shape[1:] else self
 
     def __lt__(self, other: Any) -> NoReturn:
@@ -183,7 +184,13 @@ class vec2(Small):
 
 
 class vec3(Small):
-    """Three numbers of one type. `vec3[T]` names the type."""
+    """Three numbers of one type. `vec3[T]` names the type.
+
+    Make one as `vec3(x, y, z)`, from one number for all three, or as `vec3()` for zeros. As an
+    annotation it takes a vec3, a tuple, a list or an array. In a kernel it behaves as a NumPy array
+    of shape (3,), but is copied on assignment. Outside one, it is a tuple with `.x`, `.y`, `.z`,
+    `@` and arithmetic, whose `==` gives one bool.
+    """
 
     __slots__ = ()
     _layout, _fields = SmallType((3,)), COMPONENTS[:3]

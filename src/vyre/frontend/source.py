@@ -294,5 +294,11 @@ class Helper:
 
 
 def func(function: Callable[..., Any]) -> Helper:
-    """Declare a helper that kernels and other helpers can call, and that Python can test."""
+    """Declare a helper that kernels and other helpers can call, and that Python can test.
+
+    A plain function can be a helper too. With this decorator its source is read at once, and a call
+    from Python runs it on the current device and gives the bits that a kernel gets. A Python number
+    then arrives as it does in an `int` or `float` parameter, and a NumPy scalar keeps its type. An
+    annotation such as `f32` converts its argument.
+    """
     return Helper(Source(function, sys._getframe(1).f_locals))

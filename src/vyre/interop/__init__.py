@@ -25,6 +25,15 @@ def to_torch(function: Callable[..., Any]) -> Callable[..., Any]:
     """A custom operator of PyTorch, which takes part in autograd and in `torch.compile`.
 
     `function` is a program or a plain NumPy function. It must not change its arguments.
+
+    Call the layer like the function, with tensors in place of arrays. Every array and number that
+    it returns becomes a new tensor. Each way of calling it registers an operator in
+    `torch.ops.vyre` for the life of the process: a new constant needs a new one, but a new size or
+    number does not. Each pass reads all captured arrays to notice a change, so pass large ones as
+    arguments.
+
+    For `torch.library.opcheck(layer, args)`, give a tensor for each parameter without a default, or
+    a number if the parameter is annotated as one.
     """
     _need("torch")
     from vyre.interop.torch_operator import layer
@@ -36,6 +45,10 @@ def to_jax(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function of JAX's arrays, which works under `jax.jit`, `jax.grad` and `jax.vmap`.
 
     `function` is a program or a plain NumPy function. It must not change its arguments.
+
+    A result's shape must not depend on data. If it depends on a number, name that in
+    `static_argnums`. Outside `jax.jit` every Python number is static, and XLA compiles for each
+    value.
     """
     _need("jax")
     from vyre.interop.jax_function import wrapped

@@ -74,20 +74,24 @@ class Builder:
         return value if value.type is to else self.emit(ops.CAST, value, type=to)
 
     def if_(self, condition: Value, then: Region, otherwise: Region) -> tuple[Value, ...]:
+        """Append a branch, and return what the chosen region yields."""
         types = [value.type for value in then.yields]
         return self.append(ops.IF, [condition], types, None, [then, otherwise]).results
 
     def for_(
         self, start: Value, stop: Value, step: Value, initial: Sequence[Value], body: Region
     ) -> tuple[Value, ...]:
+        """Append a counted loop, and return the last of the values that `body` carries."""
         types = [value.type for value in initial]
         return self.append(ops.FOR, [start, stop, step, *initial], types, None, [body]).results
 
     def loop(self, initial: Sequence[Value], body: Region) -> tuple[Value, ...]:
+        """Append a loop that only an `exit` in `body` ends, and return that exit's values."""
         types = [value.type for value in initial]
         return self.append(ops.LOOP, initial, types, None, [body]).results
 
     def call(self, function: Function, *args: Value) -> tuple[Value, ...]:
+        """Append a call, and return what the function yields."""
         types = [value.type for value in function.body.yields]
         return self.append(ops.CALL, args, types, function).results
 

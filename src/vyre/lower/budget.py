@@ -15,6 +15,11 @@ class Budget:
     `candidates` bounds the plans considered, the unfused one included, and `work` the steps and
     fusions examined. `seconds` stops the search by the clock. `measurements` is how many of the
     best plans are run on the example arguments, to keep the fastest.
+
+    The first candidate is the unfused plan, and the second fuses greedily by estimated costs. With
+    `measurements`, plans that recompute more or less are candidates too. Once the budget is spent,
+    the remaining steps stay unfused. The plan's `stop_reason` is "exhausted", "candidates", "work",
+    "seconds" or "fusion is off".
     """
 
     candidates: int = 64

@@ -70,7 +70,8 @@ class Executable(ABC):
         self.variant = variant
 
     @abstractmethod
-    def listing(self) -> Listing: ...
+    def listing(self) -> Listing:
+        """What `kernel.inspect` shows of this code."""
 
     def shortcut(
         self,
@@ -111,13 +112,15 @@ class Interop(Protocol):
         """The queue, as the `stream` argument of `__dlpack__` names it."""
         return None
 
-    def address(self, buffer: Buffer) -> int: ...
+    def address(self, buffer: Buffer) -> int:
+        """The address at which other libraries see the buffer."""
 
     def adopt(self, address: int, nbytes: int) -> Buffer:
         """A buffer for someone else's memory. It is never passed to `free`."""
         raise BufferError("its device cannot use the memory of other libraries")
 
     def owns(self, address: int) -> bool:
+        """Whether the address lies in this device's memory."""
         return False
 
     def precede(self, stream: int | None) -> None:

@@ -61,6 +61,8 @@ def _dtype_of(elements: Sequence[Value], small: DType | None) -> DType:
 
 
 class Traced:
+    """An array or a number of a program that is being traced."""
+
     dtype: DType
     is_weak = False  # Whether it is a number of Python's rather than NumPy's.
 

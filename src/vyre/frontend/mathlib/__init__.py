@@ -1,4 +1,8 @@
-"""The math library: written once, in the kernel language, so every device gives the same bits."""
+"""The math library: written once, in the kernel language, so every device gives the same bits.
+
+A new function is a `@func` in the module of its family, with its name in `_MODULES` here and in
+frontend/numeric.py. `python tools/fit_math.py` derives every coefficient and rewrites constants.py.
+"""
 
 from __future__ import annotations
 
