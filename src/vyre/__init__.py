@@ -23,25 +23,6 @@ from vyre.errors import (
     LimitError,
     UnsupportedError,
 )
-from vyre.frontend.annotations import (
-    Const,
-    In,
-    InOut,
-    Out,
-    c64,
-    c128,
-    f16,
-    f32,
-    f64,
-    i8,
-    i16,
-    i32,
-    i64,
-    u8,
-    u16,
-    u32,
-    u64,
-)
 from vyre.frontend.intrinsics import (
     atomic_add,
     atomic_and,
@@ -79,7 +60,6 @@ from vyre.frontend.intrinsics import (
     table_shuffle,
     unpack,
 )
-from vyre.frontend.small_arrays import mat2, mat3, mat4, vec2, vec3, vec4
 from vyre.frontend.source import func
 from vyre.runtime.array import Array
 from vyre.runtime.profile import profile
@@ -110,6 +90,31 @@ if TYPE_CHECKING:
     from vyre import cluster as cluster
     from vyre import egraph, graph, ops, toolkit
     from vyre.api.gradients import custom_vjp, grad, jvp, value_and_grad, vjp
+    from vyre.api.hints import (
+        Const,
+        In,
+        InOut,
+        Out,
+        c64,
+        c128,
+        f16,
+        f32,
+        f64,
+        i8,
+        i16,
+        i32,
+        i64,
+        mat2,
+        mat3,
+        mat4,
+        u8,
+        u16,
+        u32,
+        u64,
+        vec2,
+        vec3,
+        vec4,
+    )
     from vyre.api.program import program
     from vyre.api.temporaries import empty, empty_like, while_loop, zeros, zeros_like
     from vyre.artifact.compiling import compile
@@ -119,6 +124,26 @@ if TYPE_CHECKING:
     from vyre.lower.budget import Budget
     from vyre.scanner.scanner import Scanner
 else:
+    from vyre.frontend.annotations import (
+        Const,
+        In,
+        InOut,
+        Out,
+        c64,
+        c128,
+        f16,
+        f32,
+        f64,
+        i8,
+        i16,
+        i32,
+        i64,
+        u8,
+        u16,
+        u32,
+        u64,
+    )
+    from vyre.frontend.small_arrays import mat2, mat3, mat4, vec2, vec3, vec4
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property, update_wrapper
 from operator import attrgetter
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from vyre.api import stored_traces
 from vyre.api.staged import Staged
@@ -131,17 +131,50 @@ def _passed_on(name: str, value: Any, spec: Spec | None) -> Any:
     return specialised(value) if isinstance(spec, ConstSpec) else value
 
 
+if TYPE_CHECKING:
+    P = ParamSpec("P")
+    R = TypeVar("R")
+
+    class Typed(Program, Generic[P, R]):
+        """A call has the annotated result only if its arguments have the annotated types."""
+
+        @overload
+        def __call__(self, /, *args: P.args, **keywords: P.kwargs) -> R: ...
+        @overload
+        def __call__(self, /, *args: Any, **keywords: Any) -> Any: ...
+        def __call__(self, /, *args: Any, **keywords: Any) -> Any: ...
+
+
 @overload
-def program(function: Callable[..., Any], *, fast_math: bool = False) -> Program: ...
+def program(function: Callable[P, R], *, fast_math: bool = False) -> Typed[P, R]: ...
 @overload
-def program(*, fast_math: bool) -> Callable[[Callable[..., Any]], Program]: ...
+def program(*, fast_math: bool) -> Callable[[Callable[P, R]], Typed[P, R]]: ...
 def program(function: Any = ..., *, fast_math: bool = False) -> Any:
     """Compile a function that computes with NumPy, and perhaps launches kernels.
 
-    It gives what the function gives. Its Python runs once for each set of dtypes and ranks, not on
-    every call. Its steps are fused where that pays, and run as one submission.
+        @vy.program
+        def distance(a, b):
+            return np.sqrt(np.sum((a - b) ** 2))
 
-    `fast_math` lets its products of `f32` matrices use tensor cores, so devices may differ.
+    It gives what the function gives. Its Python runs once for each set of dtypes, ranks and
+    constants, not on every call. Its steps are fused where that pays. `fast_math` lets its products
+    of `f32` matrices use tensor cores, so devices may differ.
+
+    A parameter annotated with a type such as `f32` or `In[f32]` is checked as a kernel's is, and
+    Python's own annotations change nothing. A number keeps its own type on each path, except that
+    Python's numbers, int64, float64 and complex128 all get the type of their sum. A change inside
+    NumPy itself does not trace the function again.
+
+    A pandas Series or Index, or an Arrow column, is a read-only array of its values, so `s[0]` goes
+    by position. `.std()` and `.var()` need `ddof=`, since pandas has another default. A null, which
+    to pandas includes NaN, is an ArgumentError, as are two Series of one length with different
+    indexes.
+
+    float16 and bfloat16 are promoted as in NumPy, and each operation rounds its result. Sums,
+    products, means, running totals and matrix products accumulate in f32 and round once, so they
+    can be more accurate than NumPy's. A temporary array of them takes four bytes an element.
+    `np.nansum` and its kin see the NaNs of bfloat16, which NumPy's do not. The factorisations of
+    `np.linalg` refuse float16.
     """
     if not isinstance(fast_math, bool):
         message = f"fast_math cannot be {brief(fast_math)}"
