@@ -1,5 +1,5 @@
 # Each target makes the virtual environment that it needs.
-#   make run [FILE=path]       the entropy map of a file
+#   make run [FILE=path]       a kernel that maps a file's entropy, and a program beside NumPy
 #   make test                  lint, types, layers and tests
 #   make fuzz [ARGS="..."]     fuzz every parser, and try both sides of each limit
 #   make budgets [ARGS="..."]  static counts of the hot CUDA kernels, without a GPU
@@ -28,6 +28,7 @@ run: export ENTROPY_FILE := $(value FILE)
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
+	@echo && $(BIN)/python examples/heat.py
 
 fuzz: $(VENV)/installed-test
 	@cd tests && ../$(BIN)/python -m fuzzing $(ARGS)
