@@ -149,5 +149,30 @@ def test_the_manual_mentions_every_public_name():
     assert " ".join(sorted(set(names) - words)) == ""
 
 
+def test_every_public_function_and_class_has_a_docstring():
+    found = {f"<{name}>": type(value) for name, value in results().items()}
+    for short in MODULES:
+        module = importlib.import_module(short if short == "vyre" else f"vyre.{short}")
+        found |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
+    ours = {
+        title: value
+        for title, value in found.items()
+        if callable(value) and value.__module__.startswith("vyre")
+    }
+    for title, kind in list(ours.items()):
+        for line in members(title, kind) if inspect.isclass(kind) else ():
+            method, has_signature, _ = line.partition("(")
+            if has_signature:
+                ours[method] = getattr(kind, method.rpartition(".")[2])
+
+    def is_described(value):
+        """A dataclass or a NamedTuple makes up a docstring, which is only its signature."""
+        text = value.__doc__ if inspect.isclass(value) else inspect.getdoc(value)
+        return text and not text.startswith(f"{getattr(value, '__name__', '')}(")
+
+    assert len(ours) > 200
+    assert [title for title, value in ours.items() if not is_described(value)] == []
+
+
 if __name__ == "__main__":
     PINNED.write_text("".join(f"{line}\n" for line in interface()))
