@@ -28,6 +28,10 @@ def total_of(values: In, scale: f32 = 1.0) -> f32:
     return total
 
 
+def doubled_point(point: vy.vec3) -> vy.vec3:
+    return 2 * point
+
+
 @vy.func
 def root(x: f32) -> f32:
     return math.sqrt(x)
@@ -36,7 +40,7 @@ def root(x: f32) -> f32:
 @vy.kernel(workgroup=2)
 def push(points: InOut[vy.vec3], field: Field, last: i32, n: vy.Const[int], out: Out[u8]) -> None:
     i = min(vy.global_id(), last)
-    v: vy.vec3 = 2 * points[i] + field.direction * root(total_of(field.strengths))
+    v: vy.vec3 = doubled_point(points[i]) + field.direction * root(total_of(field.strengths))
     v.y = -v.y
     points[i] = vy.mat3(np.eye(3)) @ v
     steps: u8 = 0
