@@ -76,6 +76,7 @@ class OutputCache:
         return f"<vyre cached artifact {self._artifact._name!r}>"
 
     def cache_info(self) -> CacheInfo:
+        """The hits and misses so far, and the entries and bytes that are held now."""
         with self._lock:
             return CacheInfo(self._hits, self._misses, len(self._entries), self._bytes)
 

@@ -107,6 +107,7 @@ class Device:
         return Array(self, Memory(self._pool.take(nbytes)), span)
 
     def zeros(self, shape: int | Iterable[int], dtype: Any = np.float32) -> Array:
+        """An array on this device, filled with zeros."""
         array = self.empty(shape, dtype)
         if array.size:
             self._submit([Fill(array._borrow()[1].buffer, 0, array.nbytes, 0)], wait=False)
