@@ -56,7 +56,7 @@ def energy(x: Floats, gain: float = 1.0) -> float:
 
 @vy.program(fast_math=True)
 def doubled(x: In[f32]) -> In[f32]:
-    return 2 * x.copy()
+    return np.maximum((2 * x).copy(), x)
 
 
 def test_a_typed_kernel_runs() -> None:
