@@ -145,7 +145,8 @@ def test_the_manual_mentions_every_public_name():
     # The manual gives families in short, as in "`vy.atomic_add`, `_min`" and "`I8` to `I64`".
     words |= {family + word for family in ("atomic", "subgroup") for word in words}
     words |= {f"{kind}{bits}" for kind in "iuIU" for bits in (16, 32)}
-    names = re.findall(r"^[^$(\n]*\.(\w+)(?:\(|$)", PINNED.read_text(), re.MULTILINE)
+    # For a device's contract, the manual sends its reader to help(vyre.backend).
+    names = re.findall(r"^(?!vyre\.backend)[^$(\n]*\.(\w+)(?:\(|$)", PINNED.read_text(), re.M)
     assert len(names) > 200
     assert " ".join(sorted(set(names) - words)) == ""
 
