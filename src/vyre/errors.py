@@ -67,6 +67,7 @@ class Code(StrEnum):
     OUT_OF_MEMORY = "VY0603"
     DEVICE_FAILED = "VY0604"
     STOPPED = "VY0605"
+    CLOSED = "VY0606"
     UNSUPPORTED = "VY0701"
     FILE_ACCESS = "VY0801"
     NOT_AN_ARTIFACT = "VY0802"
@@ -253,6 +254,10 @@ class OverflowFault(KernelFault, OverflowError):
 
 class TimeLimit(LimitError, TimeoutError):
     """Work was stopped by `vy.timeout`, or by the timeout of a job."""
+
+
+class ServerClosed(DeviceError, RuntimeError):
+    """A server takes no more jobs, as an executor takes none after `shutdown`."""
 
 
 def a_or_an(noun: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -83,15 +83,31 @@ class ProgramShortcut:
             return None
         guards = [*guards, *(Guard.take(Lookup.CONTEXT, mode) for mode in (recording, tracing))]
         guards += call.arguments.choice
+        return cls.kept(
+            known,
+            call,
+            guards,
+            (len(args), *keywords, type(out)),
+            lambda writer: writer.write(compiled, guards, len(args), keywords, out),
+        )
+
+    @classmethod
+    def kept(
+        cls,
+        known: dict[Hashable, ProgramShortcut | None],
+        call: Call,
+        guards: Sequence[Guard],
+        form: Hashable,
+        write: Callable[[Writer], tuple[str, Scope]],
+    ) -> ProgramShortcut | None:
         # These outlive `known`, or the shortcut holds them, so no other can have their addresses.
         held = [*(g.value for g in guards if g.is_repeatable), *call.arguments.constants]
-        kinds = map(type, [*call.arguments.given, out])
-        key = call.device, len(args), *keywords, *kinds, *map(id, held)
+        key = call.device, form, *map(type, call.arguments.given), *map(id, held)
         if key not in known:
             if len(known) > 16:
                 known.clear()
             try:
-                known[key] = cls(*_Writer(call).write(compiled, guards, len(args), keywords, out))
+                known[key] = cls(*write(Writer(call)))
             except _Unusual:
                 known[key] = None
         return known.get(key)
@@ -103,7 +119,7 @@ class ProgramShortcut:
         return self._scope.function(self._text, fallback=fallback)
 
 
-class _Writer:
+class Writer:
     """Each leaf of the arguments, and then each captured array, is left in a variable `a<k>`.
 
     For a tensor that is a NumPy view, and `given` names the variable that has the tensor itself.
@@ -124,6 +140,7 @@ class _Writer:
         self.mutable: list[str] = []
         self.into: list[tuple[int, int]] = []  # The result that goes into each array of `out`.
         self.arrays: dict[int, Any] = {}
+        self.is_hosted = not any(type(x) is Array for x in call.leaves)
         self.gathered = False  # Whether a `*parameter` has a container that is in no variable.
 
     def write(
@@ -134,6 +151,26 @@ class _Writer:
         keywords: Mapping[str, Any],
         out: Any,
     ) -> tuple[str, Scope]:
+        call, name = self.call, self.name
+        tests = self.recognition(guards, count, keywords, out)
+        loaded = compiled.loaded(call.inputs, call.device)
+        is_plain = self.is_hosted and all(x.flags.c_contiguous for x in call.inputs)
+        plain = is_plain and loaded.interpreter
+        self.scope.names.update(run=loaded.run, try_plain=plain and plain.try_plain)
+        run = _NATIVE if plain else _CHECKED
+        if self.into:
+            targets = "".join(f"a{k}, " for _, k in self.into)
+            sources = "".join(f"outputs[{n}], " for n, _ in self.into)
+            run = f"outputs = run(inputs, {{{', '.join(f'{n}: a{k}' for n, k in self.into)}}})"
+            result = f"{name(fill)}(({targets}), ({sources})) or keywords['out']"
+        else:
+            result = self.returned()
+        return _TEXT.format(tests=tests, run=run, result=result), self.scope
+
+    def recognition(
+        self, guards: Sequence[Guard], count: int, keywords: Mapping[str, Any], out: Any
+    ) -> str:
+        """An expression that is true for a call like this one, and sets `inputs`."""
         call, trace, name = self.call, self.trace, self.name
         if trace.shared or len(self.arguments.views) + len(trace.captured) > _MAX_ARRAYS:
             raise _Unusual
@@ -151,20 +188,13 @@ class _Writer:
         tests += self.overlap_tests(written)
         tests.append(f"(inputs := ({''.join(f'{self.inputs[k]}, ' for k in taken)})) is not None")
         tests += (f"{name(decision.holds_for)}(inputs)" for decision in trace.decisions)
-        is_hosted = not any(type(x) is Array for x in call.leaves)
-        loaded = compiled.loaded(call.inputs, call.device)
-        is_plain = is_hosted and all(x.flags.c_contiguous for x in call.inputs)
-        plain = is_plain and loaded.interpreter
-        self.scope.names.update(run=loaded.run, try_plain=plain and plain.try_plain)
-        run = _NATIVE if plain else _CHECKED
-        result = not (trace.assignments or trace.refills) and self.result(trace.result, is_hosted)
-        if self.into:
-            targets = "".join(f"a{k}, " for _, k in self.into)
-            sources = "".join(f"outputs[{n}], " for n, _ in self.into)
-            run = f"outputs = run(inputs, {{{', '.join(f'{n}: a{k}' for n, k in self.into)}}})"
-            result = f"{name(fill)}(({targets}), ({sources})) or keywords['out']"
-        text = _TEXT.format(tests=" and ".join(tests), run=run, result=result or self.any_result())
-        return text, self.scope
+        return " and ".join(tests)
+
+    def returned(self) -> str:
+        """An expression for what the function returns, given the routine's `outputs`."""
+        trace = self.trace
+        is_simple = not (trace.assignments or trace.refills)
+        return (is_simple and self.result(trace.result, self.is_hosted)) or self.any_result()
 
     def out_tests(self, out: Any, written: set[int]) -> Iterator[str]:
         """The shapes are checked afterwards, so filling `out` must be the call's one effect."""

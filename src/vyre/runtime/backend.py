@@ -22,9 +22,13 @@ from vyre.runtime.steps import Buffer, Step
 from vyre.runtime.variant import Variant
 
 if TYPE_CHECKING:
+    from vyre.runtime.device import Device
     from vyre.runtime.pool import Pool
 
 NewResult = Callable[[int, tuple[int, ...], Any], Any]
+# Puts a job in a ring, given its future, a routine's inputs, its priority and the nanoseconds that
+# it may take. It returns False if it cannot take such inputs.
+Post = Callable[[Any, tuple[Any, ...], int, int], bool]
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,31 @@ class Interpreter(Protocol):
         """The same for dense NumPy arrays and scalars, unchecked. None if they need checking."""
 
 
+class Resident(Protocol):
+    """Code that stays on a device, and takes routines as jobs from a ring. See docs/serving.md."""
+
+    ring: Any  # A `vyre.devices.cpu.ring.Ring`, which may be the one that has the server's calls.
+    threads: int  # How many host threads are to take jobs from that one.
+
+    def admit(
+        self,
+        routine: Routine,
+        executables: Sequence[Executable],
+        check: Callable[[Sequence[Any]], None],
+        as_call: Post,
+    ) -> Post | None:
+        """How to post the routine, or None if it must run as a call.
+
+        `check` raises if the routine does not suit some inputs. `as_call` takes a declined job.
+        """
+
+    def tend(self) -> None:
+        """Called often while jobs are pending, from any thread. Raises if the device is lost."""
+
+    def close(self) -> None:
+        """Every job has ended. When this returns, the device has stopped reading the ring."""
+
+
 class Backend(ABC):
     """One device. Its constructor raises DeviceError, with a fix, if the device is unusable.
 
@@ -235,6 +264,10 @@ class Backend(ABC):
         launches: ctypes.c_int64,
     ) -> Interpreter | None:
         """Optionally, a quicker way to follow a routine than as steps. It counts its `launches`."""
+        return None
+
+    def _resident(self, device: Device, calls: Any) -> Resident | None:
+        """Optionally, a quicker way to serve jobs than as the calls in the ring `calls`."""
         return None
 
     def drain(self) -> None:

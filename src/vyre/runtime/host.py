@@ -47,6 +47,12 @@ class _HostInterop(Interop):
         return int(buffer.ctypes.data)
 
 
+def out_of_memory(nbytes: int) -> DeviceError:
+    message = f"cannot allocate {nbytes:,} bytes of host memory"
+    fix = "free some arrays, or work on the data in parts."
+    return DeviceError(Code.OUT_OF_MEMORY, message, fix)
+
+
 def as_numpy(value: Any) -> Any:
     if not isinstance(value, Span):
         return value
@@ -63,9 +69,7 @@ class HostBackend(Backend):
         try:
             raw = np.empty(nbytes + _ALIGNMENT, np.uint8)
         except (MemoryError, ValueError):
-            message = f"cannot allocate {nbytes:,} bytes of host memory"
-            fix = "free some arrays, or work on the data in parts."
-            raise DeviceError(Code.OUT_OF_MEMORY, message, fix) from None
+            raise out_of_memory(nbytes) from None
         start = -raw.ctypes.data % _ALIGNMENT
         return raw[start : start + nbytes]
 

@@ -17,7 +17,8 @@ from vyre.devices.cpu.scripts import Table
 from vyre.devices.cpu.target import host
 from vyre.errors import Code, DeviceError, brief
 from vyre.guards import Guard
-from vyre.runtime.backend import Capabilities, Executable, Interpreter
+from vyre.runtime.backend import Capabilities, Executable, Interpreter, Resident
+from vyre.runtime.device import Device
 from vyre.runtime.host import HostBackend
 from vyre.runtime.instructions import Routine
 from vyre.runtime.interrupts import in_threads
@@ -72,6 +73,11 @@ class CpuBackend(HostBackend):
         launches: ctypes.c_int64,
     ) -> Interpreter:
         return NativeInterpreter(routine, executables, pool, launches)
+
+    def _resident(self, device: Device, calls: Any) -> Resident:
+        from vyre.devices.cpu.ring import NativeWorkers
+
+        return NativeWorkers(device, calls)
 
     def compile(self, variant: Variant) -> Executable:
         return Compiled(variant, self._width)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import partial
+from importlib import import_module
+from itertools import accumulate, takewhile
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,13 @@ from vyre.devices.cpu.abi import GRID_WORDS
 from vyre.devices.cpu.executable import Compiled, address, thread_count, word_format
 from vyre.devices.cpu.native.loader import pack, runtime
 from vyre.devices.cpu.native.records import Do, Flags, Frame, Input, Order
+from vyre.devices.cpu.native.ring_records import Template
 from vyre.guards import ABSENT
 from vyre.ir.types import F32, I64, ArrayType
 from vyre.runtime.array import Array
 from vyre.runtime.backend import Executable, NewResult
+from vyre.runtime.device import Device
+from vyre.runtime.host import out_of_memory
 from vyre.runtime.instructions import (
     ONE,
     Compute,
@@ -52,7 +57,7 @@ class _Table:
         self.threads = thread_count()
         self.programs = [each.program() for each in executables if isinstance(each, Compiled)]
         orders = [self._order(k, each) for k, each in enumerate(routine.instructions)]
-        starts = [0, *accumulate(8 * len(order) for order in orders)]
+        self.starts = starts = [0, *accumulate(8 * len(order) for order in orders)]
         for k, (order, instruction) in enumerate(zip(orders, routine.instructions, strict=True)):
             order[Order.BYTES // 8] = 8 * len(order)
             if isinstance(instruction, Jump):
@@ -174,6 +179,46 @@ class _Attendant:
             self.words[_HEADER + slot : _HEADER + slot + 2] = [0, 0]
         self.blocks.clear()
         self.held = 0
+
+
+def job_template(routine: Routine, executables: Sequence[Executable], device: Device) -> Any:
+    """The work of a ring's job: the bytes of a Template, and all that they refer to."""
+    table = _Table(routine, executables)
+    frame = _Frame(routine, table, device._pool, device._launches)
+    attend = partial(_explain, routine, device._pool)
+    frame.words[Frame.ATTEND // 8] = id(attend)
+    checks = takewhile(lambda item: _only_checks(*item), enumerate(routine.instructions))
+    fields = {
+        **{"FRAME": frame.address, "FRAME_BYTES": ctypes.sizeof(frame.words)},
+        "INPUT_BYTES": sum(8 + 16 * (rank or 0) for _, rank in routine.inputs),
+        "CHECKS_END": ctypes.addressof(table.words) + table.starts[len(list(checks))],
+        **{"RESULT_COUNT": routine.results, "NONE": id(None), "NEW_ARRAY": _new_array()},
+    }
+    words = pack(Template, fields)
+    return struct.pack(f"{len(words)}q", *words), frame, attend, executables
+
+
+def _only_checks(number: int, instruction: Instruction) -> bool:
+    is_forward = isinstance(instruction, Jump) and instruction.place > number
+    return is_forward or isinstance(instruction, Compute | Require | Read)
+
+
+def _new_array() -> int:
+    """The address of PyArray_NewFromDescr, from the table that NumPy's stable ABI consists of."""
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
+    table = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    return ctypes.c_int64.from_address(table + 8 * 94).value
+
+
+def _explain(routine: Routine, pool: Pool, frame: int) -> None:
+    """Raise the error, if any, of an instruction that a job could not perform by itself."""
+    words = (ctypes.c_int64 * (_HEADER + len(routine.registers))).from_address(frame)
+    instruction = routine.instructions[number := words[Frame.ATTENDED // 8]]
+    if isinstance(instruction, Reserve):
+        count = element_count([words[_HEADER + k] for k in instruction.shape], "an array")
+        raise out_of_memory(count * instruction.type.size)
+    _Attendant(routine, words, pool)(number)
 
 
 class NativeInterpreter:

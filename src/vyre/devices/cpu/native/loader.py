@@ -16,16 +16,26 @@ from vyre.forks import new_lock
 from vyre.runtime import cache
 
 _PTHREAD_BYTES = 256  # More than a mutex or a condition takes on any system.
-_METH_FASTCALL_KEYWORDS = 0x80 | 0x2
+FASTCALL = 0x80 | 0x2  # METH_FASTCALL | METH_KEYWORDS
 
 
-class _MethodDef(ctypes.Structure):
+class Method(ctypes.Structure):
+    """A PyMethodDef. It must outlive the functions that are made of it."""
+
     _fields_ = (
         ("name", ctypes.c_char_p),
         ("function", ctypes.c_void_p),
         ("flags", ctypes.c_int),
         ("doc", ctypes.c_char_p),
     )
+
+    def bound(self, owner: tuple[Any, ...]) -> Callable[..., Any]:
+        signature = ctypes.PYFUNCTYPE(
+            ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        )
+        make = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+        function: Callable[..., Any] = make(ctypes.addressof(self), owner, None)
+        return function
 
 
 def pack(layout: type[Record], fields: Mapping[str, int]) -> list[int]:
@@ -46,6 +56,7 @@ def _build() -> bytes:
         "work_on",
         "chunk_size",
         "run_routine",
+        "perform",
         "calculate",
         "elements",
         "start",
@@ -70,7 +81,7 @@ class Runtime:
         signature = ctypes.PYFUNCTYPE(word, word, word, ctypes.c_char_p, word)
         self.run_script = signature(run_script)
         self.run_routine = ctypes.PYFUNCTYPE(word, word, word, word)(run_routine)
-        self._method = _MethodDef(b"launch", enter, _METH_FASTCALL_KEYWORDS)
+        self._method = Method(b"launch", enter, FASTCALL)
         self._pool = (ctypes.c_int64 * (Pool.SIZE // 8 + 1))()
         self._mutex = ctypes.create_string_buffer(_PTHREAD_BYTES)
         self._condition = ctypes.create_string_buffer(_PTHREAD_BYTES)
@@ -90,12 +101,7 @@ class Runtime:
 
     def entry(self, owner: tuple[Any, ...]) -> Callable[..., None]:
         """A built-in function for the shortcut in `owner[0]`, which keeps all of `owner` alive."""
-        signature = ctypes.PYFUNCTYPE(
-            ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-        )
-        make = signature(("PyCFunction_NewEx", ctypes.pythonapi))
-        function: Callable[..., None] = make(ctypes.addressof(self._method), owner, None)
-        return function
+        return self._method.bound(owner)
 
 
 _runtime: list[Runtime] = []

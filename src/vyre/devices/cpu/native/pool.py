@@ -202,6 +202,9 @@ def widen(job: int) -> None:
     helpers = load(program + Program.THREADS) - 1
     if load(job + Job.OFFERED) or not helpers:
         return
+    alone_until = load(load(job + Job.CALLER) + Caller.ALONE_UNTIL)
+    if alone_until and now() < alone_until:
+        return
     if not has_unclaimed(job) or swap(pool + Pool.OWNED, 1):
         return
     store(job + Job.OFFERED, 1)
@@ -297,6 +300,10 @@ def retake_gil(caller: int) -> None:
 
 def look_for_signals(caller: int, heed: int) -> None:
     """The GIL has been released."""
+    if load(caller + Caller.DEADLINE):
+        if now() >= atomic_load(load(caller + Caller.DEADLINE)):
+            store(caller + Caller.RAISED, 1)
+        return
     waited = now() - load(caller + Caller.SIGNALS_SEEN)
     if waited > SIGNAL_NANOSECONDS and not load(caller + Caller.RAISED):
         retake_gil(caller)

@@ -26,6 +26,13 @@ atomic_load = _primitive(_POINTER, "load atomic i64, ptr {0} seq_cst, align 8")
 atomic_store = _primitive(_POINTER, "store atomic i64 {b}, ptr {0} seq_cst, align 8")
 fetch_add = _primitive(_POINTER, "atomicrmw add ptr {0}, i64 {b} seq_cst")
 swap = _primitive(_POINTER, "atomicrmw xchg ptr {0}, i64 {b} seq_cst")
+# 1 if the word at {a} was {b}, and so has become {c}.
+compare_and_swap = _primitive(
+    _POINTER,
+    "cmpxchg ptr {0}, i64 {b}, i64 {c} seq_cst seq_cst",
+    "extractvalue {{i64, i1}} {1}, 1",
+    "zext i1 {2} to i64",
+)
 # Uninitialised bytes that last until the function returns.
 stack = _primitive("alloca i8, i64 {a}, align 16", "ptrtoint ptr {0} to i64")
 # The result of a C function that returns an int.

@@ -51,6 +51,10 @@ class Caller(Record):
     RAISED = WORD  # A Python exception is set.
     WORK = WORD  # Invocations since a script last looked for signals.
     ENDLESS = WORD  # The loop that reached its limit.
+    # For a server's job, which hears no signals: the address of the time at which it must stop,
+    # and the time until which it leaves the other cores to other jobs.
+    DEADLINE = WORD
+    ALONE_UNTIL = WORD
     SIZE = WORD
 
 
@@ -81,6 +85,12 @@ class Frame(Record):
     NDARRAY = WORD
     EMPTY = WORD  # np.empty.
     RESULTS = WORD  # The list in which to put new NumPy arrays, or 0 to leave results to Python.
+    # Only for a server's job. See jobs.py.
+    PROVIDE = WORD
+    ATTENDED = WORD
+    RING = WORD
+    SLOT = WORD
+    BLOCKS = WORD
     SIZE = WORD
 
 
@@ -257,6 +267,9 @@ class Python:
     STRIDES = _HEAD + 24
     DTYPE = _HEAD + 40
     FLAGS = _HEAD + 48
+    ITEM_SIZE = _HEAD + 24  # Of a dtype.
+    FIRST_ITEM = tuple.__basicsize__
+    BYTES_DATA = bytes.__basicsize__ - 1
 
 
 class Flags:

@@ -35,6 +35,12 @@ def run_routine(frame: int, inputs: int, results: int) -> int:
     store(frame + Frame.RESULTS, results)
     caller = stack(Caller.SIZE)
     c.memset(caller, 0, Caller.SIZE)
+    perform(frame, caller)
+    retake_gil(caller)
+    return 1
+
+
+def perform(frame: int, caller: int) -> None:
     words = stack(8 * load(frame + Frame.WORDS))
     order = load(frame + Frame.FIRST)
     while order < load(frame + Frame.END) and not load(caller + Caller.RAISED):
@@ -66,8 +72,6 @@ def run_routine(frame: int, inputs: int, results: int) -> int:
             exchange(a, frame + load(order + Order.B))
             exchange(a + 8, frame + load(order + Order.B) + 8)
         order += step
-    retake_gil(caller)
-    return 1
 
 
 def read_inputs(frame: int, inputs: int) -> int:
@@ -204,6 +208,9 @@ def make_result(order: int, frame: int, caller: int) -> None:
 
 
 def attend(order: int, frame: int, caller: int) -> None:
+    if load(frame + Frame.PROVIDE):
+        c.call(load(frame + Frame.PROVIDE), order, frame, caller)
+        return
     retake_gil(caller)
     number = c.PyLong_FromVoidPtr(load(order + Order.C))
     result = 0

@@ -28,16 +28,16 @@ _TESTS = {
 }
 
 
-def translate(*modules: ModuleType, hot: Collection[str] = ()) -> str:
+def translate(*modules: ModuleType, hot: Collection[str] | None) -> str:
     """The IR of all the functions of `modules`, whose names gain the prefix "vyre_".
 
-    Only those that are `hot` are optimised, since that takes four times as long.
+    Only those that are `hot` are optimised, since that takes four times as long. None means all.
     """
     definitions, declarations = [], {}
     for module in modules:
         for node in ast.parse(inspect.getsource(module)).body:
             if isinstance(node, ast.FunctionDef):
-                function = _Function(node, vars(module), node.name in hot)
+                function = _Function(node, vars(module), hot is None or node.name in hot)
                 definitions.append(function.text)
                 declarations.update(function.code.declarations)
     return "\n".join([*definitions, *declarations.values()])

@@ -1,0 +1,1 @@
+"""A server of many small, different jobs. docs/serving.md describes it."""

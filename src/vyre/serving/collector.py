@@ -1,0 +1,230 @@
+"""A server's rings and threads: workers take the jobs, and one more thread attends to their ends.
+
+Whichever thread wants a result collects it from the ring itself. The collector's own thread is for
+what nobody is asking about: callbacks, errors, and jobs that time out before they have started. It
+looks a few hundred times a second while jobs come, and otherwise sleeps until the bell rings.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from vyre.devices.cpu.native.ring_records import Ending, Slot
+from vyre.devices.cpu.ring import Pipe, Ring
+from vyre.errors import Code, DeviceError, Error, ServerClosed
+from vyre.float_mode import default_mode
+from vyre.runtime import interrupts
+from vyre.runtime.device import Device
+from vyre.serving.job import Job
+
+_TICK_MILLISECONDS = 5
+_NAP_SECONDS = 0.0005
+# A GPU cannot ring the bell, so the end of a watched job there is looked for this often.
+_POLL_SECONDS = 0.00005
+
+
+def closed() -> Error:
+    return ServerClosed(Code.CLOSED, "the server is closed", "open another with vy.serve.")
+
+
+def _forked() -> Error:
+    message = "the server and its jobs belong to the process that this one was forked from"
+    return ServerClosed(Code.CLOSED, message, "open another with vy.serve, in the child.")
+
+
+def stopped(cause: str) -> Error:
+    message = f"{cause} stopped the job, and the arrays that it writes may be part done"
+    return DeviceError(Code.STOPPED, message, "fill them again, and submit it again.")
+
+
+class Collector:
+    def __init__(self, device: Device, capacity: int) -> None:
+        self.device = device
+        self.attention: list[Job] = []
+        self.watched: set[Job] = set()
+        self.bell = Pipe()
+        self.is_open = True
+        self.refused = 0  # The jobs that failed outside any ring.
+        self._declined: deque[Job] = deque()
+        self._resolved = 0  # The declined jobs that have been posted again, or refused.
+        self.has_ended = False
+        self.calls = Ring(capacity, self)
+        self.resident = resident = device.backend._resident(device, self.calls)
+        # A ring's jobs may move to a later one.
+        self.rings: list[Ring] = list(
+            dict.fromkeys([resident.ring if resident else self.calls, self.calls])
+        )
+        self._thread = threading.Thread(target=self._attend, name="vyre-collector", daemon=True)
+        self._workers = [
+            threading.Thread(target=self._work, name="vyre-worker", daemon=True)
+            for _ in range(resident.threads if resident else 1)
+        ]
+
+    def start(self) -> None:
+        for thread in self._thread, *self._workers:
+            thread.start()
+
+    def _work(self) -> None:
+        with default_mode(), self.device:
+            self.calls.take_jobs()
+
+    def call(self, job: Job, function: Callable[[], list[Any]], priority: int, limit: int) -> bool:
+        """Post a job that is an ordinary call."""
+        return self.calls.post(partial(self._run, job, function), job, None, priority, limit)
+
+    def _run(self, job: Job, function: Callable[[], list[Any]]) -> list[Any]:
+        def check() -> None:
+            if self.calls.field(job, Slot.DEADLINE) <= time.clock_gettime_ns(time.CLOCK_MONOTONIC):
+                raise interrupts.timed_out(job._seconds)
+
+        token = interrupts.stop_check.set(check)
+        interrupts.open_timeouts.value += 1
+        try:
+            try:
+                return function()
+            finally:
+                self.device.synchronize()  # Or the next job would get this one's fault.
+        finally:
+            interrupts.open_timeouts.value -= 1
+            interrupts.stop_check.reset(token)
+
+    def refuse(self, job: Job, error: BaseException) -> None:
+        self.refused += 1
+        job._outcome, job._finish = error, None
+
+    def wait_for_room(self) -> None:
+        if not (self.is_open or self._is_retrying()):
+            raise closed()
+        interrupts.heed()
+        self._nap()
+
+    def _is_retrying(self) -> bool:
+        return threading.current_thread() is self._thread and self.unresolved > 0
+
+    def _nap(self) -> None:
+        time.sleep(_NAP_SECONDS)
+        self.tend()
+
+    @property
+    def unresolved(self) -> int:
+        resolved = self._resolved
+        return self.rings[0].endings[Ending.DECLINED] - resolved
+
+    def tend(self) -> None:
+        """Keep jobs moving. Any thread may, but only the collector's runs callbacks here."""
+        for ring in self.rings:
+            ring.answer()
+        try:
+            if self.resident and not self.has_ended:
+                self.resident.tend()
+        except Error as error:
+            self._stop(
+                self.rings[0].jobs(), partial(type(error), error.code, error.message, error.fix)
+            )
+        if threading.current_thread() is self._thread:
+            self._settle()
+
+    def _settle(self) -> None:
+        while self.attention:
+            if (job := self.attention.pop(0))._outcome == Ending.DECLINED:
+                self._declined.append(job)
+            else:
+                with suppress(BaseException):  # Such as a callback's SystemExit.
+                    job._settle()
+        while self._declined and self.calls.occupied < self.calls.capacity:
+            job = self._declined.popleft()
+            assert job._retry
+            if job._reason:
+                self.refuse(job, job._reason)
+                self.attention.append(job)
+            else:
+                job._outcome = None
+                job._retry()
+                self.calls.watch(job)
+                if job._reason:  # It was stopped on its way.
+                    self.calls.stop(job, Ending.FAILED)
+            self._resolved += 1
+
+    def _attend(self) -> None:
+        (bell := select.poll()).register(self.bell.reader, select.POLLIN)
+        seen = 0
+        while not self.has_ended:
+            self.tend()
+            earlier, seen = seen, sum(ring.posted for ring in self.rings)
+            patience: int | None = _TICK_MILLISECONDS
+            if seen == earlier:
+                for ring in self.rings:
+                    ring.doze()
+                if not (self.unresolved or self.attention or any(r.pending for r in self.rings)):
+                    patience = None
+            if len(self.rings) > 1 and self.watched and self.rings[0].pending:
+                time.sleep(_POLL_SECONDS)
+                patience = 0
+            if bell.poll(patience):
+                os.read(self.bell.reader, 64)
+
+    def _stop(self, jobs: list[Job], reason: Callable[[], Error]) -> None:
+        for job in jobs:
+            job._reason = job._reason or reason()
+            job._ring.stop(job, Ending.FAILED)
+
+    def stop_all(self, cause: str) -> None:
+        for ring in self.rings:
+            self._stop(ring.jobs(), partial(stopped, cause))
+        self._stop([*self.attention, *self._declined], partial(stopped, cause))
+
+    def abandon(self, jobs: Iterable[Job]) -> None:
+        """Stop some jobs, and wait until they no longer touch their arguments."""
+        posted = [job for job in jobs if job._ring]
+        for job in posted:
+            job._reason = stopped("An error in map")
+            job._ring.stop(job, Ending.CANCELLED)
+        while any(job._outcome in (None, Ending.DECLINED) for job in posted):
+            self._nap()
+
+    def interrupt(self) -> None:
+        self.stop_all("Ctrl-C")
+
+    def close(self, cause: str | None = None) -> None:
+        """Wait for the jobs, after stopping them if there is a `cause`, and end the threads."""
+        self.is_open = False
+        for ring in self.rings:
+            ring.close()
+            while not self.has_ended and (ring.pending or self.unresolved):
+                if cause:
+                    self.stop_all(cause)
+                else:
+                    interrupts.heed()
+                self._nap()
+        if self.has_ended:
+            return
+        self.calls.dismiss(len(self._workers))
+        if self.resident:
+            self.resident.close()
+        self.has_ended = True
+        os.write(self.bell.writer, b"\0")
+        for thread in self._thread, *self._workers:
+            if thread.is_alive() and thread is not threading.current_thread():
+                thread.join()
+        for ring in self.rings:
+            ring.collect()
+            ring.abandon()
+            ring.retire(closed)
+        self.resident = None
+        self._settle()
+
+    def leave_to_parent(self) -> None:
+        """In the child of a fork, which has none of the threads."""
+        self.is_open, self.has_ended = False, True
+        for ring in self.rings:
+            ring.retire(_forked)
+        for job in list(self.watched):
+            job._fail_in_child(_forked())

@@ -1,0 +1,142 @@
+"""The future of a job.
+
+The ring gives a job its outcome, in native code. A Future's lock, lists and notifications cost
+several times as much as a tiny job, so it gets them only when something other than `result` asks.
+From then on it is watched: the collector settles it as soon as it has ended.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
+from time import monotonic
+from typing import Any
+
+from vyre.devices.cpu.native.ring_records import Ending, Slot, State
+from vyre.runtime.interrupts import heed, timed_out
+
+_SLICE_SECONDS = 0.05
+
+
+class _Watching:
+    """A job's `_condition`, which every method of Future, `wait` and `as_completed` use first."""
+
+    def __get__(self, job: Job, _: object = None) -> threading.Condition:
+        job._is_watched, fields = True, vars(job)
+        fields.setdefault("_waiters", [])
+        fields.setdefault("_done_callbacks", [])
+        if job._outcome is None:
+            job._ring.collector.watched.add(job)
+            job._ring.watch(job)
+        condition: threading.Condition = fields.setdefault("_condition", threading.Condition())
+        job._settle()
+        return condition
+
+
+class Job(Future[Any]):
+    """What `server.submit` returns."""
+
+    __init__ = object.__init__  # type: ignore[assignment]
+    _condition = _Watching()  # type: ignore[assignment]
+    _state = PENDING
+    _result = None
+    _exception: BaseException | None = None
+    _is_watched = False
+
+    _ring: Any = None
+    _stamp = 0
+    # A list of outputs, the bytes that `_unpack` makes one of, an exception, or else an Ending.
+    _outcome: Any = None
+    _unpack: Callable[[bytes], list[Any]]
+    _finish: Callable[[list[Any]], Any] | None = None  # Makes the result of the outputs.
+    _retry: Callable[[], object] | None = None  # If it is declined.
+    _seconds = 0.0
+    _reason: BaseException | None = None  # Why the server has stopped it.
+
+    def result(self, timeout: float | None = None) -> Any:
+        if self._outcome is None:
+            self._ring.wait(self)
+        if type(self._outcome) in (list, bytes) and not self._is_watched:
+            return self._value()
+        self._await(timeout)
+        return super().result()
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        if self._outcome is None:
+            self._ring.wait(self)
+        self._await(timeout)
+        return super().exception()
+
+    def cancel(self) -> bool:
+        """Cancel the job, unless it has started. One that is cancelled has had no effect."""
+        if self._outcome is None:
+            self._ring.cancel(self)
+        self._settle()
+        return self.cancelled()
+
+    def running(self) -> bool:
+        return not self.done() and self._ring.field(self, Slot.STATE) == State.RUNNING
+
+    def _value(self) -> Any:
+        if finish := self._finish:
+            outcome = self._outcome
+            self._result = finish(outcome if type(outcome) is list else self._unpack(outcome))
+            self._finish = self._retry = None
+        return self._result
+
+    def _await(self, timeout: float | None) -> None:
+        end = math.inf if timeout is None else monotonic() + timeout
+        try:
+            while True:
+                self._settle()
+                with self._condition:
+                    if self._state != PENDING:
+                        return
+                    if (left := end - monotonic()) <= 0:
+                        raise TimeoutError
+                    is_notified = self._condition.wait(min(left, _SLICE_SECONDS))
+                if not is_notified:  # The collector may be in a callback, even in this one.
+                    heed()
+                    self._ring.collector.tend()
+        except KeyboardInterrupt:
+            if self._ring:
+                self._ring.collector.interrupt()
+            raise
+
+    def _settle(self) -> None:
+        """Bring the Future up to date with the outcome, if there is one."""
+        if (outcome := self._outcome) is None or outcome == Ending.DECLINED:
+            return
+        with self._condition:
+            if self._state != PENDING:
+                return
+            tell = "add_exception"
+            if outcome == Ending.CANCELLED:
+                tell = "add_cancelled"
+            elif type(outcome) is int:
+                self._exception = self._reason or timed_out(self._seconds)
+            elif isinstance(outcome, BaseException):
+                self._exception = outcome
+            else:
+                try:
+                    self._value()
+                    tell = "add_result"
+                except Exception as error:
+                    self._exception = error
+            self._finish = self._retry = None
+            self._state = CANCELLED_AND_NOTIFIED if outcome == Ending.CANCELLED else FINISHED
+            for waiter in self._waiters:
+                getattr(waiter, tell)(self)
+            self._condition.notify_all()
+        if self._ring:
+            self._ring.collector.watched.discard(self)
+        self._invoke_callbacks()  # type: ignore[attr-defined]
+
+    def _fail_in_child(self, error: BaseException) -> None:
+        """After a fork. Its lock may be another thread's, and its callbacks are the parent's."""
+        vars(self)["_condition"] = threading.Condition()
+        if self._state == PENDING:
+            self._outcome, self._exception, self._state = error, error, FINISHED

@@ -1,0 +1,158 @@
+"""From the arguments of a job to its place in a ring.
+
+A job is a call in three parts. Its arguments are checked on the thread that submits it, by the same
+code as a direct call's. A worker runs the routine. Whoever asks for the result then makes it of the
+routine's outputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
+
+from vyre.api.program import Program
+from vyre.api.program_shortcut import ProgramShortcut, Writer
+from vyre.api.staged import Prepared
+from vyre.artifact.artifact import Artifact
+from vyre.artifact.format_2 import Traces
+from vyre.dispatch import Cache
+from vyre.dispatch.cache import Version
+from vyre.dispatch.generated import Scope
+from vyre.errors import ArgumentError, Code, brief
+from vyre.lower import Unsuited
+from vyre.lower.compiled import Loaded
+from vyre.runtime.backend import Post
+from vyre.runtime.device import enters_devices
+from vyre.runtime.lru import Lru
+from vyre.serving.collector import Collector
+from vyre.serving.job import Job
+
+_TEXT = """
+def entry(job, args, priority, limit, keywords=()):
+    try:
+        is_known = {tests}
+    except (ValueError, KeyError):
+        is_known = False
+    if is_known:
+        job._finish = lambda outputs: {result}
+        try:
+            post(job, inputs, priority, limit) or as_call(job, inputs, priority, limit)
+        except Unsuited:
+            pass
+        else:
+            return {watch}
+    fallback(job, args, priority, limit)
+"""
+
+
+class Route(Protocol):
+    @property
+    def entry(self) -> Callable[[Job, Sequence[Any], int, int], object]:
+        """Takes a job, its arguments, its priority, and the nanoseconds that it may take."""
+
+
+def route(name: str, served: Any, collector: Collector) -> Route:
+    if isinstance(served, Program | Artifact):
+        return _Routines(served, collector).cache
+    from vyre.scanner.scanner import Scanner
+
+    if isinstance(served, Scanner):
+        return _Scans(served, collector)
+    message = f"{brief(name)} is {brief(served)}, which is not a program, an artifact or a scanner"
+    fix = "put @vy.program above a function. A kernel needs a program that launches it."
+    raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
+
+
+class _Posts(NamedTuple):
+    """The ways to post one routine."""
+
+    quickest: Post
+    as_call: Post
+
+
+class _Routines:
+    def __init__(self, served: Program | Artifact, collector: Collector) -> None:
+        self._served, self._collector = served, collector
+        self.cache: Cache[None] = Cache(enters_devices(self._accept))
+        self._posts: Lru[Loaded, _Posts] = Lru(64)
+        self._known: WeakKeyDictionary[Version[Any], dict[Hashable, Any]] = WeakKeyDictionary()
+
+    def _accept(self, job: Job, args: Sequence[Any], priority: int, limit: int) -> None:
+        served, device = self._served, self._collector.device
+        with device:
+            if isinstance(served, Program):
+                prepared, finish = served._staged.prepare(args, {}), None
+            else:
+                _, prepared, finish = served._checked(args)
+        call, compiled, version = prepared
+        if call.device is not device:
+            message = (
+                f"the server runs on {device.name}, and the job has arrays on {call.device.name}"
+            )
+            fix = f"open the server inside `with vy.device({call.device.name!r}):`."
+            raise ArgumentError(Code.WRONG_DEVICE, message, fix)
+        inputs = tuple(call.inputs)
+        posts = self._posts_for(compiled.loaded(inputs, device), compiled.program)
+        # Older artifacts translate their arguments, so a trace's tests would not recognise them.
+        if version and isinstance(served, Program | Traces):
+            known = self._known.setdefault(version, {})
+            write = partial(self._write, prepared, posts, len(args))
+            if shortcut := ProgramShortcut.kept(known, call, version.guards, len(args), write):
+                self.cache.remember(shortcut)
+
+        def result(outputs: list[Any]) -> Any:
+            made = call.trace.finish(call.run(inputs, outputs))
+            return finish(made) if finish else made
+
+        job._finish = result
+        if not posts.quickest(job, inputs, priority, limit):
+            posts.as_call(job, inputs, priority, limit)
+        if self._has_late_effects(prepared):
+            job.done()
+
+    def _has_late_effects(self, prepared: Prepared) -> bool:
+        """Whether making the result changes the arguments, so that it cannot wait to be asked."""
+        trace, is_copied = prepared.call.trace, len(self._collector.rings) > 1
+        return bool(trace.assignments or trace.refills or (is_copied and trace.program.writes))
+
+    def _write(
+        self, prepared: Prepared, posts: _Posts, count: int, writer: Writer
+    ) -> tuple[str, Scope]:
+        assert prepared.version
+        tests = writer.recognition(prepared.version.guards, count, {}, None)
+        watch = "job.done()" * self._has_late_effects(prepared)
+        writer.scope.names.update(post=posts.quickest, as_call=posts.as_call)
+        return _TEXT.format(tests=tests, result=writer.returned(), watch=watch), writer.scope
+
+    def _posts_for(self, loaded: Loaded, program: Any) -> _Posts:
+        collector = self._collector
+
+        def check(inputs: Sequence[Any]) -> None:
+            if program.bind(inputs) is None:
+                raise Unsuited.of(program.name)
+
+        def as_call(job: Job, inputs: tuple[Any, ...], priority: int, limit: int) -> bool:
+            check(inputs)
+            return collector.call(job, partial(loaded.run, inputs), priority, limit)
+
+        if (posts := self._posts.get(loaded)) is None:
+            routine, executables, _ = loaded._parts
+            resident = collector.resident
+            post = resident and resident.admit(routine, executables, check, as_call)
+            self._posts.put(loaded, posts := _Posts(post or as_call, as_call))
+        return posts
+
+
+class _Scans:
+    def __init__(self, scanner: Any, collector: Collector) -> None:
+        self._scanner, self._collector = scanner, collector
+
+    def entry(self, job: Job, args: Sequence[Any], priority: int, limit: int) -> None:
+        if len(args) != 1:
+            message = f"a scanner takes one text, and was given {len(args)} arguments"
+            raise ArgumentError(Code.ARGUMENT_COUNT, message, "submit a job for each text.")
+        job._finish = itemgetter(0)
+        self._collector.call(job, lambda: [self._scanner.scan(*args)], priority, limit)
