@@ -19,6 +19,7 @@ from vyre.devices.cpu.native.ring_records import Ending, Slot, State
 from vyre.runtime.interrupts import heed, timed_out
 
 _SLICE_SECONDS = 0.05
+_OUTPUTS = list, bytes
 
 
 class _Watching:
@@ -59,7 +60,7 @@ class Job(Future[Any]):
     def result(self, timeout: float | None = None) -> Any:
         if self._outcome is None:
             self._ring.wait(self)
-        if type(self._outcome) in (list, bytes) and not self._is_watched:
+        if type(self._outcome) in _OUTPUTS and not self._is_watched:
             return self._value()
         self._await(timeout)
         return super().result()
@@ -140,3 +141,13 @@ class Job(Future[Any]):
         vars(self)["_condition"] = threading.Condition()
         if self._state == PENDING:
             self._outcome, self._exception, self._state = error, error, FINISHED
+
+
+def results_of(jobs: list[Any]) -> list[Any]:
+    """For jobs that nothing else can see, and that are asked only once."""
+    return [
+        job._finish(job._outcome)
+        if type(job._outcome) is list and not job._is_watched
+        else job.result()
+        for job in jobs
+    ]

@@ -6,7 +6,6 @@ import atexit
 import math
 import os
 import time
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from vyre.runtime import registry
 from vyre.runtime.interrupts import deadline
 from vyre.runtime.timeouts import checked_seconds
 from vyre.serving.collector import Collector, closed
-from vyre.serving.job import Job
+from vyre.serving.job import Job, results_of
 from vyre.serving.routes import Route, route
 
 _MAX_PRIORITY = 2**31 - 1
@@ -130,10 +129,13 @@ class Server:
         """
         way, priority, limit = self._route(name), _checked_priority(priority), NEVER
         is_limited = timeout is not None or deadline.get(None)
-        window, results = self._collector.calls.capacity, []
-        jobs: deque[Job] = deque()
+        window = self._collector.calls.capacity
+        jobs: list[Job] = []
+        results: list[Any] = []
         try:
-            for args in each_call(batch):
+            for args in batch if isinstance(batch, Iterable) else [batch]:
+                if type(args) is not tuple:
+                    [args] = each_call([args])
                 jobs.append(job := Job())
                 try:
                     way.entry(job, args, priority, _limit(job, timeout) if is_limited else limit)
@@ -141,11 +143,9 @@ class Server:
                     self._refuse(job, error)
                     break
                 if len(jobs) >= window:
-                    results.append(jobs[0].result())
-                    jobs.popleft()
-            while jobs:
-                results.append(jobs[0].result())
-                jobs.popleft()
+                    results += results_of(jobs[: (count := -(-window // 4))])
+                    del jobs[:count]
+            results += results_of(jobs)
         except KeyboardInterrupt:
             self._collector.interrupt()
             raise

@@ -197,6 +197,7 @@ def poll(worker: int) -> None:
 def widen(job: int) -> None:
     """Release the GIL, and ask the pool for help if there is work to share."""
     release_gil(load(job + Job.CALLER))
+    prove_long(load(job + Job.CALLER))
     program = load(job + Job.PROGRAM)
     pool = load(program + Program.POOL)
     helpers = load(program + Program.THREADS) - 1
@@ -286,6 +287,13 @@ def withdraw(job: int) -> None:
     atomic_store(pool + Pool.OWNED, 0)
 
 
+def prove_long(caller: int) -> None:
+    function = load(caller + Caller.IF_LONG)
+    if function:
+        store(caller + Caller.IF_LONG, 0)
+        c.call(function, load(caller + Caller.RING))
+
+
 def release_gil(caller: int) -> None:
     if not load(caller + Caller.THREAD_STATE):
         store(caller + Caller.THREAD_STATE, c.PyEval_SaveThread())
@@ -294,6 +302,7 @@ def release_gil(caller: int) -> None:
 
 def retake_gil(caller: int) -> None:
     if load(caller + Caller.THREAD_STATE):
+        prove_long(caller)
         c.PyEval_RestoreThread(load(caller + Caller.THREAD_STATE))
         store(caller + Caller.THREAD_STATE, 0)
 
@@ -301,6 +310,7 @@ def retake_gil(caller: int) -> None:
 def look_for_signals(caller: int, heed: int) -> None:
     """The GIL has been released."""
     if load(caller + Caller.DEADLINE):
+        prove_long(caller)
         if now() >= atomic_load(load(caller + Caller.DEADLINE)):
             store(caller + Caller.RAISED, 1)
         return

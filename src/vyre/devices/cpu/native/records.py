@@ -55,6 +55,9 @@ class Caller(Record):
     # and the time until which it leaves the other cores to other jobs.
     DEADLINE = WORD
     ALONE_UNTIL = WORD
+    # A function to call, once, with the next word, if the job proves long or needs the GIL.
+    IF_LONG = WORD
+    RING = WORD
     SIZE = WORD
 
 

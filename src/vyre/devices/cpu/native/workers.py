@@ -9,7 +9,7 @@ notice: a tail against SEARCHING and SLEEPING, and a return cell against IS_WATC
 from __future__ import annotations
 
 from vyre.devices.cpu.native.jobs import run_job, template_of
-from vyre.devices.cpu.native.pool import SPIN_NANOSECONDS, now, release_gil, retake_gil
+from vyre.devices.cpu.native.pool import SPIN_NANOSECONDS, now, prove_long, release_gil, retake_gil
 from vyre.devices.cpu.native.primitives import (
     atomic_load,
     atomic_store,
@@ -39,6 +39,8 @@ from vyre.devices.cpu.native.ring_records import (
 
 # A job that has run for so long gets the pool's threads too.
 ALONE_NANOSECONDS = 200_000
+# While jobs are this brief, one worker keeps up with Python, and counts as searching throughout.
+BRIEF_NANOSECONDS = 2000
 LOOKS_BETWEEN_YIELDS = 200
 
 
@@ -47,6 +49,8 @@ def take_jobs(ring: int) -> None:
     caller = stack(Caller.SIZE)
     c.memset(caller, 0, Caller.SIZE)
     release_gil(caller)
+    store(caller + Caller.RING, ring)
+    latest = 0
     passes = stack(8)
     store(passes, 0)
     searching = load(ring + Ring.SEARCHING)
@@ -54,16 +58,24 @@ def take_jobs(ring: int) -> None:
     while not atomic_load(ring + Ring.EPOCH):
         slot = take(ring, passes)
         if slot:
-            fetch_add(searching, -1)
-            if has_work(ring):
-                wake(ring)
+            store(caller + Caller.IF_LONG, stop_searching)
+            if latest > BRIEF_NANOSECONDS:
+                prove_long(caller)
             if compare_and_swap(slot + Slot.STATE, State.WAITING, State.RUNNING):
-                carry_out(ring, slot, caller)
-            fetch_add(searching, 1)
+                latest = carry_out(ring, slot, caller)
+            if not load(caller + Caller.IF_LONG):
+                fetch_add(searching, 1)
+            store(caller + Caller.IF_LONG, 0)
             give_back(ring, slot)
         elif not work_comes_soon(ring):
             sleep(ring)
     retake_gil(caller)
+
+
+def stop_searching(ring: int) -> None:
+    fetch_add(load(ring + Ring.SEARCHING), -1)
+    if has_work(ring):
+        wake(ring)
 
 
 def slot_at(ring: int, stamp: int) -> int:
@@ -116,7 +128,8 @@ def has_work(ring: int) -> int:
 
 def work_comes_soon(ring: int) -> int:
     until = now() + SPIN_NANOSECONDS
-    while now() < until:
+    # One that spins is enough. More would take the core of the thread that posts.
+    while now() < until and atomic_load(load(ring + Ring.SEARCHING)) == 1:
         for _ in range(LOOKS_BETWEEN_YIELDS):
             if has_work(ring):
                 return 1
@@ -148,7 +161,8 @@ def wake(ring: int) -> None:
         count = atomic_load(sleeping)
 
 
-def carry_out(ring: int, slot: int, caller: int) -> None:
+def carry_out(ring: int, slot: int, caller: int) -> int:
+    """Returns the nanoseconds that it took."""
     began = now()
     store(caller + Caller.RAISED, 0)
     store(caller + Caller.DEADLINE, slot + Slot.DEADLINE)
@@ -173,6 +187,7 @@ def carry_out(ring: int, slot: int, caller: int) -> None:
             store(slot + Slot.OUTCOME, take_exception())
             store(slot + Slot.ENDING, Ending.FAILED)
     release_gil(caller)
+    return load(slot + Slot.ENDED_AT) - began
 
 
 def take_exception() -> int:
