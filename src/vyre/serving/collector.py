@@ -53,7 +53,7 @@ class Collector:
         self.bell = Pipe()
         self.is_open = True
         self.refused = 0  # The jobs that failed outside any ring.
-        self._declined: deque[Job] = deque()
+        self.declined: deque[Job] = deque()
         self._resolved = 0  # The declined jobs that have been posted again, or refused.
         self.has_ended = False
         self.calls = Ring(capacity, self)
@@ -135,23 +135,28 @@ class Collector:
     def _settle(self) -> None:
         while self.attention:
             if (job := self.attention.pop(0))._outcome == Ending.DECLINED:
-                self._declined.append(job)
+                self.declined.append(job)
             else:
                 with suppress(BaseException):  # Such as a callback's SystemExit.
                     job._settle()
-        while self._declined and self.calls.occupied < self.calls.capacity:
-            job = self._declined.popleft()
-            assert job._retry
-            if job._reason:
-                self.refuse(job, job._reason)
+        while self.declined and self.calls.occupied < self.calls.capacity:
+            job = self.declined.popleft()
+            try:
+                self._retry(job)
+            except BaseException as error:
+                self.refuse(job, error)
                 self.attention.append(job)
-            else:
-                job._outcome = None
-                job._retry()
-                self.calls.watch(job)
-                if job._reason:  # It was stopped on its way.
-                    self.calls.stop(job, Ending.FAILED)
             self._resolved += 1
+
+    def _retry(self, job: Job) -> None:
+        if job._reason:
+            raise job._reason
+        assert job._retry
+        job._outcome = None
+        job._retry()
+        self.calls.watch(job)
+        if job._reason:  # It was stopped on its way.
+            self.calls.stop(job, Ending.FAILED)
 
     def _attend(self) -> None:
         (bell := select.poll()).register(self.bell.reader, select.POLLIN)
@@ -179,7 +184,7 @@ class Collector:
     def stop_all(self, cause: str) -> None:
         for ring in self.rings:
             self._stop(ring.jobs(), partial(stopped, cause))
-        self._stop([*self.attention, *self._declined], partial(stopped, cause))
+        self._stop([*self.attention, *self.declined], partial(stopped, cause))
 
     def abandon(self, jobs: Iterable[Job]) -> None:
         """Stop some jobs, and wait until they no longer touch their arguments."""

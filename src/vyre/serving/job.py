@@ -146,8 +146,8 @@ class Job(Future[Any]):
 def results_of(jobs: list[Any]) -> list[Any]:
     """For jobs that nothing else can see, and that are asked only once."""
     return [
-        job._finish(job._outcome)
-        if type(job._outcome) is list and not job._is_watched
-        else job.result()
+        job.result()
+        if type(job._outcome) is not list or job._is_watched
+        else job._finish(job._outcome)
         for job in jobs
     ]

@@ -7,7 +7,9 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "scheduler.h"
 
@@ -79,9 +81,9 @@ void release(unsigned first, unsigned end, State state) {
   for (unsigned k = first; k < end; k++) {
     if (threads[k].state == DONE) continue;
     if (threads[k].state != state) return;
-    require(!met || threads[k].line == line, "divergent barrier or warp call");
+    require(!line || threads[k].line == line, "divergent barrier or warp call");
     line = threads[k].line;
-    met += state == AT_WARP ? 1u << (k - first) : 1;
+    met += state == AT_WARP ? 1u << (k - first) : line == ANY_LINE ? threads[k].offered : 1;
   }
   for (unsigned k = first; k < end; k++) {
     if (threads[k].state == DONE) continue;
@@ -116,6 +118,20 @@ __attribute__((weak)) void count_block() {}
 
 void barrier(int line) {
   require(wait(AT_BARRIER, line).met == count, "divergent barrier: a thread has left");
+}
+
+enum { SLOWDOWN = 50, NAP_MICROSECONDS = 500 };
+Word napped;
+
+Word nanoseconds() {
+  timespec worked;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &worked);
+  return (worked.tv_sec * 1000000000ull + worked.tv_nsec + napped) / SLOWDOWN;
+}
+
+void nap() {
+  usleep(NAP_MICROSECONDS);
+  napped += 1000 * NAP_MICROSECONDS;
 }
 
 unsigned ballot(int line, bool vote) {

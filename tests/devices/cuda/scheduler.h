@@ -29,6 +29,11 @@ void call_kernel(void *parameters);
 void require(bool condition, const char *problem);
 Thread &wait(State state, int line = 0, Word offered = 0);
 void barrier(int line);
+// A barrier that threads may reach at different places. It counts their true votes.
+enum { ANY_LINE = -1 };
+// A simulated GPU is slow, and so is its clock. Time passes only as the kernel works or naps.
+Word nanoseconds();
+void nap();
 unsigned ballot(int line, bool vote);
 void count_block();  // After each block. It does nothing unless counter.cpp is linked in.
 

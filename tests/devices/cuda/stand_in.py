@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from devices.cuda import simulate, wiring
 
-from vyre.devices.cuda import binary, loops
+from vyre.devices.cuda import binary, loops, megakernel
 from vyre.devices.cuda.backend import CudaBackend
 
 SOURCES = Path(__file__).with_name("libcuda")
@@ -69,7 +69,12 @@ def install():
         register(cubin := control_for_gpu(arch), loops.SOURCE)
         return cubin
 
+    def server_for_both(source, arch):
+        register(cubin := server_for_gpu(source, arch), source)
+        return cubin
+
     CudaBackend.compile, loops.cubin = compile_for_both, control_for_both
+    server_for_gpu, megakernel.cubin = megakernel.cubin, server_for_both
 
 
 def count(name):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache as once
 from functools import partial
@@ -86,6 +87,7 @@ class Collector(Protocol):
     """What attends to the ends of jobs. A job is any object that takes attributes."""
 
     attention: list[Any]
+    declined: deque[Any]  # The jobs that wait for room among the calls.
     bell: Pipe
 
     def wait_for_room(self) -> None:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from vyre.devices.cuda import abi, binary, driver, hardware, nvrtc
 from vyre.devices.cuda.interop import CudaInterop
 from vyre.devices.cuda.queue import Queue
 from vyre.errors import DeviceError
 from vyre.ir.limits import MAX_WORKGROUP
-from vyre.runtime.backend import Backend, Capabilities, Event, Executable
+from vyre.runtime.backend import Backend, Capabilities, Event, Executable, Resident
+from vyre.runtime.device import Device
 from vyre.runtime.interop import DLPACK_CUDA
 from vyre.runtime.steps import Buffer, Step
 from vyre.runtime.variant import Variant
@@ -80,6 +82,11 @@ class CudaBackend(Backend):
 
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         return self._queue.run(steps, timed)
+
+    def _resident(self, device: Device, calls: Any) -> Resident:
+        from vyre.devices.cuda.resident import ResidentKernel
+
+        return ResidentKernel(device, self._queue, calls)
 
     def drain(self) -> None:
         self._queue.drain()

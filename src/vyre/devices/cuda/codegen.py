@@ -15,9 +15,9 @@ from vyre.devices.cuda.printing import Formats
 from vyre.devices.cuda.registers import launch_bounds, register_loops
 from vyre.devices.cuda.stopping import add_stops
 from vyre.devices.cuda.tuning import contract_fast_math, gather_checks
-from vyre.devices.cuda.widening import widen
+from vyre.devices.cuda.widening import Widened, widen
 from vyre.errors import Code, LimitError
-from vyre.ir.nodes import Kernel
+from vyre.ir.nodes import Kernel, Value
 from vyre.passes.batching import LONG, batch_loops
 from vyre.passes.bytewise import unpack_bytewise
 from vyre.passes.fold import fold
@@ -43,6 +43,29 @@ class Generated(NamedTuple):
 
 
 def generate(variant: Variant) -> Generated:
+    plain, dense, constant = _optimised(variant)
+    batched = batch_loops(plain, constant, register_loops(plain))
+    widened = widen(gather_checks(batched), dense)
+    kernel = add_stops(merge_range_tests(join_loads(widened.kernel, constant)))
+    bounds = f"__launch_bounds__({', '.join(map(str, launch_bounds(kernel)))})"
+    header = f'extern "C" __global__ void {bounds} {abi.ENTRY}(const Parameters p)'
+    text, sites = _written(variant, widened._replace(kernel=kernel), dense, header)
+    parts = [prelude.TYPES, *prelude.functions_for(text), text, ""]
+    return Generated(plain, "\n".join(parts), sites, widened.lanes)
+
+
+def generate_stage(variant: Variant, header: str) -> str:
+    """The same as a function with another header, and without the prelude.
+
+    A thread runs one invocation, and needs others only for the kernel's own collectives.
+    """
+    plain, dense, _ = _optimised(variant)
+    kernel = add_stops(merge_range_tests(gather_checks(plain)))
+    return _written(variant, Widened(kernel), dense, header)[0]
+
+
+def _optimised(variant: Variant) -> tuple[Kernel, set[Value], set[Value]]:
+    """The kernel, its arrays whose rows have no gaps, and those of them that it does not write."""
     layout = abi.fields([param.type for param in variant.inlined.params])
     _refuse_impossible(variant.inlined, abi.parameters(layout).size)
     dense = {variant.inlined.params[k] for k in variant.contiguous}
@@ -51,23 +74,22 @@ def generate(variant: Variant) -> Generated:
     plain = unpack_bytewise(
         optimise(variant.inlined, [expand_vector_operations, *_PASSES]), constant.__contains__
     )
-    plain = contract_fast_math(plain)
-    batched = batch_loops(plain, constant, register_loops(plain))
-    widened = widen(gather_checks(batched), dense)
-    kernel = add_stops(merge_range_tests(join_loads(widened.kernel, constant)))
+    return contract_fast_math(plain), dense, constant
 
-    dialect = Cuda(widened._replace(kernel=kernel), dense, Formats(variant.inlined))
-    out = Emitter(kernel, dialect)
-    bounds = f"__launch_bounds__({', '.join(map(str, launch_bounds(kernel)))})"
-    with out.block(f'extern "C" __global__ void {bounds} {abi.ENTRY}(const Parameters p)'):
+
+def _written(
+    variant: Variant, widened: Widened, dense: set[Value], header: str
+) -> tuple[str, list[Site]]:
+    """The structure of parameters, and the function."""
+    dialect = Cuda(widened, dense, Formats(variant.inlined))
+    out = Emitter(widened.kernel, dialect)
+    with out.block(header):
         dialect.prologue(out)
-        out.region(kernel.body)
-    body = "\n".join(out.lines)
-
+        out.region(widened.kernel.body)
+    layout = abi.fields([param.type for param in variant.inlined.params])
     members = [f"  {abi.FIELD_TYPES[letter]} {name};" for name, letter in layout.items()]
-    parts = [prelude.TYPES, *prelude.functions_for(body), "struct Parameters {", *members, "};"]
     sites = [Site.of(op, variant) for op in dialect.checks.sites]
-    return Generated(plain, "\n".join([*parts, body, ""]), sites, widened.lanes)
+    return "\n".join(["struct Parameters {", *members, "};", *out.lines]), sites
 
 
 def _refuse_impossible(kernel: Kernel, parameter_bytes: int) -> None:

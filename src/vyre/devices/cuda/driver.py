@@ -129,7 +129,7 @@ def attempt(name: str, *args: Any) -> None:
     getattr(_initialised(), name)(*args)
 
 
-def pinned(nbytes: int) -> tuple[int, HostBytes]:
+def pinned(nbytes: int, flags: int = 0) -> tuple[int, HostBytes]:
     """The address of new pinned memory, and a view of it."""
-    address = int(call("cuMemHostAlloc", nbytes, 0))
+    address = int(call("cuMemHostAlloc", nbytes, flags))
     return address, np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))

@@ -139,6 +139,11 @@ class Queue:
             self.context.lock.release()
             self.wait()
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether every step so far is known to have run."""
+        return not self._queued
+
     def seconds(self) -> Sequence[float]:
         return ()
 

@@ -41,6 +41,7 @@ inline void cuDeviceGetAttribute(int *value, int attribute, int ordinal) {
   switch (attribute) {
     case 1: *value = 1024; break;                      // MAX_THREADS_PER_BLOCK
     case 8: *value = 48 << 10; break;                  // MAX_SHARED_MEMORY_PER_BLOCK
+    case 16: *value = 8; break;                        // MULTIPROCESSOR_COUNT
     case 20: *value = numbers["compute mode"]; break;  // COMPUTE_MODE
     case 75: *value = device.major(); break;           // COMPUTE_CAPABILITY_MAJOR
     case 76: *value = 0; break;                        // COMPUTE_CAPABILITY_MINOR

@@ -12,6 +12,7 @@ using Simulated = void (*)(const unsigned grid[3], const unsigned block[3], void
 struct Image {
   std::string cubin;
   Simulated run;
+  std::shared_ptr<std::mutex> busy = std::make_shared<std::mutex>();  // Runs must not overlap.
 };
 
 inline std::deque<Image> images;
@@ -83,6 +84,9 @@ class Launch {
 
   Device *device() const { return find<Module>(module, INVALID_VALUE)->device; }
 
+  // A server's kernel begins with the address of its ring, which is in pinned memory.
+  bool serves() const { return is_pinned((void *)words[0], 8); }
+
   void operator()() const {
     auto loaded = find<Module>(module, LAUNCH_FAILED);
     Access access;
@@ -95,12 +99,16 @@ class Launch {
     }
     void *params[] = {(void *)words.data()};
     running_on = loaded->device;
+    const bool is_serving = serves();
+    if (is_serving) heap.add_serving(1);
     {
       std::optional<Unlocked> unlocked;
-      if (is_background) unlocked.emplace();
+      if (is_background || is_serving) unlocked.emplace();
+      std::lock_guard guard(*loaded->image->busy);
       loaded->image->run(given.grid, given.block, params);
     }
-    require(!running_on->sticky, running_on->sticky);
+    if (is_serving) heap.add_serving(-1);
+    require(!loaded->device->sticky, loaded->device->sticky);
     ++numbers["kernels run"];
   }
 };
@@ -108,6 +116,7 @@ class Launch {
 inline void cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
                            unsigned by, unsigned bz, unsigned shared_bytes, Handle stream,
                            void **params, void **extra) {
-  own_stream(stream)->push(
-      Launch({function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, params, extra}));
+  Launch launch({function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, params, extra});
+  own_stream(stream)->serves |= launch.serves();
+  own_stream(stream)->push(launch);
 }

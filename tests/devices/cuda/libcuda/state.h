@@ -119,6 +119,7 @@ struct Stream : Object {
   std::deque<std::function<void()>> work;
   uint64_t queued = 0, started = 0, finished = 0;
   bool has_thread = false;
+  bool serves = false;  // It has had a kernel that talks to the host, and so must run beside it.
 
   void push(std::function<void()> step) {
     work.push_back(std::move(step));
@@ -202,6 +203,17 @@ struct Heap {
   std::map<Address, Allocation> live;
   std::map<Address, size_t> sizes;  // Of every allocation that there has been.
   using Entry = decltype(live)::value_type;
+  int serving = 0;  // Running kernels that talk to the host, and may learn any address from it.
+
+  void protect(const Entry &entry) const {
+    bool is_open = entry.second.opened || serving;
+    mprotect((void *)entry.first, entry.second.size, is_open ? PROT_READ | PROT_WRITE : PROT_NONE);
+  }
+
+  void add_serving(int change) {
+    serving += change;
+    for (const Entry &entry : live) protect(entry);
+  }
 
   bool has_allocated(Address address) const {
     auto after = sizes.upper_bound(address);
@@ -225,8 +237,8 @@ struct Heap {
     next += (size / GAP + 2) * GAP;
     mprotect((void *)address, size, PROT_READ | PROT_WRITE);
     memset((void *)address, 0xCD, std::min<size_t>(size, 16 << 20));
-    mprotect((void *)address, size, PROT_NONE);
     live[address] = {size, device, pool};
+    protect(*live.find(address));
     if (pool && (pool->used += size) > pool->mapped) {
       numbers["mapped bytes"] += pool->used - pool->mapped;
       pool->mapped = pool->used;
@@ -266,7 +278,7 @@ class Access {
 
   ~Access() {
     for (Heap::Entry *entry : opened)
-      if (!--entry->second.opened) mprotect((void *)entry->first, entry->second.size, PROT_NONE);
+      if (!--entry->second.opened) heap.protect(*entry);
   }
 };
 

@@ -27,7 +27,7 @@ inline void cuStreamSynchronize(Handle handle) {
 
 inline void query(std::shared_ptr<Stream> stream, uint64_t position) {
   if (stream->finished >= position) return;
-  if (!numbers["background"]) return stream->wait_for(position);
+  if (!numbers["background"] && !stream->serves) return stream->wait_for(position);
   if (!std::exchange(stream->has_thread, true)) {
     std::thread([stream] {
       std::lock_guard guard(lock);
