@@ -74,19 +74,25 @@ Thread &wait(State state, int line, Word offered) {
   return self;
 }
 
+// To its warp, so has a thread of a server's kernel that only waits for a stage to end.
+bool has_left(const Thread &thread, State meeting) {
+  const bool is_idle = thread.state == AT_BARRIER && thread.line == ANY_LINE && !thread.offered;
+  return thread.state == DONE || (meeting == AT_WARP && is_idle);
+}
+
 // Wakes a range of threads, if all that have not left are waiting in `state`.
 void release(unsigned first, unsigned end, State state) {
   unsigned met = 0;
   int line = 0;
   for (unsigned k = first; k < end; k++) {
-    if (threads[k].state == DONE) continue;
+    if (has_left(threads[k], state)) continue;
     if (threads[k].state != state) return;
     require(!line || threads[k].line == line, "divergent barrier or warp call");
     line = threads[k].line;
     met += state == AT_WARP ? 1u << (k - first) : line == ANY_LINE ? threads[k].offered : 1;
   }
   for (unsigned k = first; k < end; k++) {
-    if (threads[k].state == DONE) continue;
+    if (has_left(threads[k], state)) continue;
     threads[k].state = READY, threads[k].met = met, threads[k].shown = threads[k].offered;
   }
 }
