@@ -2,6 +2,7 @@
 #   make run [FILE=path]       a kernel that maps a file's entropy, and a program beside NumPy
 #   make test                  lint, types, layers and tests
 #   make fuzz [ARGS="..."]     fuzz every parser, and try both sides of each limit
+#   make stress                the model of the ring of jobs, and a million jobs through it
 #   make budgets [ARGS="..."]  static counts of the hot CUDA kernels, without a GPU
 #   make aarch64 [ARGS="..."]  vyre conform on an emulated AArch64 processor
 #   make bench [ARGS="..."]    every benchmark, written into docs/performance.md
@@ -24,7 +25,7 @@ unexport PYTHONDONTWRITEBYTECODE
 unexport FILE
 run: export ENTROPY_FILE := $(value FILE)
 
-.PHONY: run test fuzz budgets aarch64 bench
+.PHONY: run test fuzz stress budgets aarch64 bench
 
 run: $(VENV)/installed-run
 	@$(BIN)/python examples/entropy.py -- "$${ENTROPY_FILE:-$$($(BIN)/python -c '$(FIND_LLVM)')}"
@@ -32,6 +33,9 @@ run: $(VENV)/installed-run
 
 fuzz: $(VENV)/installed-test
 	@cd tests && ../$(BIN)/python -m fuzzing $(ARGS)
+
+stress: $(VENV)/installed-test
+	@cd tests && ../$(BIN)/python -m serving.test_protocol && ../$(BIN)/python -m serving.stress
 
 budgets: $(VENV)/installed-test
 	@cd tests && ../$(BIN)/python -m devices.cuda.test_budgets $(ARGS)

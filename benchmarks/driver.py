@@ -28,6 +28,7 @@ SUITES = (
         "cloth",
         "scanner",
         "egraph",
+        "serving",
         "duplicates",
         "cluster",
         "webgpu",

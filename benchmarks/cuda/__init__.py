@@ -23,6 +23,7 @@ _MODULES = {
     **dict.fromkeys(("row_softmax", "layer_norm", "row_sums", "column_sums"), "matrices"),
     **dict.fromkeys(("rmat", "roads"), "graph"),
     "scanner": "scanner",
+    "serving": "serving",
     **dict.fromkeys(("launch", "copies"), "host"),
 }
 WORKLOADS = tuple(_MODULES)
@@ -50,6 +51,9 @@ The graphs have 1,048,576 vertices, and are those of the [graph suite](#graph). 
 traversals, so its side is the usual formulation in whole arrays. The scanner's text is one book,
 repeated, and its matches are checked against a plain search. A launch is the host's best mean of
 200 calls in a row, without waiting for the device, beside CuPy's `RawKernel`.
+
+The tiny job is that of the [serving suite](#serving), on host arrays. Its peers are vyre's own: a
+kernel's launch, and a program's call, which is one launch of a CUDA graph. Each has its copies.
 """
 
 Prepared = Callable[[], Row] | str  # What times a row, or a sentence about this run.

@@ -124,6 +124,7 @@ if TYPE_CHECKING:
     from vyre.interop import to_jax, to_torch
     from vyre.lower.budget import Budget
     from vyre.scanner.scanner import Scanner
+    from vyre.serving.server import serve
 else:
     from vyre.frontend.annotations import (
         Const,

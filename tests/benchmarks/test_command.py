@@ -30,6 +30,7 @@ SUITES = {
     "cloth": ("warp", 3, "20 steps, forward and backward, beside Warp"),
     "scanner": ("long-words classes", 3, "2,663 words, 1 thread, beside ahocorasick_rs"),
     "egraph": ("sums", 2, "A sum of 5 terms: 185 nodes, beside egglog"),
+    "serving": ("round_trip map", 2, "`map` of tiny jobs, beside direct calls"),
     "duplicates": ("", 1, "40 files, 182 kB, beside datasketch"),
     "cluster": ("", 4, "A lone tiny task, beside Dask"),
     "webgpu": ("", 5, "A launch with a readback, beside plain wgpu"),

@@ -44,6 +44,7 @@ def test_the_sides_agree_and_a_wrong_result_stops_the_run():
     assert rows["A matrix product, f32, 40 x 40"].target == "at least 0.7x"
     assert rows["Bandwidth of column_sums"].target == "at least 0.9x"
     assert rows["rmat: sssp, with the host"].peer == "CuPy"
+    assert rows["The round trip of a tiny job, with the host"].peer == "a launch / a CUDA graph"
     assert any("seeded random words" in each for each in found)
     throughput.raw_kernel = lambda name: lambda *launch: None
     with pytest.raises(WrongResult, match="collatz: 100 of 101 results differ from CUDA C's"):

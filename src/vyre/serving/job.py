@@ -40,8 +40,8 @@ class _Watching:
 class Job(Future[Any]):
     """What `server.submit` returns."""
 
-    __init__ = object.__init__  # type: ignore[assignment]
-    _condition = _Watching()  # type: ignore[assignment]
+    __init__ = object.__init__
+    _condition = _Watching()
     _state = PENDING
     _result = None
     _exception: BaseException | None = None
