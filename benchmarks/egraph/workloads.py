@@ -69,24 +69,30 @@ class Rebuilding(NamedTuple):
         return g, lambda: (g.union(even, odd), g.rebuild())[1]
 
 
-def sums(quick: bool) -> Saturating:
-    count = 5 if quick else 10
+def _sum(count: int) -> Saturating:
     term = reduce(lambda total, k: f"(+ {total} x{k})", range(1, count), "x0")
     return Saturating(f"A sum of {count} terms", term, _SUM, 100)
 
 
-def ring(quick: bool) -> Saturating:
+def _ring(iterations: int) -> Saturating:
     term = "(* (+ a b) (* (- c d) (+ e (+ f 1))))"
-    iterations = 4 if quick else 9
     return Saturating(f"Ring algebra, {iterations} iterations", term, _RING, iterations)
 
 
-def many_unions(quick: bool) -> Rebuilding:
-    return Rebuilding("Rebuilding, many unions", 1000 if quick else 250_000, 800)
+def _width(quick: bool) -> int:
+    return 1000 if quick else 250_000
 
 
-def few_unions(quick: bool) -> Rebuilding:
-    return Rebuilding("Rebuilding, few unions", 1000 if quick else 250_000, 8)
-
-
-MAKERS = {make.__name__: make for make in (sums, ring, many_unions, few_unions)}
+# Each is given whether the run is a quick one.
+LARGE: dict[str, Callable[[bool], Saturating | Rebuilding]] = {
+    "sums": lambda quick: _sum(5 if quick else 10),
+    "ring": lambda quick: _ring(4 if quick else 9),
+    "many_unions": lambda quick: Rebuilding("Rebuilding, many unions", _width(quick), 800),
+    "few_unions": lambda quick: Rebuilding("Rebuilding, few unions", _width(quick), 8),
+}
+SMALL: dict[str, Callable[[bool], Saturating | Rebuilding]] = {
+    "small_sum": lambda quick: _sum(5),
+    "small_ring": lambda quick: _ring(3),
+    "small_unions": lambda quick: Rebuilding("Rebuilding a small graph", 62, 800),
+}
+MAKERS = LARGE | SMALL

@@ -1,17 +1,18 @@
 import pytest
 
-from vyre.egraph import engine
+from vyre.egraph.engine import Engine
 
+USUAL = Engine("cpu").plan
 # Far from any device's own, so that small graphs take the paths of large ones.
 SCHEDULES = {
-    "usual": engine._CPU,
-    "only passes": engine.Schedule(3, 2, 1, sort_run=4, lanes=16, lane_cost=1 << 30, pass_cost=0),
-    "only one lane": engine.Schedule(7, 5, 3, sort_run=9, lanes=5, lane_cost=1, pass_cost=1 << 30),
-    "both in turn": engine.Schedule(5, 3, 2, sort_run=16, lanes=64, lane_cost=32, pass_cost=64),
+    "usual": USUAL,
+    "only passes": USUAL._replace(lanes=1 << 30, grain=2, narrow=0, launch=0, is_fine=True),
+    "only one lane": USUAL._replace(lanes=2, grain=3, narrow=0, launch=1 << 28),
+    "all in turn": USUAL._replace(lanes=128, grain=2, narrow=128, launch=64),
 }
 
 
 @pytest.fixture(params=SCHEDULES)
 def schedule(request, monkeypatch):
     """Run the test on the CPU, once with each way of dividing the work."""
-    monkeypatch.setattr(engine, "_CPU", SCHEDULES[request.param])
+    monkeypatch.setattr(Engine, "schedule", lambda *args: SCHEDULES[request.param])

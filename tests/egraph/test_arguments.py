@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vyre as vy
-from vyre.egraph import EGraph, Rule, saturation, staging
+from vyre.egraph import EGraph, Rule, matching, staging
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_limits_on_rules_and_ids(monkeypatch):
 
 
 def test_an_interrupted_saturation_keeps_its_last_iteration(monkeypatch):
-    g, grown, calls = EGraph(), saturation.grown, []
+    g, grown, calls = EGraph(), matching.absorbed, []
 
     def interrupted(*args):
         calls.append(grown(*args))
@@ -182,9 +182,9 @@ def test_an_interrupted_saturation_keeps_its_last_iteration(monkeypatch):
         return calls[-1]
 
     root = g.add("(f a)")
-    monkeypatch.setattr(saturation, "grown", interrupted)
+    monkeypatch.setattr(matching, "absorbed", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        g.saturate([Rule("(f ?x)", "(f (g ?x))")])
+        g.saturate([Rule("(f ?x)", "(f (g ?x))")], seconds=1e6)
     assert g.add("(f (g (g a)))") == root
     assert g.num_nodes == 6
 

@@ -1,13 +1,16 @@
 import json
 import os
+import random
 import subprocess
 import sys
 
 import pytest
 from devices.cuda import wiring
+from egraph.model import random_term, text
 
 import vyre as vy
-from vyre.egraph import Constants, EGraph, Rule
+from vyre.egraph import Constants, EGraph, Rule, ordering
+from vyre.egraph.engine import Engine
 
 RULES = [
     Rule("(+ ?a ?b)", "(+ ?b ?a)"),
@@ -63,6 +66,30 @@ def test_no_schedule_changes_a_result(schedule, monkeypatch):
     found = story(20, 3000), story(20, 300)
     monkeypatch.undo()
     assert found == (story(20, 3000), story(20, 300))
+
+
+def test_no_schedule_changes_the_work_or_the_bans_of_random_rules(schedule, monkeypatch):
+    def run(seed):
+        rng, g = random.Random(seed), EGraph()
+        ids = [g.add(text(random_term(rng, 4, "abc"))) for _ in range(12)]
+        pairs = [(text(random_term(rng, 2, "abc")), rng.choice("abc")) for _ in range(80)]
+        rules = [*(Rule(*pair) for pair in pairs if "(" in pair[0]), *RULES]
+        g.add("(* (+ a (+ b (+ c d))) (+ e (+ x 1)))")
+        limits = {"match_limit": rng.choice([3, 40, 999]), "max_work": rng.choice([3e4, 4e5])}
+        goal = rng.choice([None, ids[:2]])
+        return g.saturate(rules[rng.choice([0, -9]) :], 7, 900, goal=goal, **limits), g.classes()
+
+    found = [run(seed) for seed in range(24)]
+    monkeypatch.undo()
+    assert found == [run(seed) for seed in range(24)]
+    assert len({result.stop_reason for result, _ in found}) > 2
+
+
+def test_rows_whose_columns_need_several_keys_get_the_same_order(monkeypatch):
+    expected = story(20, 300)
+    monkeypatch.setattr(Engine, "is_small", lambda *args: False)
+    monkeypatch.setattr(ordering, "KEY_LIMIT", 10_000)
+    assert story(20, 300) == expected
 
 
 SCRIPT = """

@@ -39,6 +39,12 @@ class EClass(NamedTuple):
 NO_ANALYSIS = Lattice(None, (), EClass)
 
 
+@lru_cache(256)
+def interned(constant: Any) -> Any:
+    """The first of all that are equal. A launch is quickest with the very same constants."""
+    return constant
+
+
 def _refused(message: str, fix: str) -> InputError:
     return InputError(Code.BAD_ANALYSIS, message, fix)
 
@@ -126,9 +132,9 @@ class Analysis:
         return f"<vyre Analysis of {self._data.__name__}>"
 
     @property
-    def _lattice(self) -> Lattice:
+    def _lattice(self) -> Any:
         fields = tuple(zip(self._types, self._is_float, strict=True))
-        return Lattice(self._data, fields, _seen(self._data), *self._helpers)
+        return interned(Lattice(self._data, fields, _seen(self._data), *self._helpers))
 
     def _code(self, name: str) -> int:
         """What `node.op` is."""

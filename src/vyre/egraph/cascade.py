@@ -9,7 +9,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
+import numpy as np
+
+import vyre as vy
+from vyre import In, InOut, Out, i32
 from vyre.egraph.engine import Engine
 from vyre.egraph.rows import (
     CLASS,
@@ -24,29 +27,41 @@ from vyre.egraph.rows import (
     STAMP,
     UNPLACED,
     VACATED,
-    look_up,
-    probes,
+    place,
 )
-from vyre.frontend.annotations import In, InOut, Out, i32
-from vyre.frontend.intrinsics import atomic_exchange
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, own_run
+from vyre.library import Int32, own_run
 
 # A use is twice its row, plus 2 for the left child or 3 for the right. A list ends in 0.
 _FIRST_USE = 2
+
+
+class Indexed(NamedTuple):
+    rows: InOut[i32]
+    table: InOut[i32]
+
+    def move(self, row: Int32, left: Int32, right: Int32) -> Any:
+        """Give a row new children. Returns its twin, or a negative number if it took a new slot."""
+        rows, table = self.rows, self.table
+        if rows[row, SLOT] != UNPLACED:
+            table[rows[row, SLOT]] = VACATED
+        rows[row, LEFT], rows[row, RIGHT] = left, right
+        return place(rows, table, row)
 
 
 class Uses(NamedTuple):
     heads: InOut[i32]  # The first use of each class.
     nexts: InOut[i32]  # The use that follows each use.
 
+    def add(self, name: Int32, use: Int32) -> None:
+        self.nexts[use], self.heads[name] = self.heads[name], use
 
-@func
+
+@vy.func
 def user(use: Int32) -> Int32:
     return (use - _FIRST_USE) >> 1
 
 
-@func
+@vy.func
 def use_of(row: Int32, side: Int32) -> Int32:
     return _FIRST_USE + 2 * row + side - LEFT
 
@@ -55,12 +70,7 @@ def uses_for(rows: int) -> int:
     return _FIRST_USE + 2 * rows
 
 
-@func
-def add_use(heads: Any, nexts: Any, name: Int32, use: Int32) -> None:
-    nexts[use], heads[name] = heads[name], use
-
-
-@kernel
+@vy.kernel
 def chain_uses(rows: In[i32], heads: InOut[i32], nexts: Out[i32], run: int) -> None:
     """List each class's uses. The EQUAL rows go on the list of NOTHING."""
     begin, end = own_run(len(rows), run)
@@ -68,20 +78,20 @@ def chain_uses(rows: In[i32], heads: InOut[i32], nexts: Out[i32], run: int) -> N
         op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
         use = use_of(row, LEFT)
         if op == EQUAL or (op >= LINK and left != NOTHING):
-            nexts[use] = atomic_exchange(heads, NOTHING if op == EQUAL else left, use)
+            nexts[use] = vy.atomic_exchange(heads, NOTHING if op == EQUAL else left, use)
         if op >= LINK and right != NOTHING and right != left:
-            nexts[use + 1] = atomic_exchange(heads, right, use + 1)
+            nexts[use + 1] = vy.atomic_exchange(heads, right, use + 1)
 
 
 def uses(engine: Engine, rows: Any, ids: int, spare: int = 0) -> Uses:
     """With room for `spare` more rows."""
-    heads, nexts = engine.zeros(ids), engine.empty(uses_for(len(rows) + spare))
+    heads, nexts = engine.cleared(ids), engine.ints(uses_for(len(rows) + spare))
     lanes, run = engine.divide(len(rows))
     chain_uses[lanes](rows, heads, nexts, run)
     return Uses(heads, nexts)
 
 
-@func
+@vy.func
 def leader(renamed: Any, name: Int32) -> Int32:
     while renamed[name] != NOTHING:
         above = renamed[name]
@@ -91,7 +101,7 @@ def leader(renamed: Any, name: Int32) -> Int32:
     return name
 
 
-@func
+@vy.func
 def race(nexts: Any, one: Int32, other: Int32, most: Int32) -> Any:
     """Walk two lists together, for at most `most` steps. Returns which of them have ended."""
     while one != 0 and other != 0 and most > 0:
@@ -99,31 +109,17 @@ def race(nexts: Any, one: Int32, other: Int32, most: Int32) -> Any:
     return one == 0, other == 0
 
 
-@func
-def move(rows: Any, table: Any, row: Int32, left: Int32, right: Int32) -> Any:
-    """Give a row new children. Returns its twin, or a negative number if it took a new slot."""
-    if rows[row, SLOT] != UNPLACED:
-        table[rows[row, SLOT]] = VACATED
-    rows[row, LEFT], rows[row, RIGHT] = left, right
-    twin = look_up(rows, table, rows[row, OP], left, right)
-    if twin < 0:
-        rows[row, SLOT], table[~twin] = ~twin, probes(table, rows[row, OP], left, right)[2] + row
-    return twin
-
-
-@kernel
+@vy.kernel
 def follow_unions(
-    rows: InOut[i32],
-    table: InOut[i32],
-    heads: InOut[i32],
-    nexts: InOut[i32],
+    graph: Indexed,
+    uses: Uses,
     renamed: InOut[i32],
     stamp: Int32,
     narrow: Int32,
-    room: Int32,
-    room_left: Out[i32],
+    free: InOut[i32],
 ) -> None:
-    """Stops early if it fills `room` slots of the table, or sees more than `narrow` steps ahead."""
+    """Stops early if it fills the table's `free` slots, or sees more than `narrow` steps ahead."""
+    rows, (heads, nexts), room = graph.rows, uses, free[0]
     waiting, backlog = heads[NOTHING], Int32(0)
     while waiting != 0 and room > 0 and backlog <= narrow:
         gone = leader(renamed, rows[user(waiting), LEFT])
@@ -142,9 +138,9 @@ def follow_unions(
             left, right = rows[row, LEFT], rows[row, RIGHT]
             if rows[row, OP] >= LINK and (left == gone or right == gone):
                 left, right = kept if left == gone else left, kept if right == gone else right
-                twin, rows[row, STAMP] = move(rows, table, row, left, right), stamp
+                twin, rows[row, STAMP] = graph.move(row, left, right), stamp
                 if twin < 0:
-                    add_use(heads, nexts, kept, use)
+                    uses.add(kept, use)
                     room -= 1
                 else:
                     rows[twin, PRICE] = min(rows[twin, PRICE], rows[row, PRICE])
@@ -152,12 +148,11 @@ def follow_unions(
                     rows[row, RIGHT] = rows[twin, CLASS]
                     nexts[use], waiting, backlog = waiting, use, backlog + 1
             use = following
-    room_left[0] = room
+    free[0] = room
 
 
-def cascade(engine: Engine, rows: Any, table: Any, room: int, ids: int, stamp: int) -> int:
+def cascade(engine: Engine, graph: Indexed, room: int, ids: int, stamp: int) -> int:
     """Returns how much of the table's `room` is left."""
-    lists, room_left = uses(engine, rows, ids), engine.empty(1)
-    limits = engine.narrow(len(rows)), room
-    follow_unions[1](rows, table, *lists, engine.zeros(ids), stamp, *limits, room_left)
-    return int(engine.read(room_left)[0])
+    lists, free = uses(engine, graph.rows, ids), engine.hold(np.full(1, room, i32))
+    follow_unions[1](graph, lists, engine.cleared(ids), stamp, engine.narrow(len(graph.rows)), free)
+    return engine.element(free, 0)

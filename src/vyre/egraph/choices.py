@@ -15,6 +15,7 @@ from vyre.egraph.extraction import cheapest
 from vyre.egraph.operators import Operators
 from vyre.egraph.rows import LEFT, LINK, NOTHING, OP, RIGHT, unfolded
 from vyre.errors import Code, InputError, LimitError
+from vyre.library import on_host
 
 _MAX_WORTH_WORDS = 1 << 27  # For all classes together.
 
@@ -35,7 +36,7 @@ class Choices:
     ) -> None:
         self._engine, self._graph, self._prices = engine, graph, prices
         self._operators = list(operators.listed)
-        self._rows = engine.read(graph.rows)
+        self._rows = on_host(graph.rows)
         self._most_words = min(MAX_WORDS, _MAX_WORTH_WORDS // len(graph.labels))
         self._solve(min(prices.words, self._most_words))
 

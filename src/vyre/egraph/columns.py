@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.egraph.cascade import uses
-from vyre.egraph.congruence import Closure, Table, closed, flattened, hashed, rename
+import vyre as vy
+from vyre import In, InOut, Out, i32
+from vyre.egraph.cascade import Indexed, uses
+from vyre.egraph.congruence import Closure, Renamed, Table, closed, flattened, hashed, rename
 from vyre.egraph.engine import Engine
-from vyre.egraph.ordering import compacted, in_order, scan
-from vyre.egraph.rows import CLASS, DEAD, LEFT, LINK, NO_ID, OP, RIGHT, WIDTH
-from vyre.frontend.annotations import In, InOut, Out, i32
-from vyre.frontend.intrinsics import atomic_add, global_id
-from vyre.ops.common import Int32, own_run
+from vyre.egraph.ordering import compacted, in_order
+from vyre.egraph.rows import CLASS, DEAD, LEFT, LINK, NO_ID, OP, RIGHT, STAMP, WIDTH, restamp
+from vyre.egraph.small import New, Old, Sizes, absorb
+from vyre.library import Int32, on_host, own_run
 
 
 class Store(NamedTuple):
-    """What mending needs: the arrays whose first parts a graph is, and each class's uses."""
+    """For rebuilds in place: the arrays whose first parts a graph is, and each class's uses."""
 
     rows: Any
     labels: Any
@@ -47,32 +47,35 @@ class Columns(NamedTuple):
         return sum(array.nbytes for array in arrays if array is not None)
 
 
-@kernel
-def mark_classes(rows: In[i32], is_class: Out[i32], links: InOut[i32], run: int) -> None:
+@vy.kernel
+def mark_classes(rows: In[i32], follows_class: Out[i32], links: InOut[i32], run: int) -> None:
     begin, end = own_run(len(rows), run)
     count = Int32(0)
     for row in range(begin, end):
         if rows[row, OP] != DEAD:
-            is_class[rows[row, CLASS]] = 1
+            follows_class[rows[row, CLASS] + 1] = 1
             count += Int32(rows[row, OP] == LINK)
     if count:
-        atomic_add(links, 0, count)
+        vy.atomic_add(links, 0, count)
 
 
-@kernel
-def close_gaps(rows: InOut[i32], ranks: In[i32], kept: Int32, run: int) -> None:
+@vy.kernel
+def close_gaps(
+    old: Old, rows: InOut[i32], ranks: In[i32], kept: Int32, stamp: Int32, run: int
+) -> None:
     """Number the classes from id `kept` on without gaps. They stay in order."""
     begin, end = own_run(len(rows), run)
     for row in range(begin, end):
-        if rows[row, OP] != DEAD:
-            for column in (LEFT, RIGHT, CLASS):
-                if rows[row, column] >= kept:
-                    rows[row, column] = kept + ranks[rows[row, column]] - ranks[kept]
+        if rows[row, STAMP] == stamp:
+            restamp(rows, row, old)
+        for column in (LEFT, RIGHT, CLASS):
+            if rows[row, column] >= kept:
+                rows[row, column] = kept + ranks[rows[row, column]] - ranks[kept]
 
 
-@kernel
+@vy.kernel
 def delimit(rows: In[i32], spans: Out[i32]) -> None:
-    row = global_id()
+    row = vy.global_id()
     owner = rows[row, CLASS]
     if row == 0 or rows[row - 1, CLASS] != owner:
         spans[owner, 0] = row
@@ -81,8 +84,8 @@ def delimit(rows: In[i32], spans: Out[i32]) -> None:
 
 
 def empty(engine: Engine) -> Columns:
-    no_table = Table(engine.zeros(1), 0)
-    return Columns(engine.empty((0, WIDTH)), engine.zeros(1), no_table, None, 0, 0, 0)
+    no_table = Table(engine.cleared(1), 0)
+    return Columns(engine.ints((0, WIDTH)), engine.cleared(1), no_table, None, 0, 0, 0)
 
 
 def as_given(engine: Engine, rows: Any, ids: int, links: int) -> Columns:
@@ -95,31 +98,47 @@ def as_given(engine: Engine, rows: Any, ids: int, links: int) -> Columns:
 def _census(engine: Engine, closure: Closure, clock: int) -> tuple[Any, Columns]:
     """How many classes come before each id and before the end, and the graph with its sizes."""
     rows, live, labels, table = closure
-    ranks, links = engine.zeros(len(labels) + 1), engine.zeros(1)
+    marks, links = engine.cleared(len(labels) + 1), engine.cleared(1)
     lanes, run = engine.divide(len(rows))
-    mark_classes[lanes](rows, ranks, links, run)
-    scan(engine, ranks[None])
-    hidden, classes = int(engine.read(links)[0]), int(engine.read(ranks[-1:])[0])
+    mark_classes[lanes](rows, marks, links, run)
+    ranks = vy.ops.cumsum(marks, dtype=np.int32)
+    hidden, classes = engine.element(links, 0), engine.element(ranks, -1)
     return ranks, Columns(rows, labels, table, None, live, live - hidden, classes - hidden, clock)
 
 
 def _closed(engine: Engine, graph: Columns, rows: Any, ids: int, fresh: int = NO_ID) -> Closure:
     table = None
     if graph.table and graph.table.takes(len(rows) - len(graph.rows), len(rows)):
-        table = Table(engine.empty(len(graph.table.entries)), graph.table.room)
+        table = Table(engine.ints(len(graph.table.entries)), graph.table.room)
         engine.copy(graph.table.entries, table.entries)
     return closed(engine, rows, flattened(engine, graph.labels, ids), table, graph.clock, fresh)
+
+
+def absorbed(
+    engine: Engine, graph: Columns, rows: Any, ids: int, kept: int, clock: int, added: Any = None
+) -> Columns:
+    """What `grown` and `arranged` give, for a small graph. A search gives `added`."""
+    size = 2 << len(rows).bit_length()
+    old = Old(graph.rows, graph.table.entries if graph.table else engine.cleared(1), graph.labels)
+    new = New(engine.ints(rows.shape), engine.ints(size), engine.ints(ids), engine.ints((ids, 2)))
+    sizes = engine.ints(len(Sizes._fields))
+    absorb[1](old, rows, engine.ints(0) if added is None else added, kept, clock, new, sizes)
+    live, ids, classes, links = on_host(sizes).tolist()
+    arrays = new.rows[:live], new.labels[:ids], Table(new.table, size * 3 // 4 - live)
+    return Columns(*arrays, new.spans[:ids], live, live - links, classes - links, clock)
 
 
 def rebuilt(engine: Engine, graph: Columns, image: Any, ids: int) -> Columns:
     """The closure of the graph's rows and those of a host `image`, which name `ids` ids."""
     known, count = len(graph.rows), len(graph.rows) + len(image)
-    space = engine.empty((count + count // 32, WIDTH))
-    engine.copy(graph.rows, space[:known])
+    space = engine.ints((count + count // 32, WIDTH))
     engine.copy(image, space[known:count])
+    if engine.is_small(count, ids):
+        return absorbed(engine, graph, space[:count], ids, ids, graph.clock)
+    engine.copy(graph.rows, space[:known])
     rows, live, labels, table = _closed(engine, graph, space[:count], ids)
     if len(rows) > 2 * live:
-        rows, table = compacted(engine, rows, live), None
+        rows, table = compacted(rows), None
     if not table or len(table.entries) > 16 * live + 16:
         table = hashed(engine, rows, labels, live)[0]
     space = space if len(rows) == count else rows
@@ -128,12 +147,17 @@ def rebuilt(engine: Engine, graph: Columns, image: Any, ids: int) -> Columns:
 
 
 def grown(engine: Engine, graph: Columns, rows: Any, ids: int, kept: int) -> Columns:
-    """The closure of `rows`, without a table. Only the ids below `kept` stay as they are."""
+    """The closure of `rows`, which start with room for the graph's. Ids below `kept` stay."""
+    if engine.is_small(len(rows), ids):
+        return absorbed(engine, graph, rows, ids, kept, graph.clock)
+    assert graph.table
+    engine.copy(graph.rows, rows[: len(graph.rows)])
+    old = Old(graph.rows, graph.table.entries, graph.labels)
     closure = _closed(engine, graph, rows, ids, fresh=len(graph.labels))
-    ranks, graph = _census(engine, closure, graph.clock)
+    ranks, graph = _census(engine, closure._replace(rows=compacted(closure.rows)), graph.clock)
     lanes, run = engine.divide(len(graph.rows))
-    close_gaps[lanes](graph.rows, ranks, kept, run)
-    before, total = (int(engine.read(ranks[k : k + 1])[0]) for k in (kept, ids))
+    close_gaps[lanes](old, graph.rows, ranks, kept, graph.clock, run)
+    before, total = engine.element(ranks, kept), engine.element(ranks, ids)
     labels = flattened(engine, graph.labels[:kept], kept + total - before)
     return graph._replace(labels=labels, table=None)
 
@@ -145,7 +169,8 @@ def flat(engine: Engine, graph: Columns) -> Columns:
     assert graph.store
     labels = flattened(engine, graph.labels, len(graph.labels))
     lanes, run = engine.divide(len(graph.rows))
-    rename[lanes](graph.rows, labels, engine.empty(0), graph.clock, engine.zeros(2), run)
+    rows = Indexed(graph.rows, engine.ints(0))
+    rename[lanes](rows, labels, graph.clock, engine.counters(Renamed), run)
     return graph._replace(labels=labels, store=graph.store._replace(labels=labels), is_flat=True)
 
 
@@ -157,7 +182,7 @@ def with_rows(engine: Engine, graph: Columns, rows: Any, hashes: bool = True) ->
 
 def packed(engine: Engine, graph: Columns, hashes: bool = True) -> Columns:
     graph = flat(engine, graph)
-    return with_rows(engine, graph, compacted(engine, graph.rows, graph.live), hashes)
+    return with_rows(engine, graph, compacted(graph.rows), hashes)
 
 
 def arranged(engine: Engine, graph: Columns, operators: int, hashes: bool = True) -> Columns:
@@ -165,6 +190,10 @@ def arranged(engine: Engine, graph: Columns, operators: int, hashes: bool = True
     if graph.spans is not None:
         return graph
     graph, ids = flat(engine, graph), len(graph.labels)
-    rows, spans = in_order(engine, graph.rows, graph.live, ids, operators), engine.zeros((ids, 2))
+    if hashes and engine.is_small(len(graph.rows), ids):
+        return absorbed(engine, graph, engine.ints(graph.rows.shape), ids, ids, graph.clock)
+    bounds = {CLASS: ids, OP: operators, LEFT: ids, RIGHT: ids}
+    rows = graph.rows if len(graph.rows) == graph.live else compacted(graph.rows)
+    rows, spans = in_order(engine, rows, bounds), engine.cleared((ids, 2))
     delimit[len(rows)](rows, spans)
     return with_rows(engine, graph, rows, hashes)._replace(spans=spans)

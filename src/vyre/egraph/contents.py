@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre.egraph import columns, mending, serialized
+from vyre.egraph import columns, incremental, serialized
 from vyre.egraph.analysis import NO_ANALYSIS, Analysis
 from vyre.egraph.choices import Choice, Choices
 from vyre.egraph.columns import Columns
@@ -36,7 +36,7 @@ from vyre.egraph.rules import RuleBook
 from vyre.egraph.saturation import Limits, Saturation, Saturator
 from vyre.egraph.staging import Staging
 from vyre.errors import Code, InputError
-from vyre.runtime.device import enters_devices
+from vyre.library import enters_devices, on_host
 
 _FIND_COST = 64  # Finding one id in Python takes as long as flattening the labels of so many.
 
@@ -96,7 +96,7 @@ class Contents:
             fix = "make it with one, as in EGraph(analysis=vy.egraph.Constants())."
             raise InputError(Code.BAD_ANALYSIS, "the e-graph has no analysis", fix)
         facts, owner = self.analysed().facts, self.staging.find(name)
-        if not (words := self.engine.read(facts[owner : owner + 1])[0])[ROUND]:
+        if not (words := on_host(facts[owner : owner + 1])[0])[ROUND]:
             message = f"class {name} has no fact, as each of its nodes is endless"
             raise InputError(Code.NO_TERM, message, "unite it with a term.")
         return self.analyser.fact(words)
@@ -108,10 +108,10 @@ class Contents:
             return
         with engine.device:
             image, ids = self.staging.image(), self.staging.ids
-            if not graph.is_open and mending.is_few(engine, graph, len(image)):
-                # Mending writes in place, so the graph is open for as long as it runs.
-                self._adopt(mending.opened(engine, graph, image, ids))
-                self._adopt(mending.mended(engine, graph, self.graph))
+            if not graph.is_open and incremental.is_few(engine, graph, len(image)):
+                # Repairing writes in place, so the graph is open for as long as it runs.
+                self._adopt(incremental.opened(engine, graph, image, ids))
+                self._adopt(incremental.repaired(engine, graph, self.graph))
                 if not self.graph.is_open:
                     return
                 image = image[:0]
@@ -121,7 +121,7 @@ class Contents:
         """The operators that have nodes. Rules may have named others."""
         graph = self.arranged()
         if self._present is None:
-            ops = np.flatnonzero(np.bincount(self.engine.read(graph.rows)[:, OP])).tolist()
+            ops = np.flatnonzero(np.bincount(on_host(graph.rows)[:, OP])).tolist()
             self._present = [self.operators.listed[op][0] for op in ops if op != LINK]
         return self._present
 
@@ -164,7 +164,7 @@ class Contents:
                     self._adopt(grown)
             finally:
                 if self.graph.live > self.graph.num_nodes:
-                    rows = engine.read(self.graph.rows)
+                    rows = on_host(self.graph.rows)
                     self.links.update(rows[rows[:, OP] == LINK, CLASS].tolist())
         return saturator.report()
 
@@ -181,7 +181,7 @@ class Contents:
             return choices.shared(roots or []) if dag else choices.below(roots)
 
     def entries(self) -> Iterator[serialized.Entry]:
-        rows = self.engine.read(self.arranged().rows)[:, : PRICE + 1].tolist()
+        rows = on_host(self.arranged().rows)[:, : PRICE + 1].tolist()
         links = {owner: (left, right) for op, left, right, owner, _ in rows if op == LINK}
         for op, left, right, owner, price in rows:
             if op != LINK:
@@ -217,9 +217,7 @@ class Contents:
         engine, graph = self.engine, self.settled()
         with engine.device:
             hashes, graph = graph.table is not None, columns.packed(engine, graph, hashes=False)
-        graph = graph._replace(
-            rows=engine.read(graph.rows), labels=engine.read(graph.labels).copy()
-        )
+        graph = graph._replace(rows=on_host(graph.rows), labels=on_host(graph.labels).copy())
         operators = self.operators.listed[FIRST_OPERATOR:]
         return graph, hashes, operators, {*self.links}, self.own_costs
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
@@ -32,10 +33,9 @@ from vyre.egraph.rules import Rule, checked_rules, rule_book
 from vyre.egraph.saturation import MAX_WORK, Limits, Saturation
 from vyre.egraph.terms import Node
 from vyre.errors import ArgumentError, Code, brief
-from vyre.float_mode import in_default_mode
-from vyre.runtime import container, registry
-from vyre.runtime.device import Device
+from vyre.library import enters_devices, file_name
 
+FilePath = str | bytes | os.PathLike[Any]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -43,7 +43,7 @@ def _alone(method: Method) -> Method:
     """Calls from several threads take turns, as even those that only ask may move the rows."""
 
     @functools.wraps(method)
-    @in_default_mode
+    @enters_devices
     def locked(self: EGraph, *args: Any, **options: Any) -> Any:
         with self._lock:
             return method(self, *args, **options)
@@ -57,12 +57,9 @@ class EGraph:
     With an `analysis`, each class has a fact, which `data` gives and the conditions of rules read.
     """
 
-    def __init__(
-        self, device: str | Device | None = None, *, analysis: Analysis | None = None
-    ) -> None:
-        home = registry.current()[0] if device is None else registry.device(device)
+    def __init__(self, device: Any = None, *, analysis: Analysis | None = None) -> None:
         self.roots: list[int] = []
-        self._contents = Contents(Engine(home), checked_analysis(analysis))
+        self._contents = Contents(Engine(device), checked_analysis(analysis))
         self._lock = threading.RLock()
 
     @_alone
@@ -212,25 +209,25 @@ class EGraph:
         return classes
 
     @classmethod
-    @in_default_mode
+    @enters_devices
     def from_json(
         cls,
-        path: container.FilePath,
-        device: str | Device | None = None,
+        path: FilePath,
+        device: Any = None,
         *,
         analysis: Analysis | None = None,
     ) -> EGraph:
         """Read an egraph-serialize file. Its classes stay as they are until the first rebuild."""
-        entries, roots = serialized.read(container.file_name(path))
+        entries, roots = serialized.read(file_name(path))
         self = cls(device, analysis=analysis)
         self.roots = roots
         self._contents.load(entries)
         return self
 
     @_alone
-    def to_json(self, path: container.FilePath, costs: Costs = None) -> None:
+    def to_json(self, path: FilePath, costs: Costs = None) -> None:
         """Write an egraph-serialize file, with `roots` as its root classes."""
-        name, entries = container.file_name(path), list(self._contents.entries())
+        name, entries = file_name(path), list(self._contents.entries())
         given = by_name(costs, [entry.op for entry in entries])
         priced = (
             entry

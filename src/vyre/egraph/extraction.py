@@ -8,23 +8,29 @@ the choices hold no cycle even where costs are zero.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.egraph.cascade import user, uses
+import vyre as vy
+from vyre import In, InOut, Out, i32, u32
+from vyre.egraph.cascade import Uses, user, uses
 from vyre.egraph.columns import Columns
 from vyre.egraph.costs import FINITE, INFINITE, TOO_LARGE
 from vyre.egraph.engine import Engine
 from vyre.egraph.rows import CLASS, LEFT, NOTHING, OP, PRICE, RIGHT, UNPRICED
-from vyre.frontend.annotations import In, InOut, Out, i32, u32
-from vyre.frontend.intrinsics import atomic_add
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, own_run
+from vyre.library import Int32, on_host, own_run
+from vyre.toolkit import Queue
 
 
-@func
+class Costed(NamedTuple):
+    rows: In[i32]
+    spans: In[i32]
+    prices: In[u32]  # Of each operator, and then of each of a file's costs.
+    operators: Int32
+
+
+@vy.func
 def add_words(a: u32, b: u32, c: u32, carry: u32) -> Any:
     first = a + b
     second = first + c
@@ -32,10 +38,10 @@ def add_words(a: u32, b: u32, c: u32, carry: u32) -> Any:
     return third, u32(first < a) + u32(second < c) + u32(third < carry)
 
 
-@func
-def offer(rows: Any, row: Int32, pricing: Any, old: Any, new: Any) -> bool:
+@vy.func
+def offer(graph: Any, row: Int32, old: Any, new: Any) -> bool:
     """Give the row's class the row's worth in `new`, if that is less. Children's are in `old`."""
-    prices, operators = pricing
+    rows, _, prices, operators = graph
     op, left, right, owner = rows[row, OP], rows[row, LEFT], rows[row, RIGHT], rows[row, CLASS]
     price, top = op, old.shape[1] - 1
     if rows[row, PRICE] != UNPRICED:  # The caller's price wins, unless the file forbids the node.
@@ -59,7 +65,7 @@ def offer(rows: Any, row: Int32, pricing: Any, old: Any, new: Any) -> bool:
     return True
 
 
-@func
+@vy.func
 def is_below(these: Any, one: Int32, those: Any, other: Int32) -> Any:
     k = these.shape[1] - 1
     while k > 0 and these[one, k] == those[other, k]:
@@ -67,35 +73,26 @@ def is_below(these: Any, one: Int32, those: Any, other: Int32) -> Any:
     return these[one, k] < those[other, k]
 
 
-@kernel
+@vy.kernel
 def relax(
-    rows: In[i32],
-    spans: In[i32],
-    prices: In[u32],
-    operators: Int32,
-    old: In[u32],
-    new: InOut[u32],
-    chosen: Out[i32],
-    changed: Out[i32],
-    count: InOut[i32],
-    run: int,
+    graph: Costed, old: In[u32], new: InOut[u32], chosen: Out[i32], changed: Queue, run: int
 ) -> None:
-    """Choose the first best row of each class, and list the classes whose worth fell."""
-    begin, end = own_run(len(spans), run)
+    """Choose the first best row of each class, and queue the classes whose worth fell."""
+    begin, end = own_run(len(graph.spans), run)
     top = new.shape[1] - 1
     for owner in range(begin, end):
         for k in range(top):
             new[owner, k] = 0
         new[owner, top], best = u32(FINITE if owner == NOTHING else INFINITE), -1
-        for row in range(spans[owner, 0], spans[owner, 1]):
-            if offer(rows, row, (prices, operators), old, new):
+        for row in range(graph.spans[owner, 0], graph.spans[owner, 1]):
+            if offer(graph, row, old, new):
                 best = row
         chosen[owner] = best
         if is_below(new, owner, old, owner):
-            changed[atomic_add(count, 0, 1)] = owner
+            changed.push(owner)
 
 
-@func
+@vy.func
 def lift(heap: Any, places: Any, worths: Any, slot: Int32, owner: Int32) -> None:
     """Put `owner` at `slot` of the heap or above. `places` holds each class's slot plus one."""
     while slot > 0 and is_below(worths, owner, worths, heap[(slot - 1) >> 1]):
@@ -104,23 +101,20 @@ def lift(heap: Any, places: Any, worths: Any, slot: Int32, owner: Int32) -> None
     heap[slot], places[owner] = owner, slot + 1
 
 
-@kernel
+@vy.kernel
 def settle(
-    rows: In[i32],
-    prices: In[u32],
-    operators: Int32,
-    heads: In[i32],
-    nexts: In[i32],
+    graph: Costed,
+    uses: Uses,
     worths: InOut[u32],
-    heap: InOut[i32],
-    size: Int32,
+    changed: Queue,
     places: InOut[i32],
     narrow: Int32,
 ) -> None:
-    """Pass on the new worths of the first `size` classes in `heap`, the least first.
+    """Make a heap of the `changed` classes, and pass on their new worths, the least first.
 
     Stops early if more than `narrow` classes wait, or one has more uses than that.
     """
+    rows, (heads, nexts), heap, size = graph.rows, uses, changed.items, changed.length[0]
     for slot in range(size):
         lift(heap, places, worths, slot, heap[slot])
     while 0 < size <= narrow:
@@ -135,7 +129,7 @@ def settle(
         while use != 0:
             if steps == narrow:
                 return
-            if offer(rows, user(use), (prices, operators), worths, worths):
+            if offer(graph, user(use), worths, worths):
                 owner = rows[user(use), CLASS]
                 is_new = places[owner] == 0
                 lift(heap, places, worths, size if is_new else places[owner] - 1, owner)
@@ -149,17 +143,17 @@ def cheapest(engine: Engine, graph: Columns, prices: Any, operators: int) -> tup
     start = np.zeros((ids, prices.shape[1]), np.uint32)
     start[NOTHING + 1 :, -1] = INFINITE
     old, new = engine.hold(start), engine.empty(start.shape, np.uint32)
-    prices, chosen, changed = engine.hold(prices), engine.empty(ids), engine.empty(ids)
+    costed = Costed(rows, graph.spans, engine.hold(prices), operators)
+    chosen, classes = engine.ints(ids), engine.ints(ids)
     (lanes, run), passes = engine.divide(ids), 0
     while True:
-        count, passes = engine.zeros(1), passes + 1
-        relax[lanes](rows, graph.spans, prices, operators, old, new, chosen, changed, count, run)
-        old, new, size = new, old, int(engine.read(count)[0])
+        changed, passes = Queue(classes, engine.cleared(1)), passes + 1
+        relax[lanes](costed, old, new, chosen, changed, run)
+        old, new, size = new, old, engine.element(changed.length, 0)
         if not size:
-            return engine.read(old), engine.read(chosen)
+            return on_host(old), on_host(chosen)
         # A worth can fall in every pass, so passes end once one lane could have done all the work.
         narrow = engine.narrow(len(rows))
         narrow = narrow if passes * narrow < len(rows) else ids + 2 * len(rows)
         if size <= narrow:
-            lists, places = uses(engine, rows, ids), engine.zeros(ids)
-            settle[1](rows, prices, operators, *lists, old, changed, size, places, narrow)
+            settle[1](costed, uses(engine, rows, ids), old, changed, engine.cleared(ids), narrow)

@@ -16,7 +16,7 @@ from vyre import In, InOut, Out, f64, i32, i64
 from vyre.egraph.analysis import Analysis
 from vyre.egraph.cascade import Uses, user, uses
 from vyre.egraph.columns import Columns, arranged, grown
-from vyre.egraph.engine import Engine, Int32, Static, own_run
+from vyre.egraph.engine import Engine
 from vyre.egraph.operators import Operators, name_of
 from vyre.egraph.rows import (
     CLASS,
@@ -31,6 +31,8 @@ from vyre.egraph.rows import (
     new_rows,
 )
 from vyre.errors import Code, InputError, brief
+from vyre.library import Int32, Static, on_host, own_run
+from vyre.toolkit import Queue
 
 # Before a class's fields: the round in which they last changed, or 0 if it has no fact; how often
 # they have; and whether it folds.
@@ -133,58 +135,47 @@ def offer(graph: Any, row: Int32, old: Any, new: Any, now: Int32) -> bool:
     return True
 
 
+class Facts(NamedTuple):
+    old: InOut[i64]  # As the last round left them.
+    new: InOut[i64]
+
+
 @vy.kernel
-def derive(
-    graph: Known,
-    old: In[i64],
-    new: InOut[i64],
-    now: Int32,
-    changed: Out[i32],
-    count: InOut[i32],
-    run: int,
-) -> None:
-    """One round. It lists the classes that change."""
+def derive(graph: Known, facts: Facts, now: Int32, changed: Queue, run: int) -> None:
+    """One round. It queues the classes that change."""
     begin, end = own_run(len(graph.spans), run)
     for owner in range(begin, end):
         for row in range(graph.spans[owner, 0], graph.spans[owner, 1]):
-            if offer(graph, row, old, new, now):
-                changed[vy.atomic_add(count, 0, 1)] = owner
-
-
-class Frontier(NamedTuple):
-    """The classes that changed in the last round, and room for those that change in this one."""
-
-    classes: InOut[i32]
-    following: InOut[i32]
-    size: InOut[i32]
+            if offer(graph, row, facts.old, facts.new, now):
+                changed.push(owner)
 
 
 @vy.kernel
 def follow(
     graph: Known,
     uses: Uses,
-    old: InOut[i64],
-    new: InOut[i64],
-    frontier: Frontier,
+    facts: Facts,
+    changed: Queue,
+    following: InOut[i32],
     clock: InOut[i32],
     narrow: Int32,
 ) -> None:
     """Rounds on one lane, for as long as at most `narrow` classes change in each."""
-    size, now = frontier.size[0], clock[0]
+    (old, new), size, now = facts, changed.length[0], clock[0]
     while 0 < size <= narrow:
         count, now = Int32(0), now + 1
         for k in range(size):
-            use = uses.heads[frontier.classes[k]]
+            use = uses.heads[changed.items[k]]
             while use != 0:
                 if offer(graph, user(use), old, new, now):
-                    frontier.following[count], count = graph.rows[user(use), CLASS], count + 1
+                    following[count], count = graph.rows[user(use), CLASS], count + 1
                 use = uses.nexts[use]
         for k in range(count):
-            owner = frontier.classes[k] = frontier.following[k]
+            owner = changed.items[k] = following[k]
             for column in range(old.shape[1]):
                 old[owner, column] = new[owner, column]
         size = count
-    frontier.size[0], clock[0] = size, now
+    changed.length[0], clock[0] = size, now
 
 
 @vy.kernel
@@ -231,26 +222,23 @@ class Analyser:
         engine, ids = self._engine, len(known.spans)
         start = np.zeros((ids, self._table.shape[1]), np.int64)
         start[NOTHING, ROUND] = now = 1
-        old, new = engine.hold(start), engine.hold(start.copy())
+        facts = Facts(engine.hold(start), engine.hold(start.copy()))
         (lanes, run), narrow = engine.divide(ids), engine.narrow(len(known.rows))
-        changed, lists = engine.empty(ids), None
+        classes, lists = engine.ints(ids), None
         while True:
-            count, now = engine.zeros(1), now + 1
-            derive[lanes](known, old, new, now, changed, count, run)
-            engine.copy(new, old)
-            if 0 < engine.read(count)[0] <= narrow:
-                lists, clock = (
-                    lists or uses(engine, known.rows, ids),
-                    engine.hold(np.full(1, now, i32)),
-                )
-                frontier = Frontier(changed, engine.empty(ids), count)
-                follow[1](known, lists, old, new, frontier, clock, narrow)
-                now = int(engine.read(clock)[0])
-            if not engine.read(count)[0]:
-                return new
+            changed, now = Queue(classes, engine.cleared(1)), now + 1
+            derive[lanes](known, facts, now, changed, run)
+            engine.copy(facts.new, facts.old)
+            if 0 < engine.element(changed.length, 0) <= narrow:
+                lists = lists or uses(engine, known.rows, ids)
+                clock = engine.hold(np.full(1, now, i32))
+                follow[1](known, lists, facts, changed, engine.ints(ids), clock, narrow)
+                now = engine.element(clock, 0)
+            if not engine.element(changed.length, 0):
+                return facts.new
 
     def _check(self, known: Known, facts: Any) -> None:
-        engine, words = self._engine, self._engine.read(facts)
+        engine, words = self._engine, on_host(facts)
         for owner in np.flatnonzero(words[:, _CHANGES] > MAX_CHANGES)[:1].tolist():
             fact, row = self.fact(words[owner]), int(words[owner, _CHANGES]) - _CONFLICT
             if row < 0:
@@ -259,7 +247,7 @@ class Analyser:
                 raise InputError(Code.BAD_ANALYSIS, message, fix)
             other = engine.hold(np.zeros_like(words[:1]))
             restate[1](known, row, facts, other)
-            one, two = sorted(map(self._shown, (fact, self.fact(engine.read(other)[0]))))
+            one, two = sorted(map(self._shown, (fact, self.fact(on_host(other)[0]))))
             fix = "unite only terms that are equal, and give rules the conditions that they need."
             raise InputError(Code.CONFLICT, f"a class is both {one} and {two}", fix)
 
@@ -293,11 +281,10 @@ class Analyser:
             facts, is_done = self._settled(known), engine.hold(np.ones(1, i32))
             lanes, run = engine.divide(len(facts))
             review[lanes](known, facts, is_done, run)
-            if engine.read(is_done)[0]:
+            if engine.element(is_done, 0):
                 return graph._replace(facts=facts)
             self._check(known, facts)
-            literals = self._literals(engine.read(facts), graph.clock)
-            rows = engine.empty((graph.live + len(literals), WIDTH))
-            engine.copy(graph.rows, rows[: graph.live])
+            literals = self._literals(on_host(facts), graph.clock)
+            rows = engine.ints((graph.live + len(literals), WIDTH))
             engine.copy(literals, rows[graph.live :])
             graph = grown(engine, graph, rows, len(graph.labels), kept)

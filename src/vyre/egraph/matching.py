@@ -2,8 +2,8 @@
 
 A lane tries the rules at each of its rows, and backtracks through their steps. It passes over a
 match whose rows have not changed since the rule last ran, or that fails a condition. It looks up
-the right side of any other, and writes only what the graph lacks, so matches are never stored. New
-rows land in any order, but a scan over their counts gives their ids, so no id depends on timing.
+the right side of any other, and writes only what the graph lacks, so matches are never stored.
+New rows land in any order, but a scan over their counts gives their ids, whatever the timing.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ import numpy as np
 
 import vyre as vy
 from vyre import In, InOut, Out, i32, i64, u32
-from vyre.egraph.analysis import Lattice
-from vyre.egraph.columns import Columns
-from vyre.egraph.engine import Engine, Int32, Static, own_run
+from vyre.egraph.analysis import Lattice, interned
+from vyre.egraph.columns import Columns, absorbed, grown
+from vyre.egraph.engine import Engine
 from vyre.egraph.facts import FIELDS, FOLDED, ROUND, fields_at
-from vyre.egraph.ordering import scan
+from vyre.egraph.ordering import in_order
 from vyre.egraph.rows import (
     CLASS,
     DEAD,
@@ -28,14 +28,12 @@ from vyre.egraph.rows import (
     LINK,
     NOTHING,
     OP,
-    PRICE,
     RIGHT,
     SLOT,
     STAMP,
-    UNPLACED,
-    UNPRICED,
     WIDTH,
     look_up,
+    number_row,
 )
 from vyre.egraph.rules import (
     ANY,
@@ -57,12 +55,16 @@ from vyre.egraph.rules import (
     RuleBook,
 )
 from vyre.errors import Code, CompileError, InputError, brief
+from vyre.library import Int32, Static, on_host, own_run
 
 UNLIMITED = 2**31 - 1
-# A lane adds to a rule's matches at its first in a row, and then after so many.
-_REPORT_EVERY = 256
+# A lane keeps count of the first rules' new matches, and reports so many at a time.
+_TALLIED, _REPORT_EVERY, _GIVEN_UP = 64, 256, -1
+_MAX_TRAY = 128
 # Work is counted in batches of steps. Where each row's first batch ends is spread evenly.
 BATCH, MAX_BATCHES = 256, 1 << 30
+MATCHES_PER_BATCH = 4  # A rule may do a batch for so many of its allowed matches, or of the rows.
+WORK_PER_ROW = 16  # Of a rebuild.
 _ONLY_ID = "The graph has no analysis, so a class has only an id."
 
 
@@ -102,26 +104,37 @@ class Book(NamedTuple):
     language: Static
 
 
-# The columns of `Bounds.rules`. A rule with a negative cap is not tried.
-CAP, SHARE, SINCE = range(3)
-
-
 class Bounds(NamedTuple):
     """A rule that passes a bound is given up, which spoils the output."""
 
-    rules: In[i32]  # The most new matches and batches of work of each, and the stamp of new rows.
+    caps: In[i64]  # The most new matches of each rule. One with a negative cap is not tried.
+    credits: In[i64]  # With the rows, these earn each its share of work.
+    since: In[i64]  # The stamp from which a row is new to each.
+    left: Int32  # The most batches of any rule,
+    patience: Int32  # and of all together.
     quota: Int32  # The most new matches of a rule at one row. This one spoils nothing.
-    patience: Int32  # The most batches of all rules together.
+    rows: Int32  # The rules are tried at so many of the first rows.
 
 
-_MATCHES, _WORK = range(2)
+class Totals(NamedTuple):
+    reserved: InOut[i32]  # Rows of the output.
+    batches: InOut[i32]
+    is_spoilt: InOut[i32]
 
 
 class Output(NamedTuple):
     rows: Out[i32]
-    added: Out[i32]  # How many of those the matches at each row add.
-    counts: InOut[i32]  # Each rule's new matches and work; then rows reserved, and all the work.
+    added: Out[i32]  # A zero, and then how many of those the matches at each row add.
+    matches: InOut[i32]  # Of each rule,
+    batches: InOut[i32]  # and its work.
+    totals: Totals
     tray: Int32  # A lane reserves so many rows at a time.
+
+
+class Stack(NamedTuple):
+    held: Any  # The class in each register.
+    cursors: Any  # For each step, its next row
+    stops: Any  # and the end of its rows.
 
 
 class Pen(NamedTuple):
@@ -187,7 +200,7 @@ def emit(out: Any, pen: Any, op: Int32, left: Int32, right: Int32, owner: Int32)
     """Write a row, if it fits. Until `number_rows`, its SLOT is the row at which it matched."""
     rows, (row, end, start, added) = out.rows, pen
     if row == end and end <= len(rows):
-        row = vy.atomic_add(out.counts, (len(out.counts) - 1, _MATCHES), out.tray)
+        row = vy.atomic_add(out.totals.reserved, 0, out.tray)
         end = row + out.tray
     if end <= len(rows):
         rows[row, OP], rows[row, LEFT], rows[row, RIGHT] = op, left, right
@@ -215,134 +228,144 @@ def apply(graph: Any, book: Any, rule: Int32, held: Any, out: Any, pen: Any) -> 
 
 
 @vy.func
-def may_go_on(bounds: Any, rule: Int32, out: Any, batches: Int32) -> Any:
-    own = vy.atomic_add(out.counts, (rule, _WORK), batches) + batches
-    total = vy.atomic_add(out.counts, (len(out.counts) - 1, _WORK), batches) + batches
-    return own <= bounds.rules[rule, SHARE] and total <= bounds.patience
+def unless_spoilt(out: Any, is_within: bool) -> bool:
+    if not is_within:
+        vy.atomic_max(out.totals.is_spoilt, 0, 1)
+    return is_within
+
+
+@vy.func
+def report_work(bounds: Any, rule: Int32, out: Any, batches: Int32) -> Any:
+    """Returns whether the rule may go on."""
+    own = vy.atomic_add(out.batches, rule, batches) + batches
+    total = vy.atomic_add(out.totals.batches, 0, batches) + batches
+    share = min((bounds.credits[rule] + bounds.rows) // MATCHES_PER_BATCH + 1, bounds.left)
+    return unless_spoilt(out, own <= share and total <= bounds.patience)
+
+
+@vy.func
+def report_matches(bounds: Any, rule: Int32, out: Any, count: Int32) -> Any:
+    """Returns whether the rule may go on."""
+    return unless_spoilt(out, vy.atomic_add(out.matches, rule, count) + count <= bounds.caps[rule])
 
 
 @vy.func
 def try_rule(
-    graph: Any, book: Any, bounds: Any, rule: Int32, stack: Any, out: Any, pen: Any
+    graph: Any, book: Any, bounds: Any, rule: Int32, stack: Any, out: Any, pen: Any, tally: Int32
 ) -> Any:
-    """Apply a rule at the pen's row, and add its new matches and its work to its counts."""
+    """Apply a rule at the pen's row. `tally` counts its new matches that are not yet reported."""
     rows, rules, steps, (held, cursors, stops) = graph.rows, book.rules, book.steps, stack
-    first, last, since = rules[rule, MATCH], rules[rule, TEST] - 1, bounds.rules[rule, SINCE]
+    first, last, since = rules[rule, MATCH], rules[rule, TEST] - 1, Int32(bounds.since[rule])
     resume, step, row, stop = rules[rule, RESUME], first, pen.start, pen.start + 1
     changed = UNLIMITED  # The first step that holds a changed row.
-    found = reported = Int32(0)
+    quota, size = bounds.quota, rules[rule, END] - rules[rule, TEST]
     work = Int32(u32(pen.start + rule) * 0x9E3779B1 >> 24)
     while True:
-        if changed >= step == last == resume and steps[step, TO_LEFT] != SPARE:
+        op, owners = steps[step, OP], steps[step, CLASS]
+        lefts, rights = steps[step, LEFT], steps[step, RIGHT]
+        to_left, to_right = steps[step, TO_LEFT], steps[step, TO_RIGHT]
+        to_owner = steps[step, TO_CLASS]
+        # Where only this row can make the match new, old rows are passed over in a tighter loop.
+        skips = changed >= step == last == resume and to_left != SPARE
+        while True:
             begun = row
-            while row < stop and rows[row, STAMP] < since and rows[row, OP] == steps[step, OP]:
+            while skips and row < stop and rows[row, STAMP] < since and rows[row, OP] == op:
                 row += 1
-            work += (row - begun) >> 2
-        work += 1
-        if work >= BATCH:
-            if not may_go_on(bounds, rule, out, work // BATCH):
+            work += ((row - begun) >> 2) + 1
+            if work >= BATCH:
+                if not report_work(bounds, rule, out, work // BATCH):
+                    return pen, Int32(_GIVEN_UP)
+                work %= BATCH
+            is_over = row == stop
+            if not is_over:
+                held[to_left] = left = rows[row, LEFT]
+                # Rows are in order, so the first with another operator or left child ends the step.
+                is_over = (step > first) & (rows[row, OP] != op) | (held[lefts] != left)
+            if is_over:
+                if step == first:
+                    return pen, tally
+                step -= steps[step, BACK]
+                row, stop = cursors[step - first], stops[step - first]
                 break
-            work %= BATCH
-        is_over = row == stop
-        if not is_over:
-            held[steps[step, TO_LEFT]] = left = rows[row, LEFT]
-            # Rows are in order, so the first with another operator or left child ends the step.
-            is_other = (step > first) & (rows[row, OP] != steps[step, OP])
-            is_over = is_other | (held[steps[step, LEFT]] != left)
-        if is_over:
-            if step == first:
-                break
-            step -= steps[step, BACK]
-            row, stop = cursors[step - first], stops[step - first]
-            continue
-        held[steps[step, TO_RIGHT]] = right = rows[row, RIGHT]
-        held[steps[step, TO_CLASS]] = owner = rows[row, CLASS]
-        if changed >= step:
-            changed = step if rows[row, STAMP] >= since else UNLIMITED
-        row += 1
-        if held[steps[step, RIGHT]] != right or held[steps[step, CLASS]] != owner:
-            continue
-        if is_folded(graph, book, owner) and rows[row - 1, LEFT] != NOTHING:
-            if steps[step, OP] != ANY:
+            held[to_right] = right = rows[row, RIGHT]
+            held[to_owner] = owner = rows[row, CLASS]
+            if changed >= step:
+                changed = step if rows[row, STAMP] >= since else UNLIMITED
+            row += 1
+            if held[rights] != right or held[owners] != owner:
                 continue
-        if step < last:
-            cursors[step - first], stops[step - first] = row, stop
-            step += 1
-            row, stop = candidates(graph, book, step, held)
-            continue
-        before = pen.added
-        if changed <= last and (
-            len(book.language.conditions) == 0 or passes(graph, book, rule, held)
-        ):
-            pen = apply(graph, book, rule, held, out, pen)
-        work += rules[rule, END] - rules[rule, TEST]
-        if pen.added != before:
-            found += 1
-            if found % _REPORT_EVERY == 1:
-                total = vy.atomic_add(out.counts, (rule, _MATCHES), found - reported)
-                total, reported = total + found - reported, found
-                if total > bounds.rules[rule, CAP]:
-                    break
-            if found == bounds.quota:
+            if is_folded(graph, book, owner) and rows[row - 1, LEFT] != NOTHING and op != ANY:
+                continue
+            if step < last:
+                cursors[step - first], stops[step - first] = row, stop
+                step += 1
+                row, stop = candidates(graph, book, step, held)
                 break
-        if resume < last:
-            step = resume
-            row, stop = cursors[step - first], stops[step - first]
-    if found > reported:
-        vy.atomic_add(out.counts, (rule, _MATCHES), found - reported)
-    return pen
+            before, work = pen.added, work + size
+            if changed <= last and (
+                len(book.language.conditions) == 0 or passes(graph, book, rule, held)
+            ):
+                pen = apply(graph, book, rule, held, out, pen)
+            found = Int32(pen.added != before)
+            quota, tally = quota - found, tally + found
+            if tally == _REPORT_EVERY:
+                tally = 0 if report_matches(bounds, rule, out, tally) else _GIVEN_UP
+            if quota == 0 or tally == _GIVEN_UP:
+                return pen, tally
+            if resume < last:
+                step = resume
+                row, stop = cursors[step - first], stops[step - first]
+                break
 
 
-@vy.kernel
-def search(graph: Graph, book: Book, bounds: Bounds, out: Output, run: int) -> None:
+@vy.func
+def search_rows(graph: Any, book: Any, bounds: Any, out: Any, begin: Int32, end: Int32) -> None:
     """Write what the rules add at each row."""
     size, groups, pen = book.language.registers, book.groups, Pen(0, 0, 0, 0)
-    stack = vy.local(i32, size), vy.local(i32, size), vy.local(i32, size)
-    begin, end = own_run(len(out.added) - 1, run)
+    stack = Stack(vy.local(i32, size), vy.local(i32, size), vy.local(i32, size))
+    tallies = vy.local(i32, _TALLIED)
     for start in range(begin, end):
         op, pen = graph.rows[start, OP], Pen(pen.row, pen.end, Int32(start), 0)
         owner = graph.rows[start, CLASS]
         leads = book.universal > 0 and op != LINK and graph.spans[owner, 0] == start
         for k in range(groups[op, 0] - (book.universal if leads else 0), groups[op, 1]):
             rule = Int32(k) if k >= groups[op, 0] else groups[op, 0] - 1 - Int32(k)
-            if bounds.rules[rule, CAP] >= 0:
-                pen = try_rule(graph, book, bounds, rule, stack, out, pen)
-        out.added[start] = pen.added
+            tally = tallies[rule] if rule < _TALLIED else 0
+            if bounds.caps[rule] >= 0 and tally != _GIVEN_UP:
+                pen, tally = try_rule(graph, book, bounds, rule, stack, out, pen, tally)
+                if rule < _TALLIED:
+                    tallies[rule] = tally
+                elif tally > 0:
+                    report_matches(bounds, rule, out, tally)
+        out.added[start + 1] = pen.added
+    for k in range(min(len(out.matches), _TALLIED)):
+        if tallies[k] > 0:
+            report_matches(bounds, Int32(k), out, tallies[k])
+        tallies[k] = 0
     for row in range(pen.row, min(pen.end, len(out.rows))):
         out.rows[row, OP] = DEAD
 
 
 @vy.kernel
+def search(graph: Graph, book: Book, bounds: Bounds, out: Output, run: int) -> None:
+    search_rows(graph, book, bounds, out, *own_run(bounds.rows, run))
+
+
+@vy.kernel
 def number_rows(rows: InOut[i32], places: In[i32], ids: Int32, stamp: Int32, run: int) -> None:
-    """Move the new ids of each row past those of the rows before the one at which it matched."""
     begin, end = own_run(len(rows), run)
     for row in range(begin, end):
-        if rows[row, OP] != DEAD:
-            for column in (LEFT, RIGHT, CLASS):
-                old = rows[row, column]
-                rows[row, column] = old + (places[rows[row, SLOT]] if old >= ids else 0)
-            rows[row, PRICE], rows[row, STAMP], rows[row, SLOT] = UNPRICED, stamp, UNPLACED
-
-
-@vy.program
-def with_indexes(rows: Any) -> Any:
-    ops = rows[:, OP].astype(i64) << 32
-    by_left, by_right = np.argsort(ops + rows[:, LEFT]), np.argsort(ops + rows[:, RIGHT])
-    return np.concatenate([rows, rows[by_left], rows[by_right]])
-
-
-class Query(NamedTuple):
-    bounds: Any  # What `Bounds.rules` holds.
-    quota: int
-    rows: int  # The rules are tried at so many of the first rows.
+        number_row(rows, row, places, ids, stamp)
 
 
 class Found(NamedTuple):
-    query: Query
-    totals: Any  # The new matches of each rule,
+    bounds: Bounds
+    matches: Any  # The new matches of each rule,
     batches: Any  # and its work.
     effort: int  # The batches of all rules.
-    added: Any  # How many rows the matches at each row add.
+    is_spoilt: bool
+    most: int  # A bound on the rows that the matches add.
+    added: Any  # As in the output.
     rows: Any  # Space for the graph's rows, and then the new ones. None if those did not fit.
 
 
@@ -359,42 +382,53 @@ class Matcher:
         # Few sizes, as each is another kernel.
         registers = next(size for size in (32, 128, 1024) if book.registers <= size)
         language = Language(registers, book.joins, lattice, tuple(book.conditions))
-        tables = engine.hold(book.rules), engine.hold(steps), engine.empty((0, 2))
-        self._book = Book(*tables, book.universal, language)
-        self._no_facts = engine.empty((0, FIELDS), np.int64)
+        tables = engine.hold(book.rules), engine.hold(steps), engine.ints((0, 2))
+        self.book = Book(*tables, book.universal, interned(language))
+        self.no_facts = engine.empty((0, FIELDS), np.int64)
         self._indexed: tuple[Any, Any] = None, None
 
     def admit(self, operators: int) -> None:
         """Prepare for a graph with so many operators. Folding brings new ones."""
-        if len(self._book.groups) < operators:
+        if len(self.book.groups) < operators:
             groups = np.zeros((operators, 2), np.int32)
             groups[self._codes] = self._groups
-            self._book = self._book._replace(groups=self._engine.hold(groups))
+            self.book = self.book._replace(groups=self._engine.hold(groups))
+
+    def _with_indexes(self, graph: Columns) -> Any:
+        engine, count = self._engine, graph.live
+        rows = engine.ints((3 * count, WIDTH))
+        engine.copy(graph.rows, rows[:count])
+        for side, part in (LEFT, rows[count : 2 * count]), (RIGHT, rows[2 * count :]):
+            bounds = {OP: len(self.book.groups), side: len(graph.labels)}
+            engine.copy(in_order(engine, graph.rows, bounds), part)
+        return rows
 
     def _graph(self, graph: Columns) -> Graph:
         assert graph.table
         if self._indexed[0] is not graph.rows:
-            is_joined = self._book.language.joins and graph.live
-            self._indexed = graph.rows, with_indexes(graph.rows) if is_joined else graph.rows
-        facts = self._no_facts if graph.facts is None else graph.facts
+            is_joined = self.book.language.joins and graph.live
+            self._indexed = graph.rows, self._with_indexes(graph) if is_joined else graph.rows
+        facts = self.no_facts if graph.facts is None else graph.facts
         return Graph(self._indexed[1], graph.table.entries, graph.spans, facts)
 
-    def find(self, graph: Columns, query: Query, room: int, patience: int = UNLIMITED) -> Found:
+    def find(self, graph: Columns, bounds: Bounds, room: int) -> Found:
         """Keeps the new rows if there are at most `room`."""
-        engine, known, tray = self._engine, len(graph.rows), self._engine.schedule.tray
-        lanes, run = engine.divide(query.rows, engine.schedule.search_run)
-        rows = engine.empty((known + room + lanes * (tray - 1), WIDTH))
-        counts, added = engine.zeros((len(self.sizes) + 1, 2)), engine.zeros(query.rows + 1)
-        bounds = Bounds(engine.hold(query.bounds), query.quota, patience)
-        given = self._graph(graph), self._book, bounds, Output(rows[known:], added, counts, tray)
+        engine, known, rules = self._engine, graph.live, len(self.sizes)
+        lanes, run = engine.divide(bounds.rows, is_heavy=True)
+        tray = min(run, _MAX_TRAY)
+        rows = engine.ints((known + room + lanes * (tray - 1), WIDTH))
+        counts = engine.cleared(bounds.rows + 1), engine.cleared(rules), engine.cleared(rules)
+        out = Output(rows[known:], *counts, engine.counters(Totals), tray)
+        given = self._graph(graph), self.book, bounds, out
         try:
             search[lanes](*given, run)
         except CompileError as error:
             raise self._blamed(error, *given) from None
-        totals = engine.read(counts).astype(np.int64)
-        end, effort = totals[-1].tolist()
-        kept = rows[: known + end] if known + end <= len(rows) else None
-        return Found(query, totals[:-1, _MATCHES], totals[:-1, _WORK], effort, added, kept)
+        reserved, effort, is_spoilt = engine.counted(out.totals)
+        matches, batches = on_host(out.matches), on_host(out.batches)
+        kept = rows[: known + reserved] if known + reserved <= len(rows) else None
+        most = int(self.sizes.dot(matches))
+        return Found(bounds, matches, batches, effort, is_spoilt, most, out.added, kept)
 
     def _blamed(self, error: CompileError, graph: Graph, book: Book, *rest: Any) -> Exception:
         """The same error, under the name of a rule whose condition has it."""
@@ -408,14 +442,16 @@ class Matcher:
                 return InputError(Code.BAD_RULE, message, fix, own.location)
         return error
 
-    def joined(self, graph: Columns, found: Found, stamp: int) -> tuple[Any, Any, int]:
-        """The old and new rows, where each old row's new ids start, and how many ids there are."""
-        engine, known = self._engine, len(graph.rows)
+    def applied(self, graph: Columns, found: Found, kept: int) -> Columns:
+        """The closure of the old rows and the new. Only the ids below `kept` stay as they are."""
         if found.rows is None:
-            found = self.find(graph, found.query, int(found.totals @ self.sizes))
-        rows, places, ids = found.rows, found.added, len(graph.labels)
-        engine.copy(graph.rows, rows[:known])
-        scan(engine, places[None])
-        lanes, run = engine.divide(len(rows) - known)
-        number_rows[lanes](rows[known:], places, ids, stamp, run)
-        return rows, places, ids + int(engine.read(places[-1:])[0])
+            found = self.find(graph, found.bounds, found.most)
+        engine, rows, ids = self._engine, found.rows, len(graph.labels)
+        clock, more = graph.clock + 1, len(rows) - graph.live
+        if engine.is_small(len(rows), ids + more):
+            return absorbed(engine, graph, rows, ids + more, kept, clock, found.added)
+        places, (lanes, run) = vy.ops.cumsum(found.added, dtype=np.int32), engine.divide(more)
+        number_rows[lanes](rows[graph.live :], places, ids, clock, run)
+        return grown(
+            engine, graph._replace(clock=clock), rows, ids + engine.element(places, -1), kept
+        )

@@ -6,7 +6,8 @@ wide nodes are congruent exactly when their rows are.
 
 The low bits of a row's signature give its first slot in the table, and a second hash the stride, so
 rows whose signatures collide part after one probe. An entry holds the row's number plus one under
-the signature's other bits, which spare most comparisons. Only contents decide what is equal.
+the signature's other bits, which spare most comparisons. Only contents decide what is equal. A
+row's three numbers do not fit the key of a `vy.toolkit.HashTable`, nor can that vacate a slot.
 """
 
 from __future__ import annotations
@@ -16,9 +17,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vyre.frontend.annotations import i32, u32
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+import vyre as vy
+from vyre import i32, u32
+from vyre.library import Int32
 
 # The columns. PRICE ranks the cost that a file gave the node, among all of that file's costs. STAMP
 # is the iteration in which the row last changed, and SLOT its place in the table.
@@ -28,6 +29,7 @@ DEAD, EQUAL, LINK, FIRST_OPERATOR = range(4)
 NOTHING, NO_ID = 0, 2**31 - 1  # Below and above every id.
 UNPRICED = 2**31 - 1
 UNPLACED = -1
+BLANK = UNPRICED, 0, UNPLACED  # The last columns of a new row.
 # Entries of the table that name no row. A search goes on past the second.
 EMPTY, VACATED = 0, -(2**31)
 # So that the rows have fewer than 2**31 elements, with those that one iteration adds.
@@ -76,10 +78,10 @@ def hashes(op: Any, left: Any, right: Any) -> Any:
     return (mixed ^ mixed >> 14) & SIGNATURE_MASK, other >> 7 | 1
 
 
-_hashes = func(hashes)
+_hashes = vy.func(hashes)
 
 
-@func
+@vy.func
 def probes(table: Any, op: Int32, left: Int32, right: Int32) -> Any:
     """The first slot to try, the distance from each to the next, and the entry of row 0."""
     signature, stride = _hashes(u32(op), u32(left), u32(right))
@@ -87,7 +89,7 @@ def probes(table: Any, op: Int32, left: Int32, right: Int32) -> Any:
     return slot, i32(stride), i32(signature) - slot + 1
 
 
-@func
+@vy.func
 def holder(
     rows: Any, table: Any, entry: Int32, base: Int32, op: Int32, left: Int32, right: Int32
 ) -> Int32:
@@ -99,7 +101,7 @@ def holder(
     return -1 if differs else row
 
 
-@func
+@vy.func
 def look_up(rows: Any, table: Any, op: Int32, left: Int32, right: Int32) -> Any:
     """The row with these contents, or else `~slot` for the empty slot where it belongs."""
     slot, stride, base = probes(table, op, left, right)
@@ -110,9 +112,49 @@ def look_up(rows: Any, table: Any, op: Int32, left: Int32, right: Int32) -> Any:
     return ~slot
 
 
+@vy.func
+def place(rows: Any, table: Any, row: Int32) -> Any:
+    """Put a row in the table, on the only lane that uses it, or else return its twin."""
+    op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
+    twin = look_up(rows, table, op, left, right)
+    if twin < 0:
+        rows[row, SLOT], table[~twin] = ~twin, probes(table, op, left, right)[2] + row
+    return twin
+
+
+@vy.func
+def root(forest: Any, name: Int32) -> Int32:
+    """Halves the path, so no other lane may use the forest."""
+    while (above := forest[name]) != name:
+        forest[name] = forest[above]
+        name = forest[above]
+    return name
+
+
+@vy.func
+def number_row(rows: Any, row: Int32, places: Any, ids: Int32, stamp: Int32) -> None:
+    """Move the new ids of a search's row past those of the rows before the one where it matched."""
+    if rows[row, OP] != DEAD:
+        first = places[rows[row, SLOT]]
+        for column in (LEFT, RIGHT, CLASS):
+            old = rows[row, column]
+            rows[row, column] = old + (first if old >= ids else 0)
+        rows[row, PRICE], rows[row, STAMP], rows[row, SLOT] = UNPRICED, stamp, UNPLACED
+
+
+@vy.func
+def restamp(rows: Any, row: Int32, old: Any) -> None:
+    """A row that the `old` graph has too gets its stamp, whichever of its twins has survived."""
+    left, right, owner = rows[row, LEFT], rows[row, RIGHT], rows[row, CLASS]
+    if max(left, right, owner) < len(old.labels):
+        same = look_up(old.rows, old.table, rows[row, OP], left, right)
+        if same >= 0 and old.rows[same, CLASS] == owner:
+            rows[row, STAMP] = old.rows[same, STAMP]
+
+
 def new_rows(op: Any, left: Any, right: Any, owner: Any, count: int) -> Any:
     """A host array of `count` rows, from their columns."""
     rows = np.empty((count, WIDTH), np.int32)
-    for column, values in enumerate((op, left, right, owner, UNPRICED, 0, UNPLACED)):
+    for column, values in enumerate((op, left, right, owner, *BLANK)):
         rows[:, column] = values
     return rows

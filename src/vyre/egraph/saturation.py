@@ -17,13 +17,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.egraph.columns import Columns, arranged, grown, packed
+from vyre.egraph.columns import Columns, arranged, packed
 from vyre.egraph.engine import Engine
 from vyre.egraph.facts import Analyser
-from vyre.egraph.matching import BATCH, CAP, MAX_BATCHES, SINCE, UNLIMITED, Found, Matcher, Query
+from vyre.egraph.matching import (
+    BATCH,
+    MATCHES_PER_BATCH,
+    MAX_BATCHES,
+    UNLIMITED,
+    WORK_PER_ROW,
+    Bounds,
+    Found,
+    Matcher,
+)
 from vyre.egraph.operators import Operators
 from vyre.egraph.rows import MAX_ROWS
+from vyre.egraph.small_saturation import Ledger, Stops, iterated
 from vyre.errors import Code, InputError, LimitError, brief
+from vyre.library import on_host
 
 MAX_WORK = 400_000_000
 # An iteration may write this many rows, or twice the graph's if that is more.
@@ -33,8 +44,8 @@ _ROWS_PER_NODE = 64
 # A search has room for this many new rows for each old one, and is repeated if it finds more.
 _GROWTH = 256
 _FIRST_BAN = 2  # Iterations.
-_WORK_PER_MATCH = 64  # A rule may do so much for each match that it may have, and for each row.
-_WORK_PER_ROW = 16  # Of a rebuild.
+_ENDLESS = 1 << 40  # The credit of a rule that only the limit on all work stops.
+_MAX_SMALL_WORK = 1 << 30
 _LEAST_PATIENCE = 64  # Batches.
 
 
@@ -60,6 +71,15 @@ class Limits(NamedTuple):
     goal: tuple[int, int] | None
 
 
+class _Allowance(NamedTuple):
+    """What each rule may do in an iteration that may write `budget` rows."""
+
+    budget: int
+    caps: Any
+    credits: Any
+    catches_up: Any  # Whether it is tried, and need not try the same matches again.
+
+
 class _Stopped(Exception):
     """A search could not finish. The argument is the reason."""
 
@@ -81,34 +101,53 @@ class Saturator:
         self._kept = len(graph.labels)  # The caller may know these ids, so they stay.
         self._iterations, self._work, self._stop_reason = 0, 0, ""
         self._deadline, self._rate = time.perf_counter() + limits.seconds, 0.0
+        self._budget = min(ROWS_PER_ITERATION, _ROWS_PER_NODE * limits.nodes)
         counts = np.zeros((4, len(matcher.sizes)), np.int64)
         self._matches, self._bans, self._banned_until, self._since = counts
+        self._unbanned: _Allowance | None = None  # Kept for as long as no rule has been banned.
 
     def __iter__(self) -> Iterator[Columns]:
         self._stop_reason = self._reason(self._graph, self._graph.num_nodes > self._limits.nodes)
         try:
+            if not self._stop_reason and self._needs_no_host():
+                yield self._iterate_while_small()
             while not self._stop_reason:
                 yield self._iterate()
         except _Stopped as stop:
             self._stop_reason = stop.args[0]
 
+    def _needs_no_host(self) -> bool:
+        """Facts, joins and the clock need the host in each iteration, and conditions its errors."""
+        language, graph = self._matcher.book.language, self._graph
+        needs = self._analyser or language.joins or language.conditions or self._deadline < math.inf
+        return not needs and self._engine.is_small(graph.live, len(graph.labels))
+
+    def _iterate_while_small(self) -> Columns:
+        limits, matcher = self._limits, self._matcher
+        matcher.admit(self._operators.count)
+        budget, caps, credits, _ = self._allowance(self._budget)
+        ledger = Ledger(matcher.sizes, caps, credits, self._since, self._matches)
+        work, goal = min(limits.work, _MAX_SMALL_WORK), limits.goal or (0, 0)
+        stops = Stops(limits.iterations, limits.nodes, work, budget, self._kept, *goal)
+        self._graph, state = iterated(self._engine, self._graph, matcher, ledger, stops)
+        self._iterations, self._work = state.iterations, state.work
+        self._stop_reason = "saturated" if state.is_saturated else self._reason(self._graph, False)
+        return self._graph
+
     def _iterate(self) -> Columns:
         self._iterations += 1
         self._matcher.admit(self._operators.count)
-        found = self._find()
-        graph, places = self._applied(found)
+        found, catches_up = self._find()
+        graph = self._applied(found)
         if is_full := graph.num_nodes > self._limits.nodes:
-            found = self._sure_to_fit(found.query, places)
-            if not found.totals.any():
+            found = self._sure_to_fit(found)
+            if not found.most:
                 raise _Stopped("max_nodes")
-            graph, _ = self._applied(found)
+            graph = self._applied(found)
         if self._analyser:
             graph = self._analysed(self._analyser, graph, found)
-        if found.query.quota == UNLIMITED:
-            self._since[(found.query.bounds[:, CAP] >= 0) & ~self._matcher.reads_facts] = (
-                graph.clock
-            )
-        self._matches += found.totals
+        self._since[catches_up] = graph.clock
+        self._matches += found.matches
         self._stop_reason = self._reason(graph, is_full or graph.num_nodes > self._limits.nodes)
         if self._stop_reason and graph.spans is None:
             self._graph = packed(self._engine, graph)
@@ -120,7 +159,7 @@ class Saturator:
         """Why not to start another iteration, or nothing."""
         limits = self._limits
         if limits.goal:
-            one, other = (self._engine.read(graph.labels[k : k + 1])[0] for k in limits.goal)
+            one, other = (self._engine.element(graph.labels, k) for k in limits.goal)
             if one == other:
                 return "goal"
         if is_full:
@@ -133,9 +172,10 @@ class Saturator:
 
     def report(self) -> Saturation:
         def by_name(counts: Any) -> dict[str, int]:
-            named, names = dict[str, int](), self._matcher.names
-            for rule in np.flatnonzero(counts).tolist():
-                named[names[rule]] = named.get(names[rule], 0) + int(counts[rule])
+            named: dict[str, int] = {}
+            for name, count in zip(self._matcher.names, counts.tolist(), strict=True):
+                if count:
+                    named[name] = named.get(name, 0) + count
             return named
 
         sizes = self._graph.num_nodes, self._graph.num_classes
@@ -143,91 +183,101 @@ class Saturator:
         work = min(self._work, self._limits.work)
         return Saturation(self._stop_reason, self._iterations, *sizes, *tables, work)
 
-    def _search(self, query: Query, room: int) -> Found:
+    def _search(self, bounds: Bounds, room: int) -> Found:
         """A kernel cannot read a clock, so it is given the work that should fit the time left."""
         if self._deadline == math.inf:
-            return self._matcher.find(self._graph, query, room)
+            return self._matcher.find(self._graph, bounds, room)
         while True:
             start = time.perf_counter()
             patience = int(min(self._rate * (self._deadline - start), MAX_BATCHES))
             patience = max(patience, _LEAST_PATIENCE)
-            found = self._matcher.find(self._graph, query, room, patience)
+            found = self._matcher.find(self._graph, bounds._replace(patience=patience), room)
             if found.effort <= patience:
-                return found
+                return found._replace(bounds=bounds)
             if (now := time.perf_counter()) >= self._deadline:
                 raise _Stopped("seconds")
             self._rate = found.effort / (now - start)
 
-    def _spend(self, batches: Any) -> None:
-        self._work += BATCH * int(batches.sum())
+    def _spend(self, batches: int) -> None:
+        self._work += BATCH * batches
         if self._work > self._limits.work:
             raise _Stopped("max_work")
 
-    def _batches_left(self) -> int:
-        """One more than may be spent, so that a rule which is given up there ends saturation."""
-        return min((self._limits.work - self._work) // BATCH + 1, MAX_BATCHES)
+    def _bounds(self, caps: Any, credits: Any, quota: int = UNLIMITED) -> Bounds:
+        # One more than may be spent, so that a rule which is given up there ends saturation.
+        left = min((self._limits.work - self._work) // BATCH + 1, MAX_BATCHES)
+        return Bounds(caps, credits, self._since, left, UNLIMITED, quota, self._graph.live)
 
-    def _query(self, caps: Any, shares: Any, quota: int) -> Query:
-        bounds = np.empty((len(caps), SINCE + 1), np.int32)
-        bounds.T[:] = caps, shares, self._since
-        return Query(bounds, quota, self._graph.live)
+    def _allowance(self, budget: int) -> _Allowance:
+        if self._unbanned and self._unbanned.budget == budget:
+            return self._unbanned
+        is_active = self._banned_until < max(self._iterations, 1)
+        fit = budget // self._matcher.sizes
+        allowed = min(self._limits.matches, MAX_ROWS) << np.minimum(self._bans, 30)
+        caps = np.where(is_active, np.minimum(allowed, fit), -1)
+        credits = np.where(allowed <= fit, allowed, _ENDLESS)
+        allowance = _Allowance(budget, caps, credits, is_active & ~self._matcher.reads_facts)
+        self._unbanned = None if np.count_nonzero(self._bans) else allowance
+        return allowance
 
-    def _find(self) -> Found:
-        """This iteration's matches. A ban is lifted early if no other rule has any."""
-        graph, sizes = self._graph, self._matcher.sizes
-        budget = min(ROWS_PER_ITERATION, _ROWS_PER_NODE * self._limits.nodes)
-        budget = max(budget, 2 * graph.live)
+    def _find(self) -> tuple[Found, Any]:
+        """This iteration's matches, and the rules that have found all theirs.
+
+        A ban is lifted early if no other rule has any.
+        """
+        live, budget = self._graph.live, max(self._budget, 2 * self._graph.live)
         while True:
-            is_active, left = self._banned_until < self._iterations, self._batches_left()
-            allowed = min(self._limits.matches, MAX_ROWS) << np.minimum(self._bans, 30)
-            may_ban = allowed <= budget // sizes
-            caps = np.minimum(allowed, budget // sizes)
-            fair = np.minimum((caps + graph.live) * _WORK_PER_MATCH // BATCH + 1, left)
-            shares = np.where(may_ban, fair, left)
-            query = self._query(np.where(is_active, caps, -1), shares, UNLIMITED)
-            found = self._search(query, min(_GROWTH * graph.live, budget // 2))
-            is_over = (found.totals > caps) | (found.batches > shares)
-            self._spend(np.where(is_over, fair * may_ban, found.batches))
-            if (is_explosive := is_over & may_ban).any():
-                length = _FIRST_BAN << np.minimum(self._bans, 30)
-                self._banned_until[is_explosive] = (self._iterations + length - 1)[is_explosive]
-                self._bans += is_explosive
-            elif is_over.any() or found.totals @ sizes > budget:
-                return self._rationed(np.where(is_active, UNLIMITED, -1), budget)
-            elif found.totals.any():
-                return found
-            elif is_active.all():
+            _, caps, credits, catches_up = self._allowance(budget)
+            found = self._search(self._bounds(caps, credits), min(_GROWTH * live, budget // 2))
+            if not found.is_spoilt:
+                self._spend(found.effort)
+            elif self._has_banned(found):
+                continue
+            if found.is_spoilt or found.most > budget:
+                return self._rationed(np.where(caps < 0, -1, UNLIMITED), budget), []
+            if found.most:
+                return found, catches_up
+            if self._unbanned or (caps >= 0).all():
                 raise _Stopped("saturated")
-            else:
-                self._banned_until[:] = 0
+            self._banned_until[:] = 0
+
+    def _has_banned(self, found: Found) -> bool:
+        """Charge for a spoilt search, and ban the rules that passed bounds of their own."""
+        bounds = found.bounds
+        shares = np.minimum((bounds.credits + bounds.rows) // MATCHES_PER_BATCH + 1, bounds.left)
+        is_over = (found.matches > np.maximum(bounds.caps, 0)) | (found.batches > shares)
+        is_explosive = is_over & (bounds.credits != _ENDLESS)
+        self._spend(int(np.where(is_over, shares * is_explosive, found.batches).sum()))
+        length = _FIRST_BAN << np.minimum(self._bans, 30)
+        self._banned_until[is_explosive] = (self._iterations + length - 1)[is_explosive]
+        self._bans += is_explosive
+        self._unbanned = None
+        return bool(is_explosive.any())
 
     def _rationed(self, caps: Any, budget: int) -> Found:
         """A share for each row and rule that keeps within `budget`, but at least one match."""
-        quota, found = 1, None
+        quota, found, credits = 1, None, np.full(len(caps), _ENDLESS)
         while quota < UNLIMITED:
-            shares = np.full(len(caps), self._batches_left())
-            more = self._search(self._query(caps, shares, quota), 0)
-            self._spend(more.batches)
-            if more.totals @ self._matcher.sizes > budget:
+            more = self._search(self._bounds(caps, credits, quota), 0)
+            self._spend(int(more.batches.sum()))
+            if more.most > budget:
                 break
             quota, found = 4 * quota, more
         return found or more
 
-    def _sure_to_fit(self, query: Query, places: Any) -> Found:
+    def _sure_to_fit(self, found: Found) -> Found:
         """The matches at the oldest classes, as far as they would fit with no node in common."""
-        room = self._limits.nodes - self._graph.num_nodes
-        rows = int(np.searchsorted(self._engine.read(places), room, side="right")) - 1
-        return self._matcher.find(self._graph, query._replace(rows=rows), 0)
+        room, caps = self._limits.nodes - self._graph.num_nodes, found.bounds.caps
+        rows = int(np.searchsorted(on_host(found.added).cumsum(), room, "right")) - 1
+        bounds = found.bounds._replace(credits=np.full(len(caps), _ENDLESS), rows=rows)
+        return self._matcher.find(self._graph, bounds, 0)
 
-    def _applied(self, found: Found) -> tuple[Columns, Any]:
-        """The next graph, and how many rows were added before those of each old row."""
-        graph = self._graph._replace(clock=self._graph.clock + 1)
-        if (most := graph.live + int(found.totals @ self._matcher.sizes)) > 4 * MAX_ROWS:
+    def _applied(self, found: Found) -> Columns:
+        if (most := self._graph.live + found.most) > 4 * MAX_ROWS:
             message = f"an iteration may need {most:,} rows, and the limit is {4 * MAX_ROWS:,}"
             raise LimitError(Code.EGRAPH_LIMIT, message, "use fewer rules, or a lower max_nodes.")
-        self._work += _WORK_PER_ROW * most
-        rows, places, ids = self._matcher.joined(graph, found, graph.clock)
-        return grown(self._engine, graph, rows, ids, self._kept), places
+        self._work += WORK_PER_ROW * most
+        return self._matcher.applied(self._graph, found, self._kept)
 
     def _analysed(self, analyser: Analyser, graph: Columns, found: Found) -> Columns:
         try:
@@ -235,13 +285,12 @@ class Saturator:
         except InputError as error:
             if error.code != Code.CONFLICT:
                 raise
-            suspects, conflict = np.flatnonzero(found.totals).tolist(), error
+            suspects, conflict = np.flatnonzero(found.matches).tolist(), error
         for rule in suspects:
-            bounds = found.query.bounds.copy()
-            bounds[np.arange(len(bounds)) != rule, CAP] = -1
-            alone = self._matcher.find(self._graph, found.query._replace(bounds=bounds), 0)
+            caps = np.where(np.arange(len(found.matches)) == rule, found.bounds.caps, -1)
+            alone = self._matcher.find(self._graph, found.bounds._replace(caps=caps), 0)
             try:
-                analyser.analysed(self._applied(alone)[0], self._kept)
+                analyser.analysed(self._applied(alone), self._kept)
             except InputError as error:
                 suspects, conflict = [rule], error
                 break

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from vyre.egraph.costs import Cost, checked
 from vyre.egraph.terms import place
-from vyre.errors import ArtifactError, Code, InputError, LimitError, brief, nearest
-from vyre.runtime import container
+from vyre.errors import Code, InputError, LimitError, brief, nearest
+from vyre.library import write_file
 
 MAX_FILE_BYTES = 1 << 30
 _FIELDS = frozenset(["op", "children", "eclass", "cost", "subsumed"])
@@ -156,7 +156,4 @@ def write(name: str, entries: Iterable[Entry], roots: list[int]) -> None:
         )
         nodes[f"{owner}.{number}"] = node | price
     document = {"nodes": nodes, "root_eclasses": [str(root) for root in roots]}
-    try:
-        container.write(name, json.dumps(document).encode() + b"\n")
-    except ArtifactError as error:
-        raise InputError(Code.EGRAPH_FILE_ACCESS, error.message, error.fix) from None
+    write_file(name, json.dumps(document).encode() + b"\n", Code.EGRAPH_FILE_ACCESS)

@@ -16,8 +16,9 @@ import numpy as np
 import vyre as vy
 from vyre import In, InOut, f64, i32
 from vyre.egraph.columns import Columns
-from vyre.egraph.engine import Engine, Int32
+from vyre.egraph.engine import Engine
 from vyre.egraph.rows import CLASS, LEFT, NOTHING, RIGHT
+from vyre.library import Int32, on_host
 
 # In classes visited. One walk may pass either.
 IMPROVING_WORK, PROVING_WORK = 1 << 27, 1 << 21
@@ -28,6 +29,8 @@ class Priced(NamedTuple):
     rows: In[i32]
     spans: In[i32]
     costs: In[f64]  # Of each row. It is infinite if the row is in no term.
+    roots: In[i32]
+    order: In[i32]  # The classes that have a term, children first.
 
 
 class Walker(NamedTuple):
@@ -60,16 +63,10 @@ class Walker(NamedTuple):
 
 @vy.kernel
 def improve(
-    graph: Priced,
-    walker: Walker,
-    chosen: InOut[i32],
-    order: In[i32],
-    roots: In[i32],
-    is_greedy: bool,
-    work: Int32,
-    cost: InOut[f64],
+    graph: Priced, walker: Walker, chosen: InOut[i32], is_greedy: bool, cost: InOut[f64]
 ) -> None:
-    """Give each class in `order` its best node: for its own term if greedy, or else for `roots`."""
+    """Give each class its best node: for its own term if greedy, or else for the roots."""
+    roots, order, work = graph.roots, graph.order, Int32(IMPROVING_WORK)
     used, is_moving, sweeps = Int32(0), True, 0
     while is_moving and sweeps < _SWEEPS:
         is_moving, sweeps = False, sweeps + 1
@@ -110,16 +107,11 @@ class Branches(NamedTuple):
 
 @vy.kernel
 def prove(
-    graph: Priced,
-    walker: Walker,
-    branches: Branches,
-    chosen: InOut[i32],
-    roots: In[i32],
-    best: float,
-    work: Int32,
+    graph: Priced, walker: Walker, branches: Branches, chosen: InOut[i32], best: float
 ) -> None:
     """Try every choice that could cost less than `best`, and leave the cheapest in `chosen`."""
     needed, places, counts, bounds, trial, least = branches
+    roots, work = graph.roots, Int32(PROVING_WORK)
     for owner in range(len(trial)):
         trial[owner], least[owner] = -1, math.inf
     for row in range(len(graph.rows)):
@@ -166,20 +158,20 @@ def shared(engine: Engine, graph: Columns, costs: Any, trees: Any, order: Any, r
 
     `trees` has the rows of the cheapest trees, and `order` their classes, children first.
     """
-    ids, priced = len(trees), Priced(graph.rows, graph.spans, engine.hold(costs))
-    order, roots = engine.hold(order.astype(np.int32)), engine.hold(np.array(roots, np.int32))
+    ids, given = len(trees), (costs, np.array(roots, np.int32), order.astype(np.int32))
+    priced = Priced(graph.rows, graph.spans, *map(engine.hold, given))
 
     def walker() -> Walker:
-        return Walker(engine.zeros(ids), engine.empty(2 * ids + 2), engine.zeros(1))
+        return Walker(engine.cleared(ids), engine.ints(2 * ids + 2), engine.cleared(1))
 
     def improved(*phases: bool) -> tuple[float, Any]:
         chosen, cost = engine.hold(trees.copy()), engine.empty(1, np.float64)
         for is_greedy in phases:
-            improve[1](priced, walker(), chosen, order, roots, is_greedy, IMPROVING_WORK, cost)
-        return float(engine.read(cost)[0]), chosen
+            improve[1](priced, walker(), chosen, is_greedy, cost)
+        return float(on_host(cost)[0]), chosen
 
     best, chosen = min(improved(False), improved(True, False), key=lambda found: found[0])
     kinds = np.int32, np.int32, np.int32, np.float64, np.int32, np.float64
     branches = Branches(*(engine.hold(np.zeros(ids, kind)) for kind in kinds))
-    prove[1](priced, walker(), branches, chosen, roots, best, PROVING_WORK)
-    return engine.read(chosen)
+    prove[1](priced, walker(), branches, chosen, best)
+    return on_host(chosen)

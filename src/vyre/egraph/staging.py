@@ -14,6 +14,7 @@ import numpy as np
 from vyre.egraph.columns import Columns
 from vyre.egraph.engine import Engine
 from vyre.egraph.rows import (
+    BLANK,
     CLASS,
     EMPTY,
     EQUAL,
@@ -22,10 +23,12 @@ from vyre.egraph.rows import (
     NOTHING,
     OP,
     RIGHT,
+    WIDTH,
     hashes,
     new_rows,
 )
 from vyre.errors import Code, LimitError
+from vyre.library import on_host
 
 
 class Staging:
@@ -33,7 +36,7 @@ class Staging:
         self._engine, self._graph = engine, graph
         self.ids = self._resident_ids = len(graph.labels)
         self.blocks: list[Any] = []  # Rows that came as arrays. Nothing here looks inside them.
-        self._words: list[int] = []  # The other rows, four columns of each.
+        self._words: list[int] = []  # The other rows, one after another.
         self._added: dict[tuple[int, int, int], int] = {}
         self._merged: dict[int, int] = {}
 
@@ -42,12 +45,12 @@ class Staging:
 
     @cached_property
     def labels(self) -> Any:
-        return memoryview(self._engine.read(self._graph.labels))
+        return memoryview(on_host(self._graph.labels))
 
     @cached_property
     def _index(self) -> tuple[Any, Any]:
         assert self._graph.table
-        rows, table = map(self._engine.read, (self._graph.rows, self._graph.table.entries))
+        rows, table = map(on_host, (self._graph.rows, self._graph.table.entries))
         return memoryview(rows), memoryview(table)
 
     def find(self, name: int) -> int:
@@ -68,7 +71,7 @@ class Staging:
         low, high = sorted((self.find(one), self.find(other)))
         if low != high:
             self._merged[high] = low
-            self._words += EQUAL, low, high, NOTHING
+            self._words += EQUAL, low, high, NOTHING, *BLANK
         return low
 
     def add(self, op: int, left: int, right: int) -> int:
@@ -80,7 +83,7 @@ class Staging:
         if owner is not None:
             return self.find(owner)
         self._added[key] = owner = self._new_ids(1)
-        self._words += op, left, right, owner
+        self._words += op, left, right, owner, *BLANK
         return owner
 
     def _look_up(self, op: int, left: int, right: int) -> int | None:
@@ -110,5 +113,5 @@ class Staging:
         self.blocks += [new_rows(EQUAL, ones, others, NOTHING, count)] * bool(count)
 
     def image(self) -> Any:
-        op, left, right, owner = np.array(self._words, np.int32).reshape(-1, 4).T
-        return np.concatenate([new_rows(op, left, right, owner, len(op)), *self.blocks])
+        rows = np.array(self._words, np.int32).reshape(-1, WIDTH)
+        return np.concatenate([rows, *self.blocks]) if self.blocks else rows

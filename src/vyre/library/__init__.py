@@ -9,10 +9,12 @@ _HOMES = {
     "api.recorded_launch": "specialised",
     "library.annotations": "Int32 Static",
     "library.arguments": "as_array as_long_as as_numbers check_operator checked need size_of",
+    "library.files": "write_file",
     "library.place": "Place on_host read_only",
     "library.spans": "own_run runs",
     "library.steps": "branch fold gathered",
     "library.target": "for_gpu is_tracing may_wait",
+    "runtime.container": "file_name",
     "runtime.device": "enters_devices",
     "trace.current": "untraced",
     "trace.values": "Traced call",
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from vyre.library.arguments import checked as checked
     from vyre.library.arguments import need as need
     from vyre.library.arguments import size_of as size_of
+    from vyre.library.files import write_file as write_file
     from vyre.library.place import Place as Place
     from vyre.library.place import on_host as on_host
     from vyre.library.place import read_only as read_only
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from vyre.library.target import for_gpu as for_gpu
     from vyre.library.target import is_tracing as is_tracing
     from vyre.library.target import may_wait as may_wait
+    from vyre.runtime.container import file_name as file_name
     from vyre.runtime.device import enters_devices as enters_devices
     from vyre.trace.current import untraced as untraced
     from vyre.trace.values import Traced as Traced

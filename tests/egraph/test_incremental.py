@@ -2,11 +2,12 @@
 
 import random
 
-import numpy as np
 import pytest
 from egraph.model import Model, least_costs, partition, random_term, text
 
-from vyre.egraph import EGraph, Rule, columns, engine, mending
+import vyre as vy
+from vyre.egraph import EGraph, Rule, columns, incremental
+from vyre.egraph.engine import Engine
 
 
 def test_small_steps_among_other_calls_close_as_in_the_model(schedule):
@@ -53,7 +54,8 @@ def test_a_few_changes_make_no_pass_over_a_large_graph(monkeypatch):
 
 
 def test_a_small_rebuild_makes_no_pass_on_every_device(device, monkeypatch):
-    monkeypatch.setattr(engine, "_EMULATED", engine._EMULATED._replace(pass_cost=1024))
+    plan = Engine(device).plan._replace(lanes=64, narrow=0, launch=256)
+    monkeypatch.setattr(Engine, "schedule", lambda *args: plan)
     g, leaves, tops = layers(12)
     monkeypatch.setattr(columns, "rebuilt", pytest.fail)
     for k in 1, 2:
@@ -65,15 +67,16 @@ def test_a_small_rebuild_makes_no_pass_on_every_device(device, monkeypatch):
 
 
 class Cut:
-    """Stands for `mend`. It lets the kernel take some steps, and then is interrupted."""
+    """Stands for `repair_all`. It lets the kernel take some steps, and then is interrupted."""
 
     def __init__(self, steps):
-        self.kernel, self.steps = mending.mend, steps
+        self.kernel, self.steps = incremental.repair_all, steps
 
     def __getitem__(self, grid):
         def launch(*args):
             if self.steps:
-                self.kernel[grid](*args[:-2], np.empty(self.steps, np.int32), args[-1])
+                work = args[-2]._replace(gone=vy.toolkit.queue(self.steps))
+                self.kernel[grid](*args[:-2], work, args[-1])
             raise KeyboardInterrupt
 
         return launch
@@ -82,10 +85,11 @@ class Cut:
 @pytest.mark.parametrize("steps", [0, 2, 4, 6, 100])
 @pytest.mark.parametrize("ask", [EGraph.find, lambda g, k: g.add(g.extract(k)[1])])
 def test_an_interrupted_rebuild_loses_nothing(monkeypatch, steps, ask):
+    monkeypatch.setattr(Engine, "is_small", lambda *args: False)
     g, leaves, tops = layers(50)
     new = g.add_node("h", tops[1])
     g.union(leaves[0], leaves[1])
-    monkeypatch.setattr(mending, "mend", Cut(steps))
+    monkeypatch.setattr(incremental, "repair_all", Cut(steps))
     with pytest.raises(KeyboardInterrupt):
         g.rebuild()
     monkeypatch.undo()
@@ -94,7 +98,7 @@ def test_an_interrupted_rebuild_loses_nothing(monkeypatch, steps, ask):
     assert (g.num_nodes, g.num_classes) == (149, 148)
 
 
-def test_an_endless_run_of_small_rebuilds_stays_small():
+def test_an_endless_run_of_small_rebuilds_stays_small(schedule):
     g = EGraph()
     a = g.add("(f a)")
     for _ in range(300):
