@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import sys
+import termios
 import tracemalloc
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ import pytest
 from scan_cases import expected_records, random_byte_patterns, records, small_blocks, start, with_e
 from scanner.exact_cases import random_text
 
-from vyre.cli.scan import live, progress, sources
+from vyre.cli.scan import live, progress, sources, walking
 
 
 def write(*names, text="x"):
@@ -45,7 +46,7 @@ def test_links_and_pipes_are_left_out_of_a_folder_but_a_named_link_is_followed(s
 
 def test_what_cannot_be_read_is_reported_and_the_rest_is_scanned(scan, monkeypatch):
     write("a", "d/gone", "d/kept", "d/locked/f", "z")
-    listing = sources._listing
+    listing = walking._listing
 
     def racing(folder):
         if folder.endswith(b"locked"):
@@ -54,7 +55,7 @@ def test_what_cannot_be_read_is_reported_and_the_rest_is_scanned(scan, monkeypat
         os.remove("d/gone")
         return entries
 
-    monkeypatch.setattr(sources, "_listing", racing)
+    monkeypatch.setattr(walking, "_listing", racing)
     status, output, errors = scan("-c", "x", "a", "missing\x1b", "d", "z")
     assert (status, output) == (2, "a:1\nd/kept:1\nz:1\n")
     assert errors.splitlines()[::2] == [
@@ -164,6 +165,7 @@ def test_a_terminal_gets_colour_and_a_bar_that_is_erased(scan):
         "progress._DELAY = progress._INTERVAL = 0; main.main(['scan', 'x', 'f'])"
     )
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
     settings = os.environ | {"TERM": "xterm", "NO_COLOR": ""}
     with subprocess.Popen([sys.executable, "-c", code], stdout=theirs, stderr=theirs, env=settings):
         os.close(theirs)
@@ -172,4 +174,4 @@ def test_a_terminal_gets_colour_and_a_bar_that_is_erased(scan):
             while more := terminal.read(4096):
                 shown += more
     assert b"\x1b[1;31mx\x1b[m" in shown
-    assert shown.endswith(b"MB/s\r\x1b[K") and b"[####################] 100% of 200 MB" in shown
+    assert b"200M/200M" in shown and shown.endswith(b" \r")

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn, Protocol
+from typing import NoReturn, Protocol
 
 from vyre import __version__
 from vyre.cli.messages import complain
@@ -16,7 +16,7 @@ from vyre.errors import Error, printable
 
 
 class Command(Protocol):
-    """A module whose docstring is its help."""
+    """A module whose docstring is its help. It may also have a `parse(parser, words)`."""
 
     def configure(self, parser: argparse.ArgumentParser) -> None: ...
 
@@ -32,11 +32,6 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        """A command may read its words itself, with a function that it sets as `parse`."""
-        parse = self.get_default("parse")
-        return (parse(args), []) if parse else super().parse_known_args(args, namespace)
-
     def error(self, message: str) -> NoReturn:
         self.exit(_FAILED, printable(f"{self.prog}: {message}; see {self.prog} --help") + "\n")
 
@@ -45,26 +40,26 @@ def _command(name: str) -> Command:
     return import_module(f"vyre.cli.{name}")
 
 
-def _parser(names: Sequence[str]) -> argparse.ArgumentParser:
+def _overview(arguments: Sequence[str]) -> NoReturn:
+    """Answer a command line that does not begin with a command."""
     parser = _Parser("vyre", description="A compiler and runtime for Python kernels.")
     parser.add_argument("--version", action="version", version=f"vyre {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
-    for name in names:
-        command = _command(name)
-        command.configure(
-            commands.add_parser(name, help=command.__doc__, description=command.__doc__)
-        )
-    return parser
+    for name in COMMANDS:
+        commands.add_parser(name, help=_command(name).__doc__)
+    parser.parse_args(arguments)
+    parser.error(f"choose a command from: {', '.join(COMMANDS)}")
 
 
 def _run(arguments: Sequence[str]) -> int:
     try:
-        # A command does not wait for the others to load.
-        parser = _parser([word for word in arguments[:1] if word in COMMANDS] or COMMANDS)
-        options = parser.parse_args(arguments)
-        if options.command is None:
-            parser.error(f"choose a command from: {', '.join(COMMANDS)}")
-        return _command(options.command).run(options)
+        if not arguments or arguments[0] not in COMMANDS:
+            _overview(arguments)
+        command = _command(arguments[0])  # It does not wait for the others to load.
+        parser = _Parser(f"vyre {arguments[0]}", description=command.__doc__)
+        command.configure(parser)
+        parse = getattr(command, "parse", _Parser.parse_args)
+        return command.run(parse(parser, arguments[1:]))
     finally:
         if sys.stdout:
             sys.stdout.flush()  # At exit, a failure could no longer be handled.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Sequence
-from functools import partial
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 _USAGE = """%(prog)s [OPTION]... PATTERN [PATH]...
        %(prog)s [OPTION]... [-e PATTERN]... [-f FILE]... [PATH]..."""
@@ -13,67 +14,114 @@ _EPILOG = """Patterns have RE2's syntax, with Unicode's \\w, \\d, \\s and \\b.
 A PATH is a file, a folder, or - for standard input.
 The status is 0 if something matched, 1 if nothing did, and 2 after an error.
 grep's -r, -n, -o, -H, -a and -E are accepted: they ask for what is always done."""
-_FLAGS = {
-    "F": ("fixed-strings", "patterns are plain text"),
-    "i": ("ignore-case", "ignore case, in all of Unicode"),
-    "c": ("count", "print the number of matches in each file"),
-    "l": ("files-with-matches", "print the name of each file that has a match"),
-    "q": ("quiet", "print nothing, and stop at the first match"),
-}
 _IMPLIED = "rnoHaE"
+# An option whose value may begin with a dash, after any flags that share its word.
+_TAKES_TEXT = re.compile(
+    r"(-[^-efgmABC]*[efg])(.+)?|(--(?:regexp|file|glob|include|exclude|exclude-dir))(?:=(.*))?",
+    re.DOTALL,
+)
+_SHIELD = "\0"  # No argument can hold it.
+
+
+class _InOrder(argparse.Action):
+    """Options that share a list, in which each value stands with its option's long name."""
+
+    def __call__(self, _: Any, options: argparse.Namespace, value: Any, *__: Any) -> None:  # type: ignore[override]
+        given = self.option_strings[-1].lstrip("-"), value.removeprefix(_SHIELD)
+        setattr(options, self.dest, [*getattr(options, self.dest), given])
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count, such as 0 or 3")
+    return int(text)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage, parser.epilog = _USAGE, _EPILOG
-    parser.set_defaults(parse=partial(_parse, parser))
-    add = parser.add_argument
-    add("-e", "--regexp", metavar="PATTERN", help="a pattern; repeat it for several")
-    add("-f", "--file", help="a text file with a pattern on each line; - is standard input")
-    for letter, (name, about) in _FLAGS.items():
-        add(f"-{letter}", f"--{name}", action="store_true", help=about)
+    parser.usage, parser.epilog, parser.allow_abbrev = _USAGE, _EPILOG, False
+    parser.add_argument("paths", nargs="*", help=argparse.SUPPRESS)
+    group: Any = parser
+
+    def flag(*names: str, help: str = argparse.SUPPRESS) -> None:
+        group.add_argument(*names, action="store_true", help=help)
+
+    def count(*names: str, help: str, default: int | None = None) -> None:
+        group.add_argument(*names, type=_count, metavar="N", default=default, help=help)
+
+    def listed(dest: str, *names: str, metavar: str = "GLOB", help: str) -> None:
+        group.add_argument(
+            *names, action=_InOrder, dest=dest, default=[], metavar=metavar, help=help
+        )
+
     for letter in _IMPLIED:
-        add(f"-{letter}", action="store_true", help=argparse.SUPPRESS)
-    add("--json", action="store_true", help="print a JSON object on each line")
-    add("--raw", action="store_true", help="scan the bytes of files with a byte-order mark too")
+        flag(f"-{letter}")
+
+    group = parser.add_argument_group("what to find")
+    listed("given", "-e", "--regexp", metavar="PATTERN", help="a pattern; repeat it for several")
+    listed("given", "-f", "--file", metavar="FILE", help="a file with a pattern on each line")
+    flag("-F", "--fixed-strings", help="patterns are plain text")
+    flag("-i", "--ignore-case", help="ignore case, in all of Unicode")
+    flag("-w", "--word-regexp", help="match only whole words")
+    flag("-x", "--line-regexp", help="match only whole lines")
+    count("-m", "--max-count", help="stop reading a file after N lines with a match")
+
+    group = parser.add_argument_group("where to look")
+    listed("globs", "-g", "--glob", help="scan only such files, or with !GLOB leave them out")
+    listed("globs", "--include", help="scan only files with such a name")
+    listed("globs", "--exclude", help="leave out files with such a name")
+    listed("globs", "--exclude-dir", help="leave out folders with such a name")
+    flag("--gitignore", help="leave out .git, and what .gitignore files name")
+    flag("-I", "--skip-binary", help="leave out files with a NUL near their start")
+    flag("-z", "--search-zip", help="unpack gzip, bzip2, xz and Zstandard files")
+    count("--max-expansion", default=200, help="with -z, a file may grow to N times its size (200)")
+    flag("--raw", help="scan the bytes of files with a byte-order mark too")
+
+    group = parser.add_argument_group("what to print")
+    flag("--lines", help="print whole lines, not just the matches")
+    count("-A", "--after-context", help="print whole lines, and N more after each")
+    count("-B", "--before-context", help="print whole lines, and N more before each")
+    count("-C", "--context", help="print whole lines, and N more on each side")
+    flag("-c", "--count", help="print the number of matches in each file")
+    flag("-l", "--files-with-matches", help="print the name of each file that has a match")
+    flag("-L", "--files-without-match", help="print the name of each file that has none")
+    flag("-q", "--quiet", help="print nothing, and stop at the first match")
+    flag("-0", "--null", help="print names exactly, each followed by a NUL")
+    flag("--json", help="print a JSON object on each line")
     when = ["auto", "always", "never"]
-    add("--color", choices=when, default="auto", help="auto means on a terminal only")
-    add("--device", metavar="NAME", help="where to run; see vyre devices")
+    group.add_argument("--color", choices=when, default="auto", help="auto means on a terminal")
+
+    add = parser.add_argument_group("where to run").add_argument
+    add("--device", metavar="NAME", help="a device; see vyre devices")
     add("--scheduler", metavar="ADDRESS", help="share the work among a Dask cluster's workers")
 
 
-def _parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
-    """As grep does. argparse refuses `-e -----BEGIN`, and an option between two paths."""
-    import getopt
-
-    long = "help", "regexp=", "file=", "json", "raw", "color=", "device=", "scheduler="
-    words = ["--color=auto" if word == "--color" else word for word in words]
-    try:
-        pairs, paths = getopt.gnu_getopt(
-            words,
-            f"he:f:{''.join(_FLAGS)}{_IMPLIED}",
-            [*long, *(name for name, _ in _FLAGS.values())],
-        )
-    except getopt.GetoptError as error:
-        parser.error(error.msg)
-    given, rest = [], []
-    for option, value in pairs:
-        if option in ("-e", "--regexp", "-f", "--file"):
-            given.append((option in ("-f", "--file"), value))
+def _shielded(words: Sequence[str]) -> Iterator[str]:
+    """Hide from argparse the dashes that grep takes for text, as in `-e -----BEGIN`."""
+    remaining = iter(words)
+    for word in remaining:
+        if word == "--":
+            yield from (_SHIELD + rest for rest in remaining)
+        elif found := _TAKES_TEXT.fullmatch(word):
+            option, value = found.group(1, 2) if found[1] else found.group(3, 4)
+            value = next(remaining, None) if value is None else value
+            yield from [option] if value is None else [option, _SHIELD + value]
         else:
-            rest.append(f"{option}={value}" if f"{option[2:]}=" in long else option)
-    options, _ = argparse.ArgumentParser.parse_known_args(parser, rest)
-    if not (given or paths):
+            yield "--color=auto" if word == "--color" else word
+
+
+def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
+    options = parser.parse_intermixed_args(list(_shielded(words)))
+    paths = [path.removeprefix(_SHIELD) for path in options.paths]
+    if not (options.given or paths):
         parser.error("give a pattern, or a file of them with -f")
-    options.given = given or [(False, paths.pop(0))]
-    options.paths = paths or _default_paths(options)
-    if (True, "-") in options.given and "-" in options.paths:
+    options.given = options.given or [("regexp", paths.pop(0))]
+    # None stands for the current folder.
+    options.paths = paths or ([None] if options.r or os.isatty(0) else ["-"])
+    if ("file", "-") in options.given and "-" in options.paths:
         parser.error("standard input holds the patterns, so name the files to scan")
+    if options.files_with_matches and options.files_without_match:
+        parser.error("give either -l or -L")
     return options
-
-
-def _default_paths(options: argparse.Namespace) -> list[str | None]:
-    """Standard input, if something is there. None stands for the current folder."""
-    return [None] if options.r or os.isatty(0) else ["-"]
 
 
 def run(options: argparse.Namespace) -> int:

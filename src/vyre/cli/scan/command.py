@@ -5,55 +5,76 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 
 from vyre.cli.messages import complain
-from vyre.cli.scan import local, patterns, sources
-from vyre.cli.scan.events import End, Event, Matches, Tally, Want
+from vyre.cli.scan import local, patterns, walking
+from vyre.cli.scan.events import End, Event, Lines, Matches, Query, Tally, Want
 from vyre.cli.scan.printer import Printer
 from vyre.cli.scan.progress import Progress
-from vyre.cli.scan.sources import Source
+from vyre.cli.scan.sources import Reading, Source
 from vyre.runtime import registry
 
 _MATCHED, _NO_MATCH, _FAILED = range(3)
 
 
+def _query(options: argparse.Namespace) -> Query:
+    most = options.max_count
+    if options.quiet or options.files_with_matches or options.files_without_match:
+        return Query(Want.FIRST, 0 if most == 0 else None)
+    if options.count:
+        return Query(Want.COUNT, most)
+    sides = options.before_context, options.after_context
+    if not options.lines and options.context is None and sides == (None, None):
+        return Query(Want.MATCHES, most)
+    before, after = ((options.context or 0) if side is None else side for side in sides)
+    return Query(Want.LINES, most, before, after)
+
+
 def scan(options: argparse.Namespace) -> int:
-    stops_early = options.quiet or options.files_with_matches
-    want = Want.FIRST if stops_early else Want.COUNT if options.count else Want.MATCHES
+    query, selection = _query(options), None
+    if options.globs or options.gitignore:
+        from vyre.cli.scan.selection import Selection
+
+        selection = Selection(options.globs, options.gitignore)
+    expansion = options.max_expansion if options.search_zip else None
+    reading = Reading(options.raw, options.skip_binary, expansion)
+    find = partial(walking.find, options.paths, reading, selection)
     with ExitStack() as stack:
         is_alone = options.scheduler is None
         if is_alone and options.device is not None:  # Otherwise it names the workers' device.
             stack.enter_context(registry.device(options.device))
-        scanner = patterns.compile(options.given, options.fixed_strings, options.ignore_case)
-        files = sources.find(options.paths, options.raw)
+        scanner = patterns.compile(options)
         if is_alone:
-            events = local.scan(scanner, files, want)
+            events = local.scan(scanner, find(), query)
         else:
             from vyre.cli.scan import remote
             from vyre.cluster.jobs import connect
 
             workers = stack.enter_context(connect(options.scheduler, scanner, options.device))
-            events = remote.scan(workers, scanner, files, want)
+            events = remote.scan(workers, scanner, find(), query)
         stack.enter_context(closing(events))
-        progress = stack.enter_context(closing(Progress(options.paths)))
-        return _report(events, want, options, progress)
+        progress = stack.enter_context(closing(Progress(find)))
+        return _report(events, query, options, progress)
 
 
 def _report(
     events: Iterator[tuple[Source, Event]],
-    want: Want,
+    query: Query,
     options: argparse.Namespace,
     progress: Progress,
 ) -> int:
-    printer = Printer(options.json, options.color, progress.erase)
+    printer = Printer(options, progress.erase)
+    lists_others = options.files_without_match and not options.quiet
     count, has_matched, has_failed = 0, False, False
     for source, event in events:
         # Every file has two events, and a match statement is slow to tell them apart.
         if isinstance(event, Tally):
             if event.matches and options.quiet:
                 return _MATCHED
-            if event.matches and not count and want is Want.FIRST:
-                printer.name(source.name)
+            if event.matches and not count and query.want is Want.FIRST:
+                if options.files_with_matches:
+                    printer.name(source.name)
                 source.is_wanted = False
             count += event.matches
             progress.advance(event.size)
@@ -62,11 +83,15 @@ def _report(
                 progress.erase()
                 complain(f"vyre: {event.error}")
                 has_failed = True
-            elif want is Want.COUNT:
+            elif query.want is Want.COUNT and not event.is_binary:
                 printer.count(source.name, count)
+            elif lists_others and not (count or event.is_binary):
+                printer.name(source.name)
             has_matched, count = has_matched or count > 0, 0
         elif isinstance(event, Matches):
             printer.matches(source.name, event)
+        elif isinstance(event, Lines):
+            printer.lines(source.name, source, event, query.before + query.after > 0)
         else:
             printer.long_match(source.name, event)
     return _FAILED if has_failed else _MATCHED if has_matched else _NO_MATCH

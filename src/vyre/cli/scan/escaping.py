@@ -34,11 +34,13 @@ class _Table(dict[int, str]):
 
 
 class Escaper:
-    def __init__(self, is_json: bool) -> None:
+    def __init__(self, is_json: bool, harmless: str = "") -> None:
         spell = _as_json if is_json else _as_text
+        kept = {} if is_json else {ord(character): character for character in harmless}
         self._table, self._line_table = _Table(spell), _Table(spell)
         self._line_table[0xDC00 + SEPARATOR] = "\n"
-        self._plain = bytes(byte for byte in range(32, 127) if spell(chr(byte)) == chr(byte))
+        self._table.update(kept)
+        self._plain = bytes(byte for byte in range(127) if self._table[byte] == chr(byte))
 
     def __call__(self, data: bytes) -> bytes:
         if not data.translate(None, self._plain):

@@ -17,11 +17,23 @@ class Want(Enum):
     MATCHES = auto()
     COUNT = auto()
     FIRST = auto()
+    LINES = auto()
+
+
+class Query(NamedTuple):
+    want: Want
+    most: int | None = None  # Of the lines with a match, in each file.
+    before: int = 0  # Lines of context.
+    after: int = 0
 
 
 class Matches(NamedTuple):
     rows: HostArray  # A line, column, pattern, start and end for each.
     texts: bytes  # Each is followed by the separator.
+
+    def first(self, count: int) -> Matches:
+        rows = self.rows[:count]
+        return Matches(rows, self.texts[: int((rows[:, END] - rows[:, START]).sum()) + count])
 
 
 class LongMatch(NamedTuple):
@@ -29,6 +41,17 @@ class LongMatch(NamedTuple):
 
     rows: HostArray
     portions: Iterable[bytes]
+
+
+class Line(NamedTuple):
+    number: int
+    column: int  # Of its first match. A line of context has 0.
+    text: bytes
+    mask: bytes  # A 1 for each byte of a match.
+
+
+class Lines(NamedTuple):
+    lines: list[Line]
 
 
 class Tally(NamedTuple):
@@ -40,6 +63,7 @@ class Tally(NamedTuple):
 
 class End(NamedTuple):
     error: InputError | None
+    is_binary: bool = False  # If so, -I has left it out.
 
 
-Event: TypeAlias = Matches | LongMatch | Tally | End
+Event: TypeAlias = Matches | LongMatch | Lines | Tally | End

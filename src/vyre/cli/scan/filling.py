@@ -13,7 +13,7 @@ from vyre.ops.common import Int32
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
 
-# Escaped text has no control bytes, so these can mark the gaps in a template.
+# They mark the gaps in a template.
 NUMBER, TEXT = b"\0", b"\1"
 _NUMBER, _TEXT, _NEWLINE, _ZERO = NUMBER[0], TEXT[0], ord("\n"), ord("0")
 _MAX_DIGITS = 19
@@ -32,13 +32,15 @@ def _put_number(number: u64, out: Out[u8], at: Int32) -> Int32:
 
 
 @kernel
-def _fill(template: In[u8], rows: In[i64], lines: In[u8], out: Out[u8], size: InOut[i32]) -> None:
+def _fill(
+    template: In[u8], path: int, rows: In[i64], lines: In[u8], out: Out[u8], size: InOut[i32]
+) -> None:
     at = read = Int32(0)
     for row in range(len(rows)):
         field = Int32(0)
         for k in range(len(template)):
             byte = template[k]
-            if byte > _TEXT:
+            if byte > _TEXT or k < path:
                 out[at] = byte
                 at += 1
             elif byte == _NUMBER:
@@ -57,15 +59,17 @@ def with_numbers(template: bytes, numbers: Sequence[int]) -> bytes:
     return form % tuple(numbers[: template.count(NUMBER)])
 
 
-def filled(template: bytes, rows: HostArray, lines: bytes) -> bytes | memoryview:
-    """The template for each of the `lines`, with the first numbers of its row."""
+def filled(path: bytes, template: bytes, rows: HostArray, lines: bytes) -> bytes | memoryview:
+    """The path and the template for each of the `lines`, with the first numbers of its row."""
     if len(rows) <= _FEW:
         pairs = zip(rows.tolist(), lines.split(b"\n"), strict=False)
-        return b"".join([with_numbers(template, row).replace(TEXT, line) for row, line in pairs])
-    fields = template.count(NUMBER)
+        return b"".join(
+            [path + with_numbers(template, row).replace(TEXT, line) for row, line in pairs]
+        )
+    fields, template = template.count(NUMBER), path + template
     out = np.empty(len(rows) * (len(template) + fields * _MAX_DIGITS) + len(lines), np.uint8)
     size = np.zeros(1, np.int32)
     with registry.device("cpu"):
         # Arrays take the quick way into a kernel, and bytes do not.
-        _fill[1](np.frombuffer(template, u8), rows, np.frombuffer(lines, u8), out, size)
+        _fill[1](np.frombuffer(template, u8), len(path), rows, np.frombuffer(lines, u8), out, size)
     return out[: size[0]].data

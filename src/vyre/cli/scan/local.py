@@ -13,7 +13,7 @@ import numpy as np
 
 from vyre.cli.scan import marks
 from vyre.cli.scan.describing import describe
-from vyre.cli.scan.events import End, Event, Tally, Want
+from vyre.cli.scan.events import LINE, START, End, Event, LongMatch, Matches, Query, Tally, Want
 from vyre.cli.scan.sources import Source
 from vyre.errors import InputError
 from vyre.scanner import files
@@ -60,33 +60,97 @@ def _check_bytes(scanner: Scanner, source: Source, undecoded: Any) -> InputError
     return part.error
 
 
+class _Quota:
+    """It passes the matches that start on a file's first few lines with a match."""
+
+    def __init__(self, lines: int) -> None:
+        self._left, self._line, self._start = lines, 0, 0
+        self.is_done = lines == 0
+
+    def cut(self, events: Iterable[Matches | LongMatch]) -> Iterator[Matches | LongMatch]:
+        for event in events:
+            ranks = np.cumsum(np.diff(event.rows[:, LINE], prepend=self._line) > 0)
+            if count := int(ranks.searchsorted(self._left, "right")):
+                self._line, self._start = event.rows[count - 1, [LINE, START]].tolist()
+                self._left -= int(ranks[count - 1])
+                yield event.first(count) if isinstance(event, Matches) else event
+            if count < len(ranks):
+                self.is_done = True
+                return
+
+    def passed(self, part: Part) -> None:
+        """Once the last such line has ended, a pipe need not wait for another match."""
+        start, stop = (max(place - part.offset, 0) for place in (self._start, part.settled))
+        self.is_done |= not self._left and bool((part.text[start:stop] == _LINE_BREAK).any())
+
+
+def _matches(parts: Iterable[Part], query: Query) -> Iterator[tuple[Part, Event]]:
+    """The events of one file, but for its end."""
+    quota = None if query.most is None else _Quota(query.most)
+    with closing(Trail()) as trail:
+        for part in parts:
+            count, is_whole = 0, part.is_last and not part.offset
+            if not (quota and quota.is_done):
+                if not is_whole:
+                    trail.add(part)
+                events = describe(part.matches, part, None if is_whole else trail)
+                for event in quota.cut(events) if quota else events:
+                    count += len(event.rows)
+                    if query.want is Want.MATCHES:
+                        yield part, event
+            if quota:
+                quota.passed(part)
+                part.source.is_wanted &= not quota.is_done
+            yield part, Tally(count, part.size)
+
+
+def _lines(parts: Iterable[Part], query: Query) -> Iterator[tuple[Part, Event]]:
+    from vyre.cli.scan.lines import Context
+
+    context = None
+    for part in parts:
+        source, count = part.source, 0
+        context = context or Context(source.name, query.before, query.after, query.most)
+        if not context.is_done:
+            count = len(part.matches)
+            yield from ((part, lines) for lines in context.add(part))
+        source.is_wanted &= not context.is_done
+        source.error = source.error or context.error
+        yield part, Tally(count, part.size)
+
+
+def _tallies(parts: Iterable[Part], query: Query) -> Iterator[tuple[Part, Event]]:
+    for part in parts:
+        if len(part.matches) and query.want is Want.FIRST:
+            part.source.is_wanted = False
+        yield part, Tally(len(part.matches), part.size)
+
+
+def _of_one_file(part: Part, following: Iterator[Part]) -> Iterator[Part]:
+    while True:
+        part.source.has_matched |= len(part.matches) > 0
+        yield part
+        if part.is_last:
+            return
+        part = next(following)
+
+
 def scan(
-    scanner: Scanner, sources: Iterable[Source], want: Want
+    scanner: Scanner, sources: Iterable[Source], query: Query
 ) -> Generator[tuple[Source, Event], None, None]:
-    trail = None  # A file that comes in one part needs none.
-    try:
-        for part in _parts(scanner, sources):
-            source, count = part.source, len(part.matches)
-            if want is Want.MATCHES and (trail or not part.is_last):
-                trail = trail or Trail()
-                trail.add(part)
-            if count and want is Want.MATCHES:
-                for event in describe(part.matches, part, trail):
-                    yield source, event
-            elif count and want is Want.FIRST:
-                source.is_wanted = False
-            source.has_matched |= count > 0
-            yield source, Tally(count, part.size)
-            if part.is_last:
-                if trail:
-                    trail.close()
-                trail = None
-                error = source.error or part.error
-                if undecoded := source.undecoded():
-                    with closing(undecoded):
-                        if not (error or source.has_matched):
-                            error = _check_bytes(scanner, source, undecoded)
-                yield source, End(error) if error else _ENDED_WELL
-    finally:
-        if trail:
-            trail.close()
+    needs_places = query.want is Want.MATCHES or query.most is not None
+    events = _lines if query.want is Want.LINES else _matches if needs_places else _tallies
+    parts = _parts(scanner, sources)
+    for first in parts:
+        source, part = first.source, first
+        if first.is_last and not len(first.matches):  # Most files are so, and must cost little.
+            yield source, Tally(0, first.size)
+        else:
+            for part, event in events(_of_one_file(first, parts), query):  # noqa: B007
+                yield source, event
+        error = source.error or part.error
+        if undecoded := source.undecoded():
+            with closing(undecoded):
+                if not (error or source.has_matched or source.is_binary):
+                    error = _check_bytes(scanner, source, undecoded)
+        yield source, End(error, source.is_binary) if error or source.is_binary else _ENDED_WELL

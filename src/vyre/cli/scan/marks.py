@@ -44,13 +44,13 @@ class Recoder:
     """
 
     def __init__(
-        self, head: bytes, read: Callable[[int], bytes], keep: Callable[[bytes], None]
+        self, head: bytes, read: Callable[[int], bytes], keep: Callable[[bytes], None], is_raw: bool
     ) -> None:
         self._read, self._keep, self._has_ended = read, keep, False
         # A pipe may deliver a mark in parts.
         while not self._has_ended and any(m.startswith(head) and m != head for m in _MARKS):
             head += self._more()
-        encoding, rest = split(head)
+        encoding, rest = (None, head) if is_raw else split(head)
         self._decoder = None  # UTF-8 needs none, and so keeps its stray bytes.
         self.wide_mark = 0  # The length of the mark, if it is that of UTF-16 or UTF-32.
         if encoding not in (None, "utf-8"):
@@ -62,6 +62,10 @@ class Recoder:
     def is_ready(self) -> bool:
         """Whether the next read has its answer without the file."""
         return bool(self._ready) or self._has_ended
+
+    def has_nul(self, count: int) -> bool:
+        """Whether the text that has come so far has one among its first `count` bytes."""
+        return 0 in self._ready[:count].tobytes()
 
     def readinto(self, target: memoryview) -> int:
         while not self.is_ready:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import argparse
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +14,14 @@ from vyre.cli.scan import marks
 from vyre.errors import Code, InputError, Location, brief, printable
 from vyre.scanner.patterns import MAX_PATTERNS, MAX_TOTAL_LENGTH, Written
 from vyre.scanner.scanner import Scanner
-from vyre.scanner.syntax import parse
+from vyre.scanner.syntax import literal_tree, parse
 from vyre.scanner.syntax.cursor import PatternError
 from vyre.scanner.syntax.dialects import Dialect
 
 _MAX_FILE_BYTES = 4 * MAX_TOTAL_LENGTH + 2 * MAX_PATTERNS
 _BYTE_ORDER_MARK = "\ufeff"
+_LINE_EDGES, _WORD_EDGES = ("^", "$"), (r"\b{start-half}", r"\b{end-half}")
+_QUOTE = re.compile(r"(?s)\\Q.*?\\E|(\\Q).*|\\.")  # The group is a \Q that is never closed.
 
 
 class _Origin(NamedTuple):
@@ -92,11 +96,25 @@ def _placed(error: PatternError, pattern: str | bytes, origin: _Origin) -> Input
     return placed
 
 
-def compile(given: Sequence[tuple[bool, str]], literal: bool, ignore_case: bool) -> Scanner:
-    """Each of `given` says whether it is a file's path, and then gives that or a pattern."""
+def _enclosed(pattern: str | bytes, is_literal: bool, before: str, after: str) -> str | bytes:
+    """A valid pattern, as a regular expression between two anchors."""
+    if isinstance(pattern, bytes):
+        enclosed = _enclosed(pattern.decode("latin-1"), is_literal, before, after)
+        return str(enclosed).encode("latin-1")
+    if is_literal:
+        pattern = re.escape(pattern)
+    elif _QUOTE.findall(pattern)[-1:] == ["\\Q"]:
+        pattern += r"\E"
+    return f"{before}(?:{pattern}){after}"
+
+
+def compile(options: argparse.Namespace) -> Scanner:
+    literal, ignore_case = options.fixed_strings, options.ignore_case
+    edges = _LINE_EDGES if options.line_regexp else _WORD_EDGES if options.word_regexp else None
     patterns: list[str | bytes] = []
     origins = []
-    for is_file, value in given:
+    for option, value in options.given:
+        is_file = option == "file"
         name = "(standard input)" if value == "-" else value
         lines = _read(value, name) if is_file else dict(enumerate(_typed(value)))
         origins.append(_Origin(len(patterns), name if is_file else None, list(lines)))
@@ -105,12 +123,15 @@ def compile(given: Sequence[tuple[bool, str]], literal: bool, ignore_case: bool)
         message = f"there are no patterns in {', '.join(repr(origin.file) for origin in origins)}"
         raise InputError(Code.NO_PATTERNS, message, "put a pattern on each line.")
     try:
-        for number, pattern in enumerate([] if literal else patterns):
-            # The scanner takes escaped punctuation for text unparsed, and grep's anchors look so.
+        for number, pattern in enumerate([] if literal and not edges else patterns):
             data = pattern.encode() if isinstance(pattern, str) else pattern
-            if b"\\`" in data or data.endswith(b"\\'"):
+            if literal:
+                literal_tree(pattern, number, ignore_case)
+            # The scanner takes escaped punctuation for text unparsed, and grep's anchors look so.
+            elif edges or b"\\`" in data or data.endswith(b"\\'"):
                 parse(pattern, number, ignore_case, Dialect.GREP)
-        return Scanner(Written(tuple(patterns), Dialect.GREP), literal, ignore_case)
+        texts = [_enclosed(pattern, literal, *edges) for pattern in patterns] if edges else patterns
+        return Scanner(Written(tuple(texts), Dialect.GREP), literal and not edges, ignore_case)
     except PatternError as error:
         origin = origins[bisect_right([origin.first for origin in origins], error.pattern) - 1]
         raise _placed(error, patterns[error.pattern], origin) from None

@@ -13,7 +13,7 @@ from itertools import chain, count, groupby
 from typing import NamedTuple
 
 from vyre.cli.scan import local, marks, ranges, tasks
-from vyre.cli.scan.events import End, Event, Want
+from vyre.cli.scan.events import End, Event, Query, Want
 from vyre.cli.scan.ranges import FILE_START, Border, Shift
 from vyre.cli.scan.sources import Source
 from vyre.cli.scan.tasks import File, Result, Sizes
@@ -43,44 +43,47 @@ def _shared(source: Source) -> File | None:
     except OSError:
         return None
     size = status.st_size
-    return File(path, size, source.is_raw, int(status.st_mtime)) if size else None
+    return File(path, size, source.reading, int(status.st_mtime)) if size else None
 
 
-def _can_be_cut(file: File) -> bool:
-    """After a byte-order mark, places in the file are not those in its text."""
+def _can_be_cut(file: File, query: Query) -> bool:
+    """Not if the output depends on the file's start, or its text is not the bytes that it holds."""
+    is_raw, skips_binary, expansion = file.reading
+    if query.want is Want.LINES or query.most is not None or skips_binary or expansion is not None:
+        return False
     try:
         with open(file.path, "rb") as opened:
-            return file.is_raw or marks.split(opened.read(marks.LONGEST))[0] is None
+            return is_raw or marks.split(opened.read(marks.LONGEST))[0] is None
     except OSError:
         return False
 
 
-def _batch(pieces: list[_Piece], want: Want) -> Job[list[_Piece]]:
+def _batch(pieces: list[_Piece], query: Query) -> Job[list[_Piece]]:
     files = [piece.file for piece in pieces if piece.file]
-    return Job(pieces, tasks.scan_files if files else None, (files, want, SIZES))
+    return Job(pieces, tasks.scan_files if files else None, (files, query, SIZES))
 
 
-def _jobs(sources: Iterable[Source], want: Want) -> Iterator[Job[list[_Piece]]]:
+def _jobs(sources: Iterable[Source], query: Query) -> Iterator[Job[list[_Piece]]]:
     pieces: list[_Piece] = []
     filled = 0
     for source in sources:
         file = _shared(source)
         size = file.size if file else 0
         if pieces and (filled + size > SIZES.batch or len(pieces) == SIZES.files):
-            yield _batch(pieces, want)
+            yield _batch(pieces, query)
             pieces, filled = [], 0
-        if file and size > max(SIZES.range, SIZES.batch) and _can_be_cut(file):
+        if file and size > max(SIZES.range, SIZES.batch) and _can_be_cut(file, query):
             for start in range(0, size, SIZES.range):
                 stop = start + SIZES.range if start + SIZES.range < size else None
                 piece = _Piece(source, file, start)
-                yield Job([piece], tasks.scan_range, (file, start, stop, want, SIZES))
+                yield Job([piece], tasks.scan_range, (file, start, stop, query.want, SIZES))
                 if not source.is_wanted:
                     break
         else:
             pieces.append(_Piece(source, file))
             filled += size
     if pieces:
-        yield _batch(pieces, want)
+        yield _batch(pieces, query)
 
 
 def _results(
@@ -135,7 +138,7 @@ def _stitch(
             if own is None:
                 first, true = anchor
                 early = max(first - SIZES.lead, 0)
-                reader = Source(source.name, source.path, start=early, is_raw=True)
+                reader = Source(source.name, source.path, start=early)
                 own = ranges.scan(scanner, reader, count(first, SIZES.range), want)
                 stack.enter_context(closing(own))
                 for skipped in range(first, start + 1, SIZES.range):
@@ -151,15 +154,15 @@ def _stitch(
 
 
 def scan(
-    workers: Workers, scanner: Scanner, sources: Iterable[Source], want: Want
+    workers: Workers, scanner: Scanner, sources: Iterable[Source], query: Query
 ) -> Generator[tuple[Source, Event], None, None]:
-    results = _results(workers, _jobs(sources, want))
+    results = _results(workers, _jobs(sources, query))
     for source, group in groupby(results, lambda pair: pair[0].source):
         piece, result = next(group)
         if piece.start is not None:
             starts = ((p.start or 0, r) for p, r in chain([(piece, result)], group))
-            yield from ((source, event) for event in _stitch(scanner, source, starts, want))
+            yield from ((source, event) for event in _stitch(scanner, source, starts, query.want))
         elif result.events:
             yield from ((source, event) for event in result.events)
         else:
-            yield from local.scan(scanner, [source], want)
+            yield from local.scan(scanner, [source], query)

@@ -1,23 +1,28 @@
-"""What there is to scan: the paths that were named, and the regular files in their folders."""
+"""A file to scan, and how its bytes become its text."""
 
 from __future__ import annotations
 
 import os
-import stat
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
 from vyre.cli.scan import marks
-from vyre.errors import Code, InputError
-from vyre.scanner.files import unreadable
+from vyre.errors import InputError
 
-STANDARD_INPUT = "(standard input)"
 _COPY_IN_MEMORY = 64 << 20
+_BINARY_HEAD = 64 << 10
+
+
+class Reading(NamedTuple):
+    is_raw: bool = False  # Whether a byte-order mark is just more bytes.
+    skips_binary: bool = False
+    expansion: int | None = None  # How far a compressed file may grow. With None, it stays packed.
+
+
+RAW = Reading(is_raw=True)
 
 
 @dataclass(eq=False, slots=True)
@@ -26,11 +31,12 @@ class Source:
 
     name: str
     path: bytes | None  # None stands for standard input.
+    reading: Reading = RAW
     is_live: bool = False  # A pipe or a device, which may pause for any time.
     error: InputError | None = None  # Why it is not to be read at all.
     start: int = 0
     is_wanted: bool = True  # Once this is false, the file seems to end.
-    is_raw: bool = False  # Whether a byte-order mark is just more bytes.
+    is_binary: bool = field(default=False, init=False)  # If so, it seems to be empty.
     has_matched: bool = field(default=False, init=False)
     _wide_mark: int = field(default=0, init=False)  # See `Recoder`.
     _copy: SpooledTemporaryFile[bytes] | None = field(default=None, init=False)
@@ -62,25 +68,44 @@ class Source:
                 count = self._read(target)
         except UnicodeDecodeError as error:
             self.error = marks.not_text(self.name, f"is not such text ({error.reason})")
+        except InputError as error:
+            self.error = error.with_traceback(None)
         finally:
             if not count:
                 self.close()
         return count
 
     def _read(self, target: memoryview) -> int:
-        if self._recoder is None:
-            count = os.readv(descriptor := self.fileno(), [target])
-            is_head, self._has_begun = not (self._has_begun or self.start or self.is_raw), True
-            if not (is_head and count and marks.may_begin(target[:count])):
+        if self._recoder is not None:
+            return self._recoder.readinto(target)
+        descriptor = self.fileno()
+        if self._has_begun:
+            return os.readv(descriptor, [target])
+        self._has_begun, head = True, b""
+        is_raw, skips_binary, expansion = self.reading
+        if expansion is None and not skips_binary:
+            count = os.readv(descriptor, [target])
+            if is_raw or not (count and marks.may_begin(target[:count])):
                 return count
-            read = partial(os.read, descriptor)
-            self._recoder = marks.Recoder(bytes(target[:count]), read, self._keep)
-            self._wide_mark = self._recoder.wide_mark
-        return self._recoder.readinto(target)
+            head = bytes(target[:count])
+        self._recoder = marks.Recoder(head, self._reader(descriptor), self._keep, is_raw)
+        self._wide_mark = self._recoder.wide_mark
+        self.is_binary = skips_binary and self._recoder.has_nul(_BINARY_HEAD)
+        return 0 if self.is_binary else self._recoder.readinto(target)
+
+    def _reader(self, descriptor: int) -> Callable[[int], bytes]:
+        read = partial(os.read, descriptor)
+        if self.reading.expansion is None:
+            return read
+        from vyre.cli.scan.unpacking import contents
+
+        portions = contents(self.name, read, os.fstat(descriptor).st_size, self.reading.expansion)
+        return lambda _: next(portions, b"")
 
     def _keep(self, undecoded: bytes) -> None:
         """What cannot be opened again is copied, for as long as it may need a second reading."""
-        if (self.is_live or self.path is None) and not self.has_matched:
+        is_fleeting = self.is_live or self.path is None or self.reading.expansion is not None
+        if is_fleeting and not self.has_matched:
             self._copy = self._copy or SpooledTemporaryFile(_COPY_IN_MEMORY)
             self._copy.write(undecoded)
 
@@ -99,66 +124,3 @@ class Source:
             self._descriptor = None
 
     __del__ = close
-
-
-def _refused(name: str, error: OSError) -> Source:
-    return Source(name, None, error=unreadable(name, error))
-
-
-def _output_file() -> os.stat_result | None:
-    """Scanning it would find the same matches again, until the disk was full."""
-    try:
-        status = os.fstat(1)
-    except OSError:
-        return None
-    return status if stat.S_ISREG(status.st_mode) else None
-
-
-def _listing(folder: bytes) -> list[os.DirEntry[bytes]]:
-    with os.scandir(folder) as entries:
-        return sorted(entries, key=attrgetter("name"), reverse=True)
-
-
-def _walk(folder: bytes, hidden: int, output: os.stat_result | None) -> Iterator[Source]:
-    """Depth first, by the bytes of the names. Names leave out the `hidden` bytes at their start."""
-    try:
-        pending = _listing(folder)
-    except OSError as error:
-        yield _refused(os.fsdecode(folder), error)
-        return
-    codec = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
-    while pending:
-        entry = pending.pop()
-        name = entry.path[hidden:].decode(*codec)
-        try:
-            if entry.is_dir(follow_symlinks=False):
-                pending += _listing(entry.path)
-            elif entry.is_file(follow_symlinks=False) and not (
-                output and entry.inode() == output.st_ino and os.path.samestat(entry.stat(), output)
-            ):
-                yield Source(name, entry.path)
-        except OSError as error:
-            yield _refused(name, error)
-
-
-def _named(path: str, output: os.stat_result | None) -> Iterable[Source]:
-    name, encoded = (STANDARD_INPUT, None) if path == "-" else (path, os.fsencode(path))
-    try:
-        status = os.stat(0 if encoded is None else encoded)
-    except OSError as error:
-        return [_refused(name, error)]
-    if output and os.path.samestat(status, output):
-        message, fix = f"{name!r} is also the output", "write the output to another file."
-        return [Source(name, None, error=InputError(Code.INPUT_IS_OUTPUT, message, fix))]
-    if stat.S_ISDIR(status.st_mode) and encoded:
-        return _walk(encoded, 0, output)
-    return [Source(name, encoded, is_live=not stat.S_ISREG(status.st_mode))]
-
-
-def find(paths: Iterable[str | None], is_raw: bool = False) -> Iterator[Source]:
-    """In the order of the output. None stands for the current folder."""
-    output = _output_file()
-    for path in paths:
-        for source in _walk(b".", len("./"), output) if path is None else _named(path, output):
-            source.is_raw = is_raw
-            yield source

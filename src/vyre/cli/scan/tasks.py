@@ -12,9 +12,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 from vyre.cli.scan import local, ranges
-from vyre.cli.scan.events import End, Event, LongMatch, Matches, Tally, Want
+from vyre.cli.scan.events import End, Event, Lines, LongMatch, Matches, Query, Tally, Want
 from vyre.cli.scan.ranges import Border
-from vyre.cli.scan.sources import Source
+from vyre.cli.scan.sources import Reading, Source
 from vyre.scanner.scanner import Scanner
 
 _LEAD = 64 << 10
@@ -35,7 +35,7 @@ class Sizes(NamedTuple):
 class File(NamedTuple):
     path: bytes  # Absolute.
     size: int
-    is_raw: bool
+    reading: Reading
     modified: int  # In whole seconds, which is all that some ways of copying keep.
 
 
@@ -70,19 +70,21 @@ def _held(event: Event) -> tuple[Event, int]:
     if isinstance(event, LongMatch):
         portions = list(event.portions)
         return event._replace(portions=portions), sum(map(len, portions))
+    if isinstance(event, Lines):
+        return event, sum(2 * len(line.text) + 200 for line in event.lines)
     return event, event.rows.nbytes + len(event.texts) if isinstance(event, Matches) else 0
 
 
-def scan_files(scanner: Scanner, files: Sequence[File], want: Want, sizes: Sizes) -> list[Result]:
+def scan_files(scanner: Scanner, files: Sequence[File], query: Query, sizes: Sizes) -> list[Result]:
     results = [Result(mismatch=mismatch(file)) for file in files]
     numbers = {
-        Source("", file.path, is_raw=file.is_raw): k
+        Source("", file.path, file.reading): k
         for k, file in enumerate(files)
         if not (results[k].mismatch or _may_differ(file))
     }
     kept: list[Event] = []
     room = sizes.result
-    with closing(local.scan(scanner, numbers, want)) as events:
+    with closing(local.scan(scanner, numbers, query)) as events:
         for source, event in events:
             event, size = _held(event)
             kept.append(event)
@@ -99,7 +101,7 @@ def scan_range(
     """The last range has no `stop`, and goes to the end of the file, wherever that now is."""
     if (problem := mismatch(file)) or _may_differ(file):
         return [Result(mismatch=problem)]
-    source = Source("", file.path, start=max(start - sizes.lead, 0), is_raw=True)
+    source = Source("", file.path, start=max(start - sizes.lead, 0))
     length = (stop or file.size) - start
     kept: list[Event] = [Tally(0, length)]
     entry, room, unread = None, sizes.result, sizes.lead + length + sizes.overrun
