@@ -53,15 +53,15 @@ def write(files):
         ("--lines charset", "charset"),
         ("-A2 charset", "-A2 charset"),
         ("-B 3 -0 charset", "-B 3 -0 charset"),
-        ("-C4 -m2 ^class", "-C4 -m2 ^class"),
+        ("-C4 -m2 ^def", "-C4 -m2 ^def"),
         ("-g !mime -g !_* raise", "-o -g !mime -g !_* raise"),
     ],
 )
 def test_a_real_tree_gives_ripgreps_output(scan, monkeypatch, ours, theirs):
     small_blocks(monkeypatch, 1 << 15)
-    trees = ["-g", "*.{py,rst}", LIBRARY / "email", LIBRARY / "json"]
-    wanted = ripgrep("--no-ignore", *trees, *theirs.split())
-    assert wanted and scan(*trees, *ours.split()) == (0, wanted, "")
+    trees = [LIBRARY / "email", LIBRARY / "json"]
+    wanted = ripgrep("--no-ignore", "-g*.{py,rst}", *theirs.split(), *trees)
+    assert wanted and scan("-g*.{py,rst}", *ours.split(), *trees) == (0, wanted, "")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -31,7 +31,7 @@ class Inline:
         for label, function, args in work:
             self.before_task()
             results = function and function(self.scanner, *args)
-            self.done.update("scanned" if r.events else "declined" for r in results or ())
+            self.done.update("declined" if r and not r.events else "scanned" for r in results or ())
             yield label, pickle.loads(pickle.dumps(results))
 
 
@@ -103,7 +103,7 @@ def test_a_worker_declines_a_result_that_is_too_large(check, scan, workers, monk
     check(["x"], b"x\n" * 200)
 
 
-@pytest.mark.parametrize("options", ["-n", "-c", "-l", "-q", "--color=always"])
+@pytest.mark.parametrize("options", ["-n", "-c", "-l", "-q", "--color=always", "-L", "-m2", "-C1", "-z"])
 def test_a_mixed_folder_prints_what_one_machine_does(scan, workers, options):
     os.mkdir("d")
     for k, size in enumerate([10, 0, 5000, 300, 300, 0, 20, 2, 2, 2, 2, 601, 1000]):
@@ -146,7 +146,7 @@ def test_a_stale_copy_of_the_same_size_is_not_scanned(scan, workers, monkeypatch
     scan_files, scan_range = tasks.scan_files, tasks.scan_range
 
     def stale(file):
-        return file._replace(path=file.path + b"~")
+        return tasks.File(file[0] + b"~", *file[1:])
 
     monkeypatch.setattr(tasks, "scan_files", lambda s, f, *a: scan_files(s, [*map(stale, f)], *a))
     monkeypatch.setattr(tasks, "scan_range", lambda s, f, *a: scan_range(s, stale(f), *a))
@@ -158,7 +158,7 @@ def test_a_worker_that_lacks_the_file_is_an_error(scan, workers, monkeypatch):
     scan_files = tasks.scan_files
 
     def elsewhere(scanner, files, *args):
-        return scan_files(scanner, [f._replace(path=f.path + b"~") for f in files], *args)
+        return scan_files(scanner, [(path + b"~", *rest) for path, *rest in files], *args)
 
     monkeypatch.setattr(tasks, "scan_files", elsewhere)
     status, output, errors = scan("--scheduler=x", "x", "f")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from vyre.cli.messages import complain
-from vyre.cli.scan import local, patterns, walking
+from vyre.cli.scan import patterns, pool, walking
 from vyre.cli.scan.events import End, Event, Lines, Matches, Query, Tally, Want
 from vyre.cli.scan.printer import Printer
 from vyre.cli.scan.progress import Progress
@@ -46,13 +46,13 @@ def scan(options: argparse.Namespace) -> int:
             stack.enter_context(registry.device(options.device))
         scanner = patterns.compile(options)
         if is_alone:
-            events = local.scan(scanner, find(), query)
+            events = pool.scan(scanner, find(), query)
         else:
             from vyre.cli.scan import remote
             from vyre.cluster.jobs import connect
 
             workers = stack.enter_context(connect(options.scheduler, scanner, options.device))
-            events = remote.scan(workers, scanner, find(), query)
+            events = remote.scan(workers, scanner, find(), query, remote.SIZES)
         stack.enter_context(closing(events))
         progress = stack.enter_context(closing(Progress(find)))
         return _report(events, query, options, progress)

@@ -1,4 +1,4 @@
-"""Share a scan among a cluster's workers, and put their events back in the order of one scan.
+"""Share a scan among workers, and put their events back in the order of one scan.
 
 A task only reads, and its result is printed once, when its turn comes. Dask may therefore run it
 again when a worker dies. Only a few tasks for each worker are out at a time, which bounds memory.
@@ -7,17 +7,16 @@ again when a worker dies. Only a few tasks for each worker are out at a time, wh
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, count, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from vyre.cli.scan import local, marks, ranges, tasks
-from vyre.cli.scan.events import End, Event, Query, Want
+from vyre.cli.scan.events import End, Event, Query, Tally, Want
 from vyre.cli.scan.ranges import FILE_START, Border, Shift
 from vyre.cli.scan.sources import Source
 from vyre.cli.scan.tasks import File, Result, Sizes
-from vyre.cluster.jobs import Job, Workers
 from vyre.errors import Code, InputError
 from vyre.scanner.scanner import Scanner
 
@@ -26,24 +25,34 @@ SIZES = Sizes()
 _PRIVATE = b"/dev/", b"/proc/", b"/sys/"
 
 
-class _Piece(NamedTuple):
-    source: Source
-    file: File | None  # None if only the client can read it.
-    start: int | None = None  # Of a range.
+class _Work(NamedTuple):
+    """Whole files, or the range of one from `start`. With no `files`, it is the client's own."""
+
+    sources: list[Source]
+    files: list[tuple[Any, ...]]  # The fields of a `File` for each.
+    start: int | None = None
 
 
-def _shared(source: Source) -> File | None:
-    if source.path is None or source.is_live:
+_Job = tuple[_Work, Callable[..., Any] | None, tuple[Any, ...]]
+_ENDED_WELL = End(None)
+
+
+class Workers(Protocol):
+    def in_order(self, jobs: Iterable[Any]) -> Iterator[tuple[Any, Any]]: ...
+
+
+def _shared(source: Source, sizes: Sizes) -> tuple[Any, ...] | None:
+    if (path := source.path) is None or source.is_live:
         return None
     try:
-        path = os.path.join(b"" if os.path.isabs(source.path) else os.getcwdb(), source.path)
+        if not sizes.is_one_machine:
+            path = os.path.join(b"" if os.path.isabs(path) else os.getcwdb(), path)
         if path.startswith(_PRIVATE) and not path.startswith(b"/dev/shm/"):
             return None
         status = os.stat(path)
     except OSError:
         return None
-    size = status.st_size
-    return File(path, size, source.reading, int(status.st_mtime)) if size else None
+    return path, status.st_size, source.reading, int(status.st_mtime)
 
 
 def _can_be_cut(file: File, query: Query) -> bool:
@@ -58,49 +67,44 @@ def _can_be_cut(file: File, query: Query) -> bool:
         return False
 
 
-def _batch(pieces: list[_Piece], query: Query) -> Job[list[_Piece]]:
-    files = [piece.file for piece in pieces if piece.file]
-    return Job(pieces, tasks.scan_files if files else None, (files, query, SIZES))
+def _jobs(sources: Iterable[Source], query: Query, sizes: Sizes) -> Iterator[_Job]:
+    def job(work: _Work) -> _Job:
+        return work, tasks.scan_files if work.files else None, (work.files, query, sizes)
 
-
-def _jobs(sources: Iterable[Source], query: Query) -> Iterator[Job[list[_Piece]]]:
-    pieces: list[_Piece] = []
-    filled = 0
+    batch, filled, largest = _Work([], []), 0, max(sizes.range, sizes.batch)
     for source in sources:
-        file = _shared(source)
-        size = file.size if file else 0
-        if pieces and (filled + size > SIZES.batch or len(pieces) == SIZES.files):
-            yield _batch(pieces, query)
-            pieces, filled = [], 0
-        if file and size > max(SIZES.range, SIZES.batch) and _can_be_cut(file, query):
-            for start in range(0, size, SIZES.range):
-                stop = start + SIZES.range if start + SIZES.range < size else None
-                piece = _Piece(source, file, start)
-                yield Job([piece], tasks.scan_range, (file, start, stop, query.want, SIZES))
+        fields = _shared(source, sizes)
+        size = fields[1] if fields else 0
+        is_full = filled + size > sizes.batch or len(batch.sources) == sizes.files
+        if batch.sources and (is_full or bool(fields) != bool(batch.files)):
+            yield job(batch)
+            batch, filled = _Work([], []), 0
+        if fields and size > largest and _can_be_cut(file := File(*fields), query):
+            for start in range(0, size, sizes.range):
+                stop = start + sizes.range if start + sizes.range < size else None
+                work = _Work([source], [fields], start)
+                yield work, tasks.scan_range, (file, start, stop, query.want, sizes)
                 if not source.is_wanted:
                     break
         else:
-            pieces.append(_Piece(source, file))
+            batch.sources.append(source)
+            batch.files.extend([fields] if fields else [])
             filled += size
-    if pieces:
-        yield _batch(pieces, query)
+    if batch.sources:
+        yield job(batch)
 
 
-def _results(
-    workers: Workers, jobs: Iterable[Job[list[_Piece]]]
-) -> Iterator[tuple[_Piece, Result]]:
-    for pieces, results in workers.in_order(jobs):
-        remaining = iter(results or ())
-        for piece in pieces:
-            result = next(remaining) if piece.file else Result()
+def _results(workers: Workers, jobs: Iterable[_Job]) -> Iterator[tuple[_Work, list[Any]]]:
+    for work, results in workers.in_order(jobs):
+        for fields, result in zip(work.files, results or (), strict=False):
             # If the client differs too, the file has changed, and the client reads what is there.
-            if piece.file and result.mismatch and not tasks.mismatch(piece.file):
+            if result and result.mismatch and not tasks.mismatch(file := File(*fields)):
                 raise InputError(
                     Code.PATHS_DIFFER,
-                    f"a worker cannot read {os.fsdecode(piece.file.path)!r}: {result.mismatch}",
+                    f"a worker cannot read {os.fsdecode(file.path)!r}: {result.mismatch}",
                     "give every worker the same files at the same paths, or scan on one machine.",
                 )
-            yield piece, result
+        yield work, results or [Result()] * len(work.sources)
 
 
 def _until_border(
@@ -116,7 +120,11 @@ def _until_border(
 
 
 def _stitch(
-    scanner: Scanner, source: Source, results: Iterable[tuple[int, Result]], want: Want
+    scanner: Scanner,
+    source: Source,
+    results: Iterable[tuple[int, Result]],
+    want: Want,
+    sizes: Sizes,
 ) -> Iterator[Event]:
     """The events of a file, from the start of each of its ranges and what a worker made of it."""
     border: Border | None = FILE_START
@@ -137,11 +145,11 @@ def _stitch(
                 continue
             if own is None:
                 first, true = anchor
-                early = max(first - SIZES.lead, 0)
+                early = max(first - sizes.lead, 0)
                 reader = Source(source.name, source.path, start=early)
-                own = ranges.scan(scanner, reader, count(first, SIZES.range), want)
+                own = ranges.scan(scanner, reader, count(first, sizes.range), want)
                 stack.enter_context(closing(own))
-                for skipped in range(first, start + 1, SIZES.range):
+                for skipped in range(first, start + 1, sizes.range):
                     if (seen := (yield from _until_border(own, None))) is None:
                         return
                     if skipped == first:
@@ -153,16 +161,32 @@ def _stitch(
         yield End(None)
 
 
+def _whole_files(
+    scanner: Scanner, work: _Work, results: list[Result | None], query: Query
+) -> Iterator[tuple[Source, Event]]:
+    declined: list[Source] = []
+    for k, (source, result) in enumerate(zip(work.sources, results, strict=True)):
+        if result and not result.events:
+            declined.append(source)
+            continue
+        if declined:
+            yield from local.scan(scanner, declined, query)
+            declined = []
+        for event in result.events or () if result else (Tally(0, work.files[k][1]), _ENDED_WELL):
+            yield source, event
+    if declined:
+        yield from local.scan(scanner, declined, query)
+
+
 def scan(
-    workers: Workers, scanner: Scanner, sources: Iterable[Source], query: Query
+    workers: Workers, scanner: Scanner, sources: Iterable[Source], query: Query, sizes: Sizes
 ) -> Generator[tuple[Source, Event], None, None]:
-    results = _results(workers, _jobs(sources, query))
-    for source, group in groupby(results, lambda pair: pair[0].source):
-        piece, result = next(group)
-        if piece.start is not None:
-            starts = ((p.start or 0, r) for p, r in chain([(piece, result)], group))
-            yield from ((source, event) for event in _stitch(scanner, source, starts, query.want))
-        elif result.events:
-            yield from ((source, event) for event in result.events)
+    results = _results(workers, _jobs(sources, query, sizes))
+    for source, group in groupby(results, lambda pair: pair[0].sources[0]):
+        work, first = next(group)
+        if work.start is None:
+            yield from _whole_files(scanner, work, first, query)
         else:
-            yield from local.scan(scanner, [source], query)
+            starts = ((w.start or 0, r) for w, (r,) in chain([(work, first)], group))
+            for event in _stitch(scanner, source, starts, query.want, sizes):
+                yield source, event

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vyre.cli.scan import local, ranges
 from vyre.cli.scan.events import End, Event, Lines, LongMatch, Matches, Query, Tally, Want
@@ -30,6 +30,7 @@ class Sizes(NamedTuple):
     lead: int = _LEAD  # How early a range's scan starts: at least a whole character.
     overrun: int = 32 << 20  # How far past its end a worker follows an undecided match.
     result: int = 128 << 20
+    is_one_machine: bool = False  # If so, a worker surely sees the files that its client does.
 
 
 class File(NamedTuple):
@@ -75,23 +76,39 @@ def _held(event: Event) -> tuple[Event, int]:
     return event, event.rows.nbytes + len(event.texts) if isinstance(event, Matches) else 0
 
 
-def scan_files(scanner: Scanner, files: Sequence[File], query: Query, sizes: Sizes) -> list[Result]:
-    results = [Result(mismatch=mismatch(file)) for file in files]
-    numbers = {
-        Source("", file.path, file.reading): k
-        for k, file in enumerate(files)
-        if not (results[k].mismatch or _may_differ(file))
-    }
+def _refusal(file: File, sizes: Sizes) -> Result | None:
+    if not sizes.is_one_machine and ((problem := mismatch(file)) or _may_differ(file)):
+        return Result(mismatch=problem)
+    return None
+
+
+def scan_files(
+    scanner: Scanner, files: Sequence[tuple[Any, ...]], query: Query, sizes: Sizes
+) -> list[Result | None]:
+    """`files` are plain tuples, and one with nothing to report gives None: both pickle quickly."""
+    results: list[Result | None] = [Result()] * len(files)
+    numbers = {}
+    for k, fields in enumerate(files):
+        if not sizes.is_one_machine and (refusal := _refusal(File(*fields), sizes)):
+            results[k] = refusal
+        else:
+            numbers[Source("", fields[0], fields[2])] = k
     kept: list[Event] = []
     room = sizes.result
     with closing(local.scan(scanner, numbers, query)) as events:
         for source, event in events:
-            event, size = _held(event)
-            kept.append(event)
-            if (room := room - size) < 0:
-                break
             if isinstance(event, End):
-                results[numbers[source]], kept = Result(None if event.error else kept), []
+                if not event.error:
+                    is_plain = not (source.has_matched or event.is_binary)
+                    results[numbers[source]] = None if is_plain else Result([*kept, event])
+                kept = []
+            elif isinstance(event, Tally):
+                kept.append(event)
+            else:
+                event, size = _held(event)
+                kept.append(event)
+                if (room := room - size) < 0:
+                    break
     return results
 
 
@@ -99,8 +116,8 @@ def scan_range(
     scanner: Scanner, file: File, start: int, stop: int | None, want: Want, sizes: Sizes
 ) -> list[Result]:
     """The last range has no `stop`, and goes to the end of the file, wherever that now is."""
-    if (problem := mismatch(file)) or _may_differ(file):
-        return [Result(mismatch=problem)]
+    if refusal := _refusal(file, sizes):
+        return [refusal]
     source = Source("", file.path, start=max(start - sizes.lead, 0))
     length = (stop or file.size) - start
     kept: list[Event] = [Tally(0, length)]
