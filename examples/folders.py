@@ -1,4 +1,4 @@
-"""What secrets.py and near_duplicates.py share: listing a folder, and behaving well in a shell."""
+"""For near_duplicates.py: listing a folder, and behaving well in a shell."""
 
 import os
 import sys

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
-sys.path.append(str(EXAMPLES))  # Last, so that `secrets` stays Python's own.
+sys.path.append(str(EXAMPLES))
 
 
 def load(name):

@@ -15,7 +15,7 @@ from vyre.errors import IndexFault
 
 ROOT = Path(__file__).resolve().parents[1]
 PINNED = ROOT / "tests" / "public_interface.txt"
-MODULES = "vyre ops ops.bitset toolkit library graph egraph cluster ir backend".split()
+MODULES = "vyre ops ops.bitset toolkit library graph egraph secrets cluster ir backend".split()
 # Users get these from vyre, and do not call the class.
 NOT_CONSTRUCTED = {"Array", "Traced", "Graph", "Script", "Variant"}
 NOT_YET_DESCRIBED = "vyre.Scanner.load", "vyre.toolkit.Rows.", "vyre.toolkit.Schedule"
@@ -116,11 +116,9 @@ def options(title, parser):
         if isinstance(action, argparse._SubParsersAction):
             for name, command in action.choices.items():
                 yield from options(f"{title} {name}", command)
-        else:
-            words = "|".join(action.option_strings) or action.metavar or action.dest
-            yield f"{title} {words}" + (
-                f" {{{','.join(action.choices)}}}" if action.choices else ""
-            )
+            continue
+        words = "|".join(action.option_strings) or action.metavar or action.dest
+        yield f"{title} {words}" + (f" {{{','.join(action.choices)}}}" if action.choices else "")
 
 
 def interface():
@@ -132,7 +130,9 @@ def interface():
         yield from members(f"<{name}>", type(value))
         if callable(value) and name != "kernel":
             yield f"<{name}>{signature(value.__call__)}"
-    yield from options("$ vyre", main._parser(main.COMMANDS))
+    yield from ("$ vyre -h|--help", "$ vyre --version")
+    for name in main.COMMANDS:
+        yield from options(f"$ vyre {name}", main._parser(name))
 
 
 def test_the_interface_is_the_pinned_one():

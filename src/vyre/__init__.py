@@ -73,6 +73,7 @@ _LAZY = {
     "egraph": "vyre.egraph",
     "graph": "vyre.graph",
     "ops": "vyre.ops",
+    "secrets": "vyre.secrets",
     "toolkit": "vyre.toolkit",
     "program": "vyre.api.program",
     **dict.fromkeys(["custom_vjp", "grad", "jvp", "value_and_grad", "vjp"], "vyre.api.gradients"),
@@ -89,7 +90,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from vyre import cluster as cluster
-    from vyre import egraph, graph, ops, toolkit
+    from vyre import egraph, graph, ops, secrets, toolkit
     from vyre.api.gradients import custom_vjp, grad, jvp, value_and_grad, vjp
     from vyre.api.hints import (
         Const,
@@ -235,6 +236,7 @@ __all__ = [
     "random_u32",
     "rotl",
     "rotr",
+    "secrets",
     "serve",
     "shared",
     "subgroup_ballot",

@@ -15,7 +15,7 @@ import pytest
 from scan_cases import expected_records, random_byte_patterns, records, small_blocks, start, with_e
 from scanner.exact_cases import random_text
 
-from vyre.cli.scan import live, progress, sources, walking
+from vyre.cli.scan import live, pool, progress, remote, sources, tasks, walking
 
 
 def write(*names, text="x"):
@@ -175,3 +175,18 @@ def test_a_terminal_gets_colour_and_a_bar_that_is_erased(scan):
                 shown += more
     assert b"\x1b[1;31mx\x1b[m" in shown
     assert b"200M/200M" in shown and shown.endswith(b" \r")
+
+
+@pytest.mark.parametrize("options", ["-n", "-c", "-L", "-C1"])
+@pytest.mark.parametrize("fails", [False, True])
+def test_several_processes_print_what_one_does(scan, monkeypatch, options, fails):
+    for k, size in enumerate([10, 0, 5000, 300, 300, 0, 20, 2, 2, 2, 2, 601]):
+        write(f"d/{k:02}", text=("one\ntwo " * size)[:size])
+    words = options, "two", "d", "missing", os.devnull, "d/02"
+    wanted = scan(*words)
+    monkeypatch.setenv("VYRE_NUM_THREADS", "3")
+    monkeypatch.setattr(pool, "_MANY_FILES", 2)
+    monkeypatch.setattr(remote, "SIZES", tasks.Sizes(batch=600, files=3, range=500, lead=40))
+    if fails:
+        monkeypatch.setattr(pool, "_serve", lambda *_: os._exit(1))
+    assert scan(*words) == wanted

@@ -40,6 +40,12 @@ def _command(name: str) -> Command:
     return import_module(f"vyre.cli.{name}")
 
 
+def _parser(name: str) -> argparse.ArgumentParser:
+    parser = _Parser(f"vyre {name}", description=_command(name).__doc__)
+    _command(name).configure(parser)
+    return parser
+
+
 def _overview(arguments: Sequence[str]) -> NoReturn:
     """Answer a command line that does not begin with a command."""
     parser = _Parser("vyre", description="A compiler and runtime for Python kernels.")
@@ -56,10 +62,8 @@ def _run(arguments: Sequence[str]) -> int:
         if not arguments or arguments[0] not in COMMANDS:
             _overview(arguments)
         command = _command(arguments[0])  # It does not wait for the others to load.
-        parser = _Parser(f"vyre {arguments[0]}", description=command.__doc__)
-        command.configure(parser)
         parse = getattr(command, "parse", _Parser.parse_args)
-        return command.run(parse(parser, arguments[1:]))
+        return command.run(parse(_parser(arguments[0]), arguments[1:]))
     finally:
         if sys.stdout:
             sys.stdout.flush()  # At exit, a failure could no longer be handled.

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import json
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,8 @@ _ROWS = 1 << 16
 # Terminal controls, and the marks that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*(?![-+]?\d+(?:\.\d+)?$)[-+=@]")
-_NEEDS_QUOTES = re.compile(r'[",;]|^\s|\s$')
+# Other dialects of CSV would split such a name or trim it, so its row is quoted.
+_NEEDS_QUOTES = re.compile(r";|^\s|\s$")
 
 
 def write_csv(columns: Columns) -> None:
@@ -35,14 +38,22 @@ def write_csv(columns: Columns) -> None:
         safe = "'" + safe if _FORMULA.match(safe) else safe
         if safe != name and not altered:
             altered.append(name)
-        return '"' + safe.replace('"', '""') + '"' if _NEEDS_QUOTES.search(safe) else safe
+        return safe
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    print(",".join(columns))
+    plain = csv.writer(sys.stdout or io.StringIO(), lineterminator="\n")
+    quoted = csv.writer(sys.stdout or io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_ALL)
+    plain.writerow(columns)
     for part in _slices(columns):
-        cells = [map(cell, c.tolist()) if _is_text(c) else _numbers(c) for c in part.values()]
-        print("\n".join(map(",".join, zip(*cells, strict=True))))
+        cells = [[*map(cell, c.tolist())] if _is_text(c) else _numbers(c) for c in part.values()]
+        names = [texts for texts, c in zip(cells, part.values(), strict=True) if _is_text(c)]
+        rows = zip(*cells, strict=True)
+        if any(map(_NEEDS_QUOTES.search, chain(*names))):
+            for row in rows:
+                (quoted if any(map(_NEEDS_QUOTES.search, row)) else plain).writerow(row)
+        else:
+            plain.writerows(rows)
     if altered:
         complain(
             f"vyre: names such as {brief(altered[0])} were altered: control characters are "

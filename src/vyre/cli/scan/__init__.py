@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 _USAGE = """%(prog)s [OPTION]... PATTERN [PATH]...
-       %(prog)s [OPTION]... [-e PATTERN]... [-f FILE]... [PATH]..."""
+       %(prog)s [OPTION]... [-e PATTERN]... [-f FILE]... [PATH]...
+       %(prog)s [OPTION]... --rules FILE [PATH]..."""
 _EPILOG = """Patterns have RE2's syntax, with Unicode's \\w, \\d, \\s and \\b.
 A PATH is a file, a folder, or - for standard input.
 The status is 0 if something matched, 1 if nothing did, and 2 after an error.
@@ -20,13 +21,22 @@ _TAKES_TEXT = re.compile(
     r"(-[^-efgmABC]*[efg])(.+)?|(--(?:regexp|file|glob|include|exclude|exclude-dir))(?:=(.*))?",
     re.DOTALL,
 )
+# The options that each one rules out. Whole lines, for one, would show the secrets.
+_CONFLICTS = {
+    "files_with_matches": "files_without_match",
+    "rules": "given fixed_strings ignore_case word_regexp line_regexp max_count scheduler "
+    "lines after_context before_context context",
+    "git": "globs gitignore skip_binary search_zip raw",
+    "sarif": "json count files_with_matches files_without_match quiet null",
+}
+_SPELLINGS = {"given": "-e or -f", "globs": "-g, --include or --exclude"}
 _SHIELD = "\0"  # No argument can hold it.
 
 
 class _InOrder(argparse.Action):
     """Options that share a list, in which each value stands with its option's long name."""
 
-    def __call__(self, _: Any, options: argparse.Namespace, value: Any, *__: Any) -> None:  # type: ignore[override]
+    def __call__(self, _: Any, options: argparse.Namespace, value: Any, *__: Any) -> None:
         given = self.option_strings[-1].lstrip("-"), value.removeprefix(_SHIELD)
         setattr(options, self.dest, [*getattr(options, self.dest), given])
 
@@ -90,6 +100,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     when = ["auto", "always", "never"]
     group.add_argument("--color", choices=when, default="auto", help="auto means on a terminal")
 
+    group = parser.add_argument_group("secrets")
+    group.add_argument("--rules", metavar="FILE", help="find secrets with a gitleaks rule file")
+    flag("--git", help="search the history of each PATH, which is a repository")
+    flag("--sarif", help="print the findings as a SARIF log")
+    flag("--reveal", help="print the secrets, which are otherwise redacted")
+
     add = parser.add_argument_group("where to run").add_argument
     add("--device", metavar="NAME", help="a device; see vyre devices")
     add("--scheduler", metavar="ADDRESS", help="share the work among a Dask cluster's workers")
@@ -109,18 +125,28 @@ def _shielded(words: Sequence[str]) -> Iterator[str]:
             yield "--color=auto" if word == "--color" else word
 
 
+def _check_together(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    given = {name for name, value in vars(options).items() if value != parser.get_default(name)}
+    for name, others in _CONFLICTS.items():
+        for other in given.intersection(others.split() if name in given else ()):
+            one, two = (_SPELLINGS.get(n, f"--{n.replace('_', '-')}") for n in (name, other))
+            parser.error(f"{one} cannot be used with {two}")
+    for name in () if "rules" in given else given & {"git", "sarif", "reveal"}:
+        parser.error(f"--{name} needs --rules")
+
+
 def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
     options = parser.parse_intermixed_args(list(_shielded(words)))
+    _check_together(parser, options)
     paths = [path.removeprefix(_SHIELD) for path in options.paths]
-    if not (options.given or paths):
-        parser.error("give a pattern, or a file of them with -f")
-    options.given = options.given or [("regexp", paths.pop(0))]
+    if not options.given and options.rules is None:
+        if not paths:
+            parser.error("give a pattern, or a file of them with -f")
+        options.given = [("regexp", paths.pop(0))]
     # None stands for the current folder.
-    options.paths = paths or ([None] if options.r or os.isatty(0) else ["-"])
+    options.paths = paths or ([None] if options.r or options.git or os.isatty(0) else ["-"])
     if ("file", "-") in options.given and "-" in options.paths:
         parser.error("standard input holds the patterns, so name the files to scan")
-    if options.files_with_matches and options.files_without_match:
-        parser.error("give either -l or -L")
     return options
 
 

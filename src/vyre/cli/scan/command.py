@@ -6,10 +6,11 @@ import argparse
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from typing import Any
 
 from vyre.cli.messages import complain
 from vyre.cli.scan import patterns, pool, walking
-from vyre.cli.scan.events import End, Event, Lines, Matches, Query, Tally, Want
+from vyre.cli.scan.events import End, Event, Findings, Lines, Matches, Query, Tally, Want
 from vyre.cli.scan.printer import Printer
 from vyre.cli.scan.progress import Progress
 from vyre.cli.scan.sources import Reading, Source
@@ -41,21 +42,31 @@ def scan(options: argparse.Namespace) -> int:
     reading = Reading(options.raw, options.skip_binary, expansion)
     find = partial(walking.find, options.paths, reading, selection)
     with ExitStack() as stack:
-        is_alone = options.scheduler is None
-        if is_alone and options.device is not None:  # Otherwise it names the workers' device.
+        if options.device is not None and options.scheduler is None:  # Or else it is the workers'.
             stack.enter_context(registry.device(options.device))
-        scanner = patterns.compile(options)
-        if is_alone:
-            events = pool.scan(scanner, find(), query)
+        progress = stack.enter_context(closing(Progress(find, not options.git)))
+        printer, report = Printer(options, progress.erase), None
+        if options.rules is not None:
+            from vyre.cli.scan import secrets
+            from vyre.secrets import Rules
+
+            rules = Rules(options.rules)
+            report = secrets.Report(rules, options, printer)
+            if options.git:
+                events = secrets.in_histories(rules, options.paths, query)
+            else:
+                events = secrets.in_files(rules, find(partial(secrets.leaves_out, rules)), query)
+        elif options.scheduler is None:
+            events = pool.scan(patterns.compile(options), find(), query)
         else:
             from vyre.cli.scan import remote
             from vyre.cluster.jobs import connect
 
+            scanner = patterns.compile(options)
             workers = stack.enter_context(connect(options.scheduler, scanner, options.device))
             events = remote.scan(workers, scanner, find(), query, remote.SIZES)
         stack.enter_context(closing(events))
-        progress = stack.enter_context(closing(Progress(find)))
-        return _report(events, query, options, progress)
+        return _report(events, query, options, progress, printer, report)
 
 
 def _report(
@@ -63,8 +74,9 @@ def _report(
     query: Query,
     options: argparse.Namespace,
     progress: Progress,
+    printer: Printer,
+    secrets: Any,
 ) -> int:
-    printer = Printer(options, progress.erase)
     lists_others = options.files_without_match and not options.quiet
     count, has_matched, has_failed = 0, False, False
     for source, event in events:
@@ -83,6 +95,8 @@ def _report(
                 progress.erase()
                 complain(f"vyre: {event.error}")
                 has_failed = True
+                if secrets:
+                    secrets.failed(event.error)
             elif query.want is Want.COUNT and not event.is_binary:
                 printer.count(source.name, count)
             elif lists_others and not (count or event.is_binary):
@@ -92,6 +106,10 @@ def _report(
             printer.matches(source.name, event)
         elif isinstance(event, Lines):
             printer.lines(source.name, source, event, query.before + query.after > 0)
+        elif isinstance(event, Findings):
+            secrets.add(event)
         else:
             printer.long_match(source.name, event)
+    if secrets:
+        secrets.finish()
     return _FAILED if has_failed else _MATCHED if has_matched else _NO_MATCH

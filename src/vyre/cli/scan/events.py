@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from vyre.errors import InputError
 from vyre.runtime.arguments import HostArray
@@ -54,6 +54,10 @@ class Lines(NamedTuple):
     lines: list[Line]
 
 
+class Findings(NamedTuple):
+    findings: list[Any]  # Of vyre.secrets, which only --rules loads.
+
+
 class Tally(NamedTuple):
     """The matches found and the bytes scanned since the last tally."""
 
@@ -66,4 +70,4 @@ class End(NamedTuple):
     is_binary: bool = False  # If so, -I has left it out.
 
 
-Event: TypeAlias = Matches | LongMatch | Lines | Tally | End
+Event: TypeAlias = Matches | LongMatch | Lines | Findings | Tally | End

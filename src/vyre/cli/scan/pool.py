@@ -58,10 +58,8 @@ class Pool:
     def __init__(self, scanner: Scanner, count: int) -> None:
         self._scanner = scanner
         self._workers: list[_Worker] = []
-        with (
-            suppress(OSError),
-            warnings.catch_warnings(action="ignore"),
-        ):  # vyre's threads may fork.
+        # Python warns of a fork beside threads, which vyre's own are made to survive.
+        with suppress(OSError), warnings.catch_warnings(action="ignore"):
             for _ in range(count):
                 self._fork()
 

@@ -28,9 +28,9 @@ def _feeds_a_program() -> bool:
 class Progress:
     """`sources` lists what is being scanned once more, to find how large it is."""
 
-    def __init__(self, sources: Callable[[], Iterable[Source]]) -> None:
+    def __init__(self, sources: Callable[[], Iterable[Source]], is_on: bool) -> None:
         self._sources = sources
-        self._is_on = is_terminal(2) and not _feeds_a_program()
+        self._is_on = is_on and is_terminal(2) and not _feeds_a_program()
         self._due = time.monotonic() + _DELAY
         self._done = 0
         self._bar: Any = None

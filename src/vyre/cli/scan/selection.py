@@ -83,7 +83,7 @@ def _ignore_file(path: Path, skipped: int, prefix: str) -> Iterator[_IgnoreFile]
         data = file.read(_MAX_IGNORE_BYTES + 1)
     if len(data) > _MAX_IGNORE_BYTES:
         raise OSError(0, f"it has more than {_MAX_IGNORE_BYTES:,} bytes", path)
-    globs = []
+    globs: list[_Glob] = []
     for line in data.decode("utf-8-sig", "surrogateescape").split("\n"):
         try:
             globs += filter(None, [_glob(line.removesuffix("\r"))])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from vyre.cli.scan.selection import Selection
 
 STANDARD_INPUT = "(standard input)"
+Filter = Callable[[list[str]], list[bool]]  # Whether to leave out each of a folder's entries.
 
 
 def _refused(name: str, error: OSError) -> Source:
@@ -37,7 +38,10 @@ def _listing(folder: bytes) -> list[os.DirEntry[bytes]]:
 
 
 class _Walk:
-    def __init__(self, reading: Reading, selection: Selection | None) -> None:
+    def __init__(
+        self, reading: Reading, selection: Selection | None, filter: Filter | None
+    ) -> None:
+        self._leaves_out = filter
         self._reading, self._selection, self._output = reading, selection, _output_file()
 
     def _enter(self, folder: bytes, name: str, outer: Any, stack: list[Any]) -> list[Source]:
@@ -46,9 +50,11 @@ class _Walk:
             entries = _listing(folder)
         except OSError as error:
             return [_refused(name, error)]
-        ignored, errors = (), list[OSError]()
-        if self._selection:
-            ignored, errors = self._selection.entering(os.fsdecode(folder), outer)  # type: ignore[assignment]
+        if self._leaves_out:
+            are_out = self._leaves_out([os.fsdecode(entry.path) for entry in entries])
+            entries = [entry for entry, is_out in zip(entries, are_out, strict=True) if not is_out]
+        selection = self._selection
+        ignored, errors = selection.entering(os.fsdecode(folder), outer) if selection else ((), [])
         stack.append((iter(entries), ignored))
         return [_refused(str(error.filename), error) for error in errors]
 
@@ -97,9 +103,12 @@ class _Walk:
 
 
 def find(
-    paths: Iterable[str | None], reading: Reading, selection: Selection | None
+    paths: Iterable[str | None],
+    reading: Reading,
+    selection: Selection | None,
+    filter: Filter | None = None,
 ) -> Iterator[Source]:
     """In the order of the output. None stands for the current folder."""
-    walk = _Walk(reading, selection)
+    walk = _Walk(reading, selection, filter)
     for path in paths:
         yield from walk.below(".", len("./")) if path is None else walk.named(path)

@@ -1,0 +1,7 @@
+"""Find secrets with a gitleaks rule file. See docs/secrets.md."""
+
+from vyre.secrets.documents import Document
+from vyre.secrets.git import history
+from vyre.secrets.rules import Finding, Rules
+
+__all__ = ["Document", "Finding", "Rules", "history"]
