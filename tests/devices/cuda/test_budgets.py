@@ -13,7 +13,7 @@ from devices.cuda.counting import Counts
 
 # A cell is a range, a number, or - for no limit. An array that seems to be read less than once
 # means that the counter has missed accesses. The sort reads its keys for their bounds, for their
-# counts, and in each of four passes. A search need not read every edge, and is alone in spilling.
+# counts, and in each of four passes. A search need not read every edge.
 # A product reads each operand once for each square along the other. Softmax reads back its weights.
 BUDGETS = """
 call           sectors reads  moved  request banks width flight registers local launches waits
@@ -25,7 +25,7 @@ sum            ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     
 reduce         ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
 cumsum         ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..2      0
 sort           ..1.3   4..6.8 4..6.3 120..   ..2.2 4..   32..   ..85      0     ..14     0
-bfs            ..3.4   ..1.8  ..2.3  72..    ..1.1 4..   8..    ..64      ..8   ..26     ..1
+bfs            ..3.4   ..1.8  ..2.3  72..    ..1.1 4..   8..    ..64      0     ..26     ..1
 scan_literals  ..2     1..1.4 1..1.4 192..   ..3   8..   32..   ..48      0     ..2      ..1
 scan_classes   ..3.2   1..1.2 1..1.5 160..   ..1.1 4..   12..   ..48      0     ..2      ..1
 product        ..1.1   2..2.1 1..1.3 160..   ..1.4 16    32..   ..128     0     1        0

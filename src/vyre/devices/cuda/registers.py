@@ -9,6 +9,7 @@ from vyre.devices.cuda import abi
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import Effect
+from vyre.ir.types import ArrayType
 
 # A thread has at most 255 registers of 4 bytes, and the threads of a multiprocessor share these.
 _MAX_BYTES, _ALL_REGISTERS = 512, 1 << 16
@@ -16,6 +17,7 @@ _MAX_TRIPS, _MAX_OPERATIONS = 128, 12_000
 # With this many registers in arrays, a kernel is taken to need only so many others.
 _MANY, _OTHERS = 32, 40
 _LARGE_BLOCK = 512
+_MANY_ARRAYS = 8  # A workgroup that walks so many needs more than 32 registers.
 
 
 def _is_short(op: Op) -> bool:
@@ -68,11 +70,13 @@ def launch_bounds(kernel: Kernel) -> tuple[int, ...]:
     """The threads of a block, and perhaps how many blocks a multiprocessor must have room for.
 
     Left alone, the compiler may take two registers too many, and so halve that number. Or it may
-    spill, in order to fit two of the largest blocks.
+    spill, in order to fit two of the largest blocks, or every thread of a multiprocessor.
     """
     threads = kernel.workgroup or abi.BLOCK_THREADS
     held = sum(array.array.nbytes for array in _arrays(kernel)) // 4
     blocks = _ALL_REGISTERS // (threads * (held + _OTHERS))
     if held >= _MANY and blocks > 1:
         return threads, min(blocks, 16)
-    return (threads, 1) if threads > _LARGE_BLOCK else (threads,)
+    arrays = sum(isinstance(param.type, ArrayType) for param in kernel.params)
+    is_crowded = threads > _LARGE_BLOCK or (kernel.workgroup and arrays >= _MANY_ARRAYS)
+    return (threads, 1) if is_crowded else (threads,)
