@@ -22,7 +22,7 @@ NOT_YET_DESCRIBED = "vyre.Scanner.load", "vyre.toolkit.Rows.", "vyre.toolkit.Sch
 # Members that vyre's own packages share. They are not in the manual, and may change.
 PRIVATE = {
     "Error": "at location notes",
-    "Schedule": "batch bucket_bits cached grain group launch piece run team",
+    "Schedule": "batch bucket_bits grain group piece team",
     "Plan": "checks_on_graph choice cost unfused_cost",
     "Device": "backend",
     "Traced": "is_weak kind lengths parts python_type specialised value",

@@ -197,6 +197,11 @@ def test_each_algorithm_has_a_command(command, write, arguments, expected):
     assert (status, list(as_dict(output).values())) == (0, expected.split(" "))
 
 
+def test_levels_are_longest_paths(command, write):
+    output = command("levels", write("from,to\na,b\nb,c\na,c\n"))[1]
+    assert as_dict(output) == {"a": "0", "b": "1", "c": "2"}
+
+
 def test_an_unreached_vertex_has_no_dominator_in_json(command, write):
     output = command("dominators", write("-1 20\n30 20\n"), "--root=-1", "--json")[1]
     assert [row["dominator"] for row in json.loads(output)] == [-1, -1, None]

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import vyre as vy
-from vyre.graph import Graph, bfs, shortest_paths, sssp
+from vyre.graph import Graph, bfs, delta_steps, sssp
 
 
 def check_bfs(n, src, dst, directed, sources):
@@ -91,7 +91,18 @@ def test_weights_that_defeat_delta_stepping_are_left_to_the_heap():
     g = Graph.from_edges(src, dst, np.r_[2.0 * leaves - 1, np.ones(n - 2)])
     distances, names = launched(lambda: sssp(g, 0))
     assert_same(distances, np.arange(n, dtype=float))
-    assert 0 < names.count("relax") <= 4 * shortest_paths.ALLOWANCE
+    assert 0 < names.count("end_round") <= 4 * delta_steps.ALLOWANCE
+
+
+def test_a_round_that_runs_out_of_credit_is_finished_by_the_heap():
+    """Each step along the free chain lowers the hub again, and with it all its leaves."""
+    chain, hub, leaves = np.arange(1, 1000), 1000, np.arange(1001, 3000)
+    src = np.r_[chain - 1, chain, leaves * 0 + hub, leaves * 0]
+    dst = np.r_[chain, chain * 0 + hub, leaves, leaves]
+    weights = np.r_[chain * 0, (1000 - chain) / 2**30, leaves * 0, leaves * 0 + 1]
+    distances, names = launched(lambda: sssp(Graph.from_edges(src, dst, weights), 0))
+    assert_same(distances, np.r_[np.zeros(1000), np.full(2000, 2.0**-30)])
+    assert names.count("end_round") < 5
 
 
 def test_a_zero_weight_is_an_edge(host_device):

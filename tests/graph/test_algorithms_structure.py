@@ -186,3 +186,17 @@ def test_they_are_parts_of_a_program():
 def test_a_bad_argument_is_named(call, text):
     with pytest.raises(vy.Error, match=text):
         call(Graph.from_edges([0], [1]))
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_graph_without_hubs_has_the_triangles_of_its_matrix(directed):
+    rng = np.random.default_rng(0)
+    src = rng.integers(0, 300, 900)
+    dst = (src + rng.integers(-4, 5, 900)) % 300
+    g, arcs = Graph.from_edges(src, dst, num_nodes=300, directed=directed), np.zeros((300, 300))
+    arcs[src, dst] = src != dst
+    joined = np.maximum(arcs, arcs.T)
+    np.testing.assert_array_equal(vy.graph.triangles(g), (joined @ joined * joined).sum(1) / 2)
+    links, degrees = (joined @ (arcs if directed else joined) * joined).sum(1), joined.sum(1)
+    expected = links / np.maximum(degrees * (degrees - 1), 1)
+    np.testing.assert_allclose(vy.graph.clustering(g), expected)

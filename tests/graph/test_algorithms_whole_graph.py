@@ -258,3 +258,16 @@ def test_pagerank_stops_at_the_first_step_within_its_tolerance(options):
 def test_a_bad_option_of_pagerank_is_named(weight, options, text):
     with pytest.raises(vy.Error, match=text):
         pagerank(Graph.from_edges([0], [1], [weight]), **options)
+
+
+@pytest.mark.parametrize("damping", [0.5, 0.85, 0.99])
+def test_overshooting_brings_an_undirected_star_to_its_ranks_in_fewer_steps(damping):
+    """Plain steps swing all the rank between the hub and the leaves, and only damping calms it."""
+    leaves = np.arange(1, 1000)
+    g = Graph.from_edges(0 * leaves, leaves, directed=False)
+    with vy.profile() as p:
+        ranks = pagerank(g, damping, tolerance=1e-4)
+    hub = (1 + damping * 999) / (1000 * (1 + damping))
+    assert abs(ranks - np.r_[hub, 0 * leaves + (1 - hub) / 999]).sum() < 1e-4 / (1 - damping)
+    steps = sum(entry.name == "pace" for entry in p.entries)
+    assert 0 < steps < 16 + np.log(1e-4) / np.log(damping) / 3

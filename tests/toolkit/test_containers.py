@@ -1,3 +1,5 @@
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
@@ -82,3 +84,21 @@ def test_one_invocation_adds_or_removes_each_member(device):
 def test_a_bad_size_or_type_is_named(make, text):
     with pytest.raises(vy.ArgumentError, match=text):
         make()
+
+
+class Squares(NamedTuple):
+    groups: vy.In[vy.i32]
+
+    def key(self, k):
+        return self.groups[k]
+
+    def values(self, k):
+        return k, k * k
+
+
+def test_items_are_grouped_in_their_order():
+    groups = np.int32([2, -1, 0, 2, 0])
+    found = vy.toolkit.group_by(Squares(groups), 5, 4, [np.int32, np.float32])
+    assert [a.tolist() for a in found] == [[0, 2, 2, 4, 4], [2, 4, 0, 3], [4, 16, 0, 9]]
+    with pytest.raises(vy.KernelFault, match="key is not a group"):
+        vy.toolkit.group_by(Squares(groups), 5, 2, [np.int32, np.float32])

@@ -181,3 +181,23 @@ def test_an_array_that_no_step_touches_is_left_alone():
 
     idle(levels := np.int32([2, 7]))
     assert levels.tolist() == [2, 7]
+
+
+class Thrifty(NamedTuple):
+    allowed: vy.InOut[vy.i32]
+
+    def visit(self, edge):
+        return True
+
+    def proceeds(self, step, edges):
+        self.allowed[0] = self.allowed[0] - edges
+        return self.allowed[0] >= 0
+
+
+def test_a_visitor_may_end_a_traversal():
+    @vy.program
+    def reach(g, allowed):
+        return traverse(g, 0, Thrifty(allowed), once=True).length[0]
+
+    tree, allowed = Graph.from_edges(np.arange(30) // 2, np.arange(1, 31)), np.int32([7])
+    assert (reach(tree, allowed), allowed[0]) == (1 + 2 + 4, 7 - 2 - 4 - 8)

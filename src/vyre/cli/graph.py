@@ -28,6 +28,7 @@ _ALGORITHMS = {
     "triangles": ("Count the triangles that each vertex is in.", "triangles"),
     "clustering": ("Find the local clustering coefficient of each vertex.", "clustering"),
     "cores": ("Find the core number of each vertex.", "core"),
+    "levels": ("Find the longest path that ends at each vertex, without cycles.", "level"),
     "betweenness": ("Find the betweenness of each vertex, not normalised.", "betweenness"),
     "communities": ("Name each vertex's community, by label propagation.", "community"),
 }
@@ -136,6 +137,7 @@ def _solve(g: Graph, options: argparse.Namespace) -> Any:
         "triangles": lambda: graph.triangles(g),
         "clustering": lambda: graph.clustering(g),
         "cores": lambda: graph.core_numbers(g),
+        "levels": lambda: graph.topological_levels(g),
         "betweenness": lambda: graph.betweenness(g, sources),
         "communities": lambda: g.labels[graph.label_propagation(g, options.iterations)],
     }

@@ -1,21 +1,18 @@
 """Sort edges into rows.
 
 The sort is stable, so a row keeps the order of its edges on every device, and so does every sum
-over it. A counting sort takes the least memory, but gives each row to one lane, so a GPU sorts the
-edges' ends with `vy.ops` instead.
+over it.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from vyre import In, Out, empty, global_id, i32, kernel, program, u8, u32
-from vyre.graph.counting_sort import by_counting
-from vyre.graph.rows import Stored, bit, copy_edge, degree, row_of
-from vyre.library import MAX_ELEMENTS, Int32, Place, Static, enters_devices, on_host, own_run, runs
-from vyre.ops import sort_by_key
+from vyre import In, Out, global_id, i32, kernel, u8, u32
+from vyre.errors import Code, LimitError
+from vyre.graph.rows import Stored, bit, degree, row_of
+from vyre.library import MAX_ELEMENTS, Int32, Place, Static, enters_devices, own_run, runs
+from vyre.toolkit import group_by
 
 
 @kernel
@@ -38,49 +35,33 @@ def list_sources(offsets: In[i32], sources: Out[i32], run: Static) -> None:
         sources[edge] = vertex
 
 
-@kernel
-def list_ends(
-    src: In[Any], dst: In[Any], ways: i32, num_nodes: i32, keys: Out[i32], ends: Out[i32]
-) -> None:
-    """Each edge has one end or two. The second of a self-loop goes after the last row."""
-    edge, is_second = divmod(i32(global_id()), ways)
-    u, v = i32(src[edge]), i32(dst[edge])
-    keys[global_id()] = (num_nodes if u == v else v) if is_second else u
-    ends[global_id()] = global_id()
+class Ends(NamedTuple):
+    """Each edge has one end or two, but the second of a self-loop is in no row."""
 
+    src: In[Any]
+    dst: In[Any]
+    weights: Any  # None if there are none, as is `kinds`.
+    kinds: Any
+    both_ways: Static
 
-@kernel
-def take_ends(
-    src: In[Any],
-    dst: In[Any],
-    weights: In[Any],
-    kinds: In[Any],
-    ways: i32,
-    ends: In[i32],
-    to_targets: Out[i32],
-    to_weights: Out[Any],
-    to_kinds: Out[u8],
-) -> None:
-    edge, is_second = divmod(ends[global_id()], ways)
-    to_targets[global_id()] = i32(src[edge]) if is_second else i32(dst[edge])
-    copy_edge(weights, kinds, edge, to_weights, to_kinds, global_id())
+    def edge(self, k: int) -> Any:
+        """Its number, the vertex at this end, and the other."""
+        if not self.both_ways:
+            return k, i32(self.src[k]), i32(self.dst[k])
+        u, v = i32(self.src[k >> 1]), i32(self.dst[k >> 1])
+        return k >> 1, (-1 if u == v else v) if k & 1 else u, u if k & 1 else v
 
+    def key(self, k: int) -> Any:
+        return self.edge(k)[1]
 
-@program
-def sort_ends(src: Any, dst: Any, ways: int, offsets: Any) -> Any:
-    keys, ends = empty(ways * src.size, i32), empty(ways * src.size, i32)
-    list_ends[keys.size](src, dst, ways, offsets.size - 1, keys, ends)
-    keys, ends = sort_by_key(keys, ends)
-    offsets[:] = np.searchsorted(keys, np.arange(offsets.size, dtype=i32))
-    return ends
-
-
-def _by_sorting(place: Place, num_nodes: int, edges: Any, ways: int, columns: Any) -> Any:
-    offsets = place.empty(num_nodes + 1, i32)
-    ends = sort_ends(*edges[:2], ways, offsets)
-    ordered = columns(int(on_host(offsets[-1:])[0]))
-    take_ends[len(ordered[0])](*edges, ways, ends, *ordered)
-    return offsets, ordered
+    def values(self, k: int) -> Any:
+        edge, _, target = self.edge(k)
+        values: Any = (target,)
+        if self.weights is not None:
+            values += (self.weights[edge],)
+        if self.kinds is not None:
+            values += (self.kinds[edge],)
+        return values
 
 
 @enters_devices
@@ -88,22 +69,20 @@ def build(
     place: Place, num_nodes: int, edges: tuple[Any, ...], weight_type: Any, both_ways: bool
 ) -> Stored:
     """`edges` has the checked sources, targets, weights and kinds, of any types."""
-    (src, _, weights, kinds), ways = edges, 2 if both_ways else 1
-
-    def columns(count: int) -> tuple[Any, Any, Any]:
-        return (
-            place.empty(count, i32),
-            place.empty(count if len(weights) else 0, weight_type),
-            place.empty(count if len(kinds) else 0, u8),
-        )
-
-    is_fine = place.schedule(num_nodes + len(src)).is_fine
-    arrange = _by_sorting if is_fine and ways * len(src) <= MAX_ELEMENTS else by_counting
+    src, dst, *extras = edges
+    if (size := len(src) << both_ways) > MAX_ELEMENTS:
+        message = f"the graph has more than {MAX_ELEMENTS:,} edges, counting both directions"
+        raise LimitError(Code.TOO_MANY_ELEMENTS, message, "split it.")
+    weights, kinds = (column if len(column) else None for column in extras)
+    typed = list(zip(extras, (weight_type, u8), strict=True))
+    dtypes = [i32, *(dtype for column, dtype in typed if len(column))]
+    ends = Ends(src, dst, weights, kinds, both_ways)
+    offsets, targets, *rest = group_by(ends, size, num_nodes, dtypes, place)
+    extras = [rest.pop(0) if len(column) else place.empty(0, dtype) for column, dtype in typed]
+    occupied = place.empty(runs(num_nodes, 32), u32)
     with place.device:
-        offsets, ordered = arrange(place, num_nodes, edges, ways, columns)
-        occupied = place.empty(runs(num_nodes, 32), u32)
         find_occupied[len(occupied)](offsets, occupied)
-    return Stored._make((offsets, *ordered, occupied))
+    return Stored._make((offsets, targets, *extras, occupied))
 
 
 @enters_devices

@@ -24,6 +24,7 @@ from vyre import (
     global_id,
     i32,
     kernel,
+    prefetch,
     program,
     while_loop,
     zeros,
@@ -38,7 +39,8 @@ from vyre.toolkit import Queue, Rows, traverse, turns
 
 UNIT = 2.0**256  # The true number of paths is `paths * UNIT**scale`.
 # A vertex costs a sweep as much as this many edges cost a plain walk.
-VERTEX_COST = 16
+VERTEX_COST = 8
+AHEAD = 4  # A sweep fetches the row that comes so much later.
 
 
 class Paths(NamedTuple):
@@ -56,7 +58,7 @@ class Paths(NamedTuple):
 @func
 def scaled(value: Any, gap: Int32) -> Any:
     """What is two scales down is lost in any sum."""
-    return value if gap == 0 else value / UNIT if gap == 1 else 0.0
+    return value * (1.0 if gap == 0 else 1 / UNIT if gap == 1 else 0.0)
 
 
 class Sweep(NamedTuple):
@@ -75,22 +77,26 @@ class Sweep(NamedTuple):
         if not p.is_scaled[0]:
             total = self.plain_sum(p.paths, vertex)
         else:
-            for position in range(*self.rows.span(vertex)):
+            position, last = self.rows.span(vertex)
+            while position < last:
                 if paths := p.paths[other := self.rows.targets[position]]:
                     top = max(scale, p.scales[other])
                     total = scaled(total, top - scale) + scaled(paths, top - p.scales[other])
                     scale = top
+                position += 1
         p.scales[vertex] = scale + i32(total >= UNIT)
-        return total / UNIT if total >= UNIT else total
+        return scaled(total, i32(total >= UNIT))
 
     def share_credit(self, vertex: int) -> Any:
         p, total = self.p, f64(0)
         if not p.is_scaled[0]:
             total = self.plain_sum(p.shares, vertex)
         else:
-            for position in range(*self.rows.span(vertex)):
+            position, last = self.rows.span(vertex)
+            while position < last:
                 if share := p.shares[other := self.rows.targets[position]]:
                     total += scaled(share, p.scales[other] - p.scales[vertex])
+                position += 1
         credit = p.paths[vertex] * total
         p.totals[vertex] = p.totals[vertex] + credit
         return (1 + credit) / p.paths[vertex]
@@ -100,6 +106,14 @@ class Sweep(NamedTuple):
         self.p.pending[k] = (
             self.share_credit(vertex) if self.is_upward else self.count_paths(vertex)
         )
+
+    def prepare_for(self, vertex: int) -> None:
+        prefetch(self.rows.targets, self.rows.offsets[vertex])
+        prefetch(self.p.paths, vertex)
+        prefetch(self.p.scales, vertex)
+        if self.is_upward:
+            prefetch(self.p.shares, vertex)
+            prefetch(self.p.totals, vertex)
 
     def reveal(self, k: int) -> None:
         p, vertex = self.p, self.p.order[k]
@@ -121,6 +135,9 @@ def narrow_levels(sweep: Sweep, level: InOut[i32], is_first: bool, schedule: Sta
         if end - begin > max(schedule.narrow // VERTEX_COST, 2):
             break
         for k in range(begin, end):
+            if i32(end - k) > 2 * AHEAD:
+                prefetch(sweep.rows.offsets, p.order[k + 2 * AHEAD])
+                sweep.prepare_for(p.order[k + AHEAD])
             sweep.compute(k)
         for k in range(begin, end):
             sweep.reveal(k)

@@ -1,229 +1,296 @@
-"""A wide step of the search for shortest paths.
+"""Shortest paths: Dijkstra's algorithm while few vertices are pending, and delta-stepping if many.
 
-`divide` sorts the pending vertices into near and far ones, `relax` follows the near ones' edges,
-and `settle` makes the far ones, with those that came closer, pending.
+A vertex is pending from when its distance falls until its edges are relaxed. A round traverses from
+those within `delta` of the nearest, and stops at that limit. It may relax a vertex several times,
+so delta is kept as small as will still repay a round. Once rounds have used a fixed multiple of the
+graph's size, the heap finishes the job, so no weights make it quadratic.
 
-On a GPU, one walk both divides and relaxes.
+A deep graph's rounds have many steps that are each too small to share. So on a CPU a few lanes
+first flood from their own part of the near vertices, without waiting for each other, and leave to
+the traversal only what proves wide.
 
-Each vertex has two cells. Lanes read the first, its distance before the step, and compete in the
-second, which is then in the cache already. Cells and bounds hold the bits of floats: those of
-floats that are not negative are in the floats' order.
+Distances are held as the bits of floats, which are in the floats' order as none is negative.
+Rounding never reverses the order of two sums, so every order of relaxation ends at the same bits.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from vyre import (
     In,
     InOut,
     Out,
     atomic_add,
+    atomic_exchange,
     atomic_min,
-    barrier,
     bitcast,
+    empty,
+    f32,
     func,
+    global_id,
     i32,
+    i64,
     kernel,
     local,
-    local_id,
     prefetch,
-    shared,
+    program,
+    while_loop,
+    zeros,
 )
+from vyre.graph.heap import Heap
 from vyre.library import Int32, Static
-from vyre.library.schedule import share
-from vyre.toolkit import turns
-from vyre.toolkit.edges import NOTHING, Step, walk
-from vyre.toolkit.frontier import BEGIN, END, OWN, TAIL, WALKED, append, flush, my_pieces
+from vyre.toolkit import Edge, Queue, Rows, queue, select, traverse, turns
 
-KNOWN, BEST = range(2)
-# Places in `state`, and in `bounds`.
-FAR, CREDIT, UNSORTED, SWEPT = range(OWN, OWN + 4)
-NEAREST, LIMIT, DELTA, WIDEST = range(4)
-# A sweep over all vertices is worth it once one in this many is pending and out of order.
-SWEEP = 16
-SHORT = 6
-AHEAD = 6  # A CPU prefetches the edges of the piece that comes so much later.
+SAMPLES = 64
+# Delta is at most this many typical weights, divided by the square of the mean degree.
+WIDTH = 64
+NARROWEST = 1 / 64  # Of the widest.
+# A round repays its launches, and sorting the pending vertices, with this many edges for each.
+PAYOFF = 2
+# Rounds may look at each vertex and edge this many times.
+ALLOWANCE = 16
+# A vertex costs the heap as much as this many edges cost a plain walk.
+HEAP_COST = 128
+CLEARED = 256  # A round clears a set of the vertices, of which this many cost as much as an edge.
+# So many lanes flood, each with a ring of this size. Each follows at most `FLOOD` edges.
+FLOODERS, RING, BATCH, FLOOD = 8, 1 << 11, 64, 1 << 15
+AHEAD = 8  # Memory is fetched for the vertex that comes so much later.
 
 
-@func
-def bits(array: Any, number: Any) -> Any:
-    return bitcast(array.dtype, number)
+class Progress(NamedTuple):
+    """Each array has one element."""
+
+    done: InOut[Any]  # No vertex below this distance is pending.
+    nearest: InOut[Any]
+    limit: InOut[Any]
+    delta: InOut[Any]
+    widest: InOut[Any]
+    walked: InOut[i64]  # By this round.
+    credit: InOut[i64]
+    is_listed: InOut[i32]  # Otherwise any vertex may be pending, not only those in the queue.
+
+
+class Search(NamedTuple):
+    rows: Rows
+    best: InOut[Any]
+    known: InOut[Any]  # `best` as it was when a vertex entered, which needs no atomic.
+    pending: Queue
+    progress: Progress
+    infinity: Static
+    is_fine: Static
+
+    def plus(self, distance: Any, length: Any) -> Any:
+        return bitcast(self.best.dtype, bitcast(self.rows.weights.dtype, distance) + length)
+
+    def enter(self, vertex: int, step: int) -> None:
+        self.known[vertex] = self.best[vertex]
+
+    def proceeds(self, step: int, edges: int) -> Any:
+        """So many edges pay for a sweep of all the vertices, which lists them in order."""
+        p = self.progress
+        p.walked[0] = p.walked[0] + edges
+        if edges > len(self.best) // 2:
+            p.is_listed[0] = 0
+        return p.walked[0] <= p.credit[0]
+
+    def visit(self, edge: Edge) -> Any:
+        best, target = self.best, edge.target
+        distance = self.plus(self.known[edge.source], edge.weight)
+        if self.is_fine and distance >= self.known[target]:  # It spares a GPU most atomics.
+            return False
+        old = best[target] if edge.is_alone else atomic_min(best, target, distance)
+        if distance >= old:
+            return False
+        if edge.is_alone:
+            best[target] = distance
+        is_near = distance <= self.progress.limit[0]
+        if not is_near and old == self.infinity and self.progress.is_listed[0]:
+            self.pending.push(target)
+        return is_near
+
+
+class Within(NamedTuple):
+    best: In[Any]
+    low: In[Any]
+    high: In[Any]
+
+    def keeps(self, vertex: int) -> Any:
+        return (self.low[0] <= self.best[vertex]) & (self.best[vertex] <= self.high[0])
 
 
 @kernel
-def divide(
-    pending: In[i32],
-    cells: In[Any],
-    near: Out[i32],
-    far: Out[i32],
-    bounds: InOut[Any],
-    state: InOut[i32],
-    schedule: Static,
-    infinity: Static,
-) -> None:
-    begin, end = share(0, state[TAIL], schedule)
+def begin(s: Search) -> None:
+    """Bound delta by a geometric mean, which a few huge weights cannot spoil."""
+    weights, p, total, count = s.rows.weights, s.progress, f32(0), 0
+    for k in range(min(SAMPLES, len(weights))):
+        weight = f32(weights[k * max(len(weights) // SAMPLES, 1)])
+        if 0 < weight < math.inf:
+            total, count = total + math.log2(weight), count + 1
+    degree = max(f32(len(weights)) / f32(len(s.best)), 1)
+    p.widest[0] = weights.dtype(WIDTH * math.exp2(total / max(count, 1)) / (degree * degree))
+    p.credit[0], p.is_listed[0] = ALLOWANCE * (len(s.best) + len(weights) + SAMPLES), 1
+
+
+@kernel
+def start(sources: In[i32], best: InOut[Any], pending: Queue) -> None:
+    if atomic_exchange(best, sources[global_id()], 0) != 0:
+        pending.push(sources[global_id()])
+
+
+@func
+def hand_over(items: Any, begin: Int32, end: Int32, into: Any) -> None:
     if begin < end:
-        limit, count, nearest = bounds[LIMIT], i32(0), cells.dtype(infinity)
+        shift = atomic_add(into.length, 0, end - begin) - begin
         for k in range(begin, end):
-            key = cells[pending[k], KNOWN]
-            count += i32(key <= limit)
-            nearest = min(nearest, nearest if key <= limit else key)
-        to_near = atomic_add(state, END, count)
-        to_far = atomic_add(state, FAR, end - begin - count)
-        atomic_min(bounds, NEAREST, nearest)
-        for k in range(begin, end):
-            if cells[pending[k], KNOWN] <= limit:
-                near[to_near], to_near = pending[k], to_near + 1
-            else:
-                far[to_far], to_far = pending[k], to_far + 1
-
-
-@func
-def farthest(targets: Any, cells: Any, first: Int32, last: Int32) -> Any:
-    """In so short a loop many reads wait together, so it also fetches the cells quickly."""
-    found = cells.dtype(0)
-    for edge in range(first, last):
-        found = max(found, cells[targets[edge], KNOWN])
-    return found
+            into.items[i32(k + shift)] = items[k & (len(items) - 1)]
 
 
 @kernel
-def relax(
-    targets: In[i32],
-    weights: In[Any],
-    pieces: In[i32],
-    cells: InOut[Any],
-    far: Out[i32],
-    bounds: InOut[Any],
-    state: InOut[i32],
-    schedule: Static,
-    infinity: Static,
-) -> None:
-    begin, end = my_pieces(state, schedule)
-    if begin < end:
-        batch, held, edges = local(i32, schedule.batch), 0, i32(0)
-        limit, nearest = bounds[LIMIT], cells.dtype(infinity)
-        for k in range(begin, end):
-            base, first, last = cells[pieces[k, 0], KNOWN], pieces[k, 1], pieces[k, 2]
-            edges += last - first
-            later = min(i32(k + AHEAD), end - 1)
-            prefetch(targets, pieces[later, 1])
-            prefetch(weights, pieces[later, 1])
-            prefetch(cells, (pieces[later, 0], KNOWN))
-            if last - first > SHORT and farthest(targets, cells, first, last) <= base:
-                continue
-            for edge in range(first, last):
-                distance = bits(cells, bitcast(weights.dtype, base) + weights[edge])
-                vertex, known = targets[edge], cells[targets[edge], KNOWN]
-                if distance < known:
-                    nearest = min(nearest, distance)
-                    is_first = atomic_min(cells, (vertex, BEST), distance) == known
-                    # Past the limit, a vertex that has been reached at all is pending already.
-                    if is_first and not limit < known < infinity:
-                        held = append(vertex, batch, held, far, state, FAR)
-        flush(batch, held, far, state, FAR)
-        atomic_add(state, WALKED, edges)
-        atomic_min(bounds, NEAREST, nearest)
-
-
-@func
-def unsorted(state: Any) -> Any:
-    """How many vertices have become pending since the last sweep."""
-    return state[UNSORTED] + state[FAR] - (state[TAIL] - state[END])
+def flood(s: Search, near: Queue, rest: Queue, schedule: Static) -> None:
+    """A vertex whose distance falls joins the lane's ring again, unless it is past the limit."""
+    rows, count, limit = s.rows, near.length[0], s.progress.limit[0]
+    each = max(count // FLOODERS + 1, schedule.run)
+    first = min(i32(global_id()) * each, count)
+    head, tail = i32(0), min(each, count - first)
+    if tail == 0 or tail > RING // 2:
+        shift = atomic_add(rest.length, 0, tail)
+        for k in range(tail):
+            rest.items[shift + k] = near.items[first + k]
+        return
+    ring, far, held, walked = local(i32, RING), local(i32, BATCH), i32(0), i32(0)
+    for k in range(tail):
+        ring[k] = near.items[first + k]
+    while head < tail and walked < FLOOD:
+        source = ring[head & (RING - 1)]
+        if head + AHEAD < tail:
+            later = rows.offsets[ring[(head + AHEAD) & (RING - 1)]]
+            prefetch(rows.targets, later)
+            prefetch(rows.weights, later)
+        begin, end = rows.span(source)
+        if end - begin > min(RING - (tail - head), BATCH):
+            break
+        head, walked = head + 1, walked + (end - begin)
+        base = atomic_min(s.best, source, s.infinity)  # It reads while others may write.
+        if held + (end - begin) > BATCH:
+            hand_over(far, 0, held, s.pending)
+            held = i32(0)
+        for edge in range(begin, end):
+            target, distance = rows.targets[edge], s.plus(base, rows.weights[edge])
+            if distance < (old := atomic_min(s.best, target, distance)):
+                if distance <= limit:
+                    ring[tail & (RING - 1)], tail = target, tail + 1
+                    prefetch(rows.offsets, target)
+                elif old == s.infinity:
+                    far[held], held = target, held + 1
+    hand_over(far, 0, held, s.pending)
+    hand_over(ring, head, tail, rest)
+    atomic_add(s.progress.walked, 0, walked)
 
 
 @kernel
-def settle(
-    far: In[i32],
-    cells: InOut[Any],
-    pending: Out[i32],
-    bounds: In[Any],
-    state: InOut[i32],
-    schedule: Static,
-    infinity: Static,
-) -> None:
-    """A sweep finds the same vertices as are in `far`, but in order, so later steps stream."""
-    if min(unsorted(state), state[FAR]) > len(cells) // SWEEP:
-        begin, end = share(0, len(cells), schedule)
-        batch, held, limit = local(i32, schedule.batch), 0, bounds[LIMIT]
-        for vertex in range(begin, end):
-            best = cells[vertex, BEST]
-            if (best < cells[vertex, KNOWN]) | ((limit < best) & (best < infinity)):
-                cells[vertex, KNOWN] = best
-                held = append(vertex, batch, held, pending, state, SWEPT)
-        flush(batch, held, pending, state, SWEPT)
+def list_pending(source: Queue, into: Queue, is_listed: In[i32], schedule: Static) -> None:
+    count = source.length[0] if is_listed[0] else i32(len(into.items))
+    for k in range(*turns(0, count, schedule)):
+        into.items[k] = source.items[k] if is_listed[0] else k
+    if global_id() == 0:
+        into.length[0] = count
+
+
+@kernel
+def find_nearest(pending: Queue, best: In[Any], nearest: InOut[Any], schedule: Static) -> None:
+    first, last, stride = turns(0, pending.length[0], schedule)
+    if first < last:
+        least = best[pending.items[first]]
+        for k in range(first, last, stride):
+            least = min(least, best[pending.items[k]])
+        atomic_min(nearest, 0, least)
+
+
+@kernel
+def steer(s: Search, slots: InOut[i32], schedule: Static) -> None:
+    """Run Dijkstra's algorithm for as long as that is the better way, then set the next limit."""
+    (rows, best, _, pending, p, _, _), few = s, max(schedule.narrow // HEAP_COST, 4)
+    heap, size = Heap(pending.items, slots, best), pending.length[0]
+    nearest, is_spent = p.nearest[0], p.walked[0] > p.credit[0]
+    if is_spent or 0 < size <= few:
+        for k in range(size):
+            heap.rise(k, heap.items[k])
+        while size and (
+            is_spent or (size <= 2 * few and rows.degree(heap.items[0]) <= schedule.narrow)
+        ):
+            source = heap.items[0]
+            heap.drop_top(size)
+            size, base = size - 1, best[source]
+            for edge in range(*rows.span(source)):
+                vertex, distance = rows.targets[edge], s.plus(base, rows.weights[edge])
+                if distance < best[vertex]:
+                    slot = slots[vertex]
+                    if slot >= size or heap.items[slot] != vertex:
+                        slot, size = size, size + 1
+                    best[vertex] = distance
+                    heap.rise(slot, vertex)
+        nearest = best[heap.items[0]] if size else nearest
+    delta, walked = max(p.delta[0], p.widest[0] * NARROWEST), p.walked[0]
+    if walked < PAYOFF * size:
+        delta *= 2
+    elif walked < 2 * schedule.launch:
+        delta = min(2 * delta, p.widest[0])
+    elif walked > 4 * PAYOFF * size:
+        delta /= 2
+    p.delta[0] = delta
+    p.done[0], p.limit[0] = nearest, min(s.plus(nearest, delta), s.infinity - 1)
+    p.credit[0] = p.credit[0] - p.walked[0] - size - len(best) // CLEARED - 1
+    pending.length[0], p.walked[0], p.is_listed[0] = size, 0, 1
+
+
+@kernel
+def end_round(p: Progress, infinity: Static) -> None:
+    """A round that ran out of credit leaves vertices pending within its limit."""
+    if p.walked[0] > p.credit[0]:
+        p.is_listed[0] = 0
     else:
-        begin, end = share(0, state[FAR], schedule)
-        for k in range(begin, end):
-            pending[k] = vertex = far[k]
-            cells[vertex, KNOWN] = cells[vertex, BEST]
+        p.done[0] = p.limit[0] + 1
+    p.nearest[0], p.limit[0] = infinity, infinity - 1
 
 
-@func
-def near_row(data: Any, state: Any, k: Int32) -> Any:
-    offsets, _, _, cells, pending, _, _, bounds = data
-    vertex = pending[k]
-    if cells[vertex, KNOWN] > bounds[LIMIT]:
-        return vertex, 0, 0, vertex
-    return vertex, offsets[vertex], offsets[vertex + 1], NOTHING
+@kernel
+def finish(best: In[Any], distances: Out[Any]) -> None:
+    distances[global_id()] = bitcast(distances.dtype, best[global_id()])
 
 
-@func
-def relax_edge(data: Any, state: Any, source: Int32, edge: Int32) -> Any:
-    _, targets, weights, cells, _, _, _, bounds = data
-    distance = bits(cells, bitcast(weights.dtype, cells[source, KNOWN]) + weights[edge])
-    vertex, known = targets[edge], cells[targets[edge], KNOWN]
-    if distance >= known or atomic_min(cells, (vertex, BEST), distance) != known:
-        return NOTHING
-    is_pending = bounds[LIMIT] < known < bits(cells, weights.dtype(math.inf))
-    return NOTHING if is_pending else vertex
+@program
+def search(rows: Rows, sources: Any, distances: Any, schedule: Static) -> None:
+    count, real, lanes = distances.size, rows.weights.dtype, schedule.lanes
+    word = i32 if real == f32 else i64
+    infinity = int(np.array(math.inf, real).view(word))
+    best, known = empty(count, word), empty(count, word)
+    pending, near, slots = queue(count), queue(count), zeros(count, i32)
+    p = Progress._make(zeros(1, kind) for kind in (word, word, word, real, real, i64, i64, i32))
+    s = Search(rows, best, known, pending, p, infinity, schedule.is_fine)
+    rest = near if schedule.is_fine else queue(count + FLOODERS * RING)
+    within = Within(best, p.done, p.limit)
 
+    def one_round() -> None:
+        select(pending, within, near, schedule=schedule)
+        if not schedule.is_fine:
+            rest.length[0] = 0
+            flood[FLOODERS](s, near, rest, schedule)
+        traverse(rows, rest, s, schedule=schedule)
+        end_round[1](p, infinity)
+        list_pending[lanes](pending, near, p.is_listed, schedule)
+        select(near, within, pending, schedule=schedule)
+        find_nearest[lanes](pending, best, p.nearest, schedule)
+        steer[1](s, slots, schedule)
 
-@func
-def make_pending(
-    cells: Any, pending: Any, far: Any, bounds: Any, state: Any, schedule: Any
-) -> None:
-    """`bounds` is in shared memory."""
-    for k in range(*turns(0, state[FAR], schedule)):
-        pending[k] = vertex = far[k]
-        cells[vertex, KNOWN] = best = cells[vertex, BEST]
-        atomic_min(bounds, NEAREST, best)
-
-
-def relax_near(
-    offsets: In[i32],
-    targets: In[i32],
-    weights: In[Any],
-    cells: InOut[Any],
-    pending: In[i32],
-    far: Out[i32],
-    bounds: In[Any],
-    state: InOut[i32],
-    pieces: InOut[i32],
-    is_rest: bool,
-    schedule: Static,
-) -> None:
-    data = offsets, targets, weights, cells, pending, far, None, bounds
-    step = Step(near_row, relax_edge, data, far, FAR)
-    walk(step, state[BEGIN], state[END], pieces, state, is_rest, schedule)
-
-
-def settle_far(
-    cells: InOut[Any],
-    pending: Out[i32],
-    far: In[i32],
-    bounds: InOut[Any],
-    state: In[i32],
-    infinity: Static,
-    schedule: Static,
-) -> None:
-    own = shared(bounds.dtype, NEAREST + 1)
-    if local_id() == 0:
-        own[NEAREST] = infinity
-    barrier()
-    make_pending(cells, pending, far, own, state, schedule)
-    barrier()
-    if local_id() == 0 and own[NEAREST] < infinity:
-        atomic_min(bounds, NEAREST, own[NEAREST])
+    best[:] = infinity
+    if schedule.is_fine:
+        known[:] = infinity
+    begin[1](s)
+    start[sources.size](sources, best, pending)
+    steer[1](s, slots, schedule)
+    while_loop(pending.length, one_round, None)
+    finish[count](best, distances)

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, NamedTuple
 
-from vyre import In, InOut, Out, atomic_min, empty, global_id, i32, kernel, program, u32, zeros
+from vyre import (
+    InOut,
+    Out,
+    atomic_cas,
+    atomic_min,
+    empty,
+    global_id,
+    i32,
+    kernel,
+    prefetch,
+    program,
+    u32,
+    zeros,
+)
 from vyre.graph.batched_hops import WIDTH, search_together
+from vyre.graph.building import transpose
 from vyre.graph.checking import ALL_KINDS, mask_of
 from vyre.graph.graph import Graph
 from vyre.graph.queries import Queries
+from vyre.graph.rows import Stored
 from vyre.library import Place, Static, enters_devices, on_host
-from vyre.toolkit import Edge, Rows, for_edges, traverse
+from vyre.toolkit import Edge, Rows, traverse
 
-# Rows are often sorted, and then a parent among this many first edges rules out all the others.
-GLANCE = 8
 # Searches share their passes if there are this many, and one of the first shows that the graph is
 # shallow: it reaches a large part of the vertices within this many levels.
 WORTH_SHARING, PROBES, SHALLOW = 16, 4, 16
@@ -45,52 +57,38 @@ def search(
         result[:] = levels
 
 
-class Parents(NamedTuple):
-    """It visits incoming edges, so an edge's source is the child."""
+class Tree(NamedTuple):
+    """A push offers every parent. A pull stops at the first, so its rows must be sorted."""
 
-    rows: Rows
-    levels: In[i32]
-    proposed: InOut[i32]  # The best of a row's first edges.
+    levels: Levels
     parents: InOut[i32]
-    kinds: u32
-    is_sorted: bool  # Then a row's first parent is its smallest.
-    glance: Static
 
-    def is_better(self, position: int, parent: int, level: int) -> Any:
-        other = self.rows.targets[position]
-        if other >= parent or self.levels[other] != level - 1:
+    def visit(self, edge: Edge) -> Any:
+        if not self.levels.visit(edge):
             return False
-        return self.rows.kinds is None or self.kinds >> self.rows.kinds[position] & 1 != 0
+        if edge.is_alone:
+            self.parents[edge.target] = i32(min(u32(self.parents[edge.target]), u32(edge.source)))
+        elif atomic_cas(self.parents, edge.target, -1, edge.source) > edge.source:
+            atomic_min(self.parents, edge.target, edge.source)
+        return True
 
-    def begin(self, vertex: int, first: int, last: int) -> Any:
-        level = self.levels[vertex]
-        if level <= 0:
-            self.parents[vertex] = vertex if level == 0 else -1
-            return last
-        parent, rest = i32(len(self.levels)), first + min(self.glance, last - first)
-        for position in range(first, rest):
-            if self.is_better(position, parent, level):
-                parent = self.rows.targets[position]
-                if self.is_sorted:
-                    rest = last
-                    break
-        self.parents[vertex] = parent
-        if rest < last:
-            self.proposed[vertex] = parent
-        return rest
+    def enter(self, vertex: int, step: int) -> None:
+        self.levels.enter(vertex, step)
+        if step == 0:
+            self.parents[vertex] = vertex
 
-    def visit(self, edge: Edge) -> None:
-        if self.is_better(edge.position, self.proposed[edge.source], self.levels[edge.source]):
-            atomic_min(self.parents, edge.source, edge.target)
+    def prefetch(self, vertex: int) -> None:
+        prefetch(self.parents, vertex)
 
 
 @program
-def choose_parents(
-    into: Rows, levels: Any, parents: Any, is_sorted: bool, kinds: u32, schedule: Static
+def grow_tree(
+    out: Rows, into: Rows, sources: Any, results: Any, deepest: Any, kinds: u32, schedule: Static
 ) -> None:
-    glance = GLANCE if schedule.is_fine else schedule.piece
-    visitor = Parents(into, levels, empty(levels.size, i32), parents, kinds, is_sorted, glance)
-    for_edges(into, visitor, schedule=schedule)
+    levels, parents = results
+    levels[:], parents[:] = -1, -1
+    visitor = Tree(Levels(levels, kinds), parents)
+    traverse(out, sources, visitor, once=True, reverse=into, steps=deepest, schedule=schedule)
 
 
 @program
@@ -112,13 +110,17 @@ def has_disorder(rows: Rows) -> Any:
 
 
 @enters_devices
-def _are_sorted(g: Graph, place: Place, backward: bool) -> Any:
-    @enters_devices
-    def look(builder: Place) -> bool:
-        with builder.device:
-            return not on_host(has_disorder(g._rows(builder, backward).rows()))
+def _sorted_rows(g: Graph, place: Place, backward: bool) -> Stored:
+    """Turning the rows of the other direction round sorts them."""
 
-    return g._derived(place, ("sorted", backward), look)
+    @enters_devices
+    def make(builder: Place) -> Any:
+        with builder.device:
+            if on_host(has_disorder(g._rows(builder, backward).rows())):
+                return transpose(builder, g._rows(builder, not backward)).moved(builder.result)
+
+    rows: Stored | None = g._derived(place, ("sorted", backward and g.directed), make)
+    return rows.moved(place.hold) if rows else g._rows(place, backward)
 
 
 class Search:
@@ -133,22 +135,19 @@ class Search:
         )
         self.deepest = g.num_nodes if is_choosy or kinds & 1 else 0
         self.options = kinds, g._schedule(place)
-        self.is_sorted = partial(_are_sorted, g, place, not backward)
+        self.sorted_into = lambda: _sorted_rows(g, place, not backward).rows(kinds=is_choosy)
 
     def __call__(self, sources: Any, levels: Any, parents: Any = None) -> None:
-        search(self.out, self.into, sources, levels, self.deepest, *self.options)
-        if parents is not None:
-            self.find_parents(levels, parents)
-
-    def find_parents(self, levels: Any, parents: Any) -> None:
-        choose_parents(self.into, levels, parents, self.is_sorted(), *self.options)
+        if parents is None:
+            search(self.out, self.into, sources, levels, self.deepest, *self.options)
+        else:
+            results = levels, parents
+            grow_tree(self.out, self.sorted_into(), sources, results, self.deepest, *self.options)
 
     @enters_devices
-    def batch(self, queries: Queries, with_parents: bool) -> list[Any]:
+    def batch(self, queries: Queries) -> Any:
         place, count, done, shares = queries.place, len(queries.sources), 0, False
-        levels, *parents = results = [
-            place.empty(queries.shape, i32) for _ in range(1 + with_parents)
-        ]
+        levels = place.empty(queries.shape, i32)
         with place.device:
             while done < count:
                 if shares and count - done >= WORTH_SHARING:
@@ -161,9 +160,7 @@ class Search:
                     self(queries.sources[done], levels[done])
                     shares = shares or (done < PROBES and bool(on_host(is_shallow(levels[done]))))
                     done += 1
-            for k in range(count if with_parents else 0):
-                self.find_parents(levels[k], parents[0][k])
-        return [place.result(result) for result in results]
+        return place.result(levels)
 
 
 def bfs(
@@ -178,8 +175,7 @@ def bfs(
     """
     queries = Queries(g, sources)
     find = Search(g, queries.place, bool(backward), mask_of(kinds))
-    if queries.is_batch and len(queries.sources) > WORTH_SHARING and find.deepest:
-        results = find.batch(queries, bool(parents))
-    else:
-        results = queries.run(find, [i32, i32] if parents else [i32])
+    if queries.is_batch and len(queries.sources) > WORTH_SHARING and find.deepest and not parents:
+        return find.batch(queries)
+    results = queries.run(find, [i32, i32] if parents else [i32])
     return tuple(results) if parents else results[0]

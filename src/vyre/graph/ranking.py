@@ -3,13 +3,16 @@
 The edges are also cut into tiles, without regard to rows. A tile that lies within one row is summed
 by a lane of its own, so no lane is held up by a vertex of high degree, and long sums stay accurate.
 A GPU gives a tile or a long row to four neighbouring lanes, one for each running sum.
+
+An undirected graph's matrix has real eigenvalues. So if its ranks are slow to settle, each step
+overshoots from the ranks of two steps before, which is the second-order Richardson iteration.
 """
 
 from __future__ import annotations
 
 import math
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from vyre import (
     In,
@@ -28,14 +31,14 @@ from vyre import (
     while_loop,
 )
 from vyre.errors import ArgumentError, Code, brief
+from vyre.graph.by_degree import ByDegree
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.rows import degree, row_of
 from vyre.graph.staging import fill
 from vyre.graph.weighted_ranks import general_ranks
-from vyre.library import MAX_ELEMENTS, Int32, Static, Traced, enters_devices, specialised
-from vyre.toolkit.edges import on_all_lanes
+from vyre.library import MAX_ELEMENTS, Int32, Static, Traced, as_array, enters_devices, specialised
 
-RUNNING, REMAINING, LONG_ROWS = range(3)
+GROUP = 64
 TILE = 256
 # On a GPU, a row with this many edges is worth four lanes.
 LONG = 16
@@ -45,6 +48,9 @@ TOLERANCE = 5e-7
 # fraction of it that makes `NEGLIGIBLE` for an average rank, up to `LOOSEST`.
 NEGLIGIBLE, LOOSEST = 5e-9, 5e-3
 ANY_ERROR = 1e30
+# Overshooting starts when a step's change is this part of the last one's. It ends above the noise
+# of rounding, and its first steps may lose ground.
+SLOW, NOISE, SPARE_STEPS = 0.6, 1e-5, 16
 FINE_TOLERANCE = 1e-10  # For ranks in f64.
 
 
@@ -67,19 +73,55 @@ def find_inner_tiles(in_offsets: In[i32], is_inner: Out[bool]) -> None:
     is_inner[global_id()] = in_offsets[row_of(in_offsets, begin) + 1] >= begin + TILE
 
 
+class Ranks(NamedTuple):
+    new: InOut[f32]
+    old: InOut[f32]  # What `new` was computed from. Empty unless the change is wanted.
+    older: InOut[f32]  # Empty unless steps may overshoot.
+    overshoot: InOut[f32]  # One element, as has `change`.
+    change: InOut[f32]
+
+
+class Sums(NamedTuple):
+    offsets: In[i32]
+    sources: In[i32]
+    is_inner: In[bool]  # Whether a tile lies within one row.
+    shares: In[f32]
+    tiles: InOut[f32]
+
+    def over(self, begin: Int32, end: Int32) -> Any:
+        return sum_shares(self.shares, self.sources, begin, end)
+
+
+class Plan(NamedTuple):
+    damping: f32
+    teleport: f32
+    iterations: int
+    error: f32  # That a rank may have, as a part of itself.
+    tolerance: f32
+
+    @property
+    def fraction(self) -> Any:
+        """The steps to come may change a rank by 1 / teleport times as much as the last did."""
+        return TOLERANCE + self.error * self.teleport
+
+
 @kernel
-def give(out_degrees: In[i32], ranks: In[f32], shares: Out[f32], dangling: Out[f32]) -> None:
+def give(out_degrees: In[i32], ranks: Ranks, shares: Out[f32], dangling: Out[f32]) -> None:
     vertex = global_id()
-    count = out_degrees[vertex]
-    shares[vertex] = ranks[vertex] / max(count, 1)
-    dangling[vertex] = 0.0 if count else ranks[vertex]
+    rank, count = ranks.new[vertex], out_degrees[vertex]
+    if len(ranks.older):
+        rank = max(rank + ranks.overshoot[0] * (rank - ranks.older[vertex]), 0)
+        ranks.older[vertex] = ranks.old[vertex]
+    if len(ranks.old):
+        ranks.old[vertex] = rank
+    shares[vertex], dangling[vertex] = rank / max(count, 1), 0.0 if count else rank
 
 
 @kernel
-def sum_tiles(sources: In[i32], is_inner: In[bool], shares: In[f32], tiles: Out[f32]) -> None:
+def sum_tiles(sums: Sums) -> None:
     tile = i32(global_id())
-    if is_inner[tile]:
-        tiles[tile] = sum_shares(shares, sources, tile * TILE, (tile + 1) * TILE)
+    if sums.is_inner[tile]:
+        sums.tiles[tile] = sums.over(tile * TILE, (tile + 1) * TILE)
 
 
 @func
@@ -96,34 +138,23 @@ def add_tiles(total: Any, lost: Any, tiles: Any, first: Int32, last: Int32) -> A
 
 
 @func
-def sum_long_row(shares: Any, sources: Any, tiles: Any, begin: Int32, end: Int32) -> Any:
+def sum_long_row(sums: Any, begin: Int32, end: Int32) -> Any:
     first, last = inner_tiles(begin, end)
-    before = sum_shares(shares, sources, begin, first * TILE)
-    return add_tiles(before, sum_shares(shares, sources, last * TILE, end), tiles, first, last)
+    before, after = sums.over(begin, first * TILE), sums.over(last * TILE, end)
+    return add_tiles(before, after, sums.tiles, first, last)
 
 
 @kernel
-def take(
-    in_offsets: In[i32],
-    sources: In[i32],
-    shares: In[f32],
-    tiles: In[f32],
-    base: In[f32],
-    damping: f32,
-    ranks: Out[f32],
-) -> None:
-    vertex = global_id()
-    begin, end = in_offsets[vertex], in_offsets[vertex + 1]
-    if end - begin < TILE:
-        total = sum_shares(shares, sources, begin, end)
-    else:
-        total = sum_long_row(shares, sources, tiles, begin, end)
-    ranks[vertex] = base[0] + damping * total
+def take(sums: Sums, base: f32, damping: f32, ranks: Out[f32]) -> None:
+    begin, end = sums.offsets[global_id()], sums.offsets[global_id() + 1]
+    total = sums.over(begin, end) if end - begin < TILE else sum_long_row(sums, begin, end)
+    ranks[global_id()] = base + damping * total
 
 
 @func
-def sum_in_fours(shares: Any, sources: Any, begin: Int32, end: Int32) -> Any:
+def sum_in_fours(sums: Any, begin: Int32, end: Int32) -> Any:
     """The first of four lanes gets the bits of `sum_shares`, as adding 0 changes none."""
+    shares, sources = sums.shares, sums.sources
     own, rest, total = i32(local_id() & 3), end - ((end - begin) & 3), 0.0
     odd = shares[sources[rest + own]] if own < end - rest else 0.0
     for edge in range(begin + own, rest, 4):
@@ -135,82 +166,70 @@ def sum_in_fours(shares: Any, sources: Any, begin: Int32, end: Int32) -> Any:
     return total + subgroup_shuffle(total, local_id() + 2)
 
 
-def sum_tiles_in_fours(
-    sources: In[i32], is_inner: In[bool], shares: In[f32], tiles: Out[f32], schedule: Static
-) -> None:
-    for start in range(i32(group_id() * (schedule.group // 4)), len(tiles), schedule.lanes // 4):
+@kernel(workgroup=GROUP)
+def sum_tiles_in_fours(sums: Sums, schedule: Static) -> None:
+    tiles, is_inner = sums.tiles, sums.is_inner
+    for start in range(i32(group_id() * (GROUP // 4)), len(tiles), schedule.lanes // 4):
         tile = i32(start + (local_id() >> 2))
         is_wanted = tile < len(tiles) and is_inner[tile]
         begin, end = (tile * TILE, (tile + 1) * TILE) if is_wanted else (0, 0)
-        total = sum_in_fours(shares, sources, begin, end)
+        total = sum_in_fours(sums, begin, end)
         if is_wanted and local_id() & 3 == 0:
             tiles[tile] = total
 
 
 @kernel
-def count_long_rows(in_offsets: In[i32], state: Out[i32]) -> None:
+def count_long_rows(in_offsets: In[i32], count: Out[i32]) -> None:
     """They come first."""
     row = global_id()
     is_short = row == len(in_offsets) - 1 or degree(in_offsets, row) < LONG
     if is_short and (row == 0 or degree(in_offsets, row - 1) >= LONG):
-        state[LONG_ROWS] = row
+        count[0] = row
 
 
+@kernel(workgroup=GROUP)
 def take_in_fours(
-    in_offsets: In[i32],
-    sources: In[i32],
-    shares: In[f32],
-    tiles: In[f32],
-    base: In[f32],
-    damping: f32,
-    ranks: Out[f32],
-    state: In[i32],
-    schedule: Static,
+    sums: Sums, base: f32, damping: f32, ranks: Out[f32], long_rows: i32, schedule: Static
 ) -> None:
-    long_rows = state[LONG_ROWS]
-    for start in range(i32(group_id() * (schedule.group // 4)), long_rows, schedule.lanes // 4):
+    in_offsets, tiles = sums.offsets, sums.tiles
+    for start in range(i32(group_id() * (GROUP // 4)), long_rows, schedule.lanes // 4):
         vertex = i32(start + (local_id() >> 2))
         begin, end = in_offsets[min(vertex, long_rows)], in_offsets[min(vertex + 1, long_rows)]
         first, last = inner_tiles(begin, end) if end - begin >= TILE else (0, 0)
         stop, resume = (first * TILE, last * TILE) if end - begin >= TILE else (end, end)
         before, after = (
-            sum_in_fours(shares, sources, begin, stop),
-            sum_in_fours(shares, sources, resume, end),
+            sum_in_fours(sums, begin, stop),
+            sum_in_fours(sums, resume, end),
         )
         if vertex < long_rows and local_id() & 3 == 0:
-            ranks[vertex] = base[0] + damping * add_tiles(before, after, tiles, first, last)
+            ranks[vertex] = base + damping * add_tiles(before, after, tiles, first, last)
     # The last lanes had the least to do, so they start.
     for k in range(schedule.lanes - 1 - global_id(), i32(len(ranks) - long_rows), schedule.lanes):
         vertex = i32(long_rows + k)
         row = in_offsets[vertex], in_offsets[vertex + 1]
-        ranks[vertex] = base[0] + damping * sum_shares(shares, sources, *row)
+        ranks[vertex] = base + damping * sums.over(*row)
 
 
 @kernel
-def set_count(
-    damping: f32,
-    teleport: f32,
-    iterations: i32,
-    fraction: f32,
-    tolerance: f32,
-    until_still: Static,
-    count: i32,
-    state: Out[i32],
-) -> None:
-    assert damping >= 0 and teleport >= 0, "damping must be from 0 to 1"
-    assert iterations >= 0, "iterations cannot be negative"
-    if until_still:
-        assert teleport > 0, "with damping=1 the ranks may never settle"
+def set_count(plan: Plan, ranks: Ranks, remaining: Out[i32]) -> None:
+    assert plan.damping >= 0 and plan.teleport >= 0, "damping must be from 0 to 1"
+    assert plan.iterations >= 0, "iterations cannot be negative"
+    remaining[0], ranks.overshoot[0], ranks.change[0] = plan.iterations, 0, math.inf
+    if len(ranks.old):
+        assert plan.teleport > 0, "with damping=1 the ranks may never settle"
         # The total error shrinks by `damping` each time, and no rank is below teleport / count.
-        allowed = min(tolerance, fraction * teleport / count, 1) / 2
-        iterations = i32(min(math.log(allowed) / math.log1p(-teleport), 2e9)) + 1
-    state[RUNNING] = state[REMAINING] = iterations
+        allowed = min(plan.tolerance, plan.fraction * plan.teleport / i32(len(ranks.new)), 1) / 2
+        steps = i32(min(math.log(allowed) / math.log1p(-plan.teleport), 2e9)) + 1
+        remaining[0] = steps + (SPARE_STEPS if len(ranks.older) else 0)
 
 
 @kernel
-def count_down(is_moving: In[bool], state: InOut[i32]) -> None:
-    state[REMAINING] -= 1
-    state[RUNNING] = int(state[REMAINING] > 0 and is_moving[0])
+def pace(ranks: Ranks, change: f32, damping: f32) -> None:
+    if change < NOISE:
+        ranks.overshoot[0] = 0
+    elif change > SLOW * ranks.change[0]:
+        ranks.overshoot[0] = 2 / (1 + math.sqrt(1 - damping * damping)) - 1
+    ranks.change[0] = change
 
 
 @kernel
@@ -220,53 +239,44 @@ def restore_order(numbers: In[i32], ranks: In[f32], result: Out[f32]) -> None:
 
 @program
 def iterate(
-    numbers: Any,
-    out_degrees: Any,
-    in_offsets: Any,
-    sources: Any,
-    far: Any,
-    result: Any,
-    damping: f32,
-    teleport: f32,
-    iterations: int,
-    error: float,
-    tolerance: f32,
-    until_still: Static,
-    schedule: Static,
+    edges: ByDegree, result: Any, plan: Any, until_still: Static, directed: Static, schedule: Static
 ) -> None:
-    count, state, is_moving = result.size, empty(3, i32), empty(1, bool)
-    ranks, dangling, new = (empty(count, f32) for _ in range(3))
-    shares = empty(count + far.size, f32)
-    tiles, is_inner = empty(sources.size // TILE, f32), empty(sources.size // TILE, bool)
-    # The steps to come may change a rank by 1 / teleport times as much as the last did.
-    fraction = TOLERANCE + error * teleport
+    count, tiles, overshoots = result.size, edges.sources.size // TILE, until_still and not directed
+    sizes = count, count if until_still else 0, count if overshoots else 0, 1, 1
+    ranks, dangling = Ranks._make(empty(size, f32) for size in sizes), empty(count, f32)
+    shares, remaining, long_rows = empty(count + edges.far.size, f32), empty(1, i32), empty(1, i32)
+    sums = Sums(edges.offsets, edges.sources, empty(tiles, bool), shares, empty(tiles, f32))
 
     def step() -> None:
-        give[count](out_degrees, ranks, shares, dangling)
-        fill[far.size](far, shares)
+        give[count](edges.out_degrees, ranks, shares, dangling)
+        fill[edges.far.size](edges.far, shares)
+        base = (plan.teleport + plan.damping * dangling.sum()) / count
         if schedule.is_fine:
-            on_all_lanes(sum_tiles_in_fours, schedule, sources, is_inner, shares, tiles)
+            sum_tiles_in_fours[schedule.lanes](sums, schedule)
+            taken = sums, base, plan.damping, ranks.new, long_rows[0]
+            take_in_fours[schedule.lanes](*taken, schedule)
         else:
-            sum_tiles[tiles.size](sources, is_inner, shares, tiles)
-        base = (teleport + damping * dangling.sum()) / count
-        taken = in_offsets, sources, shares, tiles, base, damping, new if until_still else ranks
-        if schedule.is_fine:
-            on_all_lanes(take_in_fours, schedule, *taken, state)
-        else:
-            take[count](*taken)
+            sum_tiles[tiles](sums)
+            take[count](sums, base, plan.damping, ranks.new)
+        remaining[:] -= 1
         if until_still:
-            change = abs(new - ranks)
-            is_moving[:] = (change + (change > fraction * new)).sum() > tolerance
-            ranks[:] = new
-        count_down[1](is_moving, state)
+            change = abs(ranks.new - ranks.old)
+            remaining[:] *= (change + (change > plan.fraction * ranks.new)).sum() > plan.tolerance
+            if overshoots:
+                pace[1](ranks, change.sum(), plan.damping)
 
-    find_inner_tiles[tiles.size](in_offsets, is_inner)
+    find_inner_tiles[tiles](edges.offsets, sums.is_inner)
     if schedule.is_fine:
-        count_long_rows[count + 1](in_offsets, state)
-    set_count[1](damping, teleport, iterations, fraction, tolerance, until_still, count, state)
-    ranks[:], is_moving[:] = 1 / count, True
-    while_loop(state, step, None)
-    restore_order[count](numbers, ranks, result)
+        count_long_rows[count + 1](edges.offsets, long_rows)
+    for values in ranks[:3]:
+        values[:] = 1 / count
+    set_count[1](plan, ranks, remaining)
+    while_loop(remaining, step, None)
+    restore_order[count](edges.numbers, ranks.new, result)
+
+
+def _single(number: Any) -> Any:
+    return as_array(number).astype(f32)[()] if isinstance(number, Traced) else f32(number)
 
 
 @enters_devices
@@ -313,8 +323,8 @@ def pagerank(
     ranks = place.empty(g.num_nodes, f32)
     if g.num_nodes:
         error = min(NEGLIGIBLE * g.num_nodes, LOOSEST) if tolerance is None else ANY_ERROR
-        edges = g._by_degree(place)
-        stopping = most, error, float(tolerance or TOLERANCE), until_still
+        stopping = f32(error), f32(tolerance or TOLERANCE)
+        plan = Plan(_single(damping), _single(1 - damping), most, *stopping)
         with place.device:
-            iterate(*edges, ranks, damping, 1 - damping, *stopping, g._schedule(place))
+            iterate(g._by_degree(place), ranks, plan, until_still, g.directed, g._schedule(place))
     return place.result(ranks)

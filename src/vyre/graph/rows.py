@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from vyre import func, i32, u8, u32
+from vyre import func, i32, u32
 from vyre.toolkit import Rows
 
 
@@ -46,11 +46,3 @@ def row_of(offsets: Any, edge: Any) -> Any:
         middle = low + (high - low) // 2
         low, high = (middle, high) if offsets[middle] <= edge else (low, middle)
     return low
-
-
-@func
-def copy_edge(weights: Any, kinds: Any, edge: Any, to_weights: Any, to_kinds: Any, to: Any) -> None:
-    if len(weights):
-        to_weights[to] = to_weights.dtype(weights[edge])
-    if len(kinds):
-        to_kinds[to] = u8(kinds[edge])

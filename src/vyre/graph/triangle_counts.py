@@ -2,7 +2,8 @@
 
 Each edge is kept only at its end of lower degree, so no row has more than sqrt(2m) edges, and a
 triangle is found once, from its lowest vertex. That vertex's lane credits the other two on the
-edges that lead to them, which are its own, so counting needs no atomic.
+edges that lead to them, which are its own, so counting needs no atomic. A graph without hubs is not
+worth that preparation, and merges its sorted rows as they are.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from vyre import (
     In,
     InOut,
     Out,
+    atomic_add,
     empty,
     f64,
     func,
@@ -32,9 +34,10 @@ from vyre import (
 )
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.neighbours import Neighbours, neighbours
-from vyre.library import Int32, Static, enters_devices
+from vyre.library import Int32, Place, Static, enters_devices, on_host
 from vyre.toolkit import turns
 
+LOW_DEGREE = 16
 MARKS = 1 << 13
 SHARED = 0xFFFF  # The mark of a place that several of a row's vertices hash to.
 
@@ -114,14 +117,36 @@ def count_corners(job: Counting, size: Static, schedule: Static) -> None:
             marks[place_of_mark(job.rows.targets[position], marks)] = 0
 
 
+@kernel
+def merge_rows(rows: Neighbours, by_ways: Static, counts: InOut[i64], schedule: Static) -> None:
+    """A triangle is found from its largest vertex."""
+    targets = rows.targets
+    for vertex in range(*turns(0, rows.num_nodes, schedule)):
+        first, last = rows.span(vertex)
+        for near in range(first + 1, last):
+            middle, far = targets[near], first
+            if middle > vertex:
+                break
+            across = rows.offsets[middle]
+            while far < near and targets[across] < middle:
+                other, third = targets[far], targets[across]
+                if other == third:
+                    for corner, side in (vertex, across), (middle, far), (third, near):
+                        atomic_add(counts, corner, i64(rows.ways[side]) if by_ways else 1)
+                far, across = far + i32(other <= third), across + i32(third <= other)
+
+
 @program
-def count(rows: Any, by_ways: Static, schedule: Static) -> Any:
-    size, half = rows.num_nodes, rows.num_arcs // 2
+def count(rows: Any, has_hubs: Static, by_ways: Static, schedule: Static) -> Any:
+    size, half, counts = rows.num_nodes, rows.num_arcs // 2, zeros(rows.num_nodes, i64)
+    if not has_hubs:
+        merge_rows[schedule.lanes](rows, by_ways, counts, schedule)
+        return counts
     lengths, targets, ways = zeros(size + 1, i32), empty(half, i32), empty(half, u8)
     count_above[size](rows, lengths)
     offsets = np.cumsum(lengths, dtype=i32)
     keep_above[size](rows, offsets, targets, ways)
-    credits, counts = zeros(half, u32), empty(size, i64)
+    credits = zeros(half, u32)
     job = Counting(Neighbours(offsets, targets, ways), credits, counts, by_ways)
     # Only a lane that takes many edges by itself has the memory for many marks.
     count_corners[schedule.lanes](job, min(MARKS, schedule.narrow), schedule)
@@ -130,8 +155,22 @@ def count(rows: Any, by_ways: Static, schedule: Static) -> Any:
 
 
 @program
-def coefficients(rows: Any, directed: Static, schedule: Static) -> Any:
-    links = count(rows, directed, schedule) * (1 if directed else 2)
+def highest_degree(offsets: Any) -> Any:
+    return np.diff(offsets).max(initial=0)
+
+
+def _prepared(g: Graph, place: Place) -> tuple[Neighbours, bool]:
+    @enters_devices
+    def has_hubs(builder: Place) -> bool:
+        with builder.device:
+            return bool(on_host(highest_degree(neighbours(g, builder).offsets)) > LOW_DEGREE)
+
+    return neighbours(g, place), g._derived(place, "has hubs", has_hubs)
+
+
+@program
+def coefficients(rows: Any, has_hubs: Static, directed: Static, schedule: Static) -> Any:
+    links = count(rows, has_hubs, directed, schedule) * (1 if directed else 2)
     degrees = np.diff(rows.offsets).astype(f64)
     return links / np.maximum(degrees * (degrees - 1), 1)
 
@@ -144,7 +183,7 @@ def triangles(g: Graph) -> Any:
     """
     place = place_of(g)
     with place.device:
-        return place.result(count(neighbours(g, place), False, g._schedule(place)))
+        return place.result(count(*_prepared(g, place), False, g._schedule(place)))
 
 
 @enters_devices
@@ -156,4 +195,4 @@ def clustering(g: Graph) -> Any:
     """
     place = place_of(g)
     with place.device:
-        return place.result(coefficients(neighbours(g, place), g.directed, g._schedule(place)))
+        return place.result(coefficients(*_prepared(g, place), g.directed, g._schedule(place)))

@@ -18,7 +18,7 @@ class Schedule(NamedTuple):
     narrow: int  # A step with no more work than this is quicker on one lane, without a launch.
     batch: int  # A lane appends this many vertices at a time, so lanes seldom meet at a queue.
     cached: int  # Reading at random is quick among the values of this many vertices.
-    bucket_bits: int  # Building sorts this many bits of a vertex's number in its first pass.
+    bucket_bits: int  # A counting sort takes this many bits of a key in its first pass.
     launch: int  # Launching a step costs as much as following this many edges.
     run: int = 256  # How many edges a lane copies after it has searched for their row.
     group: int = 0  # The size of the workgroups that share edges: see edges.py.
@@ -43,7 +43,7 @@ _GPU = Schedule(
     narrow=4,
     batch=8,
     cached=1 << 31,
-    bucket_bits=13,
+    bucket_bits=0,
     launch=1 << 18,
     run=4,
     group=256,

@@ -8,6 +8,7 @@ _HOMES = {
     "library.schedule": "Schedule schedule_for turns",
     "toolkit.containers": "Bitset HashTable Queue bitset hash_table queue",
     "toolkit.forests": "join",
+    "toolkit.grouping": "group_by",
     "toolkit.rows": "Edge Rows",
     "toolkit.steps": "for_edges select",
     "toolkit.traversal": "traverse",
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from vyre.toolkit.containers import hash_table as hash_table
     from vyre.toolkit.containers import queue as queue
     from vyre.toolkit.forests import join as join
+    from vyre.toolkit.grouping import group_by as group_by
     from vyre.toolkit.rows import Edge as Edge
     from vyre.toolkit.rows import Rows as Rows
     from vyre.toolkit.steps import for_edges as for_edges

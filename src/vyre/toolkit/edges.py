@@ -39,8 +39,6 @@ from vyre.toolkit.frontier import (
     RUNNING,
     STATE_SIZE,
     TAIL,
-    WALKED,
-    append,
     count_pieces,
     cut,
     flush,
@@ -50,13 +48,15 @@ NOTHING = -1
 NO_ROW = 0, 0, 0, NOTHING
 # The team leaves a step to launches if it has more rows than this for each lane, or more edges.
 TEAM_ROWS, TEAM_EDGES = 4, 8
+SIFTED = 16  # Choosing items is so quick that it needs batches this many times as large.
 _HALVES = 512, 256, 128, 64, 32, 16, 8, 4, 2, 1
 
 
 class Step(NamedTuple):
     """An algorithm's part in a walk. An item is for the queue, unless it is NOTHING.
 
-    `row(data, state, k)` gives `(name, first edge, end, item)`. The team may drop what it gives.
+    `row(data, state, k)` gives `(name, first edge, end, item)`. Only a GPU takes that item, and
+    its team may drop what it gives.
     `visit(data, state, name, edge)` gives an item.
     """
 
@@ -64,7 +64,6 @@ class Step(NamedTuple):
     visit: Any
     data: Any
     queue: Any = None
-    tail: int = TAIL  # The place in `state` of the queue's length.
 
 
 class Table(NamedTuple):
@@ -167,14 +166,12 @@ def walk_coarsely(
     low, high = share(0, state[PIECES], schedule) if is_rest else share(begin, end, schedule)
     if low >= high:
         return
-    batch, held = local(i32, schedule.batch), i32(0)
+    batch, held = local(i32, schedule.batch + schedule.piece), i32(0)
     for k in range(low, high):
         if is_rest:
             name, first, last = pieces[k, 0], pieces[k, 1], pieces[k, 2]
         else:
-            name, first, last, item = step.row(step.data, state, k)
-            if step.queue is not None and item != NOTHING:
-                held = append(item, batch, held, step.queue, state, step.tail)
+            name, first, last, _ = step.row(step.data, state, k)
             if last - first > schedule.piece:
                 rest = first + schedule.piece
                 slot = atomic_add(state, PIECES, count_pieces(last - rest, schedule))
@@ -184,9 +181,12 @@ def walk_coarsely(
         for edge in range(first, last):
             item = step.visit(step.data, state, name, edge)
             if step.queue is not None and item != NOTHING:
-                held = append(item, batch, held, step.queue, state, step.tail)
+                batch[held], held = item, held + 1
+        if step.queue is not None and held >= schedule.batch:
+            flush(batch, held, step.queue, state, TAIL)
+            held = i32(0)
     if step.queue is not None:
-        flush(batch, held, step.queue, state, step.tail)
+        flush(batch, held, step.queue, state, TAIL)
 
 
 @func
@@ -196,7 +196,7 @@ def walk_finely(
     size = schedule.group
     table = Table(shared(i32, size), shared(i32, size), shared(i32, size), shared(i32, 32))
     items = shared(i32, 1 if step.queue is None else size + schedule.piece)
-    counters, start, walked = shared(i32, 2), i32(0), i32(0)
+    counters, start = shared(i32, 2), i32(0)
     count = state[PIECES] if is_rest else (end - begin + size - 1) // size
     assert not is_rest or count <= len(pieces) - (end - begin) - size + 1, "a vertex repeats"
     for turn in range(group_id(), count, schedule.lanes // size):
@@ -209,7 +209,6 @@ def walk_finely(
                 name, first, last, item = step.row(step.data, state, begin + k)
             low, high = i32(0), tabulate(name, first, last, table)
             keep(item, items, counters, 0, start)
-            walked += high
             if high > schedule.piece:
                 defer(table, i32(turn * size), high, pieces, state, schedule)
                 high = i32(0)
@@ -218,9 +217,7 @@ def walk_finely(
         if step.queue is None:
             barrier()
         else:
-            start = hand_in(items, counters, start, step.queue, state, step.tail, schedule)
-    if walked and local_id() == 0:
-        atomic_add(state, WALKED, walked)
+            start = hand_in(items, counters, start, step.queue, state, TAIL, schedule)
 
 
 @func
@@ -230,11 +227,14 @@ def sift(
     """Queue the item `choose(data, k)` for each k below `count`, on any device."""
     if not schedule.is_fine:
         begin, end = share(0, count, schedule)
-        batch, held = local(i32, schedule.batch), 0
-        for k in range(begin, end):
-            if (item := choose(data, k)) != NOTHING:
-                held = append(item, batch, held, queue, state, tail)
-        flush(batch, held, queue, state, tail)
+        room = SIFTED * schedule.batch
+        batch = local(i32, room)
+        for first in range(begin, end, room):
+            held = i32(0)
+            for k in range(first, first + min(room, end - first)):
+                batch[held] = item = choose(data, k)  # No branch waits for the answer.
+                held += i32(item != NOTHING)
+            flush(batch, held, queue, state, tail)
         return
     items, counters, start = shared(i32, schedule.group), shared(i32, 2), i32(0)
     for first in range(i32(group_id() * schedule.group), count, schedule.lanes):
@@ -260,11 +260,9 @@ def walk_as_team(step: Any, table: Any, state: Any, schedule: Any) -> bool:
             if local_id() == 0:
                 state[BEGIN] = start
             return False
-        if local_id() == 0:
-            state[WALKED] = state[WALKED] + edges
-        keep(item, step.queue, state, step.tail, 0)
+        keep(item, step.queue, state, TAIL, 0)
         for position in range(local_id(), edges, size):
-            keep(visit_at(position, step, table, state, schedule), step.queue, state, step.tail, 0)
+            keep(visit_at(position, step, table, state, schedule), step.queue, state, TAIL, 0)
     barrier()
     return True
 
@@ -282,7 +280,7 @@ def lead(step: Any, steer: Any, settle: Any, state: Any, schedule: Any) -> None:
     """Take steps as the team, until none is left or one is published that is worth launches.
 
     Both helpers take `(data, state, schedule)`. One lane runs `steer`, which publishes the rows of
-    a step. All run `settle` after the step, unless it is None.
+    a step. All run `settle` after the step.
     """
     size, own = schedule.group, shared(i32, STATE_SIZE)
     table = Table(shared(i32, size), shared(i32, size), shared(i32, size), shared(i32, 32))
@@ -293,9 +291,8 @@ def lead(step: Any, steer: Any, settle: Any, state: Any, schedule: Any) -> None:
         barrier()
         if not (own[RUNNING] and walk_as_team(step, table, own, schedule)):
             break
-        if settle is not None:
-            settle(step.data, own, schedule)
-            barrier()
+        settle(step.data, own, schedule)
+        barrier()
     copy_counters(own, state)
 
 

@@ -10,16 +10,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
 from vyre.api.temporaries import empty
-from vyre.frontend.annotations import In, InOut, Out, i32
+from vyre.frontend.annotations import i32
 from vyre.frontend.intrinsics import atomic_add
 from vyre.frontend.source import func
-from vyre.library import Int32, Static
-from vyre.library.schedule import Schedule, share
+from vyre.library import Int32
+from vyre.library.schedule import Schedule
 
 # Places in `state`. The loop tests the first. An algorithm's own start at OWN.
-RUNNING, BEGIN, END, TAIL, PIECES, WALKED, OWN = range(7)
+RUNNING, BEGIN, END, TAIL, PIECES, OWN = range(6)
 STATE_SIZE = 16
 
 
@@ -30,16 +29,6 @@ def flush(batch: Any, held: Int32, queue: Any, state: Any, tail: Int32) -> None:
         first = atomic_add(state, tail, held)
         for k in range(held):
             queue[first + i32(k)] = batch[k]
-
-
-@func
-def append(item: Int32, batch: Any, held: Int32, queue: Any, state: Any, tail: Int32) -> Int32:
-    """Add `item` to the lane's batch. Returns how many that now holds."""
-    batch[held] = item
-    if held + 1 < len(batch):
-        return held + 1
-    flush(batch, len(batch), queue, state, tail)
-    return 0
 
 
 @func
@@ -67,24 +56,3 @@ def cut(vertex: Int32, first: Int32, last: Int32, pieces: Any, slot: Int32, sche
         pieces[slot, 0], pieces[slot, 1], pieces[slot, 2] = vertex, first, stop
         first, slot = stop, slot + 1
     return slot
-
-
-@kernel
-def cut_rows(
-    offsets: In[i32], queue: In[i32], state: InOut[i32], pieces: Out[i32], schedule: Static
-) -> None:
-    """List the edges of the published vertices, as pieces `(vertex, first edge, end)`."""
-    begin, end = share(state[BEGIN], state[END], schedule)
-    count = i32(0)
-    for k in range(begin, end):
-        count += count_pieces(offsets[queue[k] + 1] - offsets[queue[k]], schedule)
-    if count:
-        slot = atomic_add(state, PIECES, count)
-        for k in range(begin, end):
-            vertex = queue[k]
-            slot = cut(vertex, offsets[vertex], offsets[vertex + 1], pieces, slot, schedule)
-
-
-@func
-def my_pieces(state: Any, schedule: Any) -> Any:
-    return share(0, state[PIECES], schedule)

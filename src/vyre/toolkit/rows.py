@@ -49,7 +49,7 @@ class Edge(NamedTuple):
     position: Any  # In `rows`.
     step: Any  # The step in which the target would enter.
     rows: Any
-    is_alone: Any  # Known at compile time: no other invocation is running, so none needs an atomic.
+    is_alone: Any  # Known at compile time: no other lane visits the target, so it needs no atomic.
 
     @property
     def weight(self) -> Any:

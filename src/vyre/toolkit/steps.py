@@ -80,7 +80,9 @@ class Selection(NamedTuple):
 @func
 def chosen(job: Any, k: Int32) -> Any:
     item = job.items.at(k)
-    return item if item != NOTHING and job.chooser.keeps(item) else NOTHING
+    if item == NOTHING:
+        return NOTHING
+    return item | (i32(bool(job.chooser.keeps(item))) - 1)
 
 
 def select_items(job: Selection, schedule: Static) -> None:

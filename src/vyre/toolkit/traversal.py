@@ -45,6 +45,7 @@ HEAD, STEP, EDGES, EDGES_DONE, PULLING = range(OWN, OWN + 5)
 PULL_ADVANTAGE, GPU_PULL_ADVANTAGE = 14, 8
 # A pull mostly ends within a vertex's first edges, so on a GPU its own lane tries this many.
 GLANCE = 8
+AHEAD = 6  # A push fetches the row that comes so much later.
 ENDLESS = 2**31 - 1
 
 
@@ -58,6 +59,8 @@ class Traversal(NamedTuple):
     steps: Int32
     once: Static
     has_enter: Static
+    has_proceeds: Static
+    has_prefetch: Static
 
 
 @func
@@ -125,43 +128,64 @@ def following(t: Any, head: Int32, tail: Int32) -> Int32:
 
 
 @func
+def prepare_for(t: Any, vertex: Int32) -> None:
+    """In a deep graph a vertex's neighbours often have numbers near its own."""
+    prefetch(t.rows.targets, t.rows.span(vertex)[0])
+    prefetch(t.claimed, vertex >> 5)
+    if t.once:
+        prefetch(t.seen, vertex >> 5)
+    if t.has_prefetch:
+        t.visitor.prefetch(vertex)
+
+
+@func
 def walk_alone(t: Any, head: Int32, tail: Int32, end: Int32, step: Int32) -> Int32:
     """Queue the next frontier from `end` on, and return where it ends."""
     for k in range(head, tail):
+        if i32(tail - k) > AHEAD:
+            prepare_for(t, t.queue[k + AHEAD])
         source = t.queue[k]
-        for position in range(*t.rows.span(source)):
+        position, last = t.rows.span(source)
+        while position < last:
             target = t.rows.target(source, position)
-            word = t.claimed[target >> 5]
-            if not (t.once and word & bit(target)):
+            if not (t.once and has(t.seen, target)):
                 edge = Edge(source, target, position, step, t.rows, True)
-                if t.visitor.visit(edge) and not word & bit(target):
-                    t.claimed[target >> 5], t.queue[end] = word | bit(target), target
-                    end += 1
+                if t.visitor.visit(edge) and not has(t.claimed, target):
+                    t.claimed[target >> 5] = t.claimed[target >> 5] | bit(target)
+                    t.queue[end], end = target, end + 1
+            position += 1
     return end
+
+
+@func
+def is_due(t: Any, step: Int32, edges: Int32) -> bool:
+    """Whether the frontier that has entered is to be visited."""
+    if edges == 0 or step == t.steps:
+        return False
+    if t.has_proceeds:
+        return bool(t.visitor.proceeds(step, edges))
+    return True
 
 
 @func
 def choose_step(t: Any, state: Any, schedule: Any) -> None:
     """Take the narrow steps, then publish the next wide one and choose its direction."""
     head, tail, step = state[HEAD], state[TAIL], state[STEP]
-    edges, done, settled = state[EDGES], state[EDGES_DONE], tail
-    while 0 < tail - head <= schedule.narrow and edges <= schedule.narrow and step != t.steps:
+    edges, done = state[EDGES], state[EDGES_DONE]
+    while (goes_on := is_due(t, step, edges)) and max(tail - head, edges) <= schedule.narrow:
         begin, step = following(t, head, tail), step + 1
         head, tail = begin, walk_alone(t, head, tail, begin, step)
         edges, done = i32(0), done + edges
         for k in range(head, tail):
-            first, count = enter(t, t.queue[k], step, False)
+            first, count = enter(t, t.queue[k], step, True)
             prefetch(t.rows.targets, first)
             edges += count
-    if t.once and head < tail:  # Only a wide step needs `seen`, so it catches up only for one.
-        for k in range(settled, tail):
-            t.seen[t.queue[k] >> 5] = t.claimed[t.queue[k] >> 5]
     publish(state, head, tail)
     if t.reverse is not None:
         advantage = GPU_PULL_ADVANTAGE if schedule.is_fine else PULL_ADVANTAGE
         to_scan = (t.rows.num_arcs - done) // advantage + (t.rows.num_nodes - tail) // advantage
         state[PULLING] = int(edges > to_scan + len(t.seen))
-    state[RUNNING] = int(head < tail and edges != 0 and step != t.steps)
+    state[RUNNING] = int(goes_on)
     state[HEAD] = state[TAIL] = following(t, head, tail)
     state[STEP], state[EDGES], state[EDGES_DONE] = step + 1, 0, done + edges
 
@@ -175,6 +199,12 @@ def steer(t: Traversal, state: InOut[i32], schedule: Static) -> None:
 def pushed_row(t: Any, state: Any, k: Int32) -> Any:
     first, last = t.rows.span(t.queue[k])
     return t.queue[k], first, last, NOTHING
+
+
+@func
+def fetched_row(t: Any, state: Any, k: Int32) -> Any:
+    prefetch(t.rows.targets, t.rows.span(t.queue[k + min(AHEAD, state[END] - 1 - k)])[0])
+    return pushed_row(t, state, k)
 
 
 @func
@@ -197,16 +227,16 @@ def narrow_steps(t: Traversal, state: InOut[i32], schedule: Static) -> None:
 
 
 @func
-def is_pulled_by(t: Any, step: Int32, target: Int32, position: Int32) -> Any:
+def is_pulled_by(t: Any, step: Int32, target: Int32, position: Int32, is_alone: Any) -> Any:
     source = t.reverse.targets[position]
-    edge = Edge(source, target, position, step, t.reverse, False)
+    edge = Edge(source, target, position, step, t.reverse, is_alone)
     return has(t.seen, source) and bool(t.visitor.visit(edge))
 
 
 @func
 def is_pulled(t: Any, step: Int32, target: Int32, first: Int32, last: Int32) -> bool:
     for position in range(first, last):
-        if is_pulled_by(t, step, target, position):
+        if is_pulled_by(t, step, target, position, True):
             return True
     return False
 
@@ -228,7 +258,7 @@ def either_row(t: Any, state: Any, k: Int32) -> Any:
 @func
 def either_edge(t: Any, state: Any, vertex: Int32, position: Int32) -> Any:
     if state[PULLING]:
-        target, is_reached = vertex, is_pulled_by(t, state[STEP], vertex, position)
+        target, is_reached = vertex, is_pulled_by(t, state[STEP], vertex, position, False)
     else:
         target, is_reached = pushed_to(t, state[STEP], vertex, position)
     return target if is_reached and claim(t.claimed, target) else NOTHING
@@ -243,7 +273,7 @@ def wide_step(
             Step(either_row, either_edge, t, t.queue), begin, end, pieces, state, is_rest, schedule
         )
     else:
-        step = Step(pushed_row, push_edge, t, t.queue)
+        step = Step(fetched_row, push_edge, t, t.queue)
         begin = state[END] if state[PULLING] else state[BEGIN]
         walk(step, begin, state[END], pieces, state, is_rest, schedule)
 
@@ -259,7 +289,8 @@ def pull(t: Traversal, state: InOut[i32], schedule: Static) -> None:
         rest = unseen
         while rest:
             vertex = lowest(word, rest)
-            found |= u32(is_pulled_by(t, step, vertex, t.reverse.offsets[vertex])) << (vertex & 31)
+            is_hit = is_pulled_by(t, step, vertex, t.reverse.offsets[vertex], True)
+            found |= u32(is_hit) << (vertex & 31)
             rest &= rest - 1
         rest = unseen & ~found
         while rest:
@@ -293,7 +324,8 @@ def traverse(
 
     `visitor.visit(edge)` says whether the edge's target joins the next frontier, which has each
     vertex once. If there is a `visitor.enter(vertex, step)`, it runs for each vertex of a frontier
-    before any of their edges is visited.
+    before any of their edges is visited. Then one lane asks `visitor.proceeds(step, edges)`, if
+    there is one, whether to visit that many edges or to stop.
 
     With `once`, a vertex joins one frontier at most, and the result is a queue of those that did,
     by step. Then `reverse`, the reversed graph, lets a dense step be pulled.
@@ -321,6 +353,8 @@ def traverse(
         steps=ENDLESS if steps is None else size_of(steps, "steps"),
         once=bool(once),
         has_enter=hasattr(type(visitor), "enter"),
+        has_proceeds=hasattr(type(visitor), "proceeds"),
+        has_prefetch=hasattr(type(visitor), "prefetch"),
     )
 
     def prepare() -> None:

@@ -1,1 +1,0 @@
-from vyre.toolkit import join as join
