@@ -22,7 +22,8 @@ PEERS = ()
 METHOD = """
 The inputs of ops and graph, beside inputs with ten times the elements or edges. Growth of up to 15x
 counts as linear, since the smaller size partly fits the caches. Memory is the peak that a repeated
-call allocates, with its result. PageRank takes 5 iterations. Results are compared with NumPy's and
+call allocates, with its result. PageRank takes 5 iterations. The algorithms that first sort each
+vertex's neighbours run only on the roads. Results are compared with NumPy's and
 SciPy's only on tiny inputs here. This suite needs several GB of memory.
 """
 
@@ -60,16 +61,26 @@ def _operation(name: str, run: Run) -> Row:
     return _row(name, _growth(*costs))
 
 
-def _graph_costs(edges: inputs.Edges, run: Run) -> dict[str, Cost]:
+def _graph_costs(edges: inputs.Edges, run: Run, has_hubs: bool) -> dict[str, Cost]:
     build = partial(vy.graph.Graph.from_edges, *edges)
     g, source = build(), int(np.bincount(edges.src).argmax())
     costs = {"building": _cost(build, run)}
-    for name, call in {
+    calls = {
         "bfs": partial(vy.graph.bfs, g, source),
         "sssp": partial(vy.graph.sssp, g, source),
         "components": partial(vy.graph.connected_components, g),
         "pagerank": partial(vy.graph.pagerank, g, iterations=5),
-    }.items():
+        "strong components": partial(vy.graph.strongly_connected_components, g),
+        "dominators": partial(vy.graph.dominators, g, source),
+    }
+    if not has_hubs:
+        calls |= {
+            "triangles": partial(vy.graph.triangles, g),
+            "cores": partial(vy.graph.core_numbers, g),
+            "betweenness": partial(vy.graph.betweenness, g, source),
+            "communities": partial(vy.graph.label_propagation, g, 1),
+        }
+    for name, call in calls.items():
         call()
         costs[name] = _cost(call, run)
     return costs
@@ -79,15 +90,15 @@ def _graph(name: str, run: Run) -> Iterator[Row]:
     for contest in graph.contests(inputs.GRAPHS[name](graph.TINY_SCALE)):
         contest.check()
     scale = graph.TINY_SCALE if run.quick else graph.SCALE
-    small = _graph_costs(inputs.GRAPHS[name](scale), run)
+    small = _graph_costs(inputs.GRAPHS[name](scale), run, name == "rmat")
     if name == "rmat":
-        large = _graph_costs(inputs.rmat(scale + 3, degree=20), run)
+        large = _graph_costs(inputs.rmat(scale + 3, degree=20), run, True)
     else:
-        large = _graph_costs(inputs.roads(scale + math.log2(10)), run)
+        large = _graph_costs(inputs.roads(scale + math.log2(10)), run, False)
     growths = {work: _growth(small[work], large[work]) for work in small}
-    if name == "roads":  # It has no hubs, so all five grow alike.
+    if name == "roads":  # It has no hubs, so all grow alike.
         worst = max(growths, key=lambda work: max(growths[work]))
-        growths = {f"{worst}, the worst of the five": growths[worst]}
+        growths = {f"{worst}, the worst of {len(growths)}": growths[worst]}
     yield from (_row(f"{name}: {work}", growth) for work, growth in growths.items())
 
 

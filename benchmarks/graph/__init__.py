@@ -18,7 +18,7 @@ from benchmarks.probes import peak_bytes, seconds, timed
 from benchmarks.rows import Row, beside, duration, limited, times
 from benchmarks.suite import Run, WrongResult
 
-WORKLOADS = *GRAPHS, *native_peers.CONTESTS
+WORKLOADS = *native_peers.CONTESTS, *GRAPHS
 PEERS = "scipy", "cupy-cuda13x"
 METHOD = """
 Each graph has 1,048,576 vertices: R-MAT with 16,777,216 edges, a grid of roads with 3,770,572, and

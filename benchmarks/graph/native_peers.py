@@ -17,7 +17,7 @@ import numpy as np
 
 import vyre as vy
 from benchmarks.graph.inputs import GRAPHS
-from benchmarks.probes import ROOT
+from benchmarks.probes import ROOT, timed
 from benchmarks.rows import Row, beside, mean
 from benchmarks.suite import Run, Unavailable, WrongResult, public_data
 
@@ -25,7 +25,8 @@ _KINDS = "rmat", "roads"
 _GAP_METHOD = (
     "Beside GAP, the graphs are undirected and simple, with weights from 1 to 255, and both sides "
     "have the same threads. BFS gives parents, betweenness has one source, and PageRank stops at a "
-    "change of 1e-4. GAP's SSSP has the best of three deltas."
+    "change of 1e-4. GAP's SSSP has the best of three deltas. A graph keeps what its first query "
+    "derived, and vyre counts each vertex's triangles where GAP gives their total."
 )
 
 
@@ -37,7 +38,8 @@ class Kernel(NamedTuple):
 
 def _simple(name: str, scale: int) -> vy.graph.Graph:
     src, dst, _, count = GRAPHS[name](scale)
-    pairs = np.unique(np.minimum(src, dst).astype(np.int64) * count + np.maximum(src, dst))
+    pairs = np.sort(np.minimum(src, dst).astype(np.int64) * count + np.maximum(src, dst))
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     low, high = np.divmod(pairs[pairs // count != pairs % count], count)
     weights = np.random.default_rng(0).integers(1, 256, len(low), np.uint8)
     return vy.graph.Graph.from_edges(low, high, weights, count, directed=False)  # Rows are sorted.
@@ -85,7 +87,8 @@ def _kernels(g: vy.graph.Graph, source: int) -> dict[str, Kernel]:
 
 
 def _gap_seconds(command: list[Any], shown: str, run: Run) -> float:
-    trials = "1" if run.quick or command[0].name == "tc" else "5"
+    is_slow = command[0].name == "tc" and command[2].stat().st_size > 1 << 26
+    trials = "1" if run.quick or is_slow else "5"
     settings = os.environ | {"OMP_NUM_THREADS": str(run.threads)}
     text = subprocess.check_output([*command, "-a", "-n", trials], env=settings, text=True)
     if not re.search(shown, text, re.MULTILINE):
@@ -106,9 +109,10 @@ def gap(scale: int, run: Run) -> Iterator[Row | str]:
             for program, kernel in _kernels(g, int(np.diff(g.offsets).argmax())).items():
                 file = Path(folder, "g.wsg" if program == "sssp" else "g.sg")
                 command = [Path(found).resolve().with_name(program), "-f", file]
-                shown = kernel.shown(kernel.ours())
+                result, first = timed(kernel.ours)
+                shown = kernel.shown(result)
                 theirs = min(_gap_seconds(command + o.split(), shown, run) for o in kernel.options)
-                costs.append((run.best(kernel.ours), {"GAP": theirs}))
+                costs.append((run.best(kernel.ours, first), {"GAP": theirs}))
                 yield beside(f"{name}: GAP's {program}", *costs[-1], 0.8)
         yield mean(f"{name}: GAP's six kernels", costs, 1.25)
 
