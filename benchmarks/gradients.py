@@ -57,6 +57,8 @@ def _ours(case: Case, folder: Path) -> tuple[float, float, bool] | None:
 def _theirs(case: Case, folder: Path) -> float:
     import jax
 
+    if not case.source("jax").exists():
+        raise LeftOut("has no version")
     jax.config.update("jax_enable_x64", True)
     jax.clear_caches()
     arguments, inputs, outputs, expected = read(folder, "gradients")
@@ -72,8 +74,10 @@ def _theirs(case: Case, folder: Path) -> float:
         results = dict(enumerate(jax.jit(run)(*given)))
         chosen = []
         for output in outputs:  # It returns what NumPy's version writes, in an order of its own.
-            chosen.append(next(k for k, x in results.items() if case.is_close(x, output)))
-            del results[chosen[-1]]
+            if not (same := [k for k, x in results.items() if case.is_close(x, output)]):
+                raise LeftOut("gives other results")
+            chosen.append(same[0])
+            del results[same[0]]
 
         def loss(*args: Any) -> Any:
             found = run(*args)
