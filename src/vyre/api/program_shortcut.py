@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -141,6 +141,8 @@ class Writer:
         self.into: list[tuple[int, int]] = []  # The result that goes into each array of `out`.
         self.arrays: dict[int, Any] = {}
         self.is_hosted = not any(type(x) is Array for x in call.leaves)
+        # The leaves whose dtype, rank and order are tested by the native code that reads them.
+        self.read_natively: Collection[int] = ()
         self.gathered = False  # Whether a `*parameter` has a container that is in no variable.
 
     def write(
@@ -324,6 +326,8 @@ class Writer:
             yield f"type({leaf} := {code}) is Array and {leaf}._kind == {self.name(array._kind)}"
             yield f"(b{number} := {leaf}._memory.block) is not None and not b{number}.exported"
             yield f"is_dense({leaf}._layout) is {is_dense(array._layout)}"
+        elif number in self.read_natively and self.inputs[number] == leaf:
+            yield f"type({leaf} := {code}) is ndarray"
         else:
             yield f"type({leaf} := {code}) is ndarray and {leaf}.dtype is {self.name(array.dtype)}"
             yield f"{leaf}.ndim == {array.ndim}"

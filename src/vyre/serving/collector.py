@@ -62,6 +62,7 @@ class Collector:
         self.rings: list[Ring] = list(
             dict.fromkeys([resident.ring if resident else self.calls, self.calls])
         )
+        self.copies = len(self.rings) > 1  # Whether jobs are copied to the device and back.
         self._thread = threading.Thread(target=self._attend, name="vyre-collector", daemon=True)
         self._workers = [
             threading.Thread(target=self._work, name="vyre-worker", daemon=True)
@@ -170,7 +171,7 @@ class Collector:
                     ring.doze()
                 if not (self.unresolved or self.attention or any(r.pending for r in self.rings)):
                     patience = None
-            if len(self.rings) > 1 and self.watched and self.rings[0].pending:
+            if self.copies and self.watched and self.rings[0].pending:
                 time.sleep(_POLL_SECONDS)
                 patience = 0
             if bell.poll(patience):
@@ -179,7 +180,8 @@ class Collector:
     def _stop(self, jobs: list[Job], reason: Callable[[], Error]) -> None:
         for job in jobs:
             job._reason = job._reason or reason()
-            job._ring.stop(job, Ending.FAILED)
+            if ring := job._ring:
+                ring.stop(job, Ending.FAILED)
 
     def stop_all(self, cause: str) -> None:
         for ring in self.rings:

@@ -143,11 +143,14 @@ class Job(Future[Any]):
             self._outcome, self._exception, self._state = error, error, FINISHED
 
 
-def results_of(jobs: list[Any]) -> list[Any]:
-    """For jobs that nothing else can see, and that are asked only once."""
-    return [
-        job.result()
-        if type(job._outcome) is not list or job._is_watched
-        else job._finish(job._outcome)
-        for job in jobs
-    ]
+def harvest(jobs: list[Any], count: int, results: list[Any], spare: list[Job]) -> None:
+    """Take the results of the first jobs, which nothing else can see, and free them for reuse."""
+    for job in jobs[:count]:
+        if type(outputs := job._outcome) is list and not job._is_watched:
+            results.append(job._finish(outputs))
+            spare.append(job)
+        else:
+            results.append(job.result())
+    del jobs[:count]
+    for job in spare:
+        job._outcome = job._ring = None

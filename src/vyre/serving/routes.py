@@ -7,6 +7,7 @@ routine's outputs.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from operator import itemgetter
@@ -31,19 +32,20 @@ from vyre.serving.collector import Collector
 from vyre.serving.job import Job
 
 _TEXT = """
+constant = {constant}
+
 def entry(job, args, priority, limit, keywords=()):
     try:
         is_known = {tests}
     except (ValueError, KeyError):
         is_known = False
     if is_known:
-        job._finish = lambda outputs: {result}
+        job._finish = {finish}
         try:
-            post(job, inputs, priority, limit) or as_call(job, inputs, priority, limit)
+            if {posting}:
+                return {watch}
         except Unsuited:
             pass
-        else:
-            return {watch}
     fallback(job, args, priority, limit)
 """
 
@@ -69,8 +71,12 @@ def route(name: str, served: Any, collector: Collector) -> Route:
 class _Posts(NamedTuple):
     """The ways to post one routine."""
 
-    quickest: Post
+    resident: Post
     as_call: Post
+
+
+def _never(*_: object) -> bool:
+    return False
 
 
 class _Routines:
@@ -96,36 +102,49 @@ class _Routines:
             raise ArgumentError(Code.WRONG_DEVICE, message, fix)
         inputs = tuple(call.inputs)
         posts = self._posts_for(compiled.loaded(inputs, device), compiled.program)
-        # Older artifacts translate their arguments, so a trace's tests would not recognise them.
-        if version and isinstance(served, Program | Traces):
-            known = self._known.setdefault(version, {})
-            write = partial(self._write, prepared, posts, len(args))
-            if shortcut := ProgramShortcut.kept(known, call, version.guards, len(args), write):
-                self.cache.remember(shortcut)
 
         def result(outputs: list[Any]) -> Any:
             made = call.trace.finish(call.run(inputs, outputs))
             return finish(made) if finish else made
 
         job._finish = result
-        if not posts.quickest(job, inputs, priority, limit):
+        if not (is_resident := posts.resident(job, inputs, priority, limit)):
             posts.as_call(job, inputs, priority, limit)
         if self._has_late_effects(prepared):
             job.done()
+        # Older artifacts translate their arguments, so a trace's tests would not recognise them.
+        if version and isinstance(served, Program | Traces):
+            is_native = is_resident and not (self._collector.copies or call.trace.decisions)
+            write = partial(self._write, prepared, posts, len(args), is_native)
+            known, form = self._known.setdefault(version, {}), (len(args), is_native)
+            if shortcut := ProgramShortcut.kept(known, call, version.guards, form, write):
+                self.cache.remember(shortcut)
 
     def _has_late_effects(self, prepared: Prepared) -> bool:
         """Whether making the result changes the arguments, so that it cannot wait to be asked."""
-        trace, is_copied = prepared.call.trace, len(self._collector.rings) > 1
+        trace, is_copied = prepared.call.trace, self._collector.copies
         return bool(trace.assignments or trace.refills or (is_copied and trace.program.writes))
 
     def _write(
-        self, prepared: Prepared, posts: _Posts, count: int, writer: Writer
+        self, prepared: Prepared, posts: _Posts, count: int, is_native: bool, writer: Writer
     ) -> tuple[str, Scope]:
         assert prepared.version
+        posting = "post(job, inputs, priority, limit)"
+        if is_native:
+            writer.read_natively = prepared.call.trace.takes
+        else:
+            posting += " or as_call(job, inputs, priority, limit)"
         tests = writer.recognition(prepared.version.guards, count, {}, None)
         watch = "job.done()" * self._has_late_effects(prepared)
-        writer.scope.names.update(post=posts.quickest, as_call=posts.as_call)
-        return _TEXT.format(tests=tests, result=writer.returned(), watch=watch), writer.scope
+        writer.scope.names.update(post=posts.resident, as_call=posts.as_call)
+        finish, constant = f"lambda outputs: {writer.returned()}", "None"
+        # One that needs nothing of the arguments is made only once.
+        if not re.search(r"\b(inputs|[agt]\d+)\b", finish):
+            finish, constant = "constant", finish
+        text = _TEXT.format(
+            tests=tests, finish=finish, constant=constant, posting=posting, watch=watch
+        )
+        return text, writer.scope
 
     def _posts_for(self, loaded: Loaded, program: Any) -> _Posts:
         collector = self._collector
@@ -142,7 +161,7 @@ class _Routines:
             routine, executables, _ = loaded._parts
             resident = collector.resident
             post = resident and resident.admit(routine, executables, check, as_call)
-            self._posts.put(loaded, posts := _Posts(post or as_call, as_call))
+            self._posts.put(loaded, posts := _Posts(post or _never, as_call))
         return posts
 
 

@@ -15,13 +15,13 @@ from typing import Any, Self
 import numpy as np
 
 from vyre.artifact.artifact import each_call
-from vyre.devices.cpu.native.ring_records import MAX_SLOTS, NEVER, Ending, State
+from vyre.devices.cpu.native.ring_records import MAX_SLOTS, NO_LIMIT, Ending, State
 from vyre.errors import ArgumentError, Code, TimeLimit, brief, nearest
 from vyre.runtime import registry
 from vyre.runtime.interrupts import deadline
 from vyre.runtime.timeouts import checked_seconds
 from vyre.serving.collector import Collector, closed
-from vyre.serving.job import Job, results_of
+from vyre.serving.job import Job, harvest
 from vyre.serving.routes import Route, route
 
 _MAX_PRIORITY = 2**31 - 1
@@ -98,7 +98,7 @@ class Server:
         too. Jobs of a higher `priority` start first. One that has not ended `timeout` seconds after
         it entered the ring is stopped. If the ring is full, this waits for room.
         """
-        job, limit = Job(), NEVER
+        job, limit = Job(), NO_LIMIT
         if timeout is not None or deadline.get(None):
             limit = _limit(job, timeout)
         if type(priority) is not int or abs(priority) > _MAX_PRIORITY:
@@ -127,25 +127,25 @@ class Server:
         `timeout` is for each job. The first error in that order is raised, after the later jobs
         have been stopped.
         """
-        way, priority, limit = self._route(name), _checked_priority(priority), NEVER
+        way, priority, limit = self._route(name), _checked_priority(priority), NO_LIMIT
         is_limited = timeout is not None or deadline.get(None)
         window = self._collector.calls.capacity
         jobs: list[Job] = []
+        spare: list[Job] = []
         results: list[Any] = []
         try:
             for args in batch if isinstance(batch, Iterable) else [batch]:
                 if type(args) is not tuple:
                     [args] = each_call([args])
-                jobs.append(job := Job())
+                jobs.append(job := spare.pop() if spare else Job())
                 try:
                     way.entry(job, args, priority, _limit(job, timeout) if is_limited else limit)
                 except Exception as error:
                     self._refuse(job, error)
                     break
                 if len(jobs) >= window:
-                    results += results_of(jobs[: (count := -(-window // 4))])
-                    del jobs[:count]
-            results += results_of(jobs)
+                    harvest(jobs, -(-window // 4), results, spare)
+            harvest(jobs, len(jobs), results, spare)
         except KeyboardInterrupt:
             self._collector.interrupt()
             raise
@@ -197,7 +197,7 @@ def _limit(job: Job, timeout: float | None) -> int:
     left = job._seconds = math.inf if timeout is None else checked_seconds(timeout)
     if (outer := deadline.get(None)) and outer.moment - time.monotonic() < left:
         left, job._seconds = max(outer.moment - time.monotonic(), 0), outer.seconds
-    return NEVER if left == math.inf else round(left * 1e9)
+    return NO_LIMIT if left == math.inf else round(left * 1e9)
 
 
 def _checked_priority(priority: Any) -> int:

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from vyre.devices.cpu.executable import word_format
-from vyre.devices.cpu.native.ring_records import NEVER
+from vyre.devices.cpu.native.ring_records import NO_LIMIT
 from vyre.devices.cpu.ring import Ring
 from vyre.devices.cuda import driver, megakernel
 from vyre.devices.cuda.modules import load_function
@@ -277,7 +277,7 @@ class _Poster:
         return layout
 
     def _retry(self, job: Any, inputs: Any, priority: int, limit: int, began: int) -> None:
-        left = limit if limit == NEVER else max(limit - (time.monotonic_ns() - began), 0)
+        left = limit if limit == NO_LIMIT else max(limit - (time.monotonic_ns() - began), 0)
         self._as_call(job, inputs, priority, left)
 
     def _unpack(self, inputs: Sequence[Any], is_resident: bool, reply: bytes) -> list[Any]:

@@ -35,6 +35,7 @@ from vyre.devices.cpu.native.ring_records import (
     MAX_LANES,
     MAX_SLOTS,
     NEVER,
+    NO_LIMIT,
     TAIL,
     Ending,
     Lane,
@@ -48,6 +49,9 @@ from vyre.devices.cpu.native.workers import ring_bell, slot_at, take_exception, 
 
 # Taking the GIL back from a busy thread costs 5 ms, so a wait keeps it for this long.
 KEEPING_NANOSECONDS = 3000
+# With so many jobs in the ring the workers need every core, so a waiting thread naps.
+BACKLOG = 64
+NAP_MICROSECONDS = 200
 
 
 def post(owner: int, args: int, count: int, keywords: int) -> int:
@@ -82,7 +86,7 @@ def post(owner: int, args: int, count: int, keywords: int) -> int:
     hold(slot + Slot.JOB, load(args + 8))
     hold(slot + Slot.KEPT, load(args + 16))
     nanoseconds = c.PyLong_AsLongLong(load(args + 32))
-    if nanoseconds != NEVER:
+    if nanoseconds != NO_LIMIT:
         store(slot + Slot.DEADLINE, load(slot + Slot.POSTED_AT) + nanoseconds)
         store(slot + Slot.IS_TIMED, 1)
         add(ledger + Ledger.TIMED, 1)
@@ -98,7 +102,7 @@ def make_room(ring: int) -> int:
     """Returns 0 if an exception is set."""
     ledger = load(ring + Ring.LEDGER)
     while not has_room(ring):
-        spin_until(next_return(ring), (load(ledger + Ledger.COLLECTED) + 1) * MAX_SLOTS)
+        await_briefly(ring, next_return(ring), (load(ledger + Ledger.COLLECTED) + 1) * MAX_SLOTS)
         collect_all(ring)
         if not has_room(ring):
             result = c.PyObject_CallNoArgs(load(ledger + Ledger.WAIT_FOR_ROOM))
@@ -187,7 +191,7 @@ def wait(owner: int, args: int, count: int, keywords: int) -> int:
     """wait(job) collects, after waiting for the job if it ends very soon."""
     ring = ring_of(owner)
     stamp = stamp_of(ring, load(args))
-    spin_until(slot_at(ring, stamp) + Slot.FINISHED, stamp)
+    await_briefly(ring, slot_at(ring, stamp) + Slot.FINISHED, stamp)
     collect_all(ring)
     return none(owner)
 
@@ -332,17 +336,24 @@ def add_free(ledger: int, slot: int) -> None:
     store(ledger + Ledger.FREE, slot)
 
 
-def spin_until(address: int, least: int) -> None:
+def await_briefly(ring: int, address: int, least: int) -> None:
+    """Wait a moment for a word to reach a value."""
     if atomic_load(address) >= least:
         return
     began = now()
-    while atomic_load(address) < least:
-        if now() > began + KEEPING_NANOSECONDS:
-            thread = c.PyEval_SaveThread()
-            while atomic_load(address) < least and now() < began + SPIN_NANOSECONDS:
-                c.sched_yield()
-            c.PyEval_RestoreThread(thread)
+    ledger = load(ring + Ring.LEDGER)
+    returned = max(atomic_load(load(ring + Ring.RETURNED)), load(ledger + Ledger.COLLECTED))
+    is_busy = (load(ledger + Ledger.POSTED) - returned) // BACKLOG
+    while not is_busy and now() < began + KEEPING_NANOSECONDS:
+        if atomic_load(address) >= least:
             return
+    thread = c.PyEval_SaveThread()
+    while atomic_load(address) < least and now() < began + SPIN_NANOSECONDS:
+        if is_busy:
+            c.usleep(NAP_MICROSECONDS)
+        else:
+            c.sched_yield()
+    c.PyEval_RestoreThread(thread)
 
 
 def ring_of(owner: int) -> int:

@@ -19,7 +19,8 @@ MAX_LANES = 32
 # A worker that has passed over the oldest job so many times in a row takes it next.
 MAX_PASSES = 32
 LATENCIES = 4096
-NEVER = (1 << 63) - 1
+NEVER = (1 << 63) - 1  # As a deadline.
+NO_LIMIT = -1  # As the nanoseconds that a job may take.
 
 
 class State(IntEnum):
