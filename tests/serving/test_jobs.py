@@ -24,6 +24,7 @@ from serving.served import (
 from serving.stress import stress
 
 import vyre as vy
+from vyre.devices.webgpu.downloads import Reader
 
 
 def rows(count):
@@ -205,3 +206,23 @@ def test_mistakes_are_explained(server):
 
 def test_no_job_is_lost_or_run_twice():
     assert set(stress(8000)) >= {"completed", "failed", "timed_out"}
+
+
+def test_jobs_on_webgpu_share_a_wait_but_not_a_fault(webgpu, monkeypatch):
+    waits, deliver, go = [], Reader.deliver, threading.Event()
+
+    def counted(reader):
+        waits.append(go.wait(PATIENCE))
+        deliver(reader)
+
+    def served(keys):
+        waits.clear(), go.clear()
+        futures = [server.submit("pick", TABLE, ints(key)) for key in keys]
+        go.set()
+        return [f.exception().index if f.exception() else int(f.result()[0]) for f in futures]
+
+    with vy.serve({"pick": vy.program(lambda table, keys: table[keys])}) as server:
+        server.submit("pick", TABLE, ints(0)).result()
+        monkeypatch.setattr(Reader, "deliver", counted)
+        assert served(range(10)) == TABLE.tolist() and len(waits) <= 4
+        assert served([1, 2, 3, 77, 5]) == [1, 4, 9, 77, 25]

@@ -23,6 +23,7 @@ from vyre.errors import Code, DeviceError, Error, ServerClosed
 from vyre.float_mode import default_mode
 from vyre.runtime import interrupts
 from vyre.runtime.device import Device
+from vyre.serving.batches import Batches
 from vyre.serving.job import Job
 
 _TICK_MILLISECONDS = 5
@@ -63,6 +64,8 @@ class Collector:
             dict.fromkeys([resident.ring if resident else self.calls, self.calls])
         )
         self.copies = len(self.rings) > 1  # Whether jobs are copied to the device and back.
+        is_batching = device.capabilities.is_gpu and not resident
+        self.batches = Batches(device, capacity) if is_batching else None
         self._thread = threading.Thread(target=self._attend, name="vyre-collector", daemon=True)
         self._workers = [
             threading.Thread(target=self._work, name="vyre-worker", daemon=True)
@@ -89,10 +92,10 @@ class Collector:
         token = interrupts.stop_check.set(check)
         interrupts.open_timeouts.value += 1
         try:
-            try:
-                return function()
-            finally:
-                self.device.synchronize()  # Or the next job would get this one's fault.
+            return function()
+        except BaseException:
+            self.device.synchronize()  # Which stops the launches that it has left behind.
+            raise
         finally:
             interrupts.open_timeouts.value -= 1
             interrupts.stop_check.reset(token)

@@ -19,15 +19,18 @@ from vyre.api.program_shortcut import ProgramShortcut, Writer
 from vyre.api.staged import Prepared
 from vyre.artifact.artifact import Artifact
 from vyre.artifact.format_2 import Traces
+from vyre.devices.cpu.native.ring_records import NO_LIMIT
 from vyre.dispatch import Cache
 from vyre.dispatch.cache import Version
 from vyre.dispatch.generated import Scope
 from vyre.errors import ArgumentError, Code, brief
 from vyre.lower import Unsuited
 from vyre.lower.compiled import Loaded
+from vyre.runtime.array import Array
 from vyre.runtime.backend import Post
 from vyre.runtime.device import enters_devices
 from vyre.runtime.lru import Lru
+from vyre.serving.batches import can_share
 from vyre.serving.collector import Collector
 from vyre.serving.job import Job
 
@@ -77,6 +80,13 @@ class _Posts(NamedTuple):
 
 def _never(*_: object) -> bool:
     return False
+
+
+def _run_and_wait(loaded: Loaded, inputs: Sequence[Any]) -> list[Any]:
+    """Or the next job would get this one's fault."""
+    outputs = loaded.run(inputs)
+    loaded.device.synchronize()
+    return outputs
 
 
 class _Routines:
@@ -147,7 +157,10 @@ class _Routines:
         return text, writer.scope
 
     def _posts_for(self, loaded: Loaded, program: Any) -> _Posts:
-        collector = self._collector
+        if posts := self._posts.get(loaded):
+            return posts
+        collector, (routine, executables, _) = self._collector, loaded._parts
+        batches = collector.batches if collector.batches and can_share(routine) else None
 
         def check(inputs: Sequence[Any]) -> None:
             if program.bind(inputs) is None:
@@ -155,13 +168,16 @@ class _Routines:
 
         def as_call(job: Job, inputs: tuple[Any, ...], priority: int, limit: int) -> bool:
             check(inputs)
+            # A job's timeout must not stop other jobs, nor depend on them.
+            if Array in map(type, inputs):
+                return collector.call(job, partial(_run_and_wait, loaded, inputs), priority, limit)
+            if batches and limit == NO_LIMIT:
+                return collector.call(job, batches.call(loaded, inputs), priority, limit)
             return collector.call(job, partial(loaded.run, inputs), priority, limit)
 
-        if (posts := self._posts.get(loaded)) is None:
-            routine, executables, _ = loaded._parts
-            resident = collector.resident
-            post = resident and resident.admit(routine, executables, check, as_call)
-            self._posts.put(loaded, posts := _Posts(post or _never, as_call))
+        resident = collector.resident
+        post = resident and resident.admit(routine, executables, check, as_call)
+        self._posts.put(loaded, posts := _Posts(post or _never, as_call))
         return posts
 
 
