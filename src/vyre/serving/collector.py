@@ -21,6 +21,7 @@ from vyre.devices.cpu.native.ring_records import Ending, Slot
 from vyre.devices.cpu.ring import Pipe, Ring
 from vyre.errors import Code, DeviceError, Error, ServerClosed
 from vyre.float_mode import default_mode
+from vyre.forks import new_lock
 from vyre.runtime import interrupts
 from vyre.runtime.device import Device
 from vyre.serving.batches import Batches
@@ -52,6 +53,8 @@ class Collector:
         self.attention: list[Job] = []
         self.watched: set[Job] = set()
         self.bell = Pipe()
+        os.set_blocking(self.bell.writer, False)  # A long callback may leave it unread.
+        self._closing = new_lock()
         self.is_open = True
         self.refused = 0  # The jobs that failed outside any ring.
         self.declined: deque[Job] = deque()
@@ -107,6 +110,7 @@ class Collector:
     def wait_for_room(self) -> None:
         if not (self.is_open or self._is_retrying()):
             raise closed()
+        self.device._refuse_if_lost()
         interrupts.heed()
         self._nap()
 
@@ -127,8 +131,8 @@ class Collector:
         for ring in self.rings:
             ring.answer()
         try:
-            if self.resident and not self.has_ended:
-                self.resident.tend()
+            if (resident := self.resident) and not self.has_ended:
+                resident.tend()
         except Error as error:
             self._stop(
                 self.rings[0].jobs(), partial(type(error), error.code, error.message, error.fix)
@@ -214,13 +218,15 @@ class Collector:
                 else:
                     interrupts.heed()
                 self._nap()
-        if self.has_ended:
-            return
-        self.calls.dismiss(len(self._workers))
-        if self.resident:
-            self.resident.close()
-        self.has_ended = True
-        os.write(self.bell.writer, b"\0")
+        with self._closing:
+            if self.has_ended:
+                return
+            self.calls.dismiss(len(self._workers))
+            if self.resident:
+                self.resident.close()
+            self.has_ended = True
+        with suppress(BlockingIOError):
+            os.write(self.bell.writer, b"\0")
         for thread in self._thread, *self._workers:
             if thread.is_alive() and thread is not threading.current_thread():
                 thread.join()

@@ -51,7 +51,7 @@ class Job(Future[Any]):
     _stamp = 0
     # A list of outputs, the bytes that `_unpack` makes one of, an exception, or else an Ending.
     _outcome: Any = None
-    _unpack: Callable[[bytes], list[Any]]
+    _unpack: Any = None
     _finish: Callable[[list[Any]], Any] | None = None  # Makes the result of the outputs.
     _retry: Callable[[], object] | None = None  # If it is declined.
     _seconds = 0.0
@@ -82,10 +82,10 @@ class Job(Future[Any]):
         return not self.done() and self._ring.field(self, Slot.STATE) == State.RUNNING
 
     def _value(self) -> Any:
+        unpack, outcome = self._unpack, self._outcome
         if finish := self._finish:
-            outcome = self._outcome
-            self._result = finish(outcome if type(outcome) is list else self._unpack(outcome))
-            self._finish = self._retry = None
+            self._result = finish(outcome if type(outcome) is list else unpack(outcome))
+            self._finish = self._retry = self._unpack = None
         return self._result
 
     def _await(self, timeout: float | None) -> None:
@@ -112,6 +112,8 @@ class Job(Future[Any]):
         if (outcome := self._outcome) is None or outcome == Ending.DECLINED:
             return
         with self._condition:
+            if self._ring:
+                self._ring.collector.watched.discard(self)
             if self._state != PENDING:
                 return
             tell = "add_exception"
@@ -127,13 +129,11 @@ class Job(Future[Any]):
                     tell = "add_result"
                 except Exception as error:
                     self._exception = error
-            self._finish = self._retry = None
+            self._finish = self._retry = self._unpack = None
             self._state = CANCELLED_AND_NOTIFIED if outcome == Ending.CANCELLED else FINISHED
             for waiter in self._waiters:
                 getattr(waiter, tell)(self)
             self._condition.notify_all()
-        if self._ring:
-            self._ring.collector.watched.discard(self)
         self._invoke_callbacks()  # type: ignore[attr-defined]
 
     def _fail_in_child(self, error: BaseException) -> None:
