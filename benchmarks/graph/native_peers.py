@@ -22,11 +22,13 @@ from benchmarks.rows import Row, beside, mean
 from benchmarks.suite import Run, Unavailable, WrongResult, public_data
 
 _KINDS = "rmat", "roads"
+_COUNTABLE = 1 << 16  # A larger grid has more shortest paths than a double can count.
 _GAP_METHOD = (
     "Beside GAP, the graphs are undirected and simple, with weights from 1 to 255, and both sides "
     "have the same threads. BFS gives parents, betweenness has one source, and PageRank stops at a "
     "change of 1e-4. GAP's SSSP has the best of three deltas. A graph keeps what its first query "
-    "derived, and vyre counts each vertex's triangles where GAP gives their total."
+    "derived, and vyre counts each vertex's triangles where GAP gives their total. On the roads "
+    "GAP's counts of paths overflow, so betweenness is compared only by `--quick` there."
 )
 
 
@@ -55,7 +57,7 @@ def _serialise(g: vy.graph.Graph, folder: Path) -> None:
 
 
 def _kernels(g: vy.graph.Graph, source: int) -> dict[str, Kernel]:
-    graph, start = vy.graph, f"-r {source}"
+    graph, start, has_hubs = vy.graph, f"-r {source}", np.diff(g.offsets).max() > 4
     return {
         "bfs": Kernel(
             partial(graph.bfs, g, source, parents=True),
@@ -78,8 +80,7 @@ def _kernels(g: vy.graph.Graph, source: int) -> dict[str, Kernel]:
         ),
         "bc": Kernel(
             partial(graph.betweenness, g, source),
-            # GAP counts paths in doubles, which overflow on a large grid, so its scores may be NaN.
-            lambda found: rf"^{found.argmax()}:|nan",
+            lambda found: rf"^{found.argmax()}:" if g.num_nodes <= _COUNTABLE or has_hubs else "",
             (f"{start} -i 1",),
         ),
         "tc": Kernel(partial(graph.triangles, g), lambda found: f"^{found.sum() // 3} triangles"),

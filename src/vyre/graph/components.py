@@ -32,11 +32,12 @@ from vyre.graph.checking import ALL_KINDS
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.hops import search
 from vyre.graph.rows import degree
-from vyre.library import Int32, Static, enters_devices
+from vyre.library import Int32, Static, enters_devices, own_run, runs
 from vyre.toolkit import Bitset, Edge, Rows, for_edges, join
 
 # A pass of flattening divides the depth of every tree by this.
 HOPS = 8
+RUN, GLANCE = 1 << 15, 4  # A lane plants so many vertices, by so many edges of each.
 SAMPLES = 32  # One subgroup.
 # With more edges a vertex than this, most graphs' vertices are within DEEPEST of a hub.
 DENSE, DEEPEST = 7, 12
@@ -49,18 +50,48 @@ def lower(least: Int32, offsets: Any, targets: Any, vertex: Int32) -> Any:
     return min(least, targets[begin], targets[end - 1]) if begin < end else least
 
 
+class Planting(NamedTuple):
+    out: Rows
+    into: Rows
+    both_ways: Static
+    forest: InOut[i32]
+
+    def parent(self, vertex: Int32) -> Any:
+        parent = lower(vertex, self.out.offsets, self.out.targets, vertex)
+        if self.both_ways:
+            return lower(parent, self.into.offsets, self.into.targets, vertex)
+        return parent
+
+    def root(self, vertex: Int32, begin: Int32) -> Any:
+        """The last ancestor from `begin` on. Halving the path keeps later ways short."""
+        while begin <= self.forest[vertex] < vertex:
+            parent = self.forest[vertex]
+            above = self.forest[parent]
+            parent = above if above >= begin else parent
+            self.forest[vertex], vertex = parent, parent
+        return vertex
+
+
 @kernel
-def plant(
-    offsets: In[i32],
-    targets: In[i32],
-    in_offsets: In[i32],
-    sources: In[i32],
-    both_ways: Static,
-    forest: Out[i32],
-) -> None:
-    vertex = global_id()
-    parent = lower(vertex, offsets, targets, vertex)
-    forest[vertex] = lower(parent, in_offsets, sources, vertex) if both_ways else parent
+def plant(job: Planting) -> None:
+    job.forest[global_id()] = job.parent(global_id())
+
+
+@kernel
+def plant_runs(job: Planting) -> None:
+    """A lane joins the edges within its own run, with no atomics. In a mesh those are most."""
+    begin, end = own_run(len(job.forest), RUN)
+    for vertex in range(begin, end):
+        (position, last), own = job.out.span(vertex), i32(vertex)
+        last = position + min(last - position, GLANCE)
+        while position < last:
+            if begin <= (other := job.out.targets[position]) < vertex:
+                root = job.root(other, begin)
+                if own != vertex and root != own:
+                    job.forest[max(own, root)] = min(own, root)
+                own = min(own, root)
+            position += 1
+        job.forest[vertex] = own if own < vertex else job.parent(vertex)
 
 
 @func
@@ -115,7 +146,8 @@ def join_one_edge(offsets: In[i32], targets: In[i32], labels: In[i32], forest: I
     vertex = global_id()
     begin, end = offsets[vertex], offsets[vertex + 1]
     if end - begin > 2:
-        join(forest, labels[vertex], labels[targets[begin + 1]])
+        own, first, second = labels[vertex], labels[targets[begin]], labels[targets[begin + 1]]
+        join(forest, own, second if first == own else first)
 
 
 @kernel(workgroup=SAMPLES)
@@ -180,7 +212,10 @@ def label(
             finish_climbing[1](is_deep, forest, labels)
 
     both_ways = may_skip and directed and not is_dense
-    plant[count](offsets, targets, into.offsets, into.targets, both_ways, forest)
+    if is_dense or schedule.is_fine:
+        plant[count](Planting(out, into, both_ways, forest))
+    else:
+        plant_runs[runs(count, RUN)](Planting(out, into, both_ways, forest))
     if may_skip and is_dense:
         hub, levels, reached = empty(1, i32), empty(count, i32), empty(count, i32)
         find_hub[SAMPLES](offsets, targets, hub)
