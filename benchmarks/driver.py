@@ -27,6 +27,7 @@ SUITES = (
         "gradients",
         "cloth",
         "scanner",
+        "trees",
         "egraph",
         "serving",
         "duplicates",

@@ -103,7 +103,9 @@ def test_a_worker_declines_a_result_that_is_too_large(check, scan, workers, monk
     check(["x"], b"x\n" * 200)
 
 
-@pytest.mark.parametrize("options", ["-n", "-c", "-l", "-q", "--color=always", "-L", "-m2", "-C1", "-z"])
+@pytest.mark.parametrize(
+    "options", ["-n", "-c", "-l", "-q", "--color=always", "-L", "-m2", "-C1", "-z"]
+)
 def test_a_mixed_folder_prints_what_one_machine_does(scan, workers, options):
     os.mkdir("d")
     for k, size in enumerate([10, 0, 5000, 300, 300, 0, 20, 2, 2, 2, 2, 601, 1000]):
@@ -120,6 +122,14 @@ def test_characters_and_marks_are_read_as_on_one_machine(scan, workers, encoding
     arguments = "--json", options, *with_e([r"\b\w+\b", r"\W."]), "f"
     assert scan("--scheduler=x", *arguments) == scan(*arguments)
     assert workers.done["scanned"]
+
+
+def test_rules_find_on_workers_what_they_do_on_one_machine(scan, workers):
+    Path("r").write_text("[[rules]]\nid = 'a'\nregex = 'key.'\npath = '^f'")
+    for name, text in {"f": ".\n" * 999 + "key1", "f2": "none", "g": "key2"}.items():
+        Path(name).write_text(text)
+    assert scan("--scheduler=x", "--rules=r", "-r") == (0, "f:1000:1:a:REDACTED\n", "")
+    assert workers.done == {"scanned": 3}
 
 
 def test_listing_a_name_leaves_the_files_other_ranges_alone(scan, workers):

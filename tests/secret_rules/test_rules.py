@@ -184,6 +184,9 @@ def test_extending_merges_rules_and_allowlists(tmp_path):
         disabledRules = ["in-env"]
         [[rules]]
         id = "token"
+        regex = "replaced by the next"
+        [[rules]]
+        id = "token"
         entropy = 0.5
         allowlist = {stopwords = ["77"]}
         [[rules]]
@@ -217,7 +220,6 @@ RULE = '[[rules]]\nid = "a"\nregex = "a"\n'
         (RULE + "secretGroup = 1", "no group 1"),
         (RULE + "entropy = nan", "entropy must be a number"),
         (RULE + "description = 'HIDDEN", "not valid TOML"),
-        (RULE * 2, "two rules"),
         ("[[rules]]\nid = 'a'", "no regex or path"),
         ("", "no rules"),
         (RULE.encode("utf-16"), "save it as UTF-8"),

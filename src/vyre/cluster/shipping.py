@@ -17,6 +17,7 @@ from vyre.cluster.scheduler import Steward, parcel_name
 from vyre.cluster.worker import Parcel, Shipped
 from vyre.errors import ArgumentError, Code, brief
 from vyre.scanner.scanner import Scanner
+from vyre.secrets import Rules
 
 # Pickling a large set of patterns again for each call would cost more than the call.
 _shipped: WeakKeyDictionary[Client, WeakKeyDictionary[Any, dict[str | None, Shipped]]]
@@ -35,7 +36,7 @@ def _check_arguments(client: Any, artifact: Any, device: Any) -> None:
     if client.status != "running":
         message = f"the Dask client is {client.status}"
         raise vyre.DeviceError(Code.NO_SCHEDULER, message, "connect again, with a new client.")
-    if not isinstance(artifact, Artifact | Scanner):
+    if not isinstance(artifact, Artifact | Scanner | Rules):
         fix = "pass a vy.Scanner, or the result of vy.compile(program, *arguments)."
         raise _refuse(f"{brief(artifact)} is not an artifact or a scanner", fix)
     if isinstance(artifact, Artifact) and artifact._changed() and artifact._returns_nothing():
@@ -60,10 +61,12 @@ def _check_versions(client: Any) -> None:
     worker.check_version("the scheduler", client.run_on_scheduler(version), vyre.__version__)
 
 
-def ship(client: Client, artifact: Artifact | Scanner, device: str | None = None) -> Shipped:
+def ship(
+    client: Client, artifact: Artifact | Scanner | Rules, device: str | None = None
+) -> Shipped:
     """Send `artifact` to every worker, present or future, for as long as `client` is connected.
 
-    The result is a small function for Dask's tasks, which calls the artifact, or `scanner.scan`.
+    The result is a small function for Dask's tasks, which calls the artifact, or else its `scan`.
     It runs on the `device` of that name, or else on that of the worker's own VYRE_DEVICE.
 
     With a name such as "cuda", the workers of one machine take cuda:0, cuda:1 and so on, and a new
@@ -89,7 +92,7 @@ def ship(client: Client, artifact: Artifact | Scanner, device: str | None = None
 
 def map(
     client: Client,
-    artifact: Artifact | Scanner,
+    artifact: Artifact | Scanner | Rules,
     argument_tuples: Iterable[Sequence[Any]],
     device: str | None = None,
 ) -> list[Future[Any]]:

@@ -186,12 +186,8 @@ def _base(extend: dict[str, Any], path: str, depth: int) -> RuleFile:
 def _read(path: str, depth: int) -> RuleFile:
     values = _checked(_document(path), _FILE, path)
     rules, allowlists, files = _base(values["extend"], path, depth)
-    seen = set()
-    for number, table in enumerate(values["rules"], 1):
-        rule = _rule(table, number, path)
-        if rule.id in seen:
-            raise invalid(path, f"two rules have the id {brief(rule.id)}", "rename one.")
-        seen.add(rule.id)
+    own = (_rule(table, number, path) for number, table in enumerate(values["rules"], 1))
+    for rule in {rule.id: rule for rule in own}.values():  # As in gitleaks, the last of an id wins.
         rules[rule.id] = _merged(rules[rule.id], rule) if rule.id in rules else rule
     for allowlist, names in _allowlists(values, {**_ALLOWLIST, "targetRules": list}, path):
         allowlists += [] if names else [allowlist]

@@ -24,9 +24,9 @@ _TAKES_TEXT = re.compile(
 # The options that each one rules out. Whole lines, for one, would show the secrets.
 _CONFLICTS = {
     "files_with_matches": "files_without_match",
-    "rules": "given fixed_strings ignore_case word_regexp line_regexp max_count scheduler "
+    "rules": "given fixed_strings ignore_case word_regexp line_regexp max_count "
     "lines after_context before_context context",
-    "git": "globs gitignore skip_binary search_zip raw",
+    "git": "globs gitignore skip_binary search_zip raw scheduler",
     "sarif": "json count files_with_matches files_without_match quiet null",
 }
 _SPELLINGS = {"given": "-e or -f", "globs": "-g, --include or --exclude"}

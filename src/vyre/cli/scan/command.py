@@ -45,26 +45,30 @@ def scan(options: argparse.Namespace) -> int:
         if options.device is not None and options.scheduler is None:  # Or else it is the workers'.
             stack.enter_context(registry.device(options.device))
         progress = stack.enter_context(closing(Progress(find, not options.git)))
-        printer, report = Printer(options, progress.erase), None
-        if options.rules is not None:
+        printer = Printer(options, progress.erase)
+        if options.rules is None:
+            scanner: Any = patterns.compile(options)
+            sources = find()
+        else:
             from vyre.cli.scan import secrets
             from vyre.secrets import Rules
 
-            rules = Rules(options.rules)
-            report = secrets.Report(rules, options, printer)
-            if options.git:
-                events = secrets.in_histories(rules, options.paths, query)
-            else:
-                events = secrets.in_files(rules, find(partial(secrets.leaves_out, rules)), query)
+            scanner, query = (
+                Rules(options.rules),
+                query._replace(has_rules=True, reveals=options.reveal),
+            )
+            sources = find(partial(secrets.leaves_out, scanner))
+        if options.git:
+            events = secrets.in_histories(scanner, options.paths, query)
         elif options.scheduler is None:
-            events = pool.scan(patterns.compile(options), find(), query)
+            events = pool.scan(scanner, sources, query)
         else:
             from vyre.cli.scan import remote
             from vyre.cluster.jobs import connect
 
-            scanner = patterns.compile(options)
             workers = stack.enter_context(connect(options.scheduler, scanner, options.device))
-            events = remote.scan(workers, scanner, find(), query, remote.SIZES)
+            events = remote.scan(workers, scanner, sources, query, remote.SIZES)
+        report = secrets.Report(scanner, options, printer) if query.has_rules else None
         stack.enter_context(closing(events))
         return _report(events, query, options, progress, printer, report)
 

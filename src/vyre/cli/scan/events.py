@@ -25,6 +25,8 @@ class Query(NamedTuple):
     most: int | None = None  # Of the lines with a match, in each file.
     before: int = 0  # Lines of context.
     after: int = 0
+    has_rules: bool = False  # If so, a `Rules` stands in for the scanner.
+    reveals: bool = False
 
 
 class Matches(NamedTuple):

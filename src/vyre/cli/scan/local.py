@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -138,6 +138,11 @@ def _of_one_file(part: Part, following: Iterator[Part]) -> Iterator[Part]:
 def scan(
     scanner: Scanner, sources: Iterable[Source], query: Query
 ) -> Generator[tuple[Source, Event], None, None]:
+    if query.has_rules:
+        from vyre.cli.scan import secrets
+
+        yield from secrets.in_files(cast(Any, scanner), sources, query)
+        return
     needs_places = query.want is Want.MATCHES or query.most is not None
     events = _lines if query.want is Want.LINES else _matches if needs_places else _tallies
     parts = _parts(scanner, sources)

@@ -52,13 +52,14 @@ def _shared(source: Source, sizes: Sizes) -> tuple[Any, ...] | None:
         status = os.stat(path)
     except OSError:
         return None
-    return path, status.st_size, source.reading, int(status.st_mtime)
+    return path, status.st_size, source.reading, int(status.st_mtime), source.name
 
 
 def _can_be_cut(file: File, query: Query) -> bool:
     """Not if the output depends on the file's start, or its text is not the bytes that it holds."""
     is_raw, skips_binary, expansion = file.reading
-    if query.want is Want.LINES or query.most is not None or skips_binary or expansion is not None:
+    is_whole = query.want is Want.LINES or query.most is not None or query.has_rules
+    if is_whole or skips_binary or expansion is not None:
         return False
     try:
         with open(file.path, "rb") as opened:

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
@@ -67,7 +68,10 @@ class _File(Document):
 
 def _events(source: Source, findings: list[Finding], size: int, query: Query) -> Iterator[Any]:
     if findings and query.want is Want.MATCHES:
-        yield source, Findings(findings)
+        # A secret that is not to be shown does not leave the process that found it.
+        shown = findings if query.reveals else [replace(f, secret=_REDACTED) for f in findings]
+        yield source, Findings(shown)
+    source.has_matched |= bool(findings)
     yield source, Tally(len(findings), size)
 
 
@@ -93,8 +97,9 @@ def in_histories(
     rules: Rules, paths: Iterable[str | None], query: Query
 ) -> Generator[tuple[Source, Event], None, None]:
     def documents(source: Source) -> Iterator[Document]:
+        own = {os.path.relpath(file, source.name) for file in rules.files}
         try:
-            yield from history(source.name)
+            yield from (each for each in history(source.name) if each.path not in own)
         except InputError as error:
             source.error = error
 
@@ -112,8 +117,6 @@ def _json(value: Any) -> bytes:
 
 
 class Report:
-    """This is the only place where a secret can reach the output."""
-
     def __init__(self, rules: Rules, options: argparse.Namespace, printer: Printer) -> None:
         self._rules, self._options, self._printer = rules, options, printer
         self._descriptions, self._escape = rules.descriptions, Escaper(is_json=False)
@@ -134,12 +137,9 @@ class Report:
         if self._options.sarif:
             self._printer.write(b"\n" + self._sarif().partition(b'"results":[')[2] + b"\n")
 
-    def _secret(self, finding: Finding) -> str:
-        return finding.secret if self._options.reveal else _REDACTED
-
     def _line(self, finding: Finding) -> bytes:
         commit = f"{finding.commit}:" if finding.commit else ""
-        rest = f"{finding.line}:{finding.column}:{finding.rule}:{self._secret(finding)}"
+        rest = f"{finding.line}:{finding.column}:{finding.rule}:{finding.secret}"
         path = self._printer.path(finding.path or "(standard input)")
         shown = self._escape(rest.encode(errors="surrogateescape"))
         return commit.encode() + path + (b"" if self._options.null else b":") + shown + b"\n"
@@ -158,7 +158,7 @@ class Report:
         path = PurePath(finding.path or "-")
         uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
         region = {"startLine": finding.line, "startColumn": finding.character}
-        snippet = {"snippet": {"text": self._secret(finding)}}
+        snippet = {"snippet": {"text": finding.secret}}
         place = {"artifactLocation": {"uri": uri}, "region": region | snippet}
         result = {
             "ruleId": finding.rule,

@@ -12,7 +12,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from vyre.cli.scan import local, ranges
-from vyre.cli.scan.events import End, Event, Lines, LongMatch, Matches, Query, Tally, Want
+from vyre.cli.scan.events import End, Event, Findings, Lines, LongMatch, Matches, Query, Tally, Want
 from vyre.cli.scan.ranges import Border
 from vyre.cli.scan.sources import Reading, Source
 from vyre.scanner.scanner import Scanner
@@ -38,6 +38,7 @@ class File(NamedTuple):
     size: int
     reading: Reading
     modified: int  # In whole seconds, which is all that some ways of copying keep.
+    name: str
 
 
 class Result(NamedTuple):
@@ -71,6 +72,8 @@ def _held(event: Event) -> tuple[Event, int]:
     if isinstance(event, LongMatch):
         portions = list(event.portions)
         return event._replace(portions=portions), sum(map(len, portions))
+    if isinstance(event, Findings):
+        return event, sum(len(finding.secret) + 300 for finding in event.findings)
     if isinstance(event, Lines):
         return event, sum(2 * len(line.text) + 200 for line in event.lines)
     return event, event.rows.nbytes + len(event.texts) if isinstance(event, Matches) else 0
@@ -92,7 +95,7 @@ def scan_files(
         if not sizes.is_one_machine and (refusal := _refusal(File(*fields), sizes)):
             results[k] = refusal
         else:
-            numbers[Source("", fields[0], fields[2])] = k
+            numbers[Source(fields[-1], fields[0], fields[2])] = k
     kept: list[Event] = []
     room = sizes.result
     with closing(local.scan(scanner, numbers, query)) as events:
