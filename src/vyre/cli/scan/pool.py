@@ -67,8 +67,9 @@ class Pool:
         jobs, results = ((open(r, "rb"), open(w, "wb")) for r, w in (os.pipe(), os.pipe()))
         with jobs[0], results[1]:
             if not (process := os.fork()):
-                for inherited in jobs[1], *(worker.jobs for worker in self._workers):
-                    inherited.close()  # The worker then ends when its parent does.
+                for worker in *self._workers, _Worker(0, jobs[1], results[0]):
+                    worker.jobs.close()  # It then ends when its parent does.
+                    worker.results.close()
                 _serve(self._scanner, jobs[0], results[1])
         self._workers.append(_Worker(process, jobs[1], results[0]))
 
