@@ -69,6 +69,11 @@ def test_what_cannot_run_is_refused_with_the_choices(arguments, message):
     assert done.returncode == 2 and message in done.stderr
 
 
+def test_the_suite_of_trees_agrees_with_ripgrep(data):
+    done = python("-m", "benchmarks", "trees", "--quick")
+    assert done.stdout.count("beside ripgrep: checked") == 3, done.stdout + done.stderr
+
+
 def test_an_emulated_device_gives_no_figures():
     done = python("-m", "benchmarks", "ops", "--only", "sort", "--device", "reference")
     assert done.returncode == 1

@@ -16,9 +16,9 @@ import numpy as np
 
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.files import Part
+from vyre.scanner.newlines import newlines
 
 _MAX_HELD = 64 << 20
-_IN_CACHE = 1 << 16
 _NEWLINE = ord("\n")
 
 
@@ -32,13 +32,8 @@ class _Stretch:
 
     def line_after(self, head: HostArray) -> tuple[int, int]:
         """The same for the byte after `head`. Counting breaks is far quicker than listing them."""
-        line, line_start, last = self.line, self.line_start, None
-        for at in range(0, len(head), _IN_CACHE):
-            if count := int(np.count_nonzero(head[at : at + _IN_CACHE] == _NEWLINE)):
-                line, last = line + count, at
-        if last is not None:
-            line_start = self.start + last + head[last:][:_IN_CACHE].tobytes().rfind(_NEWLINE) + 1
-        return line, line_start
+        count, after = newlines(head)
+        return self.line + count, self.start + after if count else self.line_start
 
 
 class Trail:

@@ -15,14 +15,26 @@ from vyre.cli.scan import marks
 from vyre.cli.scan.describing import describe
 from vyre.cli.scan.events import LINE, START, End, Event, LongMatch, Matches, Query, Tally, Want
 from vyre.cli.scan.sources import Source
+from vyre.devices.cpu.executable import thread_count
 from vyre.errors import InputError
+from vyre.runtime import registry
 from vyre.scanner import files
 from vyre.scanner.files import Part
 from vyre.scanner.scanner import Scanner, new_stream
+from vyre.scanner.stream import Stream
 from vyre.scanner.trail import Trail
 
 _ENDED_WELL = End(None)
 _LINE_BREAK = ord("\n")
+_CACHED_BLOCK = 4 << 20
+
+
+def file_stream(scanner: Scanner) -> Stream:
+    """A lone thread gains nothing from a large block, and a small one stays in its cache."""
+    stream = new_stream(scanner)
+    if thread_count() == 1 and registry.current()[0].name == "cpu":
+        stream.block_size = min(stream.block_size, max(_CACHED_BLOCK, stream.margin))
+    return stream
 
 
 def _parts(scanner: Scanner, sources: Iterable[Source]) -> Iterator[Part]:
@@ -33,7 +45,7 @@ def _parts(scanner: Scanner, sources: Iterable[Source]) -> Iterator[Part]:
             for source in run:
                 yield from live.parts(scanner, source)
         else:
-            yield from files.scan(new_stream(scanner), run)
+            yield from files.scan(file_stream(scanner), run)
 
 
 class _NulsAsLineBreaks(NamedTuple):

@@ -18,11 +18,12 @@ import numpy as np
 
 from vyre.cli.scan.describing import describe
 from vyre.cli.scan.events import COLUMN, LINE, START, End, Event, LongMatch, Matches, Tally, Want
+from vyre.cli.scan.local import file_stream
 from vyre.cli.scan.sources import Source
 from vyre.runtime.arguments import HostArray
 from vyre.scanner import files
 from vyre.scanner.files import Part
-from vyre.scanner.scanner import Scanner, new_stream
+from vyre.scanner.scanner import Scanner
 from vyre.scanner.stream import structured
 from vyre.scanner.trail import Trail
 from vyre.scanner.waiting import NO_MATCHES
@@ -74,7 +75,7 @@ def scan(
     crossing = structured(NO_MATCHES)
     with closing(Trail()) as whole_trail, closing(source):
         trail = whole_trail if want is Want.MATCHES else None
-        for part in files.scan(new_stream(scanner), [source]):
+        for part in files.scan(file_stream(scanner), [source]):
             if trail:
                 trail.add(part)
             matches = part.matches
