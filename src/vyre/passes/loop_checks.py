@@ -69,14 +69,18 @@ class _Versioner(Rewriter):
             return self.splice(op.body) if op.regions else ()
         if is_innermost_range(op) and self.growth < _MAX_GROWTH and not self.is_brief(op):
             loop = Induction(op, self.ranges)
-            # With a subgroup's operation, both copies would be vector code, for little gain.
-            stays = (o.code.effect in (Effect.COLLECTIVE, Effect.ALLOCATE) for o in loop.inside)
-            if len(loop.inside) <= _MAX_BODY and not any(stays):
+            if len(loop.inside) <= _MAX_BODY and not any(map(self.stays, loop.inside)):
                 checks = list(self.movable(op.body, loop))
                 if any(check.regions or not loop.is_fixed(check.args[0]) for check in checks):
                     self.growth += len(loop.inside)
                     return self.version(op, loop, checks)
         return super().rewrite(op)
+
+    def stays(self, op: Op) -> bool:
+        """Checks cost little beside a subgroup's operations, except for a ballot."""
+        if op.code in (ops.SUBGROUP_BALLOT, ops.BARRIER):
+            return self.kernel.workgroup != ops.SUBGROUP_SIZE
+        return op.code.effect in (Effect.COLLECTIVE, Effect.ALLOCATE)
 
     def is_brief(self, op: Op) -> bool:
         """Whether it takes long steps through ragged rows, and so too few to repay a test."""

@@ -73,6 +73,15 @@ class Arithmetic(Lanes):
         ranges = ranges or [Interval(type.min, type.max)] * len(args)
         return self._integer(code, a, b, ranges)
 
+    def shuffled_table(self, low: str, high: str, size: int) -> str:
+        """Two i64s, repeated to fill a vector of `size` bytes."""
+        if known := self.made_ahead.get((low, high)):
+            return known
+        words, table = llvm.vector(size // 8, "i64"), "poison"
+        for k in range(size // 8):
+            table = self.code(f"insertelement {words} {table}, i64 {(low, high)[k % 2]}, i64 {k}")
+        return self.code(f"bitcast {words} {table} to {llvm.vector(size, 'i8')}")
+
     def _table_shuffle(self, low: Reg, high: Reg, index: Reg) -> Reg:
         code, found = self.code, self.target.byte_shuffle
         if not (found and index.is_vector and low.stride == high.stride == 0):
@@ -81,11 +90,8 @@ class Arithmetic(Lanes):
             place = self.cast(self.apply(ops.AND, index, self.constant(U8, 7)), U64)
             shift = self.apply(ops.MUL, place, self.constant(U64, 8))
             return self.cast(self.apply(ops.SHR, word, shift), U8)
-        (name, size), table = found, "poison"
-        whole, words = llvm.vector(size, "i8"), llvm.vector(size // 8, "i64")
-        for k in range(size // 8):
-            table = code(f"insertelement {words} {table}, i64 {(low, high)[k % 2].text}, i64 {k}")
-        table = code(f"bitcast {words} {table} to {whole}")
+        name, size = found
+        whole, table = llvm.vector(size, "i8"), self.shuffled_table(low.text, high.text, size)
         places, parts = self.binary("and", index, self.constant(U8, 15)).text, ["poison"] * 2
         for k, first in enumerate(range(0, self.width, size)):
             lanes = [lane % self.width for lane in range(first, first + size)]

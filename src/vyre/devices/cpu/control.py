@@ -27,6 +27,7 @@ _SHORT_LOOP = 1 << 12
 _RARITY = 16
 # Tiles and strips take too long to begin for a row that is shorter.
 _SHORT_ROW = 16
+_TIGHT_LOOP = 200
 _TURN_FUEL = 1 << 13
 _UNSIGNED = {type.bits: type for type in (U8, U16, U32, U64)}
 
@@ -76,10 +77,33 @@ class Control(Outlining):
             self.define(op.result, self.least(self.get(op.args[0])))
         elif op.is_loop:
             streams, self.streams = self.streams, None
-            (self.scalar_loop if self.is_scalar else self.gang_loop)(op)
+            with self.unparked(op), self.broadcasts_ahead(op):
+                (self.scalar_loop if self.is_scalar else self.gang_loop)(op)
             self.streams = streams
         else:
             self.straight(op)
+
+    @contextmanager
+    def broadcasts_ahead(self, loop: Op) -> Iterator[None]:
+        """A short loop around a ballot does so little that broadcasts would be half of its work."""
+        inside = list(loop.body.walk()) if self.kernel.workgroup == ops.SUBGROUP_SIZE else []
+        is_tight = len(inside) <= _TIGHT_LOOP and not any(op.is_loop for op in inside)
+        is_tight = is_tight and self._arms.isdisjoint(inside)
+        if not (is_tight and any(op.code is ops.SUBGROUP_BALLOT for op in inside)):
+            yield
+            return
+        free = {v for v in Region((), [loop]).free_values() if not isinstance(v.type, ArrayType)}
+        fixed = {v for v in free if v in self.regs and self.stride(v) == 0 and v.type is not BOOL}
+        for op in (op for op in inside if op.code.meaning and self.stride(op.result) is None):
+            if op.code is not ops.TABLE_SHUFFLE:
+                for reg in self.get_all([arg for arg in op.args if arg in fixed]):
+                    key = self.element_type(reg.type), reg.text
+                    self.made_ahead[key] = self.splat(*key)
+            elif self.target.byte_shuffle and fixed.issuperset(op.args[:2]):
+                key = self.get(op.args[0]).text, self.get(op.args[1]).text
+                self.made_ahead[key] = self.shuffled_table(*key, self.target.byte_shuffle[1])
+        yield
+        self.made_ahead.clear()
 
     def edge(self, values: Sequence[Value], into: Sequence[Value]) -> Edge:
         """`values` in the forms of `into`, as they leave the current block."""

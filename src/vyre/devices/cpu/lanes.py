@@ -45,6 +45,10 @@ class Lanes:
         # The i64 forms of scalars that have one already.
         self.wide: dict[str, str] = {}
         self.stack_buffers: list[str] = []
+        # The vectors that were made ahead of the current loop, by what they were made of.
+        self.made_ahead: dict[tuple[str, str], str] = {}
+        # The latest mask that was made from bits: its name, its block, and those bits.
+        self.widened_bits = "", "", ""
 
     def element_type(self, type: ScalarType) -> str:
         return f"i{self.mask_bits}" if type is BOOL else llvm.scalar_type(type)
@@ -71,6 +75,8 @@ class Lanes:
     def splat(self, element: str, scalar: str) -> str:
         if scalar[0] != "%":
             return f"splat ({element} {scalar})"
+        if known := self.made_ahead.get((element, scalar)):
+            return known
         type = llvm.vector(self.width, element)
         first = self.code(f"insertelement {type} poison, {element} {scalar}, i64 0")
         return self.code(
@@ -101,7 +107,8 @@ class Lanes:
 
     def from_bits(self, bits: str, is_vector: bool) -> Reg:
         if is_vector and self.mask_bits > 1:
-            bits = self.code(f"sext {self.bits_type} {bits} to {self.type_of(BOOL, None)}")
+            mask = self.code(f"sext {self.bits_type} {bits} to {self.type_of(BOOL, None)}")
+            self.widened_bits, bits = (mask, self.code.block, bits), mask
         return Reg(BOOL, bits, None if is_vector else 0)
 
     def active(self, flags: Reg, negate: bool = False) -> Reg:
@@ -135,7 +142,9 @@ class Lanes:
 
     def word(self, flags: Reg) -> str:
         """An i64 with a bit for each lane."""
-        packed = self.code(f"bitcast {self.bits_type} {self.to_bits(flags)} to i{self.width}")
+        is_fresh = self.widened_bits[:2] == (flags.text, self.code.block)
+        bits = self.widened_bits[2] if is_fresh else self.to_bits(flags)
+        packed = self.code(f"bitcast {self.bits_type} {bits} to i{self.width}")
         return packed if self.width == 64 else self.code(f"zext i{self.width} {packed} to i64")
 
     def lowest(self, word: str) -> str:

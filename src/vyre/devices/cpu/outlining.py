@@ -8,7 +8,8 @@ Their results wait in the thread's scratch space, as the stack may have no room 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from vyre.devices.cpu.gang import Gang, Shared
@@ -22,16 +23,39 @@ from vyre.ir.types import ArrayType
 # A shorter stretch stays in place. A longer one is cut into parts of about the second size.
 _MAX_INLINE = 600
 _PART = 200
+_CALL = 20  # What a call adds to its caller's size.
 
 
-def _parts(operations: Sequence[Op]) -> Iterator[tuple[list[Op], bool]]:
+def _is_apart(op: Op) -> bool:
+    """Whether it is a branch whose arms are long enough to be functions."""
+    return op.code is ops.IF and sum(1 for _ in op.walk()) > _PART
+
+
+def _size_around_arms(operations: Sequence[Op]) -> int:
+    return sum(
+        _CALL if _is_apart(op) else 1 + sum(_size_around_arms(each.ops) for each in op.regions)
+        for op in operations
+    )
+
+
+def _long_arms(operations: Sequence[Op]) -> Iterator[Region]:
+    for op in operations:
+        if _is_apart(op):
+            yield from (arm for arm in op.regions if sum(1 for _ in arm.walk()) > _CALL)
+        else:
+            yield from (arm for each in op.regions for arm in _long_arms(each.ops))
+
+
+def _parts(
+    operations: Sequence[Op], suspends: Callable[[Op], bool]
+) -> Iterator[tuple[list[Op], bool]]:
     """Consecutive groups of the operations, and whether each should be a function."""
     part: list[Op] = []
     total = 0
     for op in operations:
         inside = list(op.walk())
         stays = len(inside) > _MAX_INLINE or any(
-            inner.code is ops.BARRIER or inner.code.effect is Effect.ALLOCATE for inner in inside
+            suspends(inner) or inner.code.effect is Effect.ALLOCATE for inner in inside
         )
         if part and (stays or total >= _PART):
             yield part, True
@@ -49,6 +73,7 @@ class Outlining(Gang):
     def __init__(self, shared: Shared, kernel: Kernel, schedule: Schedule) -> None:
         super().__init__(shared, kernel, schedule)
         self._users: dict[Value, Op | None] | None = None
+        self._arms: set[Op] = set()  # The first operation of each arm that is to be functions.
         # The results of functions: the form of each, and its offset in the scratch space.
         self._parked: dict[Value, tuple[Reg, int]] = {}
 
@@ -62,6 +87,22 @@ class Outlining(Gang):
 
     def _is_parked(self, value: Value) -> bool:
         return value in self._parked and value not in self.regs
+
+    @contextmanager
+    def unparked(self, loop: Op) -> Iterator[None]:
+        """Load the scalars that a short loop needs ahead of it, since LLVM will not move them."""
+        inside = list(loop.walk()) if self._parked else []
+        is_short = 0 < len(inside) <= _MAX_INLINE and not any(map(self.suspends, inside))
+        free = Region((), [loop]).free_values() if is_short else ()
+        loaded = [v for v in free if self._is_parked(v) and not self._parked[v][0].is_vector]
+        self.regs.update({value: self.get(value) for value in loaded})
+        yield
+        for value in loaded:
+            del self.regs[value]
+
+    def suspends(self, op: Op) -> bool:
+        """Whether another gang runs during it, so that no register keeps its value."""
+        return op.code is ops.BARRIER
 
     def _park(self, value: Value) -> None:
         reg = self.get(value)
@@ -77,9 +118,15 @@ class Outlining(Gang):
         self.straight(op)
 
     def operations(self, operations: Sequence[Op]) -> None:
-        is_long = sum(1 for _ in Region((), list(operations)).walk()) > _MAX_INLINE
+        is_arm = bool(operations) and operations[0] in self._arms
+        is_long = is_arm or sum(1 for _ in Region((), list(operations)).walk()) > _MAX_INLINE
         is_long &= not self.retreat
-        for part, is_function in _parts(operations) if is_long else [(list(operations), False)]:
+        # A loop may be long only for its rare branches, and would pay for calls in every step.
+        if is_long and not is_arm and _size_around_arms(operations) <= _MAX_INLINE:
+            self._arms.update(arm.ops[0] for arm in _long_arms(operations))
+            is_long = False
+        parts = _parts(operations, self.suspends) if is_long else [(list(operations), False)]
+        for part, is_function in parts:
             if is_function:
                 self.outline(part)
             else:

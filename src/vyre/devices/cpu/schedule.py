@@ -16,6 +16,7 @@ from vyre.analysis.induction import Induction, walk_of
 from vyre.analysis.ranges import Ranges
 from vyre.analysis.uniformity import Uniformity
 from vyre.devices.cpu.patterns import Pattern, classify, known_strides
+from vyre.devices.cpu.shuffles import known_lanes
 from vyre.devices.cpu.target import Target
 from vyre.devices.cpu.walks import Strip, Tiling, strip_of, tiles_of
 from vyre.ir import ops
@@ -110,10 +111,13 @@ class _Model:
     def lane_bits(self, region: Region) -> int:
         """The widest type that accounts for a fair share of the vector work."""
         weights: Counter[int] = Counter()
+        known = known_lanes(self.kernel) if self.kernel.workgroup == ops.SUBGROUP_SIZE else {}
 
         def count(region: Region, weight: int) -> None:
             for op in region.ops:
-                for inner in op.regions[op.attr == RARE :]:
+                # A branch for one lane has no vector work.
+                is_solo = op.code is ops.IF and op.args[0] in known and known[op.args[0]].sum() == 1
+                for inner in op.regions[int(op.attr == RARE or is_solo) :]:
                     count(inner, weight * (_UNKNOWN_TRIPS if op.is_loop else 1))
                 values = op.stored if op.code is ops.STORE else (*op.results, *op.args[-1:])
                 for value in values[:2] if not op.regions else ():

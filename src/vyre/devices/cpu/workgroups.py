@@ -126,6 +126,9 @@ class Workgroup(Control):
         inner.in_frame, inner.slots, inner.locals = set(), {}, {}
         return inner
 
+    def suspends(self, op: Op) -> bool:
+        return op.code is ops.BARRIER and not self.is_alone
+
     def suspend(self, phase: int) -> None:
         self.code.do(f"store i32 {phase}, ptr {self.phase}")
         self.code.jump(self.yielded)
