@@ -129,3 +129,22 @@ def test_a_loop_tests_its_flag_and_its_limit_with_no_kernel_of_its_own(device):
         drain(state := device.array(np.array([5, 5], np.int32)), 3)
         device.synchronize()
     assert state.numpy().tolist() == [2, 2] and caught.value.file == __file__
+
+
+@vy.kernel
+def _double_first(a: vy.InOut):
+    a[0] = 2 * a[0]
+
+
+def test_a_branch_works_in_an_array_that_nothing_needs_afterwards():
+    @vy.program
+    def doubled(x, n):
+        work, total = vy.empty(n, x.dtype), x[0] * 0
+        work[0] = x[0]
+        if x[1] > 0:
+            _double_first[1](work)
+            total = work[0]
+        return total
+
+    with vy.device("reference"):  # A copy would read the elements that nothing wrote.
+        assert [doubled(np.array([3, k]), 100) for k in (1, 0)] == [6, 0]

@@ -520,6 +520,14 @@ def _cond(walker: _Walker, op: Op) -> None:
         targets.append(target)
         if not result.rank and target.is_temporary:
             elements.sizes[result] = size(Load(target, ()))
+    # An arm may also work in an array that dies here, and that is no result's first version.
+    firsts = {_history(v, region)[-1] for region in op.regions for v in region.yields}
+    for value in op.free_values():
+        if value.rank and value not in firsts and walker.is_spare(value, walker.live):
+            home = elements.homes[value]
+            is_read = any(walker.reads(other, home) for other in walker.live)
+            if not is_read and home not in walker.pinned | walker.taken:
+                movable.add(home)
     arms = []
     for region in op.regions:
         inner = walker.inner(targets, {})
