@@ -65,6 +65,7 @@ class Staged:
     ) -> None:
         self.parameters, self._trace_for, self._compile = parameters, trace_for, compile
         self._inline = inline
+        self.is_sealed = False  # See `library.sealed`.
         self.cache: Cache[_Ready] = Cache(self._call)
         # A function that is traced again often gives the same program.
         self._compiled: Lru[Hashable, Compiled] = Lru(64)
@@ -106,7 +107,7 @@ class Staged:
         call, compiled, version = prepared = self.prepare(args, keywords)
         result = prepared.run(out)
         if version:
-            known, guards = version.value.shortcuts, version.guards
+            known, guards = version.value.shortcuts, () if self.is_sealed else version.guards
             if shortcut := ProgramShortcut.of(known, call, compiled, guards, args, keywords, out):
                 self.cache.remember(shortcut)
         return result

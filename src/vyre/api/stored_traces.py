@@ -35,9 +35,23 @@ class _Entry(NamedTuple):
 
 
 def trace(program: object, arguments: Arguments, kind: Kind, run: Callable[[], Trace]) -> Trace:
-    """What `run` gives, which traces the program for these arguments."""
+    """What `run` gives, which traces the program for these arguments.
+
+    The library's programs seldom speculate, so a trace of theirs is first tried at all sizes.
+    """
+    forms, repeats, sizes = _outline(arguments)
+
+    def at_these_sizes() -> Trace:
+        return _stored((program, forms, repeats, sizes, tuple(kind)), arguments, run)
+
+    if not str(getattr(program, "__module__", "")).startswith("vyre."):
+        return at_these_sizes()
+    return _stored((program, forms, repeats, tuple(kind)), arguments, at_these_sizes)
+
+
+def _stored(described: tuple[Any, ...], arguments: Arguments, run: Callable[[], Trace]) -> Trace:
     try:
-        description = Description(program, *_outline(arguments), tuple(kind))
+        description = Description(*described)
     except (Foreign, RecursionError):
         return run()
     fresh: list[Trace] = []

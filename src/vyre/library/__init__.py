@@ -10,12 +10,15 @@ _HOMES = {
     "library.annotations": "Int32 Static",
     "library.arguments": "as_array as_long_as as_numbers check_operator checked need size_of",
     "library.files": "write_file",
-    "library.place": "Place on_host read_only",
+    "library.place": "Place as_words on_host read_only view_of",
+    "library.sealing": "sealed",
     "library.spans": "own_run runs",
-    "library.steps": "branch fold gathered",
+    "library.steps": "branch fold gathered repeat",
     "library.target": "for_gpu is_tracing may_wait",
-    "runtime.container": "file_name",
+    "runtime": "cache container",
+    "runtime.container": "FilePath file_name",
     "runtime.device": "enters_devices",
+    "runtime.registry": "current_device",
     "trace.current": "untraced",
     "trace.values": "Traced call",
 }
@@ -34,18 +37,26 @@ if TYPE_CHECKING:
     from vyre.library.arguments import size_of as size_of
     from vyre.library.files import write_file as write_file
     from vyre.library.place import Place as Place
+    from vyre.library.place import as_words as as_words
     from vyre.library.place import on_host as on_host
     from vyre.library.place import read_only as read_only
+    from vyre.library.place import view_of as view_of
+    from vyre.library.sealing import sealed as sealed
     from vyre.library.spans import own_run as own_run
     from vyre.library.spans import runs as runs
     from vyre.library.steps import branch as branch
     from vyre.library.steps import fold as fold
     from vyre.library.steps import gathered as gathered
+    from vyre.library.steps import repeat as repeat
     from vyre.library.target import for_gpu as for_gpu
     from vyre.library.target import is_tracing as is_tracing
     from vyre.library.target import may_wait as may_wait
+    from vyre.runtime import cache as cache
+    from vyre.runtime import container as container
+    from vyre.runtime.container import FilePath as FilePath
     from vyre.runtime.container import file_name as file_name
     from vyre.runtime.device import enters_devices as enters_devices
+    from vyre.runtime.registry import current_device as current_device
     from vyre.trace.current import untraced as untraced
     from vyre.trace.values import Traced as Traced
     from vyre.trace.values import call as call

@@ -11,10 +11,26 @@ from vyre.errors import ArgumentError, Code
 from vyre.library import schedule
 from vyre.library.target import for_gpu, is_tracing
 from vyre.runtime import registry
+from vyre.runtime.arguments import host_view
 from vyre.runtime.array import Array, Memory
 from vyre.runtime.device import Device
+from vyre.runtime.foreign import as_resident
 
 _ANY_GPUS_WORKGROUP = 256
+
+
+def view_of(name: str, value: Any) -> Any:
+    """A buffer or any kind of array as a NumPy or resident array, on the same memory."""
+    resident = as_resident(name, value)
+    return host_view(name, value) if resident is None else resident
+
+
+def as_words(array: Array, dtype: Any) -> Array | None:
+    """A resident row of bytes as whole words, or None if it has gaps or is out of line."""
+    outline, size = array._outline("the array"), np.dtype(dtype).itemsize
+    if outline.ctypes.data % size or not outline.flags.c_contiguous:
+        return None
+    return array._restrided(0, np.dtype(dtype), (len(array) // size,), (size,))
 
 
 def on_host(array: Any) -> Any:
@@ -49,7 +65,7 @@ class Place:
         devices = [array.device for array in given if isinstance(array, Array)]
         self.is_resident = bool(devices)
         self._is_fixed = bool(home or devices)
-        self.device = home or (devices[0] if devices else registry.current()[0])
+        self.device = home or (devices[0] if devices else registry.current_device())
         for other in devices:
             if other is not self.device:
                 message = f"an array is on {other.name}, and the call runs on {self.device.name}"

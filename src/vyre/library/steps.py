@@ -18,6 +18,11 @@ def branch(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> 
     return control.branch(test, then, otherwise)
 
 
+def repeat(count: Any, body: Callable[[Any], object]) -> None:
+    """`for k in range(count): body(k)`, as a loop of the program that changes only arrays."""
+    control.repeat(count, body)
+
+
 def gathered(a: Any, indices: Any) -> Any:
     """`a[indices]`, for a vector and i64 indices that never count from its end."""
     return indexing.gathered(a, indices)

@@ -219,8 +219,19 @@ def setting_guard(name: str) -> Guard:
     return Guard.take(Lookup.ITEM, os.environ._data, os.environ.encodekey(name))  # type: ignore[attr-defined]
 
 
+_DEVICE_SETTING = setting_guard("VYRE_DEVICE")
+
+
 def default_name() -> str:
     return os.environ.get("VYRE_DEVICE", "").strip() or _DEFAULT
+
+
+def current_device() -> Device:
+    """The device for a launch on host arrays."""
+    if stack := entered.get(()):
+        return stack[-1]
+    known = None if _DEVICE_SETTING.key in _DEVICE_SETTING.holder else _opened.get(_DEFAULT)
+    return known if known and not known.backend.lost else current()[0]
 
 
 def current() -> tuple[Device, list[Guard]]:
