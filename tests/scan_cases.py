@@ -8,7 +8,7 @@ import pytest
 from scanner.exact_cases import ATOMS, expected, random_patterns
 
 from vyre.cli.main import main
-from vyre.scanner.filter import work
+from vyre.scanner import schedule
 
 COMMAND = [sys.executable, "-m", "vyre", "scan"]
 
@@ -29,8 +29,8 @@ def scan(capfdbinary, tmp_path, monkeypatch):
 
 
 def small_blocks(monkeypatch, size):
-    choose = work.choose
-    monkeypatch.setattr(work, "choose", lambda device: choose(device)._replace(block=size))
+    choose = schedule.choose
+    monkeypatch.setattr(schedule, "choose", lambda device: choose(device)._replace(block=size))
 
 
 def start(*arguments, **options):

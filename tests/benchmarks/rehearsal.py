@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 def _simulate():
     sys.path[:0] = [str(ROOT / folder) for folder in ("src", "tests", "")]
     # What a bare machine lacks.
-    sys.modules.update(dict.fromkeys(["platformdirs", "llvmlite", "numba", "elementpath", "wgpu"]))
+    sys.modules.update(dict.fromkeys(["platformdirs", "llvmlite", "numba", "wgpu"]))
     from devices.cuda import cupy_on_fibers, stand_in
 
     if stand_in.FOLDER not in os.environ:

@@ -15,13 +15,13 @@ sys.exit(status)
 """
 UNWANTED = (
     *("vyre.frontend.lower", "vyre.frontend.context", "vyre.frontend.mathlib"),
-    *("vyre.passes.pipeline", "vyre.lower", "vyre.optimiser", "vyre.api.program"),
+    *("vyre.passes.pipeline", "vyre.lower.pipeline", "vyre.optimiser", "vyre.trace.tracing"),
     *("vyre.devices.cpu.codegen", "vyre.devices.cpu.native.translator"),
     *("vyre.devices.cuda", "vyre.devices.webgpu", "vyre.devices.reference"),
     *("vyre.cli.conform", "vyre.cli.devices", "vyre.cli.graph", "vyre.cli.inspect"),
     *("vyre.cluster", "vyre.scanner.filter.folding", "vyre.scanner.filter.repetitive"),
     *("vyre.scanner.filter.factors", "vyre.scanner.filter.grams", "vyre.scanner.filter.tiers"),
-    *("numpy.ma.", "importlib.metadata", "fractions", "difflib", "elementpath", "fontTools"),
+    *("numpy.ma.", "importlib.metadata", "fractions", "difflib"),
 )
 
 

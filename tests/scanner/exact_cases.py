@@ -1,14 +1,19 @@
 """RE2 as the oracle, random patterns and texts, and ways to drive the exact matcher."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import re2
 
 from vyre.errors import InputError
-from vyre.runtime import registry
-from vyre.scanner.exact import Matcher
+from vyre.scanner.blocks import Block
+from vyre.scanner.exact import machine, memory, tables
+from vyre.scanner.exact.carry import Carry
+from vyre.scanner.hits import Hits
 from vyre.scanner.syntax import parse
+
+I32 = np.int32
 
 
 def oracle(pattern, ignore_case=False):
@@ -29,8 +34,62 @@ def expected(patterns, text, ignore_case=False):
     ]
 
 
+class Schedule(NamedTuple):
+    workers: int = 2
+    grain: int = 1 << 15  # The most bytes of a window. A share has two windows.
+    cache: int = 1 << 18
+    room: int = 1 << 10  # The words of a worker's stack, to begin with.
+
+
+class Matcher:
+    """The exact matcher's kernel, with no filter in front of it."""
+
+    def __init__(self, trees, schedule=None):
+        self.schedule = schedule = schedule or Schedule()
+        self.tables = tables.build(trees, list(range(len(trees))))
+        words = memory.words_for(self.tables.patterns[0, tables.MOST_STATES], schedule.cache)
+        self.words = np.zeros((schedule.workers, words), np.int32)
+
+    def run(self, block, windows, carry):
+        """The rows of the matches, and of the threads that are alive."""
+        capacity, room = 2 * len(block.text) + 4096, self.schedule.room
+        while True:
+            lists = [
+                Hits(
+                    *(np.zeros(n, t) for n, t in [(capacity, int), (capacity, I32), (1, I32)]), True
+                )
+                for _ in range(2)
+            ]
+            place, each = I32([block.stop, carry.byte_before, block.goes_on]), self.words.shape[1]
+            machine.run_tasks[len(self.words)](
+                *(*self.tables, block.text, I32(block.bounds), place),
+                *(windows, I32([len(windows)]), 2, carry.threads(), self.words.reshape(-1), each),
+                *(np.zeros((len(self.words), room), I32), np.zeros(1, I32), *lists),
+            )
+            if lists[0].length[0] <= capacity:
+                return [
+                    np.stack([I32(keys), keys >> 32, lasts], 1)[: length[0]]
+                    for keys, lasts, length, _ in lists
+                ]
+            capacity, room = 2 * capacity, 8 * room
+
+
+class Unfinished(Block):
+    goes_on = True
+
+
 def matcher_for(patterns, schedule=None, ignore_case=False):
     return Matcher([parse(p, k, ignore_case) for k, p in enumerate(patterns)], schedule)
+
+
+def in_order(windows, stop, grain):
+    """Disjoint rows of a pattern, a start and an end, none of which is longer than `grain`."""
+    rows, reach = [], {}
+    for pattern, low, high in sorted(windows):
+        low = min(max(low, reach.get(pattern, 0)), stop)
+        reach[pattern] = high = max(min(high, stop), low)
+        rows += [(pattern, at, min(at + grain, high)) for at in range(low, high, grain) or [low]]
+    return I32(rows).reshape(-1, 3)
 
 
 def everywhere(count, begin, end):
@@ -38,11 +97,20 @@ def everywhere(count, begin, end):
 
 
 def run_block(matcher, text, bounds, windows, carry=None, goes_on=False):
-    device = registry.current()[0]
-    data = np.frombuffer(text, np.uint8)
-    data = data if device.capabilities.shares_host_memory else device.array(data)
-    found, carry = matcher.matches(device, data, bounds, windows, carry, goes_on)
-    return list(zip(*(column.tolist() for column in found), strict=True)), carry
+    """If it `goes_on`, the text past the last bound is its margin."""
+    first, carry = bounds[0], carry or Carry()
+    data = np.frombuffer(text, np.uint8)[first : None if goes_on else bounds[-1]]
+    bounds = np.array(bounds) - first
+    block = (Unfinished if goes_on else Block)(
+        data, np.append(bounds[:-1], len(data)), bounds[-1], 0
+    )
+    rows = [(p, low - first, high - first) for p, low, high in np.transpose(windows).tolist()]
+    rows += [(pattern, 0, 0) for pattern in carry.patterns.tolist()]
+    found, alive = matcher.run(block, in_order(rows, block.stop, matcher.schedule.grain), carry)
+    carry.advance(found, alive, block)
+    return sorted(
+        map(tuple, (found + np.array([0, first, first])).tolist())
+    ), carry if goes_on else None
 
 
 def updated(found, rows):

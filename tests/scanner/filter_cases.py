@@ -4,7 +4,8 @@ import re2
 from scanner.exact_cases import FRAGMENTS, expected, random_expression
 
 from vyre.errors import InputError
-from vyre.scanner.filter import tiers, work
+from vyre.scanner import schedule
+from vyre.scanner.filter import tiers
 from vyre.scanner.filter.grams import Shape
 from vyre.scanner.syntax import parse
 
@@ -63,10 +64,18 @@ def escaped(literal):
     return re2.escape(literal)
 
 
-def use_blocks(patch, block, **others):
-    choose = work.choose
-    fields = {"block": block, "margin": 1, "resident": 1, **others}
-    patch.setattr(work, "choose", lambda capabilities: choose(capabilities)._replace(**fields))
+def use_blocks(patch, block, is_cramped=False, **others):
+    """For scanners that have not yet scanned. Each division of the work has programs of its own."""
+    choose = schedule.choose
+
+    def changed(capabilities):
+        usual = choose(capabilities)
+        if is_cramped:
+            small = usual.division._replace(lanes=256, grain=2, span=usual.division.span and 96)
+            usual = usual._replace(division=small)
+        return usual._replace(**{"block": block, "margin": 1, "resident": 1, **others})
+
+    patch.setattr(schedule, "choose", changed)
 
 
 def use_shape(patch, *fields):
@@ -74,7 +83,7 @@ def use_shape(patch, *fields):
     shape, usual = Shape(*fields), tiers.choose
 
     def choose(lengths, *others):
-        if shape.compares and (lengths >= shape.span).sum() > 12:
+        if shape.is_teddy and (lengths >= shape.span).sum() > 24:
             return usual(lengths, *others)
         wanted = [tiers.Tier(1, shape.span - 1, None), tiers.Tier(shape.span, 99, shape)]
         return [t for t in wanted if ((lengths >= t.shortest) & (lengths <= t.longest)).any()]

@@ -41,5 +41,5 @@ def test_small_sets_and_lists_of_words_are_not_stored(builds):
 
 def test_stored_tables_have_numpys_own_dtypes(builds):
     """The quick way into a kernel knows a dtype by its identity."""
-    records, *_ = vy.Scanner(PATTERNS)._engine.sieves._tables.on(vy.device("cpu"))
+    records = vy.Scanner(PATTERNS)._engine.tables.plain.sieves
     assert len(builds) == 1 and records.dtype is np.dtype(np.int32)

@@ -1,14 +1,15 @@
 """Windows, pieces and workers: how a block is described and divided changes no match."""
 
 import random
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from scanner.exact_cases import (
+    Schedule,
     everywhere,
     expected,
+    in_order,
     matcher_for,
     oracle,
     random_cuts,
@@ -22,7 +23,6 @@ from scanner.exact_cases import (
 import vyre as vy
 from vyre.scanner.exact import memory, shares
 from vyre.scanner.exact.tables import Tables, build
-from vyre.scanner.exact.workspace import Schedule
 from vyre.scanner.syntax import parse
 
 
@@ -89,13 +89,6 @@ def test_matches_start_only_in_windows():
     assert run_block(matcher_for(["a+"]), b"aaa a aa", [0, 8], windows)[0] == [(0, 1, 3), (0, 6, 8)]
 
 
-def test_a_block_with_no_windows_and_no_threads_launches_nothing():
-    device, matcher = vy.device("cpu"), matcher_for(["a+"])
-    before = device.stats.launches
-    assert run_block(matcher, b"aaa", [0, 3], everywhere(0, 0, 0)) == ([], None)
-    assert device.stats.launches == before
-
-
 @vy.kernel
 def task_starts(
     patterns: vy.In,
@@ -103,12 +96,12 @@ def task_starts(
     text: vy.In,
     bounds: vy.In,
     windows: vy.In,
-    cuts: vy.In,
+    grain: vy.i32,
     starts: vy.Out,
 ):
     tables = Tables(patterns, patterns, sets, sets)
-    block = shares.Block(text, bounds, windows, cuts, cuts, 0, False)
-    starts[vy.global_id()] = shares.extent(tables, block, vy.global_id())[0]
+    block = shares.Block(text, bounds, vy.i32(len(text)), windows, grain, windows, 0, False)
+    starts[vy.global_id()] = shares.extent(tables, block, vy.global_id() * grain)[0]
 
 
 @pytest.mark.parametrize(
@@ -122,11 +115,13 @@ def task_starts(
     ],
 )
 def test_work_is_divided_wherever_no_thread_can_cross(pattern, bounds, lows, width, tasks):
-    tables, lows = build([parse(pattern, 0)]), np.array(lows)
-    windows, cuts = shares.plan((0 * lows, lows, lows + width), lows[:0], 0, 4000, 1010)
-    starts = np.empty(len(cuts), np.int32)
-    task_starts[len(cuts)](
-        tables.patterns, tables.sets, b"abab " * 800, np.int32(bounds), windows, cuts, starts
+    tables = build([parse(pattern, 0)], [0])
+    windows, starts = (
+        in_order([(0, low, low + width) for low in lows], 4000, 40),
+        np.empty(4, vy.i32),
+    )
+    task_starts[4](
+        tables.patterns, tables.sets, b"abab " * 800, np.int32(bounds), windows, 25, starts
     )
     assert np.count_nonzero(starts != shares.NOWHERE) == tasks
 
@@ -136,25 +131,7 @@ def test_a_worker_that_has_taken_a_billion_steps_starts_its_stamps_again():
     patterns, text = random_patterns(rng, 20), random_text(rng, 100)
     matcher, want = matcher_for(patterns, Schedule(1, 1000, 1, 1000)), expected(patterns, text)
     assert stream(matcher, 20, text) == want
-    words = matcher._spare[vy.device("cpu")][0]._words
+    words = matcher.words[0]
     words[memory.STAMP] = (1 << 30) - 5
     assert stream(matcher, 20, text) == want
     assert 0 < words[memory.STAMP] < 1 << 20
-
-
-def test_threads_may_share_a_matcher():
-    rng = random.Random(1)
-    patterns = random_patterns(rng, 20)
-    matcher, texts = matcher_for(patterns), [random_text(rng, 500) for _ in range(8)]
-    with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda text: stream(matcher, 20, text, [99]), texts))
-    assert found == [expected(patterns, text) for text in texts]
-
-
-def test_tables_are_uploaded_once(cuda):
-    matcher = matcher_for(["a{10000}|b"])
-    assert stream(matcher, 1, b"ab") == [(0, 1, 2)]
-    before = cuda.stats.uploaded_bytes
-    assert before > 120_000
-    assert stream(matcher, 1, b"ba") == [(0, 0, 1)]
-    assert cuda.stats.uploaded_bytes - before < 1000

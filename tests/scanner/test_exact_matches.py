@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 from scanner.exact_cases import (
+    Schedule,
     everywhere,
     expected,
     matcher_for,
@@ -19,10 +20,9 @@ from scanner.exact_cases import (
 )
 
 import vyre as vy
-from vyre.scanner.exact.workspace import Schedule
 
-# The smallest cache holds a few states, and the smallest room one match.
-CRAMPED = Schedule(workers=3, grain=7, cache=1, room=2)
+# The smallest cache holds a few states, and the smallest room a few matches.
+CRAMPED = Schedule(workers=3, grain=7, cache=1, room=8)
 SCHEDULES = [None, CRAMPED, Schedule(workers=5, grain=40, cache=3000, room=64)]
 AB = [b"a", b"b"]
 
@@ -104,7 +104,8 @@ def test_a_match_may_start_more_than_four_gibibytes_back():
     matcher, nothing = matcher_for(["(?s)BEGIN.*END"]), everywhere(0, 0, 0)
     _, carry = run_block(matcher, b"..BEGIN", [0, 7], everywhere(1, 0, 7), goes_on=True)
     # The live thread waits in the same state through any text without an E.
-    carry._consumed += 5 << 30
+    carry._starts -= 5 << 30
+    carry._threads[:, 1] -= 5 << 30
     _, carry = run_block(matcher, b"....", [0, 4], nothing, carry, goes_on=True)
     assert carry.undecided == (5 << 30) + 9
     assert run_block(matcher, b"END.", [0, 4], nothing, carry) == ([(0, -(5 << 30) - 9, 3)], None)
@@ -122,13 +123,12 @@ def test_matches_are_undecided_only_while_a_preferred_thread_could_replace_them(
 
 def test_a_million_candidates_on_one_line_take_one_pass():
     size = 1_000_000  # Going back for each would take hours.
-    matcher = matcher_for(["a.*b|a"])
-    text, window = np.full(size, ord("a"), np.uint8), everywhere(1, 0, size)
-    (_, starts, ends), _ = matcher.matches(vy.device("cpu"), text, [0, size], window)
-    assert np.array_equal(starts, np.arange(size)) and np.array_equal(ends, starts + 1)
+    scanner, text = vy.Scanner(["a.*b|a"]), np.full(size, ord("a"), np.uint8)
+    found = scanner.scan(text)
+    assert np.array_equal(found["start"], np.arange(size))
+    assert np.array_equal(found["end"], found["start"] + 1)
     text[-1] = ord("b")
-    (_, starts, ends), _ = matcher.matches(vy.device("cpu"), text, [0, size], window)
-    assert (starts.tolist(), ends.tolist()) == ([0], [size])
+    assert scanner.scan(text).tolist() == [(0, 0, size)]
 
 
 @pytest.mark.parametrize("pattern", ["a[ab]{24}c", "[ab]*a[ab]{24}c", "(a|aa)+c", "((a*)*)*c"])
@@ -188,6 +188,6 @@ def test_a_count_at_the_end_keeps_few_threads(pattern):
     _, carry = run_block(
         matcher_for([pattern]), text, [0, 9000], everywhere(1, 0, 9000), None, True
     )
-    assert len(carry.patterns) <= 2
+    assert len(carry.threads()) <= 2
     wanted = [(0, 25_000)] if "," in pattern else [(0, 10_000), (10_000, 20_000)]
     assert spans(pattern, text) == wanted

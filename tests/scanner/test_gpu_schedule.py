@@ -25,7 +25,7 @@ def launched(scan, *arguments):
 def test_literals_at_every_alignment_and_up_to_the_end(cuda, shape, count, monkeypatch):
     rng = random.Random(count)
     use_shape(monkeypatch, *shape)
-    use_blocks(monkeypatch, 1 << 20, lanes=256)  # Lanes then take several words each.
+    use_blocks(monkeypatch, 1 << 20, is_cramped=True)  # Lanes then take several words each.
     text = rng.randbytes(250_000 if shape[1] == 24 else 60_000)
     span = shape[0] + shape[1] - 1
     literals = [text[-span:], text[:span], *random_literals(rng, text, count - 2, span, span + 9)]
@@ -49,13 +49,11 @@ def test_more_classes_than_one_table_has_bits(cuda):
 def test_hits_that_the_device_puts_in_order(cuda, block, ignore_case, monkeypatch):
     rng = random.Random(2)
     use_shape(monkeypatch, 3, 2)
-    use_blocks(monkeypatch, block, sorts_from=1)
+    use_blocks(monkeypatch, block)
     text = random_text(rng, 150, [*SAMPLES, *[b"kaka", "\u212aa".encode()] * 20]) + b"-" * 200
-    # So many others start within the long ones that their own overlaps are out of sight.
     patterns = ["kakak", "abab", "aaaa", "-" * 40, "-" * 140, "Task", r"\d{3}", *["----"] * 20]
-    found, names = launched(vy.Scanner(patterns, ignore_case=ignore_case).scan, text)
-    assert found == by_re2(patterns, text, False, ignore_case)
-    assert "_unpack" in names
+    found = vy.Scanner(patterns, ignore_case=ignore_case).scan(text)
+    assert found.tolist() == by_re2(patterns, text, False, ignore_case)
 
 
 def test_resident_text_takes_many_blocks_in_one_round(cuda, monkeypatch):

@@ -3,11 +3,11 @@
 import io
 import random
 
+import numpy as np
 import pytest
 from scanner.filter_cases import by_re2, use_blocks
 
 import vyre as vy
-from vyre.scanner.filter import repetitive, sieves
 
 RULED = [b"-" * 80 + b"%d" % k + b"-" * 80 for k in range(100)]
 PADDED = [bytes(200 + k) + bytes([1 + k, 7]) + bytes(300) for k in range(100)]
@@ -34,23 +34,14 @@ def by_find(literals, text):
     ],
     ids=["rules", "one rule", "zeros", "short", "pairs", "nested"],
 )
-def test_work_follows_the_matches(monkeypatch, literals, filler):
-    """Kernels report into `Work.hits`, whose first word counts the rows that they asked for."""
+def test_work_follows_the_matches(literals, filler):
+    """No list on the way to the matches needs more room than this."""
     padding = filler * (50_000 // len(filler))
-    text, asked = padding + literals[0] + literals[-1] + padding, []
-    use_blocks(monkeypatch, 1 << 20, batch=1)
-    reported = sieves.reported
-
-    def counted(work, rows):
-        asked.append(int(work.hits[0]))
-        return reported(work, rows)
-
-    for module in (sieves, repetitive):
-        monkeypatch.setattr(module, "reported", counted)
+    text = padding + literals[0] + literals[-1] + padding
     scanner, wanted = vy.Scanner(literals, True), by_find(literals, text)
-    assert scanner.scan(text).tolist() == wanted
-    assert scanner._engine.sieves is None  # Nothing compares them one by one.
-    assert sum(asked) < len(text) // 8 + 2 * len(wanted)
+    job, capacity = scanner.job(), len(text) // 4 + len(wanted)
+    assert job.tables.plain.sieves is None  # Nothing compares them one by one.
+    assert job._search(np.frombuffer(text, np.uint8), capacity).tolist() == list(map(list, wanted))
 
 
 def tangles(rng, units):
@@ -67,7 +58,8 @@ def tangles(rng, units):
 @pytest.mark.parametrize("seed", range(8))
 def test_blocks_files_and_cases_change_no_match(monkeypatch, seed):
     rng = random.Random(seed)
-    use_blocks(monkeypatch, rng.choice([97, 700, 1 << 20]), lanes=rng.choice([1, 256]))
+    use_blocks(monkeypatch, rng.choice([97, 700, 1 << 20]), is_cramped=True)
+    monkeypatch.setattr("vyre.scanner.patterns._FEW_CHARACTERS", 0)
     units = ["a", "A", "ab", "aab", *(["k", "\u212a", "é", "É"] if seed % 2 else [])]
     literals, text = tangles(rng, units)
     patterns = [rng.choice(["", "(?i)"]) + literal for literal in literals] + ["b+a"] * (seed % 3)

@@ -29,9 +29,8 @@ def check(rng, patterns, text, *options):
 
 
 def use_random_schedule(patch, rng):
-    sizes = {"rows": rng.choice([1, 3, 8]), "run": rng.choice([1, 3, 200])}
-    room = {"batch": rng.choice([1, 4]), "hits": rng.choice([64, 1 << 16])}
-    use_blocks(patch, rng.choice([29, 150, 700, 1 << 16]), **sizes, **room)
+    room = {"hits": rng.choice([64, 1 << 16]), "is_cramped": True}
+    use_blocks(patch, rng.choice([29, 150, 700, 1 << 16]), **room)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -62,7 +61,7 @@ def test_random_literals(shape, monkeypatch):
             assert check(rng, literals, text, True, ignore_case) > 20
 
 
-@pytest.mark.parametrize("count", [1, 5, 7, 12])
+@pytest.mark.parametrize("count", [1, 5, 9, 24])
 def test_a_few_literals_that_are_compared_without_hashing(count, monkeypatch):
     rng = random.Random(count)
     use_random_schedule(monkeypatch, rng)
@@ -76,6 +75,7 @@ def test_a_few_literals_that_are_compared_without_hashing(count, monkeypatch):
 def test_every_kernel_on_every_device(device, monkeypatch):
     rng = random.Random(5)
     use_blocks(monkeypatch, 500)
+    monkeypatch.setattr("vyre.scanner.patterns._FEW_CHARACTERS", 0)
     use_shape(monkeypatch, 3, 2)
     text = (
         b"-" * 300 + b"y-" + random_text(rng, 120, SAMPLES) + " ÉA ta\u017fk secret_abab".encode()
@@ -123,7 +123,8 @@ def test_long_literals_that_repeat_themselves(ignore_case, monkeypatch):
 def test_cases_beyond_ascii_may_differ_in_length(monkeypatch):
     rng = random.Random(9)
     letters = [*"kK\u212asS\u017fßẞвВ\u1c80ωΩ\u2126ⱥȺσςΣ𐐀𐐨ıIİi"]  # noqa: RUF001
-    use_blocks(monkeypatch, 200, run=1)
+    use_blocks(monkeypatch, 200, is_cramped=True)
+    monkeypatch.setattr("vyre.scanner.patterns._FEW_CHARACTERS", 0)
     pieces = [*(letter.encode() for letter in letters), b"\xe2\x84", b"\xaa", b"\xc5"]
     literals = ["".join(rng.choices(letters, k=rng.randint(1, 3))) for _ in range(80)]
     for _ in range(4):

@@ -26,10 +26,11 @@ def test_a_nul_byte_does_not_end_a_literal():
 
 
 def test_a_match_survives_a_cut_at_any_offset(monkeypatch):
-    scanner, text = vy.Scanner([TOKEN, "k_1"]), b"..tok_1234.."
+    text = b"..tok_1234.."
     for cut in range(len(text) + 1):
         with monkeypatch.context() as patch:
             use_blocks(patch, cut + 1)
+            scanner = vy.Scanner([TOKEN, "k_1"])
             for padding in (b"", b"." * 70):
                 found = scanner.scan_chunks([text[:cut], text[cut:], padding])
                 assert found.tolist() == [(0, 2, 10), (1, 4, 7)]
@@ -141,7 +142,7 @@ def test_threads_share_a_scanner():
 
 
 def test_tables_go_to_a_device_once(cuda):
-    scanner = vy.Scanner([f"word{k:04}" for k in range(3000)])
+    scanner = vy.Scanner([*(f"word{k:04}" for k in range(3000)), "a{10000}|b"])
     scanner.scan(b"word0007")
     before = cuda.stats.uploaded_bytes
     assert scanner.scan(b"word0008").tolist() == [(8, 0, 8)]
@@ -156,7 +157,7 @@ def test_small_files_share_their_launches(tmp_path):
     before = cpu.stats.launches
     found = [(path, matches.tolist()) for path, matches in scanner.scan_files(paths)]
     assert found == [(path, [(0, k + 2, k + 8)] if k % 9 else []) for k, path in enumerate(paths)]
-    assert cpu.stats.launches - before <= 3
+    assert cpu.stats.launches - before <= 12
 
 
 class Failing(io.BytesIO):

@@ -11,12 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scanner.exact_cases import everywhere, random_cuts, run_block, updated
+from scanner.exact_cases import Matcher, everywhere, random_cuts, run_block, updated
 from scanner.filter_cases import by_re2, use_blocks
 
 import vyre as vy
 from vyre.scanner.blocks import Block
-from vyre.scanner.exact import Matcher
 from vyre.scanner.patterns import Written
 from vyre.scanner.scanner import new_stream
 from vyre.scanner.syntax import parse

@@ -11,12 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from vyre.errors import ArgumentError, Code
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
-from vyre.runtime.arguments import HostArray, host_view
-from vyre.runtime.array import Array
-from vyre.runtime.foreign import as_resident
+from vyre import Array, func
+from vyre.library import Int32
+from vyre.scanner.annotations import HostArray
+from vyre.scanner.hosting import as_text
 
 # It fills the start of a buffer with a piece's next bytes, and returns their number: 0 at the end.
 Reader: TypeAlias = Callable[[memoryview], int]
@@ -62,25 +60,6 @@ def piece_at(bounds: Any, position: Int32) -> Int32:
 
 def whole(text: Any) -> Block:
     return Block(text, np.array([0, len(text)]), len(text), 0)
-
-
-def as_text(name: str, data: Any) -> Any:
-    """A row of bytes that shares the memory of `data`."""
-    if isinstance(data, bytes | bytearray):
-        return np.frombuffer(data, np.uint8)
-    if isinstance(data, str):
-        fix = f"pass {name}.encode(), or open the file in binary mode. Offsets count bytes."
-        raise ArgumentError(Code.ARGUMENT_TYPE, f"{name} must be bytes, not str", fix)
-    view: Any = as_resident(name, data)
-    if view is None:
-        view = host_view(name, data)
-    if isinstance(view, np.ndarray) and view.dtype in (np.int8, "S1"):
-        view = view.view(np.uint8)
-    if view.dtype != np.uint8 or view.ndim != 1:
-        message = f"{name} must be one row of u8, not {view.dtype} of shape {view.shape}"
-        fix = "to scan an array's memory, pass array.reshape(-1).view(np.uint8)."
-        raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
-    return view
 
 
 def chunk_reader(chunks: Iterable[Any]) -> Reader:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre.runtime import cache
+from vyre.library import cache
 from vyre.scanner.engine import Engine
 from vyre.scanner.patterns import Written, classify, literal_in
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.errors import ArgumentError, Code, InputError
-from vyre.runtime.arguments import HostArray
-from vyre.runtime.container import file_name
+from vyre.library import file_name
 from vyre.scanner import blocks
+from vyre.scanner.annotations import HostArray
 from vyre.scanner.stream import Progress, Stream, structured
 
 
@@ -59,7 +59,11 @@ class _File:
 
     def fail(self, error: Exception) -> None:
         is_open = hasattr(self.source, "readinto")
-        name = getattr(self.source, "name", "the stream") if is_open else file_name(self.source)
+        name = (
+            getattr(self.source, "name", "the stream")
+            if is_open
+            else file_name(self.source)
+        )
         self.error = unreadable(name, error)
         self.error.__cause__ = error.with_traceback(None)  # Its frames hold a whole block.
 

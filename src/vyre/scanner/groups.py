@@ -9,12 +9,11 @@ import numpy as np
 
 from vyre import Array
 from vyre.errors import ArgumentError, Code
-from vyre.runtime import registry
-from vyre.runtime.device import enters_devices
+from vyre.library import current_device, enters_devices
 from vyre.scanner.annotations import HostArray
 from vyre.scanner.exact import captures, tables
 from vyre.scanner.exact.symbols import LOOKS_BEHIND
-from vyre.scanner.filter.work import Resident, place
+from vyre.scanner.hosting import place
 from vyre.scanner.many import Batch
 from vyre.scanner.patterns import Written
 from vyre.scanner.syntax.parser import tree_with_captures
@@ -42,7 +41,7 @@ class Groups:
     def __init__(self, patterns: Written, ignore_case: bool, counts: dict[int, int]) -> None:
         self._patterns, self._ignore_case, self._counts = patterns, ignore_case, counts
         self._most = max(counts.values(), default=0)
-        self._tables: dict[int, Resident] = {}
+        self._tables: dict[tuple[int, Any], Any] = {}
 
     def in_text(self, text: Any, matches: Any) -> HostArray:
         columns = _columns(matches, "pattern", "start", "end")
@@ -99,12 +98,12 @@ class Groups:
 
     @enters_devices
     def _spans(self, number: int, text: Any, places: HostArray) -> HostArray:
-        if number not in self._tables:
-            pattern, dialect = self._patterns.texts[number], self._patterns.dialect
-            tree = tree_with_captures(pattern, number, self._ignore_case, dialect)
-            self._tables[number] = Resident(tables.build([tree]))
-        with text.device if isinstance(text, Array) else registry.current()[0] as chosen:
-            patterns, states, sets, _ = self._tables[number].on(chosen)
+        with text.device if isinstance(text, Array) else current_device() as chosen:
+            if (number, chosen) not in self._tables:
+                pattern, dialect = self._patterns.texts[number], self._patterns.dialect
+                tree = tree_with_captures(pattern, number, self._ignore_case, dialect)
+                self._tables[number, chosen] = place(chosen, tables.build([tree], [number]))
+            patterns, states, sets, _ = self._tables[number, chosen]
             spans = np.empty((len(places), self._counts[number], 2), np.int32)
             each, most = captures.PARTS * len(states), 4096 if chosen.capabilities.is_gpu else 64
             lanes = max(min(spans.size // 2, _MOST_ROWS // each, most), 1)

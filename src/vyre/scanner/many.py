@@ -11,7 +11,8 @@ import numpy as np
 
 from vyre.errors import ArgumentError, Code
 from vyre.scanner.annotations import HostArray
-from vyre.scanner.blocks import Block, as_text
+from vyre.scanner.blocks import Block
+from vyre.scanner.hosting import as_text
 from vyre.scanner.stream import Stream
 
 _MATCH = np.dtype([(name, np.int64) for name in ("pattern", "start", "end", "text")])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vyre.runtime import container
+from vyre.library import container
 from vyre.scanner.patterns import MAX_PATTERNS, Written
 from vyre.scanner.syntax.dialects import Dialect
 

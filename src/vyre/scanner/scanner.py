@@ -10,21 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import vyre as vy
 from vyre.errors import ArgumentError, Code, Error, InputError, brief
-from vyre.runtime import container, registry
-from vyre.runtime.arguments import HostArray
-from vyre.runtime.array import Array
-from vyre.runtime.container import FilePath
-from vyre.runtime.device import Device
-from vyre.scanner import blocks, files, many, saving
+from vyre.library import FilePath, container, current_device
+from vyre.scanner import blocks, files, many, saving, schedule
+from vyre.scanner.annotations import HostArray
 from vyre.scanner.engine_cache import engine_for
-from vyre.scanner.filter import work
+from vyre.scanner.hosting import as_text
+from vyre.scanner.jobs import Job
 from vyre.scanner.patterns import checked
 from vyre.scanner.stream import Progress, Stream, structured
 from vyre.scanner.waiting import NO_MATCHES
 
 if TYPE_CHECKING:
     from vyre.scanner.groups import Groups
+
+_BYTE = np.dtype(np.uint8)
 
 
 def _flag(name: str, value: Any) -> bool:
@@ -56,6 +57,7 @@ class Scanner:
         flags = _flag("literal", literal), _flag("ignore_case", ignore_case)
         self._saved = saving.Saved(checked(patterns), *flags)
         self._engine = engine_for(*self._saved)
+        self._jobs: dict[Any, Job] = {}
 
     def __repr__(self) -> str:
         count = len(self.patterns)
@@ -68,9 +70,22 @@ class Scanner:
 
     def scan(self, data: Any) -> HostArray:
         """The matches in bytes, another buffer, or a host or resident array of u8."""
-        text = blocks.as_text("data", data)
-        stream = new_stream(self, text.device if isinstance(text, Array) else None)
-        return _all_matches(stream.scan_whole(text))
+        text = np.frombuffer(data, _BYTE) if type(data) is bytes else as_text("data", data)
+        is_resident = type(text) is vy.Array
+        device = text.device if is_resident else current_device()
+        job = self._jobs.get(device) or self.job(device)
+        if 0 < len(text) <= job.longest:
+            text = text if is_resident or type(data) is bytes else np.ascontiguousarray(text)
+            if (rows := job._search(text, job._schedule.hits)) is not None:
+                return structured(rows)
+        return _all_matches(Stream(job).scan_whole(text))
+
+    def job(self, device: Any = None) -> Job:
+        """The scanner as one program, with its tables on a device: by default the current one."""
+        device = current_device() if device is None else vy.device(device)
+        if device not in self._jobs:
+            self._jobs[device] = Job(self._engine, device, schedule.choose(device.capabilities))
+        return self._jobs[device]
 
     def scan_many(self, texts: Iterable[Any]) -> HostArray:
         """The matches in each of many buffers, or in each row of an Arrow column of strings.
@@ -95,7 +110,7 @@ class Scanner:
         if "text" in (getattr(getattr(matches, "dtype", None), "names", None) or ()):
             _check_many("data", data, memoryview)
             return self._groups.in_batches(many.batches(data), matches)
-        return self._groups.in_text(blocks.as_text("data", data), matches)
+        return self._groups.in_text(as_text("data", data), matches)
 
     @cached_property
     def _groups(self) -> Groups:
@@ -136,9 +151,8 @@ class Scanner:
         return from_bytes, (saving.to_bytes(self._saved), "the pickled scanner")
 
 
-def new_stream(scanner: Scanner, device: Device | None = None) -> Stream:
-    device = device or registry.current()[0]
-    return Stream(scanner._engine, device, work.choose(device.capabilities))
+def new_stream(scanner: Scanner) -> Stream:
+    return Stream(scanner.job())
 
 
 def from_bytes(data: bytes, name: str) -> Scanner:

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.runtime.arguments import HostArray
-from vyre.runtime.array import Array
-from vyre.runtime.device import Device, enters_devices
+from vyre import Array
+from vyre.library import enters_devices
+from vyre.scanner.annotations import HostArray
 from vyre.scanner.blocks import Block, whole
-from vyre.scanner.engine import Engine
-from vyre.scanner.filter import overlaps
-from vyre.scanner.filter.literals import Literals, Occurrences
-from vyre.scanner.filter.sieves import NO_HITS, Crowded
-from vyre.scanner.filter.work import Schedule, Work
-from vyre.scanner.waiting import NO_MATCHES, Waiting, in_order
+from vyre.scanner.exact.carry import Carry
+from vyre.scanner.filter.planes import MIN_MARGIN
+from vyre.scanner.jobs import GROWTH, MATCH, Job
+from vyre.scanner.pipeline import Context, Taken
+from vyre.scanner.waiting import NO_MATCHES, Waiting
 
-if TYPE_CHECKING:
-    from vyre.scanner.exact import Carry
-
-_MATCH = np.dtype([("pattern", np.int64), ("start", np.int64), ("end", np.int64)])
+_ANYWHERE = 2**31 - 2  # A hit that lasts to here gives a window up to the block's end.
 
 
 class Progress(NamedTuple):
@@ -35,7 +31,7 @@ class Progress(NamedTuple):
 
 def structured(matches: HostArray) -> HostArray:
     """The rows, in the form that users get."""
-    return matches.reshape(-1).view(_MATCH)
+    return np.ndarray(len(matches), MATCH, matches)  # A view takes several times as long.
 
 
 class _Pause(Block):
@@ -46,36 +42,41 @@ class _Pause(Block):
         return True
 
 
+def _seeds(patterns: HostArray, first: int, last: Any) -> HostArray:
+    rows = np.empty((len(patterns), 3), np.int32)
+    rows[:, 0], rows[:, 1], rows[:, 2] = patterns, first, last
+    return rows
+
+
 class Stream:
     """The state of one scan."""
 
-    def __init__(self, engine: Engine, device: Device, schedule: Schedule) -> None:
-        self._engine = engine
-        self._device = device
-        self._schedule = schedule
-        self.margin = max(schedule.margin, engine.margin)
+    def __init__(self, job: Job) -> None:
+        self._job, self._engine, self._schedule = job, job._engine, job._schedule
+        schedule = self._schedule
+        self.margin = max(schedule.margin, self._engine.margin)
         self.block_size = schedule.block
-        share = schedule.resident if engine.is_light else max(schedule.resident // 4, 1)
+        share = schedule.resident if self._engine.is_light else max(schedule.resident // 4, 1)
         self._largest = share * schedule.block
         self._size = self._largest  # It is smaller while blocks are crowded.
-        self._rows = 0
-        self._hits = 0  # Of the latest block.
-        self._carry: Carry | None = None
-        self._overhanging: dict[Literals, HostArray] = {}  # They began in earlier blocks.
+        self._most = schedule.hits  # It is larger if even the smallest block was.
+        self._carry = Carry()
+        self._overhanging = NO_MATCHES  # The literals' matches that began in earlier blocks.
         self._waiting = Waiting()
 
     def restarted(self) -> Stream:
         """One for another text."""
-        return Stream(self._engine, self._device, self._schedule)
+        return Stream(self._job)
 
     def scan_whole(self, text: Any) -> Iterator[Progress]:
-        is_there = isinstance(text, Array) or self._device.capabilities.shares_host_memory
+        device = self._job.device
+        is_there = isinstance(text, Array) or device.capabilities.shares_host_memory
         if is_there or len(text) <= self.block_size:
             yield from self.scan([whole(text)])
             return
         from vyre.scanner.uploading import uploaded
 
-        blocks = uploaded(self._device, text, self.block_size, self.margin)
+        blocks = uploaded(device, text, self.block_size, self.margin)
         with closing(blocks):
             yield from self.scan(blocks)
 
@@ -87,99 +88,58 @@ class Stream:
         for rest in blocks:
             while True:
                 block = rest.head(self._size, self.margin)
-                try:
-                    found = self._found(block) if block.stop else []
-                except Crowded:
-                    self._make_room(block)
+                found = self._found(block) if block.stop else NO_MATCHES
+                if found is None:
+                    if block.stop > self.margin:
+                        self._size = (block.stop + 1) // 2
+                    else:
+                        self._most *= GROWTH
                     continue
-                if self._hits < self._schedule.hits // 4:
+                if len(found) < self._schedule.hits // 4:
                     self._size = min(2 * self._size, self._largest)
                 yield from self._release(block, found)
                 if block.stop == rest.stop:
                     break
                 rest = rest.after(block.stop)
 
-    def _room(self, size: int) -> int:
-        most = self._schedule.hits * max(size // (8 * self.block_size), 1)
-        return max(min(4 * size + 4096, most), self._rows)
-
-    def _make_room(self, block: Block) -> None:
-        room, most = self._room(len(block.text)), self._schedule.hits
-        if room < most:
-            self._rows = min(4 * room, most)
-        elif block.stop > self.margin:
-            self._size = (block.stop + 1) // 2
-        else:
-            self._rows = 4 * room
+    def _context(self, block: Block) -> Context:
+        engine, carry, goes_on = self._engine, self._carry, block.goes_on
+        numbers, _, ends = self._overhanging.T.astype(np.int32)
+        taken = Taken(numbers + np.int32(engine.first_literal), ends.copy())
+        # An empty window at the block's start lets carried threads go on.
+        seeds = [_seeds(taken.patterns, -1, ends), _seeds(carry.patterns, -1, -1)]
+        if goes_on:  # A match that starts before `stop` could have its atom past the text's end.
+            unseen = max(len(block.text) - MIN_MARGIN, 0)
+            far = np.flatnonzero(engine.reach > unseen - block.stop)
+            seeds.append(_seeds(far, unseen, _ANYWHERE))
+        place = np.array([block.stop, carry.byte_before, goes_on], np.int32)
+        return Context(
+            block.bounds.astype(np.int32), place, np.vstack(seeds), taken, carry.threads()
+        )
 
     @enters_devices
-    def _found(self, block: Block) -> list[HostArray]:
-        with self._device:
-            return self._matches(block)
+    def _found(self, block: Block) -> HostArray | None:
+        """With offsets in the block. If there is no room for them, it has changed nothing."""
+        most = self._most * max(len(block.text) // (8 * self.block_size), 1)
+        with self._job.device:
+            result = self._job._search(block.text, most, self._context(block))
+        if result is None:
+            return None
+        (found, alive), stop = result, block.stop
+        if self._engine.first_literal:
+            self._carry.advance(found, alive, block)
+        tail = np.vstack([self._overhanging, found[found[:, 1].searchsorted(stop - self.margin) :]])
+        tail = tail[(tail[:, 2] > stop) & self._engine.is_literal[tail[:, 0]]]
+        self._overhanging = tail[tail[:, 0].argsort()] - (0, stop, stop)
+        matches: HostArray = found
+        return matches
 
-    def _matches(self, block: Block) -> list[HostArray]:
-        """With offsets in the block. If it raises `Crowded`, it has changed nothing."""
-        engine, first_literal = self._engine, self._engine.first_literal
-        work = Work(self._device, self._schedule, block.text, block.bounds)
-        rows = self._room(len(block.text))
-        literals: list[tuple[Literals, Occurrences]] = []
-        expressions, self._hits = [], 0
-        if engine.caseless.longest:
-            folded, sieves = engine.folding.apply(work), engine.folded_sieves
-            hits = sieves.find(folded.work, rows) if sieves else NO_HITS
-            numbers, _, ends = self._overhanging.get(engine.caseless, NO_MATCHES).T
-            ends, stop = folded.positions(ends), int(folded.positions(np.array(block.stop)))
-            hits = engine.caseless.with_repetitive(folded.work, hits, rows, numbers, ends)
-            self._hits += len(hits)
-            own = engine.caseless.occurrences(folded.work, hits, stop)
-            own.rows[:, 1:] = folded.original(own.rows[:, 1:])
-            literals.append((engine.caseless, own))
-        if engine.plain.longest or first_literal:
-            hits = engine.sieves.find(work, rows) if engine.sieves else NO_HITS
-            of_expressions = NO_HITS
-            if first_literal:
-                hits, of_expressions = hits.split(first_literal, engine.plain.longest > 0)
-            numbers, _, ends = self._overhanging.get(engine.plain, NO_MATCHES).T
-            hits = engine.plain.with_repetitive(work, hits, rows, numbers, ends)
-            self._hits += len(hits) + len(of_expressions)
-            if first_literal:
-                windows = engine.windows.around(work, of_expressions, block.stop, block.goes_on)
-                expressions.append(self._exact(work, block, windows, rows))
-            literals.append((engine.plain, engine.plain.occurrences(work, hits, block.stop)))
-        kept = [self._without_overlaps(*each, block.stop) for each in literals]
-        found = kept[0] if len(kept) == 1 else in_order([NO_MATCHES, *kept])
-        return [part for part in (found, *expressions) if len(part)]
-
-    def _without_overlaps(self, literals: Literals, given: Occurrences, stop: int) -> HostArray:
-        found = given.rows[: given.rows[:, 1].searchsorted(stop)]
-        risky = np.flatnonzero(given.is_risky[: len(found)])
-        earlier = self._overhanging.get(literals, NO_MATCHES)
-        if len(risky) + len(earlier) == 0:
-            return found
-        rivals = np.concatenate([earlier, found.take(risky, 0)])
-        losers = overlaps.losers(rivals)
-        rivals[losers, 2] = 0
-        self._overhanging[literals] = rivals[rivals[:, 2] > stop] - (0, stop, stop)
-        return np.delete(found, risky[losers - len(earlier)], 0) if len(losers) else found
-
-    def _exact(
-        self, work: Work, block: Block, windows: tuple[HostArray, HostArray, HostArray], rows: int
-    ) -> HostArray:
-        bounds = np.append(block.bounds[block.bounds < block.stop], block.stop)
-        (pattern, start, end), self._carry = self._engine.matcher.matches(
-            self._device, work.text, bounds, windows, self._carry, block.goes_on, rows
-        )
-        self._hits += len(pattern)
-        return in_order([np.stack([self._engine.expressions[pattern], start, end], 1)])
-
-    def _release(self, block: Block, found: list[HostArray]) -> Iterator[Progress]:
-        for part in found if block.offset else ():
-            part[:, 1] += block.offset
-            part[:, 2] += block.offset
+    def _release(self, block: Block, found: HostArray) -> Iterator[Progress]:
+        if block.offset and len(found):
+            found[:, 1] += block.offset
+            found[:, 2] += block.offset
         end = block.offset + block.stop
-        if found:
-            self._waiting.add(found[0] if len(found) == 1 else in_order(found), block.offset, end)
+        self._waiting.add(found, block.offset, end)
         pause = _Pause(block.text, block.bounds, 0, block.offset)
-        settled = end - (self._carry.undecided if self._carry else 0)
-        for matches, is_last in self._waiting.take(settled):
+        for matches, is_last in self._waiting.take(end - self._carry.undecided):
             yield Progress(block if is_last else pause, matches, self._waiting.settled)

@@ -14,7 +14,7 @@ from typing import IO
 
 import numpy as np
 
-from vyre.runtime.arguments import HostArray
+from vyre.scanner.annotations import HostArray
 from vyre.scanner.files import Part
 from vyre.scanner.newlines import newlines
 

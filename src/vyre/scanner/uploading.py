@@ -6,17 +6,15 @@ from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from vyre.runtime.arguments import HostArray
-from vyre.runtime.device import Device
+from vyre.scanner.annotations import HostArray
 from vyre.scanner.blocks import Block
 
 
-def uploaded(
-    device: Device, text: HostArray, size: int, margin: int
-) -> Generator[Block, None, None]:
+def uploaded(device: Any, text: HostArray, size: int, margin: int) -> Generator[Block, None, None]:
     """Blocks of resident text. Closing the generator waits for the copy that is under way."""
 
     def copy(offset: int) -> Block:

@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from vyre.runtime.arguments import HostArray
+from vyre.scanner.annotations import HostArray
 
 NO_MATCHES = np.empty((0, 3), np.int64)
 _MAX_HELD = 1 << 20  # Matches.

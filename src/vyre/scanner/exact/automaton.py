@@ -74,7 +74,7 @@ def anchor_test(kind: Boundary, is_unicode: bool = False) -> int:
 
 
 _STATE = Struct("3i")
-_state = _STATE.pack
+_state, STATE_BYTES = _STATE.pack, _STATE.size
 # Classes are shared among patterns, so the code of a node that could be one is kept.
 _CLASS_SIZE, _CLASS_DEPTH = 4096, 7
 _SHARED_PREFIX = 6  # Alternatives share states for this many bytes, which spreads out a word list.

@@ -8,11 +8,10 @@ emptied, so a pattern with exponentially many states costs a step of the Pike ma
 
 from __future__ import annotations
 
-from vyre.frontend.annotations import i32, u32
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre import func, i32, u32
+from vyre.library import Int32
 from vyre.scanner.exact.memory import IDLE, USED, Memory, clear
-from vyre.scanner.exact.pike import MATCHED, NO_MATCH, SEEDED, THREADS
+from vyre.scanner.exact.pike import MATCHED, SEEDED, THREADS
 
 # The header, counted back from the row. MOVE is `dropped << 16 | kept` if the groups that survived
 # were neighbours, and SCATTERED otherwise. KEY is where the key begins, and CHAIN is the next state
@@ -84,9 +83,8 @@ def _move(memory: Memory, draft_end: Int32) -> Int32:
 
 @func
 def is_plain(memory: Memory, state: Int32) -> bool:
-    """Whether entering the state only slides the groups along."""
-    words = memory.words
-    return bool(words[state + WINNER] == NO_MATCH and words[state + MOVE] != SCATTERED)
+    """Whether entering the state slides the groups along, with no gaps between those it keeps."""
+    return bool(memory.words[state + MOVE] != SCATTERED)
 
 
 @func

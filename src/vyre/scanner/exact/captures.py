@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from vyre import In, InOut, Out, func, global_id, i32, kernel, u8, u32
-from vyre.scanner.annotations import Int32
+from vyre.library import Int32
 from vyre.scanner.exact.automaton import ACCEPT, CAPTURE, KINDS, NEXT, OTHER, TEST
 from vyre.scanner.exact.symbols import END, Piece, decode, holds, kind_before, kind_of
 from vyre.scanner.exact.tables import DECODES, Tables

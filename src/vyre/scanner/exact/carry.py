@@ -6,51 +6,44 @@ kept, so a match may be as long as the stream.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from vyre.scanner.exact.shares import Columns
-from vyre.scanner.exact.symbols import END
-
-
-def no_rows() -> Columns:
-    return np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64)
+from vyre.scanner.annotations import HostArray
+from vyre.scanner.blocks import Block
+from vyre.scanner.exact.symbols import END, LOOKS_BEHIND, remembered
 
 
 class Carry:
-    """Its offsets count from the start of the first block. Each block's call updates it."""
+    """Its threads are rows of a pattern, a start and a state. Starts count from the next block."""
 
     def __init__(self) -> None:
         self.byte_before = END
-        self.patterns, self._starts, self._states = no_rows()
-        self._consumed = 0
+        self._threads = np.empty((0, 3), np.int64)
+        self._starts = self.patterns = np.empty(0, np.int64)  # The distinct ones, in order.
 
     @property
     def undecided(self) -> int:
         """No match that is still to come starts more than this many bytes back."""
-        return self._consumed - int(self._starts.min(initial=self._consumed))
+        return -int(self._starts[0]) if len(self._starts) else 0
 
-    def threads(self) -> NDArray[np.int32]:
-        """Starts and states for a kernel. A start is a negative index into the distinct ones."""
-        if not len(self.patterns):
-            return np.empty((2, 0), np.int32)
-        distinct, rank = np.unique(self._starts, return_inverse=True)
-        return np.array([rank - len(distinct), self._states], np.int32)
+    def threads(self) -> HostArray:
+        """For a kernel, in which a start is a negative index into the distinct ones."""
+        rows = self._threads.astype(np.int32)
+        rows[:, 1] = self._starts.searchsorted(self._threads[:, 1]) - len(self._starts)
+        return rows
 
-    def advance(self, matches: Columns, alive: Columns, begin: int, end: int) -> None:
+    def advance(self, matches: HostArray, alive: HostArray, block: Block) -> None:
         """Take in a block's threads, and give its matches from earlier threads their starts."""
-        shift = self._consumed - begin
-        if len(self.patterns):
-            distinct = np.unique(self._starts) - shift
-            for starts in matches[1], alive[1]:
-                early = np.flatnonzero(starts < 0)
-                starts[early] = distinct[starts[early]]
-        self.patterns, self._starts, self._states = alive[0], alive[1] + shift, alive[2]
-        self._consumed += end - begin
-
-
-def joined(parts: list[Any]) -> Columns:
-    first, second, third = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return first, second, third
+        for starts in (matches[:, 1], alive[:, 1]) if len(self._starts) else ():
+            early = np.flatnonzero(starts < 0)
+            starts[early] = self._starts[starts[early]]
+        self._threads = alive[alive[:, 0].argsort(kind="stable")] - (0, block.stop, 0)
+        self.patterns, self._starts = (
+            np.array(sorted({*column}), np.int64) for column in self._threads.T[:2].tolist()
+        )
+        if not block.goes_on:
+            self.byte_before = END
+            return
+        latest = block.text[max(block.stop - LOOKS_BEHIND, int(block.bounds[-2])) : block.stop]
+        earlier = END if len(block.bounds) > 2 else self.byte_before
+        self.byte_before = remembered(earlier, np.asarray(latest).tobytes())

@@ -1,21 +1,20 @@
-"""The loops that take most bytes: those whose step is cached, and ends no match."""
+"""The loops that take most bytes: those whose step is cached."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.frontend.annotations import i32, u32
-from vyre.frontend.intrinsics import unpack
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre import func, i32, u32, unpack
+from vyre.library import Int32
 from vyre.scanner.exact.automaton import PLAIN
-from vyre.scanner.exact.cache import MOVE
+from vyre.scanner.exact.cache import MOVE, WINNER
 from vyre.scanner.exact.memory import Memory, start_of
 from vyre.scanner.exact.symbols import Piece, column_shift, decode
 from vyre.scanner.exact.tables import DECODES, UNBOUNDED, Tables
 
 GLIDE = 256  # The most bytes that one call of `glide` takes; a power of two.
 _SHORT_RUN = 16
+_NOBODY = -1 << 31
 
 
 class Scratch(NamedTuple):
@@ -23,7 +22,17 @@ class Scratch(NamedTuple):
 
     classes: Any  # The current pattern's class for each byte.
     seeds: Any  # For each recent position, the number that a group seeded there would have.
+    winners: Any  # For each, the number of the group whose match ends there, or `_NOBODY`.
     stays: Any  # For each byte, a row in which it is known to lead back to the same state.
+
+
+@func
+def push(pairs: Any, top: Int32, start: Int32, end: Int32) -> Int32:
+    """Stack a match in place of all those since its start, and return the new top."""
+    while top > 0 and pairs[top - 2] >= start:
+        top -= 2
+    pairs[top], pairs[top + 1] = start, end
+    return top + 2
 
 
 @func
@@ -34,17 +43,18 @@ def glide(
     memory: Memory,
     scratch: Scratch,
     half: Int32,
-    cursor: tuple[Int32, Int32, Int32],
+    cursor: tuple[Int32, Int32, Int32, Int32],
     stop: Int32,
-) -> tuple[Int32, Int32, Int32, Int32]:
-    """Move a cursor of (state, oldest group, position) along plain steps, as far as `stop`.
-    If a byte past ASCII stops it, the fourth result is that byte's kind.
+    pairs: Any,
+) -> tuple[Int32, Int32, Int32, Int32, Int32]:
+    """Move a cursor of (state, oldest group, position, top of the stack of `pairs`) along plain
+    steps, as far as `stop`. If a byte past ASCII stops it, the last result is that byte's kind.
 
-    The ring is brought up to date afterwards. A store to it in the loop would have an address that
-    depends on the state, and processors that do not let loads pass such stores take twice as long.
+    The ring and the stack are brought up to date afterwards. A store to them in the loop would have
+    an address that depends on the state, and some processors let no load pass such a store.
     """
-    state, oldest, begin = cursor
-    text, position = piece.text, begin
+    state, oldest, begin, top = cursor
+    text, position, latest = piece.text, begin, Int32(_NOBODY)
     kind, shift, decoded = PLAIN, Int32(0), 0  # They hold up to the end of the latest character.
     while position < stop:
         column = half + i32(scratch.classes[text[position]])
@@ -58,10 +68,19 @@ def glide(
             entry = memory.words[state + column + shift]
             if entry <= 0:
                 break
-        state, move = entry, memory.words[entry + MOVE]
-        oldest += move >> 16
+        state, move, winner = entry, memory.words[entry + MOVE], memory.words[entry + WINNER]
+        winner = oldest + winner if winner >= 0 else Int32(_NOBODY)
+        oldest, latest = oldest + (move >> 16), max(latest, winner)
         scratch.seeds[position & GLIDE - 1] = oldest + (move & 0xFFFF)
+        scratch.winners[position & GLIDE - 1] = winner
         position += 1
+
+    if latest != _NOBODY:
+        for at in range(begin, position):
+            if (winner := scratch.winners[at & GLIDE - 1]) != _NOBODY:
+                top = push(pairs, top, memory.words[start_of(memory, winner)], at)
+            memory.words[start_of(memory, scratch.seeds[at & GLIDE - 1])] = Int32(at)
+        return state, oldest, position, top, kind
 
     # A live group started at the last position that gave out its number.
     group, back = UNBOUNDED, position
@@ -70,7 +89,7 @@ def glide(
         if scratch.seeds[back & GLIDE - 1] < group:
             group = scratch.seeds[back & GLIDE - 1]
             memory.words[start_of(memory, group)] = back
-    return state, oldest, position, kind
+    return state, oldest, position, top, kind
 
 
 @func

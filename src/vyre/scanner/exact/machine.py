@@ -1,22 +1,24 @@
-"""The kernels of the exact search."""
+"""The kernel of the exact search."""
 
 from __future__ import annotations
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, Out, i32, i64, u8, u32
-from vyre.frontend.intrinsics import atomic_add, global_id, local
-from vyre.ops.common import Int32
+from typing import Any
+
+import vyre as vy
+from vyre import In, InOut, atomic_add, global_id, i32, kernel, library, local, u8, u32
+from vyre.library import Int32
 from vyre.scanner.exact import task
 from vyre.scanner.exact.cache import forget_idle_states
 from vyre.scanner.exact.cruising import GLIDE, Scratch
 from vyre.scanner.exact.memory import memory_of
 from vyre.scanner.exact.shares import NOWHERE, OWNER, Block, extent
-from vyre.scanner.exact.tables import CLASS_MAP, Tables
+from vyre.scanner.exact.tables import CLASS_MAP, MOST_STATES, Tables
+from vyre.scanner.hits import Hits
 
-# A share's result: where its pairs begin; how many are (start, end) of a match; and how many after
-# those are (start, state) of a thread that is alive at the block's end.
-FIRST_PAIR, MATCHES, ALIVE = range(3)
-NOT_RUN = -1
+# A block's place in its stream: matches start before STOP; what `symbols.remembered` made of the
+# bytes before the first piece; and whether the last piece continues in another block.
+STOP, BYTE_BEFORE, GOES_ON = range(3)
+_STACKS = 2  # All the workers' stacks together hold so many times the capacity.
 
 
 # With one invocation in a workgroup, no worker waits for the branches of a neighbour.
@@ -28,51 +30,66 @@ def run_tasks(
     class_maps: In[u8],
     text: In[u8],
     bounds: In[i32],
+    place: In[i32],
     windows: In[i32],
-    shares: In[i32],
+    count: In[i32],
+    grain: Int32,
     carried: In[i32],
-    byte_before: Int32,
-    goes_on: bool,
-    offsets: In[i32],
     words: InOut[i32],
-    pairs: InOut[i32],
-    room_each: Int32,
+    each: Int32,
+    stacks: InOut[i32],
     claimed: InOut[i32],
-    results: InOut[i32],
+    found: Hits,
+    alive: Hits,
 ) -> None:
-    """Each worker claims shares that have no result yet, until half of its pairs are used."""
+    """Each worker claims shares of the first `count[0]` windows, until none is left."""
+    if count[0] > len(windows):
+        found.overflow()
+        return
+    stop, byte_before, goes_on = place[STOP], place[BYTE_BEFORE], place[GOES_ON] != 0
     tables = Tables(patterns, states, sets, class_maps)
-    block = Block(text, bounds, windows, shares, carried, byte_before, goes_on)
-    memory = memory_of(global_id(), words, offsets)
-    scratch = Scratch(local(u8, 256), local(i32, GLIDE), local(i32, 256))
-    worker = task.Worker(tables, memory, scratch)
-    top, pattern = Int32(global_id()) * room_each, -1
-    room = top + room_each
-    while room - top > room_each >> 1:
-        share = atomic_add(claimed, 0, 1)
-        if share >= len(shares):
-            break
-        if results[share, MATCHES] >= 0:
-            continue
-        begin, end = extent(tables, block, share)
-        matches = alive = Int32(0)
-        if begin != NOWHERE:
-            if shares[share, OWNER] != pattern:
-                pattern = shares[share, OWNER]
-                forget_idle_states(memory)
-                for byte in range(256):
-                    scratch.classes[byte] = class_maps[patterns[pattern, CLASS_MAP], byte]
-            output = task.Output(pairs, top, room)
-            matches, alive = task.run(worker, block, share, begin, end, output)
-        results[share, FIRST_PAIR], results[share, MATCHES] = top, matches
-        results[share, ALIVE] = alive
-        top = room if matches == task.NO_ROOM else top + 2 * (matches + alive)
+    block = Block(text, bounds, stop, windows[: count[0]], grain, carried, byte_before, goes_on)
+    memory = memory_of(words, Int32(global_id()) * each, each, patterns[0, MOST_STATES])
+    scratch = Scratch(local(u8, 256), local(i32, GLIDE), local(i32, GLIDE), local(i32, 256))
+    worker, output = (
+        task.Worker(tables, memory, scratch),
+        task.Output(stacks[global_id()], found, alive),
+    )
+    pattern, has_room = Int32(-1), True
+    while (first := atomic_add(claimed, 0, grain)) < count[0] and has_room:
+        for window in range(first, min(first + grain, count[0])):
+            owner = windows[window, OWNER]
+            if owner >= len(patterns) or (window > first and windows[window - 1, OWNER] == owner):
+                continue
+            begin, end = extent(tables, block, window)
+            if begin != NOWHERE and has_room:
+                if owner != pattern:
+                    pattern = owner
+                    forget_idle_states(memory)
+                    row = class_maps[patterns[pattern, CLASS_MAP]]
+                    for byte in range(256):
+                        scratch.classes[byte] = row[byte]
+                has_room = task.run(worker, block, window, begin, end, output)
+    if not has_room:
+        found.overflow()
 
 
-@kernel(workgroup=1)
-def gather(pairs: In[i32], copies: In[i32], firsts: Out[i64], seconds: Out[i64]) -> None:
-    """A column of `copies` is where some pairs lie, how many they are, and where they go."""
-    source, count, target = copies[0, global_id()], copies[1, global_id()], copies[2, global_id()]
-    for k in range(count):
-        row, pair = target + Int32(k), source + 2 * Int32(k)
-        firsts[row], seconds[row] = pairs[pair], pairs[pair + 1]
+def run(
+    tables: Tables,
+    text: Any,
+    context: Any,
+    windows: Any,
+    grain: int,
+    scratch: Any,
+    each: Any,
+    count: Any,
+    claimed: Any,
+    found: Hits,
+    alive: Hits,
+) -> None:
+    """A step of a program. `scratch` has `each` words for a worker, and `claimed` holds a zero."""
+    workers, capacity = scratch.size // each, windows.shape[0]
+    room = library.call(min, capacity, _STACKS * capacity // library.call(max, workers, 1)) + 4
+    stacks = vy.empty((workers, 2 * room), i32)
+    block = text, context.bounds, context.place, windows, count, grain, context.carried
+    run_tasks[workers](*tables, *block, scratch, each, stacks, claimed, found, alive)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
 from typing import Any, NamedTuple
 
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre import clz, func
+from vyre.library import Int32
 from vyre.scanner.exact.automaton import KINDS
 from vyre.scanner.exact.tables import MOST_CLASSES
 
@@ -18,16 +17,12 @@ _FIRST_WORDS = IDLE + KINDS
 _LARGEST_OVERHEAD = 16 + 2 * (MOST_CLASSES + 1)
 
 
-def layout(states: int, cache: int) -> list[int]:
-    """Where the parts of a `Memory` begin, from `ring` to `end`, within a worker's stretch.
-
-    No list of threads is longer than the `states` of the largest pattern. The cache has at least
-    `cache` words, and room for any one state. The ring and the buckets are powers of two.
-    """
+def words_for(states: int, cache: int) -> int:
+    """The length of a worker's stretch. No list of threads is longer than the `states` of the
+    largest pattern. The cache has at least `cache` words, and room for any state."""
     largest = 2 * states + _LARGEST_OVERHEAD
-    ring, buckets = 1 << states.bit_length(), 1 << (cache // 128).bit_length()
-    sizes = [_FIRST_WORDS, ring, buckets, states, states, states, largest, max(cache, largest)]
-    return list(accumulate(sizes))
+    others = _FIRST_WORDS + 5 * states + largest + max(cache, largest)
+    return others + others // 32
 
 
 class Memory(NamedTuple):
@@ -46,11 +41,13 @@ class Memory(NamedTuple):
 
 
 @func
-def memory_of(worker: Int32, words: Any, offsets: Any) -> Memory:
-    first = worker * offsets[7]
-    ring, buckets, visited = first + offsets[0], first + offsets[1], first + offsets[2]
-    taken, stack, draft = first + offsets[3], first + offsets[4], first + offsets[5]
-    cache, end = first + offsets[6], first + offsets[7]
+def memory_of(words: Any, first: Int32, size: Int32, states: Int32) -> Memory:
+    """The ring and the buckets are powers of two."""
+    ring, end = first + _FIRST_WORDS, first + size
+    buckets = ring + (Int32(1) << 32 - clz(states))
+    visited = buckets + (Int32(1) << 32 - clz(size >> 7))
+    taken, stack, draft = visited + states, visited + 2 * states, visited + 3 * states
+    cache = draft + 2 * states + _LARGEST_OVERHEAD
     return Memory(words, first, ring, buckets, visited, taken, stack, draft, cache, end)
 
 

@@ -17,8 +17,8 @@ whatever text would take it to a match takes the other there first. So `a{10000}
 
 from __future__ import annotations
 
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre import func
+from vyre.library import Int32
 from vyre.scanner.exact.automaton import ACCEPT, KINDS, NEXT, OTHER, TEST
 from vyre.scanner.exact.memory import STAMP, Memory, clear
 from vyre.scanner.exact.symbols import holds, looking_back

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre import func
+from vyre.library import Int32
 from vyre.scanner.exact.automaton import EDGE, LETTER, NEWLINE, PLAIN, STRAY, WORD
 from vyre.scanner.exact.tables import DECODES, LOOKS_BACK, WIDE, WORD_ROWS, WORDS, Tables
 

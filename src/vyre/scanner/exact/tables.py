@@ -17,6 +17,7 @@ from vyre.scanner.exact.automaton import (
     NEXT,
     ON_WORDS,
     OTHER,
+    STATE_BYTES,
     TEST,
     WORD,
     Writer,
@@ -34,6 +35,8 @@ ENTRY, CLASS_MAP, CLASS_COUNT, ALPHABET, LONGEST, LOOKS_BACK, COPIES, COPIES_END
 # have the last WIDE classes to themselves. Their columns in the cache stay empty, so that ASCII
 # pays nothing, and three more rounds of columns serve them: for a sign, a letter and a stray byte.
 DECODES, WIDE = range(9, 11)
+# Then its number in the scanner, and the states of the largest pattern. windows.py has the rest.
+NUMBER, MOST_STATES, FRONT = range(11, 14)
 NOTHING, FORM, WORDS = range(3)
 WORD_ROWS = 0x1100  # The last sets have a bit for each code point, if a pattern needs the WORDS.
 MOST_CLASSES = 256 + 3 * 128
@@ -54,20 +57,20 @@ _NEEDS = {
 
 
 class Tables(NamedTuple):
-    patterns: Any  # i32 (patterns, 11)
+    patterns: Any  # i32, with a row for each
     states: Any  # i32 (states, 3), as automaton.py describes
     sets: Any  # u32 (sets, 8), with a bit for each byte
     classes: Any  # u8 (maps, 256): a pattern cannot tell bytes with the same number apart
 
 
-def build(trees: list[Node]) -> Tables:
+def build(trees: list[Node], numbers: list[int]) -> Tables:
     writer = Writer()
     codes = [writer.write(tree) for tree in trees]
     alphabets = [writer.set_number(tree.alphabet) for tree in trees]
     sets = list(writer.sets)
     maps: dict[bytes, int] = {}
-    rows, entry = [], 0
-    for tree, code, alphabet in zip(trees, codes, alphabets, strict=True):
+    rows, entry, most = [], 0, max(map(len, codes)) // STATE_BYTES
+    for tree, code, alphabet, number in zip(trees, codes, alphabets, numbers, strict=True):
         tests = memoryview(code).cast("i")[TEST::3]
         distinguished, looks_back, decodes = set(), 0, NOTHING
         for test in set(tests):
@@ -78,7 +81,8 @@ def build(trees: list[Node]) -> Tables:
         wide = len(set(classes[0x80:])) if decodes else 0
         longest = UNBOUNDED if tree.longest is None else tree.longest
         row = entry, maps.setdefault(classes, len(maps)), count + 3 * wide, alphabet, longest
-        rows.append((*row, looks_back, *_last_count(writer, tree, len(tests)), decodes, wide))
+        last_count = _last_count(writer, tree, len(tests))
+        rows.append((*row, looks_back, *last_count, decodes, wide, number, most))
         entry += len(tests)
     states = _joined(codes, np.int32, 3)
     _shorten_jumps(states)
@@ -86,7 +90,7 @@ def build(trees: list[Node]) -> Tables:
     if any(row[DECODES] == WORDS for row in rows):
         bits.append(_word_bits())
     return Tables(
-        np.array(rows, np.int32).reshape(-1, WIDE + 1),
+        np.array(rows, np.int32),
         states,
         _joined(bits, np.uint32, 8),
         _joined(maps, np.uint8, 256),
@@ -111,13 +115,8 @@ def _last_count(writer: Writer, tree: Node, states: int) -> tuple[int, int, int]
     return first, first + last.low * period, period
 
 
-def most_states(tables: Tables) -> int:
-    """The number of states of the largest pattern."""
-    return int(np.diff(tables.patterns[:, ENTRY], append=len(tables.states)).max(initial=1))
-
-
 def _joined(rows: Iterable[bytes], dtype: Any, width: int) -> NDArray[Any]:
-    return np.frombuffer(bytearray().join(rows), dtype).reshape(-1, width)
+    return np.frombuffer(bytearray().join(rows), dtype).reshape(-1, width).copy()
 
 
 @lru_cache(maxsize=1024)

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre import func
+from vyre.library import Int32
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.exact.cache import (
     KEY,
@@ -23,23 +23,13 @@ from vyre.scanner.exact.cache import (
     is_plain,
     is_steady,
 )
-from vyre.scanner.exact.cruising import GLIDE, Scratch, forget_runs, glide, skip
+from vyre.scanner.exact.cruising import GLIDE, Scratch, forget_runs, glide, push, skip
 from vyre.scanner.exact.memory import IDLE, Memory, start_of
 from vyre.scanner.exact.pike import BEFORE, MATCHED, NO_MATCH, PATTERN, SEEDED, THREADS, step
-from vyre.scanner.exact.shares import (
-    CARRIED,
-    CARRIED_END,
-    HIGH,
-    LOW,
-    OWNER,
-    WINDOW,
-    WINDOWS_END,
-    Block,
-)
+from vyre.scanner.exact.shares import HIGH, LOW, OWNER, Block
 from vyre.scanner.exact.symbols import END, Piece, column_shift, kind_before, kind_of
-from vyre.scanner.exact.tables import CLASS_COUNT, UNBOUNDED, Tables
+from vyre.scanner.exact.tables import CLASS_COUNT, NUMBER, UNBOUNDED, Tables
 
-NO_ROOM = -2  # In place of a number of matches.
 # A loop on a class with this many printable characters is likely to run for long.
 _BROAD = 80
 
@@ -51,11 +41,9 @@ class Worker(NamedTuple):
 
 
 class Output(NamedTuple):
-    """A task may write `pairs[bottom:room]`."""
-
-    pairs: Any
-    bottom: Int32
-    room: Int32
+    pairs: Any  # The worker's stack.
+    found: Any
+    alive: Any  # The threads that live on where the stream does, as a start and a state.
 
 
 @func
@@ -78,10 +66,10 @@ def _enter(
     words[memory.draft + PATTERN], words[memory.draft + BEFORE] = pattern, before
     words[memory.draft + MATCHED] = NO_MATCH
     for k in range(first, last):
-        if k == first or carried[0, k] != carried[0, k - 1]:
-            words[start_of(memory, groups)] = carried[0, k]
+        if k == first or carried[k, 1] != carried[k - 1, 1]:
+            words[start_of(memory, groups)] = carried[k, 1]
             words[end], end, groups = ~groups, end + 1, groups + 1
-        words[end], end = carried[1, k], end + 1
+        words[end], end = carried[k, 2], end + 1
     return Int32(_settle(worker, end, width)[0])
 
 
@@ -124,54 +112,94 @@ def _regroup(memory: Memory, state: Int32, oldest: Int32, position: Int32) -> In
 
 
 @func
-def _save(memory: Memory, state: Int32, oldest: Int32, output: Output) -> Int32:
-    """Write (start, state) for as many threads as fit, and return how many there are."""
-    group, top = oldest - 1, output.bottom
-    for k in range(memory.words[state + KEY] + THREADS, state + KEY_END):
-        if memory.words[k] < 0:
+def _save(memory: Memory, pattern: Int32, state: Int32, oldest: Int32, alive: Any) -> bool:
+    """Add the state's threads to a list, in order. Returns whether there was room."""
+    words, group, count = memory.words, oldest - 1, Int32(0)
+    for k in range(words[state + KEY] + THREADS, state + KEY_END):
+        count += Int32(words[k] >= 0)
+    if (place := alive.reserve(count)) < 0:
+        return False
+    for k in range(words[state + KEY] + THREADS, state + KEY_END):
+        if words[k] < 0:
             group += 1
         else:
-            if top < output.room:
-                output.pairs[top] = memory.words[start_of(memory, group)]
-                output.pairs[top + 1] = memory.words[k]
-            top += 2
-    return (top - output.bottom) >> 1
+            alive.put(place, pattern, words[start_of(memory, group)], words[k])
+            place += 1
+    return True
+
+
+@func
+def _hand_in(output: Output, number: Int32, top: Int32, before: Int32) -> Int32:
+    """Move the matches that start before a position off the stack. Returns its new top, or -1."""
+    pairs, final = output.pairs, top
+    while final > 0 and pairs[final - 2] >= before:
+        final -= 2
+    if final == 0:
+        return top
+    if (place := output.found.reserve(final >> 1)) < 0:
+        return -1
+    for k in range(final >> 1):
+        output.found.put(place + k, number, pairs[2 * k], pairs[2 * k + 1])
+    for k in range(final, top):
+        pairs[k - final] = pairs[k]
+    return top - final
+
+
+@func
+def _first_carried(carried: Any, pattern: Int32) -> Int32:
+    low, high = Int32(0), Int32(len(carried))
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if carried[middle, 0] < pattern else (low, middle)
+    return low
+
+
+@func
+def _next_window(
+    block: Block, pattern: Int32, window: Int32, position: Int32, end: Int32
+) -> tuple[Int32, Int32, Int32]:
+    """The next stretch of windows between `position` and `end`, and the window after it."""
+    windows, low, high = block.windows, Int32(UNBOUNDED), Int32(UNBOUNDED)
+    while position < end and block.is_of(window, pattern):
+        first, last = windows[window, LOW], min(windows[window, HIGH], end)
+        if first > min(high, end - 1):
+            break
+        if last > max(position, first):
+            low, high = min(low, first), last
+        window += 1
+    return low, high, window
 
 
 @func
 def _piece(block: Block, number: Int32) -> Piece:
-    goes_on = block.goes_on and number == len(block.bounds) - 2
-    end = len(block.text) if goes_on else block.bounds[number + 1]
-    return Piece(block.text, block.bounds[number], end, block.byte_before if number == 0 else END)
+    earlier = block.byte_before if number == 0 else END
+    return Piece(block.text, block.bounds[number], block.bounds[number + 1], earlier)
 
 
 @func
 def run(
-    worker: Worker, block: Block, share: Int32, position: Int32, end: Int32, output: Output
-) -> tuple[Int32, Int32]:
+    worker: Worker, block: Block, window: Int32, position: Int32, end: Int32, output: Output
+) -> bool:
     """Seed threads in the windows from `position` to `end`, and follow them until all are dead.
 
-    Returns the number of matches, and of the threads that are alive where the stream goes on.
+    Returns whether there was room for the matches.
     """
     tables, memory, scratch = worker
-    text, bounds, windows, words = block.text, block.bounds, block.windows, memory.words
-    pairs, bottom, room = output
-    pattern, window = block.shares[share, OWNER], block.shares[share, WINDOW]
-    windows_end = block.shares[share, WINDOWS_END]
-    width = tables.patterns[pattern, CLASS_COUNT] + 1
-    threads = block.shares[share, CARRIED], block.shares[share, CARRIED_END]
+    text, bounds, words, pairs = block.text, block.bounds, memory.words, output.pairs
+    pattern = block.windows[window, OWNER]
+    width, number = tables.patterns[pattern, CLASS_COUNT] + 1, tables.patterns[pattern, NUMBER]
+    threads = Int32(0), Int32(0)
+    if position == 0:
+        threads = _first_carried(block.carried, pattern), _first_carried(block.carried, pattern + 1)
     state = oldest = piece = Int32(0)  # While nothing is alive, there is no state.
-    top = bottom
+    top = low = high = Int32(0)
 
     while True:
-        while window < windows_end and windows[HIGH, window] <= position:
-            window += 1
-        low = high = Int32(UNBOUNDED)
-        if window < windows_end and max(windows[LOW, window], position) < end:
-            low, high = windows[LOW, window], min(windows[HIGH, window], end)
+        if high <= position:
+            low, high, window = _next_window(block, pattern, window, position, end)
 
         if state == 0:
-            is_resuming = threads[0] < threads[1]
+            is_resuming, oldest = threads[0] < threads[1], Int32(0)
             if not is_resuming:
                 if low == UNBOUNDED:
                     break
@@ -181,20 +209,36 @@ def run(
             before = kind_before(tables, pattern, _piece(block, piece), position)
             state = words[memory.first + IDLE + before]
             if state == 0 or is_resuming:
-                state, oldest = _enter(worker, pattern, before, block.carried, threads, width), 0
+                state = _enter(worker, pattern, before, block.carried, threads, width)
                 words[memory.first + IDLE + before] = 0 if is_resuming else state
-                threads = 0, 0
+                threads = Int32(0), Int32(0)
 
         # Up to `stop`, every position is seeded or none is. A piece's end is a step on no byte.
-        is_seeding, is_at_end = position >= low, position == bounds[piece + 1]
-        half, stop = width if is_seeding else 0, min(high if is_seeding else low, bounds[piece + 1])
+        here = _piece(block, piece)
+        last = min(here.end, block.stop)
+        is_seeding, is_at_end = position >= low, position == last
+        half, stop = width if is_seeding else 0, min(high if is_seeding else low, last)
         if is_at_end and block.goes_on and piece == len(bounds) - 2:
             break
-        here = _piece(block, piece)
         while state != 0 and (position < stop or is_at_end):
-            near, cursor = min(stop, position + GLIDE), (state, oldest, position)
-            state, oldest, position, kind = glide(
-                tables, pattern, here, memory, scratch, half, cursor, near
+            if 2 * top >= len(pairs):  # The matches before every live thread are final.
+                is_idle = not has_threads(memory, state)
+                first = position if is_idle else words[start_of(memory, oldest)]
+                top = _hand_in(output, number, top, first)
+                if not 0 <= 4 * top <= len(pairs):
+                    return False
+            # A step stacks at most one match.
+            near = min(stop, position + min(GLIDE, (Int32(len(pairs)) - top >> 1) - 1))
+            state, oldest, position, top, kind = glide(
+                tables,
+                pattern,
+                here,
+                memory,
+                scratch,
+                half,
+                (state, oldest, position, top),
+                near,
+                pairs,
             )
             if position == near and not is_at_end:
                 continue
@@ -210,14 +254,10 @@ def run(
                 position = skip(text, memory, scratch, half, state, position + 1, stop) - 1
             if words[state + WINNER] != NO_MATCH:
                 start = words[start_of(memory, oldest + words[state + WINNER])]
-                while top > bottom and pairs[top - 2] >= start:
-                    top -= 2
-                if top == room:
-                    return NO_ROOM, 0
-                pairs[top], pairs[top + 1], top = start, position, top + 2
+                top = push(pairs, top, start, position)
             oldest = _regroup(memory, state, oldest, position)
             position += not is_at_end
             state = 0 if is_over else state
 
-    alive = _save(memory, state, oldest, Output(pairs, top, room)) if state else 0
-    return ((top - bottom) >> 1, alive) if top + 2 * alive <= room else (NO_ROOM, 0)
+    has_room = state == 0 or _save(memory, pattern, state, oldest, output.alive)
+    return has_room and _hand_in(output, number, top, UNBOUNDED) == 0

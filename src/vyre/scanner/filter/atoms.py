@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.frontend.annotations import i32
-from vyre.frontend.intrinsics import atomic_add, unpack
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
-from vyre.runtime.arguments import HostArray
+from vyre import func, i32, unpack
+from vyre.library import Int32
+from vyre.scanner.annotations import HostArray
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter import guards as guarding
 from vyre.scanner.filter.guards import Guard, allows
+from vyre.scanner.filter.table import Table
 
 CASE_BIT = 0x20
 
@@ -37,32 +36,34 @@ class Atom(NamedTuple):
     behind: Guard = ()
     probes: tuple[Probe, ...] = ()  # An atom made of classes has these, and no value.
     probed: Atom | None = None  # Such an atom, which can stand in for this one and its siblings.
+    is_whole: bool = False  # It is a literal, whose hit lasts to its end.
 
 
 # A record holds these fields, and then a word of value and a word of care for every four bytes.
-PATTERN, LENGTH, _AHEAD, _BEHIND, WORDS = range(5)
+PATTERN, LENGTH, _SPAN, _AHEAD, _BEHIND, WORDS = range(6)
 
 
-class Records(NamedTuple):
-    table: HostArray
-    guards: HostArray
-    starts: HostArray  # Where each atom's record is.
-
-
-def tabulate(atoms: list[Atom]) -> Records:
-    patterns, values, cares, ahead, behind, *_ = zip(*atoms, strict=True)
-    guards, rows = guarding.tabulate([*ahead, *behind])
+def tabulate(target: Table, atoms: list[Atom]) -> HostArray:
+    """Add their records, and return the address of each."""
+    patterns, values, cares, ahead, behind, *_, are_whole = zip(*atoms, strict=True)
+    rows = guarding.tabulate(target, [*ahead, *behind])
     lengths = np.fromiter(map(len, values), np.int64, len(atoms))
     sizes = WORDS + (lengths + 3) // 4 * 2
     starts = np.cumsum(sizes) - sizes
     table = np.empty(sizes.sum(), np.int32)
     is_word = np.ones(len(table), bool)
-    fields = patterns, lengths, [rows[guard] for guard in ahead], [rows[guard] for guard in behind]
+    fields = (
+        patterns,
+        lengths,
+        lengths * are_whole,
+        *([rows[g] for g in side] for side in (ahead, behind)),
+    )
     for k, field in enumerate(fields):
         table[starts + k], is_word[starts + k] = field, False
     padded = (b"".join([s + b"\0\0\0"[: -len(s) & 3] for s in part]) for part in (values, cares))
     table[is_word] = np.stack([np.frombuffer(part, "<i4") for part in padded], 1).ravel()
-    return Records(table, guards, starts)
+    addresses: HostArray = starts + target.add(table)
+    return addresses
 
 
 @func
@@ -77,47 +78,27 @@ def peek(text: Any, at: Int32) -> Int32:
 
 
 @func
-def confirms(
-    text: Any, bounds: Any, records: Any, guards: Any, record: Int32, start: Int32
-) -> bool:
+def confirms(text: Any, bounds: Any, table: Any, record: Int32, start: Int32) -> bool:
     """Whether the atom is at `start`, within one piece, and its guards allow what is around it."""
-    length = records[record + LENGTH]
+    length = table[record + LENGTH]
     if start < 0 or start > len(text) - max(length, 1):
         return False
     for k in range(0, length, 4):
         word = record + WORDS + Int32(k >> 1)
-        if (peek(text, start + Int32(k)) ^ records[word]) & records[word + 1] != 0:
+        if (peek(text, start + Int32(k)) ^ table[word]) & table[word + 1] != 0:
             return False
     piece = piece_at(bounds, start)
     low, high, end = bounds[piece], bounds[piece + 1], start + length
     return bool(
         end <= high
-        and allows(guards, records[record + _AHEAD], text, end, high - end, 1)
-        and allows(guards, records[record + _BEHIND], text, start - 1, start - low, -1)
+        and allows(table, table[record + _AHEAD], text, end, high - end, 1)
+        and allows(table, table[record + _BEHIND], text, start - 1, start - low, -1)
     )
 
 
-# Hits are rows of a pattern, a first position and a last. Element 0 of `hits` counts the rows that
-# lanes have taken, `batch` at a time. A lane's `row` is the next that it will fill.
-FULL = -1
-
-
 @func
-def report(hits: Any, row: Int32, batch: Int32, pattern: Int32, first: Int32, last: Int32) -> Int32:
-    """Returns the lane's next row, or `FULL`, after which the lane may as well stop."""
-    if row == FULL:
-        return FULL
-    if row & (batch - 1) == 0:
-        row = atomic_add(hits, 0, batch)
-        if row + batch > (len(hits) - 1) // 3:
-            return FULL
-    hits[3 * row + 1], hits[3 * row + 2], hits[3 * row + 3] = pattern, first, last
-    return row + 1
-
-
-@func
-def finish(hits: Any, row: Int32, batch: Int32) -> None:
-    """Mark the rest of the lane's batch as unused."""
-    if row != FULL:
-        for unused in range(row, (row + batch - 1) & -batch):
-            hits[3 * Int32(unused) + 1] = -1
+def try_record(text: Any, bounds: Any, table: Any, record: Int32, start: Int32, hits: Any) -> bool:
+    """Add a hit if the atom is there. Returns False if there was no room for it."""
+    if confirms(text, bounds, table, record, start):
+        return bool(hits.add(table[record + PATTERN], start, start + table[record + _SPAN]))
+    return True

@@ -6,32 +6,42 @@ as `k` and the Kelvin sign do, so each such place is noted, and offsets are mapp
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32, u64
-from vyre.frontend.intrinsics import (
+import vyre as vy
+from vyre import (
+    In,
+    InOut,
+    Out,
     clz,
     ctz,
+    func,
     global_id,
     group_id,
+    i32,
+    kernel,
+    library,
     local_id,
     subgroup_ballot,
+    u8,
+    u32,
+    u64,
 )
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, own_run, runs
-from vyre.runtime.arguments import HostArray
+from vyre.library import Int32, own_run, runs
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter.atoms import peek
-from vyre.scanner.filter.work import Resident, Work
+from vyre.scanner.filter.sieves import Text
+from vyre.scanner.hits import Hits
+from vyre.scanner.schedule import Division
 from vyre.scanner.syntax.unicode import fold
 
 _FACTOR = 0x9E3779B1
 _SLOT_BITS = 13  # Unicode has under 3,000 characters with cases.
 _SLOTS = 1 << _SLOT_BITS
-_MOST_LANES = 1 << 16  # The host adds up their counts.
+_MOST_LANES = 1 << 14  # One lane adds up their counts.
 
 
 @func
@@ -115,6 +125,15 @@ def _measure(
 
 
 @kernel
+def _add_up(counts: InOut[i32]) -> None:
+    """Each row gets the sum of those before it. The last is not a run's, and so has the totals."""
+    total, column = Int32(0), global_id()
+    for k in range(len(counts) - 1):
+        counts[k, column], total = total, total + counts[k, column]
+    counts[-1, column] = total
+
+
+@kernel
 def _fill(text: In[u8], copy: Out[u8]) -> None:
     copy[global_id()] = text[global_id()]
 
@@ -134,7 +153,7 @@ def _replace(
     where a character ends in the text, and where in the copy."""
     first, end = own_run(len(marks), run)
     done = _character_start(text, 32 * first)
-    shift, change = places[global_id(), 0], places[global_id(), 1] + 1
+    shift, change = places[global_id(), 0], places[global_id(), 1]
     for w in range(first, end):
         suspects = marks[w]
         while suspects != 0:
@@ -156,64 +175,81 @@ def _replace(
             copy[Int32(k) + shift] = text[k]
 
 
-class Folded(NamedTuple):
-    work: Work
-    changes: HostArray
-
-    def original(self, positions: HostArray) -> HostArray:
-        return _mapped(positions, *self.changes.T[::-1])
-
-    def positions(self, original: HostArray) -> HostArray:
-        return _mapped(original, *self.changes.T)
-
-
-def _mapped(positions: HostArray, sources: HostArray, targets: HostArray) -> HostArray:
-    if len(sources) == 1:
-        return positions
-    shifted: HostArray = (
-        positions + (targets - sources)[sources.searchsorted(positions, "right") - 1]
-    )
-    return shifted
+@func
+def _mapped(changes: Any, position: Int32, source: Any) -> Int32:
+    """A position in the text (for a `source` of 0) or in the copy (for 1), in the other."""
+    low, high = Int32(0), Int32(len(changes))
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if changes[middle, source] <= position else (low, middle)
+    return position + (changes[low - 1, 1 - source] - changes[low - 1, source] if low else 0)
 
 
-class Folding:
-    """The cases of the letters that some literals have."""
+@kernel
+def _into_copy(changes: In[i32], positions: In[i32], mapped: Out[i32]) -> None:
+    mapped[global_id()] = _mapped(changes, positions[global_id()], 0)
 
-    def __init__(self, characters: set[str]) -> None:
-        self.canonical: dict[int, int] = {}  # For `str.translate`. ASCII keeps its case.
-        for code in map(ord, characters):
-            cases = [c for low, high in fold(((code, code),), True) for c in range(low, high + 1)]
-            # Lower case is the commoner, and so needs the fewest replacements.
-            kept = min(cases, key=lambda case: (not chr(case).islower(), case))
-            self.canonical |= {case: kept for case in cases if case != kept and case >= 0x80}
-        pairs, table = np.zeros((64, 64), bool), np.zeros((_SLOTS, 2), np.uint32)
-        for pair in self.canonical.items():
-            old, new = (int.from_bytes(chr(code).encode(), "little") for code in pair)
-            slot = (old * _FACTOR & 0xFFFFFFFF) >> 32 - _SLOT_BITS
-            while table[slot, 0]:
-                slot = (slot + 1) % _SLOTS
-            table[slot], pairs[old & 63, old >> 8 & 63] = (old, new), True
-        bits = np.packbits(pairs, bitorder="little").view("<u4")
-        self._table = Resident([bits, table.view(np.int32)])
 
-    def apply(self, work: Work) -> Folded:
-        text, rows = work.text, work.schedule.rows
-        pairs, table = self._table.on(work.device)
-        marks = work.empty(runs(len(text), 32), u32)
-        if work.schedule.is_gpu:
-            _mark_on_gpu[len(marks)](text, work.eights, pairs, marks)
-        else:
-            _mark[32 * runs(len(marks), rows)](text, pairs, rows, marks)
-        run = max(work.schedule.run, runs(len(marks), _MOST_LANES))
-        arguments, lanes = (text, work.bounds, marks, table, run), runs(len(marks), run)
-        counts = np.empty((lanes, 3), np.int32)
-        _measure[lanes](*arguments, counts)
-        gained, changed, replaced = counts.sum(0).tolist()
-        changes = np.zeros((changed + 1, 2), np.int32)
-        if not replaced:
-            return Folded(work, changes)
-        places, copy = counts.cumsum(0, np.int32) - counts, work.empty(len(text) + gained, u8)
-        _fill[min(len(text), len(copy))](text, copy)
-        _replace[lanes](*arguments, places, copy, changes)
-        bounds = _mapped(work.host_bounds, *changes.T)
-        return Folded(Work(work.device, work.schedule, copy, bounds), changes)
+@kernel
+def _out_of_copy(changes: In[i32], lanes: Int32, hits: Hits) -> None:
+    for k in range(global_id(), hits.size(), max(lanes, 1)):
+        pattern, first, last = hits.get(k)
+        hits.put(k, pattern, _mapped(changes, first, 1), _mapped(changes, last, 1))
+
+
+def canonical(characters: set[str]) -> dict[int, int]:
+    """For `str.translate`: the one case that stands for each of theirs. ASCII keeps its case."""
+    found: dict[int, int] = {}
+    for code in map(ord, characters):
+        cases = [c for low, high in fold(((code, code),), True) for c in range(low, high + 1)]
+        # Lower case is the commoner, and so needs the fewest replacements.
+        kept = min(cases, key=lambda case: (not chr(case).islower(), case))
+        found |= {case: kept for case in cases if case != kept and case >= 0x80}
+    return found
+
+
+def build(cases: dict[int, int]) -> tuple[Any, Any]:
+    pairs, table = np.zeros((64, 64), bool), np.zeros((_SLOTS, 2), np.uint32)
+    for pair in cases.items():
+        old, new = (int.from_bytes(chr(code).encode(), "little") for code in pair)
+        slot = (old * _FACTOR & 0xFFFFFFFF) >> 32 - _SLOT_BITS
+        while table[slot, 0]:
+            slot = (slot + 1) % _SLOTS
+        table[slot], pairs[old & 63, old >> 8 & 63] = (old, new), True
+    return np.packbits(pairs, bitorder="little").view("<u4").copy(), table.astype(np.int32)
+
+
+def sift(
+    division: Division,
+    text: Text,
+    tables: Any,
+    taken: Any,
+    hits: Hits,
+    search: Callable[[Text, Any], None],
+) -> None:
+    """Steps of a program. `search(text, taken)` fills the empty `hits` from the folded text."""
+    (pairs, table), size = tables, text.bytes.size
+    words = runs(size, 32)
+    marks = vy.empty(words, u32)
+    if division.is_gpu:
+        _mark_on_gpu[words](text.bytes, text.eights, pairs, marks)
+    else:
+        _mark[32 * runs(size, division.span)](text.bytes, pairs, division.span // 32, marks)
+    run = library.call(max, division.span // 32, words // _MOST_LANES + 1)
+    lanes = runs(words, run)
+    arguments, counts = (text.bytes, text.bounds, marks, table, run), vy.empty((lanes + 1, 3), i32)
+    _measure[lanes](*arguments, counts)
+    _add_up[3](counts)
+
+    def search_a_copy() -> None:
+        copy = vy.empty(size + library.call(int, counts[-1, 0]), u8)
+        changes = vy.empty((counts[-1, 1], 2), i32)
+        _fill[library.call(min, size, copy.size)](text.bytes, copy)
+        _replace[lanes](*arguments, counts, copy, changes)
+        bounds, ends = np.empty_like(text.bounds), np.empty_like(taken.ends)
+        _into_copy[bounds.size](changes, text.bounds, bounds)
+        _into_copy[ends.size](changes, taken.ends, ends)
+        search(Text.of(division, copy, bounds), taken._replace(ends=ends))
+        _out_of_copy[_MOST_LANES](changes, _MOST_LANES, hits)
+
+    library.branch(counts[-1, 2] > 0, search_a_copy, lambda: search(text, taken))

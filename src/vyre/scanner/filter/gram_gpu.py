@@ -12,15 +12,39 @@ import math
 from functools import cache
 from typing import Any, NamedTuple
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32, u64
-from vyre.frontend.intrinsics import barrier, ctz, global_id, local_id, shared
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, Static, runs
-from vyre.scanner.filter.atoms import FULL
-from vyre.scanner.filter.buckets import ENTRY, FACTORS, hash_at, may_be_entry, try_entry
-from vyre.scanner.filter.gram_kernels import SCREEN_BITS, TAG_FACTOR, Sieve, tag_offset
-from vyre.scanner.filter.work import WORKGROUP, Work
+import vyre as vy
+from vyre import (
+    In,
+    Out,
+    barrier,
+    ctz,
+    func,
+    global_id,
+    i32,
+    kernel,
+    library,
+    local_id,
+    shared,
+    u8,
+    u32,
+    u64,
+)
+from vyre.library import Int32, Static, runs
+from vyre.scanner.filter.buckets import (
+    ENTRY,
+    FOLD,
+    SCREEN,
+    SLOT_BITS,
+    SLOTS,
+    bucket_of,
+    hash_at,
+    may_be_entry,
+    try_entry,
+)
+from vyre.scanner.filter.gram_kernels import SCREEN_BITS, TAG_FACTOR, tag_offset
+from vyre.scanner.filter.table import FIRST_SIEVE
+from vyre.scanner.hits import Hits
+from vyre.scanner.schedule import WORKGROUP
 
 _TOGETHER = 0, 1  # A lane loads two chunks before it waits for the first.
 _RUN = 16  # The words of marks that one lane confirms.
@@ -57,9 +81,9 @@ def _word_at(words: Any, offset: Any) -> Any:
 
 
 @func
-def _marks(eights: Any, chunk: Any, hashing: Any, screen: Any, slots: Any) -> Any:
+def _marks(eights: Any, chunk: Any, hashing: Any, screen: Any, table: Any) -> Any:
     """A bit for each of a chunk's samples."""
-    fold, factors, shift = hashing
+    fold, factors, shift, slots = hashing
     words: Any = ()
     for eight in eights:
         words += (u32(eight) | fold, u32(eight >> 32) | fold)
@@ -75,7 +99,7 @@ def _marks(eights: Any, chunk: Any, hashing: Any, screen: Any, slots: Any) -> An
         else:
             passes = screened >> (hash >> 27 - SCREEN_BITS & 31) & 1 != 0
             # With no branch, the chunk's reads wait together. Most lanes share slot 0.
-            slot = slots[hash >> shift if passes else 0]
+            slot = u32(table[slots + (Int32(hash >> shift) if passes else 0)])
             is_marked = passes & (slot & mixed * TAG_FACTOR == 0)
         found |= u32(is_marked) << sample // chunk.stride
     return found
@@ -83,22 +107,20 @@ def _marks(eights: Any, chunk: Any, hashing: Any, screen: Any, slots: Any) -> An
 
 @kernel(workgroup=WORKGROUP, checks="quiet")
 def _mark(
-    text: In[u64],
-    screen: In[u32],
-    slots: In[u32],
-    index: In[i32],
-    fold: u32,
-    shift: Int32,
-    chunk: Static,
-    lanes: Int32,
-    marks: Out[u32],
+    text: In[u64], table: In[i32], number: Int32, chunk: Static, lanes: Int32, marks: Out[u32]
 ) -> None:
-    table = shared(u32, 1 << SCREEN_BITS)
-    for k in range(0, len(table), WORKGROUP):
-        table[k + local_id()] = screen[k + local_id()]
+    screen, sieve = shared(u32, 1 << SCREEN_BITS), table[FIRST_SIEVE + number]
+    first = table[sieve + SCREEN] + Int32(local_id())
+    for k in range(0, len(screen), WORKGROUP):
+        screen[k + local_id()] = u32(table[first + Int32(k)])
     barrier()
-    factors = u32(index[0]), u32(index[1]), u32(index[2]), u32(index[3])
-    hashing = fold, factors, shift & 31
+    factors = u32(table[sieve]), u32(table[sieve + 1]), u32(table[sieve + 2]), u32(table[sieve + 3])
+    hashing = (
+        u32(table[sieve + FOLD]),
+        factors,
+        -table[sieve + SLOT_BITS] & 31,
+        table[sieve + SLOTS],
+    )
     count, size = len(chunk.samples), len(chunk.samples) * chunk.stride // 8
     for w in range(global_id(), len(marks), max(lanes, 1)):
         first, found = Int32(((w & -32) * (32 // count) + (w & 31)) * size), u32(0)
@@ -111,7 +133,7 @@ def _mark(
                     eights += (text[at + load],)
                 loaded += ((other, at, eights),)
             for other, at, eights in loaded:
-                own = _marks(eights, chunk, hashing, table, slots)
+                own = _marks(eights, chunk, hashing, screen, table)
                 if at > len(text) - len(chunk.loads):  # It lacked the text's last few bytes.
                     own = u32((1 << count) - 1 if at <= len(text) else 0)
                 found |= own << count * (row + other)
@@ -123,46 +145,38 @@ def _confirm(
     text: In[u8],
     bounds: In[i32],
     marks: In[u32],
-    index: In[i32],
-    records: In[i32],
-    guards: In[u32],
-    fold: Int32,
-    shift: u32,
+    table: In[i32],
+    number: Int32,
     stride: Int32,
     sample_bits: Int32,
-    hits: InOut[i32],
+    hits: Hits,
 ) -> None:
     """A lane first lists its words that have marks, so that a subgroup takes its marks in step."""
     first, pending = Int32((global_id() & -32) * _RUN + (global_id() & 31)), u32(0)
     for k in range(_RUN):
         w = first + 32 * Int32(k)
         pending |= u32((marks[min(w, len(marks) - 1)] != 0) & (w < len(marks))) << k
-    row, w, word = 0, 0, u32(0)
-    while pending | word != 0 and row != FULL:
+    has_room, w, word = True, 0, u32(0)
+    while pending | word != 0 and has_room:
         if word == 0:
             w, pending = first + 32 * Int32(ctz(pending)), pending & pending - 1
             word = marks[w]
         at, word = _position(w, Int32(ctz(word)), stride, sample_bits & 7), word & word - 1
-        hash = hash_at(text, at, index, fold)
-        bucket = FACTORS + Int32(u32(hash) >> (shift & 31))
-        for entry in range(index[bucket], index[bucket + 1], ENTRY):
-            if may_be_entry(text, at, hash, index, entry, fold):
-                tables = index, records, guards
-                row = try_entry(text, bounds, tables, fold, at, entry, hits, row, 1)
+        sieve = table[FIRST_SIEVE + number]
+        hash, fold = hash_at(text, at, table, sieve), table[sieve + FOLD]
+        for entry in range(*bucket_of(table, sieve, hash), ENTRY):
+            if may_be_entry(text, at, hash, table, entry, fold):
+                has_room &= try_entry(text, bounds, table, fold, at, entry, hits)
 
 
-def run(sieve: Sieve, work: Work, records: Any, guards: Any) -> None:
-    text, stride = work.text, sieve.stride
-    chunk = _chunk(sieve.gram, stride, sieve.has_long_tags, sieve.screen_has_tags)
-    marks = work.empty(32 * runs(len(text), 32 * 32 * stride), u32)
-    lanes = WORKGROUP * runs(min(len(marks), work.schedule.lanes), WORKGROUP)
-    shift = 33 - len(sieve.slots).bit_length()
-    _mark[lanes](
-        *(work.eights, sieve.screen, sieve.slots, sieve.index, sieve.fold, shift),
-        *(chunk, lanes, marks),
-    )
-    _confirm[32 * runs(len(marks), 32 * _RUN)](
-        *(text, work.bounds, marks, sieve.index, records, guards),
-        *(sieve.fold, 32 - sieve.bucket_bits, stride, len(chunk.samples).bit_length() - 1),
-        work.hits,
+def sift(text: Any, table: Any, number: int, form: Any, most_lanes: int, hits: Hits) -> None:
+    """Steps of a program. `text` is a `sieves.Text`, and `form` has the arguments of `_chunk`."""
+    chunk = _chunk(*form)
+    words = 32 * runs(text.bytes.size, 32 * 32 * chunk.stride)
+    marks = vy.empty(words, u32)
+    lanes = WORKGROUP * runs(library.call(min, words, most_lanes), WORKGROUP)
+    _mark[lanes](text.eights, table, number, chunk, lanes, marks)
+    layout = chunk.stride, len(chunk.samples).bit_length() - 1
+    _confirm[32 * runs(words, 32 * _RUN)](
+        text.bytes, text.bounds, marks, table, number, *layout, hits
     )

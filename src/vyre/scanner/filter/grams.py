@@ -12,16 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.runtime.arguments import HostArray
+from vyre.scanner.annotations import HostArray
 from vyre.scanner.filter.buckets import ENTRY, FACTORS, KEY, NEXT, OFFSET, RECORD
 from vyre.scanner.filter.gram_kernels import (
-    COMPARED,
     IN_A_ROW,
     SCREEN_BITS,
     TAG_FACTOR,
-    Sieve,
     tag_offset,
 )
+from vyre.scanner.filter.table import Table
 
 _FACTORS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F)
 _BATCH_BYTES = 1 << 20  # Strings choose their grams in batches, to bound the memory.
@@ -34,7 +33,7 @@ _MAX_SLOT_BITS = 24
 class Shape(NamedTuple):
     gram: int
     stride: int
-    compares: bool = False  # With each gram in turn, instead of hashing.
+    is_teddy: bool = False  # A CPU then uses teddy.py, and only a GPU hashes.
 
     @property
     def span(self) -> int:
@@ -48,7 +47,7 @@ class Shape(NamedTuple):
     @property
     def beyond(self) -> int:
         """The bytes after a gram that its tag covers."""
-        return 2 if IN_A_ROW % self.stride == 0 and self.words == 1 and not self.compares else 0
+        return 2 if IN_A_ROW % self.stride == 0 and self.words == 1 else 0
 
     def factors(self) -> HostArray:
         """Shifting a word's factor makes the product ignore that word's last bytes."""
@@ -144,8 +143,11 @@ def _screen(hashes: HostArray, slots: HostArray, count: int) -> tuple[HostArray,
     return np.packbits(is_used, bitorder="little").view("<u4"), False
 
 
-def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities: Any) -> Sieve:
-    """`fold` holds the bits of a byte that the sieve ignores."""
+def build(
+    table: Table, strings: list[bytes], records: Any, shape: Shape, fold: int, rarities: Any
+) -> tuple[list[int], bool]:
+    """A sieve's fields but the last, and whether its screen has tags. `fold` holds the bits of a
+    byte that it ignores."""
     ends = np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)))
     cuts = [0, *(np.flatnonzero(np.diff(ends // _BATCH_BYTES)) + 1).tolist(), len(strings)]
     batches = (strings[a:b] for a, b in pairwise(cuts))
@@ -166,7 +168,7 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
     is_kept[firsts] = True
     kept = int(is_kept.sum())
     bucket_bits = min(kept.bit_length() + 1, _MAX_SLOT_BITS)
-    address = FACTORS + (1 << bucket_bits) + ENTRY
+    address = table.end + (1 << bucket_bits) + ENTRY
     entries[firsts[is_long], KEY] = hashes[firsts[is_long]]
     entries[firsts[is_long], RECORD] = -counts[is_long]
     folding, lists = bytes(byte | fold for byte in range(256)), list[int]()
@@ -178,15 +180,14 @@ def build(strings: list[bytes], records: Any, shape: Shape, fold: int, rarities:
 
     entries, ordered = entries[is_kept], hashes[is_kept]
     sizes = np.bincount((ordered >> 32 - bucket_bits) + 1, minlength=(1 << bucket_bits) + ENTRY)
-    parts = shape.factors(), address + ENTRY * np.cumsum(sizes), entries.ravel(), lists
-    index = np.concatenate(parts, dtype=np.int32, casting="unsafe")
-    count, compared = 1 + int(np.count_nonzero(np.diff(ordered))), None
+    buckets = table.add(address + ENTRY * np.cumsum(sizes))
+    table.add(entries)
+    table.add(lists)
+    count = 1 + int(np.count_nonzero(np.diff(ordered)))
     slots = _slots(grams.hashes, grams.tags, count)
     screen, screen_has_tags = _screen(ordered, slots, count)
-    if shape.compares:
-        pairs = zip(strings, grams.offsets.tolist(), strict=True)
-        distinct = sorted({string[k : k + shape.gram].translate(folding) for string, k in pairs})
-        count = min(count for count in COMPARED if count >= len(distinct))
-        compared = np.resize(np.frombuffer(b"".join(distinct), np.uint8), (count, shape.gram))
-    layout = bucket_bits, shape.gram, shape.stride, shape.beyond > 0
-    return Sieve(slots, compared, screen, screen_has_tags, index, fold * 0x01010101, *layout)
+    table.add([0] * (-table.end % 32))  # A GPU then reads the screen in whole sectors.
+    places = table.add(screen), table.add(slots)
+    fields = [*shape.factors().tolist(), fold * 0x01010101, shape.gram, shape.stride]
+    fields += places[1], len(slots).bit_length() - 1, buckets, bucket_bits, places[0]
+    return fields, screen_has_tags

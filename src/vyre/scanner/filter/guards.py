@@ -11,12 +11,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vyre.frontend.annotations import u32
-from vyre.frontend.source import func
-from vyre.ops.common import Int32
-from vyre.runtime.arguments import HostArray
+from vyre import func, u32
+from vyre.library import Int32
 from vyre.scanner.filter.chains import ANY, Step
 from vyre.scanner.filter.rarity import as_flags
+from vyre.scanner.filter.table import Table
 
 # For each position: its class, whether it may be left out, and whether it may repeat.
 Guard: TypeAlias = tuple[tuple[int, bool, bool], ...]
@@ -48,16 +47,17 @@ def guard_of(steps: Iterable[Step], edge: int) -> Guard:
     return tuple(positions)
 
 
-def tabulate(guards: list[Guard]) -> tuple[HostArray, dict[Guard, int]]:
-    """The table, and where each guard's row starts. An empty guard has none, and gets -1."""
+def tabulate(target: Table, guards: list[Guard]) -> dict[Guard, int]:
+    """Add their rows, and return the address of each. An empty guard has none, and gets -1."""
     distinct = [guard for guard in dict.fromkeys(guards) if guard]
-    table = np.zeros((max(len(distinct), 1), _ROW), np.uint32)
+    table = np.zeros((len(distinct), _ROW), np.uint32)
     for row, guard in zip(table, distinct, strict=False):
         classes, optional, repeats = zip(*guard, strict=True)
         bits = 2 << np.arange(len(guard))
         row[:256] = bits @ np.array([as_flags(members) for members in classes])
         row[_OPTIONAL], row[_REPEATS], row[_FINAL] = bits @ optional, bits @ repeats, bits[-1]
-    return table.ravel(), {(): -1} | {guard: k * _ROW for k, guard in enumerate(distinct)}
+    first = target.add(table)
+    return {(): -1} | {guard: first + k * _ROW for k, guard in enumerate(distinct)}
 
 
 @func
@@ -65,13 +65,13 @@ def allows(guards: Any, row: Int32, text: Any, at: Int32, room: Int32, direction
     """Whether the text from `at` may suit the guard. Past `room` bytes, anything may."""
     if row < 0:
         return True
-    optional, repeats, final = guards[row + _OPTIONAL], guards[row + _REPEATS], guards[row + _FINAL]
-    state = u32(1)
+    optional, repeats = u32(guards[row + _OPTIONAL]), u32(guards[row + _REPEATS])
+    state, final = u32(1), u32(guards[row + _FINAL])
     for k in range(min(room, _MAX_WALK)):
         following = state << 1
         # The sum's carry runs through each row of optional positions, to the one after it.
         following |= ((following & optional) + optional) ^ optional
-        state = (following | state & repeats) & guards[row + text[at + Int32(k) * direction]]
+        state = (following | state & repeats) & u32(guards[row + text[at + Int32(k) * direction]])
         if state == 0 or state >= final:
             break
     return bool(state != 0)

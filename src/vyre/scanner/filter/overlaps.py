@@ -1,47 +1,67 @@
-"""Of the occurrences of one literal that overlap, as `aa` does in `aaa`, keep the leftmost."""
+"""Of a pattern's literal hits that overlap, as `aa` does in `aaa`, keep the leftmost.
+
+A hit at -1 stands for a match from an earlier block. It is not kept, and nor is one in the margin.
+"""
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, Out, i32
-from vyre.frontend.intrinsics import global_id
-from vyre.runtime.arguments import HostArray
+from vyre import InOut, func, i32, kernel
+from vyre.library import Int32
+from vyre.scanner.hits import Hits, own_entries
+
+# No hit is longer than this, unless all of its pattern's are as long.
+LONGEST_ALTERNATIVE = 128
 
 
-def may_overlap_itself(literal: bytes) -> bool:
-    """It may be wrong only in saying yes. Case is ignored."""
-    literal = literal.lower()
-    return len(literal) > 1 and (literal[0] == literal[-1] or literal.find(literal[:2], 1) > 0)
+@func
+def covered(hits: Any, k: Int32) -> Int32:
+    """The greatest last position of the pattern's hits before entry k, if that passes its first."""
+    (pattern, first, _), most = hits.get(k), Int32(-1)
+    for earlier in range(k - 1, -1, -1):
+        other, start, last = hits.get(earlier)
+        if other != pattern:
+            break
+        most = max(most, last)
+        if start <= first - LONGEST_ALTERNATIVE:
+            break
+    return most
 
 
 @kernel
-def _mark_losers(found: In[i32], loses: Out[bool]) -> None:
-    """The first occurrence of each tangle walks the rest of it."""
-    k = global_id()
-    pattern, end = found[k, 0], found[k, 2]
-    if k > 0 and found[k - 1, 0] == pattern and found[k - 1, 2] > found[k, 1]:
-        return
-    k += 1
-    while k < len(found) and found[k, 0] == pattern and found[k, 1] < found[k - 1, 2]:
-        if found[k, 1] < end:
-            loses[k] = True
-        else:
-            end = found[k, 2]
+def resolve(hits: Hits, first_literal: Int32, stop: Int32, lanes: Int32, found: Hits) -> None:
+    """For hits in order of pattern. A lane takes the tangles that begin in its run."""
+    (k, end), count = own_entries(hits, lanes), hits.size()
+    if k == 0 and hits.length[0] != count:
+        found.overflow()
+    while k < end and (hits.get(k)[0] < first_literal or covered(hits, k) > hits.get(k)[1]):
         k += 1
+    current, free, reach = Int32(-1), Int32(0), Int32(0)
+    for entry in range(k, count if k < end else 0):
+        pattern, first, last = hits.get(entry)
+        if pattern != current or first >= reach:
+            if entry >= end:
+                break
+            current, free, reach = pattern, first, last
+        if first >= free:
+            free = last
+            if 0 <= first < stop:
+                found.add(pattern - first_literal, first, last)
+        reach = max(reach, last)
 
 
-def by_pattern(found: HostArray) -> tuple[HostArray, HostArray]:
-    """The order that groups rows by their first column, and the rows in that order, as i32."""
-    order = np.sort(found[:, 0] << 32 | np.arange(len(found))) & 0xFFFFFFFF
-    return order, found.take(order, 0).astype(np.int32)
-
-
-def losers(found: HostArray) -> HostArray:
-    """Which rows of (pattern, start, end), in order of their starts, lose to an earlier one."""
-    order, found = by_pattern(found)
-    loses = np.zeros(len(found), bool)
-    if ((found[1:, 0] == found[:-1, 0]) & (found[1:, 1] < found[:-1, 2])).any():
-        _mark_losers[len(found)](found, loses)
-    return order[loses]
+@kernel(workgroup=1)
+def resolve_in_place(hits: Hits, stop: Int32, free: InOut[i32]) -> None:
+    """For hits in order of position, on one lane. `free` has room for a number for each pattern."""
+    count, kept = hits.size(), Int32(0)
+    for k in range(count):
+        free[i32(hits.keys[k])] = -1
+    for k in range(count):
+        key, last = hits.keys[k], hits.lasts[k]
+        pattern, first = i32(key), i32(key >> 32)
+        if first >= free[pattern]:
+            free[pattern], hits.keys[kept], hits.lasts[kept] = last, key, last
+            kept += Int32(0 <= first < stop)
+    if count:
+        hits.length[0] = kept

@@ -10,27 +10,32 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32
-from vyre.frontend.intrinsics import (
-    atomic_or,
+from vyre import (
+    In,
+    barrier,
     clz,
     ctz,
-    global_id,
+    func,
     group_id,
+    i32,
+    kernel,
     local_id,
+    shared,
     subgroup_ballot,
     table_shuffle,
+    u8,
+    u32,
 )
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, runs
+from vyre.library import Int32
+from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter import rarity
-from vyre.scanner.filter.atoms import CASE_BIT, FULL, PATTERN, Atom, Probe, confirms, finish, report
-from vyre.scanner.filter.work import Work
+from vyre.scanner.filter.atoms import CASE_BIT, LENGTH, PATTERN, Atom, Probe, confirms
+from vyre.scanner.filter.table import FIRST_SIEVE, GRAM_SIEVES, PLANE_SIEVES, Table
+from vyre.scanner.hits import BATCH, Batch, Hits
 
 MAX_OFFSET = 64
 MIN_MARGIN = MAX_OFFSET + 1  # No atom is longer, with the byte that follows it.
@@ -39,12 +44,17 @@ _MAX_PLANES = 24  # In one sieve, whose memory is an eighth of the text's for ea
 _MAX_ATOMS = 24
 _RANGES = 3
 _TABLES, _SIXTEEN = 1 + 3 * _RANGES, tuple(range(16))  # A class's row has ranges, then two tables.
-_NEAR = 32  # Hits of a regular expression that are as close as this become one.
+_CLASS = _TABLES + 32
+_TILE = 256  # The words of each plane that a CPU makes at a time.
 ALL = 0xFFFFFFFF
 # A plane has one word in front of the text's, and enough behind them for any probe.
 PADDING = 3 + MAX_OFFSET // 32
+# A sieve's part of the table has its numbers of classes, of classes for edge probes, which come
+# first, and of atoms. Then come the rows of the atoms, and those of the classes.
+CLASSES, EDGES, ATOMS, _FIRST_ATOM = range(4)
 # An atom's row has these fields, and then a plane and an offset for each probe.
-RECORD, MERGES, PROBES, FIRST_PROBE = range(4)
+RECORD, PROBES, FIRST_PROBE = range(3)
+_ATOM = FIRST_PROBE + 2 * _MAX_PROBES
 
 
 def choose_probes(offered: list[Probe], rarities: list[float]) -> tuple[tuple[Probe, ...], float]:
@@ -113,180 +123,184 @@ def _nibbles(members: int) -> list[int]:
 
 
 @func
-def _table(classes: Any, plane: Int32, first: Int32) -> Any:
+def sieve_at(table: Any, number: Int32) -> Int32:
+    return Int32(table[FIRST_SIEVE + table[GRAM_SIEVES] + number])
+
+
+@func
+def atom_at(sieve: Int32, atom: Int32) -> Int32:
+    return sieve + _FIRST_ATOM + _ATOM * atom
+
+
+@func
+def class_at(table: Any, sieve: Int32, plane: Int32) -> Int32:
+    return Int32(atom_at(sieve, table[sieve + ATOMS]) + _CLASS * plane)
+
+
+@func
+def _shuffled(table: Any, first: Int32) -> Any:
     entries: Any = ()
     for k in _SIXTEEN:
-        entries += (classes[plane, first + k],)
+        entries += (u8(table[first + k]),)
     return entries
 
 
 @func
 def _passes(byte: Any, test: Any) -> Any:
+    if len(test) == 2:
+        return table_shuffle(test[0], byte) & table_shuffle(test[1], byte >> 4) != 0
     return (byte | test[0]) - test[1] <= test[2]
 
 
 @func
-def _test(classes: Any, plane: Int32, k: Int32) -> Any:
-    return classes[plane, 3 * k + 1], classes[plane, 3 * k + 2], classes[plane, 3 * k + 3]
+def _range(table: Any, row: Int32, k: Int32) -> Any:
+    return u8(table[row + 3 * k + 1]), u8(table[row + 3 * k + 2]), u8(table[row + 3 * k + 3])
 
 
 @func
-def is_member(classes: Any, plane: Int32, byte: Any) -> Any:
-    a, b, c = _test(classes, plane, 0), _test(classes, plane, 1), _test(classes, plane, 2)
+def is_member(table: Any, row: Int32, byte: Any) -> Any:
+    a, b, c = _range(table, row, 0), _range(table, row, 1), _range(table, row, 2)
     return _passes(byte, a) | _passes(byte, b) | _passes(byte, c)
 
 
 @func
-def shifted(planes: Any, plane: Int32, offset: Int32, w: Int32) -> Any:
+def shifted(planes: Any, plane: Int32, offset: Int32, w: Any) -> Any:
     """A plane's bits for the bytes that lie `offset` after those of the text's word `w`."""
     bit = offset + 32
     low, high = planes[plane, w + (bit >> 5)], planes[plane, w + (bit >> 5) + 1]
     return low >> (bit & 31) | high << 1 << (31 - (bit & 31))
 
 
-@kernel(workgroup=32)
-def _classify(text: In[u8], classes: In[u8], rows: Int32, planes: Out[u32]) -> None:
-    """A workgroup fills `rows` words of one plane. Its neighbours read the same text."""
-    part, plane = divmod(Int32(group_id()), Int32(len(classes)))
-    first, end = part * rows, min(part * rows + rows, planes.shape[1])
-    low, high = max(first, 1), min(end, len(text) // 32 + 1)
-    if classes[plane, 0] <= 1:
-        a = _test(classes, plane, 0)
-        for w in range(low, high):
-            planes[plane, w] = subgroup_ballot(_passes(text[Int32(32 * w - 32 + local_id())], a))
-    else:
-        lower, upper = _table(classes, plane, _TABLES), _table(classes, plane, _TABLES + 16)
-        for w in range(low, high):
-            byte = text[Int32(32 * w - 32 + local_id())]
-            kinds = table_shuffle(lower, byte) & table_shuffle(upper, byte >> 4)
-            planes[plane, w] = subgroup_ballot(kinds != 0)
-    # Words that are not wholly within the text say that anything may be there.
-    if first == 0:
-        planes[plane, 0] = ALL
-    for w in range(max(low, high), end):
-        planes[plane, w] = ALL
-
-
-@kernel
-def _open_edges(bounds: In[i32], planes: InOut[u32]) -> None:
-    """In the first planes, which are for edge probes, admit the bytes on each side of a bound."""
-    bit = bounds[global_id(1)] + 32
-    for side in (bit - 1, bit):
-        atomic_or(planes, (global_id(0), side >> 5), u32(1) << (side & 31))
-
-
-@kernel(workgroup=32)
-def _combine(
-    planes: In[u32], atoms: In[i32], words: Int32, marks: Out[u32], summary: Out[u32]
-) -> None:
-    """A bit of `summary` says that a word has marks. Most stretches have none after a few probes,
-    and their marks are not written."""
-    atom, w = global_id(0), global_id(1)
-    found, marked = u32(ALL if w < words else 0), u32(0)
-    for k in range(FIRST_PROBE, FIRST_PROBE + 2 * atoms[atom, PROBES], 2):
-        found &= shifted(planes, atoms[atom, k], atoms[atom, k + 1], w)
-        marked = subgroup_ballot(found != 0)
-        if marked == 0:
-            break
-    if marked != 0:
-        marks[atom, w] = found
-    summary[atom, group_id() % summary.shape[1]] = marked
+@func
+def try_mark(
+    text: Any, bounds: Any, table: Any, record: Int32, first: Int32, marks: Any, hits: Any
+) -> tuple[Any, bool]:
+    """Try the first of a word's marks. Returns those that are left, and whether there was room."""
+    start, length = first + Int32(ctz(marks)), table[record + LENGTH]
+    if not confirms(text, bounds, table, record, start):
+        return marks & marks - 1, True
+    # The window of an expression may as well cover the word's other marks.
+    last = start + length if length else first + 31 - Int32(clz(marks))
+    return marks & marks - 1 if length else u32(0), hits.add(table[record + PATTERN], start, last)
 
 
 @func
-def _next_marked(summary: Any, atom: Int32, w: Int32, end: Int32) -> Int32:
-    """The first word from `w` that has marks, or else one from `end`."""
-    while w < end:
-        if marked := summary[atom, w >> 5] >> (w & 31):
-            return w + Int32(ctz(marked))
-        w = (w | 31) + 1
-    return w
-
-
-@kernel
-def _confirm(
-    text: In[u8],
-    bounds: In[i32],
-    marks: In[u32],
-    summary: In[u32],
-    atoms: In[i32],
-    records: In[i32],
-    guards: In[u32],
-    run: Int32,
-    batch: Int32,
-    hits: InOut[i32],
-) -> None:
-    part, atom = divmod(Int32(global_id()), Int32(len(atoms)))
-    record, merges = atoms[atom, RECORD], atoms[atom, MERGES] != 0
-    pattern = records[record + PATTERN]
-    row, first, last = 0, Int32(-1), Int32(-1)
-    w, end = part * run - 1, min(part * run + run, marks.shape[1])
-    while (w := _next_marked(summary, atom, w + 1, end)) < end:
-        word = marks[atom, w]
-        while word != 0 and row != FULL:
-            start = 32 * w + Int32(ctz(word))
-            if confirms(text, bounds, records, guards, record, start):
-                if first >= 0 and not (merges and start - last <= _NEAR):
-                    row, first = report(hits, row, batch, pattern, first, last), -1
-                first, last = start if first < 0 else first, start
-                if merges:  # The window may as well cover the word's other marks.
-                    last, word = 32 * w + 31 - Int32(clz(word)), u32(0)
-            word &= word - 1
-    if first >= 0:
-        row = report(hits, row, batch, pattern, first, last)
-    finish(hits, row, batch)
-
-
-class Sieve(NamedTuple):
-    classes: Any
-    atoms: Any
-    edges: int  # The number of planes for edge probes.
-
-    def open_edges(self, work: Work, planes: Any) -> None:
-        if self.edges and len(work.bounds) > 2:
-            _open_edges[self.edges, len(work.bounds)](work.bounds, planes)
-
-    def run(self, work: Work, records: Any, guards: Any) -> None:
-        if work.schedule.is_gpu:
-            from vyre.scanner.filter import planes_gpu
-
-            return planes_gpu.run(self, work, records, guards)
-        schedule, words = work.schedule, runs(len(work.text), 32)
-        stretches = runs(words, 32)
-        planes = work.empty((len(self.classes), 32 * stretches + PADDING), u32)
-        groups = runs(planes.shape[1], schedule.rows) * len(self.classes)
-        _classify[32 * groups](work.text, self.classes, schedule.rows, planes)
-        self.open_edges(work, planes)
-        marks = work.empty((len(self.atoms), 32 * stretches), u32)
-        summary = work.empty((len(self.atoms), stretches), u32)
-        _combine[marks.shape](planes, self.atoms, words, marks, summary)
-        tables = summary, self.atoms, records, guards
-        _confirm[runs(words, schedule.run) * len(self.atoms)](
-            work.text, work.bounds, marks, *tables, schedule.run, schedule.batch, work.hits
+def _classify(text: Any, test: Any, begin: Int32, words: Int32, target: Any, beyond: Any) -> None:
+    """Fill a plane for some words of the text. `beyond` stands for what lies outside it."""
+    planes, plane = target
+    first, size = Int32(begin == 0), Int32(len(text))
+    whole = min(words + PADDING, (size - begin >> 5) + 1)
+    if begin == 0:
+        planes[plane, 0] = beyond
+    for w in range(first, whole):
+        planes[plane, w] = subgroup_ballot(
+            _passes(text[begin - 32 + Int32(32 * w + local_id())], test)
         )
+    if whole < words + PADDING:
+        at, outside = begin - 32 + 32 * whole + Int32(local_id()), u32(ALL) << (size & 31)
+        marks = subgroup_ballot(_passes(text[min(at, size - 1)], test))
+        planes[plane, whole] = marks & ~outside | beyond & outside
+    for w in range(whole + 1, words + PADDING):
+        planes[plane, w] = beyond
 
 
-def _sieve(atoms: list[tuple[Atom, int]]) -> Sieve:
-    keys = sorted({(not p.is_edge, p.members) for atom, _ in atoms for p in atom.probes})
-    table = np.zeros((len(atoms), FIRST_PROBE + 2 * _MAX_PROBES), np.int32)
-    for row, (atom, record) in zip(table, atoms, strict=True):
-        fields = [record, not atom.value, len(atom.probes)]
+@func
+def _open_edges(bounds: Any, begin: Int32, words: Int32, planes: Any, edges: Int32) -> None:
+    """In the planes for edge probes, admit the bytes on each side of a bound."""
+    k = piece_at(bounds, begin)
+    while k < len(bounds) and bounds[k] - begin < 32 * (words + PADDING - 1):
+        for bit in (bounds[k] - begin + 31, bounds[k] - begin + 32):
+            for plane in range(edges if bit >= 0 else 0):
+                planes[plane, bit >> 5] = planes[plane, bit >> 5] | u32(1) << (bit & 31)
+        k += 1
+
+
+@func
+def _combine(table: Any, atom: Int32, words: Int32, planes: Any, marks: Any, summary: Any) -> Any:
+    """A bit of `summary` says that a word has marks. Most have none after a few probes."""
+    has_any = u32(0)
+    for first in range(0, min(words, _TILE), 32):
+        w = first + local_id()
+        found, marked = u32(ALL if w < words else 0), u32(0)
+        for k in range(atom + FIRST_PROBE, atom + FIRST_PROBE + 2 * table[atom + PROBES], 2):
+            found &= shifted(planes, table[k], min(max(table[k + 1], -1), MAX_OFFSET), w)
+            marked = subgroup_ballot(found != 0)
+            if marked == 0:
+                break
+        marks[w], summary[first >> 5] = found, marked
+        has_any |= marked
+    return has_any != 0
+
+
+@kernel(workgroup=32)
+def sift_planes(text: In[u8], bounds: In[i32], table: In[i32], span: Int32, hits: Hits) -> None:
+    """A workgroup takes a span of the text through every sieve, a tile at a time."""
+    planes = shared(u32, (_MAX_PLANES, _TILE + PADDING))
+    marks, summary = shared(u32, _TILE), shared(u32, _TILE // 32)
+    batch, first = Batch(hits, shared(i32, (BATCH + 1, 3))), Int32(group_id()) * span
+    end = first + min(span, Int32(len(text)) - first)
+    for number in range(table[PLANE_SIEVES]):
+        sieve = sieve_at(table, number)
+        for tile in range(first, end, 32 * _TILE):
+            begin = Int32(tile)
+            words = min((end - begin + 31) >> 5, _TILE)
+            for plane in range(table[sieve + CLASSES]):
+                row = class_at(table, sieve, plane)
+                beyond = u32(ALL if plane < table[sieve + EDGES] else 0)
+                if table[row] <= 1:
+                    _classify(text, _range(table, row, 0), begin, words, (planes, plane), beyond)
+                else:
+                    halves = _shuffled(table, row + _TABLES), _shuffled(table, row + _TABLES + 16)
+                    _classify(text, halves, begin, words, (planes, plane), beyond)
+            barrier()
+            if local_id() == 0:
+                if table[sieve + EDGES] and len(bounds) > 2:
+                    _open_edges(bounds, begin, words, planes, table[sieve + EDGES])
+            barrier()
+            for k in range(table[sieve + ATOMS]):
+                atom = atom_at(sieve, k)
+                has_marks = _combine(table, atom, words, planes, marks, summary)
+                barrier()
+                if local_id() == 0:
+                    record = table[atom + RECORD]
+                    for group in range((words + 31) >> 5 if has_marks else 0):
+                        marked = summary[group]
+                        while marked != 0 and batch.has_room():
+                            w, marked = Int32(32 * group) + Int32(ctz(marked)), marked & marked - 1
+                            word, at = marks[w], begin + 32 * w
+                            while word != 0:
+                                word = try_mark(text, bounds, table, record, at, word, batch)[0]
+                barrier()
+    if local_id() == 0:
+        batch.flush()
+
+
+def build(table: Table, atoms: list[Atom], records: list[int]) -> tuple[int, int, int]:
+    """A sieve's address, its number of classes, and how many of those are for edge probes."""
+    keys = sorted({(not p.is_edge, p.members) for atom in atoms for p in atom.probes})
+    rows = np.zeros((len(atoms), _ATOM), np.int32)
+    for row, atom, record in zip(rows, atoms, records, strict=True):
+        fields = [record, len(atom.probes)]
         for probe in atom.probes:
             fields += keys.index((not probe.is_edge, probe.members)), probe.offset
         row[: len(fields)] = fields
-    classes = np.array([_ranges(members) + _nibbles(members) for _, members in keys], np.uint8)
-    return Sieve(classes, table, sum(not is_inner for is_inner, _ in keys))
+    edges = sum(not is_inner for is_inner, _ in keys)
+    address = table.add([len(keys), edges, len(atoms)])
+    table.add(rows)
+    table.add([_ranges(members) + _nibbles(members) for _, members in keys])
+    return address, len(keys), edges
 
 
-def build(atoms: list[Atom], records: list[int]) -> Iterator[Sieve]:
-    batch: list[tuple[Atom, int]] = []
+def batches(atoms: list[Atom]) -> Iterator[list[Atom]]:
+    """The atoms of each sieve, in order."""
+    batch: list[Atom] = []
     classes: set[tuple[int, bool]] = set()
-    for atom, record in zip(atoms, records, strict=True):
+    for atom in atoms:
         own = {(probe.members, probe.is_edge) for probe in atom.probes}
         if len(batch) == _MAX_ATOMS or len(classes | own) > _MAX_PLANES:
-            yield _sieve(batch)
+            yield batch
             batch, classes = [], set()
-        batch.append((atom, record))
+        batch.append(atom)
         classes |= own
     if batch:
-        yield _sieve(batch)
+        yield batch

@@ -4,24 +4,44 @@ from __future__ import annotations
 
 from typing import Any
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, Out, i32, u8, u32, u64
-from vyre.frontend.intrinsics import barrier, clz, ctz, global_id, local_id, shared
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, runs
-from vyre.scanner.filter.atoms import FULL, PATTERN, confirms, report
+import vyre as vy
+from vyre import (
+    In,
+    InOut,
+    Out,
+    atomic_or,
+    barrier,
+    ctz,
+    func,
+    global_id,
+    i32,
+    kernel,
+    library,
+    local_id,
+    shared,
+    u8,
+    u32,
+    u64,
+)
+from vyre.library import Int32, runs
 from vyre.scanner.filter.planes import (
     ALL,
+    ATOMS,
+    CLASSES,
+    EDGES,
     FIRST_PROBE,
-    MERGES,
     PADDING,
     PROBES,
     RECORD,
-    Sieve,
+    atom_at,
+    class_at,
     is_member,
     shifted,
+    sieve_at,
+    try_mark,
 )
-from vyre.scanner.filter.work import WORKGROUP, Work
+from vyre.scanner.hits import Hits
+from vyre.scanner.schedule import WORKGROUP
 
 _EIGHT = tuple(range(8))
 
@@ -42,15 +62,19 @@ def _transposed(rows: Any) -> Any:
 
 
 @kernel(workgroup=WORKGROUP, checks="quiet")
-def _classify(text: In[u64], classes: In[u8], lanes: Int32, planes: Out[u32]) -> None:
+def _classify(
+    text: In[u64], sieves: In[i32], number: Int32, lanes: Int32, planes: Out[u32]
+) -> None:
     """Each row of the grid fills eight planes, from a table with a bit for each of them."""
     first, table, bits = 8 * Int32(global_id(0)), shared(u8, WORKGROUP), Int32(0)
-    count = min(Int32(len(classes)) - first, 8)
+    sieve = sieve_at(sieves, number)
+    count = min(sieves[sieve + CLASSES] - first, 8)
     for k in range(count):
-        bits |= Int32(is_member(classes, first + Int32(k), u8(local_id()))) << k
+        row = class_at(sieves, sieve, first + Int32(k))
+        bits |= Int32(is_member(sieves, row, u8(local_id()))) << k
     table[local_id()] = u8(bits)
     barrier()
-    for w in range(global_id(1), planes.shape[1], max(lanes, 1)):
+    for w in range(global_id(1), planes.shape[1] if count > 0 else 0, max(lanes, 1)):
         eights: Any = ()
         for k in (0, 1, 2, 3):
             eights += (text[4 * Int32(w) - 4 + Int32(k)],)
@@ -69,47 +93,51 @@ def _classify(text: In[u64], classes: In[u8], lanes: Int32, planes: Out[u32]) ->
 
 
 @kernel
+def _open_edges(bounds: In[i32], table: In[i32], number: Int32, planes: InOut[u32]) -> None:
+    """In the planes for edge probes, admit the bytes on each side of a bound."""
+    bit = bounds[global_id()] + 32
+    for plane in range(table[sieve_at(table, number) + EDGES]):
+        for side in (bit - 1, bit):
+            atomic_or(planes, (plane, side >> 5), u32(1) << (side & 31))
+
+
+@kernel
 def _confirm(
-    text: In[u8],
-    bounds: In[i32],
-    planes: In[u32],
-    atoms: In[i32],
-    records: In[i32],
-    guards: In[u32],
-    hits: InOut[i32],
+    text: In[u8], bounds: In[i32], planes: In[u32], table: In[i32], number: Int32, hits: Hits
 ) -> None:
     """A lane first lists the atoms with marks in its word, so that a subgroup works in step."""
-    w, pending = Int32(global_id()), u32(0)
-    for atom in range(len(atoms)):
-        pending |= u32(_marks(planes, atoms, atom, w) != 0) << atom
-    row, atom, word = 0, 0, u32(0)
-    while pending | word != 0 and row != FULL:
+    w, pending, sieve = Int32(global_id()), u32(0), sieve_at(table, number)
+    for k in range(table[sieve + ATOMS]):
+        pending |= u32(_marks(planes, table, atom_at(sieve, k), w) != 0) << k
+    has_room, atom, word = True, Int32(0), u32(0)
+    while pending | word != 0 and has_room:
         if word == 0:
-            atom, pending = Int32(ctz(pending)), pending & pending - 1
-            word = _marks(planes, atoms, atom, w)
-        record, start = atoms[atom, RECORD], 32 * w + Int32(ctz(word))
-        if confirms(text, bounds, records, guards, record, start):
-            last = start
-            if atoms[atom, MERGES] != 0:  # The window may as well cover the word's other marks.
-                last, word = 32 * w + 31 - Int32(clz(word)), u32(0)
-            row = report(hits, row, 1, records[record + PATTERN], start, last)
-        word &= word - 1
+            atom, pending = atom_at(sieve, Int32(ctz(pending))), pending & pending - 1
+            word = _marks(planes, table, atom, w)
+        word, has_room = try_mark(text, bounds, table, table[atom + RECORD], 32 * w, word, hits)
 
 
 @func
-def _marks(planes: Any, atoms: Any, atom: Int32, w: Int32) -> Any:
+def _marks(planes: Any, table: Any, atom: Int32, w: Int32) -> Any:
     found = u32(ALL)
-    for k in range(FIRST_PROBE, FIRST_PROBE + 2 * atoms[atom, PROBES], 2):
-        found &= shifted(planes, atoms[atom, k], atoms[atom, k + 1], w)
+    for k in range(atom + FIRST_PROBE, atom + FIRST_PROBE + 2 * table[atom + PROBES], 2):
+        found &= shifted(planes, table[k], table[k + 1], w)
         if found == 0:
             break
     return found
 
 
-def run(sieve: Sieve, work: Work, records: Any, guards: Any) -> None:
-    words, count = runs(len(work.text), 32), len(sieve.classes)
-    planes = work.empty((count, 32 * runs(words + PADDING, 32)), u32)
-    lanes = WORKGROUP * runs(min(planes.shape[1], work.schedule.lanes), WORKGROUP)
-    _classify[runs(count, 8), lanes](work.eights, sieve.classes, lanes, planes)
-    sieve.open_edges(work, planes)
-    _confirm[words](work.text, work.bounds, planes, sieve.atoms, records, guards, work.hits)
+def sift(text: Any, table: Any, form: Any, most_lanes: int, hits: Hits) -> None:
+    """Steps of a program. `text` is a `sieves.Text`, and `form` a `sieves.Form`."""
+    words = runs(text.bytes.size, 32)
+    width = 32 * runs(words + PADDING, 32)
+    lanes = WORKGROUP * runs(library.call(min, width, most_lanes), WORKGROUP)
+
+    def one_sieve(number: Any) -> None:
+        planes = vy.empty((form.classes, width), u32)
+        _classify[runs(form.classes, 8), lanes](text.eights, table, number, lanes, planes)
+        if form.has_edges:
+            _open_edges[text.bounds.size](text.bounds, table, number, planes)
+        _confirm[words](text.bytes, text.bounds, planes, table, number, hits)
+
+    library.repeat(form.planes, one_sieve)

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from vyre.runtime.arguments import HostArray
+from vyre.scanner.annotations import HostArray
 
 # To look at one place that a gram sieve has marked, and one that the planes have.
 CANDIDATE_COST, PLANE_CANDIDATE_COST = 50.0, 100.0
@@ -25,6 +25,9 @@ _LETTERS = b"etaoinsrhldcumfpgwybvkxjqz"  # By falling frequency in English.
 def _frequencies() -> HostArray:
     """Roughly the largest share that each byte has of prose, source code, logs or binaries."""
     shares = np.full(256, 0.002)
+    shares[0x80:0xC0] = 0.015  # In UTF-8, the letters of a script share a few first bytes.
+    shares[[0xCE, 0xCF, 0xD0, 0xD1, 0xD7, 0xD8, 0xD9, 0xE0, 0xE3]] = 0.2
+    shares[[0xC3, *range(0xE4, 0xEE)]] = 0.04
     shares[list(_LETTERS)] = falling = 0.08 * 0.89 ** np.arange(26)
     shares[list(_LETTERS.upper())] = 0.001 + falling / 12
     shares[list(b"123456789.,_-/:\"'()=\t\r")] = 0.012

@@ -8,25 +8,33 @@ prefixes, and each is looked at only once its previous match has ended.
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.api.kernel import kernel
-from vyre.frontend.annotations import In, InOut, i32, u8
-from vyre.frontend.source import func
-from vyre.ops.common import Int32, own_run, runs
-from vyre.runtime.arguments import HostArray
+import vyre as vy
+from vyre import In, InOut, Out, func, global_id, i32, kernel, library, u8
+from vyre.library import Int32, own_run, runs
 from vyre.scanner.blocks import piece_at
-from vyre.scanner.filter import trie
-from vyre.scanner.filter.atoms import FULL, Atom, finish, report
-from vyre.scanner.filter.overlaps import by_pattern
-from vyre.scanner.filter.sieves import NO_HITS, Crowded, Hits, Sieves, reported
+from vyre.scanner.filter import sieves, trie
+from vyre.scanner.filter.atoms import Atom
 from vyre.scanner.filter.trie import BRANCHES, FALLBACK, LONGEST, NEXT_BYTE
-from vyre.scanner.filter.work import Resident, Work
+from vyre.scanner.hits import Hits, new_hits
+from vyre.scanner.schedule import Division
 
 _STRETCH = 256
-_PATTERN, _LENGTH, _PREFIX = range(3)  # A literal's row. Its longest prefix is another row, or -1.
+# A literal's row. Its longest prefix is another row, or -1, and its family is its shortest.
+_PATTERN, _LENGTH, _PREFIX, _FAMILY = range(4)
+
+
+class Tables(NamedTuple):
+    heads: Any  # The table of their sieves.
+    literals: Any
+    nodes: Any
+    branches: Any
+    spelling: Any
+    reach: int  # The length of the longest, less one.
 
 
 @func
@@ -45,122 +53,140 @@ def _step(nodes: Any, branches: Any, node: Int32, byte: Int32) -> Int32:
 
 
 @kernel
+def _note_heads(heads: Hits, size: Int32, lanes: Int32, has_head: Out[u8]) -> None:
+    """If there were too many to list, reading everything is quicker."""
+    for k in range(global_id(), heads.size(), max(lanes, 1)):
+        has_head[heads.get(k)[1] // size] = 1
+    if heads.length[0] > len(heads.keys):
+        for k in range(global_id(), len(has_head), max(lanes, 1)):
+            has_head[k] = 1
+
+
+@kernel
 def _find_longest(
     text: In[u8],
     bounds: In[i32],
-    nodes: In[i32],
-    branches: In[i32],
-    spelling: In[u8],
-    stretches: In[i32],
+    tables: Tables,
+    has_head: In[u8],
     size: Int32,
-    reach: Int32,
-    run: int,
-    batch: Int32,
-    hits: InOut[i32],
+    run: Int32,
+    found: Hits,
 ) -> None:
-    """A hit is a literal's row, and a range of starts at which it is the longest."""
-    row, node, at = 0, 0, Int32(len(text))
-    for k in range(*own_run(len(stretches), run)):  # They fall, so a lane can often just read on.
-        low = Int32(stretches[k])
+    """An entry is a literal's row, and a range of starts at which it is the longest."""
+    nodes, reach = tables.nodes, Int32(tables.reach)
+    has_room, node, at = True, 0, Int32(len(text))
+    first, end = own_run(len(has_head), run)
+    for k in range(end - 1, first - 1, -1):  # They fall, so a lane can often just read on.
+        if not has_head[k]:
+            continue
+        low = Int32(k) * size
         high = min(low + size, Int32(len(text)))
         if at > high + reach:
             node, at = 0, high + reach
         piece = piece_at(bounds, at - 1)
         literal, last, steady = -1, 0, -1
-        while at > low and row != FULL:
+        while at > low and has_room:
             while at <= bounds[piece]:
                 node, piece, steady = 0, piece - 1, -1
             node = 0 if at == bounds[piece + 1] else node
             at -= 1
             byte = Int32(text[at])
             if byte != steady:
-                following = _step(nodes, branches, node, Int32(spelling[byte]))
+                following = _step(nodes, tables.branches, node, Int32(tables.spelling[byte]))
                 node, steady = following, byte if following == node else -1
             if at < high and nodes[node, LONGEST] != literal:
                 if literal >= 0:
-                    row = report(hits, row, batch, literal, at + 1, last)
+                    has_room = _note(found, tables.literals, literal, at + 1, last)
                 literal, last = Int32(nodes[node, LONGEST]), at
         if literal >= 0:
-            row = report(hits, row, batch, literal, low, last)
-    finish(hits, row, batch)
+            has_room = _note(found, tables.literals, literal, low, last)
+
+
+@func
+def _note(found: Any, literals: Any, literal: Int32, first: Int32, last: Int32) -> bool:
+    """Two entries, which sort by family: one at `first` has the literal, and the next, `last`."""
+    if (k := found.reserve(2)) >= 0:
+        family = literals[literal, _FAMILY]
+        found.put(k, family, 2 * first, literal)
+        found.put(k + 1, family, 2 * first + 1, last)
+    return bool(k >= 0)
+
+
+@kernel
+def _resume(
+    literals: In[i32], patterns: In[i32], ends: In[i32], free: Out[i32], soonest: Out[i32]
+) -> None:
+    """Some `patterns`, in order, have a match from an earlier block that `ends` in this one."""
+    k, low, high = global_id(), Int32(0), Int32(len(patterns))
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (
+            (middle + 1, high) if patterns[middle] <= literals[k, _PATTERN] else (low, middle)
+        )
+    free[k] = ends[low - 1] if low and patterns[low - 1] == literals[k, _PATTERN] else 0
+    soonest[k] = 0
 
 
 @kernel
 def _choose(
-    literals: In[i32],
-    found: In[i32],
-    families: In[i32],
-    run: int,
-    batch: Int32,
-    free: InOut[i32],
-    soonest: InOut[i32],
-    hits: InOut[i32],
+    literals: In[i32], found: Hits, lanes: Int32, free: InOut[i32], soonest: InOut[i32], hits: Hits
 ) -> None:
-    """A family has one shortest prefix, and one lane walks its rows of `found`. A literal is `free`
-    from the end of its last match, and neither it nor a prefix is free before its `soonest`."""
-    first, end = own_run(len(families) - 1, run)
-    row = 0
-    for k in range(families[first], families[end]):
-        longest, start = found[k, 0], Int32(found[k, 1])
-        while (start := max(start, Int32(soonest[longest]))) <= found[k, 2] and row != FULL:
-            literal, wake = longest, start + literals[longest, _LENGTH]
-            while literal >= 0 and soonest[literal] <= start:
-                if free[literal] <= start:
-                    row = report(hits, row, batch, literals[literal, _PATTERN], start, start)
-                    free[literal] = start + literals[literal, _LENGTH]
-                literal, wake = literals[literal, _PREFIX], min(wake, free[literal])
-            soonest[longest] = min(wake, soonest[literal]) if literal >= 0 else wake
-    finish(hits, row, batch)
+    """A family has one shortest prefix, and one lane walks its entries. A literal is `free` from
+    the end of its last match, and neither it nor a prefix is free before its `soonest`."""
+    count, has_room = found.size(), True
+    if global_id() == 0 and found.length[0] > len(found.keys):
+        hits.overflow()
+    for first in range(2 * global_id(), count, 2 * max(lanes, 1)):
+        k, family = Int32(first), found.get(first)[0]
+        if k > 0 and found.get(k - 1)[0] == family:
+            continue
+        while k < count and found.get(k)[0] == family:
+            (_, doubled, longest), last = found.get(k), found.lasts[k + 1]
+            start, k = doubled >> 1, k + 2
+            while (start := max(start, Int32(soonest[longest]))) <= last and has_room:
+                literal, wake = longest, start + literals[longest, _LENGTH]
+                while literal >= 0 and soonest[literal] <= start:
+                    if free[literal] <= start:
+                        free[literal] = start + literals[literal, _LENGTH]
+                        has_room = hits.add(literals[literal, _PATTERN], start, free[literal])
+                    literal, wake = literals[literal, _PREFIX], min(wake, free[literal])
+                soonest[longest] = min(wake, soonest[literal]) if literal >= 0 else wake
 
 
-class Repetitive:
-    def __init__(self, atoms: list[Atom], head: int, ignores_case: bool) -> None:
-        """The sieve looks for the first `head` bytes of each."""
-        heads = {Atom(0, atom.value[:head], atom.care[:head]): None for atom in atoms}
-        self.sieves = Sieves(list(heads))
-        atoms = sorted(atoms, key=lambda atom: atom.value)
-        values = [atom.value for atom in atoms]
-        prefixes, self._families = trie.prefixes(values)
-        rows = [[atom.pattern for atom in atoms], list(map(len, values)), prefixes]
-        literals = np.stack(rows, 1, dtype=np.int32)
-        self._patterns, self._reach = literals[:, _PATTERN], max(rows[_LENGTH]) - 1
-        spelling = bytes(range(256)).lower() if ignores_case else bytes(range(256))
-        automaton = trie.build([value[::-1] for value in values])
-        self._tables = Resident([literals, *automaton, np.frombuffer(spelling, np.uint8).copy()])
+def build(atoms: list[Atom], head: int, ignores_case: bool) -> tuple[sieves.Form, Tables]:
+    """The sieves look for the first `head` bytes of each."""
+    heads = {Atom(0, atom.value[:head], atom.care[:head], is_whole=True): None for atom in atoms}
+    form, table = sieves.build(list(heads))
+    atoms = sorted(atoms, key=lambda atom: atom.value)
+    values = [atom.value for atom in atoms]
+    rows = [[atom.pattern for atom in atoms], list(map(len, values)), *trie.prefixes(values)]
+    spelling = bytes(range(256)).lower() if ignores_case else bytes(range(256))
+    automaton = *trie.build([value[::-1] for value in values]), np.array([*spelling], np.uint8)
+    literals = np.stack(rows, 1, dtype=np.int32)
+    return form, Tables(table, literals, *automaton, max(map(len, values)) - 1)
 
-    def find(self, work: Work, rows: int, taken: HostArray) -> Hits:
-        """The block's matches, if they fit in so many `rows`. For each pattern, `taken` is where
-        its match from an earlier block ends."""
-        literals, *automaton = self._tables.on(work.device)
-        lanes, batch = work.schedule.lanes, work.schedule.batch
-        size = max(_STRETCH, self._reach)
-        if not len(stretches := self._stretches(work, rows, size)):
-            return NO_HITS
-        run = runs(len(stretches), lanes)
-        work.clear_hits(rows)
-        _find_longest[runs(len(stretches), run)](
-            work.text, work.bounds, *automaton, stretches, size, self._reach, run, batch, work.hits
-        )
-        if not len(hits := reported(work, rows)):
-            return hits
-        found = hits.rows()
-        found = found.take(np.argsort(found[:, 1], kind="stable"), 0)
-        order, families = by_pattern(self._families[found[:, :1]])
-        firsts = np.flatnonzero(np.diff(families[:, 0], prepend=-1, append=-1)).astype(np.int32)
-        run, free = runs(len(firsts) - 1, lanes), taken[self._patterns]
-        state = free, np.zeros_like(free)
-        work.clear_hits(rows)
-        _choose[runs(len(firsts) - 1, run)](
-            literals, found.take(order, 0), firsts, run, batch, *state, work.hits
-        )
-        return reported(work, rows)
 
-    def _stretches(self, work: Work, rows: int, size: int) -> HostArray:
-        """Where those that may hold a start begin, from the last to the first."""
-        has_head = np.zeros(runs(len(work.text), size), bool)
-        try:
-            heads = self.sieves.find(work, min(rows, 4096 + len(work.text) // 64))
-            has_head[heads.rows()[:, 1] // size] = True
-        except Crowded:  # Reading everything is quicker than listing so many.
-            has_head[:] = True
-        return (np.flatnonzero(has_head)[::-1] * size).astype(np.int32)
+def sift(
+    form: sieves.Form,
+    division: Division,
+    text: sieves.Text,
+    tables: Tables,
+    taken: Any,
+    hits: Hits,
+    sort: Callable[[Hits], None],
+) -> None:
+    """Steps of a program, which add the literals' matches to `hits`."""
+    size, lanes = library.call(max, _STRETCH, tables.reach), min(division.lanes, 1 << 14)
+    heads, found = new_hits(4096 + text.bytes.size // 64, True), new_hits(hits.keys.size, False)
+    heads.length[:] = found.length[:] = 0
+    form.sift(division, text, tables.heads, heads)
+    has_head = vy.zeros(runs(text.bytes.size, size), u8)
+    _note_heads[lanes](heads, size, lanes, has_head)
+    run = has_head.size // division.lanes + 1
+    _find_longest[runs(has_head.size, run)](
+        text.bytes, text.bounds, tables, has_head, size, run, found
+    )
+    sort(found)
+    free, soonest = (vy.empty(tables.literals.shape[0], i32) for _ in range(2))
+    _resume[free.size](tables.literals, *taken, free, soonest)
+    _choose[lanes](tables.literals, found, lanes, free, soonest, hits)

@@ -11,20 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyre.scanner.filter import grams, rarity
-from vyre.scanner.filter.gram_kernels import COMPARED
+from vyre.scanner.filter import grams, rarity, teddy
 from vyre.scanner.filter.grams import Shape
 
 _SHAPES = [
     Shape(gram, stride) for gram in (*range(1, 9), 12, 16) for stride in (1, 2, 4, 6, 8, 12, 16, 24)
 ]
-_SHAPES.append(Shape(3, 1, compares=True))
+_SHAPES.append(Shape(3, 1, is_teddy=True))
 LONGEST = max(shape.span for shape in _SHAPES)  # Longer strings are treated like these.
-_, _STRIDES, _COMPARES, _SPANS, _WORDS = np.array([(*s, s.span, s.words) for s in _SHAPES]).T
+_, _STRIDES, _IS_TEDDY, _SPANS, _WORDS = np.array([(*s, s.span, s.words) for s in _SHAPES]).T
 _SAMPLED, _SEEN = 32, 48  # The strings of each length that are looked at, and their bytes.
 # Each word of a gram costs more where the lanes do not read in a row.
 _SAMPLE_COSTS = np.where(_STRIDES <= 4, 0.5 + 0.1 * _WORDS, 0.6 + 0.3 * _WORDS)
-_PASS_COST, _COMPARING_COST, _COMPARISON_COST = 0.14, 0.2, 0.02
+_PASS_COST, _TEDDY_COST, _TEDDY_STRING_COST = 0.03, 0.13, 0.004
 _MISS_COST, _MOST_MISS_COST = 8e-6, 10  # For each entry, as a larger table misses more caches.
 _CACHED_ENTRIES = 1 << 14  # With so many, a candidate waits as long for the index as it works.
 _MAX_ENTRIES = 1 << 20  # More take too long to build, for what a longer stride gains.
@@ -40,14 +39,16 @@ def _cheapest(shortest: int, count: int, rates: Any) -> tuple[float, Shape]:
     entries = count * _STRIDES
     misses = np.minimum(entries * _MISS_COST, _MOST_MISS_COST)
     costs = _PASS_COST + (_SAMPLE_COSTS + misses) / _STRIDES
-    compared = min((n for n in COMPARED if n >= count), default=math.inf)
-    costs[_COMPARES == 1] = _COMPARING_COST + _COMPARISON_COST * compared
     plain, tagged = rates
     # Where many strings share a gram, their tags together let most others through.
     marked = tagged + plain * np.minimum(grams.LEAK + (plain * _STRIDES) ** 2, 1)
     walked = marked * (1 + plain * _STRIDES / 4)
     each = rarity.CANDIDATE_COST * (1 + np.minimum(entries / _CACHED_ENTRIES, 1))
     costs += each * (np.minimum(marked, 1 / _STRIDES) + walked) / 2
+    # Teddy's probes lie apart, so it meets fewer places than a gram of three bytes does.
+    few = _TEDDY_COST / (1 + (count == 1)) + _TEDDY_STRING_COST * count
+    few += rarity.CANDIDATE_COST * plain[-1] / 8
+    costs[_IS_TEDDY == 1] = few if count <= teddy.MOST_STRINGS else math.inf
     costs[(_SPANS > shortest) | ((entries > _MAX_ENTRIES) & (_STRIDES > 1))] = math.inf
     best = int(costs.argmin())
     return float(costs[best]), _SHAPES[best]

@@ -6,7 +6,7 @@ from array import array
 
 import numpy as np
 
-from vyre.runtime.arguments import HostArray
+from vyre.scanner.annotations import HostArray
 
 # A node's row has the byte that leads to the next row, where its other children are listed, the
 # node of its longest proper suffix, and the longest string that it ends with. -1 stands for none.

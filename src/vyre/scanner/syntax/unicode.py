@@ -1,36 +1,27 @@
 """Unicode's categories, scripts and simple case folding, as of version 15.1, which RE2 has.
 
-Python's own tables change with its version and have no scripts. `elementpath` keeps the categories
-of each version, and `fonttools` has the scripts. Both are pure Python, so they install anywhere
-without a compiler. They take long to load, so patterns in ASCII never do, and the sets for `\\w`
-and `\\d` are kept in the disk cache.
+Python's own tables change with its version and have no scripts, so unicode_table.py has them.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from functools import cache, lru_cache
-from itertools import pairwise, permutations
+from itertools import accumulate, permutations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.runtime.cache import fetch
+from vyre.scanner.syntax import unicode_table
 from vyre.scanner.syntax.characters import (
     ANY,
     LAST,
     Characters,
-    complement,
     difference,
     union,
     within,
 )
 
-VERSION = "15.1.0"
-# Every general category but Cn, the unassigned.
-_CATEGORIES = """
-    Cc Cf Co Cs Ll Lm Lo Lt Lu Mc Me Mn Nd Nl No Pc Pd Pe Pf Pi Po Ps Sc Sk Sm So Zl Zp Zs
-""".split()
 _CASED_END = 0x20000  # Only the first two planes have cased letters.
 _BEYOND_ASCII = {"k": 0x212A, "s": 0x17F}  # The Kelvin sign and the long s.
 # The two joiners, and the letters in circles and squares, which count as alphabetic.
@@ -44,18 +35,18 @@ _ALSO_IN_WORDS = (
 _OTHER_SPACES = 0x20, 0x85, 0xA0, 0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000
 
 
+def _sets(table: str) -> dict[str, Characters]:
+    found = {}
+    for entry in table.split(";")[:-1]:
+        name, _, lengths = entry.partition(":")
+        edges = list(accumulate(int(length, 16) for length in lengths.split()))
+        found[name.strip()] = tuple(zip(edges[::2], [e - 1 for e in edges[1::2]], strict=True))
+    return found
+
+
 @cache
 def _categories() -> dict[str, Characters]:
-    from elementpath.regex import UnicodeData
-
-    data = UnicodeData(VERSION)
-    found = {
-        name: union(
-            (run, run) if isinstance(run, int) else (run[0], run[1] - 1)
-            for run in data.category(name).codepoints
-        )
-        for name in _CATEGORIES
-    }
+    found = _sets(unicode_table.CATEGORIES)
     return found | {
         major: union(run for name in found if name[0] == major for run in found[name])
         for major in "CLMNPSZ"
@@ -63,35 +54,12 @@ def _categories() -> dict[str, Characters]:
 
 
 @cache
-def _unassigned() -> Characters:
-    return complement(union(run for runs in _categories().values() for run in runs))
-
-
-@cache
 def _scripts() -> dict[str, Characters]:
-    """The table is of a later version, so what has been added since is left out."""
-    from fontTools.unicodedata import Scripts
-
-    found: dict[str, list[tuple[int, int]]] = {}
-    for code, (first, end) in zip(
-        Scripts.VALUES, pairwise([*Scripts.RANGES, LAST + 1]), strict=True
-    ):
-        found.setdefault(Scripts.NAMES[code], []).append((first, end - 1))
-    del found["Unknown"]
-    known = {
-        name: complement(union([*complement(union(runs)), *_unassigned()]))
-        for name, runs in found.items()
-    }
-    return {name: runs for name, runs in known.items() if runs}
+    return _sets(unicode_table.SCRIPTS)
 
 
 def _kept(*categories: str) -> Characters:
-    def build() -> bytes:
-        runs = union(run for name in categories for run in _categories()[name])
-        return np.array(runs, "<i4").tobytes()
-
-    ends = np.frombuffer(fetch(f"unicode {VERSION} {categories}", build), "<i4").tolist()
-    return tuple(zip(ends[::2], ends[1::2], strict=True))
+    return union(run for name in categories for run in _categories()[name])
 
 
 @cache
@@ -125,7 +93,7 @@ def named(name: str) -> Characters | None:
 def _cases() -> tuple[list[int], NDArray[np.int64]]:
     """Each pair of cases of one character: the first ones, in order, and the second ones."""
     alike: dict[str, list[int]] = {}
-    for low, high in within(complement(_unassigned()), 0, _CASED_END - 1):
+    for low, high in within(_kept(*"CLMNPSZ"), 0, _CASED_END - 1):
         for code in range(low, high + 1):
             alike.setdefault(chr(code).casefold(), []).append(code)
     pairs = sorted(pair for codes in alike.values() if codes[1:] for pair in permutations(codes, 2))

@@ -1,0 +1,99 @@
+"""An engine on one device: its program, its tables, and the memory that its scans reuse."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vyre import Array
+from vyre.library import on_host
+from vyre.scanner import pipeline
+from vyre.scanner.annotations import HostArray
+from vyre.scanner.engine import Engine
+from vyre.scanner.exact.memory import words_for
+from vyre.scanner.hosting import as_eights, place
+from vyre.scanner.pipeline import OVERFLOWED, Context
+from vyre.scanner.schedule import MOST_WORDS, Schedule
+
+MATCH = np.dtype([("pattern", np.int64), ("start", np.int64), ("end", np.int64)])
+GROWTH = 4
+_LEAST_CAPACITY, _BYTES_A_HIT = 256, 128
+_BYTES_A_WORKER = 1 << 11
+
+
+class Job:
+    """A scanner as one program, for a server that keeps it resident.
+
+    `rows, count = job.program(text, capacity, job.tables, scratch)` scans one row of at most
+    `job.longest` bytes, and `job.matches(rows, count)` gives what `Scanner.scan` would. Each call
+    in flight needs a `scratch` of its own, from `job.scratch()`.
+    """
+
+    def __init__(self, engine: Engine, device: Any, schedule: Schedule) -> None:
+        self.device, self.longest = device, schedule.block
+        self._engine, self._schedule = engine, schedule
+        self._scan = pipeline.scanning(engine.form, schedule.division)
+        self._words = words_for(engine.most_states, schedule.cache)
+        words = self._words if engine.first_literal else None
+        self.tables = place(device, engine.tables._replace(words=words))
+        self._workers = min(schedule.workers, max(MOST_WORDS // self._words, 1))
+        self._spare: list[Any] = []
+        self._density = 1  # How many times the usual capacity the texts so far have needed.
+
+    @cached_property
+    def program(self) -> Any:
+        """Its sizes follow from those of its arguments, unless the scanner folds cases."""
+        return pipeline.serving(self._engine.form, self._schedule.division)
+
+    def capacity(self, size: int) -> int:
+        """One that is likely to suffice for a text of so many bytes."""
+        return (_LEAST_CAPACITY + size // _BYTES_A_HIT) * self._density
+
+    def scratch(self, workers: int = 1) -> Any:
+        """The exact matcher's cache. Drop one that a call was using when it was stopped."""
+        size = workers * self._words if self._engine.first_literal else 1
+        # NumPy's zeros take no memory until they are written.
+        maker = np if self.device.capabilities.shares_host_memory else self.device
+        return maker.zeros(size, np.int32)
+
+    def matches(self, rows: Any, count: Any) -> HostArray | None:
+        """None if the capacity was too small. Run the job again with four times as much."""
+        size = int(on_host(count)[0])
+        return None if size > len(rows) else np.array(rows[:size]).reshape(-1).view(MATCH)
+
+    def _run(self, text: Any, capacity: int, context: Context | None) -> Any:
+        scratch = eights = None
+        if self._engine.first_literal:
+            scratch = self._take_scratch(len(text))
+        if self._schedule.division.is_gpu:
+            text = text if isinstance(text, Array) else self.device.array(text)
+            text, eights = as_eights(text)
+        result = self._scan(text, eights, capacity, self.tables, scratch, context)
+        if scratch is not None:  # After an interruption it is dropped, as it may be half written.
+            self._spare.append(scratch)
+        return result
+
+    def _take_scratch(self, size: int) -> Any:
+        workers = self._workers
+        if self._schedule.division.is_gpu:
+            workers = min(workers, 1 << (size // _BYTES_A_WORKER).bit_length())
+        try:
+            scratch = self._spare.pop()
+        except IndexError:
+            return self.scratch(workers)
+        return scratch if len(scratch) >= workers * self._words else self.scratch(workers)
+
+    def _search(self, text: Any, most: int, context: Context | None = None) -> Any:
+        """The program's results on the host, or None if they need a capacity of over `most`."""
+        capacity = min(self.capacity(len(text)), most)
+        while True:
+            result = self._run(text, capacity, context)
+            rows = on_host(result[0] if context else result)
+            if not len(rows) or rows[0, 0] != OVERFLOWED:
+                return (rows, on_host(result[1])) if context else rows
+            if capacity >= most:
+                return None
+            self._density = min(GROWTH * self._density, _BYTES_A_HIT * GROWTH)
+            capacity = min(max(GROWTH * capacity, self.capacity(len(text))), most)

@@ -1,0 +1,43 @@
+"""A scan is one program, which a server can keep resident."""
+
+import random
+
+import numpy as np
+import pytest
+from scanner.exact_cases import random_text
+from scanner.filter_cases import by_re2, use_blocks
+
+import vyre as vy
+
+PATTERNS = ["abab", r"tok_\d+"]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
+def test_a_job_gives_the_matches_or_asks_for_more_room(device):
+    job, text = vy.Scanner(PATTERNS).job(), b"ababab tok_12 " * 6
+    scratch, data = job.scratch(), device.array(text)
+    assert job.matches(*job.program(data, 8, job.tables, scratch)) is None
+    found = job.matches(*job.program(data, job.capacity(len(text)), job.tables, scratch))
+    assert found.tolist() == by_re2(PATTERNS, text)
+    assert job.matches(*job.program(data[:0], 8, job.tables, scratch)).tolist() == []
+
+
+def test_other_patterns_and_sizes_need_no_other_program():
+    first, second = vy.Scanner(["needle"]), vy.Scanner(["haystack"])
+    assert first.job().program is second.job().program
+
+
+def test_a_choice_of_literals_keeps_its_matches_apart(monkeypatch):
+    rng = random.Random(0)
+    use_blocks(monkeypatch, 70, is_cramped=True)
+    choices = ["aab|ba|abbbbbbba|bbb", "(?i)AB|bA|aaa", b"abb|bab"]
+    text = random_text(rng, 900, [b"a", b"b", b"bbb", b"A"])
+    assert not vy.Scanner(choices)._engine.form.has_expressions
+    for patterns in (choices, [*choices, "ab|abb", "abb|ab"]):
+        assert vy.Scanner(patterns).scan(text).tolist() == by_re2(patterns, text)
+
+
+def test_matches_that_outgrow_the_first_capacity_are_all_kept():
+    patterns, text = ["a", "b+", "[ab]"], bytes(random.Random(1).choices(b"ab", k=9000))
+    found = vy.Scanner(patterns).scan(np.frombuffer(text, np.uint8))
+    assert found.tolist() == by_re2(patterns, text)
