@@ -166,7 +166,13 @@ def _whole_files(
     scanner: Scanner, work: _Work, results: list[Result | None], query: Query
 ) -> Iterator[tuple[Source, Event]]:
     declined: list[Source] = []
+    is_silent = query.want in (Want.MATCHES, Want.LINES)  # About a file with no match.
+    if is_silent:
+        sizes = (fields[1] for fields, own in zip(work.files, results, strict=False) if not own)
+        yield work.sources[0], Tally(0, sum(sizes))
     for k, (source, result) in enumerate(zip(work.sources, results, strict=True)):
+        if is_silent and not result:
+            continue
         if result and not result.events:
             declined.append(source)
             continue

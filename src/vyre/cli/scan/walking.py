@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from vyre.cli.scan.selection import Selection
 
 STANDARD_INPUT = "(standard input)"
+_CODEC = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()  # os.fsdecode is slower.
 Filter = Callable[[list[str]], list[bool]]  # Whether to leave out each of a folder's entries.
 
 
@@ -66,7 +68,7 @@ class _Walk:
         while stack:
             entries, ignored = stack[-1]
             for entry in entries:
-                path = os.fsdecode(entry.path)
+                path = entry.path.decode(*_CODEC)
                 try:
                     is_folder = entry.is_dir(follow_symlinks=False)
                     if selection and not selection.keeps(path, is_folder, ignored):
