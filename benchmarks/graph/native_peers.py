@@ -17,7 +17,7 @@ import numpy as np
 
 import vyre as vy
 from benchmarks.graph.inputs import GRAPHS
-from benchmarks.probes import ROOT, timed
+from benchmarks.probes import ROOT, seconds, timed
 from benchmarks.rows import Row, beside, mean
 from benchmarks.suite import Run, Unavailable, WrongResult, public_data
 
@@ -146,8 +146,10 @@ def own_search(scale: int, run: Run) -> Iterator[Row | str]:
         own, library = partial(bfs, g, source), partial(vy.graph.bfs, g, source)
         if not np.array_equal(own(), library()):
             raise WrongResult("the example's levels differ from the library's")
-        peer = {"vy.graph.bfs": run.best(library)}
-        yield beside(f"{name}: a user's own BFS", run.best(own), peer, 1 / 1.3)
+        # They differ by less than a machine drifts, so they take turns.
+        turns = [(seconds(own), seconds(library)) for _ in run.repeats(30)]
+        ours, theirs = map(min, zip(*turns, strict=True))
+        yield beside(f"{name}: a user's own BFS", ours, {"vy.graph.bfs": theirs}, 1 / 1.3)
 
 
 CONTESTS = {"gap": gap, "dominators": dominators, "own-bfs": own_search}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from vyre import (
@@ -135,14 +136,14 @@ class Search:
         )
         self.deepest = g.num_nodes if is_choosy or kinds & 1 else 0
         self.options = kinds, g._schedule(place)
-        self.sorted_into = lambda: _sorted_rows(g, place, not backward).rows(kinds=is_choosy)
+        self.sorted_into = partial(_sorted_rows, g, place, not backward)
 
     def __call__(self, sources: Any, levels: Any, parents: Any = None) -> None:
         if parents is None:
             search(self.out, self.into, sources, levels, self.deepest, *self.options)
         else:
-            results = levels, parents
-            grow_tree(self.out, self.sorted_into(), sources, results, self.deepest, *self.options)
+            into = self.sorted_into().rows(kinds=self.into.kinds is not None)
+            grow_tree(self.out, into, sources, (levels, parents), self.deepest, *self.options)
 
     @enters_devices
     def batch(self, queries: Queries) -> Any:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from vyre import (
     In,
@@ -312,7 +312,9 @@ def pagerank(
         message, fix = "iterations and tolerance both say when to stop", "give only one of them."
         raise ArgumentError(Code.ARGUMENT_RANGE, message, fix)
     tolerance = specialised(tolerance)
-    if not (tolerance is None or (isinstance(tolerance, Real) and 1e-30 <= tolerance <= 2)):
+    if not (
+        tolerance is None or (isinstance(tolerance, Real) and 1e-30 <= cast(float, tolerance) <= 2)
+    ):
         message = f"tolerance cannot be {brief(tolerance)}"
         raise ArgumentError(Code.ARGUMENT_RANGE, message, "use a number from 1e-30 to 2.")
     most, until_still = 0 if iterations is None else iterations, iterations is None

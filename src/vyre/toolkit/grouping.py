@@ -31,7 +31,7 @@ class Buckets(NamedTuple):
     size: Int32  # The number of items.
 
     def own_chunk(self) -> Any:
-        each, extra = divmod(self.size, i32(len(self.table)))
+        each, extra = divmod(self.size, Int32(len(self.table)))
         chunk = Int32(global_id())
         first = chunk * each + min(chunk, extra)
         return first, first + each + (chunk < extra)
@@ -97,9 +97,9 @@ def sort_buckets(
     buckets: Buckets, low_bits: In[u16], dealt: Columns, offsets: InOut[i32], ordered: Columns
 ) -> None:
     """`offsets[g + 1]` holds the size of a group, then its next free slot, and at last its end."""
-    bucket = i32(global_id())
+    bucket = Int32(global_id())
     first = (bucket << buckets.shift) + 1
-    last = first + min(1 << buckets.shift, i32(len(offsets) - first))
+    last = first + min(1 << buckets.shift, Int32(len(offsets) - first))
     begin, end = buckets.starts[bucket], buckets.starts[bucket + 1]
     for k in range(first if bucket else 0, last):
         offsets[k] = 0
