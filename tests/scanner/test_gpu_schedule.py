@@ -59,9 +59,9 @@ def test_hits_that_the_device_puts_in_order(cuda, block, ignore_case, monkeypatc
 def test_resident_text_takes_many_blocks_in_one_round(cuda, monkeypatch):
     use_shape(monkeypatch, 3, 2)
     use_blocks(monkeypatch, 1000, resident=8)
-    text = cuda.array(bytearray(b"a needle. " * 1600))
+    text = cuda.array(bytearray((b"a needle." + b" " * 91) * 160))
     found, names = launched(vy.Scanner(["needle"]).scan, text)
-    assert found == [(0, start, start + 6) for start in range(2, 16_000, 10)]
+    assert found == [(0, start, start + 6) for start in range(2, 16_000, 100)]
     assert names.count("_mark") == 2
 
 

@@ -52,14 +52,17 @@ def _begin(
     size: Int32,
     bounds: Out[i32],
     place: Out[i32],
-    hits: Out[i32],
-    found: Out[i32],
-    alive: Out[i32],
     claimed: Out[i32],
+    hits: Hits,
+    found: Hits,
+    alive: Hits,
 ) -> None:
     bounds[0], bounds[1] = 0, size
     place[STOP], place[BYTE_BEFORE], place[GOES_ON] = size, END, 0
-    hits[0] = found[0] = alive[0] = claimed[0] = 0
+    claimed[0] = 0
+    for each in (hits, found, alive):
+        # A branch would fill an array that nothing has written, on the side that leaves it alone.
+        each.length[0] = each.lasts[0] = each.keys[0] = 0
 
 
 @kernel
@@ -89,15 +92,15 @@ class _Scan:
         # A CPU finds hits nearly in order of position, in which it can settle literals at once.
         self.is_direct = not (division.is_gpu or form.has_expressions)
         self.hits = new_hits(capacity, self.is_direct)
-        self.found, self.alive = new_hits(capacity, True), new_hits(capacity, True)
+        self.found = new_hits(1 if self.is_direct else capacity, True)
+        self.alive = new_hits(capacity if form.has_expressions else 1, True)
         self.claimed = vy.empty(1, i32)
         lanes = capacity if division.is_gpu else capacity // _ENTRIES_A_LANE + 1
         self.lanes = library.call(min, lanes, min(division.lanes, _MOST_LANES))
 
     def sift(self, text: Any, eights: Any, tables: Tables, context: Context | None) -> Context:
-        bounds, lengths = vy.empty(2, i32), (self.hits.length, self.found.length, self.alive.length)
-        place = vy.empty(3, i32)
-        _begin[1](text.size, bounds, place, *lengths, self.claimed)
+        bounds, place = vy.empty(2, i32), vy.empty(3, i32)
+        _begin[1](text.size, bounds, place, self.claimed, self.hits, self.found, self.alive)
         taken, nothing = Taken(vy.empty(0, i32), vy.empty(0, i32)), vy.empty((0, 3), i32)
         context = context or Context(bounds, place, None, taken, nothing)
         whole = Text.of(self.division, text, context.bounds, eights)
