@@ -18,7 +18,7 @@ PINNED = ROOT / "tests" / "public_interface.txt"
 MODULES = "vyre ops ops.bitset toolkit library graph egraph secrets cluster ir backend".split()
 # Users get these from vyre, and do not call the class.
 NOT_CONSTRUCTED = {"Array", "Traced", "Graph", "Script", "Variant"}
-NOT_YET_DESCRIBED = "vyre.Scanner.load", "vyre.toolkit.Rows.", "vyre.toolkit.Schedule"
+NOT_YET_DESCRIBED = ("vyre.Scanner.load",)
 # Members that vyre's own packages share. They are not in the manual, and may change.
 PRIVATE = {
     "Error": "at location notes",

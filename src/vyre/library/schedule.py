@@ -12,6 +12,8 @@ from vyre.runtime.backend import Capabilities
 
 
 class Schedule(NamedTuple):
+    """The sizes by which a kind of device divides work. A kernel takes it as a `vy.Const`."""
+
     lanes: int  # The grid of a kernel that shares out a list, however long the list is.
     grain: int  # The fewest items that are worth a lane.
     piece: int  # The most edges that a lane takes at a time, or a workgroup if there are any.

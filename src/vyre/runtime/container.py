@@ -133,6 +133,7 @@ def _split(body: memoryview, name: str) -> list[bytes]:
 
 
 def file_name(path: FilePath) -> str:
+    """A path as text. Anything else is refused with a message."""
     try:
         return os.fsdecode(path)
     except TypeError:

@@ -32,12 +32,15 @@ class Rows(NamedTuple):
         return self.targets.size
 
     def span(self, vertex: Any) -> Any:
+        """The position of its first edge, and the end of its row."""
         return self.offsets[vertex], self.offsets[vertex + 1]
 
     def degree(self, vertex: Any) -> Any:
+        """The number of edges that leave it."""
         return self.offsets[vertex + 1] - self.offsets[vertex]
 
     def target(self, vertex: Any, position: Any) -> Any:
+        """Where the edge at `position`, which is one of the vertex's, leads."""
         return self.targets[position]
 
 
