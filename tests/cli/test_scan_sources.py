@@ -77,7 +77,9 @@ def test_a_file_that_claims_to_be_empty_is_read(scan):
     assert scan("^Name:", "/proc/self/status")[1] == "/proc/self/status:1:1:Name:\n"
 
 
-def test_listing_names_stops_reading_each_file_at_a_match(scan):
+def test_listing_names_stops_reading_each_file_at_a_match(scan, monkeypatch):
+    small_blocks(monkeypatch, 1 << 14)
+    monkeypatch.setenv("VYRE_NUM_THREADS", "1")
     write("huge", "small")
     os.truncate("huge", 1 << 40)
     assert scan("-l", "x", "huge", "small") == (0, "huge\nsmall\n", "")
