@@ -5,10 +5,12 @@
 
 import argparse
 import gc
+import itertools
 import random
 import resource
 from collections import Counter
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from serving.served import PATIENCE, PROGRAMS, TABLE, ints
@@ -48,31 +50,29 @@ def _ending(future, expected):
     return "completed"
 
 
-def _client(server, count, seed):
-    rng, endings, told = random.Random(seed), Counter(), []
+def _client(server, count, told, seed):
+    rng, endings = random.Random(seed), Counter()
     for _ in range(count // BURST):
         jobs = [_submit(server, rng) for _ in range(BURST)]
         for future, *_ in jobs[::10]:
-            future.add_done_callback(lambda _: told.append(None))
+            future.add_done_callback(lambda _: next(told))
         for future, runs, allowed, expected in jobs:
             endings[ending := _ending(future, expected)] += 1
             assert ending in allowed
             assert runs is None or runs[0] == (ending != "cancelled")
-    return endings, told
+    return endings
 
 
 def stress(count, rounds=1, after_round=lambda: None):
-    endings, told = Counter(), []
+    endings, told = Counter(), itertools.count()
     with vy.serve(PROGRAMS, capacity=128) as server, ThreadPoolExecutor(THREADS) as threads:
         for round in range(rounds):
             seeds = range(round * THREADS, (round + 1) * THREADS)
-            share = count // rounds // THREADS
-            for found, calls in threads.map(lambda seed, n=share: _client(server, n, seed), seeds):
-                endings += found
-                told.append(calls)
+            client = partial(_client, server, count // rounds // THREADS, told)
+            endings += sum(threads.map(client, seeds), Counter())
             after_round()
     stats = server.stats
-    assert stats.submitted == endings.total() == count == 10 * sum(map(len, told))
+    assert stats.submitted == endings.total() == count == 10 * next(told)
     assert {name: getattr(stats, name) for name in endings} == endings
     return endings
 

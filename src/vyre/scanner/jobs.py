@@ -58,6 +58,11 @@ class Job:
         maker = np if self.device.capabilities.shares_host_memory else self.device
         return maker.zeros(size, np.int32)
 
+    def _with_cache(self, cache: int) -> Any:
+        """The tables for a scratch whose cache has so many words. Their `words` is its length."""
+        words = self.tables.words and words_for(self._engine.most_states, cache)
+        return self.tables._replace(words=words)
+
     def matches(self, rows: Any, count: Any) -> HostArray | None:
         """None if the capacity was too small. Run the job again with four times as much."""
         size = int(on_host(count)[0])

@@ -54,6 +54,7 @@ class Job(Future[Any]):
     _unpack: Any = None
     _finish: Callable[[list[Any]], Any] | None = None  # Makes the result of the outputs.
     _retry: Callable[[], object] | None = None  # If it is declined.
+    _wants_host = False  # Whether its outputs stay on the host, even if an input is resident.
     _seconds = 0.0
     _reason: BaseException | None = None  # Why the server has stopped it.
 

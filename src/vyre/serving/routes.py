@@ -10,7 +10,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
@@ -23,7 +22,7 @@ from vyre.devices.cpu.native.ring_records import NO_LIMIT
 from vyre.dispatch import Cache
 from vyre.dispatch.cache import Version
 from vyre.dispatch.generated import Scope
-from vyre.errors import ArgumentError, Code, brief
+from vyre.errors import ArgumentError, Code
 from vyre.lower import Unsuited
 from vyre.lower.compiled import Loaded
 from vyre.runtime.array import Array
@@ -59,19 +58,7 @@ class Route(Protocol):
         """Takes a job, its arguments, its priority, and the nanoseconds that it may take."""
 
 
-def route(name: str, served: Any, collector: Collector) -> Route:
-    if isinstance(served, Program | Artifact):
-        return _Routines(served, collector).cache
-    from vyre.scanner.scanner import Scanner
-
-    if isinstance(served, Scanner):
-        return _Scans(served, collector)
-    message = f"{brief(name)} is {brief(served)}, which is not a program, an artifact or a scanner"
-    fix = "put @vy.program above a function. A kernel needs a program that launches it."
-    raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
-
-
-class _Posts(NamedTuple):
+class Posts(NamedTuple):
     """The ways to post one routine."""
 
     resident: Post
@@ -89,29 +76,36 @@ def _run_and_wait(loaded: Loaded, inputs: Sequence[Any]) -> list[Any]:
     return outputs
 
 
-class _Routines:
+class Routines:
     def __init__(self, served: Program | Artifact, collector: Collector) -> None:
         self._served, self._collector = served, collector
-        self.cache: Cache[None] = Cache(enters_devices(self._accept))
-        self._posts: Lru[Loaded, _Posts] = Lru(64)
+        self.cache: Cache[None] = Cache(self._accept)
+        self._posts: Lru[Loaded, Posts] = Lru(64)
         self._known: WeakKeyDictionary[Version[Any], dict[Hashable, Any]] = WeakKeyDictionary()
 
-    def _accept(self, job: Job, args: Sequence[Any], priority: int, limit: int) -> None:
+    @enters_devices
+    def prepare(self, args: Sequence[Any]) -> tuple[Prepared, Callable[[Any], Any] | None, Posts]:
+        """The checked call, what makes the caller's result of its trace's, and how to post it."""
         served, device = self._served, self._collector.device
         with device:
             if isinstance(served, Program):
                 prepared, finish = served._staged.prepare(args, {}), None
             else:
                 _, prepared, finish = served._checked(args)
-        call, compiled, version = prepared
+        call, compiled, _ = prepared
         if call.device is not device:
             message = (
                 f"the server runs on {device.name}, and the job has arrays on {call.device.name}"
             )
             fix = f"open the server inside `with vy.device({call.device.name!r}):`."
             raise ArgumentError(Code.WRONG_DEVICE, message, fix)
+        loaded = compiled.loaded(call.inputs, device)
+        return prepared, finish, self._posts_for(loaded, compiled.program)
+
+    def _accept(self, job: Job, args: Sequence[Any], priority: int, limit: int) -> None:
+        prepared, finish, posts = self.prepare(args)
+        call, _, version = prepared
         inputs = tuple(call.inputs)
-        posts = self._posts_for(compiled.loaded(inputs, device), compiled.program)
 
         def result(outputs: list[Any]) -> Any:
             made = call.trace.finish(call.run(inputs, outputs))
@@ -123,7 +117,7 @@ class _Routines:
         if self._has_late_effects(prepared):
             job.done()
         # Older artifacts translate their arguments, so a trace's tests would not recognise them.
-        if version and isinstance(served, Program | Traces):
+        if version and isinstance(self._served, Program | Traces):
             is_native = is_resident and not (self._collector.copies or call.trace.decisions)
             write = partial(self._write, prepared, posts, len(args), is_native)
             known, form = self._known.setdefault(version, {}), (len(args), is_native)
@@ -136,7 +130,7 @@ class _Routines:
         return bool(trace.assignments or trace.refills or (is_copied and trace.program.writes))
 
     def _write(
-        self, prepared: Prepared, posts: _Posts, count: int, is_native: bool, writer: Writer
+        self, prepared: Prepared, posts: Posts, count: int, is_native: bool, writer: Writer
     ) -> tuple[str, Scope]:
         assert prepared.version
         posting = "post(job, inputs, priority, limit)"
@@ -156,7 +150,7 @@ class _Routines:
         )
         return text, writer.scope
 
-    def _posts_for(self, loaded: Loaded, program: Any) -> _Posts:
+    def _posts_for(self, loaded: Loaded, program: Any) -> Posts:
         if posts := self._posts.get(loaded):
             return posts
         collector, (routine, executables, _) = self._collector, loaded._parts
@@ -177,17 +171,5 @@ class _Routines:
 
         resident = collector.resident
         post = resident and resident.admit(routine, executables, check, as_call)
-        self._posts.put(loaded, posts := _Posts(post or _never, as_call))
+        self._posts.put(loaded, posts := Posts(post or _never, as_call))
         return posts
-
-
-class _Scans:
-    def __init__(self, scanner: Any, collector: Collector) -> None:
-        self._scanner, self._collector = scanner, collector
-
-    def entry(self, job: Job, args: Sequence[Any], priority: int, limit: int) -> None:
-        if len(args) != 1:
-            message = f"a scanner takes one text, and was given {len(args)} arguments"
-            raise ArgumentError(Code.ARGUMENT_COUNT, message, "submit a job for each text.")
-        job._finish = itemgetter(0)
-        self._collector.call(job, lambda: [self._scanner.scan(*args)], priority, limit)

@@ -14,7 +14,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from vyre.artifact.artifact import each_call
+from vyre.api.program import Program
+from vyre.artifact.artifact import Artifact, each_call
 from vyre.devices.cpu.native.ring_records import MAX_SLOTS, NO_LIMIT, Ending, State
 from vyre.errors import ArgumentError, Code, TimeLimit, brief, nearest
 from vyre.runtime import registry
@@ -22,7 +23,7 @@ from vyre.runtime.interrupts import deadline
 from vyre.runtime.timeouts import checked_seconds
 from vyre.serving.collector import Collector, closed
 from vyre.serving.job import Job, harvest
-from vyre.serving.routes import Route, route
+from vyre.serving.routes import Route, Routines
 
 _MAX_PRIORITY = 2**31 - 1
 
@@ -57,7 +58,7 @@ class Server:
         self._collector = collector = Collector(registry.current()[0], capacity)
         _open.add(collector)
         try:
-            self._routes = {name: route(name, each, collector) for name, each in served.items()}
+            self._routes = {name: _route_to(name, each, collector) for name, each in served.items()}
             collector.start()
         except BaseException:
             self._routes = {}
@@ -186,6 +187,19 @@ class Server:
         if isinstance(error, TimeLimit) or not self._collector.is_open:
             raise error
         self._collector.refuse(job, error)
+
+
+def _route_to(name: str, served: Any, collector: Collector) -> Route:
+    if isinstance(served, Program | Artifact):
+        return Routines(served, collector).cache
+    from vyre.scanner.scanner import Scanner
+    from vyre.serving.scans import Scans
+
+    if isinstance(served, Scanner):
+        return Scans(served, collector)
+    message = f"{brief(name)} is {brief(served)}, which is not a program, an artifact or a scanner"
+    fix = "put @vy.program above a function. A kernel needs a program that launches it."
+    raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
 
 
 def _cause(kind: type[BaseException]) -> str:

@@ -47,8 +47,6 @@ COUNTS_BYTES = 8 * (records.MAX_LANES + 2)
 PARAMETERS = struct.Struct("8Q")
 
 _OWN_SHARED_BYTES = 64
-# The driver sets local memory aside for every thread that the GPU can hold.
-_MAX_LOCAL_BYTES = 2048
 _MAX_INSTRUCTIONS = 2000
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
@@ -250,16 +248,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) vyre_kernel(const Paramete
 """
 
 
-def _allocated(variant: Variant, code: ops.OpCode) -> int:
-    found = (op for op in variant.inlined.body.walk() if op.code is code)
+def _shared_bytes(variant: Variant) -> int:
+    found = (op for op in variant.inlined.body.walk() if op.code is ops.SHARED)
     return sum(op.result.array.nbytes for op in found)
 
 
 def can_hold(routine: Routine, kernels: Sequence[Variant]) -> bool:
     return len(routine.instructions) <= _MAX_INSTRUCTIONS and not any(
         kernel.inlined.uses(ops.PRINT)
-        or _allocated(kernel, ops.SHARED) > abi.SHARED_BYTES - _OWN_SHARED_BYTES
-        or _allocated(kernel, ops.LOCAL) > _MAX_LOCAL_BYTES
+        or _shared_bytes(kernel) > abi.SHARED_BYTES - _OWN_SHARED_BYTES
         for kernel in kernels
     )
 
@@ -273,7 +270,7 @@ def source(routines: Sequence[tuple[Routine, Sequence[Variant]]]) -> str:
     """Each routine comes with its kernels, and its number is its place here."""
     kernels = {kernel.digest: kernel for _, own in routines for kernel in own}
     names = {digest: f"stage{k}" for k, digest in enumerate(kernels)}
-    shared = max([0, *(_allocated(kernel, ops.SHARED) for kernel in kernels.values())])
+    shared = max([0, *(_shared_bytes(kernel) for kernel in kernels.values())])
     lines = [f"__shared__ Wide<u32, 4> pool[{shared // 16 + 1}];"]
     for digest, kernel in kernels.items():
         lines += f"namespace {names[digest]} {{", _stage(kernel), "}"

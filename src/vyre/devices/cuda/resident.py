@@ -249,7 +249,7 @@ class _Poster:
         self._header.pack_into(payload, 0, self._number, *words, *self._addresses)
         while len(ring.collector.declined) >= ring.capacity:
             ring.collector.wait_for_room()
-        job._unpack = partial(self._unpack, inputs, bool(blocks))
+        job._unpack = partial(self._unpack, inputs, bool(blocks) and not job._wants_host)
         job._retry = partial(self._retry, job, inputs, priority, limit, time.monotonic_ns())
         ring.post(bytes(payload), job, (blocks, self), priority, limit)
         with suppress(DeviceError):  # The job is in the ring, so `tend` will tell it.
