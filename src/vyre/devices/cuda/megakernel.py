@@ -4,8 +4,8 @@ A block takes a whole job. It copies the payload into its own arena of device me
 threads follow the routine together. A launch becomes a loop over the grid and a barrier. At the end
 the block copies the results, and the inputs that it has written, back into the payload.
 
-So a job has no effect until it has completed. One that faults, outgrows the arena or the payload, or
-takes longer than a slice is declined, and the host runs it as an ordinary call.
+So a job has no effect until it has completed. One that faults, outgrows the arena or the payload,
+or takes longer than a slice is declined, and the host runs it as an ordinary call.
 
 A payload starts with the routine's number and its input registers, in which an array that follows
 in the payload has the complement of its offset for an address. Then come the constants' addresses.
@@ -358,7 +358,8 @@ class _RoutineWriter:
             replies.append(f"reply(job, result{k}[0], result{k}[1])")
         for place, instruction in enumerate(routine.instructions):
             yield f"  at{place}: {{ {self._statement(place, instruction)} }}"
-        yield f"  at{len(routine.instructions)}: return {' && '.join(['true', *replies, *written])};"
+        replied = " && ".join(["true", *replies, *written])
+        yield f"  at{len(routine.instructions)}: return {replied};"
 
     def _statement(self, here: int, instruction: Instruction) -> str:
         match instruction:
