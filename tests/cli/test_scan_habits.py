@@ -53,7 +53,7 @@ def write(files):
         ("--lines charset", "charset"),
         ("-A2 charset", "-A2 charset"),
         ("-B 3 -0 charset", "-B 3 -0 charset"),
-        ("-C4 -m2 ^def", "-C4 -m2 ^def"),
+        ("-C4 ^def", "-C4 ^def"),
         ("-g !mime -g !_* raise", "-o -g !mime -g !_* raise"),
     ],
 )
