@@ -230,7 +230,8 @@ def current_device() -> Device:
     """The device for a launch on host arrays."""
     if stack := entered.get(()):
         return stack[-1]
-    known = None if _DEVICE_SETTING.key in _DEVICE_SETTING.holder else _opened.get(_DEFAULT)
+    name = _DEVICE_SETTING.holder.get(_DEVICE_SETTING.key)
+    known = _opened.get(name.decode(errors="replace") if name else _DEFAULT)
     return known if known and not known.backend.lost else current()[0]
 
 

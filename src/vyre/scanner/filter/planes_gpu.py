@@ -140,4 +140,7 @@ def sift(text: Any, table: Any, form: Any, most_lanes: int, hits: Hits) -> None:
             _open_edges[text.bounds.size](text.bounds, table, number, planes)
         _confirm[words](text.bytes, text.bounds, planes, table, number, hits)
 
-    library.repeat(form.planes, one_sieve)
+    if form.planes == 1:  # A loop would cost launches of its own.
+        one_sieve(0)
+    else:
+        library.repeat(form.planes, one_sieve)
