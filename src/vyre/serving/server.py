@@ -99,8 +99,9 @@ class Server:
         too. Jobs of a higher `priority` start first. One that has not ended `timeout` seconds after
         it entered the ring is stopped. If the ring is full, this waits for room.
         """
-        job, limit = Job(), NO_LIMIT
-        if timeout is not None or deadline.get(None):
+        job: Job = Job()
+        limit = NO_LIMIT
+        if timeout is not None or deadline.get(None) is not None:
             limit = _limit(job, timeout)
         if type(priority) is not int or abs(priority) > _MAX_PRIORITY:
             priority = _checked_priority(priority)
@@ -129,7 +130,7 @@ class Server:
         have been stopped.
         """
         way, priority, limit = self._route(name), _checked_priority(priority), NO_LIMIT
-        is_limited = timeout is not None or deadline.get(None)
+        is_limited = timeout is not None or deadline.get(None) is not None
         window = self._collector.calls.capacity
         jobs: list[Job] = []
         spare: list[Job] = []

@@ -215,8 +215,8 @@ class Ring:
     @property
     def latencies(self) -> NDArray[np.int64]:
         """In nanoseconds, of the latest jobs to complete."""
-        found = np.frombuffer(self._ledger, np.int64, offset=FIRST_LATENCY)
-        return found[: self.endings[Ending.COMPLETED]].copy()
+        found = self._ledger[FIRST_LATENCY // 8 :]
+        return np.array(found[: self.endings[Ending.COMPLETED]], np.int64)
 
     def count(self, state: State) -> int:
         states = self._slots[: self._ledger[Ledger.USED // 8], Slot.STATE // 8]
