@@ -35,7 +35,7 @@ class Tables(NamedTuple):
     folded: Filter | None
     folding: Any
     matcher: Any
-    count: int | None  # Of the patterns, if all are literals.
+    literals: int | None  # How many there are, if the set has nothing else.
     words: int | None = None  # Of the memory of one of the matcher's workers.
 
 

@@ -134,7 +134,7 @@ class _Scan:
         hits, found, lanes, stop = self.hits, self.found, self.lanes, context.place[STOP]
         self._sort(hits)
         if self.is_direct:
-            overlaps.resolve_in_place[1](hits, stop, vy.empty(tables.count, i32))
+            overlaps.resolve_in_place[1](hits, stop, vy.empty(tables.literals, i32))
             return
         first_literal = tables.matcher.patterns.shape[0] if tables.matcher else 0
         if self.form.has_literals:

@@ -61,7 +61,7 @@ class Stream:
         self._size = self._largest  # It is smaller while blocks are crowded.
         self._most = schedule.hits  # It is larger if even the smallest block was.
         self._carry = Carry()
-        self._overhanging = NO_MATCHES  # The literals' matches that began in earlier blocks.
+        self._overhanging: HostArray = NO_MATCHES  # Literals that began in earlier blocks.
         self._waiting = Waiting()
 
     def restarted(self) -> Stream:

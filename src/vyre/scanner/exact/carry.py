@@ -18,7 +18,7 @@ class Carry:
 
     def __init__(self) -> None:
         self.byte_before = END
-        self._threads = np.empty((0, 3), np.int64)
+        self._threads: HostArray = np.empty((0, 3), np.int64)
         self._starts = self.patterns = np.empty(0, np.int64)  # The distinct ones, in order.
 
     @property

@@ -260,4 +260,4 @@ def run(
             state = 0 if is_over else state
 
     has_room = state == 0 or _save(memory, pattern, state, oldest, output.alive)
-    return has_room and _hand_in(output, number, top, UNBOUNDED) == 0
+    return bool(has_room and _hand_in(output, number, top, UNBOUNDED) == 0)

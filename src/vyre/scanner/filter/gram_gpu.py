@@ -164,7 +164,8 @@ def _confirm(
         at, word = _position(w, Int32(ctz(word)), stride, sample_bits & 7), word & word - 1
         sieve = table[FIRST_SIEVE + number]
         hash, fold = hash_at(text, at, table, sieve), table[sieve + FOLD]
-        for entry in range(*bucket_of(table, sieve, hash), ENTRY):
+        low, high = bucket_of(table, sieve, hash)
+        for entry in range(low, high, ENTRY):
             if may_be_entry(text, at, hash, table, entry, fold):
                 has_room &= try_entry(text, bounds, table, fold, at, entry, hits)
 

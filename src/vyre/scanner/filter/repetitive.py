@@ -159,7 +159,7 @@ def build(atoms: list[Atom], head: int, ignores_case: bool) -> tuple[sieves.Form
     form, table = sieves.build(list(heads))
     atoms = sorted(atoms, key=lambda atom: atom.value)
     values = [atom.value for atom in atoms]
-    rows = [[atom.pattern for atom in atoms], list(map(len, values)), *trie.prefixes(values)]
+    rows: Any = [[atom.pattern for atom in atoms], list(map(len, values)), *trie.prefixes(values)]
     spelling = bytes(range(256)).lower() if ignores_case else bytes(range(256))
     automaton = *trie.build([value[::-1] for value in values]), np.array([*spelling], np.uint8)
     literals = np.stack(rows, 1, dtype=np.int32)
