@@ -1,8 +1,11 @@
 """Analyses, constant folding and the conditions of rules."""
 
+import copy
 import operator
+import pickle
 import random
 import re
+import sys
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
@@ -148,6 +151,9 @@ def test_random_arithmetic_folds_as_in_fractions():
         ("(- 5)", "-5"),
         ("(+ 9007199254740992 1)", "9007199254740993"),
         ("(f (+ 1 1) x)", "(f 2 x)"),
+        ("(- 1e-10 0.0000000001)", "0"),
+        ("(+ 3.14159265358979 2.71828182845905)", "5.85987448204884"),
+        ("(* 3e-17 7e17)", "21"),
         *((each, each) for each in ["(/ 1 0)", "(+ 1 2 3)", "(* 4294967296 4294967296)"]),
         *((each, each) for each in ["(+ 1e300 1)", "(+ 1e999999999 1)", "(+ nan 1)"]),
     ],
@@ -155,6 +161,39 @@ def test_random_arithmetic_folds_as_in_fractions():
 def test_what_folds(term, folded):
     g = EGraph(analysis=Constants())
     assert g.extract(g.add(term))[1] == folded
+
+
+@pytest.mark.parametrize(
+    ("one", "same", "other"),
+    [
+        (str(10**30), "1e30", str(10**30 + 1)),
+        ("1e400", "10e399", "2e400"),
+        ("1e-400", f"1/{10**400}", "0"),
+        ("0e100", "0", "-1e-400"),
+        ("1", "1." + "0" * 300, "1." + "0" * 300 + "1"),
+    ],
+    ids=lambda name: name[:8],
+)
+def test_long_numbers_conflict_exactly_when_they_differ(one, same, other):
+    g = EGraph(analysis=Constants())
+    root = g.union(g.add(one), g.add(same))
+    assert g.data(root).is_constant and (g.data(root).value == 0) == (Fraction(one) == 0)
+    g.union(root, g.add(other))
+    with pytest.raises(vy.InputError, match="a class is both"):
+        g.rebuild()
+
+
+def test_a_script_can_pickle_a_graph_with_its_own_analysis(monkeypatch):
+    @vy.func
+    def first_child(node):
+        return node.child(0)
+
+    first_child.__module__ = "__main__"
+    monkeypatch.setattr(sys.modules["__main__"], "first_child", first_child, raising=False)
+    g = EGraph(analysis=Analysis(Size, leaf, first_child, merge))
+    root = g.add("(f a b)")
+    for other in pickle.loads(pickle.dumps(g)), copy.deepcopy(g):
+        assert other.data(root) == leaf("a")
 
 
 def test_a_union_folds_what_is_above_it():
@@ -198,6 +237,10 @@ class Named(NamedTuple):
     name: str
 
 
+def arity_of(node):
+    return node.arity
+
+
 def data_of_a_leaf(*parts):
     g = EGraph(analysis=Analysis(*parts) if parts else None)
     return g.data(g.add("(f a)"))
@@ -215,6 +258,7 @@ def data_of_a_leaf(*parts):
         (lambda: data_of_a_leaf(Size, len, make, merge), r"leaf\('a'\) gave 1"),
         (lambda: data_of_a_leaf(Size, lambda _: Size(1, 256), make, merge), "256 for letters"),
         (lambda: data_of_a_leaf(Size, leaf, make, merge, str), r"operators\('f'\) gave 'f'"),
+        (lambda: data_of_a_leaf(Size, leaf, arity_of, merge), r"must return Size\(\.\.\.\)"),
         (data_of_a_leaf, "has no analysis"),
         (lambda: Rule("(f ?y)", "?y", "r", is_small), r"is_small of rule 'r' .* \?x is not on"),
         (lambda: Rule("(f ?y)", "?y", "r", lambda y: True), "rule 'r' is .* cannot call"),

@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import inspect
 import numbers
+import pkgutil
+import sys
 import typing
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -85,6 +87,22 @@ def _check_helper(role: str, helper: Any, parameters: str) -> None:
         raise _refused(message, f"give it the parameters ({parameters}).") from None
 
 
+def _is_in_main(helper: Any) -> bool:
+    if helper is None or inspect.isfunction(helper) or helper.__module__ != "__main__":
+        return False
+    return getattr(sys.modules["__main__"], helper.__name__, None) is helper
+
+
+class _ByName:
+    """A helper of the main script. Like the script's `leaf` and `data`, it is pickled by name."""
+
+    def __init__(self, helper: Any) -> None:
+        self._name = f"__main__:{helper.__name__}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (self._name,)
+
+
 class Analysis:
     """A fact about each class, which is a `data`: a `NamedTuple` of numbers.
 
@@ -130,6 +148,14 @@ class Analysis:
 
     def __repr__(self) -> str:
         return f"<vyre Analysis of {self._data.__name__}>"
+
+    def __deepcopy__(self, memo: Any) -> Analysis:
+        """It never changes, and copies of its helpers would be compiled again."""
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        helpers = (_ByName(each) if _is_in_main(each) else each for each in self._helpers)
+        return vars(self) | {"_helpers": tuple(helpers)}
 
     @property
     def _lattice(self) -> Any:

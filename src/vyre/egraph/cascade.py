@@ -71,23 +71,25 @@ def uses_for(rows: int) -> int:
 
 
 @vy.kernel
-def chain_uses(rows: In[i32], heads: InOut[i32], nexts: Out[i32], run: int) -> None:
-    """List each class's uses. The EQUAL rows go on the list of NOTHING."""
+def chain_uses(
+    rows: In[i32], heads: InOut[i32], nexts: Out[i32], with_leaves: bool, run: int
+) -> None:
+    """List each class's uses. The list of NOTHING has the EQUAL rows, and the leaves if asked."""
     begin, end = own_run(len(rows), run)
     for row in range(begin, end):
         op, left, right = rows[row, OP], rows[row, LEFT], rows[row, RIGHT]
         use = use_of(row, LEFT)
-        if op == EQUAL or (op >= LINK and left != NOTHING):
+        if op == EQUAL or (op >= LINK and (left != NOTHING or with_leaves)):
             nexts[use] = vy.atomic_exchange(heads, NOTHING if op == EQUAL else left, use)
         if op >= LINK and right != NOTHING and right != left:
             nexts[use + 1] = vy.atomic_exchange(heads, right, use + 1)
 
 
-def uses(engine: Engine, rows: Any, ids: int, spare: int = 0) -> Uses:
+def uses(engine: Engine, rows: Any, ids: int, spare: int = 0, with_leaves: bool = False) -> Uses:
     """With room for `spare` more rows."""
     heads, nexts = engine.cleared(ids), engine.ints(uses_for(len(rows) + spare))
     lanes, run = engine.divide(len(rows))
-    chain_uses[lanes](rows, heads, nexts, run)
+    chain_uses[lanes](rows, heads, nexts, with_leaves, run)
     return Uses(heads, nexts)
 
 

@@ -85,7 +85,8 @@ def delimit(rows: In[i32], spans: Out[i32]) -> None:
 
 def empty(engine: Engine) -> Columns:
     no_table = Table(engine.cleared(1), 0)
-    return Columns(engine.ints((0, WIDTH)), engine.cleared(1), no_table, None, 0, 0, 0)
+    no_rows = engine.ints((1, WIDTH))[:0]  # NumPy's own has no strides, and needs other kernels.
+    return Columns(no_rows, engine.cleared(1), no_table, None, 0, 0, 0)
 
 
 def as_given(engine: Engine, rows: Any, ids: int, links: int) -> Columns:

@@ -22,6 +22,8 @@ from vyre.egraph.rows import CLASS, LEFT, NOTHING, OP, PRICE, RIGHT, UNPRICED
 from vyre.library import Int32, on_host, own_run
 from vyre.toolkit import Queue
 
+_SMALL_PASSES = 32  # Most small graphs need no more, which spares compiling `settle`.
+
 
 class Costed(NamedTuple):
     rows: In[i32]
@@ -155,5 +157,5 @@ def cheapest(engine: Engine, graph: Columns, prices: Any, operators: int) -> tup
         # A worth can fall in every pass, so passes end once one lane could have done all the work.
         narrow = engine.narrow(len(rows))
         narrow = narrow if passes * narrow < len(rows) else ids + 2 * len(rows)
-        if size <= narrow:
+        if size <= narrow and (passes > _SMALL_PASSES or not engine.is_small(len(rows), ids)):
             settle[1](costed, uses(engine, rows, ids), old, changed, engine.cleared(ids), narrow)

@@ -30,7 +30,7 @@ from vyre.egraph.rows import (
     WIDTH,
     new_rows,
 )
-from vyre.errors import Code, InputError, brief
+from vyre.errors import Code, CompileError, InputError, brief
 from vyre.library import Int32, Static, on_host, own_run
 from vyre.toolkit import Queue
 
@@ -91,7 +91,7 @@ class Node(NamedTuple):
 
     def child(self, k: int) -> Any:
         """The fact of a child."""
-        assert 0 <= k < self.arity, "the node has no such child"
+        assert 0 <= k < self.arity, "make asked for a child past node.arity"
         rows, row, count = self.graph.rows, self.row, self.arity
         while True:
             half = max(count // 2, 1)
@@ -224,18 +224,30 @@ class Analyser:
         start[NOTHING, ROUND] = now = 1
         facts = Facts(engine.hold(start), engine.hold(start.copy()))
         (lanes, run), narrow = engine.divide(ids), engine.narrow(len(known.rows))
-        classes, lists = engine.ints(ids), None
+        classes, lists = engine.cleared(ids), None
+        is_small = engine.is_small(len(known.rows), ids)
         while True:
-            changed, now = Queue(classes, engine.cleared(1)), now + 1
-            derive[lanes](known, facts, now, changed, run)
-            engine.copy(facts.new, facts.old)
+            if is_small:  # One lane starts from NOTHING, so `make` is compiled into one kernel.
+                changed, narrow = Queue(classes, engine.hold(np.ones(1, i32))), ids
+            else:
+                changed, now = Queue(classes, engine.cleared(1)), now + 1
+                derive[lanes](known, facts, now, changed, run)
+                engine.copy(facts.new, facts.old)
             if 0 < engine.element(changed.length, 0) <= narrow:
-                lists = lists or uses(engine, known.rows, ids)
+                lists = lists or uses(engine, known.rows, ids, with_leaves=True)
                 clock = engine.hold(np.full(1, now, i32))
                 follow[1](known, lists, facts, changed, engine.ints(ids), clock, narrow)
                 now = engine.element(clock, 0)
             if not engine.element(changed.length, 0):
                 return facts.new
+
+    def _blamed(self, error: CompileError) -> Exception:
+        """An error at a line of this file comes of what the user's helpers return."""
+        if not error.location or error.location.file != __file__:
+            return error
+        message = f"the analysis's helpers do not fit its data: {error.message}"
+        fix = f"make and merge must return {self.lattice.data.__name__}(...), and conflict a bool."
+        return InputError(Code.BAD_ANALYSIS, message, fix)
 
     def _check(self, known: Known, facts: Any) -> None:
         engine, words = self._engine, on_host(facts)
@@ -278,7 +290,10 @@ class Analyser:
         while True:
             graph = arranged(engine, graph, self._operators.count)
             known = Known(graph.rows, graph.spans, engine.hold(self._described()), self.lattice)
-            facts, is_done = self._settled(known), engine.hold(np.ones(1, i32))
+            try:
+                facts, is_done = self._settled(known), engine.hold(np.ones(1, i32))
+            except CompileError as error:
+                raise self._blamed(error) from None
             lanes, run = engine.divide(len(facts))
             review[lanes](known, facts, is_done, run)
             if engine.element(is_done, 0):
