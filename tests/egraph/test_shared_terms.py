@@ -51,6 +51,23 @@ def test_larger_graphs_cost_no_more_than_by_the_greedy_method(size, extra):
         assert paid(g, roots, costs) <= greedy, seed
 
 
+def ladder(seed):
+    """Each of 80 classes has about two nodes, over the five classes before it."""
+    rng, g, ids = random.Random(seed), EGraph(), []
+    for k in range(160):
+        place = k if k < 80 else rng.randrange(3, 80)
+        children = rng.choices(ids[max(0, place - 5) : place], k=rng.randint(1, 3)) if k > 2 else []
+        new = g.add_node(f"n{k}", *children)
+        ids.append(new) if k < 80 else g.union(new, ids[place])
+    nodes = [(k, 1, below) for k, each in g.classes().items() for _, below in each]
+    return g, nodes, [g.find(ids[-1])]
+
+
+def test_the_search_leaves_a_local_minimum_that_the_greedy_method_avoids():
+    g, nodes, roots = ladder(67)
+    assert paid(g, roots) <= min(greedy_dag_cost(each, roots) for each in (nodes, nodes[::-1]))
+
+
 @pytest.mark.parametrize("name", ["diff_power_simple", "integ_part2", "loop", "resnet50"])
 def test_public_graphs_cost_no_more_than_by_the_greedy_method(data, name):
     path = data / "egraphs" / f"{name}.json"

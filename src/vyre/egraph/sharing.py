@@ -3,7 +3,9 @@
 It starts from the cheapest trees. Each class then takes the node that makes its own term cheapest,
 which is the greedy method. From both of those choices, classes take any node that makes the roots
 cheaper. Last, branch and bound looks for a better choice than the better of the two, and ends with
-the best there is unless its work runs out. One lane does it all, and no choice ever has a cycle.
+the best there is unless its work runs out. If it does, the best choice is improved under slightly
+wrong costs and then under the right ones, which leads out of a local minimum. One lane does it all,
+and no choice ever has a cycle.
 """
 
 from __future__ import annotations
@@ -21,8 +23,8 @@ from vyre.egraph.rows import CLASS, LEFT, NOTHING, RIGHT
 from vyre.library import Int32, on_host
 
 # In classes visited. One walk may pass either.
-IMPROVING_WORK, PROVING_WORK = 1 << 27, 1 << 21
-_SWEEPS = 16
+IMPROVING_WORK, PROVING_WORK, SHAKING_WORK = 1 << 27, 1 << 21, 1 << 23
+_SWEEPS, _SHAKES = 16, 32
 
 
 class Priced(NamedTuple):
@@ -61,15 +63,20 @@ class Walker(NamedTuple):
         return total, work
 
 
+class Solution(NamedTuple):
+    chosen: InOut[i32]  # The row of each class.
+    cost: InOut[f64]
+    left: InOut[i32]  # The work that may still be spent on it.
+
+
 @vy.kernel
-def improve(
-    graph: Priced, walker: Walker, chosen: InOut[i32], is_greedy: bool, cost: InOut[f64]
-) -> None:
+def improve(graph: Priced, walker: Walker, solution: Solution, is_greedy: bool) -> None:
     """Give each class its best node: for its own term if greedy, or else for the roots."""
-    roots, order, work = graph.roots, graph.order, Int32(IMPROVING_WORK)
+    chosen, cost, left = solution
+    roots, order, work = graph.roots, graph.order, left[0]
     used, is_moving, sweeps = Int32(0), True, 0
     while is_moving and sweeps < _SWEEPS:
-        is_moving, sweeps = False, sweeps + 1
+        is_moving, sweeps, work = False, sweeps + 1, work - Int32(len(order))
         best, _ = walker.total(graph, chosen, roots, math.inf)
         used = 2 * walker.walks[0]  # A class that the roots need has at least this mark.
         for k in range(len(order)):
@@ -91,7 +98,7 @@ def improve(
                         best, kept, is_moving = total, Int32(row), True
                     work -= steps
             chosen[owner] = kept
-    cost[0] = walker.total(graph, chosen, roots, math.inf)[0]
+    cost[0], left[0] = walker.total(graph, chosen, roots, math.inf)[0], work
 
 
 class Branches(NamedTuple):
@@ -106,12 +113,11 @@ class Branches(NamedTuple):
 
 
 @vy.kernel
-def prove(
-    graph: Priced, walker: Walker, branches: Branches, chosen: InOut[i32], best: float
-) -> None:
-    """Try every choice that could cost less than `best`, and leave the cheapest in `chosen`."""
+def prove(graph: Priced, walker: Walker, branches: Branches, solution: Solution) -> None:
+    """Try every choice that could cost less than `solution`, and leave the cheapest there."""
     needed, places, counts, bounds, trial, least = branches
-    roots, work = graph.roots, Int32(PROVING_WORK)
+    chosen, cost, left = solution
+    roots, best, work = graph.roots, cost[0], left[0]
     for owner in range(len(trial)):
         trial[owner], least[owner] = -1, math.inf
     for row in range(len(graph.rows)):
@@ -151,6 +157,7 @@ def prove(
             best, work = bound, work - count
             for each in needed[:count]:
                 chosen[each] = trial[each]
+    cost[0], left[0] = best, work
 
 
 def shared(engine: Engine, graph: Columns, costs: Any, trees: Any, order: Any, roots: Any) -> Any:
@@ -164,14 +171,32 @@ def shared(engine: Engine, graph: Columns, costs: Any, trees: Any, order: Any, r
     def walker() -> Walker:
         return Walker(engine.cleared(ids), engine.ints(2 * ids + 2), engine.cleared(1))
 
-    def improved(*phases: bool) -> tuple[float, Any]:
-        chosen, cost = engine.hold(trees.copy()), engine.empty(1, np.float64)
-        for is_greedy in phases:
-            improve[1](priced, walker(), chosen, is_greedy, cost)
+    def work(amount: int) -> Any:
+        return engine.hold(np.full(1, amount, np.int32))
+
+    def improved(start: Any, *phases: tuple[Priced, bool, Any]) -> tuple[float, Any]:
+        chosen, cost = engine.hold(on_host(start).copy()), engine.empty(1, np.float64)
+        for prices, is_greedy, left in phases:
+            improve[1](prices, walker(), Solution(chosen, cost, left), is_greedy)
         return float(on_host(cost)[0]), chosen
 
-    best, chosen = min(improved(False), improved(True, False), key=lambda found: found[0])
+    starts = (
+        improved(trees, *((priced, is_greedy, work(IMPROVING_WORK)) for is_greedy in phases))
+        for phases in ([False], [True, False])
+    )
+    best, chosen = min(starts, key=lambda found: found[0])
     kinds = np.int32, np.int32, np.int32, np.float64, np.int32, np.float64
     branches = Branches(*(engine.hold(np.zeros(ids, kind)) for kind in kinds))
-    prove[1](priced, walker(), branches, chosen, best)
+    cost, left = engine.hold(np.full(1, best)), work(PROVING_WORK)
+    prove[1](priced, walker(), branches, Solution(chosen, cost, left))
+    if engine.element(left, 0) > 0:
+        return on_host(chosen)
+    best, left, noise = float(on_host(cost)[0]), work(SHAKING_WORK), np.random.PCG64(0)
+    for shake in range(_SHAKES):
+        if engine.element(left, 0) <= 0:
+            break
+        factors = (noise.random_raw(len(costs)) % 16 + 2) / 16
+        wrong = priced._replace(costs=engine.hold(costs * factors))
+        found = improved(chosen, (wrong, shake % 2 == 1, left), (priced, False, left))
+        best, chosen = min(found, (best, chosen), key=lambda found: found[0])
     return on_host(chosen)
