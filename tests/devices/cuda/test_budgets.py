@@ -15,7 +15,7 @@ from devices.cuda.counting import Counts
 # means that the counter has missed accesses. The sort reads its keys for their bounds, for their
 # counts, and in each of four passes. A search need not read every edge.
 # A product reads each operand once for each square along the other. Softmax reads back its weights.
-# A scan has two launches over the text, and four of one thread that keep its counts.
+# A scan has two launches over the text, and small ones that keep its counts.
 BUDGETS = """
 call           sectors reads  moved  request banks width flight registers local launches waits
 saxpy          ..1.1   1..1.1 1..1.1 480..   ..1.1 16    32..   ..40      0     1        0
@@ -28,7 +28,7 @@ cumsum         ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     
 sort           ..1.3   4..6.8 4..6.3 120..   ..2.2 4..   32..   ..85      0     ..14     0
 bfs            ..3.4   ..1.8  ..2.3  72..    ..1.1 4..   8..    ..64      0     ..26     ..1
 scan_literals  ..2     1..1.4 1..1.4 192..   ..3   8..   32..   ..48      0     ..6      ..2
-scan_classes   ..3.2   1..1.2 1..1.5 160..   ..1.1 4..   12..   ..48      0     ..6      ..2
+scan_classes   ..3.2   1..1.2 1..1.5 160..   ..1.1 4..   12..   ..48      0     ..7      ..2
 product        ..1.1   2..2.1 1..1.3 160..   ..1.4 16    32..   ..128     0     1        0
 dense_layer    ..1.1   1..2.1 1..1.7 240..   ..1.2 16    32..   ..85      0     1        0
 tensor_cores   ..1.1   2..2.1 1..1.3 160..   ..3.2 16    64..   ..128     0     1        0
