@@ -81,8 +81,7 @@ def _measure(name: str, title: str, run: Run, device: str, cache: str) -> Record
             (notes if isinstance(row, str) else rows).append(row)
     versions = machine.versions(suite.PEERS)
     notes.insert(0, f"Run on {date.today()}{versions and f', with {versions}'}.")
-    method = "\n\n".join([suite.METHOD.strip(), page.paragraph(" ".join(notes))])
-    return Record(rows, method, machine.describe(run.threads))
+    return Record(rows, suite.METHOD.strip(), machine.describe(run.threads), " ".join(notes))
 
 
 def run_all(
@@ -92,7 +91,7 @@ def run_all(
     run, failed, finished = Run(only, quick, _threads(), preset), [], []
     writes = not (only or quick)
     if writes:
-        page.read(PAGE.read_text("utf-8"))  # Damage is better found before the work than after.
+        page.read(PAGE)  # Damage is better found before the work than after.
     for name in names:
         title, began = name if device == "cpu" else f"{name} on {device}", time.perf_counter()
         if name == "npbench":

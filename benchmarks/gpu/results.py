@@ -108,6 +108,6 @@ def record(folders: Sequence[Path], workloads: Sequence[str], method: str) -> pa
         notes.append(f"Failed: {', '.join(failed)}.")
     if absent := [name for name in workloads if name not in latest]:
         notes.append(f"Not run: {', '.join(absent)}.")
-    method = "\n\n".join([method.strip(), page.paragraph(" ".join(dict.fromkeys(notes)))])
     rows = [Row(*each.row) for each in kept if each.row]
-    return page.Record(rows + means(kept), method, about[0]["hardware"])
+    said = " ".join(dict.fromkeys(notes))
+    return page.Record(rows + means(kept), method.strip(), about[0]["hardware"], said)

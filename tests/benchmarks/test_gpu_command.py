@@ -128,9 +128,9 @@ def test_publishing_takes_the_last_run_of_each_workload(gpu, tmp_path, monkeypat
     first = filled(gpu, tmp_path / "1", "A GPU.", {"sort": "1 ms", "sum": "2 ms", "chain": "3 ms"})
     second = filled(gpu, tmp_path / "2", "A GPU.", {"sort": "4 ms", "chain": None})
     assert gpu.command.main(["--publish", first, second]) == 0
-    record = page.read(path.read_text())["cuda"]
+    record = page.read(path)["cuda"]
     assert [row[:2] for row in record.rows] == [("sum", "2 ms"), ("sort", "4 ms")]
-    assert record.machine == "A GPU." and "Failed: chain. Not run: cumsum," in record.method
+    assert record.machine == "A GPU." and "Failed: chain. Not run: cumsum," in record.notes
     other = filled(gpu, tmp_path / "3", "Another.", {"sort": "5 ms"})
     for arguments, message in (
         (["--publish", first, other], "different machines"),

@@ -1,5 +1,6 @@
 """Rows, their verdicts, and the page that keeps them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[2])
-    from benchmarks import driver, graph, page, rows, suite
+    from benchmarks import chart, driver, graph, page, rows, suite
 
 SORT = rows.beside("sort", 0.1, {"NumPy": 0.15}, 2)
 BFS = rows.beside("bfs", 0.02, {"SciPy": 0.4, "CuPy": 0.01}, 10)
@@ -22,7 +23,9 @@ def path(tmp_path, monkeypatch):
 
 
 def write(path, title, *found, machine="An EPYC."):
-    page.write(path, title, page.Record(list(found), "One.\n\nTwo.", machine), driver.SUITES)
+    page.write(
+        path, title, page.Record(list(found), "One.\n\nTwo.", machine, "A, b."), driver.SUITES
+    )
 
 
 def test_a_ratio_is_the_peers_cost_over_ours_and_the_first_peer_decides():
@@ -38,21 +41,35 @@ def test_a_suite_replaces_only_its_own_rows(path):
     write(path, "ops", SORT._replace(ours="9 s"), SORT)
     write(path, "ops", SORT)
     text = path.read_text()
-    assert list(page.read(text).items()) == [
-        ("ops", ([SORT], "One.\n\nTwo.", "An EPYC.")),
-        ("graph", ([BFS], "One.\n\nTwo.", "An EPYC.")),
+    assert list(page.read(path).items()) == [
+        ("ops", ([SORT], "One.\n\nTwo.", "An EPYC.", "A, b.")),
+        ("graph", ([BFS], "One.\n\nTwo.", "An EPYC.", "A, b.")),
     ]
     assert text.startswith("Before.\n\n") and text.endswith("\n\n## After\n\n| a | b |\n")
-    assert "1 of 2 targets are met.\n\n- ops, sort: 1.50x beside NumPy; the target is at" in text
+    assert "1 of 2 targets are met." in text
+    assert "| sort | 1.50x NumPy | **missed:** at least 2x |" in text
+    assert "graph, 0.50x" in path.with_suffix(".svg").read_text()
+
+
+def test_a_long_suite_shows_its_means_and_misses_and_keeps_every_row(path):
+    found = [*[BFS] * 12, SORT, rows.mean("Mean", [(1, {"a": 2})], 1)]
+    write(path, "ops", *found)
+    assert re.findall(r"^\| (bfs|sort|Mean) ", path.read_text(), re.M) == ["sort", "Mean"]
+    assert page.read(path)["ops"].rows == found
+
+
+def test_the_chart_takes_the_strongest_rival_and_no_yardstick():
+    gradient = rows.beside("adi", 2, {"jax.grad": 6, "a forward pass": 1})
+    found = [BFS, gradient, rows.mean("Mean", [(1, {"a": 2})], 1), rows.limited("", 1, 2)]
+    assert list(map(chart.ratio_of, found)) == [0.5, 3, None, None]
 
 
 def test_rows_of_different_machines_are_marked_until_they_are_retaken(path):
     write(path, "ops", SORT)
     write(path, "ops on cuda", SORT, machine="A Xeon.")
-    for part in "- (A) An EPYC.\n- (B) A Xeon.", "| ops (A) | sort", "| ops on cuda (B) | sort":
-        assert part in path.read_text()
+    assert "- ops: An EPYC.\n- ops on cuda: A Xeon." in path.read_text()
     write(path, "ops", SORT, machine="A Xeon.")
-    assert "(A)" not in path.read_text() and "EPYC" not in path.read_text()
+    assert "- ops, ops on cuda: A Xeon." in path.read_text() and "EPYC" not in path.read_text()
 
 
 def test_a_suite_that_fails_or_cannot_run_loses_nothing(path, monkeypatch):
@@ -67,7 +84,7 @@ def test_a_suite_that_fails_or_cannot_run_loses_nothing(path, monkeypatch):
     write(path, "webgpu", SORT)
     monkeypatch.setattr(driver, "in_new_process", measure)
     assert driver.run_all(["ops", "graph", "webgpu", "cuda"], (), False, "cpu") == 1
-    records = page.read(path.read_text())
+    records = page.read(path)
     assert [each.rows for each in records.values()] == [[SORT], [BFS], [SORT], []]
     assert records["cuda"].method == "Not run: no GPU."
 
