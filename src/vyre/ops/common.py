@@ -5,10 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from vyre import clz, func, i32, local_id
-from vyre.library import Int32 as Int32
-from vyre.library import Static as Static
-from vyre.library import own_run as own_run
-from vyre.library import runs as runs
+from vyre.library import Int32
 
 LANES = 32  # Of a subgroup.
 GROUP = tuple(range(8))  # The steps of a loop that `in_groups` takes at once.

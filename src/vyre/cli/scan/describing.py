@@ -11,7 +11,7 @@ from vyre.cli.scan.events import COLUMN, END, LINE, PATTERN, SEPARATOR, START, L
 from vyre.frontend.annotations import In, InOut, Out, i64, u8, u64
 from vyre.frontend.intrinsics import clz, popcount, unpack
 from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre.library import Int32
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
 from vyre.scanner.files import Part

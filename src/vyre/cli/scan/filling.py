@@ -9,7 +9,7 @@ import numpy as np
 from vyre.api.kernel import kernel
 from vyre.frontend.annotations import In, InOut, Out, i32, i64, u8, u64
 from vyre.frontend.source import func
-from vyre.ops.common import Int32
+from vyre.library import Int32
 from vyre.runtime import registry
 from vyre.runtime.arguments import HostArray
 
