@@ -173,6 +173,19 @@ def test_a_hub_that_is_listed_many_times_is_a_fault(plan):
         out_degrees(star.rows, np.zeros(40, i32), plan)
 
 
+@SCHEDULES
+def test_a_queue_without_room_is_named(plan):
+    @vy.program
+    def choose(room):
+        select(N, Heavy(room), chosen := queue(room.size), schedule=plan)
+        return chosen.length[0]
+
+    with vy.device("reference"):
+        assert choose(np.zeros(40, i32)) == 40
+        with pytest.raises(vy.KernelFault, match="the queue is full"):
+            choose(np.zeros(39, i32))
+
+
 def test_an_array_that_no_step_touches_is_left_alone():
     @vy.program
     def idle(levels):

@@ -117,6 +117,7 @@ def hand_in(
         if local_id() == 0:
             counters[1] = atomic_add(state, tail, count)
         barrier()
+        assert counters[1] + count <= len(queue), "the queue is full"
         for k in range(local_id(), count, schedule.group):
             queue[counters[1] + i32(k)] = items[k]
     return start + count

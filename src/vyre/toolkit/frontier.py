@@ -27,6 +27,7 @@ def flush(batch: Any, held: Int32, queue: Any, state: Any, tail: Int32) -> None:
     """Append the lane's batch to the queue whose length is `state[tail]`."""
     if held:
         first = atomic_add(state, tail, held)
+        assert first + held <= len(queue), "the queue is full"
         for k in range(held):
             queue[first + i32(k)] = batch[k]
 
