@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -55,6 +57,42 @@ def test_labels_of_unlike_types_stay_apart(src, dst):
     g = Graph.from_table({"a": src, "b": dst}, "a", "b")
     given = (ends.tolist() if isinstance(ends, np.ndarray) else ends for ends in (src, dst))
     assert edges(g) == list(zip(*given, strict=True))
+
+
+@pytest.mark.parametrize("column", [np.ma.array([1, 2], mask=[0, 1]), [1, pd.NA], [1, pd.NaT]])
+def test_a_missing_value_in_a_plain_column_is_named(column):
+    for names in ("a", "b"), ("b", "b", "a"):
+        with pytest.raises(vy.InputError, match="column 'a' has no value in row 1"):
+            Graph.from_table({"a": column, "b": [3, 4]}, *names)
+
+
+@pytest.mark.parametrize("unit", ["D", "us", "ns"])
+def test_a_time_is_one_label_in_any_unit(unit):
+    days = np.array(["2020-01-01", "2020-01-02"], f"M8[{unit}]")
+    g = Graph.from_table({"a": days, "b": days[::-1]}, "a", "b")
+    for label in g.labels[1], pd.Timestamp("2020-01-02"), np.datetime64("2020-01-02T00", "ns"):
+        assert g.index(label) == 1
+    with pytest.raises(vy.InputError, match="has no vertex"):
+        g.index(pd.Timestamp("2020-01-02 00:00:00.000000001"))
+    mixed = Graph.from_table({"a": days, "b": ["x", "y"]}, "a", "b")
+    assert mixed.labels[mixed.index(days[1])] == days[1]
+
+
+def test_decimals_are_weights_and_durations_need_a_unit():
+    prices = pa.table(ROADS | {"km": [Decimal("1.5"), Decimal("2"), Decimal("9")]})
+    assert Graph.from_table(prices, "from", "to", "km").weights.tolist() == [2, 1.5, 9]
+    times = pd.DataFrame(ROADS | {"km": pd.to_timedelta([1, 2, 3], "s")})
+    with pytest.raises(vy.InputError, match=r"weights\[0\] is .* a time and not a number"):
+        Graph.from_table(times, "from", "to", "km")
+
+
+def test_a_weight_that_no_edge_has_is_named():
+    theirs = nx.Graph([(0, 1, {"length": 5})])
+    assert Graph.from_networkx(theirs).weights is None
+    with pytest.raises(vy.InputError, match=r"(?s)no edge has the attribute 'lenght'.*length"):
+        Graph.from_networkx(theirs, "lenght")
+    with pytest.raises(vy.ArgumentError, match="not NetworkX's Graph"):
+        vy.graph.triangles(theirs)
 
 
 def test_what_is_not_a_table_is_named(tmp_path):

@@ -24,7 +24,8 @@ FUNCTIONS = [
     for name, value in vars(networkx_backend).items()
     if callable(value) and hasattr(getattr(nx, name, None), "backends")
 ]
-# A plug-in that notes each call that the backend answered itself.
+# A plug-in that notes each call that the backend answered itself. It also imports NetworkX before
+# pytest puts the installed packages first on the path.
 WITNESS = """
 import functools
 from vyre.graph import networkx_backend
@@ -51,6 +52,7 @@ def test_networkxs_tests_pass(tmp_path):
     (tmp_path / "witness.py").write_text(WITNESS.format(names=FUNCTIONS))
     suites = [f"{Path(nx.__file__).parent}/algorithms/{suite}" for suite in SUITES]
     settings = {"NETWORKX_TEST_BACKEND": "vyre", "NETWORKX_FALLBACK_TO_NX": "True"}
+    settings["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     options = "-q", "-p", "witness", "-p", "no:cacheprovider", "-c", os.devnull, "--tb=short"
     done = subprocess.run(
         [

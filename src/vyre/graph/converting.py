@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,13 @@ def _opened(table: Any, names: list[Any]) -> tuple[Any, list[Any]]:
     return table, table.column_names
 
 
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or (not isinstance(value, np.ndarray) and bool(value != value))
+    except TypeError:  # pandas' NA is neither equal nor unequal to itself.
+        return True
+
+
 def _column(table: Any, name: Any, known: list[Any], code: Code) -> Any:
     """As a NumPy array, in which nothing is missing."""
     if known.count(name) != 1:
@@ -62,10 +70,12 @@ def _column(table: Any, name: Any, known: list[Any], code: Code) -> Any:
         is_missing = np.asarray(column.isna())
     elif hasattr(column, "is_null"):
         is_missing = np.asarray(column.is_null(nan_is_null=True))
+    elif values.dtype == object:
+        is_missing = np.fromiter(map(_is_missing, values), bool, len(values))
     else:
         is_missing = values != values
-        if values.dtype == object:
-            is_missing |= np.fromiter((value is None for value in values), bool, len(values))
+    if hasattr(column, "recordmask"):
+        is_missing |= np.ma.getmaskarray(column)
     if is_missing.any():
         message = f"the column {brief(name)} has no value in row {is_missing.argmax()}"
         raise InputError(code, message, "drop or fill such rows; they count from 0.")
@@ -81,11 +91,26 @@ def label_array(labels: Any) -> Any:
     return np.fromiter(labels, object, len(labels))
 
 
+def _items(values: Any) -> list[Any]:
+    """`tolist` would turn times in nanoseconds into integers."""
+    return list(values if values.dtype.kind in "Mm" else values.tolist())
+
+
+def label_key(label: Any, dtype: Any) -> Any:
+    """A time as `tolist` gives it from labels of `dtype`, whatever its own unit."""
+    if dtype.kind in "Mm":
+        with suppress(TypeError, ValueError):
+            time = dtype.type(getattr(label, "asm8", label))  # That keeps pandas' nanoseconds.
+            if time.astype(dtype) == time:
+                return time.astype(dtype).item()
+    return label
+
+
 def _numbered(src: Any, dst: Any) -> tuple[Any, Any]:
     """The labels, sorted if they can be, and the number of each source and then each target."""
     if src.dtype.kind == dst.dtype.kind != "O":
         return np.unique(np.concatenate([src, dst]), return_inverse=True)
-    ends = src.tolist() + dst.tolist()
+    ends = _items(src) + _items(dst)
     try:
         labels = list(dict.fromkeys(ends))
     except TypeError as error:
@@ -102,6 +127,8 @@ def table_edges(table: Any, source: Any, target: Any, weight: Any) -> tuple[Any,
     table, known = _opened(table, [source, target, weight])
     src, dst = (_column(table, name, known, Code.BAD_VERTEX) for name in (source, target))
     weights = None if weight is None else _column(table, weight, known, Code.BAD_WEIGHT)
+    if weights is not None and len(weights) and isinstance(weights[0], Decimal):
+        weights = [float(w) if isinstance(w, Decimal) else w for w in weights]
     labels, ends = _numbered(src, dst)
     return ends[: len(src)], ends[len(src) :], weights, labels
 
@@ -114,5 +141,9 @@ def networkx_edges(graph: Any, weight: Any) -> tuple[Any, Any, Any, Any]:
     edges = list(graph.edges(data=True))
     src, dst = (np.fromiter((numbers[e[k]] for e in edges), np.int32, len(edges)) for k in (0, 1))
     is_weighted = weight is not None and any(weight in data for *_, data in edges)
+    if edges and not is_weighted and weight not in (None, "weight"):
+        names = {str(name) for *_, data in edges for name in data}
+        fix = nearest(str(weight), names, "name one that holds the weights, or pass None.")
+        raise InputError(Code.BAD_WEIGHT, f"no edge has the attribute {brief(weight)}", fix)
     weights = [data.get(weight, 1) for *_, data in edges] if is_weighted else None
     return src, dst, weights, list(numbers)

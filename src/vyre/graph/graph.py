@@ -16,7 +16,7 @@ from vyre.graph import checking
 from vyre.graph.building import build, transpose
 from vyre.graph.by_degree import ByDegree, renumber
 from vyre.graph.checking import MAX_KINDS, MAX_NODES
-from vyre.graph.converting import label_array, networkx_edges, table_edges
+from vyre.graph.converting import label_array, label_key, networkx_edges, table_edges
 from vyre.graph.rows import Stored
 from vyre.library import (
     Place,
@@ -145,7 +145,8 @@ class Graph:
     def from_networkx(cls, graph: Any, weight: Any = "weight") -> Graph:
         """The same graph, with its nodes as labels, in their order.
 
-        It has weights if any edge has the attribute `weight`, and then the others weigh 1.
+        It has weights if any edge has the attribute `weight`, and then the others weigh 1. An
+        attribute of another name than the default must be on some edge.
         """
         src, dst, weights, labels = networkx_edges(graph, weight)
         return cls.from_edges(src, dst, weights, directed=graph.is_directed(), labels=labels)
@@ -234,9 +235,10 @@ class Graph:
     def index(self, label: Any) -> int:
         """The number of the vertex that has this label."""
         label = specialised(label)
-        label = label.item() if isinstance(label, np.generic) else label
+        if isinstance(label, np.generic) and label.dtype.kind not in "Mm":
+            label = label.item()
         try:
-            vertex = self._numbers[label]
+            vertex = self._numbers[label_key(label, self.labels.dtype)]
         except (KeyError, TypeError):
             fix = "use one of g.labels."
             if self.num_nodes <= _MOST_LABELS_TO_SUGGEST and self.labels.dtype.kind in "UTO":
@@ -304,8 +306,11 @@ class Graph:
 def place_of(g: Graph, *given: Any) -> Place:
     """Where a query of `g` with these arrays runs."""
     if not isinstance(g, Graph):
+        name = type(g).__name__
         fix = "make one with Graph.from_edges, Graph.from_scipy or vy.graph.read."
-        raise ArgumentError(Code.ARGUMENT_TYPE, f"expected a Graph, not {type(g).__name__}", fix)
+        if hasattr(g, "is_multigraph"):
+            name, fix = f"NetworkX's {name}", "convert it with Graph.from_networkx."
+        raise ArgumentError(Code.ARGUMENT_TYPE, f"expected a Graph, not {name}", fix)
     return Place(g._home, *given)
 
 

@@ -31,7 +31,8 @@ class Converted:
             weights = [] if weight is None else self.original.edges(data=weight, default=1)
             are_plain = all(isinstance(w, int | float) and 0 <= w < 2**53 for *_, w in weights)
             _need(are_plain and not callable(weight), "weights that are numbers from 0 to 2**53")
-            self._graphs[weight] = Graph.from_networkx(self.original, weight)
+            name = weight if any(w != 1 or isinstance(w, float) for *_, w in weights) else None
+            self._graphs[weight] = Graph.from_networkx(self.original, name)
         return self._graphs[weight]
 
     def named(self, values: Any) -> dict[Any, Any]:
@@ -165,7 +166,8 @@ def pagerank(
     tolerance = min(len(G.nodes) * tol, 2)
     is_sure = 0 <= alpha < 1 and max_iter > 0 and 2 * alpha ** (max_iter - 1) < tolerance
     _need(is_sure and tolerance > 1e-14, "a max_iter within which the ranks are sure to converge")
-    liking = None if personalization is None else [personalization.get(v, 0) for v in G.nodes]
+    # Floats, and always given, so that one compiled program serves every call.
+    liking = [1.0 if personalization is None else float(personalization.get(v, 0)) for v in G.nodes]
     try:
         ranks = graph.pagerank(
             G.graph(weight), alpha, tolerance=tolerance, weighted=True, personalization=liking

@@ -90,6 +90,9 @@ def as_numbers(name: str, values: Any, code: Code, ranks: tuple[int, ...] = (1,)
             np.promote_types(array.dtype, "f4" if array.dtype.kind == "f" else "u1")
         )
     for index, value in np.ndenumerate(array):
+        if isinstance(value, np.timedelta64):  # NumPy calls it an integer, of some unit.
+            message = f"{_element(name, index)} is {value}, which is a time and not a number"
+            raise InputError(code, message, 'divide by a unit, such as np.timedelta64(1, "s").')
         is_huge = isinstance(value, int) and abs(value) > sys.float_info.max
         if is_huge or not isinstance(value, numbers.Real):
             plain = value.item() if isinstance(value, np.generic) else value
