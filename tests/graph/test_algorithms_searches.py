@@ -13,6 +13,10 @@ from vyre.graph import Graph, bfs, delta_steps, sssp
 
 def check_bfs(n, src, dst, directed, sources):
     levels, parents = bfs(Graph.from_edges(src, dst, None, n, directed), sources, parents=True)
+    check_tree(n, src, dst, directed, sources, levels, parents)
+
+
+def check_tree(n, src, dst, directed, sources, levels, parents):
     expected = model.levels(n, src, dst, directed, sources)
     assert_same(levels, expected)
     smallest = np.where(expected == 0, np.arange(n), np.where(expected < 0, -1, n))
@@ -266,9 +270,29 @@ def test_a_large_batch_shares_its_passes_in_a_shallow_graph(device):
     assert names.count("seed") == 2
 
 
-def test_a_large_batch_has_parents_and_kinds():
-    src, dst = random_edges(300, 9)
-    g = Graph.from_edges(src, dst, None, 300, kinds=np.arange(len(src)) % 2)
-    found = bfs(g, src[:40, None], parents=True, kinds=[1])
-    singly = [bfs(g, source, parents=True, kinds=[1]) for source in src[:40]]
-    np.testing.assert_array_equal(np.stack(found, axis=1), singly)
+def test_a_large_batch_has_parents_and_kinds(device):
+    src, dst = random_edges(50, 9)
+    kinds = np.arange(len(src)) % 2
+    g, sources = Graph.from_edges(src, dst, None, 50, kinds=kinds), np.c_[src[:34], dst[:34]]
+    (levels, parents), names = launched(lambda: bfs(g, sources, parents=True, kinds=[1]))
+    assert names.count("seed") == 1
+    src, dst = src[kinds == 1], dst[kinds == 1]
+    for row, *found in zip(sources, levels, parents, strict=True):
+        check_tree(50, src, dst, True, row, *found)
+
+
+def test_a_deep_search_in_a_shallow_batch_is_finished():
+    """From 0 all is one step away. From the others, a path leads on."""
+    src, dst = np.r_[[0] * 59, 1:59], np.r_[1:60, 2:60]
+    g = Graph.from_edges(src, dst)
+    levels, names = launched(lambda: bfs(g, np.arange(33)[:, None]))
+    assert names.count("seed") == 1
+    assert_same(levels, np.array([model.levels(60, src, dst, True, [k]) for k in range(33)]))
+
+
+def test_a_large_batch_without_weights_shares_its_passes():
+    src, dst = random_edges(50, 5, skew=2)
+    g = Graph.from_edges(src, dst, None, 50)
+    found, names = launched(lambda: sssp(g, src[:33, None]))
+    assert names.count("seed") == 1
+    assert_same(found, csgraph.dijkstra(g.to_scipy(), indices=src[:33]).astype(np.float32))

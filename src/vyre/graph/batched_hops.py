@@ -1,55 +1,98 @@
-"""Up to 32 breadth-first searches in one traversal, with a bit for each.
+"""Up to 32 breadth-first searches at once, with a bit for each.
 
-An edge is followed once for all the searches that reach it in the same step. That pays in a shallow
-graph, where there are few steps to choose from.
+In a step, a vertex reads its incoming edges once for all the searches that have not come to it, and
+stops when none is left. Each step sweeps all the vertices, so this pays only in a shallow graph.
 """
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
+from vyre import (
+    In,
+    InOut,
+    atomic_or,
+    ctz,
+    empty,
+    func,
+    global_id,
+    i32,
+    kernel,
+    program,
+    u32,
+    while_loop,
+    zeros,
+)
+from vyre.library import Int32, Static
+from vyre.toolkit import Rows, turns
 
-from vyre import In, InOut, Out, atomic_or, ctz, global_id, i32, kernel, program, u32, zeros
-from vyre.library import Static
-from vyre.toolkit import Edge, Rows, traverse
-
-WIDTH = 32
+WIDTH, DEEPEST = 32, 32
 
 
 class Searches(NamedTuple):
-    arrived: InOut[u32]
-    known: InOut[u32]  # `arrived`, as it was before the step.
-    levels: Out[i32]
+    into: Rows
     kinds: u32
+    levels: InOut[i32]
+    parents: Any  # None if they are not wanted.
+    before: InOut[u32]  # The searches that had come to each vertex before the step.
+    after: InOut[u32]
 
-    def enter(self, vertex: int, step: int) -> None:
-        new = self.arrived[vertex] & ~self.known[vertex]
-        self.known[vertex] = self.arrived[vertex]
-        while new:
-            self.levels[ctz(new), vertex] = step
-            new &= new - 1
 
-    def visit(self, edge: Edge) -> Any:
-        """A search that came to the source in an earlier step has come to the target too."""
-        new = self.known[edge.source] & ~self.known[edge.target]
-        if not new or (edge.rows.kinds is not None and not self.kinds >> edge.kind & 1):
-            return False
-        atomic_or(self.arrived, edge.target, new)
-        return True
+@func
+def store(results: Any, searches: Any, vertex: Int32, value: Int32) -> None:
+    while searches:
+        results[ctz(searches), vertex] = value
+        searches &= searches - 1
 
 
 @kernel
-def seed(sources: In[i32], arrived: InOut[u32]) -> None:
-    atomic_or(arrived, sources[global_id(0), global_id(1)], u32(1) << global_id(0))
+def seed(sources: In[i32], s: Searches) -> None:
+    search, vertex = global_id(0), sources[global_id(0), global_id(1)]
+    atomic_or(s.before, vertex, u32(1) << search)
+    s.levels[search, vertex] = 0
+    if s.parents is not None:
+        s.parents[search, vertex] = vertex
+
+
+@kernel
+def pull(s: Searches, step: i32, running: u32, advanced: InOut[u32], schedule: Static) -> None:
+    into, found = s.into, u32(0)
+    for vertex in range(*turns(0, len(s.before), schedule)):
+        missing = wanted = running & ~s.before[vertex]
+        position, last = into.span(vertex)
+        while missing and position < last:
+            new = missing & s.before[into.targets[position]]
+            if into.kinds is None or s.kinds >> into.kinds[position] & 1:
+                missing ^= new
+                if s.parents is not None:
+                    store(s.parents, new, vertex, into.targets[position])
+            position += 1
+        store(s.levels, wanted ^ missing, vertex, step)
+        s.after[vertex] = s.before[vertex] | (wanted ^ missing)
+        found |= wanted ^ missing
+    if found:
+        atomic_or(advanced, 0, found)
 
 
 @program
-def search_together(rows: Rows, sources: Any, levels: Any, kinds: u32, schedule: Static) -> None:
-    """Each row of the checked `sources` is a search."""
-    sources, arrived = sources.astype(i32), zeros(rows.num_nodes, u32)
-    seed[sources.shape](sources, arrived)
-    levels[:] = -1
-    traverse(
-        rows, sources, Searches(arrived, np.zeros_like(arrived), levels, kinds), schedule=schedule
-    )
+def search_together(into: Rows, sources: Any, results: Any, kinds: u32, schedule: Static) -> Any:
+    """Each row of the checked `sources` is a search. For parents, `into` must be sorted.
+
+    Returns a bit for each search that proved too deep, and is unfinished.
+    """
+    levels, parents = (*results, None)[:2]
+    s = Searches(into, kinds, levels, parents, *(zeros(into.num_nodes, u32) for _ in range(2)))
+    running, advanced, left = empty(1, u32), empty(1, u32), empty(1, i32)
+
+    def step() -> None:
+        advanced[0] = 0
+        pull[schedule.lanes](s, DEEPEST + 1 - left[0], running[0], advanced, schedule)
+        s.before[:], running[:] = s.after, advanced
+        left[:] = (left - 1) * (advanced != 0)
+
+    for result in results:
+        result[:] = -1
+    seed[sources.shape](sources.astype(i32), s)
+    running[0], left[0] = (1 << WIDTH) - 1, DEEPEST
+    while_loop(left, step, DEEPEST)
+    return running[0]

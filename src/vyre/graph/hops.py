@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, NamedTuple
 
 from vyre import (
@@ -136,32 +135,42 @@ class Search:
         )
         self.deepest = g.num_nodes if is_choosy or kinds & 1 else 0
         self.options = kinds, g._schedule(place)
-        self.sorted_into = partial(_sorted_rows, g, place, not backward)
+        self._sorting = g, place, not backward
+
+    def sorted_into(self) -> Rows:
+        return _sorted_rows(*self._sorting).rows(kinds=self.into.kinds is not None)
 
     def __call__(self, sources: Any, levels: Any, parents: Any = None) -> None:
         if parents is None:
             search(self.out, self.into, sources, levels, self.deepest, *self.options)
         else:
-            into = self.sorted_into().rows(kinds=self.into.kinds is not None)
-            grow_tree(self.out, into, sources, (levels, parents), self.deepest, *self.options)
+            results = levels, parents
+            grow_tree(self.out, self.sorted_into(), sources, results, self.deepest, *self.options)
 
     @enters_devices
-    def batch(self, queries: Queries) -> Any:
-        place, count, done, shares = queries.place, len(queries.sources), 0, False
-        levels = place.empty(queries.shape, i32)
+    def run(self, queries: Queries, parents: bool) -> list[Any]:
+        """The levels and perhaps the parents of all the queries, as arrays of their place."""
+        place, count, dtypes = queries.place, len(queries.sources), [i32] * (1 + parents)
+        if not (queries.is_batch and count > WORTH_SHARING and self.deepest):
+            return queries.run(self, dtypes)
+        results, done, shares = [place.empty(queries.shape, dtype) for dtype in dtypes], 0, False
         with place.device:
             while done < count:
                 if shares and count - done >= WORTH_SHARING:
                     part = slice(done, min(done + WIDTH, count))
-                    search_together(
-                        self.out, place.hold(queries.given[part]), levels[part], *self.options
-                    )
+                    into = self.sorted_into() if parents else self.into
+                    sources, own = place.hold(queries.given[part]), tuple(r[part] for r in results)
+                    too_deep = int(on_host(search_together(into, sources, own, *self.options)))
+                    for k in range(done, part.stop):
+                        if too_deep >> k - done & 1:
+                            self(queries.sources[k], *(result[k] for result in results))
                     done = part.stop
                 else:
-                    self(queries.sources[done], levels[done])
-                    shares = shares or (done < PROBES and bool(on_host(is_shallow(levels[done]))))
+                    own = tuple(result[done] for result in results)
+                    self(queries.sources[done], *own)
+                    shares = shares or (done < PROBES and bool(on_host(is_shallow(own[0]))))
                     done += 1
-        return place.result(levels)
+        return results
 
 
 def bfs(
@@ -176,7 +185,5 @@ def bfs(
     """
     queries = Queries(g, sources)
     find = Search(g, queries.place, bool(backward), mask_of(kinds))
-    if queries.is_batch and len(queries.sources) > WORTH_SHARING and find.deepest and not parents:
-        return find.batch(queries)
-    results = queries.run(find, [i32, i32] if parents else [i32])
+    results = [queries.place.result(result) for result in find.run(queries, bool(parents))]
     return tuple(results) if parents else results[0]

@@ -48,4 +48,4 @@ class Queries:
         with self.place.device:
             for k, sources in enumerate(self.sources if self.shape[-1] else ()):
                 search(sources, *(result[k] if self.is_batch else result for result in results))
-        return [self.place.result(result) for result in results]
+        return results

@@ -8,15 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre import (
-    In,
-    Out,
-    f32,
-    f64,
-    global_id,
-    i32,
-    kernel,
-)
+from vyre import In, Out, f32, f64, global_id, i32, kernel
 from vyre.errors import Code, InputError, brief
 from vyre.graph.checking import as_type
 from vyre.graph.delta_steps import search
@@ -25,6 +17,7 @@ from vyre.graph.graph import Graph
 from vyre.graph.hops import Search
 from vyre.graph.path_trees import find_parents
 from vyre.graph.queries import Queries
+from vyre.library import enters_devices
 
 
 @kernel
@@ -71,21 +64,22 @@ def sssp(g: Graph, sources: Any, *, parents: bool = False) -> Any:
     queries = Queries(g, sources)
     if g._no_lengths:
         raise copy.copy(g._no_lengths)
-    more = [i32] if parents else []
     if len(g._out.weights):
-        results = _by_weight(g, queries, g._out.weights.dtype, more)
+        results = _by_weight(g, queries, g._out.weights.dtype, [i32] if parents else [])
     else:
-        results = _by_hops(g, queries, more)
+        results = _by_hops(g, queries, bool(parents))
+    results = [queries.place.result(result) for result in results]
     return tuple(results) if parents else results[0]
 
 
-def _by_hops(g: Graph, queries: Queries, more: list[Any]) -> Any:
+@enters_devices
+def _by_hops(g: Graph, queries: Queries, parents: bool) -> Any:
     place = queries.place
-    walk, levels = Search(g, place), place.empty(g.num_nodes, i32)
-
-    def by_hops(starts: Any, distances: Any, *parents: Any) -> None:
-        walk(starts, levels, *parents)
-        count_hops[g.num_nodes](levels, distances)
-
+    levels, *rest = Search(g, place).run(queries, parents)
     exact = f32 if min(g.num_nodes, g.num_edges) <= exact_below(f32) else f64
-    return queries.run(by_hops, [np.promote_types(g._out.weights.dtype, exact), *more])
+    distances = place.empty(queries.shape, np.promote_types(g._out.weights.dtype, exact))
+    pairs = zip(levels, distances, strict=True) if queries.is_batch else [(levels, distances)]
+    with place.device:
+        for pair in pairs:
+            count_hops[g.num_nodes](*pair)
+    return [distances, *rest]
