@@ -27,6 +27,7 @@ def check(template: int, inputs: int, frame: int) -> int:
     store(frame + Frame.PROVIDE, provide)
     store(frame + Frame.END, load(template + Template.CHECKS_END))
     perform(frame, caller)
+    retake_gil(caller)  # Which many jumps let go of.
     return 1 - 2 * load(caller + Caller.RAISED)
 
 
