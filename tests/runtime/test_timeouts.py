@@ -1,5 +1,6 @@
 """vy.timeout stops work that would never end, and leaves the device usable."""
 
+import asyncio
 import pickle
 import threading
 from contextlib import contextmanager
@@ -73,8 +74,9 @@ def test_library_calls_and_submitted_calls_are_stopped():
         with stopped(0):
             call()
     artifact = vy.compile(count_while, np.zeros(1, i32), count := np.zeros(1, i32))
-    with stopped():
-        artifact.submit(np.ones(1, i32), count).result()
+    with vy.timeout(0.05):
+        future = artifact.submit(np.ones(1, i32), count)
+    assert future.exception(120).code == "VY0508"
 
 
 def test_the_nearest_limit_holds_and_only_in_its_own_thread():
@@ -88,6 +90,21 @@ def test_the_nearest_limit_holds_and_only_in_its_own_thread():
             bump[2](a)
         bump[2](a)
     assert a.tolist() == [2, 2]
+
+
+def test_a_task_that_outlives_the_block_is_free_of_its_limit():
+    async def later():
+        with vy.timeout(1000):
+            bump[2](a)
+
+    async def main():
+        with vy.timeout(0):
+            task = asyncio.create_task(later())
+        await task
+
+    a = np.zeros(2, i32)
+    asyncio.run(main())
+    assert a.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("seconds", [-1, float("nan"), "1", True])

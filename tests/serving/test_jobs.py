@@ -2,10 +2,12 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import ctypes
 import sys
 import threading
 import time
+import traceback
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ from serving.served import (
     ints,
     positives,
     score,
+    take_turn,
     until,
 )
 from serving.stress import stress
@@ -48,6 +51,8 @@ def test_results_have_the_bits_of_direct_calls_and_errors_stay_with_their_jobs(d
         futures = [server.submit("score", *args) for args in calls]
         sound = server.submit("look_up", TABLE, ints(3, 2), runs)
         mapped = server.map("score", calls)
+        server.map("look_up", [(TABLE, ints(1), shared := ints(0))] * 5)
+    assert shared == 5
     assert runs == 1  # Leaving the block has finished it, though nothing has asked.
     expected = [bits(score(*args)) for args in calls]
     assert [bits(future.result()) for future in futures] == list(map(bits, mapped)) == expected
@@ -56,7 +61,7 @@ def test_results_have_the_bits_of_direct_calls_and_errors_stay_with_their_jobs(d
     assert (faulty.exception().index, faulty.exception().length) == (12, 10)
     assert isinstance(wrong.exception(), vy.ArgumentError)
     stats = server.stats
-    assert (stats.submitted, stats.completed, stats.failed, stats.queue_depth) == (15, 13, 2, 0)
+    assert (stats.submitted, stats.completed, stats.failed, stats.queue_depth) == (20, 18, 2, 0)
     assert 0 < stats.p50 <= stats.p90 <= stats.p99
 
 
@@ -69,22 +74,15 @@ def test_any_size_layout_and_kind_of_argument_is_served(server):
             assert np.asarray(result).tolist() == [v for v in np.asarray(given).tolist() if v > 0]
 
 
-def test_artifacts_scanners_and_changes_to_containers_are_served():
-    @vy.program
-    def note(log, x):
-        log.append(x[x > 0])
-
-    artifact, logs = vy.compile(positives, np.ones(3, np.float32)), [[], []]
-    with vy.serve({"artifact": artifact, "scan": vy.Scanner(["a+b"]), "note": note}) as server:
+def test_artifacts_and_scanners_are_served():
+    artifact = vy.compile(positives, np.ones(3, np.float32))
+    with vy.serve({"artifact": artifact, "scan": vy.Scanner(["a+b"])}) as server:
         found = server.map("artifact", [(np.float32([-1, k]),) for k in (1, 2, -3)])
         texts = [b"caab ab", b"", b"ab" * 3000, bytearray(b"ab")]
         scans = server.map("scan", [(text,) for text in texts])
         assert isinstance(server.submit("scan", 5).exception(), vy.ArgumentError)
-        for log in logs:
-            server.submit("note", log, np.float32([-1, 7]))
     assert [each.tolist() for each in found] == [[1], [2], []]
     assert scans[0].tolist() == [(0, 1, 4), (0, 5, 7)] and list(map(len, scans)) == [2, 0, 3000, 1]
-    assert [log[0].tolist() for log in logs] == [[7], [7]]
 
 
 def test_workers_need_no_gil(server):
@@ -185,6 +183,96 @@ def test_futures_work_with_asyncio_and_callbacks_may_submit(server):
             )
         )
     assert isinstance(again.result(PATIENCE), TimeoutError)
+
+
+def test_callbacks_that_wait_for_room_do_not_nest(server):
+    gate, depths = threading.Event(), []
+
+    def flood(_):
+        gate.wait(PATIENCE)
+        depths.append(len(traceback.extract_stack()))
+        with contextlib.suppress(TimeoutError), vy.timeout(0.002):
+            while True:
+                server.submit("hold", holding)
+
+    holding = ints(0, 0, 0)
+    with held(server):
+        for _ in range(20):
+            server.submit("take_turn", ints(0)).add_done_callback(flood)
+    try:
+        until(lambda: server.stats.completed == 21)
+        gate.set()
+        until(lambda: len(depths) == 20)
+    finally:
+        holding[0] = 1
+    assert len(set(depths)) == 1
+
+
+def test_each_callback_may_submit_the_next_job(server):
+    clock = ints(0)
+
+    def go_on(_):
+        if clock[0] < 1000:
+            (future := server.submit("take_turn", clock)).result()
+            future.add_done_callback(go_on)
+
+    go_on(None)
+    until(lambda: clock[0] == 1000)
+
+
+def test_results_do_not_pile_up_behind_a_slow_callback(server):
+    stuck, gate, told = threading.Event(), threading.Event(), []
+    with held(server) as holding:
+        holding.add_done_callback(lambda _: (stuck.set(), gate.wait(PATIENCE)))
+    assert stuck.wait(PATIENCE)
+    for _ in range(10):
+        with held(server):
+            futures = [server.submit("take_turn", ints(0)) for _ in range(60)]
+            for future in futures:
+                future.add_done_callback(told.append)
+        until(lambda: server.stats.queue_depth == 0)
+    count = len(told)
+    gate.set()
+    server.close()
+    assert count >= 600 - 2 * 128 and len(told) == len(set(told)) == 600
+
+
+def test_jobs_that_change_a_programs_state_take_turns(device, monkeypatch):
+    monkeypatch.setenv("VYRE_NUM_THREADS", "2")
+
+    class Account:
+        def __init__(self):
+            self.balance, self.turns = ints(0), ints(0)
+
+        @vy.program
+        def pay(self, amount):
+            self.balance = self.balance + amount
+            return self.balance
+
+    account, log = Account(), []
+    served = {
+        "pay": account.pay,
+        "pay too": vy.program(lambda amount: account.pay(amount)),
+        "count": vy.program(lambda: take_turn(account.turns)),
+        "note": vy.program(lambda log, amount: log.append(amount + amount)),
+    }
+    with vy.serve(served) as server:
+        paid = [server.submit(name, ints(3)) for name in ["pay", "pay too"] * 4]
+        assert server.map("count", [()] * 8) == list(range(1, 9))
+        server.map("note", [(log, ints(k)) for k in range(3)])
+    assert [future.result()[0] for future in paid] == list(range(3, 25, 3))
+    assert (account.balance[0], account.turns[0], [x[0] for x in log]) == (24, 8, [0, 2, 4])
+
+
+def test_map_waits_for_a_job_that_writes_inside_an_argument():
+    def calls():
+        for k in range(5):
+            yield (state,)
+            assert state["clock"][0] >= k
+
+    state = {"clock": ints(0)}
+    with vy.serve({"tick": vy.program(lambda state: take_turn(state["clock"]))}) as own:
+        assert own.map("tick", calls()) == [1, 2, 3, 4, 5]
 
 
 def test_mistakes_are_explained(server):

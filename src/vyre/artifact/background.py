@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
@@ -82,6 +83,7 @@ class Submitted(Future[Any]):
     def __init__(self, call: Callable[[], Any]) -> None:
         super().__init__()
         self._interrupted = _interruptions, interrupts.uncaught_interrupt()
+        self._deadlines = tuple(replace(each) for each in interrupts.deadlines.get(()))
         _worker.add(partial(copy_context().run, self._run, call))
 
     def _run(self, call: Callable[[], Any]) -> None:
@@ -89,7 +91,9 @@ class Submitted(Future[Any]):
             self.cancel()
         if self.set_running_or_notify_cancel():
             interrupts.stop_check.set(self._check)
+            interrupts.deadlines.set(self._deadlines)  # These outlast their blocks.
             try:
+                interrupts.heed()
                 result = call()
             except BaseException as error:
                 self.set_exception(error)

@@ -15,8 +15,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from vyre.errors import Code, DeviceError, TimeLimit
 from vyre.runtime.headroom import has_room
@@ -28,12 +29,13 @@ T = TypeVar("T")
 _THREAD_BYTES = 256 << 20
 
 
-class Deadline(NamedTuple):
-    moment: float  # By `time.monotonic`.
+@dataclass
+class Deadline:
+    moment: float  # By `time.monotonic`. It is infinite once its block has ended.
     seconds: float  # As the user gave them.
 
 
-deadline: ContextVar[Deadline] = ContextVar("vyre.deadline")
+deadlines: ContextVar[tuple[Deadline, ...]] = ContextVar("vyre.deadlines")
 # The `vy.timeout` blocks that any thread is in. While there is none, a CPU launch need not heed.
 open_timeouts = ctypes.c_int64()
 # Raises if the work of this context is to stop.
@@ -44,8 +46,9 @@ _busy: set[threading.Thread] = set()
 
 def heed() -> None:
     """Called before a launch, and several times a second by a kernel or a loop that runs long."""
-    if (limit := deadline.get(None)) and time.monotonic() >= limit.moment:
-        raise timed_out(limit.seconds)
+    for limit in deadlines.get(()):
+        if time.monotonic() >= limit.moment:
+            raise timed_out(limit.seconds)
     if check := stop_check.get(None):
         check()
 

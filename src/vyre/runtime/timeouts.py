@@ -40,7 +40,8 @@ def _limited(seconds: float) -> Iterator[None]:
         yield
         return
     own = interrupts.Deadline(time.monotonic() + seconds, seconds)
-    token = interrupts.deadline.set(min(own, interrupts.deadline.get(own)))
+    outer = (each for each in interrupts.deadlines.get(()) if each.moment < math.inf)
+    token = interrupts.deadlines.set((own, *outer))
     interrupts.open_timeouts.value += 1
     try:
         try:
@@ -50,8 +51,9 @@ def _limited(seconds: float) -> Iterator[None]:
             raise
         _wait_for_launches()
     finally:
+        own.moment = math.inf  # A task that the block has started keeps a copy of its context.
         interrupts.open_timeouts.value -= 1
-        interrupts.deadline.reset(token)
+        interrupts.deadlines.reset(token)
 
 
 def _wait_for_launches() -> None:

@@ -12,8 +12,9 @@ import select
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from contextvars import Context
 from functools import partial
 from typing import Any
 
@@ -51,6 +52,7 @@ class Collector:
     def __init__(self, device: Device, capacity: int) -> None:
         self.device = device
         self.attention: list[Job] = []
+        self._due: deque[Callable[[], object]] = deque()  # Each of these may run callbacks.
         self.watched: set[Job] = set()
         self.bell = Pipe()
         os.set_blocking(self.bell.writer, False)  # A long callback may leave it unread.
@@ -67,29 +69,47 @@ class Collector:
             dict.fromkeys([resident.ring if resident else self.calls, self.calls])
         )
         self.copies = len(self.rings) > 1  # Whether jobs are copied to the device and back.
+        self._crews = {self.calls: resident.threads if resident else 1}
+        # The ring of the jobs that change their programs' state. It has one worker.
+        self.in_turn = self.calls
+        if self._crews[self.calls] > 1:
+            self.in_turn = Ring(capacity, self, payload_bytes=0)
+            self.rings.append(self.in_turn)
+            self._crews[self.in_turn] = 1
+        self.turns = 0
+        self.state = threading.RLock()  # A trace changes that state too, and then puts it back.
         is_batching = device.capabilities.is_gpu and not resident
         self.batches = Batches(device, capacity) if is_batching else None
         self._thread = threading.Thread(target=self._attend, name="vyre-collector", daemon=True)
         self._workers = [
-            threading.Thread(target=self._work, name="vyre-worker", daemon=True)
-            for _ in range(resident.threads if resident else 1)
+            threading.Thread(target=self._work, args=[ring], name="vyre-worker", daemon=True)
+            for ring, count in self._crews.items()
+            for _ in range(count)
         ]
 
     def start(self) -> None:
         for thread in self._thread, *self._workers:
             thread.start()
 
-    def _work(self) -> None:
+    def _work(self, ring: Ring) -> None:
         with default_mode(), self.device:
-            self.calls.take_jobs()
+            ring.take_jobs()
 
-    def call(self, job: Job, function: Callable[[], list[Any]], priority: int, limit: int) -> bool:
+    def call(
+        self,
+        job: Job,
+        function: Callable[[], list[Any]],
+        priority: int,
+        limit: int,
+        ring: Ring | None = None,
+    ) -> bool:
         """Post a job that is an ordinary call."""
-        return self.calls.post(partial(self._run, job, function), job, None, priority, limit)
+        ring = ring or self.calls
+        return ring.post(partial(self._run, ring, job, function), job, None, priority, limit)
 
-    def _run(self, job: Job, function: Callable[[], list[Any]]) -> list[Any]:
+    def _run(self, ring: Ring, job: Job, function: Callable[[], list[Any]]) -> list[Any]:
         def check() -> None:
-            if self.calls.field(job, Slot.DEADLINE) <= time.clock_gettime_ns(time.CLOCK_MONOTONIC):
+            if ring.field(job, Slot.DEADLINE) <= time.clock_gettime_ns(time.CLOCK_MONOTONIC):
                 raise interrupts.timed_out(job._seconds)
 
         token = interrupts.stop_check.set(check)
@@ -127,7 +147,7 @@ class Collector:
         return self.rings[0].endings[Ending.DECLINED] - resolved
 
     def tend(self) -> None:
-        """Keep jobs moving. Any thread may, but only the collector's runs callbacks here."""
+        """Keep jobs moving. Any thread may, even in a callback, so it runs none itself."""
         for ring in self.rings:
             ring.answer()
         try:
@@ -138,29 +158,53 @@ class Collector:
                 self.rings[0].jobs(), partial(type(error), error.code, error.message, error.fix)
             )
         if threading.current_thread() is self._thread:
-            self._settle()
+            self._sort_ended()
 
-    def _settle(self) -> None:
-        while self.attention:
-            if (job := self.attention.pop(0))._outcome == Ending.DECLINED:
-                self.declined.append(job)
-            else:
-                with suppress(BaseException):  # Such as a callback's SystemExit.
-                    job._settle()
+    def defer(self, function: Callable[[], object]) -> None:
+        self._due.append(function)
+        self._ring_bell()
+        if self.has_ended:
+            self._call_back()
+
+    def _ring_bell(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self.bell.writer, b"\0")
+
+    def _call_back(self) -> None:
+        for _ in range(len(self._due)):
+            with suppress(BaseException):  # Such as a callback's SystemExit.
+                self._due.popleft()()
+
+    def catch_up(self) -> None:
+        """Lend a hand with slow callbacks, or their jobs' results would pile up without limit."""
+        for job in self._ended(leaving=self.calls.capacity):
+            Context().run(job._settle)
+
+    def _ended(self, leaving: int = 0) -> Iterator[Job]:
+        with suppress(IndexError):  # Another thread has taken the last.
+            while len(self.attention) > leaving:
+                if (job := self.attention.pop(0))._outcome == Ending.DECLINED:
+                    self.declined.append(job)
+                else:
+                    yield job
+
+    def _sort_ended(self) -> None:
+        for job in self._ended():
+            self._due.append(job._settle)
         while self.declined and self.calls.occupied < self.calls.capacity:
             job = self.declined.popleft()
             try:
                 self._retry(job)
             except BaseException as error:
                 self.refuse(job, error)
-                self.attention.append(job)
+            self._due.append(job._settle)  # It may have ended before it was watched.
             self._resolved += 1
 
     def _retry(self, job: Job) -> None:
         if job._reason:
             raise job._reason
         assert job._retry
-        job._outcome = None
+        job._is_watched, job._outcome = True, None  # So `map` does not use it for another.
         job._retry()
         self.calls.watch(job)
         if job._reason:  # It was stopped on its way.
@@ -171,6 +215,7 @@ class Collector:
         seen = 0
         while not self.has_ended:
             self.tend()
+            self._call_back()
             earlier, seen = seen, sum(ring.posted for ring in self.rings)
             patience: int | None = _TICK_MILLISECONDS
             if seen == earlier:
@@ -181,7 +226,7 @@ class Collector:
             if self.copies and self.watched and self.rings[0].pending:
                 time.sleep(_POLL_SECONDS)
                 patience = 0
-            if bell.poll(patience):
+            if bell.poll(0 if self._due else patience):
                 os.read(self.bell.reader, 64)
 
     def _stop(self, jobs: list[Job], reason: Callable[[], Error]) -> None:
@@ -221,12 +266,12 @@ class Collector:
         with self._closing:
             if self.has_ended:
                 return
-            self.calls.dismiss(len(self._workers))
+            for ring, count in self._crews.items():
+                ring.dismiss(count)
             if self.resident:
                 self.resident.close()
             self.has_ended = True
-        with suppress(BlockingIOError):
-            os.write(self.bell.writer, b"\0")
+        self._ring_bell()
         for thread in self._thread, *self._workers:
             if thread.is_alive() and thread is not threading.current_thread():
                 thread.join()
@@ -235,12 +280,14 @@ class Collector:
             ring.abandon()
             ring.retire(closed)
         self.resident = None
-        self._settle()
+        self._sort_ended()
+        self._call_back()
 
     def leave_to_parent(self) -> None:
         """In the child of a fork, which has none of the threads."""
         self.is_open, self.has_ended = False, True
         for ring in self.rings:
             ring.retire(_forked)
-        for job in list(self.watched):
+        moving = (job for job in self.attention if job._outcome == Ending.DECLINED)
+        for job in [*self.watched, *self.declined, *moving]:
             job._fail_in_child(_forked())

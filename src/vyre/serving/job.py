@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
+from contextvars import Context
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -20,6 +22,14 @@ from vyre.runtime.interrupts import heed, timed_out
 
 _SLICE_SECONDS = 0.05
 _OUTPUTS = list, bytes
+_MAX_NESTED_CALLBACKS = 8
+
+
+class _Nesting(threading.local):
+    depth = 0
+
+
+_nesting = _Nesting()
 
 
 class _Watching:
@@ -55,6 +65,7 @@ class Job(Future[Any]):
     _finish: Callable[[list[Any]], Any] | None = None  # Makes the result of the outputs.
     _retry: Callable[[], object] | None = None  # If it is declined.
     _wants_host = False  # Whether its outputs stay on the host, even if an input is resident.
+    _written: Sequence[int] = ()  # The ids of the arguments that may hold what it writes.
     _seconds = 0.0
     _reason: BaseException | None = None  # Why the server has stopped it.
 
@@ -78,6 +89,21 @@ class Job(Future[Any]):
             self._ring.cancel(self)
         self._settle()
         return self.cancelled()
+
+    def add_done_callback(self, fn: Callable[[Future[Any]], object]) -> None:
+        collector, depth = self._ring and self._ring.collector, _nesting.depth
+        is_open = collector and collector.is_open
+        # A brief job is done by now, so callbacks that each submit the next would nest for ever.
+        if is_open and depth >= _MAX_NESTED_CALLBACKS:
+            collector.defer(partial(Future.add_done_callback, self, fn))
+            return
+        try:
+            _nesting.depth = depth + 1
+            super().add_done_callback(fn)
+            if is_open and not depth:
+                collector.catch_up()
+        finally:
+            _nesting.depth = depth
 
     def running(self) -> bool:
         return not self.done() and self._ring.field(self, Slot.STATE) == State.RUNNING
@@ -126,7 +152,7 @@ class Job(Future[Any]):
                 self._exception = outcome
             else:
                 try:
-                    self._value()
+                    Context().run(self._value)  # Away from the timeout of whoever has asked.
                     tell = "add_result"
                 except Exception as error:
                     self._exception = error
@@ -147,7 +173,7 @@ class Job(Future[Any]):
 def harvest(jobs: list[Any], count: int, results: list[Any], spare: list[Job]) -> None:
     """Take the results of the first jobs, which nothing else can see, and free them for reuse."""
     for job in jobs[:count]:
-        if type(outputs := job._outcome) is list and not job._is_watched:
+        if type(outputs := job._outcome) is list and not (job._is_watched or job._reason):
             results.append(job._finish(outputs))
             spare.append(job)
         else:

@@ -3,6 +3,9 @@
 A job is a call in three parts. Its arguments are checked on the thread that submits it, by the same
 code as a direct call's. A worker runs the routine. Whoever asks for the result then makes it of the
 routine's outputs.
+
+A program that changes its own state cannot be split so, since it must see what the job before it
+has left. Its jobs are whole calls, which take turns.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
@@ -32,6 +36,7 @@ from vyre.runtime.lru import Lru
 from vyre.serving.batches import can_share
 from vyre.serving.collector import Collector
 from vyre.serving.job import Job
+from vyre.trace.traces import Trace
 
 _TEXT = """
 constant = {constant}
@@ -43,6 +48,7 @@ def entry(job, args, priority, limit, keywords=()):
         is_known = False
     if is_known:
         job._finish = {finish}
+        {written}
         try:
             if {posting}:
                 return {watch}
@@ -65,6 +71,18 @@ class Posts(NamedTuple):
     as_call: Post
 
 
+class _Checked(NamedTuple):
+    prepared: Prepared
+    finish: Callable[[Any], Any] | None  # Makes the caller's result of the trace's.
+    loaded: Loaded
+    turns: int  # How many jobs had changed the programs' state by then.
+
+    def result(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        call = self.prepared.call
+        made = call.trace.finish(call.run(inputs, outputs))
+        return self.finish(made) if self.finish else made
+
+
 def _never(*_: object) -> bool:
     return False
 
@@ -76,18 +94,33 @@ def _run_and_wait(loaded: Loaded, inputs: Sequence[Any]) -> list[Any]:
     return outputs
 
 
+def _written_leaves(trace: Trace) -> list[int]:
+    return [trace.takes[k] for k in trace.program.writes]
+
+
+class Method:
+    def __init__(self, program: Program, instance: object, collector: Collector) -> None:
+        self._cache, self._instance = Routines(program, collector, is_method=True).cache, instance
+
+    def entry(self, job: Job, args: Sequence[Any], priority: int, limit: int) -> None:
+        self._cache.entry(job, (self._instance, *args), priority, limit)
+
+
 class Routines:
-    def __init__(self, served: Program | Artifact, collector: Collector) -> None:
-        self._served, self._collector = served, collector
+    def __init__(
+        self, served: Program | Artifact, collector: Collector, is_method: bool = False
+    ) -> None:
+        self._served, self._collector, self._is_method = served, collector, is_method
         self.cache: Cache[None] = Cache(self._accept)
         self._posts: Lru[Loaded, Posts] = Lru(64)
         self._known: WeakKeyDictionary[Version[Any], dict[Hashable, Any]] = WeakKeyDictionary()
+        self._takes_turns = False
 
     @enters_devices
-    def prepare(self, args: Sequence[Any]) -> tuple[Prepared, Callable[[Any], Any] | None, Posts]:
-        """The checked call, what makes the caller's result of its trace's, and how to post it."""
-        served, device = self._served, self._collector.device
-        with device:
+    def check(self, args: Sequence[Any]) -> _Checked:
+        served, collector, device = self._served, self._collector, self._collector.device
+        with device, collector.state:
+            turns = collector.turns
             if isinstance(served, Program):
                 prepared, finish = served._staged.prepare(args, {}), None
             else:
@@ -99,19 +132,35 @@ class Routines:
             )
             fix = f"open the server inside `with vy.device({call.device.name!r}):`."
             raise ArgumentError(Code.WRONG_DEVICE, message, fix)
-        loaded = compiled.loaded(call.inputs, device)
-        return prepared, finish, self._posts_for(loaded, compiled.program)
+        return _Checked(prepared, finish, compiled.loaded(call.inputs, device), turns)
+
+    def _changes_state(self, trace: Trace) -> bool:
+        """Whether it changes anything but the elements of the arrays that the job is given."""
+        given = 0 if self._is_method else len(trace.takes)
+        captured = {k for k, _ in trace.shared}
+        is_writing = any(k >= given or k in captured for k in trace.program.writes)
+        return bool(is_writing or trace.assignments or trace.refills)
+
+    def _take_turn(self, args: Sequence[Any], early: _Checked | None) -> list[Any]:
+        collector = self._collector
+        checked = early if early and early.turns == collector.turns else self.check(args)
+        outputs = _run_and_wait(checked.loaded, inputs := checked.prepared.call.inputs)
+        with collector.state:
+            collector.turns += 1
+            return [checked.result(inputs, outputs)]
 
     def _accept(self, job: Job, args: Sequence[Any], priority: int, limit: int) -> None:
-        prepared, finish, posts = self.prepare(args)
-        call, _, version = prepared
-        inputs = tuple(call.inputs)
-
-        def result(outputs: list[Any]) -> Any:
-            made = call.trace.finish(call.run(inputs, outputs))
-            return finish(made) if finish else made
-
-        job._finish = result
+        checked = None if self._takes_turns else self.check(args)
+        if not checked or self._changes_state(checked.prepared.call.trace):
+            self._takes_turns, job._finish, collector = True, itemgetter(0), self._collector
+            turn = partial(self._take_turn, args, checked)
+            collector.call(job, turn, priority, limit, collector.in_turn)
+            return
+        call, _, version = prepared = checked.prepared
+        inputs, posts = tuple(call.inputs), self.posts_for(checked)
+        job._finish = partial(checked.result, inputs)
+        if written := [call.arguments.given[k] for k in _written_leaves(call.trace)]:
+            job._written = [*map(id, (*written, *call.arguments.containers))]
         if not (is_resident := posts.resident(job, inputs, priority, limit)):
             posts.as_call(job, inputs, priority, limit)
         if self._has_late_effects(prepared):
@@ -126,8 +175,7 @@ class Routines:
 
     def _has_late_effects(self, prepared: Prepared) -> bool:
         """Whether making the result changes the arguments, so that it cannot wait to be asked."""
-        trace, is_copied = prepared.call.trace, self._collector.copies
-        return bool(trace.assignments or trace.refills or (is_copied and trace.program.writes))
+        return self._collector.copies and bool(prepared.call.trace.program.writes)
 
     def _write(
         self, prepared: Prepared, posts: Posts, count: int, is_native: bool, writer: Writer
@@ -145,12 +193,23 @@ class Routines:
         # One that needs nothing of the arguments is made only once.
         if not re.search(r"\b(inputs|[agt]\d+)\b", finish):
             finish, constant = "constant", finish
+        written = ""
+        if names := [*map(writer.leaf, _written_leaves(prepared.call.trace))]:
+            names += re.findall(r"\b(t\d+) :=", tests)
+            written = f"job._written = [{', '.join(f'id({name})' for name in names)}]"
         text = _TEXT.format(
-            tests=tests, finish=finish, constant=constant, posting=posting, watch=watch
+            tests=tests,
+            finish=finish,
+            constant=constant,
+            posting=posting,
+            watch=watch,
+            written=written,
         )
         return text, writer.scope
 
-    def _posts_for(self, loaded: Loaded, program: Any) -> Posts:
+    @enters_devices
+    def posts_for(self, checked: _Checked) -> Posts:
+        loaded, program = checked.loaded, checked.prepared.compiled.program
         if posts := self._posts.get(loaded):
             return posts
         collector, (routine, executables, _) = self._collector, loaded._parts

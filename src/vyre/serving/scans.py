@@ -88,8 +88,9 @@ class Scans:
 
     def _form(self, text: Any, capacity: Any) -> _Form:
         assert self._routines
-        prepared, _, posts = self._routines.prepare((text, int(capacity), self._tables))
-        return _Form(posts, tuple(prepared.call.inputs[2:]), prepared.call.trace.decisions)
+        checked = self._routines.check((text, int(capacity), self._tables))
+        call, posts = checked.prepared.call, self._routines.posts_for(checked)
+        return _Form(posts, tuple(call.inputs[2:]), call.trace.decisions)
 
     def _matches(self, text: Any, outputs: list[Any]) -> Any:
         found = self._scan.matches(*outputs)

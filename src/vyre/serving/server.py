@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from numbers import Integral
+from types import MethodType
 from typing import Any, Self
 
 import numpy as np
@@ -19,11 +20,11 @@ from vyre.artifact.artifact import Artifact, each_call
 from vyre.devices.cpu.native.ring_records import MAX_SLOTS, NO_LIMIT, Ending, State
 from vyre.errors import ArgumentError, Code, TimeLimit, brief, nearest
 from vyre.runtime import registry
-from vyre.runtime.interrupts import deadline
+from vyre.runtime.interrupts import deadlines
 from vyre.runtime.timeouts import checked_seconds
 from vyre.serving.collector import Collector, closed
 from vyre.serving.job import Job, harvest
-from vyre.serving.routes import Route, Routines
+from vyre.serving.routes import Method, Route, Routines
 
 _MAX_PRIORITY = 2**31 - 1
 
@@ -101,7 +102,7 @@ class Server:
         """
         job: Job = Job()
         limit = NO_LIMIT
-        if timeout is not None or deadline.get(None) is not None:
+        if timeout is not None or deadlines.get(()):
             limit = _limit(job, timeout)
         if type(priority) is not int or abs(priority) > _MAX_PRIORITY:
             priority = _checked_priority(priority)
@@ -127,24 +128,30 @@ class Server:
         """Run a job for each tuple of arguments in `batch`, and give their results in order.
 
         `timeout` is for each job. The first error in that order is raised, after the later jobs
-        have been stopped.
+        have been stopped. A job waits for the earlier ones if they write to one of its arguments.
         """
         way, priority, limit = self._route(name), _checked_priority(priority), NO_LIMIT
-        is_limited = timeout is not None or deadline.get(None) is not None
+        is_limited = timeout is not None or deadlines.get(())
         window = self._collector.calls.capacity
         jobs: list[Job] = []
         spare: list[Job] = []
         results: list[Any] = []
+        written: set[int] = set()
         try:
             for args in batch if isinstance(batch, Iterable) else [batch]:
                 if type(args) is not tuple:
                     [args] = each_call([args])
+                if written and not written.isdisjoint(map(id, args)):
+                    harvest(jobs, len(jobs), results, spare)
+                    written.clear()
                 jobs.append(job := spare.pop() if spare else Job())
                 try:
                     way.entry(job, args, priority, _limit(job, timeout) if is_limited else limit)
                 except Exception as error:
                     self._refuse(job, error)
                     break
+                if job._written:
+                    written.update(job._written)
                 if len(jobs) >= window:
                     harvest(jobs, -(-window // 4), results, spare)
             harvest(jobs, len(jobs), results, spare)
@@ -193,6 +200,8 @@ class Server:
 def _route_to(name: str, served: Any, collector: Collector) -> Route:
     if isinstance(served, Program | Artifact):
         return Routines(served, collector).cache
+    if isinstance(served, MethodType) and isinstance(served.__func__, Program):
+        return Method(served.__func__, served.__self__, collector)
     from vyre.scanner.scanner import Scanner
     from vyre.serving.scans import Scans
 
@@ -210,8 +219,9 @@ def _cause(kind: type[BaseException]) -> str:
 def _limit(job: Job, timeout: float | None) -> int:
     """The nanoseconds that a job may take, by its own timeout or by that of a `vy.timeout`."""
     left = job._seconds = math.inf if timeout is None else checked_seconds(timeout)
-    if (outer := deadline.get(None)) and outer.moment - time.monotonic() < left:
-        left, job._seconds = max(outer.moment - time.monotonic(), 0), outer.seconds
+    for outer in deadlines.get(()):
+        if (remaining := max(outer.moment - time.monotonic(), 0)) < left:
+            left, job._seconds = remaining, outer.seconds
     return NO_LIMIT if left == math.inf else round(left * 1e9)
 
 
@@ -230,6 +240,7 @@ def serve(served: Mapping[str, Any], capacity: int = 1024) -> Server:
             results = server.map("secrets", [(text,) for text in texts])
 
     A job's result has the bits of a direct call's. At most `capacity` jobs are in its ring at once.
+    They run at the same time, except those of programs that change their own state.
     Leaving the block waits for the jobs; after Ctrl-C it stops them instead.
     """
     if not isinstance(served, Mapping) or not all(isinstance(name, str) for name in served):
