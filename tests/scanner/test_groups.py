@@ -92,3 +92,10 @@ def test_a_row_that_is_no_match_is_refused(row, complaint):
         scanner.groups(b".ab", np.array([row], [(name, int) for name in NAMES]))
     with pytest.raises(vy.ArgumentError, match="with the fields"):
         scanner.groups(b".ab", [row])
+
+
+def test_a_match_too_long_for_the_kernel_is_refused():
+    text = np.broadcast_to(np.uint8(97), (1 << 32) + 5)  # Its end would wrap round to 5.
+    row = np.array([(0, 0, len(text))], [(name, int) for name in NAMES])
+    with pytest.raises(vy.ArgumentError, match="more than 1,073,741,824 bytes"):
+        vy.Scanner(["(a+)"]).groups(text, row)

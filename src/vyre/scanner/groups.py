@@ -20,6 +20,7 @@ from vyre.scanner.syntax.parser import tree_with_captures
 
 _STRETCH = 1 << 24  # The matches that start within so many bytes share a launch.
 _MOST_ROWS = 1 << 22  # Of all the lanes' memory.
+MAX_MATCH = 1 << 30  # The kernel's positions have 31 bits.
 _FIX = "pass rows of what this scanner found in this data."
 
 
@@ -31,10 +32,10 @@ def _columns(matches: Any, *names: str) -> HostArray:
     return np.stack([matches[name] for name in names]).astype(np.int64)
 
 
-def _refuse_any(is_wrong: HostArray, rows: HostArray, problem: str) -> None:
+def _refuse_any(is_wrong: HostArray, rows: HostArray, problem: str, fix: str = _FIX) -> None:
     if is_wrong.any():
         message = f"matches[{rows[is_wrong.argmax()]}] {problem}"
-        raise ArgumentError(Code.ARGUMENT_RANGE, message, _FIX)
+        raise ArgumentError(Code.ARGUMENT_RANGE, message, fix)
 
 
 class Groups:
@@ -83,6 +84,8 @@ class Groups:
         _refuse_any(is_outside, rows, "lies outside the data")
         places = np.stack([lows, lows + starts, lows + ends, highs], 1)
         wanted = np.flatnonzero(np.isin(numbers, list(self._counts)))
+        is_long, fix = (ends - starts)[wanted] > MAX_MATCH, "leave that row out."
+        _refuse_any(is_long, rows[wanted], f"has groups, and more than {MAX_MATCH:,} bytes", fix)
         keys = numbers[wanted] << 32 | places[wanted, 1] // _STRETCH
         order = keys.argsort(kind="stable")
         for own in np.split(wanted[order], np.flatnonzero(np.diff(keys[order])) + 1):
