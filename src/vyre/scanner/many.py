@@ -83,9 +83,8 @@ def scan(stream: Stream, batches: Iterable[Batch]) -> HostArray:
     for first, text, bounds in batches:
         distinct = bounds[np.append(True, bounds[1:] != bounds[:-1])]
         for progress in stream.restarted().scan([Block(text, distinct, len(text), 0)]):
-            rows = np.empty((len(progress.matches), 4), np.int64)
-            owners = bounds.searchsorted(progress.matches[:, 1], "right") - 1
-            rows[:, :3], rows[:, 3] = progress.matches, first + owners
-            rows[:, 1:3] -= bounds[owners, None]
-            parts.append(rows)
+            patterns, starts, ends = progress.matches.T
+            owners = bounds.searchsorted(starts, "right") - 1
+            lows = bounds[owners]
+            parts.append(np.stack([patterns, starts - lows, ends - lows, first + owners], 1))
     return np.concatenate(parts).reshape(-1).view(_MATCH)
