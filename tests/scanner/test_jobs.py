@@ -8,6 +8,7 @@ from scanner.exact_cases import random_text
 from scanner.filter_cases import by_re2, use_blocks
 
 import vyre as vy
+from vyre.scanner.hits import Hits
 
 PATTERNS = ["abab", r"tok_\d+"]
 
@@ -41,3 +42,22 @@ def test_matches_that_outgrow_the_first_capacity_are_all_kept():
     patterns, text = ["a", "b+", "[ab]"], bytes(random.Random(1).choices(b"ab", k=9000))
     found = vy.Scanner(patterns).scan(np.frombuffer(text, np.uint8))
     assert found.tolist() == by_re2(patterns, text)
+
+
+def test_a_crowded_text_leaves_short_scans_with_short_lists():
+    scanner = vy.Scanner(["a"])
+    assert len(scanner.scan(b"a" * 100_000)) == 100_000
+    assert scanner.job().capacity(100_000) >= 100_000
+    assert scanner.job().capacity(100) < 1000
+
+
+@vy.kernel
+def _overflow(hits: Hits):
+    hits.overflow()
+
+
+def test_a_list_stays_overflowed_however_many_lanes_say_so():
+    keys = np.empty((1 << 30, 0), np.int64)  # Only its length counts.
+    hits = Hits(keys, np.zeros(1, np.int32), np.zeros(1, np.int32), True)
+    _overflow[256](hits)
+    assert hits.length[0] == len(keys) + 1

@@ -12,6 +12,7 @@ import vyre as vy
 from vyre import (
     InOut,
     atomic_add,
+    atomic_max,
     atomic_min,
     clz,
     func,
@@ -64,7 +65,8 @@ class Hits(NamedTuple):
         return k >= 0
 
     def overflow(self) -> None:
-        self.reserve(i32(len(self.keys) + 1))
+        """Thousands of lanes may call it at once, so it must not add to the length."""
+        atomic_max(self.length, 0, i32(len(self.keys) + 1))
 
 
 def new_hits(capacity: Any, by_position: bool) -> Hits:

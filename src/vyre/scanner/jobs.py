@@ -40,7 +40,7 @@ class Job:
         self.tables = place(device, engine.tables._replace(words=words))
         self._workers = min(schedule.workers, max(MOST_WORDS // self._words, 1))
         self._spare: list[Any] = []
-        self._density = 1  # How many times the usual capacity the texts so far have needed.
+        self._density = 1  # How many times the usual hits to a byte the texts so far have had.
 
     @cached_property
     def program(self) -> Any:
@@ -49,7 +49,7 @@ class Job:
 
     def capacity(self, size: int) -> int:
         """One that is likely to suffice for a text of so many bytes."""
-        return (_LEAST_CAPACITY + size // _BYTES_A_HIT) * self._density
+        return _LEAST_CAPACITY + size * self._density // _BYTES_A_HIT
 
     def scratch(self, workers: int = 1) -> Any:
         """The exact matcher's cache. Drop one that a call was using when it was stopped."""
