@@ -167,6 +167,19 @@ def test_ignore_files_leave_out_what_git_does(scan):
     assert "./a.o" in scan("-l", "x", ".")[1].split()
 
 
+def test_odd_globs_leave_out_what_git_does(scan):
+    output_of("git", "init", "-q", "--template=", ".")
+    write(dict.fromkeys(["a.o\n", "x\ny/a.o", "v1", "vv", "à", "é.c", "e.c"], "x"))
+    write({".gitignore": "*.o\nv[[:digit:]]\nà\n?.c\n"})
+    listed = output_of("git", "ls-files", "-oz", "--exclude-standard")
+    assert sorted(scan("--gitignore", "-rl0", r"\C")[1].split("\0")) == sorted(listed.split("\0"))
+
+
+def test_a_glob_with_many_stars_does_not_hang(scan):
+    write({".gitignore": "*a" * 40 + "*b", "a" * 200: "x", "a" * 200 + "b": "x"})
+    assert scan("--gitignore", "-rl", "x") == (0, "a" * 200 + "\n", "")
+
+
 PACKERS = [gzip.compress, bz2.compress, lzma.compress, zstd.compress]
 
 

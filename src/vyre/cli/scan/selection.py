@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import re2
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from vyre.errors import Code, InputError, brief
@@ -18,10 +18,16 @@ from vyre.errors import Code, InputError, brief
 _MAX_IGNORE_BYTES = 1 << 20
 _MAX_ALTERNATIVES = 1000
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*)\}")
+# pathspec's group for a match of a folder above the path, which has been judged already.
+_FOLDER_ABOVE, _NOTHING = re.compile(r"\(\?P<\w+>/\)"), r"[^\\x00-\\xff]"
+# Python's engine takes exponential time over a glob with many stars. As in git, names are bytes.
+_OPTIONS = re2.Options()
+_OPTIONS.encoding, _OPTIONS.max_mem = re2.Options.Encoding.LATIN1, 256 << 20
+_OPTIONS.dot_nl, _OPTIONS.never_capture, _OPTIONS.log_errors = True, True, False
 
 
 class _Glob(NamedTuple):
-    search: Callable[[str], re.Match[str] | None]
+    regex: bytes
     is_negated: bool
     is_for_folders: bool
 
@@ -29,21 +35,39 @@ class _Glob(NamedTuple):
 def _glob(line: str) -> _Glob | None:
     """A line of an ignore file. A comment gives None, and a mistake raises ValueError."""
     is_for_folders = line.rstrip(" ").endswith("/")
+    text, is_plain = GitIgnoreSpecPattern.pattern_to_regex(
+        line.rstrip(" ")[:-1] if is_for_folders else line
+    )
+    if text is None:
+        return None
+    # pathspec ends [[:digit:]] at its first bracket.
+    regex = os.fsencode(_FOLDER_ABOVE.sub(_NOTHING, text).replace(r":]\]", ":]]"))
     try:
-        with warnings.catch_warnings(action="ignore"):
-            pattern = GitIgnoreSpecPattern(line.rstrip(" ")[:-1] if is_for_folders else line)
-    except re.error as error:
-        raise ValueError(error.msg) from None
-    return pattern.regex and _Glob(pattern.regex.search, not pattern.include, is_for_folders)
+        re2.compile(regex, _OPTIONS)
+    except re2.error:
+        raise ValueError("it has a bad range of characters") from None
+    return _Glob(regex, not is_plain, is_for_folders)
 
 
-def _names(globs: Sequence[_Glob], path: str, is_folder: bool) -> bool | None:
-    """Whether the last glob that matches `path` is a plain one, or None if none does."""
-    for search, is_negated, is_for_folders in reversed(globs):
-        # The group marks a match of a folder above the path, which has been judged already.
-        if (is_folder or not is_for_folders) and (found := search(path)) and not found.lastgroup:
-            return not is_negated
-    return None
+class _Globs:
+    """Neighbours of one sign are joined, so that a path needs few searches."""
+
+    def __init__(self, globs: Sequence[_Glob]) -> None:
+        self._runs: list[list[tuple[Any, bool]]] = [
+            [
+                (re2.compile(b"|".join(glob.regex for glob in run), _OPTIONS), is_negated)
+                for is_negated, run in groupby(reversed(own), lambda glob: glob.is_negated)
+            ]
+            for own in ([glob for glob in globs if not glob.is_for_folders], globs)
+        ]
+
+    def name(self, path: str, is_folder: bool) -> bool | None:
+        """Whether the last glob that matches `path` is a plain one, or None if none does."""
+        encoded = os.fsencode(path)
+        for regex, is_negated in self._runs[is_folder]:
+            if regex.search(encoded):
+                return not is_negated
+        return None
 
 
 def _alternatives(text: str) -> Iterator[str]:
@@ -70,7 +94,7 @@ def _typed_globs(text: str) -> Iterator[_Glob]:
 
 
 class _IgnoreFile(NamedTuple):
-    globs: list[_Glob]
+    globs: _Globs
     skipped: int  # A path as the walk spells it becomes one from the file's folder by losing so
     prefix: str  # many characters, and gaining these.
 
@@ -89,7 +113,7 @@ def _ignore_file(path: Path, skipped: int, prefix: str) -> Iterator[_IgnoreFile]
             globs += filter(None, [_glob(line.removesuffix("\r"))])
         except ValueError:
             continue
-    yield _IgnoreFile(globs, skipped, prefix)
+    yield _IgnoreFile(_Globs(globs), skipped, prefix)
 
 
 Ignored = tuple[_IgnoreFile, ...]  # The innermost comes last.
@@ -99,18 +123,19 @@ class Selection:
     """`given` has each option's name and its glob, in the order of the command line."""
 
     def __init__(self, given: Iterable[tuple[str, str]], heeds_git: bool) -> None:
-        self._globs: list[_Glob] = []
+        globs: list[_Glob] = []
         self._files: list[tuple[str, bool]] = []
         self._folders: list[str] = []
         self._heeds_git = heeds_git
         for option, text in given:
             if option == "glob":
-                self._globs += _typed_globs(text)
+                globs += _typed_globs(text)
             elif option == "exclude-dir":
                 self._folders.append(text.rstrip("/"))
             else:
                 self._files.append((text.replace("[^", "[!"), option == "include"))
-        self._needs_a_glob = not all(glob.is_negated for glob in self._globs)
+        self._globs = _Globs(globs) if globs else None
+        self._needs_a_glob = not all(glob.is_negated for glob in globs)
         self._here = os.path.join(os.getcwd(), "") if self._globs else ""
 
     def _grep_keeps(self, names: Sequence[str], is_folder: bool) -> bool:
@@ -132,12 +157,12 @@ class Selection:
             return False
         if self._globs:
             from_here = os.path.normpath(path).removeprefix(self._here).lstrip("/")
-            if (is_named := _names(self._globs, from_here, is_folder)) is not None:
+            if (is_named := self._globs.name(from_here, is_folder)) is not None:
                 return is_named
             if self._needs_a_glob and not is_folder:
                 return False
         for globs, skipped, prefix in reversed(ignored):
-            if (is_named := _names(globs, prefix + path[skipped:], is_folder)) is not None:
+            if (is_named := globs.name(prefix + path[skipped:], is_folder)) is not None:
                 return not is_named
         return not (self._heeds_git and name == ".git")
 
