@@ -117,6 +117,46 @@ def test_each_secret_is_reported_in_the_commit_that_added_it(search, repository)
     assert search("--git", "r") == (0, f"{merge}:c d:4:1:token:REDACTED\n", "")
 
 
+def found_in_history(search):
+    found = records(search("--git", "--json", "--reveal", "r")[1])
+    return sorted((f["commit"], f["path"], f["line"], f["secret"]) for f in found)
+
+
+def test_a_change_is_judged_with_the_rest_of_its_file(search, repository):
+    rule = "[[rules]]\nid = 'pem'\nregex = 'BEGIN\\n(\\w+)\\nEND'\nkeywords = ['vault']\n"
+    Path("rules.toml").write_text(rule + RULES.replace("paths = [", "paths = ['^sub/', "))
+    pem = "vault\nBEGIN\n{}\nEND\n"
+    first = commit({"k": pem.format("old"), "sub/a": "tok_1111", "store": "key"})
+    git("mv", "sub/a", "a")
+    git("mv", "store", "store.p12")
+    second = commit({"k": pem.format("new")})
+    git("mv", "a", "b")
+    commit({"k": "top\n" + pem.format("new") + "bottom\n"})
+    wanted = [(second, "k", 2, "new"), (second, "a", 1, "1111"), (second, "store.p12", 1, "")]
+    assert found_in_history(search) == sorted([(first, "k", 2, "old"), *wanted])
+
+
+def test_a_merges_binary_and_wide_files_are_searched(search, repository):
+    commit({".gitattributes": "*.lock -diff"})
+    git("checkout", "-qb", "side")
+    commit({"side": "x"})
+    git("checkout", "-q", "main")
+    git("merge", "-q", "--no-ff", "--no-commit", "side")
+    Path("r/16").write_bytes("上\r\ntok_3333".encode("utf-16") + b"tok_4444")
+    Path("r/32").write_text("tok_5555", "utf-32")
+    merge = commit({'é "b"': "\0\ntok_1111", "a.lock": "tok_2222"})
+    wanted = [("16", 2, "3333"), ("16", 3, "4444"), ("32", 1, "5555"), ("a.lock", 1, "2222")]
+    assert found_in_history(search) == [(merge, *f) for f in [*wanted, ('é "b"', 2, "1111")]]
+
+
+def test_a_shallow_clone_does_not_pass_for_clean(search, repository):
+    commit({"a": "tok_1111"})
+    commit({"a": "gone"})
+    git("clone", "-q", "--depth=1", Path("r").resolve().as_uri(), "../shallow")
+    status, output, errors = search("--git", "shallow")
+    assert (status, output) == (2, "") and "--unshallow" in errors
+
+
 def test_a_repositorys_own_programs_are_not_run(search, repository):
     commit({".gitattributes": "* diff=own filter=own", "a": "tok_1111"})
     commit({"b": "gone"})

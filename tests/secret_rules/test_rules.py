@@ -146,6 +146,7 @@ LONG = b"-" * 52 + b" tok_0123456789 " + "é?>~".encode() * 9
         (base64.b64encode(LONG).decode(), ["base64"]),
         (base64.urlsafe_b64encode(LONG).decode().rstrip("="), ["base64"]),
         (wrapped(base64.b64encode(LONG).decode(), 76), ["base64"]),
+        (wrapped(base64.b64encode(LONG).decode(), 60), ["base64"]),
         (LONG.hex().upper(), ["hex"]),
         (wrapped(LONG.hex(), 60), ["hex"]),
         (base64.b64encode(b"x: " + LONG.hex().encode()).decode(), ["base64", "hex"]),
@@ -158,8 +159,20 @@ def test_encoded_secrets_are_found_at_their_place(rules, encoded, encodings):
     assert found == [(2, 1, "45678", []), (2, 12 + len(before), "0123456789", encodings)]
 
 
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.b16encode])
+def test_encoded_secrets_are_found_at_any_alignment_and_among_binary_data(rules, encode):
+    one, two = "0123456789" * 2, "9876543210" * 2
+    encoded = encode(f"tok_{one}".encode())
+    texts = [b"https://host/" + b"p" * k + b"/" + encoded for k in range(8)]
+    texts += [rb'"a\n%s"' % encoded, b"f" + encoded, b"0x" + encoded]
+    assert [[f.secret for f in found] for found in rules.scan_many(texts)] == [[one]] * len(texts)
+    data = f"\xc3tok_{one}\xff\0tok_{two}\xe2".encode("latin-1")
+    found = rules.scan_many(encode(bytes(k) + data) for k in range(4))
+    assert [[f.secret for f in findings] for findings in found] == [[one, two]] * 4
+
+
 def test_a_rule_sees_decoded_text_beside_its_neighbours(rules):
-    value, binary = base64.b64encode(b"hunter2 is my password"), base64.b64encode(b"\0" + LONG)
+    value, binary = map(base64.b64encode, [b"hunter2 is my password", b"\0 tok_0123456789"])
     texts = [b"key: " + value, binary, b"", b"key: %s gitleaks:allow" % value]
     found = [[f.secret for f in findings] for findings in rules.scan_many(texts)]
     assert found == [[value.decode(), "hunter2"], [], [], []]
@@ -167,13 +180,14 @@ def test_a_rule_sees_decoded_text_beside_its_neighbours(rules):
 
 def test_every_device_decodes_and_measures_entropy(device):
     texts = ["0123456789abcdef", "", "aaaa", "é€é😀 text"]
-    spans = np.array([[1, 0, 8, 0], [0, 8, 12, 8], [0, 12, 14, 12]], np.int32)
-    out, sizes = np.zeros(14, np.uint8), np.zeros(3, np.int32)
+    spans = np.array([[1, 0, 8, 0], [0, 8, 12, 20], [0, 12, 14, 40]], np.int32)
+    out, runs = np.zeros(60, np.uint8), np.zeros((3, 5), np.int32)
     with device:
         bits = entropies([text.encode() for text in texts])
-        decoding._decode[3](b"w6l0w6k=6F6bff", spans, decoding._VALUES, out, sizes)
+        decoding._decode[3](b"w6l0w6k=6F6bff", spans, decoding._VALUES, out, runs)
     assert bits[0] == 4 and bits == pytest.approx([model.entropy(text) for text in texts])
-    assert (sizes.tolist(), out[:10].tobytes()) == ([5, 2, 0], "été\0\0\0ok".encode())
+    assert runs.tolist() == [[0, 0, 8, 0, 5], [1, 8, 12, 20, 2], [0] * 5]
+    assert (out[:5].tobytes(), out[20:22].tobytes()) == ("été".encode(), b"ok")
 
 
 def test_extending_merges_rules_and_allowlists(tmp_path):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -21,12 +22,16 @@ class Document:
     """A text to search, as an iterable of bytes-like `chunks` that is read once, in its turn.
 
     Rules and allowlists test its `path` and `commit`. `line` is the number of its first line.
+    With `added`, which has ranges of lines in order, only a match that touches one is reported.
+    All lines count, though, if the rules tell `path` from each of the `old_paths` that it had.
     """
 
     chunks: Iterable[bytes] = field(repr=False)
     path: str = ""
     commit: str = ""
     line: int = 1
+    added: Sequence[range] | None = None
+    old_paths: Sequence[str] = ()
 
 
 def well_formed(data: bytes) -> bytes:
@@ -59,6 +64,12 @@ class Window:
     @cached_property
     def lines(self) -> Lines:
         return Lines(self.data)
+
+    def touches(self, lines: Sequence[range], start: int, end: int) -> bool:
+        first = self.line + self.lines.around(start, end)[0]
+        last = first + self.data.count(b"\n", start, end)
+        k = bisect_right(lines, first, key=lambda run: run.stop)
+        return k < len(lines) and lines[k].start <= last
 
     def place(self, at: int) -> tuple[int, int, int]:
         """The line of an offset, and its column in bytes and in characters."""

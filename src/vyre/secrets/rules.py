@@ -53,6 +53,7 @@ class _Text:
     layers: tuple[Layer, ...]
     lists: set[int]  # The allowlists whose paths match.
     rules: set[int]  # Those whose path matches.
+    added: Sequence[range] | None  # The lines that count, if not all do.
 
     @cached_property
     def lines(self) -> Lines:
@@ -220,13 +221,19 @@ class Rules:
         """Each window comes with whether it is the first of its file."""
         found: dict[Window, list[Finding]] = {window: [] for window, _ in batch}
         paths = self._paths.passed(_encoded(window.document.path for window in found))
+        old_paths = iter(
+            self._paths.passed(_encoded(old for w in found for old in w.document.old_paths))
+        )
         texts = []
         for (window, is_new), passed in zip(batch, paths, strict=True):
             path, commit = window.document.path, window.document.commit
-            if not window.data or self._allowed(self._shared, commit, passed):
+            before = [next(old_paths) for _ in window.document.old_paths]
+            added = None if before and passed not in before else window.document.added
+            is_empty = not window.data or (added is not None and not added)
+            if is_empty or self._allowed(self._shared, commit, passed):
                 continue
             rules = {k - len(self._lists) for k in passed if k >= len(self._lists)}
-            texts.append(text := _Text(window, window.text, (), passed, rules))
+            texts.append(text := _Text(window, window.text, (), passed, rules, added))
             for k in rules if is_new else ():
                 rule = self._rules[k]
                 if not (rule.regex or self._allowed(self._lists_of[k], commit, passed)) and (
@@ -239,7 +246,7 @@ class Rules:
                     found[candidate.within.window].append(self._finding(candidate))
             rounds = decoded([each.text for each in texts]) if texts and depth < _DEPTH else ()
             texts = [
-                _Text(old.window, new, (*old.layers, layer), old.lists, old.rules)
+                _Text(old.window, new, (*old.layers, layer), old.lists, old.rules, old.added)
                 for k, new, layer in rounds
                 for old in [texts[k]]
             ]
@@ -267,7 +274,9 @@ class Rules:
                     continue
                 match, secret = _spans(rule, text.text, groups)
                 origin = _traced(text.layers, match.start, match.stop)
-                if origin and origin[0] in text.window.own:
+                if not origin or origin[0] not in text.window.own:
+                    continue
+                if text.added is None or text.window.touches(text.added, *origin[:2]):
                     candidates.append(_Candidate(k, text, match, secret, *origin))
             yield candidates
 
