@@ -6,6 +6,7 @@ assignment goes through `Recording.assign`, which notes it in the innermost scop
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -149,7 +150,8 @@ class Kind(NamedTuple):
 
 
 class Recording(Builder):
-    call: Callable[..., Any]  # Calls a function as the traced code would, from its source.
+    # Calls a function as the traced code would: from its source, if that is how the code is run.
+    call: Callable[..., Any] = staticmethod(operator.call)
     fast_math = False  # Whether the code being traced runs inside a program that has that option.
     is_for_a_file = False  # A file has no form for a result whose type the program chooses.
 
