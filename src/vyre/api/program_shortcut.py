@@ -268,7 +268,7 @@ class Writer:
 
     def tree_tests(self, form: TreeForm, code: str, name: str) -> Iterator[str]:
         (kind, keys), tree = form.kind, f"t{form.container}"
-        if kind is slice:
+        if kind is slice or form.container in self.arguments.opened:
             raise _Unusual
         yield f"type({tree} := {code}) is {self.name(kind)}"
         if kind is not tuple and self.trace.met:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from vyre.api.program import Program
@@ -19,6 +20,7 @@ from vyre.artifact.tracing import versions_of
 from vyre.artifact.versions import Version
 from vyre.dispatch import Arguments
 from vyre.dispatch.arguments import TreeForm
+from vyre.dispatch.parts import PartNeeded
 from vyre.errors import ArgumentError, Code, CompileError, brief
 from vyre.float_mode import in_default_mode
 from vyre.lower import Compiled
@@ -55,6 +57,7 @@ def compile(
 
     - the dtype and rank of each array and number, though a number is converted if it can be;
     - the class name, length and keys of each container, in order;
+    - whether a graph is directed, has kinds, and has weights, and their dtype;
     - each constant. A function is known by its bytecode, so Python's version must match too;
     - each size or number whose value Python needed, as for a dict key;
     - C order, for an array whose reshape the program writes.
@@ -63,7 +66,7 @@ def compile(
     strings, dtypes, None or tuples of those. Passing one array twice needs a trace of its own if
     the program writes it or tests it with `is`. The artifact has those for the example and for up
     to 32 other ways, and refuses the rest. `save` refuses an argument that only its identity tells
-    from others, such as a graph, so let the program capture that.
+    from others, such as a lock, so let the program capture that.
     """
     if not isinstance(optimise, bool):
         message = f"optimise cannot be {brief(optimise)}"
@@ -75,13 +78,7 @@ def compile(
         fix = "write, for example, budget=vy.Budget(candidates=64)."
         raise ArgumentError(Code.ARGUMENT_TYPE, f"{brief(budget)} is not a budget", fix)
     resolved = ahead.resolve(targets)
-    arguments = _example(program, args)
-    kind, kinds = Kind.of(arguments.device), {target.kind for target in resolved.values()}
-    kind = kinds.pop() if len(kinds) == 1 and not kind.is_gpu else kind
-    try:
-        versions = versions_of(program, arguments, kind.is_gpu)
-    except Invalid as error:
-        raise cannot_save(program.__name__, error) from None
+    arguments, kind, versions = _traced(program, args, {each.kind for each in resolved.values()})
     first, inputs = versions[0].program, versions[0].inputs(arguments)
     layouts, sizes = Compiled(first).target(inputs, arguments.device).layouts, first.bind(inputs)
     assert sizes is not None
@@ -98,9 +95,27 @@ def compile(
     return Traces(_parameters(arguments, len(args)), versions, sample, options, arguments.constants)
 
 
-def _example(program: Program, args: Sequence[Any]) -> Arguments:
+def _traced(
+    program: Program, args: Sequence[Any], kinds: set[Kind]
+) -> tuple[Arguments, Kind, list[Version]]:
+    """It starts again whenever the program turns out to need another part of an argument."""
+    parts: dict[int, list[str]] = {}
+    while True:
+        arguments = _example(program, args, parts)
+        kind = Kind.of(arguments.device)
+        kind = next(iter(kinds)) if len(kinds) == 1 and not kind.is_gpu else kind
+        try:
+            return arguments, kind, versions_of(program, arguments, kind.is_gpu)
+        except PartNeeded as needed:
+            parts.setdefault(needed.position, []).append(needed.name)
+        except Invalid as error:
+            raise cannot_save(program.__name__, error) from None
+
+
+def _example(program: Program, args: Sequence[Any], parts: Mapping[int, list[str]]) -> Arguments:
     """An integer for a parameter that is annotated `float` stands for any float."""
-    parameters, values = program._parameters, list(program._parameters.bind(args, {}))
+    parameters, values = copy(program._parameters), list(program._parameters.bind(args, {}))
+    parameters.parts = parts
     for k, name in enumerate(parameters.specs):
         with suppress(CompileError, OverflowError):
             if (

@@ -16,6 +16,8 @@ from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec, is
 from vyre.ir import small_floats
 from vyre.ir.types import BY_DTYPE
 
+OURS = "vyre."
+
 
 def type_name(dtype: np.dtype[Any]) -> str:
     return small_floats.name_of(dtype) or str(BY_DTYPE.get(dtype, dtype))
@@ -49,13 +51,15 @@ class Constant(NamedTuple):
 
 
 class Container(NamedTuple):
-    """`name` is that of its class."""
+    """`name` is that of its class. That of an object with parts has `OURS` in front."""
 
     name: str
     keys: tuple[str, ...] | None
     items: tuple[Form, ...]
 
     def __str__(self) -> str:
+        if self.name.startswith(OURS):
+            return self.name.removeprefix(OURS)
         labels = [f"{key}: " for key in self.keys] if self.keys else [""] * len(self.items)
         return (
             f"{self.name}({', '.join(f'{a}{b}' for a, b in zip(labels, self.items, strict=False))})"
@@ -110,6 +114,9 @@ def form_of(arguments: Arguments, form: forms.Form, spec: Spec | None = None) ->
             is_number = kind in (bool, int, float, *(dtype.type for dtype in BY_DTYPE))
             description = describe(arguments.constants[number])
             return Constant(description, isinstance(spec, ConstSpec), kind if is_number else None)
+        case forms.TreeForm(number, trees.Kind(kind, tuple(keys))) if number in arguments.opened:
+            items = tuple(form_of(arguments, child) for child in form.children)
+            return Container(OURS + kind.__name__, keys, items)
         case forms.TreeForm(_, trees.Kind(kind, keys), _, children):
             keys = getattr(kind, "_fields", keys)
             told = None if isinstance(keys, int) else tuple(map(describe, keys))
@@ -141,7 +148,11 @@ def binder(name: str, parameters: Sequence[Parameter]) -> Parameters:
             made = made.replace(name=f"{made.name}_{position}")
         specs[made.name] = _spec(form)
         signature.append(made.replace(default=default[0]) if default else made)
-    return Parameters(name, inspect.Signature(signature), specs)
+    bound = Parameters(name, inspect.Signature(signature), specs)
+    found = (each for _, form, _ in parameters for each in walk(form))
+    opened = (f.keys or () for f in found if isinstance(f, Container) and f.name.startswith(OURS))
+    bound.parts = dict(enumerate(opened))
+    return bound
 
 
 def check(

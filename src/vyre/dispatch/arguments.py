@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from vyre.dispatch import records, trees
 from vyre.dispatch.parameters import Parameters, check_elements, checked_constant, checked_number
+from vyre.dispatch.parts import Parts, has_parts
 from vyre.errors import ArgumentError, Code, LimitError
 from vyre.frontend.annotations import ArraySpec, ConstSpec, NumberSpec, Spec
 from vyre.guards import Guard, fingerprint
@@ -88,6 +89,7 @@ class Arguments:
         self.resident: list[int] = []
         self.containers: list[Any] = []
         self.constants: list[Any] = []
+        self.opened: list[int] = []  # The containers that are objects with parts.
         self._seen: dict[int, int] = {}
         named = zip(parameters.specs.items(), parameters.kinds, self.values, strict=True)
         try:
@@ -121,6 +123,10 @@ class Arguments:
             return self._tree(name, value, None)
         elif is_array(value):
             return self._array(name, value, None)
+        elif self.parameters.parts is not None and has_parts(type(value)):
+            keys = tuple(self.parameters.parts.get(len(self.opened), ()))
+            self.opened.append(len(self.containers))
+            return self._items(name, value, trees.Kind(type(value), keys), map(value._part, keys))
         columns.refuse_table(name, value)
         self.constants.append(value)
         return ConstantForm(len(self.constants) - 1, constant_key(value))
@@ -135,13 +141,23 @@ class Arguments:
         return len(self.leaves) - 1
 
     def _tree(self, name: str, container: Any, spec: Spec | None) -> TreeForm:
-        split = trees.split(container) or records.split(container)
-        number = len(self.containers)
+        kind, items = trees.split(container) or records.split(container)
         if not isinstance(container, tuple | slice):
-            self._seen[id(container)] = number
-        self.containers.append(container)
-        children = tuple([self._describe(name, item, spec) for item in split[1]])
-        return TreeForm(number, split[0], fingerprint(split[0].keys), children)
+            self._seen[id(container)] = len(self.containers)
+        return self._items(name, container, kind, items, spec)
+
+    def _items(
+        self,
+        name: str,
+        whole: Any,
+        kind: trees.Kind,
+        items: Iterable[Any],
+        spec: Spec | None = None,
+    ) -> TreeForm:
+        number = len(self.containers)
+        self.containers.append(whole)
+        children = tuple([self._describe(name, item, spec) for item in items])
+        return TreeForm(number, kind, fingerprint(kind.keys), children)
 
     def _array(self, name: str, value: Any, spec: ArraySpec | None) -> ArrayForm:
         if spec is None and isinstance(value, np.matrix):
@@ -196,13 +212,24 @@ class Arguments:
             aliases |= find_aliases({k: self.views[k] for k in sorted(group)}, written, names)
         return aliases
 
-    def rebuilt(self, leaves: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        """The value of each parameter around other leaves, and the new containers."""
-        containers: list[Any] = [None] * len(self.containers)
+    def rebuilt(
+        self, leaves: Sequence[Any], stands_in: bool = False
+    ) -> tuple[list[Any], list[Any]]:
+        """The value of each parameter around other leaves, and the new containers.
+
+        An object with parts stays as it is, unless another `stands_in` for it.
+        """
+        containers = list(self.containers)
 
         def build(form: Form) -> Any:
             if isinstance(form, TreeForm):
-                containers[form.container] = form.kind.build(list(map(build, form.children)))
+                number, items = form.container, list(map(build, form.children))
+                if number not in self.opened:
+                    containers[number] = form.kind.build(items)
+                elif stands_in:
+                    names: Any = form.kind.keys
+                    parts = Parts(self.opened.index(number), zip(names, items, strict=True))
+                    containers[number] = form.kind.type._stand_in(parts)
             if isinstance(form, TreeForm | SameTree):
                 return containers[form.container]
             return (self.constants if isinstance(form, ConstantForm) else leaves)[form[0]]

@@ -19,6 +19,9 @@ from vyre.runtime.arguments import checked_scalar, conversion_fix
 class Parameters:
     """A parameter with no spec takes whatever it is given. `usage` is how a call begins."""
 
+    # Only an artifact has these: the names of the parts that it takes of each argument with parts.
+    parts: Mapping[int, Sequence[str]] | None = None
+
     def __init__(
         self,
         name: str,

@@ -10,9 +10,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from vyre import In, InOut, Out, clz, empty, global_id, i32, kernel, program, u8
-from vyre.graph.rows import Stored, degree, row_of
+from vyre.graph.graph import Graph, part
+from vyre.graph.rows import degree, row_of
 from vyre.graph.staging import stage
-from vyre.library import MAX_ELEMENTS, Place, Static, enters_devices, own_run, runs
+from vyre.library import MAX_ELEMENTS, Place, Static, own_run, runs
 from vyre.ops import cumsum, sort_by_key
 
 _EXACT = 224
@@ -91,9 +92,10 @@ def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int, run: Sta
     return numbers, out_degrees, to_offsets, to_sources
 
 
-@enters_devices
-def renumber(place: Place, offsets: Any, into: Stored) -> ByDegree:
+@part("edges by degree")
+def renumber(g: Graph, place: Place) -> ByDegree:
     """For a graph that has a vertex."""
+    offsets, into = place.hold(g._out.offsets), g._rows(place, backward=True)
     count, edges = len(offsets) - 1, len(into.targets)
     schedule = place.schedule(count + edges)
     is_staged = edges and count > _WORTH_STAGING * schedule.cached and count + edges <= MAX_ELEMENTS

@@ -10,6 +10,7 @@ A road map has more shortest paths than an f64 can count, so a count has an expo
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ from vyre.graph.checking import ALL_KINDS, vertices
 from vyre.graph.graph import Graph, place_of
 from vyre.graph.hops import Levels
 from vyre.graph.neighbours import IN, OUT, Neighbours, neighbours
-from vyre.library import Int32, Static, as_numbers, enters_devices
+from vyre.library import Int32, Static, as_numbers, call, enters_devices
 from vyre.toolkit import Queue, Rows, traverse, turns
 
 UNIT = 2.0**256  # The true number of paths is `paths * UNIT**scale`.
@@ -209,8 +210,8 @@ def betweenness(g: Graph, sources: Any = None) -> Any:
     Only paths from `sources` count, which are all vertices by default, and each takes a search.
     An undirected path counts a half from each end. Weights and duplicate edges are ignored.
     """
-    place_of(g)  # It checks the type.
-    sources = np.arange(g.num_nodes, dtype=i32) if sources is None else sources
+    arange = partial(call, np.arange) if place_of(g).is_traced else np.arange
+    sources = arange(g.num_nodes, dtype=i32) if sources is None else sources
     sources = as_numbers("sources", sources, Code.BAD_VERTEX, ranks=(0, 1))
     place = place_of(g, sources)
     sources = vertices(place, "sources", sources, g.num_nodes)

@@ -142,7 +142,8 @@ def vertices(place: Place, name: str, ids: Any, num_nodes: int, least: int = 0) 
         ids = place.hold(ids)
         highest_id(place, name, ids, num_nodes)
         return as_type(place, ids, i32)
-    if isinstance(ids, np.ndarray):  # A mistake that is known now gets the better message.
+    # A mistake that is known now gets the better message.
+    if isinstance(ids, np.ndarray) and isinstance(num_nodes, int):
         with untraced():
             known = np.where(ids == least, ids.dtype.type(0), ids) if num_nodes else ids
             highest_id(Place(place.device), name, known, num_nodes)

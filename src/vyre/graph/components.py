@@ -29,7 +29,7 @@ from vyre import (
     while_loop,
 )
 from vyre.graph.checking import ALL_KINDS
-from vyre.graph.graph import Graph, place_of
+from vyre.graph.graph import Graph, either, place_of
 from vyre.graph.hops import search
 from vyre.graph.rows import degree
 from vyre.library import Int32, Static, enters_devices, own_run, runs
@@ -244,7 +244,7 @@ def connected_components(g: Graph) -> Any:
     may_skip = g._in is not None
     into = g._rows(place, backward=True) if may_skip and g.directed else out
     edges = out.rows(), into.rows()
-    is_dense = len(g._out.targets) > DENSE * g.num_nodes
+    is_dense, schedule = g._out.targets.size > DENSE * g.num_nodes, g._schedule(place)
     with place.device:
-        label(*edges, labels, may_skip, g.directed, is_dense, g._schedule(place))
+        either(is_dense, lambda known: label(*edges, labels, may_skip, g.directed, known, schedule))
     return place.result(labels)

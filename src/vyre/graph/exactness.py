@@ -32,19 +32,21 @@ def find_doubt(distances: In[Any], bound: Static, first: InOut[i32]) -> None:
 
 
 @kernel
-def refuse_doubt(distances: In[Any], bound: Static) -> None:
-    assert not is_in_doubt(distances, global_id(), bound), (
+def refuse_doubt(distances: In[Any], are_whole: bool, bound: Static) -> None:
+    assert not (are_whole and is_in_doubt(distances, global_id(), bound)), (
         "a distance is too large to be exact; 32-bit integer weights allow up to 2**53, "
         "and float weights allow rounding"
     )
 
 
 @enters_devices
-def first_in_doubt(place: Place, distances: Any) -> int | None:
+def first_in_doubt(place: Place, distances: Any, are_whole: Any) -> int | None:
     """The first vertex whose distance may have been rounded. In a program, that is a fault."""
+    if are_whole is False:
+        return None
     bound = float(exact_below(distances.dtype))
     if place.is_traced:
-        refuse_doubt[distances.size](distances, bound)
+        refuse_doubt[distances.size](distances, are_whole, bound)
         return None
     first = np.array([len(distances)], i32)
     with place.device:

@@ -192,7 +192,7 @@ def dataflow(
         shape = g.num_nodes, gen.shape[1]
         check_shapes[1](gen, kill, g.num_nodes)
     inverted = meet == "intersection"
-    may_have_dead = inverted and g.num_nodes and (isinstance(entries, Traced) or entries.size)
+    may_have_dead = inverted and g._has_nodes() and (isinstance(entries, Traced) or entries.size)
     entries = vertices(place, "entries", entries, g.num_nodes)
     ahead, behind = g._rows(place, backward), g._rows(place, not backward)
     inputs, outputs = place.empty(shape, u32), place.empty(shape, u32)

@@ -1,12 +1,16 @@
-"""The graph object."""
+"""The graph object, and the parts of it that queries use.
+
+A part is made when it is first needed, and kept. An artifact's file names the parts that it takes
+of a graph, so a name must keep its meaning in every later release.
+"""
 
 from __future__ import annotations
 
 import copy
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,13 +18,15 @@ from vyre import device as open_device
 from vyre.errors import ArgumentError, Code, CompileError, InputError, brief, nearest
 from vyre.graph import checking
 from vyre.graph.building import build, transpose
-from vyre.graph.by_degree import ByDegree, renumber
 from vyre.graph.checking import MAX_KINDS, MAX_NODES
 from vyre.graph.converting import label_array, label_key, networkx_edges, table_edges
 from vyre.graph.rows import Stored
 from vyre.library import (
     Place,
+    Traced,
     as_numbers,
+    branch,
+    enters_devices,
     is_tracing,
     on_host,
     read_only,
@@ -30,6 +36,11 @@ from vyre.library import (
 from vyre.toolkit import Rows, Schedule
 
 _MOST_LABELS_TO_SUGGEST = 10_000
+REVERSED = "reversed "  # Starts the name of a part of the reversed graph.
+# Each takes a graph and a place to work in. It gives a tuple of arrays, a number or a constant, or
+# raises the error of a graph that does not suit the query.
+Make: TypeAlias = Callable[["Graph", Place], Any]
+PARTS: dict[str, Make] = {}
 
 
 class Graph:
@@ -51,7 +62,7 @@ class Graph:
         self._home = home
         self._out = out
         self._in = into if self._directed else out
-        self._kept: dict[object, Any] = {}  # What queries have derived from the rows.
+        self._kept: dict[str, Any] = {}  # What queries have derived from the rows.
         # Working memory that queries have left clean, for the next to take.
         self._spare: dict[Any, list[Any]] = {}
 
@@ -164,7 +175,7 @@ class Graph:
 
     @property
     def num_nodes(self) -> int:
-        return len(self._out.offsets) - 1
+        return self._out.offsets.size - 1  # type: ignore[no-any-return]
 
     @property
     def num_edges(self) -> int:
@@ -208,12 +219,15 @@ class Graph:
     def _has(self, column: str) -> bool:
         return len(getattr(self._out, column)) > 0
 
+    def _has_nodes(self) -> bool:
+        return self.num_nodes > 0
+
     def reversed(self) -> Graph:
         """The graph with each edge turned round. It is made once, and kept."""
         if not self._directed:
             return self
 
-        def make(builder: Place) -> Graph:
+        def make(_: Graph, builder: Place) -> Graph:
             is_known = self._in is not None and not self._has("weights")
             rows = self._in if is_known else None
             rows = rows or transpose(builder, self._rows(builder), True).moved(builder.result)
@@ -222,7 +236,7 @@ class Graph:
             self._in = self._in or rows
             return graph
 
-        return self._derived(place_of(self), "reversed", make)  # type: ignore[no-any-return]
+        return self._keep(place_of(self), "reversed", make)  # type: ignore[no-any-return]
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
@@ -278,29 +292,89 @@ class Graph:
     def _schedule(self, place: Place) -> Schedule:
         return place.schedule(self.num_nodes + len(self._out.targets))
 
-    def _rows(self, place: Place, backward: bool = False) -> Stored:
+    def _edges(self, place: Place, backward: bool) -> Stored:
         """The outgoing edges, or the incoming, which are sorted out when they are first needed."""
         if not backward:
-            return self._out.moved(place.hold)
+            return self._out
         with untraced():
             if self._in is None:
                 builder = Place(place.device, self._out.offsets)
                 self._in = transpose(builder, self._rows(builder)).moved(builder.result)
-        return self._in.moved(place.hold)
+        return self._in
 
-    def _derived(self, place: Place, key: object, make: Callable[[Place], Any]) -> Any:
+    def _rows(self, place: Place, backward: bool = False) -> Stored:
+        return self._edges(place, backward).moved(place.hold)
+
+    def _keep(self, place: Place, name: str, make: Make) -> Any:
         """What `make` gave when it was first needed. Threads that race all get the same one."""
-        if key not in self._kept:
+        if name not in self._kept:
             with untraced():
-                self._kept.setdefault(key, make(Place(place.device, self._out.offsets)))
-        return self._kept[key]
+                self._kept.setdefault(name, make(self, Place(place.device, self._out.offsets)))
+        return self._kept[name]
 
-    def _by_degree(self, place: Place) -> ByDegree:
-        def make(builder: Place) -> ByDegree:
-            into = self._rows(builder, backward=True)
-            return renumber(builder, builder.hold(self._out.offsets), into)
+    def _derived(self, place: Place, name: str) -> Any:
+        return self._keep(place, name, PARTS[name])
 
-        return ByDegree(*map(place.hold, self._derived(place, ByDegree, make)))
+    def _part(self, name: str) -> Any:
+        """As an argument of an artifact."""
+        own = name.removeprefix(REVERSED)
+        if own not in PARTS:
+            message = f"the artifact needs a graph's {brief(name)}, which this vyre does not have"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, "compile it again with this vyre.")
+        graph = self if own == name else self.reversed()
+        found = graph._derived(place_of(graph), own)
+        return tuple(map(read_only, found)) if isinstance(found, tuple) else found
+
+    @staticmethod
+    def _stand_in(parts: Mapping[str, Any]) -> Graph:
+        from vyre.graph.any_graph import AnyGraph
+
+        return AnyGraph(parts)
+
+
+def part(name: str) -> Callable[[Make], Make]:
+    """Marks the function that makes a part, which `g._derived(place, name)` then gives."""
+
+    def register(make: Make) -> Make:
+        PARTS[name] = enters_devices(make)
+        return make
+
+    return register
+
+
+@part("kind")
+def _kind(g: Graph, _: Place) -> str:
+    """All that an artifact takes for granted about a graph."""
+    weights = f"f{8 * g._out.weights.dtype.itemsize} weights" if g._has("weights") else "unweighted"
+    return ", ".join(
+        ["directed" if g.directed else "undirected", weights, *["kinds"] * g._has("kinds")]
+    )
+
+
+@part("some vertex")
+def _check_nodes(g: Graph, _: Place) -> None:
+    if not g.num_nodes:
+        message = "in an artifact, this query cannot take a graph that has no vertices"
+        raise ArgumentError(Code.ARGUMENT_RANGE, message, "test g.num_nodes before the call.")
+
+
+@part("lengths")
+def _check_lengths(g: Graph, _: Place) -> None:
+    if g._no_lengths:
+        raise copy.copy(g._no_lengths)
+
+
+PARTS["edges"] = lambda g, _: g._out
+PARTS["incoming edges"] = lambda g, place: g._edges(place, backward=True)
+PARTS["number of edges"] = lambda g, _: g.num_edges
+PARTS["has whole weights"] = lambda g, _: g._has_whole_weights
+
+
+def either(test: Any, run: Callable[[bool], Any]) -> Any:
+    """`run(test)`. If only the running program knows `test`, it holds the steps for both values."""
+    if isinstance(test, Traced):
+        return branch(test, lambda: run(True), lambda: run(False))
+    return run(test)
 
 
 def place_of(g: Graph, *given: Any) -> Place:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from vyre import (
@@ -21,7 +22,7 @@ from vyre import (
 from vyre.graph.batched_hops import WIDTH, search_together
 from vyre.graph.building import transpose
 from vyre.graph.checking import ALL_KINDS, mask_of
-from vyre.graph.graph import Graph
+from vyre.graph.graph import Graph, part
 from vyre.graph.queries import Queries
 from vyre.graph.rows import Stored
 from vyre.library import Place, Static, enters_devices, on_host
@@ -109,18 +110,21 @@ def has_disorder(rows: Rows) -> Any:
     return is_found[0]
 
 
-@enters_devices
-def _sorted_rows(g: Graph, place: Place, backward: bool) -> Stored:
+def _sort_rows(g: Graph, place: Place, backward: bool) -> Stored:
     """Turning the rows of the other direction round sorts them."""
+    with place.device:
+        if on_host(has_disorder(g._rows(place, backward).rows())):
+            return transpose(place, g._rows(place, not backward)).moved(place.result)
+    return g._edges(place, backward)
 
-    @enters_devices
-    def make(builder: Place) -> Any:
-        with builder.device:
-            if on_host(has_disorder(g._rows(builder, backward).rows())):
-                return transpose(builder, g._rows(builder, not backward)).moved(builder.result)
 
-    rows: Stored | None = g._derived(place, ("sorted", backward and g.directed), make)
-    return rows.moved(place.hold) if rows else g._rows(place, backward)
+part("sorted edges")(partial(_sort_rows, backward=False))
+part("sorted incoming edges")(partial(_sort_rows, backward=True))
+
+
+def _sorted_rows(g: Graph, place: Place, backward: bool) -> Stored:
+    name = "sorted incoming edges" if backward and g.directed else "sorted edges"
+    return Stored(*map(place.hold, g._derived(place, name)))
 
 
 class Search:
@@ -157,14 +161,14 @@ class Search:
         with place.device:
             while done < count:
                 if shares and count - done >= WORTH_SHARING:
-                    part = slice(done, min(done + WIDTH, count))
+                    some = slice(done, min(done + WIDTH, count))
                     into = self.sorted_into() if parents else self.into
-                    sources, own = place.hold(queries.given[part]), tuple(r[part] for r in results)
+                    sources, own = place.hold(queries.given[some]), tuple(r[some] for r in results)
                     too_deep = int(on_host(search_together(into, sources, own, *self.options)))
-                    for k in range(done, part.stop):
+                    for k in range(done, some.stop):
                         if too_deep >> k - done & 1:
                             self(queries.sources[k], *(result[k] for result in results))
-                    done = part.stop
+                    done = some.stop
                 else:
                     own = tuple(result[done] for result in results)
                     self(queries.sources[done], *own)

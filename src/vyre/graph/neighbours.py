@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vyre import In, i32, i64, program, u8
 from vyre.graph.building import sources_of
-from vyre.graph.graph import Graph
-from vyre.library import Place, Static, enters_devices
+from vyre.graph.graph import Graph, part
+from vyre.library import Place, Static
 
 OUT, IN, BOTH = "out", "in", "both"
 
@@ -55,17 +56,19 @@ def simplify(src: Any, dst: Any, num_nodes: int, both_ways: Static) -> Any:
     return offsets, (kept >> 1 & 0x7FFFFFFF).astype(i32), ways
 
 
-@enters_devices
+def _find(g: Graph, place: Place, side: str) -> Any:
+    rows = g._rows(place)
+    ends = sources_of(place, rows), rows.targets
+    src, dst = ends[::-1] if side == IN else ends
+    with place.device:
+        return tuple(map(place.result, simplify(src, dst, g.num_nodes, side == BOTH)))
+
+
+for _side in OUT, IN, BOTH:
+    part(f"neighbours, {_side}")(partial(_find, side=_side))
+
+
 def neighbours(g: Graph, place: Place, side: str = BOTH) -> Neighbours:
     """The graph keeps them."""
-    side = side if g.directed else OUT
-
-    @enters_devices
-    def make(builder: Place) -> Any:
-        rows = g._rows(builder)
-        ends = sources_of(builder, rows), rows.targets
-        src, dst = ends[::-1] if side == IN else ends
-        with builder.device:
-            return tuple(map(builder.result, simplify(src, dst, g.num_nodes, side == BOTH)))
-
-    return Neighbours(*map(place.hold, g._derived(place, (Neighbours, side), make)))
+    found = g._derived(place, f"neighbours, {side if g.directed else OUT}")
+    return Neighbours(*map(place.hold, found))

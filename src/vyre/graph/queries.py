@@ -24,7 +24,7 @@ class Queries:
             message = "a batch of searches cannot run inside a program"
             fix = "search from each set of sources in turn."
             raise CompileError(Code.BAD_TRACE, message, fix)
-        self.given = sources
+        self.given, self.has_nodes = sources, g._has_nodes()
         self.shape = (*sources.shape[:-1], g.num_nodes)
         self.sources = self._checked(sources, g.num_nodes)
 
@@ -46,6 +46,6 @@ class Queries:
         """Call `search(sources, *results)` for each query. A result has an element per vertex."""
         results = [self.place.empty(self.shape, dtype) for dtype in dtypes]
         with self.place.device:
-            for k, sources in enumerate(self.sources if self.shape[-1] else ()):
+            for k, sources in enumerate(self.sources if self.has_nodes else ()):
                 search(sources, *(result[k] if self.is_batch else result for result in results))
         return results

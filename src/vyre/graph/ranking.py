@@ -14,6 +14,8 @@ import math
 from numbers import Integral, Real
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from vyre import (
     In,
     InOut,
@@ -323,10 +325,11 @@ def pagerank(
         limits = most, float(tolerance or FINE_TOLERANCE)
         return general_ranks(g, damping, limits, until_still, bool(weighted), personalization)
     ranks = place.empty(g.num_nodes, f32)
-    if g.num_nodes:
-        error = min(NEGLIGIBLE * g.num_nodes, LOOSEST) if tolerance is None else ANY_ERROR
-        stopping = f32(error), f32(tolerance or TOLERANCE)
+    if g._has_nodes():
+        edges = ByDegree(*map(place.hold, g._derived(place, "edges by degree")))
+        error = np.minimum(NEGLIGIBLE * g.num_nodes, LOOSEST) if tolerance is None else ANY_ERROR
+        stopping = _single(error), f32(tolerance or TOLERANCE)
         plan = Plan(_single(damping), _single(1 - damping), most, *stopping)
         with place.device:
-            iterate(g._by_degree(place), ranks, plan, until_still, g.directed, g._schedule(place))
+            iterate(edges, ranks, plan, until_still, g.directed, g._schedule(place))
     return place.result(ranks)

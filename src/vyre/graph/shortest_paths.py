@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import Any
 
@@ -13,11 +12,11 @@ from vyre.errors import Code, InputError, brief
 from vyre.graph.checking import as_type
 from vyre.graph.delta_steps import search
 from vyre.graph.exactness import exact_below, first_in_doubt
-from vyre.graph.graph import Graph
+from vyre.graph.graph import Graph, part
 from vyre.graph.hops import Search
 from vyre.graph.path_trees import find_parents
 from vyre.graph.queries import Queries
-from vyre.library import enters_devices
+from vyre.library import Place, enters_devices
 
 
 @kernel
@@ -29,14 +28,14 @@ def count_hops(levels: In[i32], distances: Out[Any]) -> None:
 def _by_weight(g: Graph, queries: Queries, dtype: Any, more: list[Any]) -> Any:
     place = queries.place
     in_doubt: list[int] = []
-    out = g._rows(place)
+    out, are_whole = g._rows(place), g._derived(place, "has whole weights")
     rows = out.rows()._replace(weights=as_type(place, out.weights, dtype))
 
     def measure(starts: Any, distances: Any, *parents: Any) -> None:
         if in_doubt:
             return
         search(rows, starts, distances, g._schedule(place))
-        if g._has_whole_weights and (vertex := first_in_doubt(place, distances)) is not None:
+        if (vertex := first_in_doubt(place, distances, are_whole)) is not None:
             in_doubt.append(vertex)
         elif parents:
             find_parents(out.rows(weights=True), starts, distances, *parents, g._schedule(place))
@@ -62,9 +61,8 @@ def sssp(g: Graph, sources: Any, *, parents: bool = False) -> Any:
     parent is the smallest vertex before the last. A source is its own, and the unreached have -1.
     """
     queries = Queries(g, sources)
-    if g._no_lengths:
-        raise copy.copy(g._no_lengths)
-    if len(g._out.weights):
+    g._derived(queries.place, "lengths")
+    if g._has("weights"):
         results = _by_weight(g, queries, g._out.weights.dtype, [i32] if parents else [])
     else:
         results = _by_hops(g, queries, bool(parents))
@@ -72,12 +70,17 @@ def sssp(g: Graph, sources: Any, *, parents: bool = False) -> Any:
     return tuple(results) if parents else results[0]
 
 
+@part("type of distances")
+def _type_of_hops(g: Graph, _: Place) -> str:
+    exact = f32 if min(g.num_nodes, g.num_edges) <= exact_below(f32) else f64
+    return str(np.promote_types(g._out.weights.dtype, exact))
+
+
 @enters_devices
 def _by_hops(g: Graph, queries: Queries, parents: bool) -> Any:
     place = queries.place
     levels, *rest = Search(g, place).run(queries, parents)
-    exact = f32 if min(g.num_nodes, g.num_edges) <= exact_below(f32) else f64
-    distances = place.empty(queries.shape, np.promote_types(g._out.weights.dtype, exact))
+    distances = place.empty(queries.shape, np.dtype(g._derived(place, "type of distances")))
     pairs = zip(levels, distances, strict=True) if queries.is_batch else [(levels, distances)]
     with place.device:
         for pair in pairs:

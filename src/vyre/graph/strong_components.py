@@ -105,7 +105,7 @@ def label(out: Rows, into: Rows, schedule: Static) -> Any:
 def strongly_connected_components(g: Graph) -> Any:
     """For each vertex, the smallest vertex that it both reaches and is reached from."""
     place = place_of(g)
-    if not (g.directed and g.num_nodes):
+    if not (g.directed and g._has_nodes()):
         return connected_components(g)
     out, into = g._rows(place).rows(), g._rows(place, backward=True).rows()
     with place.device:

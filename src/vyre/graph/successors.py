@@ -55,8 +55,9 @@ class Marks(NamedTuple):
     queue: Array
 
     @classmethod
-    def make(cls, place: Place, num_nodes: int) -> Marks:
-        zeros, words, blocks = place.zeros, runs(num_nodes, 32), runs(num_nodes, BLOCK) or 1
+    def make(cls, place: Place, g: Graph) -> Marks:
+        zeros, num_nodes = place.zeros, g.num_nodes
+        words, blocks = runs(num_nodes, 32), runs(num_nodes, BLOCK) if g._has_nodes() else 1
         sets = zeros(words, u32), zeros(words, u32), zeros(blocks, i32)
         return cls(*sets, zeros(num_nodes, i32))
 
@@ -201,13 +202,13 @@ def advance(g: Graph, frontier: Any, *, backward: bool = False, kinds: Any = Non
     behind = ahead if schedule.is_fine else g._rows(place, not backward)
     edges = ahead.rows(kinds=g._has("kinds")), behind.rows(kinds=g._has("kinds"))
     if place.is_traced:
-        return follow(frontier, *edges, Marks.make(place, g.num_nodes), mask, True, schedule)
+        return follow(frontier, *edges, Marks.make(place, g), mask, True, schedule)
     # Taking is atomic, so threads never share marks. Those of a query that fails are not put back.
     spare = g._spare.setdefault(place.device, [])
     try:
         marks = spare.pop()
     except IndexError:
-        marks = Marks.make(place, g.num_nodes)
+        marks = Marks.make(place, g)
     successors = follow(frontier, *edges, marks, mask, False, schedule)
     spare.append(marks)
     return place.result(successors)

@@ -32,7 +32,7 @@ from vyre import (
     u32,
     zeros,
 )
-from vyre.graph.graph import Graph, place_of
+from vyre.graph.graph import Graph, either, part, place_of
 from vyre.graph.neighbours import Neighbours, neighbours
 from vyre.library import Int32, Place, Static, enters_devices, on_host
 from vyre.toolkit import turns
@@ -159,13 +159,18 @@ def highest_degree(offsets: Any) -> Any:
     return np.diff(offsets).max(initial=0)
 
 
-def _prepared(g: Graph, place: Place) -> tuple[Neighbours, bool]:
-    @enters_devices
-    def has_hubs(builder: Place) -> bool:
-        with builder.device:
-            return bool(on_host(highest_degree(neighbours(g, builder).offsets)) > LOW_DEGREE)
+@part("has hubs")
+def _has_hubs(g: Graph, place: Place) -> bool:
+    with place.device:
+        return bool(on_host(highest_degree(neighbours(g, place).offsets)) > LOW_DEGREE)
 
-    return neighbours(g, place), g._derived(place, "has hubs", has_hubs)
+
+@enters_devices
+def _run(g: Graph, place: Place, counter: Any, by_ways: bool) -> Any:
+    rows, schedule = neighbours(g, place), g._schedule(place)
+    has_hubs = g._derived(place, "has hubs")
+    with place.device:
+        return place.result(either(has_hubs, lambda known: counter(rows, known, by_ways, schedule)))
 
 
 @program
@@ -175,24 +180,18 @@ def coefficients(rows: Any, has_hubs: Static, directed: Static, schedule: Static
     return links / np.maximum(degrees * (degrees - 1), 1)
 
 
-@enters_devices
 def triangles(g: Graph) -> Any:
     """For each vertex, the number of triangles that it is in, as i64.
 
     Directions, duplicate edges and self-loops are ignored.
     """
-    place = place_of(g)
-    with place.device:
-        return place.result(count(*_prepared(g, place), False, g._schedule(place)))
+    return _run(g, place_of(g), count, False)
 
 
-@enters_devices
 def clustering(g: Graph) -> Any:
     """For each vertex, the part of the possible edges among its neighbours that exist, as f64.
 
     It is LDBC's LCC: a neighbour is joined by an edge either way, and edges among them count with
     their direction. Duplicate edges and self-loops are ignored.
     """
-    place = place_of(g)
-    with place.device:
-        return place.result(coefficients(*_prepared(g, place), g.directed, g._schedule(place)))
+    return _run(g, place_of(g), coefficients, g.directed)

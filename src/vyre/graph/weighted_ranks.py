@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from vyre import In, Out, empty, f64, func, global_id, i32, kernel, ops, program, while_loop
 from vyre.errors import Code, InputError
-from vyre.graph.graph import Graph, place_of
+from vyre.graph.graph import Graph, part, place_of
 from vyre.library import Place, Static, as_numbers, enters_devices, on_host
 from vyre.toolkit import Rows
 
@@ -80,16 +79,12 @@ def _check_preferences(given: Any, count: int) -> None:
         raise InputError(Code.BAD_WEIGHT, f"personalization adds up to {total}", fix)
 
 
-@enters_devices
+@part("finite weights")
 def _check_weights(g: Graph, place: Place) -> None:
-    @enters_devices
-    def total(builder: Place) -> float:
-        with builder.device:
-            return float(on_host(_total(g._rows(builder).weights)))
-
-    if g._no_lengths:
-        raise copy.copy(g._no_lengths)
-    if g._has("weights") and g._derived(place, "total weight", total) == math.inf:
+    g._derived(place, "lengths")
+    with place.device:
+        is_infinite = g._has("weights") and on_host(_total(g._rows(place).weights)) == math.inf
+    if is_infinite:
         message = "the weights add up to inf, so they give no shares of rank"
         raise InputError(Code.BAD_WEIGHT, message, "use finite weights, or weighted=False.")
 
@@ -111,8 +106,8 @@ def general_ranks(
             _check_preferences(on_host(given), g.num_nodes)
         given = place.hold(given)
     if weighted:
-        _check_weights(g, place)
-    if not g.num_nodes:
+        g._derived(place, "finite weights")
+    if not g._has_nodes():
         return place.result(place.empty(0, f64))
     weighted = weighted and g._has("weights")
     into = g.reversed()._rows(place) if weighted else g._rows(place, backward=True)

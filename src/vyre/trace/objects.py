@@ -22,6 +22,7 @@ import numpy as np
 from vyre.array.builder import FALSE
 from vyre.array.faults import Fault
 from vyre.dispatch import trees
+from vyre.dispatch.parts import is_stand_in
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
 from vyre.runtime.array import Array as Resident
@@ -583,6 +584,8 @@ class Objects:
                 raise unsupported("`is` between arrays that a loop or a branch may have made one")
             self.recording.compared.append((a, b))
         for x, y in ((a, b), (b, a)):
+            if is_stand_in(x) and x is not y and hasattr(type(y), "_stand_in"):
+                raise unsupported("`is` between an artifact's graph and another", "pass a flag.")
             if isinstance(x, Mixed) and x is not y:
                 return x.each(functools.partial(self.is_same, y))
             if isinstance(x, Scalar) and x.is_weak and x.kind in "bi" and x is not y:

@@ -162,7 +162,7 @@ class _Tracer:
         self.count = len(self.leaves)
         if self.dense is not None:
             self.arrays.clear()
-        values, containers = arguments.rebuilt(stand_ins)
+        values, containers = arguments.rebuilt(stand_ins, stands_in=True)
         args, keywords = arguments.parameters.unbind(values)
         for container in containers:
             recording.note_birth(container)
