@@ -19,7 +19,6 @@ from vyre.array.sizes import result, size
 from vyre.artifact.encoding import Reader, Writer
 from vyre.artifact.versions import Version
 from vyre.dispatch import Arguments, trees
-from vyre.dispatch.parts import is_stand_in
 from vyre.errors import ArgumentError, Code
 from vyre.trace import results
 from vyre.trace.inputs import as_input, is_array
@@ -236,9 +235,6 @@ class _Freezer:
                 shown = shown.substitute({symbol: size(result(k)) for symbol, k in symbols})
                 symbols = tuple((result(k), k) for _, k in symbols)
                 return replace(recipe, number=number, is_input=is_input, map=shown, symbols=symbols)
-            case results.Fixed(item) if is_stand_in(item):
-                message = f"{self.trace.program.name} returns a graph that it made of an argument"
-                raise ArgumentError(Code.ARGUMENT_TYPE, message, "return its arrays instead.")
             case results.Fixed(item) if is_array(item):
                 return results.Output(self.output(self.constant(item)), item.dtype)
             case results.Fixed(item) if tree := trees.split(item):

@@ -327,9 +327,9 @@ class Graph:
 
     @staticmethod
     def _stand_in(parts: Mapping[str, Any]) -> Graph:
-        from vyre.graph.any_graph import AnyGraph
+        from vyre.graph.symbolic import SymbolicGraph
 
-        return AnyGraph(parts)
+        return SymbolicGraph(parts)
 
 
 def part(name: str) -> Callable[[Make], Make]:

@@ -22,8 +22,8 @@ def _refuse(what: str) -> NoReturn:
     raise CompileError(Code.BAD_TRACE, message, fix)
 
 
-class AnyGraph(Graph):
-    def __init__(self, parts: Mapping[str, Any], original: AnyGraph | None = None) -> None:
+class SymbolicGraph(Graph):
+    def __init__(self, parts: Mapping[str, Any], original: SymbolicGraph | None = None) -> None:
         """With an `original`, it is that graph reversed."""
         self._parts, self._original, self._home = parts, original, None
         self._kind = parts["kind"].split(", ")
@@ -55,7 +55,7 @@ class AnyGraph(Graph):
         return self._part("number of edges")
 
     def reversed(self) -> Graph:
-        return (self._original or AnyGraph(self._parts, self)) if self._directed else self
+        return (self._original or SymbolicGraph(self._parts, self)) if self._directed else self
 
     @property
     def labels(self) -> NoReturn:
