@@ -296,3 +296,26 @@ def test_a_large_batch_without_weights_shares_its_passes():
     found, names = launched(lambda: sssp(g, src[:33, None]))
     assert names.count("seed") == 1
     assert_same(found, csgraph.dijkstra(g.to_scipy(), indices=src[:33]).astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_batch_by_weight_shares_its_passes_and_keeps_every_bit(dtype):
+    src, dst = random_edges(50, 5, skew=2)
+    weights = np.random.default_rng(0).random(len(src)).astype(dtype)
+    weights[:4] = 0, -0.0, np.inf, 1e30
+    g, sources = Graph.from_edges(src, dst, weights, 50), np.c_[src[:31], dst[:31]]
+    found, names = launched(lambda: sssp(g, sources, parents=True))
+    assert names.count("seed") == 2
+    for row, *results in zip(sources, *found, strict=True):
+        for pair in zip(results, sssp(g, row, parents=True), strict=True):
+            assert_same(*pair)
+
+
+@pytest.mark.parametrize(("first", "groups"), [(0, 1), (1, 0)])
+def test_a_batch_by_weight_stops_sharing_on_a_path(first, groups):
+    """From 0 all is one step away. From the others, a path leads on."""
+    src, dst = np.r_[[0] * 299, 1:299], np.r_[1:300, 2:300]
+    g, sources = Graph.from_edges(src, dst, np.ones(len(src))), np.arange(first, 40)
+    found, names = launched(lambda: sssp(g, sources[:, None]))
+    assert names.count("seed") == groups
+    assert_same(found, csgraph.dijkstra(g.to_scipy(), indices=sources))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,11 @@ class Queries:
         """Call `search(sources, *results)` for each query. A result has an element per vertex."""
         results = [self.place.empty(self.shape, dtype) for dtype in dtypes]
         with self.place.device:
-            for k, sources in enumerate(self.sources if self.has_nodes else ()):
-                search(sources, *(result[k] if self.is_batch else result for result in results))
+            for query in self.each(results):
+                search(*query)
         return results
+
+    def each(self, results: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+        """Each query's sources, followed by its own part of each result."""
+        for k, sources in enumerate(self.sources if self.has_nodes else ()):
+            yield sources, *(result[k] if self.is_batch else result for result in results)

@@ -9,6 +9,7 @@ import numpy as np
 
 from vyre import In, Out, f32, f64, global_id, i32, kernel
 from vyre.errors import Code, InputError, brief
+from vyre.graph.batched_distances import share_sweeps
 from vyre.graph.checking import as_type
 from vyre.graph.delta_steps import search
 from vyre.graph.exactness import exact_below, first_in_doubt
@@ -25,27 +26,26 @@ def count_hops(levels: In[i32], distances: Out[Any]) -> None:
     distances[global_id()] = distances.dtype(level) if level >= 0 else math.inf
 
 
+@enters_devices
 def _by_weight(g: Graph, queries: Queries, dtype: Any, more: list[Any]) -> Any:
     place = queries.place
-    in_doubt: list[int] = []
     out, are_whole = g._rows(place), g._derived(place, "has whole weights")
     rows = out.rows()._replace(weights=as_type(place, out.weights, dtype))
-
-    def measure(starts: Any, distances: Any, *parents: Any) -> None:
-        if in_doubt:
-            return
-        search(rows, starts, distances, g._schedule(place))
-        if (vertex := first_in_doubt(place, distances, are_whole)) is not None:
-            in_doubt.append(vertex)
-        elif parents:
-            find_parents(out.rows(weights=True), starts, distances, *parents, g._schedule(place))
-
-    results = queries.run(measure, [dtype, *more])
-    if not in_doubt:
-        return results
+    results = [place.empty(queries.shape, each) for each in (dtype, *more)]
+    shared, schedule = share_sweeps(g, rows, queries, results[0]), g._schedule(place)
+    with place.device:
+        for k, (starts, distances, *parents) in enumerate(queries.each(results)):
+            if k >= shared:
+                search(rows, starts, distances, schedule)
+            if (in_doubt := first_in_doubt(place, distances, are_whole)) is not None:
+                break
+            if parents:
+                find_parents(out.rows(weights=True), starts, distances, *parents, schedule)
+        else:
+            return results
     if dtype == f32:
         return _by_weight(g, queries, f64, more)
-    message = f"the distance to {brief(g.labels[in_doubt].tolist()[0])} is too large to be exact"
+    message = f"the distance to {brief(g.labels[[in_doubt]].tolist()[0])} is too large to be exact"
     fix = "keep distances below 2**53, or allow rounding with float weights, such as 1.0 in a file."
     raise InputError(Code.BAD_WEIGHT, message, fix)
 
