@@ -11,7 +11,14 @@ import vyre as vy
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # SwiftShader is slow to compile their kernels, so they run on webgpu only with --devices.
-SLOW_ON_WEBGPU = "tests/frontend/test_mathlib", "tests/egraph/", "tests/scanner/test_exact"
+SLOW_ON_WEBGPU = (
+    "tests/frontend/test_mathlib",
+    "tests/egraph/",
+    "tests/scanner/test_exact",
+    "tests/scanner/test_syntax_dialects",
+    "tests/cli/test_scan_output",
+    "tests/examples/test_near_duplicates",
+)
 # Nor do these run on either kind of GPU without it.
 SLOW_ON_GPUS = (
     "tests/graph/test_algorithms_structure",

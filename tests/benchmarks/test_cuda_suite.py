@@ -33,7 +33,8 @@ def test_the_sides_agree_and_a_wrong_result_stops_the_run():
         next(cuda.rows(Run(["saxpy"])))
     assert stand_in.count("kernels run") == 0
     # These would only compile more kernels for the code that the others run.
-    alike = "sort bincount roads tf32 dense_layer row_softmax layer_norm row_sums".split()
+    alike = "sort argsort compress cumsum bincount roads".split()
+    alike += "tf32 dense_layer row_softmax layer_norm row_sums".split()
     names = [name for name in cuda.WORKLOADS if name not in alike]
     found = list(cuda.rows(Run(names, quick=True)))
     rows = {row.work: row for row in found if not isinstance(row, str)}

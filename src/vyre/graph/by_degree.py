@@ -13,7 +13,7 @@ from vyre import In, InOut, Out, clz, empty, global_id, i32, kernel, program, u8
 from vyre.graph.graph import Graph, part
 from vyre.graph.rows import degree, row_of
 from vyre.graph.staging import stage
-from vyre.library import MAX_ELEMENTS, Place, Static, own_run, runs
+from vyre.library import MAX_ELEMENTS, Place, Static, enters_devices, own_run, runs
 from vyre.ops import cumsum, sort_by_key
 
 _EXACT = 224
@@ -93,6 +93,7 @@ def _renumber(offsets: Any, in_offsets: Any, sources: Any, cached: int, run: Sta
 
 
 @part("edges by degree")
+@enters_devices
 def renumber(g: Graph, place: Place) -> ByDegree:
     """For a graph that has a vertex."""
     offsets, into = place.hold(g._out.offsets), g._rows(place, backward=True)

@@ -110,6 +110,7 @@ def has_disorder(rows: Rows) -> Any:
     return is_found[0]
 
 
+@enters_devices
 def _sort_rows(g: Graph, place: Place, backward: bool) -> Stored:
     """Turning the rows of the other direction round sorts them."""
     with place.device:

@@ -10,7 +10,7 @@ import numpy as np
 from vyre import In, i32, i64, program, u8
 from vyre.graph.building import sources_of
 from vyre.graph.graph import Graph, part
-from vyre.library import Place, Static
+from vyre.library import Place, Static, enters_devices
 
 OUT, IN, BOTH = "out", "in", "both"
 
@@ -56,6 +56,7 @@ def simplify(src: Any, dst: Any, num_nodes: int, both_ways: Static) -> Any:
     return offsets, (kept >> 1 & 0x7FFFFFFF).astype(i32), ways
 
 
+@enters_devices
 def _find(g: Graph, place: Place, side: str) -> Any:
     rows = g._rows(place)
     ends = sources_of(place, rows), rows.targets

@@ -160,6 +160,7 @@ def highest_degree(offsets: Any) -> Any:
 
 
 @part("has hubs")
+@enters_devices
 def _has_hubs(g: Graph, place: Place) -> bool:
     with place.device:
         return bool(on_host(highest_degree(neighbours(g, place).offsets)) > LOW_DEGREE)

@@ -80,6 +80,7 @@ def _check_preferences(given: Any, count: int) -> None:
 
 
 @part("finite weights")
+@enters_devices
 def _check_weights(g: Graph, place: Place) -> None:
     g._derived(place, "lengths")
     with place.device:

@@ -6,6 +6,7 @@ import numpy as np
 
 import vyre as vy
 from vyre import In, Out, u8
+from vyre.library import enters_devices
 from vyre.scanner.annotations import HostArray
 
 _NEWLINE = ord("\n")
@@ -23,6 +24,7 @@ def _count(tiles: In[u8], counts: Out[u8]) -> None:
     counts[tile, lane] = count
 
 
+@enters_devices
 def newlines(text: HostArray) -> tuple[int, int]:
     """How many line breaks there are, and the offset after the last, or 0."""
     tiles = len(text) // _TILE if len(text) >= _FEW_TILES * _TILE else 0
