@@ -109,8 +109,13 @@ def rows(run: Run) -> Iterator[Row | str]:
         for name in run.names:
             with TemporaryDirectory() as folder:
                 case = Case(data, name, 0 if run.quick else run.preset)
-                found[name] = figures = _measure(case, Path(folder), run, workers)
+                try:
+                    found[name] = figures = _measure(case, Path(folder), run, workers)
+                except LeftOut as reason:
+                    yield f"{name} is left out: {reason}."
+                    continue
             yield beside(name, figures.ours, figures.best("NumPy") | figures.best())
             if figures.left_out:
                 yield f"For {name}, {'; '.join(figures.left_out)}."
-    yield from _summary(found)
+    if found:
+        yield from _summary(found)

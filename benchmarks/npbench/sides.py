@@ -129,8 +129,19 @@ def _first_call(case: Case, folder: Path, arguments: list[Any]) -> tuple[Any, fl
     result = (program := vy.program(function))(*after)
     first = time.perf_counter() - began
     if not read(folder, "answer").is_given(case, result, after):
+        if _is_chaotic(case, folder, arguments):
+            raise LeftOut("NumPy's own result changes with its arguments' last bits")
         raise WrongResult(f"{case.name}: the result differs from NumPy's")
     return program, first
+
+
+def _is_chaotic(case: Case, folder: Path, arguments: list[Any]) -> bool:
+    nudged = [
+        np.nextafter(x, np.inf) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
+        for x in fresh(arguments)
+    ]
+    result = case.function()(*nudged)
+    return not read(folder, "answer").is_given(case, result, nudged)
 
 
 def vyre_cold(case: Case, folder: Path) -> tuple[float, float]:
