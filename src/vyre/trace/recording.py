@@ -150,13 +150,13 @@ class Kind(NamedTuple):
 
 
 class Recording(Builder):
-    # Calls a function as the traced code would: from its source, if that is how the code is run.
-    call: Callable[..., Any] = staticmethod(operator.call)
     fast_math = False  # Whether the code being traced runs inside a program that has that option.
     is_for_a_file = False  # A file has no form for a result whose type the program chooses.
 
     def __init__(self, speculates: bool, capture: Callable[[Any], Any], kind: Kind) -> None:
         super().__init__()
+        # Calls a function as the traced code would: from its source, if that is how the code runs.
+        self.call: Callable[..., Any] = operator.call
         self.speculates = speculates
         self.kind, self.born = kind, now()
         self.is_scheduled = False  # Whether the program is for that kind of device alone.
