@@ -87,7 +87,7 @@ def _graph_costs(edges: inputs.Edges, run: Run, has_hubs: bool) -> dict[str, Cos
 
 
 def _graph(name: str, run: Run) -> Iterator[Row]:
-    for contest in graph.contests(inputs.GRAPHS[name](graph.TINY_SCALE)):
+    for contest in graph.contests(inputs.GRAPHS[name](graph.TINY_SCALE), chosen_device(), None):
         contest.check()
     scale = graph.TINY_SCALE if run.quick else graph.SCALE
     small = _graph_costs(inputs.GRAPHS[name](scale), run, name == "rmat")

@@ -25,7 +25,7 @@ SUITES = {
     "optimiser": ("hour_of_week saxpy", 1, "hour_of_week, beside plain passes"),
     "ops": ("sort argsort compress cumsum bincount", 5, "cumsum, u32 into u64, beside NumPy"),
     "graph": ("rmat", 7, "rmat: components, out-edges, beside SciPy"),
-    "scaling": ("cumsum", 1, "cumsum"),
+    "scaling": ("cumsum rmat", 8, "rmat: dominators"),
     "gradients": ("go_fast crc16", 3, "go_fast, beside jax.grad / a forward pass"),
     "cloth": ("warp", 3, "20 steps, forward and backward, beside Warp"),
     "scanner": ("long-words classes", 3, "2,663 words, 1 thread, beside ahocorasick_rs"),
