@@ -26,7 +26,6 @@ from vyre.library import (
     Traced,
     as_numbers,
     branch,
-    enters_devices,
     is_tracing,
     on_host,
     read_only,
@@ -336,7 +335,7 @@ def part(name: str) -> Callable[[Make], Make]:
     """Marks the function that makes a part, which `g._derived(place, name)` then gives."""
 
     def register(make: Make) -> Make:
-        PARTS[name] = enters_devices(make)
+        PARTS[name] = make
         return make
 
     return register
