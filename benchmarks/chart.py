@@ -18,8 +18,7 @@ def ratio_of(row: Row) -> float | None:
     """The least of a workload's ratios. A row that sums up others has none."""
     if not (row.ours and row.ratio) or row.work.startswith("The worst"):
         return None
-    pairs = zip(row.peer.split(" / "), row.ratio.split(" / "), strict=True)
-    return min((float(x[:-1]) for peer, x in pairs if peer not in _YARDSTICKS), default=None)
+    return min((float(x[:-1]) for x, peer in row.ratios() if peer not in _YARDSTICKS), default=None)
 
 
 def draw(path: Path, suites: Mapping[str, Sequence[Row]]) -> None:

@@ -75,8 +75,7 @@ def _figure(row: Row) -> str:
     """In the terms of its target."""
     if not row.ratio or not row.target.endswith("x"):
         return row.ours
-    pairs = zip(row.ratio.split(" / "), row.peer.split(" / "), strict=True)
-    return ", ".join(map(" ".join, pairs))
+    return ", ".join(map(" ".join, row.ratios()))
 
 
 def _summary(rows: Sequence[Row]) -> str:

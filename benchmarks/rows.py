@@ -22,6 +22,10 @@ class Row(NamedTuple):
     target: str = ""
     verdict: str = ""
 
+    def ratios(self) -> list[tuple[str, str]]:
+        """Each ratio, with its peer."""
+        return list(zip(self.ratio.split(" / "), self.peer.split(" / "), strict=True))
+
     def judged(self, target: str, is_met: bool) -> Row:
         return self._replace(target=target, verdict="met" if is_met else MISSED)
 
