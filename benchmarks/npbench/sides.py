@@ -72,6 +72,8 @@ def first_call_of_a_peer() -> Iterator[None]:
     try:
         with time_limit():
             yield
+    except LeftOut:
+        raise
     except Exception as error:
         raise LeftOut(f"fails with {type(error).__name__}") from None
 
