@@ -11,7 +11,8 @@ from vyre.errors import Code
 from vyre.ir.ops import OPCODES
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -60,16 +61,25 @@ def test_every_link_leads_to_a_file_and_a_heading():
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def test_the_index_lists_every_page():
+    index = (DOCS / "README.md").read_text("utf-8")
+    names = [page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")]
+    assert [name for name in names if f"({name})" not in index] == ["README.md"]
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = [ROOT / name for name in ("src", "examples", "benchmarks", "tools", "tests")]
+    code = " ".join(path.read_text("utf-8") for folder in folders for path in folder.rglob("*.py"))
+    named = set(re.findall(r"docs/[\w/-]+\.md", code))
+    assert len(named) > 10
+    assert [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_the_error_codes_are_exactly_those_in_the_tables():
-    listed = re.findall(r"^\| (VY\d+) \|", (ROOT / "docs" / "errors.md").read_text("utf-8"), re.M)
+    listed = re.findall(r"^\| (VY\d+) \|", (DOCS / "reference/errors.md").read_text("utf-8"), re.M)
     assert sorted(listed) == sorted(code.value for code in Code.__members__.values())
 
 
 def test_every_operation_of_the_ir_is_described():
-    text = (ROOT / "docs" / "ir.md").read_text("utf-8")
+    text = (DOCS / "internals/ir.md").read_text("utf-8")
     assert [name for name in OPCODES if f"`{name}`" not in text] == []

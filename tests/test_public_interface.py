@@ -140,7 +140,7 @@ def test_the_interface_is_the_pinned_one():
 
 
 def test_the_manual_mentions_every_public_name():
-    manual = " ".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    manual = " ".join(page.read_text("utf-8") for page in (ROOT / "docs").rglob("*.md"))
     words = set(re.findall(r"\w+", manual))
     # The manual gives families in short, as in "`vy.atomic_add`, `_min`" and "`I8` to `I64`".
     words |= {family + word for family in ("atomic", "subgroup") for word in words}

@@ -50,7 +50,7 @@ def cuda() -> None:
 
 
 def webgpu() -> None:
-    """It needs a GPU, or a driver in software: see docs/webgpu.md."""
+    """It needs a GPU, or a driver in software: see docs/reference/webgpu.md."""
     with vy.device("webgpu"):
         assert np.array_equal(tripled(X), 3 * X)
 

@@ -1,4 +1,4 @@
-"""What the author of a device needs. See docs/devices.md."""
+"""What the author of a device needs. See docs/guides/devices.md."""
 
 from vyre.runtime.backend import Backend, Capabilities, Event, Executable, Interop
 from vyre.runtime.faults import fault

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 
 class Code(StrEnum):
-    """A code never changes its meaning. docs/errors.md lists them all."""
+    """A code never changes its meaning. docs/reference/errors.md lists them all."""
 
     NO_SOURCE = "VY0101"
     SYNTAX = "VY0102"

@@ -1,4 +1,4 @@
-"""A seeded fuzzer for all that vyre parses, and both sides of each limit. See docs/limits.md.
+"""A seeded fuzzer for all that vyre parses, and each limit of docs/reference/limits.md.
 
 `make fuzz` gives each target 5,000 inputs, and `make fuzz ARGS="artifact --first 1234 --count 1"`
 repeats one. Each must give a result or a short, printable `vy.Error`, within 30 s of CPU time and 2

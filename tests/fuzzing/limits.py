@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md as a function of a size, which checks its own result.
+"""Each limit of docs/reference/limits.md as a function of a size, which checks its own result.
 
 It must work at the limit, and be refused one past it. The values here are the documented ones, and
 are not read from the source.

@@ -34,6 +34,6 @@ def test_a_limit_is_reached_and_not_passed(name, tmp_path, monkeypatch):
 
 
 def test_each_limit_is_documented_with_its_code():
-    rows = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8").splitlines()
+    rows = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text("utf-8").splitlines()
     for name, limit in LIMITS.items():
         assert any(f"| {limit.value:,} " in row and limit.code in row for row in rows), name

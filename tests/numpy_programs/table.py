@@ -1,4 +1,4 @@
-"""The table of docs/numpy.md. Run this file to write it again."""
+"""The table of docs/reference/numpy.md. Run this file to write it again."""
 
 import collections
 import re
@@ -8,7 +8,7 @@ import numpy as np
 
 from vyre.trace import dispatch, library, objects  # noqa: F401
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "numpy.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/reference/numpy.md"
 _TABLE = re.compile(r"^\| Kind \| Names \|\n(?:\|.*\n)*", re.M)
 
 # The functions of the Python array API standard, version 2025.12.

@@ -57,7 +57,7 @@ def test_loops_that_can_match_nothing_behave_as_in_re2():
 
 
 def test_a_loop_that_prefers_nothing_takes_nothing_whatever_else_it_could_take():
-    # RE2 itself takes the a in the second: see docs/patterns.md.
+    # RE2 itself takes the a in the second: see docs/reference/patterns.md.
     assert spans("c(?:|a)*", b"ca") == spans("c(?:|a|a)*", b"ca") == [(0, 1)]
 
 

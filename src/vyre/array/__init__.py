@@ -1,4 +1,4 @@
-"""The array IR: whole programs as operations on arrays. See docs/lowering.md.
+"""The array IR: whole programs as operations on arrays. See docs/internals/lowering.md.
 
 A scalar is an array with no axes, and a complex array is two real ones. An array of f16 is one of
 f32 whose elements `round_f16` has rounded. As an input or a result it is one of u16, with

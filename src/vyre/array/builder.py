@@ -24,7 +24,7 @@ TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
 
 
 def invalid(message: str, location: Location | None = None) -> CompileError:
-    fix = "correct the program that produced this IR; docs/lowering.md describes it."
+    fix = "correct the program that produced this IR; docs/internals/lowering.md describes it."
     return CompileError(Code.INVALID_IR, f"invalid array IR: {message}", fix, location)
 
 

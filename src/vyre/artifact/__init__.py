@@ -1,1 +1,1 @@
-"""Compiled programs, and the files that hold them. See docs/artifacts.md."""
+"""Compiled programs, and the files that hold them. See docs/guides/artifacts.md."""

@@ -1,4 +1,4 @@
-"""Derivatives of regions of the array IR, as more array IR. docs/lowering.md describes how.
+"""Derivatives of regions of the array IR, as more array IR. See docs/internals/lowering.md.
 
 forward.py and reverse.py have the rule of each primitive, and tapes.py what a loop keeps. A tape is
 cut into segments unless it is sure to be no larger than an array that the loop uses. Of an array

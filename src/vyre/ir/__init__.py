@@ -1,4 +1,4 @@
-"""The intermediate representation, and the way in for other front ends. See docs/ir.md."""
+"""The intermediate representation, which other front ends can build. See docs/internals/ir.md."""
 
 from vyre.ir.builder import Builder
 from vyre.ir.nodes import Const, Function, Kernel, Region, Value

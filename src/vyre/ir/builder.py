@@ -15,7 +15,7 @@ from vyre.ir.types import ScalarType, Type
 
 
 def invalid(message: str, location: Location | None = None) -> CompileError:
-    fix = "correct the program that produced this IR; docs/ir.md describes it."
+    fix = "correct the program that produced this IR; docs/internals/ir.md describes it."
     return CompileError(Code.INVALID_IR, f"invalid IR: {message}", fix, location)
 
 

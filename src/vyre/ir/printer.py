@@ -1,4 +1,4 @@
-"""Write a kernel as text. parser.py reads it back; docs/ir.md gives the grammar."""
+"""Write a kernel as text. parser.py reads it back; docs/internals/ir.md gives the grammar."""
 
 from __future__ import annotations
 

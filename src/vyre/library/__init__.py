@@ -1,4 +1,4 @@
-"""What the author of a library of kernels and programs needs. See docs/library.md."""
+"""What the author of a library of kernels and programs needs. See docs/guides/library.md."""
 
 from typing import TYPE_CHECKING
 

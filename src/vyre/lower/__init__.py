@@ -1,4 +1,4 @@
-"""From the array IR to kernels and a routine that launches them. See docs/lowering.md.
+"""From the array IR to kernels and a routine that launches them. See docs/internals/lowering.md.
 
 Start at pipeline.py. stored.py keeps a routine by the exact text of the program, the `Target` and
 the `Budget`. So lowering may depend on nothing else, and all that a routine holds must pickle.

@@ -1,4 +1,4 @@
-"""The steps from the array IR to a routine, in order. docs/lowering.md describes them."""
+"""The steps from the array IR to a routine, in order. docs/internals/lowering.md describes them."""
 
 from __future__ import annotations
 

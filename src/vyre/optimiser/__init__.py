@@ -1,1 +1,1 @@
-"""The pass that rewrites a kernel's integer arithmetic in an e-graph. See docs/optimiser.md."""
+"""Rewrite a kernel's integer arithmetic in an e-graph. See docs/internals/optimiser.md."""

@@ -1,4 +1,4 @@
-"""The contract that a device implements. docs/devices.md explains how to add one.
+"""The contract that a device implements. docs/guides/devices.md explains how to add one.
 
 A backend has one queue: steps run in the order in which they are submitted, from any thread. It
 receives only checked work, and knows nothing of pools, statistics or Python kernels.
@@ -153,7 +153,7 @@ class Interpreter(Protocol):
 
 
 class Resident(Protocol):
-    """Code that stays on a device, and takes routines as jobs from a ring. See docs/serving.md."""
+    """Code that stays on a device, and takes jobs from a ring. See docs/guides/serving.md."""
 
     ring: Any  # A `vyre.devices.cpu.ring.Ring`, which may be the one that has the server's calls.
     threads: int  # How many host threads are to take jobs from that one.

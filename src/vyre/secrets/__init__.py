@@ -1,4 +1,4 @@
-"""Find secrets with a gitleaks rule file. See docs/secrets.md."""
+"""Find secrets with a gitleaks rule file. See docs/guides/secrets.md."""
 
 from vyre.secrets.documents import Document
 from vyre.secrets.git import history

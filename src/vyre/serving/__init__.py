@@ -1,1 +1,1 @@
-"""A server of many small, different jobs. docs/serving.md describes it."""
+"""A server of many small, different jobs. docs/guides/serving.md describes it."""

@@ -1,4 +1,4 @@
-"""From a Python function that uses NumPy to the array IR. See docs/lowering.md.
+"""From a Python function that uses NumPy to the array IR. See docs/internals/lowering.md.
 
 Start at tracing.py. evaluator.py runs the syntax tree, objects.py sends each call to library/, into
 the user's source or to Python, and memory.py makes views alias as NumPy's do. A write is refused if

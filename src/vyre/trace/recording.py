@@ -331,7 +331,7 @@ class Recording(Builder):
             fix = "keep it in arithmetic, indices and conditions, or pass it as an argument."
             if self.order and value.element.is_float:
                 reason = f"is being differentiated, or {reason}"
-                fix = "compute with operators, and with the functions that docs/numpy.md lists."
+                fix = "compute with operators, and with the functions in docs/reference/numpy.md."
             raise NeedsValue(Code.BAD_TRACE, f"Python needs this value now, but it {reason}", fix)
         number = decision.outcome.item()
         if value.element is I64 and self._is_of_inputs(p.size_of(value)):

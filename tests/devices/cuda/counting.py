@@ -37,7 +37,7 @@ class Kernel(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """docs/gpu-budgets.md defines these."""
+    """docs/internals/gpu-budgets.md defines these."""
 
     sectors: float
     reads: float

@@ -1,4 +1,4 @@
-"""Hot calls keep their budgets of static counts, which docs/gpu-budgets.md defines.
+"""Hot calls keep their budgets of static counts, which docs/internals/gpu-budgets.md defines.
 
 Run as a module, this prints the counts of the calls that it is given, or of them all.
 """

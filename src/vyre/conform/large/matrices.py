@@ -103,7 +103,7 @@ def _require_near(found: Any, a: Any, b: Any, share: float, name: str) -> None:
 
 
 def _fast_products(device: Device, size: int) -> None:
-    """The bound is that of docs/cuda.md. Small whole numbers show any element that is misplaced."""
+    """The bound is in docs/reference/cuda.md. Small whole numbers show any misplaced element."""
     for name, a, b, *residents in _operands(device, np.float32, size):
         share = 2**-10 + (a.shape[1] + 1) * 2**-22
         _require_near(_fast_product(*residents).numpy(), a, b, share, name)
