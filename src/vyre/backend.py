@@ -1,4 +1,4 @@
-"""What the author of a device needs. See docs/guides/devices.md."""
+"""What the author of a device needs. See docs/internals/writing-a-device.md."""
 
 from vyre.runtime.backend import Backend, Capabilities, Event, Executable, Interop
 from vyre.runtime.faults import fault

@@ -1,4 +1,4 @@
-"""The contract that a device implements. docs/guides/devices.md explains how to add one.
+"""The contract that a device implements. See docs/internals/writing-a-device.md.
 
 A backend has one queue: steps run in the order in which they are submitted, from any thread. It
 receives only checked work, and knows nothing of pools, statistics or Python kernels.

@@ -1,7 +1,7 @@
 """The envelope of a saved file: a header with a checksum, then parts that mean nothing here.
 
 The header is the same in every version of every kind of file, so any release can tell a newer file
-from a damaged one. docs/guides/artifacts.md gives the layout.
+from a damaged one. docs/internals/file-formats.md gives the layout.
 """
 
 from __future__ import annotations

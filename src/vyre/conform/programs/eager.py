@@ -19,7 +19,7 @@ from vyre.ir.evaluate import maximum, minimum
 
 
 def ordered_sum(values: Any) -> Any:
-    """A sum in the order that docs/guides/programs.md describes."""
+    """A sum in the order that docs/reference/numpy.md describes."""
     values = np.ravel(values)
     values = values if values.dtype.kind == "f" else values.astype(np.int64)
     zero = np.zeros(1, values.dtype)
