@@ -117,7 +117,9 @@ class Device:
         """A copy of a host array, or of an array on this device."""
         source = as_source(source)
         array = self.empty(source.shape, source.dtype)
-        array.copy_from(source)
+        work = Submission(self)
+        work.overwrite(array, source, is_first=True)
+        work.run()
         return array
 
     @in_default_mode

@@ -40,6 +40,7 @@ class Upload(NamedTuple):
     buffer: Buffer
     offset: int
     source: HostBytes
+    is_first: bool = False  # Whether no step has used the buffer since `allocate` or `forget`.
 
 
 class Download(NamedTuple):

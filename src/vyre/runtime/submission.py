@@ -90,11 +90,11 @@ class Submission:
             executable = self.device._builtin(copy_variant(BY_DTYPE[dtype], spans[0].ndim))
             self.steps.append(Launch(executable, (math.prod(source.shape),), spans))
 
-    def upload(self, target: Span, host: HostArray) -> None:
+    def upload(self, target: Span, host: HostArray, is_first: bool = False) -> None:
         if host.size:
             dense = target if is_dense(target) else self.scratch(target.shape, target.dtype)
             self.steps.append(
-                Upload(dense.buffer, dense.offset, _bytes(np.ascontiguousarray(host)))
+                Upload(dense.buffer, dense.offset, _bytes(np.ascontiguousarray(host)), is_first)
             )
             if dense is not target:
                 self.copy(dense, target)
@@ -110,7 +110,7 @@ class Submission:
                 self.afterwards.append(partial(np.copyto, host, dense))
         return host
 
-    def overwrite(self, array: Array, source: Any) -> None:
+    def overwrite(self, array: Array, source: Any, is_first: bool = False) -> None:
         target = self.borrow(array, written=True)
         source = as_source(source)
         given = self.borrow(source, "the source") if isinstance(source, Array) else source
@@ -120,7 +120,7 @@ class Submission:
             fix = "convert the source with .astype, or copy into a slice that has its shape."
             raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
         if not isinstance(given, Span):
-            self.upload(target, given)
+            self.upload(target, given, is_first)
             return
         if given.buffer is target.buffer:  # The views may overlap.
             self.copy(given, given := self.scratch(given.shape, given.dtype))

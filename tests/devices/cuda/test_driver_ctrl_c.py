@@ -19,6 +19,7 @@ from vyre.runtime.interrupts import stop_check
 
 # More threads than any GPU holds at once.
 CROWD = 1 << 20
+LARGE = np.zeros(transfers.MIN_BYTES, np.uint8)
 
 
 @vy.kernel
@@ -81,7 +82,7 @@ def _launch_on(device, a):
 
 HOLD_UPS = {
     "readback": lambda device, a: a.numpy(),
-    "large upload": lambda device, a: device.array(np.zeros(transfers.MIN_BYTES, np.uint8)),
+    "large upload": lambda device, a: device.empty(len(LARGE), vy.u8).copy_from(LARGE),
     "small uploads": _copy_round_the_ring,
     "launches": _launch_on,
     "new kernel": lambda device, a: adding(1)[1](a),
@@ -98,6 +99,15 @@ def test_it_stops_a_kernel_that_fills_the_gpu_wherever_the_host_is_held_up(gpu, 
     with interrupted():
         HOLD_UPS[hold_up](gpu, a)
     assert later.numpy().tolist() == [0, 1]
+    assert_usable(gpu)
+
+
+def test_it_stops_a_kernel_whose_memory_an_upload_is_waiting_for(gpu):
+    a = gpu.array(LARGE.view(i32))
+    spin[1](a)
+    a.free()
+    with interrupted():
+        gpu.array(LARGE)
     assert_usable(gpu)
 
 

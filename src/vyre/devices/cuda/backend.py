@@ -80,6 +80,9 @@ class CudaBackend(Backend):
     def free(self, buffer: Buffer) -> None:
         self._queue.free(buffer)
 
+    def forget(self, buffer: Buffer) -> None:
+        self._queue.forget(buffer)
+
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         return self._queue.run(steps, timed)
 

@@ -91,6 +91,18 @@ class Context:
             if pushed:
                 self.cuda.cuCtxPopCurrent()
 
+    @contextmanager
+    def retained(self) -> Iterator[None]:
+        """As `current`. Pinned memory stays valid in it, even if another thread loses the GPU."""
+        if self.lost:
+            self.refuse()
+        driver.call("cuDevicePrimaryCtxRetain", self.gpu.handle)
+        try:
+            with self.current():
+                yield
+        finally:
+            driver.attempt("cuDevicePrimaryCtxRelease", self.gpu.handle)
+
     def lose(self, error: DeviceError) -> NoReturn:
         """No call can free anything now, but the driver does once no library holds the context.
 

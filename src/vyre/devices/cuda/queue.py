@@ -10,12 +10,13 @@ import itertools
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar, assert_never
+from typing import Any, TypeGuard, TypeVar, assert_never
 
 from vyre.devices.cuda import driver
 from vyre.devices.cuda.allocator import Allocator
 from vyre.devices.cuda.binary import Binary
 from vyre.devices.cuda.context import Context
+from vyre.devices.cuda.copy_stream import CopyStream
 from vyre.devices.cuda.events import Stopwatch
 from vyre.devices.cuda.hardware import Gpu
 from vyre.devices.cuda.modules import CudaExecutable, Modules, prints
@@ -24,6 +25,7 @@ from vyre.devices.cuda.record import Record, is_stopped
 from vyre.devices.cuda.replays import MAX_NODES, Replays
 from vyre.devices.cuda.scripts import Scripts
 from vyre.devices.cuda.staging import Staging
+from vyre.devices.cuda.transfers import MIN_BYTES, Transfers
 from vyre.devices.cuda.waits import WINDOW, Waits
 from vyre.errors import Code, DeviceError, Error
 from vyre.runtime.backend import DeviceLost, Event
@@ -45,6 +47,10 @@ T = TypeVar("T")
 def _stopped() -> DeviceError:
     message = "Ctrl-C or a timeout stopped the GPU's work, and the arrays it writes are part done"
     return DeviceError(Code.STOPPED, message, "fill them again, and repeat the launches.")
+
+
+def _can_overlap(step: Step) -> TypeGuard[Upload]:
+    return type(step) is Upload and step.is_first and len(step.source) >= MIN_BYTES
 
 
 class Queue:
@@ -88,9 +94,11 @@ class Queue:
         with context.opening() as undo:
             self._record = Record(context, undo)
             self.waits = Waits(context, self._record, self._warn_bystanders, undo)
+            transfers = Transfers(context)
+            self._copies = CopyStream(context, transfers, self.waits, self.locked, undo)
             self._allocator = Allocator(context, self.waits)
             self._scripts = Scripts(context, self.waits)
-            self._staging = Staging(context, self.waits)
+            self._staging = Staging(context, self.waits, transfers)
             self._output = Output(context, self._record.address, self._staging, self.waits)
         self._is_open = True
 
@@ -116,6 +124,7 @@ class Queue:
         context = self.context
         if context.lost or self._is_finalizing():
             return
+        self._copies.drop(address)
         self._allocator.freed.append(address)
         if context.lock.acquire(blocking=False):
             try:
@@ -124,11 +133,18 @@ class Queue:
             finally:
                 context.lock.release()
 
+    def forget(self, address: int) -> None:
+        if not self._is_finalizing():
+            self._copies.note_last_use(address)
+
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
         kind = type(steps[0]) if len(steps) == 1 and not timed else None
-        if kind is not Launch and kind is not Run:
-            return self.locked(self._run_all, steps, timed) if steps else self
-        self.locked(self._step, steps[0])
+        if kind is Launch or kind is Run:
+            self.locked(self._step, steps[0])
+        elif kind and _can_overlap(step := steps[0]):
+            self._copies.upload(step)
+        elif steps:
+            return self.locked(self._run_all, steps, timed)
         return self
 
     def wait(self) -> None:

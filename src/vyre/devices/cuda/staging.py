@@ -42,16 +42,16 @@ class _Chunk:
 class Staging:
     """Its methods need the lock and the context."""
 
-    def __init__(self, context: Context, waits: Waits) -> None:
+    def __init__(self, context: Context, waits: Waits, large: transfers.Transfers) -> None:
         self._context = context
         self._waits = waits
-        self._transfers = transfers.Transfers(context)
+        self._transfers = large
         self._ring: list[_Chunk] = []  # The chunk that is being filled is last.
 
     def upload(self, address: int, source: HostBytes) -> None:
         if len(source) >= transfers.MIN_BYTES:
             self._waits.for_stream()
-            self._transfers.upload(address, source)
+            self._transfers.upload(address, source, self._stream)
             return
         for start, _, host, piece in self._pieces(len(source)):
             piece[:] = source[start : start + len(piece)]
@@ -62,7 +62,7 @@ class Staging:
         if len(target) >= transfers.MIN_BYTES:
             self._waits.for_stream()
             self.deliver()
-            self._transfers.download(address, target)
+            self._transfers.download(address, target, self._stream)
             return
         for start, chunk, host, piece in self._pieces(len(target)):
             driver.call("cuMemcpyDtoHAsync", host, address + start, len(piece), self._stream)

@@ -41,7 +41,6 @@ class _Lane:
     """What one thread copies through. Each piece is a device address and the host's bytes."""
 
     def __init__(self, context: Context) -> None:
-        self._stream = context.stream
         self._buffers: deque[_Buffer] = deque()
         with ExitStack() as undo:
             for _ in range(2):
@@ -55,15 +54,15 @@ class _Lane:
         self._buffers.rotate()
         return self._buffers[0]
 
-    def upload(self, pieces: Iterator[tuple[int, HostBytes]]) -> None:
+    def upload(self, stream: Any, pieces: Iterator[tuple[int, HostBytes]]) -> None:
         for address, source in pieces:
             buffer = self._next_buffer()
             driver.call("cuEventSynchronize", buffer.event)
             buffer.view[: len(source)] = source
-            driver.call("cuMemcpyHtoDAsync", address, buffer.address, len(source), self._stream)
-            driver.call("cuEventRecord", buffer.event, self._stream)
+            driver.call("cuMemcpyHtoDAsync", address, buffer.address, len(source), stream)
+            driver.call("cuEventRecord", buffer.event, stream)
 
-    def download(self, pieces: Iterator[tuple[int, HostBytes]]) -> None:
+    def download(self, stream: Any, pieces: Iterator[tuple[int, HostBytes]]) -> None:
         arriving: deque[tuple[_Buffer, HostBytes]] = deque()
 
         def deliver() -> None:
@@ -73,8 +72,8 @@ class _Lane:
 
         for address, target in pieces:
             buffer = self._next_buffer()
-            driver.call("cuMemcpyDtoHAsync", buffer.address, address, len(target), self._stream)
-            driver.call("cuEventRecord", buffer.event, self._stream)
+            driver.call("cuMemcpyDtoHAsync", buffer.address, address, len(target), stream)
+            driver.call("cuEventRecord", buffer.event, stream)
             arriving.append((buffer, target))
             if len(arriving) == len(self._buffers):
                 deliver()
@@ -128,27 +127,49 @@ class _Copy:
 
 
 class Transfers:
-    """Its methods need the lock and the context, and a stream that has been waited for."""
+    """Its methods need the context, and a stream with no kernel on it. Threads may share it."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._lanes: list[_Lane] = []
+        self._idle: list[_Lane] = []
+        self._made = 0
 
-    def upload(self, address: int, source: HostBytes) -> None:
-        self._share(_Lane.upload, address, source)
+    def upload(self, address: int, source: HostBytes, stream: Any, waits: bool = False) -> None:
+        """If it `waits`, the bytes have arrived when it returns."""
+        self._share(_Lane.upload, address, source, stream, waits)
 
-    def download(self, address: int, target: HostBytes) -> None:
-        self._share(_Lane.download, address, target)
+    def download(self, address: int, target: HostBytes, stream: Any) -> None:
+        self._share(_Lane.download, address, target, stream, waits=False)
 
-    def _share(self, move: Callable[..., None], address: int, host: HostBytes) -> None:
-        count = min(_threads(), len(host) // _SMALLEST_PIECE)
-        while len(self._lanes) < count:
-            self._lanes.append(_Lane(self._context))
-        size = min(max(len(host) // (2 * count), _SMALLEST_PIECE), PIECE_BYTES) // 4096 * 4096
-        copy = _Copy(address, host, size)
-        own, *others = (partial(move, lane) for lane in self._lanes[:count])
-        jobs = [partial(copy.help, other, self._context) for other in others]
-        copy.lead(own, partial(_hand_out, jobs))
+    def _share(
+        self, move: Callable[..., None], address: int, host: HostBytes, stream: Any, waits: bool
+    ) -> None:
+        lanes: list[_Lane] = []
+        try:
+            self._take(lanes, min(_threads(), len(host) // _SMALLEST_PIECE))
+            size = min(max(len(host) // (2 * len(lanes)), _SMALLEST_PIECE), PIECE_BYTES)
+            copy = _Copy(address, host, size // 4096 * 4096)
+            own, *others = (partial(move, lane, stream) for lane in lanes)
+            jobs = [partial(copy.help, other, self._context) for other in others]
+            copy.lead(own, partial(_hand_out, jobs))
+            if waits:
+                driver.call("cuStreamSynchronize", stream)
+        except BaseException:  # Another stream may be the next to use the array, or the lanes.
+            driver.attempt("cuStreamSynchronize", stream)
+            raise
+        finally:
+            self._idle += lanes
+
+    def _take(self, lanes: list[_Lane], wanted: int) -> None:
+        """No copy waits for another's lanes. It makes do with fewer, but gets at least one."""
+        while len(lanes) < wanted:
+            try:
+                lanes.append(self._idle.pop())
+            except IndexError:
+                if lanes and self._made >= _threads():
+                    return
+                lanes.append(_Lane(self._context))
+                self._made += 1
 
 
 _jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()

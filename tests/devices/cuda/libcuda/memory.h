@@ -43,6 +43,8 @@ inline void cuMemPoolTrimTo(Handle pool, size_t size) { pool_at(pool)->trim_to(s
 inline void cuMemAllocFromPoolAsync(Address *address, size_t size, Handle pool, Handle stream) {
   require(own_stream(stream)->device == pool_at(pool)->device, INVALID_VALUE);
   *address = heap.allocate(size, current(), pool_at(pool));
+  Allocation &made = heap.live.at(*address);
+  made.stream = own_stream(stream), made.position = made.stream->queued;
 }
 
 inline Allocation &freeable(Address address) {

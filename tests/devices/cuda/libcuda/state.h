@@ -192,6 +192,8 @@ struct Allocation {
   std::shared_ptr<Pool> pool;
   int opened = 0;
   bool given_up = false;  // Its free is on a stream, and has not run.
+  std::shared_ptr<Stream> stream;  // Memory from a pool exists once this has come so far.
+  uint64_t position = 0;
 };
 
 // Device memory is unreadable except while a step that names it runs. Addresses are not reused.
@@ -270,6 +272,8 @@ class Access {
   void *open(Address address, size_t size, Device *device) {
     Heap::Entry *entry = heap.holding(address, size);
     require(entry && entry->second.device == device, ILLEGAL_ADDRESS);
+    const auto &stream = entry->second.stream;
+    require(!stream || stream->finished >= entry->second.position, ILLEGAL_ADDRESS);
     mprotect((void *)entry->first, entry->second.size, PROT_READ | PROT_WRITE);
     ++entry->second.opened;
     opened.push_back(entry);
