@@ -18,7 +18,6 @@ PINNED = ROOT / "tests" / "public_interface.txt"
 MODULES = "vyre ops ops.bitset toolkit library graph egraph secrets cluster ir backend".split()
 # Users get these from vyre, and do not call the class.
 NOT_CONSTRUCTED = {"Array", "Traced", "Graph", "Script", "Variant"}
-NOT_YET_DESCRIBED = ("vyre.Scanner.load",)
 # Members that vyre's own packages share. They are not in the manual, and may change.
 PRIVATE = {
     "Error": "at location notes",
@@ -173,8 +172,7 @@ def test_every_public_function_and_class_has_a_docstring():
         return text and not text.startswith(f"{getattr(value, '__name__', '')}(")
 
     assert len(ours) > 200
-    missing = [title for title, value in ours.items() if not is_described(value)]
-    assert [title for title in missing if not title.startswith(NOT_YET_DESCRIBED)] == []
+    assert [title for title, value in ours.items() if not is_described(value)] == []
 
 
 if __name__ == "__main__":

@@ -1,4 +1,16 @@
-"""vyre: typed Python kernels, compiled to SIMD code that runs on every core."""
+"""Compile NumPy functions and typed kernels for every CPU core, CUDA or WebGPU.
+
+    import numpy as np
+    import vyre as vy
+
+    @vy.program
+    def distance(a, b):
+        return np.sqrt(np.sum((a - b) ** 2))
+
+`program` compiles a NumPy function, and `kernel` a function that runs for each point of a grid.
+`grad` differentiates them, `device` chooses where they run, `compile` saves a program, and `serve`
+runs many as jobs. The library is `ops`, `graph`, `Scanner`, `secrets` and `egraph`.
+"""
 
 from builtins import bool
 from importlib import import_module as _import_module

@@ -174,7 +174,11 @@ def install_extra(name: str) -> str:
 
 
 class Error(Exception):
-    """The base of vyre's errors: `code` is stable, and `fix` says what to do."""
+    """The base of vyre's errors: `code` is stable, and `fix` says what to do.
+
+    `file` and `line` give the place, and `message` may be reworded between releases.
+    docs/reference/errors.md lists the codes.
+    """
 
     def __init__(self, code: str, message: str, fix: str, location: Location | None = None) -> None:
         super().__init__(code, message, fix)
@@ -207,15 +211,19 @@ class Error(Exception):
 
 
 class CompileError(Error):
-    """A kernel is not valid."""
+    """A kernel or a program uses something that vyre cannot compile."""
 
 
 class ArgumentError(Error):
-    """An argument or a grid does not suit the kernel."""
+    """An argument or a grid does not suit the call."""
 
 
 class KernelFault(Error):
-    """A kernel failed while it ran."""
+    """A kernel or a program failed while it ran.
+
+    Most faults are also the exception that Python would raise, such as IndexError. The arrays that
+    were being written hold partial results.
+    """
 
 
 class UnsupportedError(Error):

@@ -91,7 +91,10 @@ def _form(name: str, spec: Spec, value: Any) -> Any:
 
 
 def specialised(value: Any) -> Any:
-    """A constant, with the values that its traced numbers have in this call."""
+    """A constant, with the values that its traced numbers have in this call.
+
+    The trace then holds only for those values, and other values are traced again.
+    """
     if type(value) is tuple:
         return tuple(map(specialised, value))
     if isinstance(value, tuple) and hasattr(value, "_make"):

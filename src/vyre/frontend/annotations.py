@@ -49,7 +49,11 @@ class _ArrayParameter(Generic[T]):
 
 
 class In(_ArrayParameter[T]):
-    """An array that the kernel only reads."""
+    """An array that the kernel only reads.
+
+    Annotate a parameter as `x: In[f32]` for one dtype, `In[int]` or `In[float]` for any of that
+    kind, or `In` for any at all. `Out` and `InOut` have the same forms.
+    """
 
 
 class Out(_ArrayParameter[T]):
@@ -61,7 +65,11 @@ class InOut(_ArrayParameter[T]):
 
 
 class Const(Generic[T]):
-    """A compile-time parameter: each value compiles its own version of the kernel."""
+    """A compile-time parameter: each value compiles its own version of the kernel.
+
+    Annotate a parameter as `radius: Const[int]`, or as `Const` for any number, tuple, type or
+    helper. Its value can size a local array, or decide which branch is compiled.
+    """
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,11 @@ from vyre.frontend.source import outside_kernel
 
 
 def global_id(axis: int = 0) -> int:
-    """The invocation's position on an axis of the grid."""
+    """The invocation's position on an axis of the grid.
+
+    In the launch `kernel[height, width](...)`, `global_id(0)` is the row and `global_id(1)` is the
+    column, each counted from 0. It can be called only in a kernel or in a kernel's helper.
+    """
     raise outside_kernel("global_id")
 
 
@@ -28,17 +32,28 @@ def group_id() -> int:
 
 
 def shared(dtype: Any, shape: int | tuple[int, ...]) -> Any:
-    """A zeroed array that the invocations of a workgroup share."""
+    """A zeroed array that the invocations of a workgroup share.
+
+    Write `tile = vy.shared(vy.f32, 256)` outside any loop, in a kernel that has `workgroup=`. The
+    shape must be constant. Call `vy.barrier()` before you read what other invocations wrote.
+    """
     raise outside_kernel("shared")
 
 
 def local(dtype: Any, shape: int | tuple[int, ...]) -> Any:
-    """A zeroed array that is the invocation's own."""
+    """A zeroed array that is the invocation's own.
+
+    The shape must be constant, as in `counts = vy.local(vy.i32, 16)`.
+    """
     raise outside_kernel("local")
 
 
 def barrier() -> None:
-    """Wait for the whole workgroup, whose earlier writes are then visible."""
+    """Wait for the whole workgroup, whose earlier writes are then visible.
+
+    Every invocation of the workgroup must reach it, so it cannot be under a condition that may
+    differ between them.
+    """
     raise outside_kernel("barrier")
 
 

@@ -170,7 +170,7 @@ def dataflow(
     as do predecessors and successors. A union gives the least solution, and an intersection the
     greatest. The empty set flows into each of `entries`, or if there are none, into each vertex
     that nothing else flows into. A vertex that `entries` do not reach has no part in any
-    intersection.
+    intersection, and every fact flows into it. A union takes facts from all vertices.
     """
     if not (isinstance(meet, str) and meet in ("union", "intersection")):
         fix = 'use "union" or "intersection".'

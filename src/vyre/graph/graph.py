@@ -43,7 +43,11 @@ PARTS: dict[str, Make] = {}
 
 
 class Graph:
-    """Vertices numbered from 0, and edges between them. It never changes once it is made."""
+    """Vertices numbered from 0, and edges between them. It never changes once it is made.
+
+    Make one with `Graph.from_edges`, `from_table`, `from_networkx` or `from_scipy`, or read one
+    with `vy.graph.read(path)`.
+    """
 
     _never_changes = True  # So a program takes it as a compile-time argument.
     _struct_class = Rows  # What a kernel sees of it.

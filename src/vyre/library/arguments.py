@@ -193,7 +193,8 @@ class _Checked(Program):
 def checked(function: Callable[..., Any], waits: bool = True) -> Program:
     """A program that, called by itself, blames its arguments for the checks that fail in it.
 
-    It waits for its device to learn of them, unless `waits` is False.
+    A failed `need`, or a kernel's assertion whose message has the form "problem; fix", is then an
+    ArgumentError. The call waits for its device to learn of them, unless `waits` is False.
     """
     program = _Checked(function, Source(function, {}, runs=True))
     program.waits = waits

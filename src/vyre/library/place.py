@@ -74,7 +74,7 @@ class Place:
         self._in_place = self.device.capabilities.shares_host_memory
 
     def schedule(self, size: int) -> schedule.Schedule:
-        """For about `size` items of work."""
+        """The sizes in which this device should divide about `size` items of work."""
         capabilities = self.device.capabilities
         if self.is_traced and not self._is_fixed:  # The trace may run on any device of its kind.
             is_gpu = for_gpu()
@@ -104,5 +104,5 @@ class Place:
         return np.zeros(shape, dtype) if self._in_place else self.device.zeros(shape, dtype)
 
     def result(self, array: Any) -> Any:
-        """`array`, as the caller is to get it."""
+        """`array` as the caller should get it: resident only if an argument was."""
         return array if self.is_resident else on_host(array)

@@ -9,7 +9,10 @@ from vyre.api.program import program
 
 
 def sealed(function: Callable[..., Any]) -> Any:
-    """A program whose repeated calls do not test the names that it and its kernels capture."""
+    """A program whose repeated calls do not test the names that it and its kernels capture.
+
+    That makes a call quicker. Use it only where those names never change.
+    """
     made = program(function)
     made._staged.is_sealed = True
     return made

@@ -102,5 +102,9 @@ class Profile:
 
 
 def profile() -> Profile:
-    """`with vy.profile() as p:` records the launches and copies that the block makes."""
+    """`with vy.profile() as p:` records the launches and copies that the block makes.
+
+    Afterwards, print `p.table()` for the time of each kernel, or save a timeline with
+    `p.chrome_trace(path)`. Compiling is left out.
+    """
     return Profile()

@@ -118,7 +118,14 @@ def _best() -> Device:
 
 
 def device(name: str | Device | None = None) -> Device:
-    """The device called `name`, such as "cpu" or "cuda:1", or the best one that is not emulated."""
+    """The device called `name`, such as "cpu" or "cuda:1", or the best one that is not emulated.
+
+        with vy.device("cuda"):  # Calls on NumPy arrays run there.
+            ...
+        x = vy.device().array(host)  # Calls on this array run where it is.
+
+    A device that is missing is a DeviceError. `vy.devices()` lists the usable ones.
+    """
     if name is None:
         return _best()
     if isinstance(name, Device):

@@ -30,6 +30,7 @@ def timeout(seconds: float | None) -> AbstractContextManager[None]:
     a `TimeoutError`. The arrays that it writes are left part done, and the device stays usable.
     The limit holds for this thread or asyncio task, and for the work that it submits. Blocks nest,
     and None sets no limit. The end of the block waits for the launches that it left on a GPU.
+    A task that starts in the block has the limit until the block ends.
     """
     return _limited(math.inf if seconds is None else checked_seconds(seconds))
 

@@ -144,6 +144,7 @@ class Scanner:
 
     @staticmethod
     def load(path: FilePath) -> Scanner:
+        """Open a file that `save` wrote. It holds no code, so a stranger's file is safe."""
         name = container.file_name(path)
         return from_bytes(container.read(name), name)
 

@@ -36,7 +36,7 @@ class Rows(NamedTuple):
         return self.offsets[vertex], self.offsets[vertex + 1]
 
     def degree(self, vertex: Any) -> Any:
-        """The number of edges that leave it."""
+        """The number of edges that leave the vertex."""
         return self.offsets[vertex + 1] - self.offsets[vertex]
 
     def target(self, vertex: Any, position: Any) -> Any:
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
 
 class Edge(NamedTuple):
-    """What a visitor is given."""
+    """The edge that a traversal gives to its visitor's `visit`."""
 
     source: Any
     target: Any

@@ -314,7 +314,7 @@ def is_operand(item: object) -> bool:
 
 
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    """Trace a call of a function that the library has."""
+    """`function(*args)` as a step of the program, for a function such as `min` or `np.arange`."""
     implementation = dispatch.implementation_of(function)
     if implementation is None:
         raise missing(dispatch.title(function))
