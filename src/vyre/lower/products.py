@@ -68,7 +68,7 @@ _SHORT, _SMALL = 8, 2048
 # The length of a block of the sum.
 _DEPTH = 256
 # A processor fetches ahead in about so many rows at once, and best in runs of so many bytes.
-_SWEPT_ROWS, _RUN_BYTES = 8, 24 << 10
+_SWEPT_ROWS, _RUN_BYTES = 6, 24 << 10
 # On a GPU: a smaller result would leave most of a square empty, and fewer of the large squares
 # would leave some of its multiprocessors idle.
 _LEAST_AREA, _MANY_SQUARES = 512, 127

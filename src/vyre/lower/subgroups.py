@@ -141,16 +141,18 @@ def _is_light(total: Reduce) -> bool:
 
 
 def _in_pairs(grid: Grid) -> Grid:
-    """Two rows at once keep more of memory's bandwidth busy. An odd last row is taken twice."""
+    """A row from each half at once: memory serves two long runs faster than one, or than many.
+
+    A row that is left over pairs with itself.
+    """
     (store,), axis, count = grid.body, grid.axes[-1], length(grid.shape[-1])
     assert isinstance(store, Store)
-    rows = (length(minimum(size(axis) * 2 + k, count - 1)) for k in range(2))
-    stores = [Substitution({axis: row})(store) for row in rows]
+    row, half = size(axis), length(count - count // 2)
+    rows = row, length(minimum(row + half * less(row, count // 2), count - 1))
+    stores = [Substitution({axis: each})(store) for each in rows]
     values, setups = zip(*(variable(each.value) for each in stores), strict=True)
     ends = (replace(each, value=value) for each, value in zip(stores, values, strict=True))
-    return Grid(
-        grid.axes, (*grid.shape[:-1], length(count - count // 2)), (*sum(setups, ()), *ends)
-    )
+    return Grid(grid.axes, (*grid.shape[:-1], half), (*sum(setups, ()), *ends))
 
 
 class _Subgroup:
