@@ -73,7 +73,7 @@ from vyre.frontend.intrinsics import (
     unpack,
 )
 from vyre.frontend.source import func
-from vyre.runtime.array import Array
+from vyre.runtime.device import Array
 from vyre.runtime.profile import profile
 from vyre.runtime.registry import device, devices
 from vyre.runtime.timeouts import timeout

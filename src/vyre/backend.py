@@ -1,6 +1,7 @@
 """What the author of a device needs. See docs/internals/writing-a-device.md."""
 
-from vyre.runtime.backend import Backend, Capabilities, Event, Executable, Interop
+from vyre.runtime.backend import Backend, Capabilities, Event, Interop
+from vyre.runtime.executable import Executable
 from vyre.runtime.faults import fault
 from vyre.runtime.listing import Listing
 from vyre.runtime.steps import Download, Fill, Launch, Repeat, Run, Script, Slot, Span, Step, Upload

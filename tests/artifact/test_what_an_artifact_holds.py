@@ -257,7 +257,7 @@ def test_a_reshape_that_is_written_needs_the_layout_of_the_example():
 
 
 def test_each_kind_of_device_gets_its_own_trace(device):
-    from vyre.trace.recording import current
+    from vyre.trace.current import current
 
     def ask():
         return current().for_gpu()

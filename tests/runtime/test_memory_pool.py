@@ -118,7 +118,7 @@ def test_threads_and_the_collector_never_share_out_a_buffer(tiny, collector):
     finally:
         sys.setswitchinterval(interval)
     collector.collect()
-    assert tiny.backend.used == tiny._pool.idle_bytes <= POOL_BYTES
+    assert tiny.backend.used == sum(size for size, _ in tiny._pool._idle) <= POOL_BYTES
 
 
 def test_arrays_that_outlive_the_program_end_quietly():

@@ -40,9 +40,9 @@ from vyre.guards import Guard
 from vyre.ir import small_floats
 from vyre.ir.types import BY_DTYPE, F32, F64
 from vyre.runtime import pytorch
-from vyre.runtime.arguments import checked_scalar, host_view, refuse_masked
-from vyre.runtime.array import Array
-from vyre.runtime.foreign import as_resident
+from vyre.runtime.arguments import checked_scalar, refuse_masked
+from vyre.runtime.device import Array
+from vyre.runtime.foreign import as_array
 
 # By the name that NumPy, PyTorch and JAX all give a dtype.
 _BY_NAME: dict[str, NumberType] = {
@@ -300,8 +300,7 @@ def _class_of(value: Any) -> type:
 def _viewed(name: str, value: Any) -> Any:
     if type(value) is np.ndarray or _is_traced(value):
         return value
-    resident = None if isinstance(value, np.ndarray) else as_resident(name, value)
-    return host_view(name, value) if resident is None else resident
+    return as_array(name, value)
 
 
 def _is_writeable(name: str, value: Any) -> bool:

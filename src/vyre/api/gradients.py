@@ -135,7 +135,7 @@ def value_and_grad(
 
 
 def _call(function: Any) -> Callable[[Sequence[Any]], tuple[Any, None]]:
-    from vyre.trace.recording import current
+    from vyre.trace.current import current
 
     return lambda args: (current().call(function, *args), None)
 

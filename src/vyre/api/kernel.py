@@ -27,9 +27,8 @@ from vyre.guards import Guard, Lookup
 from vyre.ir.limits import MAX_WORKGROUP
 from vyre.runtime import registry
 from vyre.runtime.arguments import checked_grid, is_contiguous, need_an_axis
-from vyre.runtime.array import Array
-from vyre.runtime.backend import Executable
-from vyre.runtime.device import Device
+from vyre.runtime.device import Array, Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.listing import Listing
 from vyre.runtime.lru import Lru
 from vyre.runtime.profile import recording
@@ -148,12 +147,12 @@ class Kernel:
         self._remember(launch.arguments, launch.version)
         work.run()
 
-    def _enqueue(self, work: Submission, grid: object, args: Sequence[Any]) -> None:
+    def _enqueue(self, device: Device, work: Submission, grid: object, args: Sequence[Any]) -> None:
         """Add a launch to a longer submission."""
         if flattened := self._flattened(args, {}):
-            flattened[0]._enqueue(work, grid, flattened[1].values)
+            flattened[0]._enqueue(device, work, grid, flattened[1].values)
         else:
-            self._prepare(grid, args, {}, work.device).add_to(work)
+            self._prepare(grid, args, {}, device).add_to(work)
 
     def _prepare(
         self,
@@ -192,7 +191,7 @@ class Kernel:
         if (version := next(self._cache.find(tuple(key)), None)) is None:
             kernel, guards = self._definition.lower(len(sizes), forms)
             variant = Variant(kernel, frozenset(contiguous), aliases, planes)
-            executable = registry.compile_for(arguments.device, variant)
+            [executable] = registry.compile_all(arguments.device, [variant])
             version = self._cache.add(tuple(key), executable, guards, arguments.named())
         return _Launch(sizes, arguments, version)
 

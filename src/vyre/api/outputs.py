@@ -10,10 +10,9 @@ import numpy as np
 
 from vyre.errors import ArgumentError, Code
 from vyre.runtime import pytorch
-from vyre.runtime.arguments import host_view, overlap
-from vyre.runtime.array import Array
-from vyre.runtime.device import Device
-from vyre.runtime.foreign import as_resident
+from vyre.runtime.arguments import overlap
+from vyre.runtime.device import Array, Device
+from vyre.runtime.foreign import as_array
 from vyre.trace import results
 from vyre.trace.inputs import as_input, identity, is_array, view_of
 from vyre.trace.traces import Call
@@ -102,12 +101,11 @@ def fill(targets: Sequence[Any], sources: Sequence[Any]) -> None:
 def _as_array(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
-    resident = as_resident("out", value)
-    return host_view("out", value) if resident is None else resident
+    return as_array("out", value)
 
 
 def _writable(value: Any, device: Device) -> Any:
-    array = host_view("out", value) if isinstance(value, np.ndarray) else _as_array(value)
+    array = np.asarray(value) if isinstance(value, np.generic) else as_array("out", value)
     if isinstance(value, np.generic) or not view_of(array).flags.writeable:
         raise ArgumentError(Code.READ_ONLY, "out is read-only", "pass a writable array.")
     if isinstance(array, Array) and array.device is not device:

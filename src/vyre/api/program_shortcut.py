@@ -21,7 +21,7 @@ from vyre.ir.types import BY_DTYPE, I64, ScalarType
 from vyre.lower import Compiled, Unsuited
 from vyre.runtime import pytorch
 from vyre.runtime.arguments import is_contiguous, overlaps_itself
-from vyre.runtime.array import Array
+from vyre.runtime.device import Array
 from vyre.runtime.profile import recording
 from vyre.runtime.views import is_dense
 from vyre.trace import results

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from vyre.api.program import Program
@@ -14,7 +15,7 @@ from vyre.dispatch import trees
 from vyre.dispatch.arguments import is_array
 from vyre.errors import Code, CompileError
 from vyre.guards import refreshed
-from vyre.runtime.array import Array
+from vyre.runtime.device import Array
 from vyre.trace.current import tracing
 
 
@@ -48,7 +49,7 @@ def with_pull_back(forward: Program, backward: Program, args: Sequence[Any]) -> 
             prepared = backward._staged.prepare((cotangent, *args), {})
             call = prepared.call
             leaves = [*call.leaves[: len(call.trace.takes)], *captured]
-            call = call._replace(captured=captured, leaves=leaves)
+            call = replace(call, captured=captured, leaves=leaves)
             if call.is_suited():
                 return prepared._replace(call=call).run()
         raise _refusal("a variable that the function reads has changed since vy.vjp was called")

@@ -22,8 +22,8 @@ from vyre.runtime.lru import Lru
 from vyre.runtime.variant import Variant
 from vyre.trace import steps
 from vyre.trace.conversions import size_of
+from vyre.trace.current import current
 from vyre.trace.inputs import is_array
-from vyre.trace.recording import current
 from vyre.trace.values import Scalar, Traced, traced
 
 

@@ -10,7 +10,6 @@ from vyre.api.program_shortcut import ProgramShortcut
 from vyre.array.nodes import Program
 from vyre.dispatch import Arguments, Cache, Parameters
 from vyre.dispatch.cache import Version
-from vyre.errors import Code, CompileError
 from vyre.float_mode import in_default_mode
 from vyre.lower import Compiled
 from vyre.lower.stored import digest
@@ -38,22 +37,26 @@ class Prepared(NamedTuple):
     def run(self, out: Any = None) -> Any:
         call, inputs = self.call, self.call.inputs
         if out is None:
-            return call.trace.finish(call.run(inputs, self.compiled(inputs, call.device)))
+            return call.trace.finish(call.run(self.compiled(inputs, call.device)))
         outputs = Outputs(call, out)
         results = self.compiled(inputs, call.device, outputs.direct)
-        return outputs.finish(call.run(inputs, results))
+        return outputs.finish(call.run(results))
 
 
-def _not_inside(recording: Recording, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    fix = "call the @vy.program that it was compiled from."
-    raise CompileError(Code.BAD_TRACE, "a program cannot call an artifact", fix)
+class Checked(NamedTuple):
+    """An artifact's call, ready to run. `finish` makes the caller's result of the trace's."""
+
+    arguments: Arguments
+    prepared: Prepared
+    finish: Callable[[Any], Any] = lambda result: result
 
 
 class Staged:
     """What programs and artifacts have in common. A call goes to `cache.entry`.
 
     `trace_for` gives a trace that suits some arguments, when none that it gave before does.
-    `inline` takes the calls that are made while another program is being traced.
+    `inline` takes the calls that are made while another program is being traced. An artifact
+    has none, since it refuses them.
     """
 
     def __init__(
@@ -61,7 +64,7 @@ class Staged:
         parameters: Parameters,
         trace_for: Callable[[Arguments], Trace],
         compile: Callable[[Program], Compiled] = Compiled,
-        inline: Callable[[Recording, Sequence[Any], Mapping[str, Any]], Any] = _not_inside,
+        inline: Callable[[Recording, Sequence[Any], Mapping[str, Any]], Any] | None = None,
     ) -> None:
         self.parameters, self._trace_for, self._compile = parameters, trace_for, compile
         self._inline = inline
@@ -101,7 +104,7 @@ class Staged:
         return compiled
 
     def _call(self, /, *args: Any, **keywords: Any) -> Any:
-        if recording := tracing.get(None):
+        if (recording := tracing.get(None)) and self._inline:
             return self._inline(recording, args, keywords)
         out = None if self.parameters.takes("out") else keywords.pop("out", None)
         call, compiled, version = prepared = self.prepare(args, keywords)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vyre.api.staged import Prepared, Staged
+from vyre.api.staged import Checked, Staged
 from vyre.array.nodes import Program
 from vyre.array.sizes import Symbol
 from vyre.artifact.lowering import Options
 from vyre.artifact.parameters import Parameter
 from vyre.artifact.versions import check_shapes
-from vyre.dispatch import Arguments
 from vyre.errors import ArgumentError, Code, CompileError, brief, printable
 from vyre.float_mode import in_default_mode
 from vyre.lower.plan import Plan
@@ -27,14 +26,6 @@ if TYPE_CHECKING:
 
     from vyre.artifact.output_cache import OutputCache
     from vyre.lower.explain import Explanation
-
-
-class Checked(NamedTuple):
-    """A call that is ready to run. `finish` makes the caller's result of the trace's."""
-
-    arguments: Arguments
-    prepared: Prepared
-    finish: Callable[[Any], Any] = lambda result: result
 
 
 class Example(NamedTuple):
@@ -137,9 +128,10 @@ class Artifact(ABC):
         result is the caller's own copy, errors are not remembered, and threads may share the cache.
         A program that prints is refused, and so is a resident argument.
         """
-        from vyre.artifact.output_cache import OutputCache
+        from vyre.artifact.output_cache import OutputCache, refuse_effects
 
-        return OutputCache(self, max_entries, max_bytes)
+        refuse_effects(self._name, self._example.program, self._changed())
+        return OutputCache(self._name, self._checked, max_entries, max_bytes)
 
     def save(self, path: container.FilePath) -> None:
         """Write the file that `vy.load` opens. If this fails, an older file is left as it was.

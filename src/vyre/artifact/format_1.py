@@ -20,13 +20,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.analysis.single_axes import axes_read
-from vyre.api.staged import Staged
+from vyre.api.staged import Checked, Staged
 from vyre.array import primitives as p
 from vyre.array import views
 from vyre.array.nodes import Value
 from vyre.array.sizes import Symbol, product, size
 from vyre.artifact import parameters as forms
-from vyre.artifact.artifact import Artifact, Checked, Example, enter
+from vyre.artifact.artifact import Artifact, Example, enter
 from vyre.artifact.constants import cell_guards
 from vyre.artifact.encoding import MAX_RANK, Reader, Tables
 from vyre.artifact.format_2 import checked_kernel
@@ -50,7 +50,8 @@ from vyre.runtime import registry
 from vyre.runtime.lru import Lru
 from vyre.trace import steps
 from vyre.trace.conversions import filled, size_of
-from vyre.trace.recording import Kind, current
+from vyre.trace.current import current
+from vyre.trace.recording import Kind
 from vyre.trace.traces import Trace
 from vyre.trace.tracing import trace
 from vyre.trace.values import Array, integer, new_array

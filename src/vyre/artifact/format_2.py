@@ -50,11 +50,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from vyre.analysis.collectives import check_collectives
-from vyre.api.staged import Staged
+from vyre.api.staged import Checked, Staged
 from vyre.array.nodes import Program, Type, Value
 from vyre.artifact import parameters as forms
 from vyre.artifact import versions as choices
-from vyre.artifact.artifact import Artifact, Checked, Example, enter
+from vyre.artifact.artifact import Artifact, Example, enter
 from vyre.artifact.constants import ADDRESS
 from vyre.artifact.encoding import Reader, Tables, Writer
 from vyre.artifact.lowering import Options

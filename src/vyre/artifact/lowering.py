@@ -17,8 +17,8 @@ from vyre.lower.confinement import confined
 from vyre.lower.target import Target
 from vyre.runtime import cache as code_cache
 from vyre.runtime import container, registry
-from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.instructions import Routine
 from vyre.runtime.lru import Lru
 from vyre.runtime.variant import Variant

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numbers
 import zlib
 from collections import OrderedDict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vyre.api.outputs import Outputs
-from vyre.api.staged import Prepared
-from vyre.artifact.artifact import Artifact, Checked
+from vyre.api.staged import Checked, Prepared
+from vyre.array.nodes import Program
 from vyre.artifact.versions import recipes
 from vyre.dispatch import Arguments
 from vyre.errors import ArgumentError, Code, brief
@@ -62,18 +62,19 @@ def _hash(forms: tuple[Hashable, ...], contents: Sequence[bytes]) -> int:
 class OutputCache:
     """Call it like its artifact. It forgets the entry that was used least recently."""
 
-    def __init__(self, artifact: Artifact, max_entries: int, max_bytes: int) -> None:
+    def __init__(
+        self, name: str, check: Callable[[Sequence[Any]], Checked], max_entries: int, max_bytes: int
+    ) -> None:
         self._max_entries = _bound("max_entries", max_entries)
         self._max_bytes = _bound("max_bytes", max_bytes)
-        _refuse_effects(artifact)
-        self._artifact = artifact
+        self._name, self._check = name, check
         # Held only to look up and to count, so calls run side by side.
         self._lock = new_lock()
         self._entries: OrderedDict[_Key, _Entry] = OrderedDict()
         self._hits = self._misses = self._bytes = 0
 
     def __repr__(self) -> str:
-        return f"<vyre cached artifact {self._artifact._name!r}>"
+        return f"<vyre cached artifact {self._name!r}>"
 
     def cache_info(self) -> CacheInfo:
         """The hits and misses so far, and the entries and bytes that are held now."""
@@ -96,12 +97,12 @@ class OutputCache:
             call = call.trace.bound(
                 self._copied(arguments, arguments.views).prepared.call.arguments
             )
-        run = call.run(call.inputs, outputs)
+        run = call.run(outputs)
         return finish(call.trace.finish(run) if out is None else Outputs(call, out).finish(run))
 
     def _checked(self, args: Sequence[Any]) -> Checked:
         """With arrays in C order, so that one trace suits all that have equal contents."""
-        checked = self._artifact._checked(args)
+        checked = self._check(args)
         arguments = checked.arguments
         if arguments.resident:
             name = arguments.names[arguments.resident[0]]
@@ -118,7 +119,7 @@ class OutputCache:
 
         copies = {id(arguments.given[k]): copy(k) for k in arrays}
         leaves = [copies.get(id(given), given) for given in arguments.given]
-        return self._artifact._checked(arguments.rebuilt(leaves)[0])
+        return self._check(arguments.rebuilt(leaves)[0])
 
     def _run(self, prepared: Prepared) -> list[Any]:
         return prepared.compiled(prepared.call.inputs, prepared.call.device)
@@ -167,14 +168,13 @@ def _key(arguments: Arguments, prepared: Prepared) -> _Key:
     return _Key(_hash(tuple(forms), contents), tuple(forms), contents)
 
 
-def _refuse_effects(artifact: Artifact) -> None:
+def refuse_effects(name: str, program: Program, written: Sequence[str]) -> None:
     """A hit runs nothing, so the result must be all that a call does."""
-    name = artifact._name
-    if written := artifact._changed():
+    if written:
         message = f"cannot cache {name}: it changes its argument {', '.join(written)}"
         fix = f"work on {written[0]}.copy() inside the program, and return that."
         raise ArgumentError(Code.ARGUMENT_TYPE, message, fix)
-    for op in artifact._example.program.body.walk():
+    for op in program.body.walk():
         kernel = getattr(op.attr, "kernel", op.attr)
         if isinstance(kernel, Kernel) and kernel.uses(ops.PRINT):
             message = f"cannot cache {name}: {kernel.name} prints, and a hit would not"

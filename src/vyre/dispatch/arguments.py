@@ -20,8 +20,7 @@ from vyre.ir.limits import too_deep
 from vyre.ir.types import I64, ScalarType
 from vyre.runtime import columns, registry
 from vyre.runtime.arguments import HostArray, checked_array, find_aliases, host_view, identity
-from vyre.runtime.array import Array
-from vyre.runtime.device import Device
+from vyre.runtime.device import Array, Device
 from vyre.runtime.foreign import as_resident
 
 MAX_LEAVES = 10_000
@@ -163,7 +162,7 @@ class Arguments:
         if spec is None and isinstance(value, np.matrix):
             message = f"{name} is a matrix, whose operations are not an array's"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "convert it with np.asarray.")
-        resident = None if isinstance(value, np.ndarray) else as_resident(name, value)
+        resident = as_resident(name, value)
         view = host_view(name, value) if resident is None else resident._outline(name)
         if not spec and small_floats.name_of(view.dtype):
             checked_array(name, np.atleast_1d(view.view(np.uint16)), None, False)

@@ -9,7 +9,7 @@ from typing import Any
 from vyre.dispatch.cache import Entry
 from vyre.float_mode import is_default_mode
 from vyre.guards import ABSENT, Guard, Lookup, refreshed
-from vyre.runtime.array import Array
+from vyre.runtime.device import Array
 
 
 class Scope:

@@ -13,8 +13,8 @@ from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import BOOL, F32, ArrayType
 from vyre.runtime import pytorch
 from vyre.runtime.arguments import F32_MAX
-from vyre.runtime.backend import Executable
 from vyre.runtime.device import Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.interrupts import heed, open_timeouts
 from vyre.runtime.steps import Launch, Span
 

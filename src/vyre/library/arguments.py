@@ -31,12 +31,11 @@ from vyre.errors import (
 from vyre.frontend.source import Helper, Source
 from vyre.ir.types import BY_DTYPE
 from vyre.runtime.arguments import refuse_masked
-from vyre.runtime.array import Array
+from vyre.runtime.device import Array
 from vyre.runtime.foreign import as_resident
 from vyre.trace import conversions
 from vyre.trace.combiners import combiner
-from vyre.trace.current import tracing
-from vyre.trace.recording import current
+from vyre.trace.current import current, tracing
 from vyre.trace.steps import as_scalar
 from vyre.trace.values import Scalar, Traced, element_of, wrap
 

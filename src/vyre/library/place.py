@@ -11,18 +11,16 @@ from vyre.errors import ArgumentError, Code
 from vyre.library import schedule
 from vyre.library.target import for_gpu, is_tracing
 from vyre.runtime import registry
-from vyre.runtime.arguments import host_view
-from vyre.runtime.array import Array, Memory
-from vyre.runtime.device import Device
-from vyre.runtime.foreign import as_resident
+from vyre.runtime.buffers import Memory
+from vyre.runtime.device import Array, Device
+from vyre.runtime.foreign import as_array
 
 _ANY_GPUS_WORKGROUP = 256
 
 
 def view_of(name: str, value: Any) -> Any:
     """A buffer or any kind of array as a NumPy or resident array, on the same memory."""
-    resident = as_resident(name, value)
-    return host_view(name, value) if resident is None else resident
+    return as_array(name, value)
 
 
 def as_words(array: Array, dtype: Any) -> Array | None:

@@ -8,8 +8,8 @@ from typing import Any
 from vyre.array.primitives import ORDERED_REDUCE
 from vyre.library.arguments import combining, start_of
 from vyre.trace import control
+from vyre.trace.current import current
 from vyre.trace.library import indexing
-from vyre.trace.recording import current
 from vyre.trace.values import wrap
 
 

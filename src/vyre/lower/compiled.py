@@ -16,9 +16,8 @@ from vyre.lower.refusals import Unsuited
 from vyre.lower.target import Clearing, Layout, Target
 from vyre.runtime import registry
 from vyre.runtime.arguments import is_contiguous
-from vyre.runtime.array import Array
-from vyre.runtime.backend import Executable
-from vyre.runtime.device import Device
+from vyre.runtime.device import Array, Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.instructions import Routine
 from vyre.runtime.profile import recording
 from vyre.runtime.submission import Submission

@@ -14,8 +14,7 @@ from vyre.array.nodes import Program
 from vyre.lower.budget import Budget
 from vyre.lower.compiled import Compiled
 from vyre.lower.search import STORE_COST, Measured
-from vyre.runtime.array import Array
-from vyre.runtime.device import Device
+from vyre.runtime.device import Array, Device
 
 # The likeliest first: the usual plan, ones that recompute more or less, and the unfused one.
 _STORE_COSTS = STORE_COST, 4 * STORE_COST, 0, 16 * STORE_COST, None

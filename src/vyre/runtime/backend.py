@@ -8,27 +8,21 @@ from __future__ import annotations
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from vyre.errors import Code, DeviceError, brief
 from vyre.guards import Guard
 from vyre.ir.limits import MAX_LOCAL_BYTES, MAX_WORKGROUP
 from vyre.ir.types import SCALAR_TYPES
+from vyre.runtime.executable import Executable
 from vyre.runtime.instructions import Routine
-from vyre.runtime.listing import Listing
+from vyre.runtime.pool import Pool
 from vyre.runtime.steps import Buffer, Step
 from vyre.runtime.variant import Variant
 
-if TYPE_CHECKING:
-    from vyre.runtime.device import Device
-    from vyre.runtime.pool import Pool
-
 NewResult = Callable[[int, tuple[int, ...], Any], Any]
-# Puts a job in a ring, given its future, a routine's inputs, its priority and the nanoseconds that
-# it may take. It returns False if it cannot take such inputs.
-Post = Callable[[Any, tuple[Any, ...], int, int], bool]
 
 
 @dataclass(frozen=True)
@@ -65,31 +59,6 @@ class Capabilities:
 
 class DeviceLost(DeviceError):
     """Within a backend: it has failed for good. Users get a plain DeviceError."""
-
-
-class Executable(ABC):
-    """A variant, compiled. It must stay usable for as long as a queued step refers to it."""
-
-    def __init__(self, variant: Variant) -> None:
-        self.variant = variant
-
-    @abstractmethod
-    def listing(self) -> Listing:
-        """What `kernel.inspect` shows of this code."""
-
-    def shortcut(
-        self,
-        constants: Mapping[int, Any],
-        guards: Sequence[Guard],
-        launches: ctypes.c_int64,
-        fallback: Callable[..., None],
-    ) -> Callable[..., None]:
-        """Optionally, a quicker `fallback(grid, *args)` for launches on host arrays.
-
-        It passes on every call that it does not recognise, and counts the others in `launches`.
-        `constants` are the compile-time arguments, by position in `args`.
-        """
-        return fallback
 
 
 class Event(Protocol):
@@ -150,31 +119,6 @@ class Interpreter(Protocol):
 
     def try_plain(self, inputs: tuple[Any, ...]) -> list[Any] | None:
         """The same for dense NumPy arrays and scalars, unchecked. None if they need checking."""
-
-
-class Resident(Protocol):
-    """Code that stays on a device, and takes jobs from a ring. See docs/guides/serving.md."""
-
-    ring: Any  # A `vyre.devices.cpu.ring.Ring`, which may be the one that has the server's calls.
-    threads: int  # How many host threads are to take jobs from that one.
-
-    def admit(
-        self,
-        routine: Routine,
-        executables: Sequence[Executable],
-        check: Callable[[Sequence[Any]], None],
-        as_call: Post,
-    ) -> Post | None:
-        """How to post the routine, or None if it must run as a call.
-
-        `check` raises if the routine does not suit some inputs. `as_call` takes a declined job.
-        """
-
-    def tend(self) -> None:
-        """Called often while jobs are pending, from any thread. Raises if the device is lost."""
-
-    def close(self) -> None:
-        """Every job has ended. When this returns, the device has stopped reading the ring."""
 
 
 class Backend(ABC):
@@ -264,10 +208,6 @@ class Backend(ABC):
         launches: ctypes.c_int64,
     ) -> Interpreter | None:
         """Optionally, a quicker way to follow a routine than as steps. It counts its `launches`."""
-        return None
-
-    def _resident(self, device: Device, calls: Any) -> Resident | None:
-        """Optionally, a quicker way to serve jobs than as the calls in the ring `calls`."""
         return None
 
     def drain(self) -> None:

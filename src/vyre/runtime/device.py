@@ -1,35 +1,28 @@
-"""A device as users see it: a backend with a memory pool, resident arrays and statistics."""
+"""Devices as users see them, and the arrays that stay on them. Each leads to the other."""
 
 from __future__ import annotations
 
-import ctypes
 import math
+import numbers
 import operator
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from functools import lru_cache, partial, wraps
+from functools import lru_cache, wraps
 from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from vyre.errors import ArgumentError, Code, DeviceError, LimitError, brief
+from vyre.errors import ArgumentError, Code, LimitError, brief
 from vyre.float_mode import in_default_mode
 from vyre.ir.limits import MAX_ELEMENTS
-from vyre.runtime import shutdown
-from vyre.runtime.arguments import HostArray, checked_element
-from vyre.runtime.array import Array, Memory
-from vyre.runtime.backend import Backend, Capabilities, Executable
-from vyre.runtime.interrupts import heed
-from vyre.runtime.pool import Pool
-from vyre.runtime.profile import recording
-from vyre.runtime.scripts import unrolled
-from vyre.runtime.steps import Download, Fill, Launch, Run, Span, Step, Upload
-from vyre.runtime.submission import Submission, as_source
-from vyre.runtime.support import check_support
-from vyre.runtime.variant import Variant
-from vyre.runtime.views import dense_strides
+from vyre.runtime import interop
+from vyre.runtime.arguments import HostArray, checked_element, host_view
+from vyre.runtime.buffers import BufferView, Memory
+from vyre.runtime.queue import Queue
+from vyre.runtime.steps import Fill, Span
+from vyre.runtime.submission import Submission
+from vyre.runtime.views import dense_strides, sliced
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -70,17 +63,8 @@ class Stats:
     downloaded_bytes: int
 
 
-class Device:
+class Device(Queue):
     """`with device:` runs launches on host arrays there."""
-
-    def __init__(self, name: str, backend: Backend) -> None:
-        self.name = name
-        self.backend = backend
-        self._pool = Pool(backend)
-        self._launches = ctypes.c_int64()  # A shortcut counts here, from native code.
-        self._counts = {"uploads": 0, "downloads": 0, "uploaded_bytes": 0, "downloaded_bytes": 0}
-        self._builtins: dict[Variant, Executable] = {}
-        shutdown.backends.add(backend)
 
     def __repr__(self) -> str:
         return f"<vyre device {self.name}>"
@@ -91,10 +75,6 @@ class Device:
 
     def __exit__(self, *exception: object) -> None:
         entered.set(_shared(entered.get()[:-1]))
-
-    @property
-    def capabilities(self) -> Capabilities:
-        return self.backend.capabilities
 
     @property
     def stats(self) -> Stats:
@@ -113,9 +93,10 @@ class Device:
             self._submit([Fill(array._borrow()[1].buffer, 0, array.nbytes, 0)], wait=False)
         return array
 
+    @in_default_mode
     def array(self, source: Any) -> Array:
         """A copy of a host array, or of an array on this device."""
-        source = as_source(source)
+        source = self._as_source(source)
         array = self.empty(source.shape, source.dtype)
         work = Submission(self)
         work.overwrite(array, source, is_first=True)
@@ -136,59 +117,164 @@ class Device:
         """
         work = Submission(self)
         for array, source in _records(upload, "(array, source)"):
-            work.overwrite(array, source)
+            work.overwrite(array, self._as_source(source))
         for kernel, grid, args in _records(launches, "(kernel, grid, args)"):
             if not (hasattr(kernel, "_enqueue") and isinstance(args, tuple | list)):
                 fix = "write it as (saxpy, n, (2.0, x, y, out))."
                 raise ArgumentError(Code.ARGUMENT_TYPE, "a launch is (kernel, grid, args)", fix)
-            kernel._enqueue(work, grid, args)
-        spans = [work.borrow(array) for array in _listed(read, "arrays")]
-        results = [work.download(span, np.empty(span.shape, span.dtype)) for span in spans]
+            kernel._enqueue(self, work, grid, args)
+        results = [work.read(array) for array in _listed(read, "arrays")]
         work.run()
         return results
 
-    def synchronize(self) -> None:
-        """Wait for the work so far, and raise any fault that it had."""
-        self._submit((), wait=True)
+    def _as_source(self, value: Any) -> Array | HostArray:
+        """What can be copied into a resident array: any array, or nested lists."""
+        if isinstance(value, Array):
+            return value
+        if isinstance(value, list | tuple):
+            try:
+                return np.asarray(value)
+            except ValueError:
+                message, fix = "the source's rows differ in length", "pad them to one length."
+                raise ArgumentError(Code.ARGUMENT_TYPE, message, fix) from None
+        found = not isinstance(value, np.ndarray) and interop.adopt(
+            "the source",
+            value,
+            lambda type: [self] if type == self.backend.dlpack_type else [],
+            f"another device than {self.name}",
+        )
+        return Array(*found) if found else host_view("the source", value)
 
-    def _refuse_if_lost(self) -> None:
-        if lost := self.backend.lost:
-            raise DeviceError(lost.code, lost.message, lost.fix)
 
-    def _builtin(self, variant: Variant) -> Executable:
-        if variant not in self._builtins:
-            check_support(variant.inlined, self.name, self.capabilities, list)
-            self._builtins[variant] = self.backend.compile(variant)
-        return self._builtins[variant]
+class Array(BufferView):
+    """An array on a device. Make one with the device's `array`, `empty` or `zeros`."""
 
-    def _count(self, kind: str, nbytes: int) -> None:
-        # With no call between a read and its write, no other thread can come between them.
-        self._counts[f"{kind}s"] += 1
-        self._counts[f"{kind}ed_bytes"] += nbytes
+    __slots__ = ("__weakref__",)
+    _device: Device
 
-    def _submit(self, steps: Sequence[Step], wait: bool) -> None:
-        profiles = recording.get(())
-        if profiles or not self.capabilities.runs_scripts:
-            if any(isinstance(step, Run) for step in steps):
-                steps = unrolled(steps, partial(self._submit, wait=True))
-        for step in steps:
-            if isinstance(step, Launch):
-                heed()
-                self._launches.value += 1
-            elif isinstance(step, Run):
-                heed()
-                self._launches.value += step.script.launches
-            elif isinstance(step, Upload):
-                self._count("upload", len(step.source))
-            elif isinstance(step, Download):
-                self._count("download", len(step.target))
-        began = time.perf_counter()
-        event = self.backend.run(steps, bool(profiles))
-        if wait or profiles:
-            event.wait()
-        ended = time.perf_counter()
-        for profile in profiles:
-            profile._record(self.name, steps, began, ended, event.seconds())
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._layout.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._layout.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._layout.ndim
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        state = "" if self._memory.block else ", freed"
+        return f"<vyre Array {self.shape} of {self.dtype} on {self._device.name}{state}>"
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, numbers.Number):  # `flag[0] == 0` must not be quietly false.
+            message = "a resident array cannot be compared with a number"
+            raise ArgumentError(Code.ARGUMENT_TYPE, message, "compare its .numpy() instead.")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: object) -> Array:
+        """A view of the same memory."""
+        self._borrow()
+        return Array(self._device, self._memory, sliced(self._layout, key))
+
+    @in_default_mode
+    def numpy(self) -> HostArray:
+        """A copy on the host, once the work so far is done. Raises any fault of that work."""
+        work = Submission(self._device)
+        result = work.read(self)
+        work.run()
+        return result
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("a resident array reaches NumPy only as a copy; use np.from_dlpack")
+        return np.asarray(self.numpy(), dtype)
+
+    @in_default_mode
+    def copy_from(self, source: Any) -> None:
+        """Overwrite the elements with those of an array of the same shape and dtype."""
+        if not self._memory.writable:
+            fix = "make a copy with the device's .array, and write that."
+            raise ArgumentError(Code.READ_ONLY, "the array is read-only", fix)
+        work = Submission(self._device)
+        work.overwrite(self, self._device._as_source(source))
+        work.run()
+
+    def free(self) -> None:
+        """Release the memory of this array and of all its views. Work already launched is safe."""
+        self._memory.block = None
+
+    def __reduce__(self) -> Any:
+        message = "a resident array cannot be pickled or copied"
+        raise ArgumentError(Code.ARGUMENT_TYPE, message, "use its .numpy() instead.")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return interop.sharing(self._device).dlpack_device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> object:
+        own = self._device.backend.interop
+        if dl_device == interop.HOST and not (own and own.dlpack_device == dl_device):
+            if copy is False:
+                raise BufferError(
+                    f"an array on {self._device.name} reaches the host only as a copy"
+                )
+            return interop.capsule(self.numpy(), max_version, is_copy=True)
+        if dl_device is not None and dl_device != self.__dlpack_device__():
+            raise BufferError(f"an array on {self._device.name} can move only to the host")
+        source = self._device.array(self) if copy else self
+        return interop.to_dlpack(source, stream, max_version, bool(copy))
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        shared = self._device.backend.interop
+        if shared is None or shared.dlpack_device[0] != interop.DLPACK_CUDA:
+            raise AttributeError("__cuda_array_interface__")
+        return interop.to_cuda_interface(self)
+
+    def _restrided(self, offset: int, dtype: Any, shape: Any, strides: Any) -> Array:
+        """Another view of the same memory, which starts `offset` bytes further on."""
+        span = Span(None, self._layout.offset + offset, dtype, tuple(shape), tuple(strides))
+        return Array(self._device, self._memory, span)
 
 
 def _listed(items: Any, what: str) -> list[Any]:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.errors import Code, DeviceError
-from vyre.runtime.backend import Backend, Event, Executable, Interop
+from vyre.runtime.backend import Backend, Event, Interop
+from vyre.runtime.executable import Executable
 from vyre.runtime.steps import Buffer, Download, Fill, Launch, Span, Step, Upload
 
 DLPACK_CPU = 1

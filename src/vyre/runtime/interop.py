@@ -6,27 +6,28 @@ NumPy makes the capsules, so that no deleter of ours has to run while Python is 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from vyre.errors import Code, DeviceError, UnsupportedError
+from vyre.errors import ArgumentError, Code, DeviceError, Error, UnsupportedError
 from vyre.ir import small_floats
-from vyre.runtime import pytorch
-from vyre.runtime.arguments import HostArray
+from vyre.runtime import columns, pytorch
+from vyre.runtime.arguments import HostArray, unshareable
 from vyre.runtime.backend import Interop
+from vyre.runtime.buffers import BufferView, Memory
 from vyre.runtime.pool import Block
+from vyre.runtime.queue import Queue
 from vyre.runtime.steps import Span
 from vyre.runtime.views import dense_strides, interface, is_dense, outline
 
-if TYPE_CHECKING:
-    from vyre.runtime.array import Array
-    from vyre.runtime.device import Device
+Q = TypeVar("Q", bound=Queue)
 
 HOST = 1, 0
 DLPACK_CUDA = 2
+_HOST_TYPES = 1, 3  # Plain and pinned host memory.
 _VERSION = 1, 0
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _BFLOAT = 4
@@ -110,7 +111,7 @@ def capsule(array: HostArray, version: Any, is_copy: bool) -> object:
     return made
 
 
-def sharing(device: Device) -> Interop:
+def sharing(device: Queue) -> Interop:
     if device.backend.interop is None:
         message = f"{device.name} cannot share its memory with other libraries"
         raise CannotShare(Code.UNSUPPORTED, message, "copy the array with .numpy().")
@@ -140,14 +141,14 @@ def _refuse_backwards(span: Span, may_reach_pytorch: Callable[[], bool]) -> None
         raise CannotShare(Code.UNSUPPORTED, message, fix)
 
 
-def to_dlpack(array: Array, stream: int | None, version: Any, is_copy: bool) -> object:
-    (block, span), shared = array._borrow(), sharing(array.device)
+def to_dlpack(array: BufferView, stream: int | None, version: Any, is_copy: bool) -> object:
+    (block, span), shared = array._borrow(), sharing(array._device)
     # A capsule that has no version may be on its way to anyone.
     _refuse_backwards(span, pytorch.is_importing if version else pytorch.is_loaded)
     loan = Loan(block, shared)
-    array.device.backend.lend(block.buffer)
+    array._device.backend.lend(block.buffer)
     # Another library's use is a readback too, so a fault must not get past it.
-    array.device.synchronize()
+    array._device.synchronize()
     if stream != _NO_SYNCHRONISATION:
         shared.precede(stream)
     view = outline(span, shared.address(block.buffer), array._memory.writable, keep=loan)
@@ -164,7 +165,7 @@ class _AddressKey(str):
     `hasattr` looks at no key, and its loan ends with the dict.
     """
 
-    array: Array
+    array: BufferView
     loan: Loan
 
     def __eq__(self, other: object) -> bool:
@@ -179,12 +180,12 @@ class _AddressKey(str):
         return str, ("data",)
 
 
-def to_cuda_interface(array: Array) -> dict[str, Any]:
-    (block, span), shared = array._borrow(), sharing(array.device)
+def to_cuda_interface(array: BufferView) -> dict[str, Any]:
+    (block, span), shared = array._borrow(), sharing(array._device)
     _refuse_backwards(span, pytorch.is_loaded)
     key = _AddressKey("data")
     key.array, key.loan = array, getattr(array, "_lent", None) or Loan(block, shared)
-    array.device.synchronize()
+    array._device.synchronize()
     described = interface(span, shared.address(block.buffer), array._memory.writable)
     address, is_read_only = described.pop("data")
     described[key] = address if all(span.shape) else 0, is_read_only
@@ -198,7 +199,7 @@ class Foreign(NamedTuple):
     writable: bool
     owner: object
 
-    def adopted(self, shared: Interop) -> tuple[Block, Span]:
+    def adopted(self, shared: Interop) -> tuple[Memory, Span]:
         span = self.span
         reaches = [
             stride * (size - 1) for size, stride in zip(span.shape, span.strides, strict=True)
@@ -206,7 +207,7 @@ class Foreign(NamedTuple):
         low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
         nbytes = high - low + span.dtype.itemsize if all(span.shape) else 0
         block = Block(shared.adopt(span.offset + low, nbytes), nbytes, None, self.owner)
-        return block, span._replace(buffer=block.buffer, offset=-low)
+        return Memory(block, self.writable), span._replace(offset=-low)
 
 
 def from_dlpack(value: Any, shared: Interop) -> Foreign:
@@ -239,3 +240,56 @@ def from_cuda_interface(value: Any, described: dict[str, Any], shared: Interop) 
     strides = tuple(described.get("strides") or dense_strides(shape, dtype.itemsize))
     address, read_only = described["data"]
     return Foreign(Span(None, address or 0, dtype, shape, strides), not read_only, value)
+
+
+class _Elsewhere(Exception):
+    """It is on a device, but on none of those that were tried."""
+
+
+def adopt(
+    name: str, value: Any, homes: Callable[[int], Iterable[Q]], elsewhere: str
+) -> tuple[Q, Memory, Span] | None:
+    """The parts of a resident array that shows `value`, or None if that is not on a device.
+
+    `homes` gives the devices to try for a type of DLPack's, and `elsewhere` describes any other.
+    """
+    if columns.is_column(value):  # Arrow refuses even to name the device of one with nulls.
+        return None
+    try:
+        found = _locate(value, homes)
+    except _Elsewhere:
+        message, fix = f"{name} is on {elsewhere}", "copy it to the host first."
+        raise ArgumentError(Code.WRONG_DEVICE, message, fix) from None
+    except Error:
+        raise
+    except (BufferError, RuntimeError, TypeError, ValueError, KeyError) as error:
+        raise unshareable(name, error) from None
+    if found is None:
+        return None
+    device, foreign = found
+    return device, *foreign.adopted(sharing(device))
+
+
+def _locate(value: Any, homes: Callable[[int], Iterable[Q]]) -> tuple[Q, Foreign] | None:
+    if pytorch.is_tensor(value) and pytorch.is_on_cuda(value):
+        view, index = pytorch.view(value), value.get_device()
+        for device in homes(DLPACK_CUDA):
+            if (shared := sharing(device)).dlpack_device[1] == index:
+                shared.follow(pytorch.current_stream(index))
+                return device, Foreign(view.span, True, view)
+    if hasattr(value, "__dlpack_device__"):
+        type, index = map(int, value.__dlpack_device__())
+        if type in _HOST_TYPES:
+            return None
+        for device in homes(type):
+            if (shared := sharing(device)).dlpack_device == (type, index):
+                return device, from_dlpack(value, shared)
+    # Managed memory has a DLPack type of its own, and is found this way.
+    if described := getattr(value, "__cuda_array_interface__", None):
+        for device in homes(DLPACK_CUDA):
+            shared, address = sharing(device), described["data"][0]
+            if not address or shared.owns(address):
+                return device, from_cuda_interface(value, described, shared)
+    elif not hasattr(value, "__dlpack_device__"):
+        return None
+    raise _Elsewhere

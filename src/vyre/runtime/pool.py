@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import gc
 import itertools
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from operator import itemgetter
+from typing import Protocol
 
 from vyre.errors import Code, DeviceError
-from vyre.runtime.backend import Backend
 from vyre.runtime.steps import Buffer
 
 _SMALLEST = 256
@@ -51,9 +52,21 @@ class Block:
             pool.give_back(self)
 
 
+class Allocator(Protocol):
+    """The part of a backend that a pool uses."""
+
+    def allocate(self, nbytes: int) -> Buffer: ...
+
+    def free(self, buffer: Buffer) -> None: ...
+
+    def forget(self, buffer: Buffer) -> None: ...
+
+
 class Pool:
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    """It keeps at most `limit` bytes. `quiesce` waits for other libraries that may use a buffer."""
+
+    def __init__(self, backend: Allocator, limit: int, quiesce: Callable[[], None] | None) -> None:
+        self.backend, self._limit, self._quiesce = backend, limit, quiesce
         self.allocations = 0
         # By size and ticket, oldest first. Only `list(self._idle)` may iterate over it: any other
         # way lets the collector or another thread change it halfway.
@@ -62,10 +75,6 @@ class Pool:
         self._tickets = itertools.count()
         self._numbers = itertools.count()
         self._spare_numbers: list[int] = []
-
-    @property
-    def idle_bytes(self) -> int:
-        return sum(map(itemgetter(0), list(self._idle)))
 
     def unused_number(self) -> int:
         """A small number that no live block has."""
@@ -76,7 +85,7 @@ class Pool:
 
     def take(self, nbytes: int) -> Block:
         size = _rounded(nbytes)
-        if size > self.backend.capabilities.pool_bytes:
+        if size > self._limit:
             size = -(-max(nbytes, 1) // _SMALLEST) * _SMALLEST  # It will never be reused.
         for key in reversed(list(self._idle)):
             if key[0] == size and (buffer := self._idle.pop(key, _TAKEN)) is not _TAKEN:
@@ -100,12 +109,12 @@ class Pool:
         return found
 
     def give_back(self, block: Block) -> None:
-        limit, ticket = self.backend.capabilities.pool_bytes, next(self._tickets)
+        limit, ticket = self._limit, next(self._tickets)
         self._spare_numbers.append(block.number)
         # A lost device has been reported by then, and a finaliser has no one to tell.
         with suppress(DeviceError):
-            if block.exported and self.backend.interop:  # The collector found its loans with it.
-                self.backend.interop.quiesce()
+            if block.exported and self._quiesce:  # The collector found its loans with it.
+                self._quiesce()
             if block.nbytes > limit:
                 self.backend.free(block.buffer)
             else:

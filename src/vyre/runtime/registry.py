@@ -19,8 +19,9 @@ from typing import Any, NamedTuple
 from vyre.errors import Code, DeviceError, brief, nearest
 from vyre.float_mode import in_default_mode
 from vyre.guards import Guard, Lookup
-from vyre.runtime.backend import Backend, Capabilities, Executable
+from vyre.runtime.backend import Backend, Capabilities
 from vyre.runtime.device import Device, entered
+from vyre.runtime.executable import Executable
 from vyre.runtime.headroom import need_room_to_compile
 from vyre.runtime.support import check_support
 from vyre.runtime.variant import Variant
@@ -215,10 +216,6 @@ def compile_all(target: Device, variants: Sequence[Variant]) -> list[Executable]
         )
     need_room_to_compile()
     return target.backend._compile_all(variants)
-
-
-def compile_for(target: Device, variant: Variant) -> Executable:
-    return compile_all(target, [variant])[0]
 
 
 def setting_guard(name: str) -> Guard:

@@ -16,9 +16,9 @@ import numpy as np
 from vyre.errors import Error
 from vyre.ir.nodes import Const
 from vyre.ir.types import BOOL, F32, F64, I64, ScalarType
-from vyre.runtime.array import Array
-from vyre.runtime.backend import Executable, NewResult
-from vyre.runtime.device import Device
+from vyre.runtime.backend import NewResult
+from vyre.runtime.device import Array, Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.instructions import (
     OPERATIONS,
     ArrayOperand,
@@ -104,7 +104,7 @@ class Stepper:
                 run.flush()
             if is_resident:
                 return run.results
-            return [work.download(work.borrow(x), np.empty(x.shape, x.dtype)) for x in run.results]
+            return list(map(work.read, run.results))
         except BaseException:
             run.flush()
             work.waits = True  # A kernel's fault is the earlier one, so it replaces this error.

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vyre.errors import Location
 from vyre.ir.types import ScalarType
-
-if TYPE_CHECKING:
-    from vyre.runtime.backend import Executable
+from vyre.runtime.executable import Executable
 
 # Whatever a backend's `allocate` returns.
 Buffer: TypeAlias = Any

@@ -5,45 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from vyre.errors import ArgumentError, Code
 from vyre.ir.types import BY_DTYPE, ArrayType
 from vyre.runtime import pytorch
-from vyre.runtime.arguments import HostArray, host_view, identity, overlap, read_only
-from vyre.runtime.array import Array
-from vyre.runtime.backend import Executable
+from vyre.runtime.arguments import HostArray, identity, overlap, read_only
+from vyre.runtime.buffers import BufferView
 from vyre.runtime.copying import copy_variant
+from vyre.runtime.executable import Executable
 from vyre.runtime.pool import Block
+from vyre.runtime.queue import Queue
 from vyre.runtime.steps import Download, HostBytes, Launch, Span, Step, Upload
 from vyre.runtime.views import dense_strides, in_parts, is_dense
-
-if TYPE_CHECKING:
-    from vyre.runtime.device import Device
 
 
 def _bytes(array: HostArray) -> HostBytes:
     return array.reshape(-1).view(np.uint8)
 
 
-def as_source(value: Any) -> Array | HostArray:
-    """What can be copied into a resident array: any array, or nested lists."""
-    from vyre.runtime.foreign import as_resident  # It finds devices, which make submissions.
-
-    if isinstance(value, list | tuple):
-        try:
-            return np.asarray(value)
-        except ValueError:
-            message = "the source's rows differ in length"
-            raise ArgumentError(Code.ARGUMENT_TYPE, message, "pad them to one length.") from None
-    resident = None if isinstance(value, np.ndarray) else as_resident("the source", value)
-    return host_view("the source", value) if resident is None else resident
-
-
 class Submission:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Queue) -> None:
         self.device = device
         self.steps: list[Step] = []
         # The memory that the steps use, until they are in the queue or, if `waits`, done.
@@ -55,13 +39,13 @@ class Submission:
         self.afterwards: list[Callable[[], object]] = []
 
     def borrow(self, array: Any, name: str = "the array", written: bool = False) -> Span:
-        if not isinstance(array, Array):
+        if not isinstance(array, BufferView):
             message = f"expected a resident array, not {type(array).__name__}"
             raise ArgumentError(Code.ARGUMENT_TYPE, message, "make one with the device's .array().")
         if array._device is not self.device:
             array._device._refuse_if_lost()
             self.device._refuse_if_lost()
-            message = f"{name} is on {array.device.name}, not on {self.device.name}"
+            message = f"{name} is on {array._device.name}, not on {self.device.name}"
             fix = f"copy it there, with vy.device({self.device.name!r}).array(x.numpy())."
             raise ArgumentError(Code.WRONG_DEVICE, message, fix)
         block, span = array._borrow(name)
@@ -110,10 +94,16 @@ class Submission:
                 self.afterwards.append(partial(np.copyto, host, dense))
         return host
 
-    def overwrite(self, array: Array, source: Any, is_first: bool = False) -> None:
+    def read(self, array: BufferView) -> HostArray:
+        """A new host array, which has the elements once the steps have run."""
+        span = self.borrow(array)
+        return self.download(span, np.empty(span.shape, span.dtype))
+
+    def overwrite(
+        self, array: BufferView, source: BufferView | HostArray, is_first: bool = False
+    ) -> None:
         target = self.borrow(array, written=True)
-        source = as_source(source)
-        given = self.borrow(source, "the source") if isinstance(source, Array) else source
+        given = self.borrow(source, "the source") if isinstance(source, BufferView) else source
         if (given.shape, given.dtype) != (target.shape, target.dtype):
             what, where = (f"{side.dtype} of shape {side.shape}" for side in (given, target))
             message = f"cannot copy {what} into {where}"
@@ -126,12 +116,14 @@ class Submission:
             self.copy(given, given := self.scratch(given.shape, given.dtype))
         self.copy(given, target)
 
-    def place(self, array: HostArray | Array, name: str, written: bool, keeps: bool = True) -> Any:
+    def place(
+        self, array: HostArray | BufferView, name: str, written: bool, keeps: bool = True
+    ) -> Any:
         """What a launch is given for an array: a host array is copied there and back if need be.
 
         A written array `keeps` the elements that are not written, so it is uploaded too.
         """
-        if isinstance(array, Array):
+        if isinstance(array, BufferView):
             return self.borrow(array, name, written)
         self.waits = True
         if written and array.base is not None:
@@ -161,7 +153,7 @@ class Submission:
             elif isinstance(param.type, ArrayType):
                 values[position] = self.place(value, param.name, param.type.space != "in")
         # With no resident array there is no later readback to raise a fault.
-        self.waits |= not any(isinstance(value, Array) for value in args)
+        self.waits |= not any(isinstance(value, BufferView) for value in args)
         self.steps.append(Launch(executable, grid, values))
 
     def run(self) -> None:

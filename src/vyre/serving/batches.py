@@ -18,8 +18,7 @@ from typing import Any
 from vyre.errors import Error
 from vyre.ir import ops
 from vyre.lower.compiled import Loaded
-from vyre.runtime.array import Array
-from vyre.runtime.device import Device
+from vyre.runtime.device import Array, Device
 from vyre.runtime.instructions import Jump, Read, Routine
 
 _MAX_JOBS = 32

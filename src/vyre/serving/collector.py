@@ -25,6 +25,7 @@ from vyre.float_mode import default_mode
 from vyre.forks import new_lock
 from vyre.runtime import interrupts
 from vyre.runtime.device import Device
+from vyre.runtime.serving import Serves
 from vyre.serving.batches import Batches
 from vyre.serving.job import Job
 
@@ -63,7 +64,9 @@ class Collector:
         self._resolved = 0  # The declined jobs that have been posted again, or refused.
         self.has_ended = False
         self.calls = Ring(capacity, self)
-        self.resident = resident = device.backend._resident(device, self.calls)
+        backend = device.backend
+        resident = backend._resident(device, self.calls) if isinstance(backend, Serves) else None
+        self.resident = resident
         # A ring's jobs may move to a later one.
         self.rings: list[Ring] = list(
             dict.fromkeys([resident.ring if resident else self.calls, self.calls])

@@ -29,10 +29,9 @@ from vyre.dispatch.generated import Scope
 from vyre.errors import ArgumentError, Code
 from vyre.lower import Unsuited
 from vyre.lower.compiled import Loaded
-from vyre.runtime.array import Array
-from vyre.runtime.backend import Post
-from vyre.runtime.device import enters_devices
+from vyre.runtime.device import Array, enters_devices
 from vyre.runtime.lru import Lru
+from vyre.runtime.serving import Post
 from vyre.serving.batches import can_share
 from vyre.serving.collector import Collector
 from vyre.serving.job import Job
@@ -77,9 +76,9 @@ class _Checked(NamedTuple):
     loaded: Loaded
     turns: int  # How many jobs had changed the programs' state by then.
 
-    def result(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+    def result(self, outputs: Sequence[Any]) -> Any:
         call = self.prepared.call
-        made = call.trace.finish(call.run(inputs, outputs))
+        made = call.trace.finish(call.run(outputs))
         return self.finish(made) if self.finish else made
 
 
@@ -144,10 +143,10 @@ class Routines:
     def _take_turn(self, args: Sequence[Any], early: _Checked | None) -> list[Any]:
         collector = self._collector
         checked = early if early and early.turns == collector.turns else self.check(args)
-        outputs = _run_and_wait(checked.loaded, inputs := checked.prepared.call.inputs)
+        outputs = _run_and_wait(checked.loaded, checked.prepared.call.inputs)
         with collector.state:
             collector.turns += 1
-            return [checked.result(inputs, outputs)]
+            return [checked.result(outputs)]
 
     def _accept(self, job: Job, args: Sequence[Any], priority: int, limit: int) -> None:
         checked = None if self._takes_turns else self.check(args)
@@ -158,7 +157,7 @@ class Routines:
             return
         call, _, version = prepared = checked.prepared
         inputs, posts = tuple(call.inputs), self.posts_for(checked)
-        job._finish = partial(checked.result, inputs)
+        job._finish = checked.result  # It holds the call, and so keeps the inputs alive.
         if written := [call.arguments.given[k] for k in _written_leaves(call.trace)]:
             job._written = [*map(id, (*written, *call.arguments.containers))]
         if not (is_resident := posts.resident(job, inputs, priority, limit)):

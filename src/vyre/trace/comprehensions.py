@@ -16,9 +16,9 @@ from vyre.array.faults import Fault
 from vyre.array.nodes import Const
 from vyre.ir.types import BOOL
 from vyre.trace.conversions import convert
+from vyre.trace.current import current
 from vyre.trace.library.creation import empty, put_row
 from vyre.trace.merging import OrNone
-from vyre.trace.recording import current
 
 _EXTREME = """
 result = None

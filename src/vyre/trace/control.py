@@ -19,10 +19,11 @@ from vyre.array.sizes import Size, size
 from vyre.errors import Code, CompileError, Error
 from vyre.ir.types import BOOL, I64
 from vyre.trace.conversions import size_of
+from vyre.trace.current import current
 from vyre.trace.memory import Storage
 from vyre.trace.merging import DEAD, Merge, Path, Sample
 from vyre.trace.mixed import Kind, Mixed
-from vyre.trace.recording import Place, Scope, current, now
+from vyre.trace.recording import Place, Scope, now
 from vyre.trace.refusals import Misguess, Restart, Unmergeable, Unreachable
 from vyre.trace.values import Traced, call, integer, is_number, traced
 

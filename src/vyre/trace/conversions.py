@@ -17,7 +17,7 @@ from vyre.array.views import IndexMap
 from vyre.ir.small_floats import kind_of, name_of
 from vyre.ir.types import BOOL, F64, I64, U64
 from vyre.trace import small_floats
-from vyre.trace.recording import current
+from vyre.trace.current import current
 from vyre.trace.refusals import bad_type, bad_value
 from vyre.trace.values import (
     Array,

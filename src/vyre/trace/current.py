@@ -7,10 +7,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from vyre.errors import Code, CompileError
+
 if TYPE_CHECKING:
     from vyre.trace.recording import Recording
 
 tracing: ContextVar[Recording | None] = ContextVar("vyre.tracing")
+
+
+def current() -> Recording:
+    if recording := tracing.get(None):
+        return recording
+    raise leaked()
+
+
+def leaked() -> CompileError:
+    message = "this value belongs to a program that is not being traced"
+    return CompileError(Code.BAD_TRACE, message, "return it from that program instead.")
 
 
 @contextmanager

@@ -17,8 +17,8 @@ from vyre.autodiff.reverse import Reverse
 from vyre.autodiff.stand_ins import Function, prepared
 from vyre.errors import brief
 from vyre.trace import control, floats
+from vyre.trace.current import current
 from vyre.trace.floats import described, is_float, leaves_of, mapped
-from vyre.trace.recording import current
 from vyre.trace.refusals import Unreachable, bad_type, bad_value
 from vyre.trace.values import Traced, integer
 

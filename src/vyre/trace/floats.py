@@ -25,10 +25,10 @@ from vyre.array.faults import Fault
 from vyre.array.nodes import Const, Value
 from vyre.dispatch import records, trees
 from vyre.errors import brief
-from vyre.runtime.array import Array as Resident
+from vyre.runtime.device import Array as Resident
 from vyre.trace.conversions import convert, result_type
+from vyre.trace.current import current
 from vyre.trace.merging import OrNone
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
 from vyre.trace.small_floats import rounded
 from vyre.trace.values import Array, Listed, Scalar, Traced, is_number, new_array, traced

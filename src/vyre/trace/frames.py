@@ -13,8 +13,9 @@ from types import FunctionType
 from typing import Any
 
 from vyre.trace import control
+from vyre.trace.current import current
 from vyre.trace.liveness import Function, Names
-from vyre.trace.recording import OUTSIDE, Place, current, now
+from vyre.trace.recording import OUTSIDE, Place, now
 from vyre.trace.source import Text
 
 # The variables of a frame that are not the user's.

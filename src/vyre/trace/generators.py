@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 from vyre.trace import control, liveness
+from vyre.trace.current import current
 from vyre.trace.frames import Frame
-from vyre.trace.recording import Place, current, now
+from vyre.trace.recording import Place, now
 from vyre.trace.refusals import unsupported
 
 _FIX = "go through it once, with a plain `for` or with list()."

@@ -9,7 +9,7 @@ import numpy as np
 
 from vyre.ir import small_floats
 from vyre.runtime import arguments, pytorch
-from vyre.runtime.array import Array
+from vyre.runtime.device import Array
 from vyre.runtime.steps import Span
 from vyre.runtime.views import in_parts
 

@@ -17,11 +17,12 @@ from vyre.array.sizes import size
 from vyre.errors import Code
 from vyre.trace import control
 from vyre.trace.conversions import convert, result_type, size_of
+from vyre.trace.current import current
 from vyre.trace.library.indexing import position
 from vyre.trace.memory import Storage
 from vyre.trace.mixed import Kind, Mixed, are_apart
 from vyre.trace.outside import reachable
-from vyre.trace.recording import UNBOUND, Place, current, now
+from vyre.trace.recording import UNBOUND, Place, now
 from vyre.trace.refusals import Misguess, Restart, Unmergeable
 from vyre.trace.values import Array, Listed, Scalar, call, integer, is_number, new_array, traced
 

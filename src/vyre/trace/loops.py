@@ -14,11 +14,12 @@ from typing import Any
 from vyre.array import primitives as p
 from vyre.array.sizes import ZERO, Size, size
 from vyre.trace import control, liveness, ranges
+from vyre.trace.current import current
 from vyre.trace.expressions import Expressions
 from vyre.trace.frames import LEAVES, RETURNS, SKIPS, Frame
 from vyre.trace.generators import Generator
 from vyre.trace.ranges import Counted
-from vyre.trace.recording import Place, current
+from vyre.trace.recording import Place
 from vyre.trace.refusals import Unmergeable
 from vyre.trace.values import Array, is_number
 

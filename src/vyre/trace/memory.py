@@ -25,7 +25,8 @@ from vyre.array.views import IndexMap
 from vyre.errors import Code, CompileError
 from vyre.ir.types import U16
 from vyre.trace import small_floats
-from vyre.trace.recording import Place, current, now
+from vyre.trace.current import current
+from vyre.trace.recording import Place, now
 
 # A flag; or a function that may show that the two are apart; or None if nothing is known.
 Link: TypeAlias = Value | Callable[[], bool] | None

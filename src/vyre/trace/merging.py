@@ -26,8 +26,9 @@ from vyre.immutable import entity, immutable
 from vyre.ir.types import BOOL, I64
 from vyre.trace import mixed
 from vyre.trace.conversions import convert, result_type
+from vyre.trace.current import current
 from vyre.trace.memory import Link, Storage, Window
-from vyre.trace.recording import UNBOUND, Place, current
+from vyre.trace.recording import UNBOUND, Place
 from vyre.trace.refusals import Unmergeable, Unreachable, unsupported
 from vyre.trace.values import (
     Array,

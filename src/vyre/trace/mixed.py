@@ -17,7 +17,7 @@ from vyre.array.faults import Fault
 from vyre.array.nodes import Const, Type, Value
 from vyre.errors import Code
 from vyre.ir.types import BOOL, I64
-from vyre.trace.recording import current
+from vyre.trace.current import current
 from vyre.trace.refusals import Unmergeable
 from vyre.trace.small_floats import rounded
 from vyre.trace.values import PYTHON_TYPES, DType, Scalar, element_of, python_number, traced

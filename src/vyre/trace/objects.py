@@ -25,12 +25,13 @@ from vyre.dispatch import trees
 from vyre.dispatch.parts import is_stand_in
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
-from vyre.runtime.array import Array as Resident
+from vyre.runtime.device import Array as Resident
 from vyre.trace import control, dispatch, lists, outside, values
+from vyre.trace.current import leaked
 from vyre.trace.merging import OrNone
 from vyre.trace.mixed import Mixed
 from vyre.trace.outside import Outside, is_users, package_of
-from vyre.trace.recording import UNBOUND, Place, Recording, leaked
+from vyre.trace.recording import UNBOUND, Place, Recording
 from vyre.trace.refusals import NeedsValue, missing, unsupported
 from vyre.trace.values import Array, Listed, Scalar, Traced
 

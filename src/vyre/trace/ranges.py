@@ -15,8 +15,8 @@ from vyre.array import sizes, views
 from vyre.array.faults import Fault
 from vyre.array.sizes import Size, size
 from vyre.trace.conversions import listed, size_of
+from vyre.trace.current import current
 from vyre.trace.dispatch import implements
-from vyre.trace.recording import current
 from vyre.trace.values import Array, Listed, Scalar, Traced, integer, traced
 
 _ZERO_STEP = Fault("value", "the step must not be zero", "use another step.")

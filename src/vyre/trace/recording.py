@@ -22,13 +22,12 @@ from vyre.array.interpreter import interpret
 from vyre.array.nodes import Const, Data, Op, Program, Region, Type, Value
 from vyre.array.simplify import without_dead_code
 from vyre.array.sizes import Size, SizeLike, Symbol, size
-from vyre.errors import Code, CompileError, Error, LimitError
+from vyre.errors import Code, Error, LimitError
 from vyre.guards import Guard
 from vyre.immutable import immutable
 from vyre.ir.types import BOOL, BY_DTYPE, I64
 from vyre.runtime.device import Device
 from vyre.runtime.lru import Lru
-from vyre.trace.current import tracing
 from vyre.trace.refusals import NeedsValue, Unreachable
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda _: "nothing"})()
@@ -359,14 +358,3 @@ class Recording(Builder):
         facts = implied(condition, holds) or [gap * gap - 1]
         self.facts.assumed += tuple(map(self.facts.normal, facts))
         return True
-
-
-def current() -> Recording:
-    if recording := tracing.get(None):
-        return recording
-    raise leaked()
-
-
-def leaked() -> CompileError:
-    message = "this value belongs to a program that is not being traced"
-    return CompileError(Code.BAD_TRACE, message, "return it from that program instead.")

@@ -14,7 +14,7 @@ from vyre.array.views import IndexMap
 from vyre.dispatch import trees
 from vyre.immutable import immutable
 from vyre.ir.small_floats import name_of
-from vyre.runtime.array import Array as Resident
+from vyre.runtime.device import Array as Resident
 from vyre.runtime.views import dense_strides
 from vyre.trace.inputs import restrided, strides_of, view_of
 

@@ -18,12 +18,13 @@ from vyre.array.sizes import Size, size
 from vyre.array.views import IndexMap
 from vyre.dispatch import trees
 from vyre.trace import outside, small_floats
+from vyre.trace.current import current
 from vyre.trace.lists import List
 from vyre.trace.memory import Storage
 from vyre.trace.merging import OrNone
 from vyre.trace.mixed import Mixed
 from vyre.trace.ranges import Range
-from vyre.trace.recording import OUTSIDE, current
+from vyre.trace.recording import OUTSIDE
 from vyre.trace.refusals import unsupported
 from vyre.trace.results import (
     Chosen,

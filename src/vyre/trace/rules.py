@@ -15,7 +15,8 @@ from vyre.autodiff.marks import CUSTOM, FOLLOW, Rule
 from vyre.errors import brief
 from vyre.trace import floats
 from vyre.trace.conversions import convert, filled
-from vyre.trace.recording import current, now
+from vyre.trace.current import current
+from vyre.trace.recording import now
 from vyre.trace.refusals import bad_type, unsupported
 from vyre.trace.values import Array
 

@@ -15,7 +15,7 @@ from vyre.array.functions import FUNCTIONS
 from vyre.array.nodes import Const, Value
 from vyre.ir.small_floats import name_of
 from vyre.ir.types import F32, F64
-from vyre.trace.recording import current
+from vyre.trace.current import current
 
 
 def _step(name: str, value: Value) -> Value:

@@ -21,8 +21,8 @@ from vyre.passes.aliases import merge_aliases
 from vyre.runtime.arguments import checked_scalar
 from vyre.trace import control
 from vyre.trace.conversions import as_array, convert, shape_of, size_of
+from vyre.trace.current import current
 from vyre.trace.memory import Window
-from vyre.trace.recording import current
 from vyre.trace.values import Array, Scalar, Traced, constant, traced
 
 

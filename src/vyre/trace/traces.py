@@ -5,7 +5,8 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,7 @@ from vyre.guards import Guard
 from vyre.immutable import entity
 from vyre.runtime import columns, pytorch
 from vyre.runtime.arguments import checked_array, find_aliases
-from vyre.runtime.array import Array
-from vyre.runtime.device import Device
+from vyre.runtime.device import Array, Device
 from vyre.trace.inputs import as_input, form, identity, is_array, view_of, wants_tensors
 from vyre.trace.recording import Decision, Kind, Place
 from vyre.trace.results import Recipe, Run
@@ -97,14 +97,15 @@ class Trace:
         return given.make(self.result)
 
 
-class Call(NamedTuple):
+@dataclass(eq=False)
+class Call:
     trace: Trace
     arguments: Arguments
     captured: Sequence[Any]
     leaves: Sequence[Any]  # One for each input.
     device: Device
 
-    @property
+    @cached_property
     def inputs(self) -> list[Any]:
         return list(map(as_input, self.leaves))
 
@@ -120,8 +121,8 @@ class Call(NamedTuple):
         arrays = list(map(identity, filter(is_array, leaves))) if self.captured else []
         return (
             len(set(arrays)) == len(arrays)
-            and trace.program.bind(inputs := self.inputs) is not None
-            and all(decision.holds_for(inputs) for decision in trace.decisions)
+            and trace.program.bind(self.inputs) is not None
+            and all(decision.holds_for(self.inputs) for decision in trace.decisions)
         )
 
     def check(self) -> None:
@@ -143,6 +144,6 @@ class Call(NamedTuple):
                 )
             find_aliases(views, written, names, are_allowed=False)
 
-    def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Run:
+    def run(self, outputs: Sequence[Any]) -> Run:
         given = [*self.arguments.given, *self.captured]
-        return Run(given, self.arguments.containers, inputs, outputs, {})
+        return Run(given, self.arguments.containers, self.inputs, outputs, {})

@@ -20,7 +20,7 @@ from vyre.errors import ArgumentError, Code, Error, LimitError
 from vyre.float_mode import in_default_mode
 from vyre.guards import Guard
 from vyre.ir.limits import too_deep
-from vyre.runtime.array import Array as Resident
+from vyre.runtime.device import Array as Resident
 from vyre.trace import library  # noqa: F401 (Importing the library fills its table.)
 from vyre.trace.current import recording_into
 from vyre.trace.evaluator import Evaluator

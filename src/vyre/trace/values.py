@@ -24,10 +24,11 @@ from vyre.ir import small_floats
 from vyre.ir.types import BY_DTYPE, F32, I64, ScalarType
 from vyre.runtime import pytorch
 from vyre.runtime.arguments import holds_numbers
-from vyre.runtime.array import Array as Resident
+from vyre.runtime.device import Array as Resident
 from vyre.trace import dispatch
+from vyre.trace.current import current
 from vyre.trace.memory import Window
-from vyre.trace.recording import current, now
+from vyre.trace.recording import now
 from vyre.trace.refusals import Missing, bad_type, bad_value, missing, unsupported
 
 HANDING_OVER = "handing an array to code that vyre cannot follow"

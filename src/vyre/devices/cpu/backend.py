@@ -17,13 +17,15 @@ from vyre.devices.cpu.scripts import Table
 from vyre.devices.cpu.target import host
 from vyre.errors import Code, DeviceError, brief
 from vyre.guards import Guard
-from vyre.runtime.backend import Capabilities, Executable, Interpreter, Resident
+from vyre.runtime.backend import Capabilities, Interpreter
 from vyre.runtime.device import Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.host import HostBackend
 from vyre.runtime.instructions import Routine
 from vyre.runtime.interrupts import in_threads
 from vyre.runtime.pool import Pool
 from vyre.runtime.registry import setting_guard
+from vyre.runtime.serving import Resident
 from vyre.runtime.steps import Run, Step
 from vyre.runtime.variant import Variant
 

@@ -36,9 +36,10 @@ from vyre.devices.cpu.routines import job_template
 from vyre.devices.cpu.target import host
 from vyre.errors import Error
 from vyre.runtime import cache
-from vyre.runtime.backend import Executable, Post
 from vyre.runtime.device import Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.instructions import Routine
+from vyre.runtime.serving import Post
 from vyre.runtime.steps import HostBytes
 
 _OF_A_JOB = "wait", "watch", "cancel", "stop"

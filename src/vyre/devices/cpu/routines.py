@@ -19,9 +19,9 @@ from vyre.devices.cpu.native.records import Do, Flags, Frame, Input, Order
 from vyre.devices.cpu.native.ring_records import Template
 from vyre.guards import ABSENT
 from vyre.ir.types import F32, I64, ArrayType
-from vyre.runtime.array import Array
-from vyre.runtime.backend import Executable, NewResult
-from vyre.runtime.device import Device
+from vyre.runtime.backend import NewResult
+from vyre.runtime.device import Array, Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.host import out_of_memory
 from vyre.runtime.instructions import (
     ONE,

@@ -10,9 +10,11 @@ from vyre.devices.cuda.interop import CudaInterop
 from vyre.devices.cuda.queue import Queue
 from vyre.errors import DeviceError
 from vyre.ir.limits import MAX_WORKGROUP
-from vyre.runtime.backend import Backend, Capabilities, Event, Executable, Resident
+from vyre.runtime.backend import Backend, Capabilities, Event
 from vyre.runtime.device import Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.interop import DLPACK_CUDA
+from vyre.runtime.serving import Resident
 from vyre.runtime.steps import Buffer, Step
 from vyre.runtime.variant import Variant
 

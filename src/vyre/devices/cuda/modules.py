@@ -12,7 +12,7 @@ from vyre.devices.cuda import abi, binary, driver
 from vyre.devices.cuda.parameters import Parameters
 from vyre.devices.cuda.printing import Formats
 from vyre.errors import KernelFault
-from vyre.runtime.backend import Executable
+from vyre.runtime.executable import Executable
 from vyre.runtime.listing import Listing
 from vyre.runtime.steps import Launch
 from vyre.runtime.variant import Variant

@@ -29,11 +29,12 @@ from vyre.devices.cuda.modules import load_function
 from vyre.devices.cuda.queue import Queue
 from vyre.errors import DeviceError
 from vyre.ir.types import ArrayType
-from vyre.runtime.array import Array
-from vyre.runtime.backend import DeviceLost, Executable, Post
-from vyre.runtime.device import Device
+from vyre.runtime.backend import DeviceLost
+from vyre.runtime.device import Array, Device
+from vyre.runtime.executable import Executable
 from vyre.runtime.instructions import Routine
 from vyre.runtime.lru import Lru
+from vyre.runtime.serving import Post
 from vyre.runtime.steps import HostBytes
 from vyre.runtime.variant import Variant
 from vyre.runtime.views import dense_strides

@@ -15,8 +15,9 @@ from vyre.ir import ops
 from vyre.ir.evaluate import Lanes
 from vyre.ir.printer import to_text
 from vyre.ir.types import ArrayType
-from vyre.runtime.backend import Capabilities, Executable
+from vyre.runtime.backend import Capabilities
 from vyre.runtime.copying import COPY
+from vyre.runtime.executable import Executable
 from vyre.runtime.host import HostBackend, HostExecutable, as_numpy
 from vyre.runtime.interrupts import heed
 from vyre.runtime.listing import Listing

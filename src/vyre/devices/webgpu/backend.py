@@ -9,7 +9,8 @@ from vyre.devices.webgpu.executable import FLAG_BYTES, Target
 from vyre.errors import DeviceError
 from vyre.ir import ops
 from vyre.ir.limits import MAX_WORKGROUP
-from vyre.runtime.backend import Backend, Capabilities, Event, Executable
+from vyre.runtime.backend import Backend, Capabilities, Event
+from vyre.runtime.executable import Executable
 from vyre.runtime.steps import Buffer, Step
 from vyre.runtime.variant import Variant
 

@@ -10,7 +10,7 @@ from vyre.devices.webgpu import abi
 from vyre.errors import Code, LimitError
 from vyre.ir.printer import to_text
 from vyre.runtime import cache
-from vyre.runtime.backend import Executable
+from vyre.runtime.executable import Executable
 from vyre.runtime.listing import Listing
 from vyre.runtime.variant import Variant
 

@@ -20,9 +20,9 @@ from vyre.array.sizes import Atom, Call, Size, size
 from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.types import F64, I64
 from vyre.trace.conversions import TOO_LARGE, check, convert, result_type, size_of
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS
 from vyre.trace.library.ufuncs import DIVISION, known
-from vyre.trace.recording import current
 from vyre.trace.values import Array, Traced, call, integer, python_number, traced
 
 _UFUNCS = {

@@ -16,11 +16,11 @@ from vyre.array.faults import Fault
 from vyre.dispatch.records import StructuredArray
 from vyre.trace import control
 from vyre.trace.conversions import check, convert, elementwise, result_type, size_of, truncated
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
 from vyre.trace.outside import reachable
 from vyre.trace.ranges import Range
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type
 from vyre.trace.values import (
     Array,

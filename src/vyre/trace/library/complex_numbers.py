@@ -9,9 +9,9 @@ import numpy as np
 
 from vyre.array.nodes import Const
 from vyre.trace.conversions import broadcast_shapes, filled
+from vyre.trace.current import current
 from vyre.trace.dispatch import implements
 from vyre.trace.library.ufuncs import define, like, select
-from vyre.trace.recording import current
 from vyre.trace.rules import following
 from vyre.trace.values import Array, python_number, traced, wrap
 

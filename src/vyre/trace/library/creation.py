@@ -28,12 +28,12 @@ from vyre.trace.conversions import (
     truncated,
     widened,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.indexing import ramp
 from vyre.trace.library.shapes import broadcast_arrays, flat
 from vyre.trace.library.ufuncs import select
 from vyre.trace.ranges import Range, step_count
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
 from vyre.trace.values import (
     Array,

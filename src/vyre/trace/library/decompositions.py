@@ -14,12 +14,12 @@ import numpy as np
 from vyre.array.faults import Fault
 from vyre.trace import control
 from vyre.trace.conversions import as_array, check, convert
+from vyre.trace.current import current
 from vyre.trace.dispatch import implements
 from vyre.trace.library.creation import eye, full
 from vyre.trace.library.linalg import ROWS, for_each, matrices, norm, square
 from vyre.trace.library.reductions import floating
 from vyre.trace.library.ufuncs import select
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, missing, unsupported
 from vyre.trace.rules import following, with_gradient, without_derivative
 from vyre.trace.values import integer, ordered, traced

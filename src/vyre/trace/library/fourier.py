@@ -11,13 +11,13 @@ import numpy as np
 from vyre.array.faults import Fault
 from vyre.trace import control
 from vyre.trace.conversions import as_array, axes_of, convert, copy_of, listed, size_of
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
 from vyre.trace.library.creation import arange, full, zeros
 from vyre.trace.library.indexing import gathered
 from vyre.trace.library.reductions import inexact
 from vyre.trace.library.ufuncs import select
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value
 from vyre.trace.values import traced
 

@@ -28,11 +28,11 @@ from vyre.trace.conversions import (
     size_of,
     widened,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import implements
 from vyre.trace.library.shapes import flat, sliced
 from vyre.trace.memory import Window
 from vyre.trace.ranges import step_count
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_index, bad_type, bad_value, unsupported
 from vyre.trace.values import Array, Flat, Scalar, Traced, call, integer, ordered, traced, wrap
 

@@ -23,11 +23,11 @@ from vyre.trace.conversions import (
     shape_of,
     size_of,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import implements
 from vyre.trace.library.creation import empty, full, spanned
 from vyre.trace.library.indexing import ramp, take
 from vyre.trace.library.shapes import along, expand_dims, flat, sliced
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, unsupported
 from vyre.trace.values import Array, integer, ordered, traced
 

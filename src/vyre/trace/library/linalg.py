@@ -22,13 +22,13 @@ from vyre.trace.conversions import (
     size_of,
     widened,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import implements
 from vyre.trace.library.creation import array, eye, full
 from vyre.trace.library.joining import concatenate
 from vyre.trace.library.reductions import floating
 from vyre.trace.library.shapes import broadcast_shapes
 from vyre.trace.library.ufuncs import select
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value
 from vyre.trace.rules import following, with_gradient
 from vyre.trace.values import integer, ordered, traced

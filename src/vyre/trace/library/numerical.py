@@ -15,6 +15,7 @@ from vyre.array.faults import Fault
 from vyre.ir.small_floats import kind_of, name_of
 from vyre.trace import control
 from vyre.trace.conversions import as_array, axes_of, axis_of, convert, result_type, size_of
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
 from vyre.trace.library.creation import arange, empty
@@ -23,7 +24,6 @@ from vyre.trace.library.reductions import floating, inexact
 from vyre.trace.library.searching import searchsorted
 from vyre.trace.library.shapes import flat, sliced, sliding_window_view
 from vyre.trace.library.ufuncs import select
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
 from vyre.trace.rules import following
 from vyre.trace.values import call, integer, traced

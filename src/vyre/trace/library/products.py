@@ -23,11 +23,11 @@ from vyre.trace.conversions import (
     stretch,
     widened,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.complex_numbers import compose
 from vyre.trace.library.reductions import fold
 from vyre.trace.library.shapes import flat
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, unsupported
 from vyre.trace.values import ordered, traced, wrap
 

@@ -29,12 +29,12 @@ from vyre.trace.conversions import (
     size_of,
     widened,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.creation import full
 from vyre.trace.library.indexing import ramp, unselected
 from vyre.trace.library.shapes import expand_dims, flat
 from vyre.trace.library.ufuncs import select
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, unsupported
 from vyre.trace.values import Traced, call, constant, element_of, integer, is_number, traced, wrap
 

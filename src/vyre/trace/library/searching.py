@@ -12,12 +12,12 @@ from vyre.array import primitives as p
 from vyre.array.faults import Fault
 from vyre.trace import control
 from vyre.trace.conversions import as_array, axis_of, check, convert, result_of
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.creation import empty, full, zeros
 from vyre.trace.library.indexing import flatnonzero, gathered, take_along_axis, tally
 from vyre.trace.library.shapes import flat
 from vyre.trace.library.ufuncs import select
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value
 from vyre.trace.values import traced, wrap
 

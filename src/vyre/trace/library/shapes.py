@@ -24,9 +24,9 @@ from vyre.trace.conversions import (
     size_of,
     stretch,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.memory import is_affine
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_value, unsupported
 from vyre.trace.values import Array, Flat, Traced, checked_dtype, integer, traced
 

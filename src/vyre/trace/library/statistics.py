@@ -20,6 +20,7 @@ from vyre.trace.conversions import (
     shape_of,
     size_of,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
 from vyre.trace.library.creation import indices, linspace
 from vyre.trace.library.indexing import WEIGHTS, gathered, tally
@@ -27,7 +28,6 @@ from vyre.trace.library.reductions import inexact
 from vyre.trace.library.searching import searchsorted, sort
 from vyre.trace.library.shapes import expand_dims, flat
 from vyre.trace.library.ufuncs import select
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, bad_value, unsupported
 from vyre.trace.rules import following
 from vyre.trace.values import call, integer, traced

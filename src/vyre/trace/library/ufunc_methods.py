@@ -18,12 +18,12 @@ from vyre.trace.conversions import (
     result_of,
     result_type,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import implements
 from vyre.trace.library import indexing, reductions
 from vyre.trace.library.creation import full
 from vyre.trace.library.shapes import expand_dims, flat
 from vyre.trace.library.ufuncs import loop_types
-from vyre.trace.recording import current
 from vyre.trace.refusals import unsupported
 from vyre.trace.values import Array, call, traced, wrap
 

@@ -27,8 +27,8 @@ from vyre.trace.conversions import (
     result_type,
     widened,
 )
+from vyre.trace.current import current
 from vyre.trace.dispatch import FUNCTIONS, implements
-from vyre.trace.recording import current
 from vyre.trace.refusals import bad_type, unsupported
 from vyre.trace.rules import following
 from vyre.trace.values import Array, DType, Traced, checked_dtype, constant, traced, wrap
