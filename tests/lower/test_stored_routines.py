@@ -87,9 +87,9 @@ def test_a_kernel_that_has_changed_or_moved_is_lowered_again(lowerings, tmp_path
         assert caught.value.line == line
 
 
-def test_a_new_process_loads_none_of_the_compiler(tmp_path):
+def test_a_new_process_loads_none_of_the_compiler_and_no_kernels_ir(tmp_path):
     program = """
-    import sys
+    import gc, sys
     import numpy as np
     import vyre as vy
 
@@ -101,5 +101,6 @@ def test_a_new_process_loads_none_of_the_compiler(tmp_path):
 
     compiler = {"vyre.trace.tracing", "vyre.lower.pipeline", "vyre.devices.cpu.codegen"}
     print(smooth(np.array([0.0, 0, 0, 8]), 2), len(compiler & sys.modules.keys()))
+    print(sum(isinstance(each, vy.ir.nodes.Op) for each in gc.get_objects()))
     """
-    assert [script(tmp_path, program) for _ in range(2)][1] == "[2. 4.] 0\n"
+    assert [script(tmp_path, program) for _ in range(2)][1] == "[2. 4.] 0\n0\n"

@@ -107,7 +107,7 @@ class Optimiser:
         better = self.variant(variant, has.is_gpu)
         try:
             if better is not variant:
-                check_support(better.inlined, "", has, list)
+                check_support(better, "", has, list)
         except (LimitError, UnsupportedError):
             return variant
         return better

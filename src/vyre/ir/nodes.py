@@ -7,9 +7,10 @@ never share memory if either is written.
 from __future__ import annotations
 
 import math
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -233,6 +234,23 @@ class Kernel:
 
     def uses(self, *codes: OpCode) -> bool:
         return any(op.code in codes for op in self.body.walk())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The IR is unpickled when it is first read. With a warm cache, most never is."""
+        state = dict(vars(self))
+        graph = {name: state.pop(name) for name in ("body", "outline") if name in state}
+        state.pop("_loaded", None)
+        return state if "_graph" in state else state | {"_graph": pickle.dumps(graph)}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            state = vars(self)
+            if name in ("body", "outline") and "_graph" in state:
+                if "_loaded" not in state:  # Threads must agree on one copy.
+                    state.setdefault("_loaded", pickle.loads(state["_graph"]))
+                state.update(state["_loaded"])
+            return object.__getattribute__(self, name)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -47,7 +47,7 @@ class Queue:
 
     def _builtin(self, variant: Variant) -> Executable:
         if variant not in self._builtins:
-            check_support(variant.inlined, self.name, self.capabilities, list)
+            check_support(variant, self.name, self.capabilities, list)
             self._builtins[variant] = self.backend.compile(variant)
         return self._builtins[variant]
 

@@ -209,7 +209,7 @@ def compile_all(target: Device, variants: Sequence[Variant]) -> list[Executable]
     """Compile them, or say which devices could."""
     for variant in variants:
         check_support(
-            variant.inlined,
+            variant,
             target.name,
             target.capabilities,
             lambda: [(other.name, other.capabilities) for other in devices()],

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
-from vyre.errors import Code, Error, LimitError, Location, UnsupportedError
+from vyre.errors import Code, LimitError, Location, UnsupportedError
 from vyre.ir import ops
 from vyre.ir.nodes import Kernel, Op, Value
 from vyre.ir.types import ArrayType, ScalarType
 from vyre.runtime.backend import Capabilities
+from vyre.runtime.variant import Summary, Variant
 
 
 def _element(value: Value) -> ScalarType:
@@ -26,55 +27,51 @@ def _missing(op: Op, has: Capabilities) -> str | None:
     return next((f"{op.code} on {type}" for type in types if type.name not in has.types), None)
 
 
+def _has_all(needs: Summary, has: Capabilities) -> bool:
+    return (
+        needs.operations.isdisjoint(has.missing_operations)
+        and needs.types.issubset(has.types)
+        and needs.atomic_types.issubset(has.atomic_types)
+    )
+
+
 def check_support(
-    kernel: Kernel,
+    variant: Variant,
     name: str,
     has: Capabilities,
     others: Callable[[], Iterable[tuple[str, Capabilities]]],
 ) -> None:
-    """`kernel` is inlined. `others` lists the usable devices, and is called only on a refusal."""
-    operations = list(kernel.body.walk())
-    if lack := _first_lack(kernel, operations, has):
-        able = [other for other, theirs in others() if not _first_lack(kernel, operations, theirs)]
+    """`others` lists the usable devices. Only a refusal calls it, or reads the kernel's IR."""
+    kernel, needs = variant.inlined, variant.summary
+    if not _has_all(needs, has):
+        able = [other for other, theirs in others() if _has_all(needs, theirs)]
         fix = f"run it on {' or '.join(able)}, or do without." if able else "do without it."
-        what, location = lack
+        what, location = next(_lacks(kernel, has))
         if what.startswith("atomic"):
             fix += " If it is a[j] += v, and no other invocation has a[j], write a[j] = a[j] + v."
         raise UnsupportedError(Code.UNSUPPORTED, f"{name} does not support {what}", fix, location)
-    if error := _past_limit(kernel, operations, name, has):
-        raise error
-
-
-def _first_lack(
-    kernel: Kernel, operations: list[Op], has: Capabilities
-) -> tuple[str, Location | None] | None:
-    types = {value.type for op in operations for value in op.args + op.results}
-    codes = {op.code.name for op in operations}
-    is_plain = codes.isdisjoint([*has.missing_operations, ops.ATOMIC.name, ops.ATOMIC_CAS.name])
-    is_plain &= all((t.element if isinstance(t, ArrayType) else t).name in has.types for t in types)
-    # A branch or loop only passes values on, so the error names what makes them, if it can.
-    for op in () if is_plain else sorted(operations, key=lambda op: bool(op.regions)):
-        if what := _missing(op, has):
-            return what, op.location
-    for param in kernel.params:
-        if _element(param).name not in has.types:
-            return f"{_element(param)}, the type of {param.name or 'a parameter'}", None
-    return None
-
-
-def _past_limit(kernel: Kernel, operations: list[Op], name: str, has: Capabilities) -> Error | None:
     if (kernel.workgroup or 1) > has.max_workgroup:
         message = f"the workgroup is {kernel.workgroup}, and {name} allows {has.max_workgroup}"
-        return LimitError(Code.WORKGROUP_TOO_LARGE, message, "use a smaller workgroup.")
-    for code, allowed in ((ops.SHARED, has.shared_bytes), (ops.LOCAL, has.local_bytes)):
-        found = [op for op in operations if op.code is code]
-        needed = sum(op.result.array.nbytes for op in found)
+        raise LimitError(Code.WORKGROUP_TOO_LARGE, message, "use a smaller workgroup.")
+    for code, needed, allowed in (
+        (ops.SHARED, needs.shared_bytes, has.shared_bytes),
+        (ops.LOCAL, needs.local_bytes, has.local_bytes),
+    ):
         if needed > allowed:
-            return LimitError(
+            raise LimitError(
                 Code.TOO_MUCH_MEMORY,
                 f"{kernel.name} needs {needed} bytes of {code} memory, and {name} allows {allowed}",
                 f"make its vy.{code} arrays smaller, or pass an InOut array for scratch space. "
                 "The dtypes int and float take twice the room of i32 and f32.",
-                found[-1].location,
+                [op.location for op in kernel.body.walk() if op.code is code][-1],
             )
-    return None
+
+
+def _lacks(kernel: Kernel, has: Capabilities) -> Iterator[tuple[str, Location | None]]:
+    # A branch or loop only passes values on, so the error names what makes them, if it can.
+    for op in sorted(kernel.body.walk(), key=lambda op: bool(op.regions)):
+        if what := _missing(op, has):
+            yield what, op.location
+    for param in kernel.params:
+        if _element(param).name not in has.types:
+            yield f"{_element(param)}, the type of {param.name or 'a parameter'}", None

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,9 +14,11 @@ import numpy as np
 from vyre.analysis.collectives import check_collectives
 from vyre.analysis.single_axes import single_axes
 from vyre.errors import Location
+from vyre.ir import ops
 from vyre.ir.limits import check_size
-from vyre.ir.nodes import Kernel, Op
+from vyre.ir.nodes import Kernel, Op, Value
 from vyre.ir.printer import to_placed_text
+from vyre.ir.types import ArrayType
 from vyre.passes.aliases import merge_aliases
 from vyre.passes.inline import inline_calls
 
@@ -33,6 +35,35 @@ def canonical_text(kernel: Kernel) -> str:
     """Of an inlined kernel, whatever its name and its place in its file."""
     numbers = _locations(kernel)
     return to_placed_text(replace(kernel, name=""), lambda place: f" @{numbers[place]}")
+
+
+class Summary(NamedTuple):
+    """All that must be known of a kernel to load its compiled code. Sets hold names."""
+
+    params: tuple[Value, ...]  # For their names and types only.
+    operations: frozenset[str]
+    types: frozenset[str]
+    atomic_types: frozenset[str]
+    atomic_positions: tuple[int, ...]  # Of the parameters that are updated atomically.
+    shared_bytes: int
+    local_bytes: int
+
+    @staticmethod
+    def of(kernel: Kernel) -> Summary:
+        operations, params = list(kernel.body.walk()), kernel.params
+        types = {value.type for op in operations for value in op.args + op.results}
+        types.update(param.type for param in params)
+        atomics = [op for op in operations if op.code in (ops.ATOMIC, ops.ATOMIC_CAS)]
+        updated = {op.args[0] for op in atomics}
+        return Summary(
+            params,
+            frozenset(op.code.name for op in operations),
+            frozenset((t.element if isinstance(t, ArrayType) else t).name for t in types),
+            frozenset(op.result.scalar.name for op in atomics),
+            tuple(k for k, param in enumerate(params) if param in updated),
+            sum(op.result.array.nbytes for op in operations if op.code is ops.SHARED),
+            sum(op.result.array.nbytes for op in operations if op.code is ops.LOCAL),
+        )
 
 
 class Variant:
@@ -60,6 +91,15 @@ class Variant:
         self.contiguous = contiguous
         self.aliases = aliases
         self._planes = planes or {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """One from the disk cache can be loaded without a look at its IR."""
+        state = vars(self) | {n: getattr(self, n) for n in ("digest", "locations", "summary")}
+        return {name: value for name, value in state.items() if name != "single_axes"}
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary.of(self.inlined)
 
     @cached_property
     def locations(self) -> dict[Location, int]:

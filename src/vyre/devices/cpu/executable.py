@@ -76,7 +76,7 @@ class _Program:
             {
                 "POOL": runtime().pool,
                 "CODE": binary.code.addresses["kernel"],
-                "THREADS": 1 if variant.inlined.uses(ops.PRINT) else threads,
+                "THREADS": 1 if ops.PRINT.name in variant.summary.operations else threads,
                 "GRAIN": workgroup or binary.width,
                 "FINEST": workgroup or 1,
                 "COST": binary.cost,
@@ -123,11 +123,7 @@ class Compiled(HostExecutable):
         self.width = width
         self.binary = binary(variant, width)
         self._program: _Program | None = None
-        atomics = (
-            op for op in variant.inlined.body.walk() if op.code in (ops.ATOMIC, ops.ATOMIC_CAS)
-        )
-        updated, params = {op.args[0] for op in atomics}, variant.inlined.params
-        self.atomic_positions = [k for k, param in enumerate(params) if param in updated]
+        params, self.atomic_positions = variant.summary.params, variant.summary.atomic_positions
         self.layout = struct.Struct("=3q" + "".join(word_format(param.type) for param in params))
 
     def program(self) -> _Program:
