@@ -18,6 +18,9 @@ def test_a_job_gives_the_matches_or_asks_for_more_room(device):
     job, text = vy.Scanner(PATTERNS).job(), b"ababab tok_12 " * 6
     scratch, data = job.scratch(), device.array(text)
     assert job.matches(*job.program(data, 8, job.tables, scratch)) is None
+    for capacity in 0, -1:
+        with pytest.raises(vy.Error, match="capacity must be at least 1"):
+            job.matches(*job.program(data, capacity, job.tables, scratch))
     found = job.matches(*job.program(data, job.capacity(len(text)), job.tables, scratch))
     assert found.tolist() == by_re2(PATTERNS, text)
     assert job.matches(*job.program(data[:0], 8, job.tables, scratch)).tolist() == []

@@ -184,6 +184,7 @@ def _scanning(form: Form, division: Division) -> Callable[..., Any]:
 
 def _serving(form: Form, division: Division) -> Callable[..., Any]:
     def scan_message(text: Any, capacity: Any, tables: Any, scratch: Any) -> Any:
+        library.need(capacity > 0, "the capacity must be at least 1", "pass job.capacity(size).")
         steps = _Scan(form, division, capacity, is_static=True)
         steps.settle(text, tables, steps.sift(text, None, tables, None), scratch)
         rows = vy.zeros((capacity, 3), i64)
