@@ -39,6 +39,13 @@ def test_small_sets_and_lists_of_words_are_not_stored(builds):
     assert builds == []
 
 
+def test_any_set_is_stored_on_request(builds):
+    for _ in range(2):
+        assert vy.Scanner(["k3=.b"], cache=True).scan(TEXT).tolist() == [(0, 0, 5)]
+        assert vy.Scanner(["k3=.b"], literal=True, cache=True).scan(TEXT).tolist() == []
+        assert len(builds) == 2
+
+
 def test_stored_tables_have_numpys_own_dtypes(builds):
     """The quick way into a kernel knows a dtype by its identity."""
     records = vy.Scanner(PATTERNS)._engine.tables.plain.sieves

@@ -86,10 +86,3 @@ def pair_of_ids(contents: Contents, goal: Any) -> tuple[int, int] | None:
         fix = "give the ids of two classes, as in goal=(g.add(start), g.add(end))."
         raise ArgumentError(Code.ARGUMENT_TYPE, f"goal cannot be {brief(goal)}", fix)
     return class_id(contents, goal[0]), class_id(contents, goal[1])
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        message = f"{name} cannot be {brief(value)}"
-        raise ArgumentError(Code.ARGUMENT_TYPE, message, "use True or False.")
-    return bool(value)

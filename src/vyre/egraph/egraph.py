@@ -18,7 +18,6 @@ from vyre.egraph.arguments import (
     class_ids,
     common_length,
     duration,
-    flag,
     is_many,
     limit,
     listed_ids,
@@ -33,7 +32,7 @@ from vyre.egraph.rules import Rule, checked_rules, rule_book
 from vyre.egraph.saturation import MAX_WORK, Limits, Saturation
 from vyre.egraph.terms import Node
 from vyre.errors import ArgumentError, Code, brief
-from vyre.library import enters_devices, file_name
+from vyre.library import enters_devices, file_name, flag
 
 FilePath = str | bytes | os.PathLike[Any]
 Method = TypeVar("Method", bound=Callable[..., Any])

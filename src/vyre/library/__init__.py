@@ -10,6 +10,7 @@ _HOMES = {
     "library.annotations": "Int32 Static",
     "library.arguments": "as_array as_long_as as_numbers check_operator checked need size_of",
     "library.files": "write_file",
+    "library.options": "flag",
     "library.place": "Place as_words on_host read_only view_of",
     "library.sealing": "sealed",
     "library.spans": "own_run runs",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from vyre.library.arguments import need as need
     from vyre.library.arguments import size_of as size_of
     from vyre.library.files import write_file as write_file
+    from vyre.library.options import flag as flag
     from vyre.library.place import Place as Place
     from vyre.library.place import as_words as as_words
     from vyre.library.place import on_host as on_host

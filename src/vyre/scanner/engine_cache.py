@@ -1,5 +1,6 @@
 """Keep the tables of a large set of expressions on disk, as building them takes longer than most
-scans. Other sets are built quickly, and would only push kernels out of the cache."""
+scans. Other sets are built quickly, and would push kernels out of the cache, so
+they are kept only on request."""
 
 from __future__ import annotations
 
@@ -30,23 +31,21 @@ def _pickled(engine: Engine) -> bytes:
     return file.getvalue()
 
 
-def _is_worth_keeping(patterns: Written) -> bool:
+def _has_many_expressions(patterns: Written) -> bool:
     expressions = (pattern for pattern in patterns if literal_in(pattern)[0] is None)
-    return (
-        sum(map(len, patterns)) <= _MAX_CHARACTERS
-        and len(list(islice(expressions, _MIN_EXPRESSIONS))) == _MIN_EXPRESSIONS
-    )
+    return len(list(islice(expressions, _MIN_EXPRESSIONS))) == _MIN_EXPRESSIONS
 
 
-def engine_for(patterns: Written, are_literal: bool, ignore_case: bool) -> Engine:
+def engine_for(patterns: Written, are_literal: bool, ignore_case: bool, is_asked: bool) -> Engine:
     def build() -> Engine:
         return Engine(classify(patterns, are_literal, ignore_case))
 
-    if are_literal or not _is_worth_keeping(patterns):
+    is_wanted = is_asked or (not are_literal and _has_many_expressions(patterns))
+    if not is_wanted or sum(map(len, patterns)) > _MAX_CHARACTERS:
         return build()
     # A subclass's own repr need not tell its values apart.
     texts = [str.__repr__(p) if isinstance(p, str) else bytes.__repr__(p) for p in patterns]
-    options = f"{patterns.dialect.value} {ignore_case}"
+    options = f"{patterns.dialect.value} {are_literal} {ignore_case}"
     key = f"scanner {sys.version} {np.__version__} {options} {' '.join(texts)}"
     # The cache holds machine code too, so it is already trusted as much as a pickle must be.
     engine: Engine = pickle.loads(cache.fetch(key, lambda: _pickled(build())))

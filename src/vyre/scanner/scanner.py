@@ -12,7 +12,7 @@ import numpy as np
 
 import vyre as vy
 from vyre.errors import ArgumentError, Code, Error, InputError, brief
-from vyre.library import FilePath, container, current_device
+from vyre.library import FilePath, container, current_device, flag
 from vyre.scanner import blocks, files, many, saving, schedule
 from vyre.scanner.annotations import HostArray
 from vyre.scanner.engine_cache import engine_for
@@ -26,13 +26,6 @@ if TYPE_CHECKING:
     from vyre.scanner.groups import Groups
 
 _BYTE = np.dtype(np.uint8)
-
-
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):  # The string "no" must not mean yes.
-        message = f"{name} cannot be {brief(value)}"
-        raise ArgumentError(Code.ARGUMENT_TYPE, message, "use True or False.")
-    return bool(value)
 
 
 def _check_many(name: str, items: Any, *singles: type) -> None:
@@ -49,14 +42,21 @@ class Scanner:
     A pattern is a regular expression in RE2's syntax or, with `literal`, plain text. A str matches
     UTF-8, and bytes match bytes. Matches are a structured array with the fields `pattern`, `start`
     and `end`, in order of start and then pattern. Threads may share a scanner.
+
+    With `cache`, the disk cache keeps its tables for later processes, however few the patterns are.
     """
 
     def __init__(
-        self, patterns: Iterable[str | bytes], literal: bool = False, ignore_case: bool = False
+        self,
+        patterns: Iterable[str | bytes],
+        literal: bool = False,
+        ignore_case: bool = False,
+        *,
+        cache: bool = False,
     ) -> None:
-        flags = _flag("literal", literal), _flag("ignore_case", ignore_case)
+        flags = flag("literal", literal), flag("ignore_case", ignore_case)
         self._saved = saving.Saved(checked(patterns), *flags)
-        self._engine = engine_for(*self._saved)
+        self._engine = engine_for(*self._saved, flag("cache", cache))
         self._jobs: dict[Any, Job] = {}
 
     def __repr__(self) -> str:
