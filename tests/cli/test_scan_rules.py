@@ -44,7 +44,7 @@ def test_findings_have_their_rule_and_no_secret(search, tree):
     assert search("clean") == (1, "", "")
     assert search("-rc")[1] == "a b:1\nclean:0\npacked:0\nwide:1\n"
     assert search("-rzL")[1] == "clean\n"
-    record = {"rule": "token", "path": "packed", "line": 1, "column": 1, "encodings": ["base64"]}
+    record = {"rule": "token", "path": "packed", "line": 1, "column": 15, "encodings": ["base64"]}
     assert records(search("-z", "--json", "packed")[1]) == [record]
     assert records(search("-z", "--json", "--reveal", "packed")[1]) == [record | {"secret": "1234"}]
 
@@ -120,6 +120,20 @@ def test_each_secret_is_reported_in_the_commit_that_added_it(search, repository)
 def found_in_history(search):
     found = records(search("--git", "--json", "--reveal", "r")[1])
     return sorted((f["commit"], f["path"], f["line"], f["secret"]) for f in found)
+
+
+def test_every_stash_is_searched(search, repository):
+    commit({"a": "x\n"})
+    wanted = []
+    for digit in "123":
+        Path("r/staged").write_text(f"tok_{digit}111")
+        git("add", "staged")
+        Path("r/a").write_text(f"tok_{digit}222")
+        Path("r/untracked").write_text(f"tok_{digit}333")
+        git("stash", "--include-untracked")
+        for parent, path, end in ("^2", "staged", 111), ("", "a", 222), ("^3", "untracked", 333):
+            wanted.append((git("rev-parse", f"stash{parent}"), path, 1, f"{digit}{end}"))
+    assert found_in_history(search) == sorted(wanted)
 
 
 def test_a_change_is_judged_with_the_rest_of_its_file(search, repository):

@@ -2,7 +2,6 @@ import base64
 import pickle
 import random
 import string
-import textwrap
 import tomllib
 
 import numpy as np
@@ -127,36 +126,83 @@ def test_a_long_document_gives_the_findings_of_a_short_one(rules, monkeypatch):
     assert rules.scan(text) == wanted
 
 
+def test_a_generic_finding_gives_way_only_to_one_on_its_line_that_holds_its_secret(rules):
+    text = b"tok_0123456 key=2345 key=0123456 key=34567 key=0124\nkey=2345"
+    found = [(f.line, f.secret) for f in rules.scan(text)]
+    assert found == [(1, "0123456"), (1, "34567"), (1, "0124"), (2, "2345")]
+
+
 def test_a_stray_byte_is_a_character(rules):
     (finding,) = rules.scan(b"\xff\xc3\xa9 key=caf\xe9s")
     assert (finding.column, finding.character, finding.secret) == (5, 4, "caf\udce9s")
     assert "caf" not in repr(finding)
 
 
-def wrapped(text, width):
-    return "\r\n".join(textwrap.wrap(text, width))
-
-
 LONG = b"-" * 52 + b" tok_0123456789 " + "é?>~".encode() * 9
 
 
 @pytest.mark.parametrize(
-    ("encoded", "encodings"),
+    ("encoded", "encodings", "digits"),
     [
-        (base64.b64encode(LONG).decode(), ["base64"]),
-        (base64.urlsafe_b64encode(LONG).decode().rstrip("="), ["base64"]),
-        (wrapped(base64.b64encode(LONG).decode(), 76), ["base64"]),
-        (wrapped(base64.b64encode(LONG).decode(), 60), ["base64"]),
-        (LONG.hex().upper(), ["hex"]),
-        (wrapped(LONG.hex(), 60), ["hex"]),
-        (base64.b64encode(b"x: " + LONG.hex().encode()).decode(), ["base64", "hex"]),
+        (base64.b64encode(LONG).decode(), ["base64"], 53 * 4 // 3),
+        (base64.urlsafe_b64encode(LONG).decode().rstrip("="), ["base64"], 53 * 4 // 3),
+        (base64.b64encode(LONG.decode().encode("utf-16-le")).decode(), ["base64"], 53 * 8 // 3),
+        (LONG.hex().upper(), ["hex"], 53 * 2),
+        (base64.b64encode(b"x: " + LONG.hex().encode()).decode(), ["base64", "hex"], 109 * 4 // 3),
     ],
 )
-def test_encoded_secrets_are_found_at_their_place(rules, encoded, encodings):
+def test_encoded_secrets_are_found_at_their_place(rules, encoded, encodings, digits):
     before = base64.b64encode(b"a\nfew\nharmless\nlines").decode()
     text = f"{before}\ntok_45678 {before} {encoded}\n".encode()
     found = [(f.line, f.column, f.secret, list(f.encodings)) for f in rules.scan(text)]
-    assert found == [(2, 1, "45678", []), (2, 12 + len(before), "0123456789", encodings)]
+    assert found == [(2, 1, "45678", []), (2, 12 + len(before) + digits, "0123456789", encodings)]
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.b16encode])
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le"])
+@pytest.mark.parametrize(
+    ("head", "between", "tail"),
+    [
+        *[("", "\n", ""), ("data\n", "\r\n", "\r\nend"), ("a: ", "\n  ", "\nuser: b")],
+        *[('"', '"\n    "', '")'), ("<a>", " \n", "</a>"), ("> ", "\n> ", "\n")],
+    ],
+)
+def test_a_wrapped_secret_is_found_once_at_any_width(rules, encode, codec, head, between, tail):
+    secret, texts, wanted = "0123456789" * 2, [], []
+    for width in range(1, 130):
+        lead = ("é" + "-" * width + " ") * (width % 3)
+        encoded = encode(f"{lead}tok_{secret}".encode(codec)).decode()
+        digits = encoded.rstrip("=")
+        lines = [digits[k : k + width] for k in range(0, len(digits), width)]
+        texts.append(f"{head}{between.join(lines)}{encoded[len(digits) :]}{tail}".encode())
+        first = len(lead.encode(codec)) * 8 // (6 if encode is base64.b64encode else 4)
+        wanted.append([(1 + head.count("\n") + first // width, secret)])
+    assert [[(f.line, f.secret) for f in found] for found in rules.scan_many(texts)] == wanted
+
+
+@pytest.mark.parametrize("size", [8, 9, 10, 41, 44, 53])
+def test_each_line_of_a_list_of_encoded_secrets_is_found(rules, size):
+    secrets = [("0123456789" * 7)[k : k + size] for k in (0, 1, 2, 4)]
+    lines = [base64.b64encode(f"tok_{secret}".encode()).rstrip(b"=") for secret in secrets]
+    found = rules.scan(b"\n".join(lines))
+    assert [(f.line, f.secret) for f in found] == list(enumerate(secrets, 1))
+
+
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+def test_encoded_utf_16_is_text(rules, codec):
+    secret = "0123456789" * 2
+    texts = [f"{lead}tok_{secret}" for lead in ("", "\ufeff", "$a = 'да'; ", "中文 ", "😀 ")]
+    encoded = [base64.b64encode(text.encode(codec)) for text in texts]
+    encoded += [b"https://host/" + b"p" * k + b"/" + encoded[1] for k in range(4)]
+    assert [[f.secret for f in found] for found in rules.scan_many(encoded)] == [[secret]] * 9
+
+
+def test_an_encoded_text_may_be_longer_than_a_window(rules, monkeypatch):
+    data = b"".join(b"tok_012456%d " % k for k in range(200))
+    monkeypatch.setattr(documents, "WINDOW", 301)
+    monkeypatch.setattr(documents, "OVERLAP", 60)
+    for encode in base64.b64encode, base64.encodebytes:
+        assert [f.secret for f in rules.scan(encode(data))] == [f"012456{k}" for k in range(200)]
 
 
 @pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.b16encode])
@@ -180,13 +226,13 @@ def test_a_rule_sees_decoded_text_beside_its_neighbours(rules):
 
 def test_every_device_decodes_and_measures_entropy(device):
     texts = ["0123456789abcdef", "", "aaaa", "é€é😀 text"]
-    spans = np.array([[1, 0, 8, 0], [0, 8, 12, 20], [0, 12, 14, 40]], np.int32)
-    out, runs = np.zeros(60, np.uint8), np.zeros((3, 5), np.int32)
+    spans = np.array([[1, 0, 8, 0, -1], [0, 8, 12, 20, -1], [0, 12, 14, 40, -1]], np.int32)
+    out, runs = np.zeros(60, np.uint8), np.zeros((3, 6), np.int32)
     with device:
         bits = entropies([text.encode() for text in texts])
         decoding._decode[3](b"w6l0w6k=6F6bff", spans, decoding._VALUES, out, runs)
     assert bits[0] == 4 and bits == pytest.approx([model.entropy(text) for text in texts])
-    assert runs.tolist() == [[0, 0, 8, 0, 5], [1, 8, 12, 20, 2], [0] * 5]
+    assert runs.tolist() == [[0, 0, 8, 0, 5, 8], [1, 8, 12, 20, 2, 8], [0] * 6]
     assert (out[:5].tobytes(), out[20:22].tobytes()) == ("été".encode(), b"ok")
 
 

@@ -3,35 +3,41 @@
 It is decoded where it stands, so that a rule still sees the name in `password: c2VjcmV0...`.
 A stretch may also begin with other letters, as in a URL, or stand for binary data with text in it.
 One that is not all text is therefore decoded at each alignment, and its long runs of text are kept.
+
+No width tells a wrapped text from a list of short ones, so lines are read both joined and apart.
 """
 
 from __future__ import annotations
 
 import string
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import groupby
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import vyre as vy
 from vyre import In, InOut, Out, i32, u8, u32
 
 _HEX, _BASE64 = range(2)
-_NAMES = "hex", "base64"
-_DIGIT = "[A-Za-z0-9+/]"
-_FULL_LINE = f"{_DIGIT}{{60}}(?:{_DIGIT}{{4}}|{_DIGIT}{{16}})?"
-# Of two that overlap, the earlier wins. The first two are wrapped as xxd, base64 and PEM wrap them.
-_FORMS = {
-    r"(?m)(?:[0-9A-Fa-f]{60}\r?\n)+(?:[0-9A-Fa-f]{2})+\r?$": _HEX,
-    rf"(?m)(?:{_FULL_LINE}\r?\n[ \t]*)+(?:[A-Za-z0-9+/=]{{4}})+\r?$": _BASE64,
-    r"[0-9A-Fa-f]{32,}": _HEX,
-    r"[\w/+-]{16,}={0,2}": _BASE64,
-}
+_NAMES, _BITS = ("hex", "base64"), (4, 6)
+# With the quotes or the comment marks that a wrapped line has in source code.
+_BREAK = r"""(?:[ \t\r"'\\]*\n[ \t"'#>]*)?"""
+_FORMS = (  # A pattern's number is its encoding, and 2 more if it joins lines.
+    *("[0-9A-Fa-f]{32,}", "[0-9A-Za-z_/+-]{16,}={0,2}"),
+    f"[0-9A-Fa-f](?:{_BREAK}[0-9A-Fa-f]){{31,}}",
+    f"[0-9A-Za-z_/+-](?:{_BREAK}[0-9A-Za-z_/+-]){{15,}}={{0,2}}",
+)
 _RUN = 20  # Random bytes seldom have so much text in a row.
-_ROOM = 3  # The bytes that a digit may give, at all alignments together.
+_CHANCE = 4  # A word on the line before or after a stretch seldom decodes to so much text.
+_ROOM = 6  # The bytes that a digit may give, in all readings together.
+_UTF8, _UTF16, _ODD_UTF16 = range(3)  # The last begins with the second byte.
+_NEWLINE = ord("\n")
+# The columns of a run, and those that it gains in a layer.
+_SPAN, _START, _END, _PLACE, _SIZE, _UNIT, _ENCODING, _GAP = range(8)
+_IS_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
 _NO_DIGIT = 255
 _VALUES = np.full((2, 256), _NO_DIGIT, u8)
 for _digits in b"0123456789abcdef", b"0123456789ABCDEF":
@@ -43,44 +49,78 @@ for _last in "+/", "-_":
 
 @vy.kernel
 def _decode(text: In[u8], spans: In[i32], values: In[u8], out: Out[u8], runs: InOut[i32]) -> None:
-    """A span has an encoding, a start, an end and a place in `out`.
+    """A span has an encoding, a start, an end, a place in `out`, and its last line break.
 
-    A run has its span, start, end, place and size. Its row is its place divided by `_RUN`.
+    A run's row is its place divided by `_RUN`. Its unit is the bits of a code unit.
     """
     span = i32(vy.global_id())
     encoding, first, stop, place = spans[span, 0], spans[span, 1], spans[span, 2], spans[span, 3]
-    width = u32(4 if encoding == _HEX else 6)
-    for skipped in range(2 if encoding == _HEX else 4):
-        bits, held, is_whole = u32(0), u32(0), skipped == 0
-        start = end = after = i32(first + skipped)  # `after` is where the next byte starts.
+    width, last_break, seems_wide = u32(4 if encoding == _HEX else 6), spans[span, 4], False
+    for reading in range(6 if encoding == _HEX else 12):
+        skipped, form = i32(reading // 3), i32(reading % 3)
+        if form != _UTF8 and not seems_wide:
+            continue
+        unit, seems_wide = u32(8 if form == _UTF8 else 16), form != _UTF8
+        is_whole = skipped == 0 and form != _ODD_UTF16
+        bits, held, zeros = u32(0xFF), u32(8 if form == _ODD_UTF16 else 0), u32(0)
+        start = end = after = first  # `after` is where the next character starts.
         size = owed = sound = i32(0)  # The latest character needs more bytes, or all are sound.
-        for k in range(first + skipped, stop + 1):
-            byte = u32(0)  # It ends the last run.
+        pairs = i32(0)  # Out of alignment, UTF-16 gives only characters of two bytes.
+        line, sound_before, end_before = i32(-1), i32(0), first  # At the latest line break.
+        for k in range(first, stop + 1):
+            code = u32(0)  # It ends the last run.
             if k < stop:
                 value = values[encoding, text[k]]
-                if value == _NO_DIGIT:
+                if text[k] == _NEWLINE:
+                    if line < 0 and size < _CHANCE and not is_whole:
+                        size = owed = sound = pairs = i32(0)
+                    line, sound_before, end_before = i32(k), sound, end
+                if value == _NO_DIGIT or skipped:
+                    skipped -= i32(value != _NO_DIGIT)
+                    after = after if held else i32(k + 1)
                     continue
                 bits, held = bits << width | u32(value), held + width
-                if held < 8:
+                if held < unit:
                     continue
-                held -= 8
-                byte = bits >> held & 0xFF
-            starts = 9 <= byte <= 13 or 32 <= byte < 127 or 0xC2 <= byte <= 0xF4
-            goes_on = 0x80 <= byte < 0xC0 if owed else starts
-            if not goes_on:
-                is_whole = is_whole and k == stop and not owed and held < width
-                if is_whole or sound >= _RUN:
+                held -= unit
+                code = bits >> held & 0xFF
+                zeros = zeros << 1 & 0x3FF | u32(code == 0)
+                seems_wide = seems_wide or zeros == 0x155  # Every other byte has been a NUL.
+                if form != _UTF8:
+                    code = code << 8 | bits >> held + 8 & 0xFF
+                    code = u32(32) if code == 0xFEFF else code
+            elif held >= 8 and size:  # The last byte of big-endian text.
+                held, is_whole = held - 8, False
+                code = bits >> held & 0x7F
+            is_pair = form != _UTF8 and 0xA0 <= code < 0x800
+            starts = 9 <= code <= 13 or 32 <= code < 127 or is_pair
+            starts = starts or (form == _UTF8 and 0xC2 <= code <= 0xF4)
+            goes_on = 0x80 <= code < 0xC0 if owed else starts
+            if k == stop and goes_on:
+                out[place + size] = u8(code)
+                size = sound = size + 1
+            if k == stop or not goes_on:
+                is_clean = k == stop and not owed and held < width
+                is_whole = is_whole and is_clean
+                if line >= 0 and line == last_break and sound - sound_before < _CHANCE:
+                    if not is_clean or bits & (u32(1) << held) - 1:
+                        sound, end = min(sound, sound_before), end_before
+                        is_clean = is_whole = False
+                if is_whole or sound - 2 * pairs >= _RUN:
                     row = place // _RUN
-                    runs[row, 0], runs[row, 1] = span, start
-                    runs[row, 2] = stop if is_whole else end
-                    runs[row, 3], runs[row, 4] = place, sound
+                    runs[row, _SPAN], runs[row, _START] = span, start
+                    runs[row, _END], runs[row, _UNIT] = stop if is_clean else end, i32(unit)
+                    runs[row, _PLACE], runs[row, _SIZE] = place, sound
                     place += sound
-                size = owed = sound = i32(0)
-            if goes_on or starts:
+                size = owed = sound = pairs = sound_before = i32(0)
+            if k < stop and (goes_on or starts):
                 start = start if size else after
-                out[place + size] = u8(byte)
+                if is_pair:
+                    out[place + size] = u8(0xC0 | code >> 6)
+                    code, size, pairs = 0x80 | code & 0x3F, size + 1, pairs + 1
+                out[place + size] = u8(code)
                 size += 1
-                more = 3 if byte >= 0xF0 else 2 if byte >= 0xE0 else 1 if byte >= 0xC2 else 0
+                more = 3 if code >= 0xF0 else 2 if code >= 0xE0 else 1 if code >= 0xC2 else 0
                 owed = i32(owed - 1 if owed else more)
                 if not owed:
                     sound, end = size, i32(k + 1)
@@ -89,56 +129,90 @@ def _decode(text: In[u8], spans: In[i32], values: In[u8], out: Out[u8], runs: In
             break
 
 
-class Layer(NamedTuple):
-    """One round of decoding: where each stretch was, and where its text now is."""
+class Layer:
+    """One round of decoding: the `text` that it made of an old one, and where its runs were."""
 
-    encodings: list[str]
-    old: list[tuple[int, int]]
-    starts: list[int]
-    ends: list[int]
+    def __init__(self, old: bytes, runs: NDArray[Any], out: memoryview, is_aside: bool) -> None:
+        self.is_aside = is_aside  # Whether it keeps lines apart that another layer has joined.
+        # Of runs that begin together the longest is kept, and none that lies within another.
+        runs = runs[np.lexsort((-runs[:, _END], runs[:, _START]))]
+        runs = runs[np.diff(np.maximum.accumulate(runs[:, _END]), prepend=0) > 0]
+        self._old, self._runs, self._maps = old, runs, dict[int, Any]()
+        between = np.maximum(runs[:, _START] - np.append(0, runs[:-1, _END]), 0)
+        sizes = runs[:, _SIZE] + 2 * runs[:, _GAP]
+        self._ends = np.cumsum(between + sizes)
+        self._starts = self._ends - sizes
+        new, at = bytearray(), 0
+        columns = runs[:, [_START, _END, _PLACE, _SIZE, _GAP]].T.tolist()
+        for start, end, place, size, gap in zip(*columns, strict=True):
+            new += old[at:start]
+            run = out[place : place + size]
+            new += b" " + run + b" " if gap else run
+            at = end
+        self.text = bytes(new + old[at:])
 
     def undone(self, start: int, end: int) -> tuple[int, int, str | None]:
-        """The span that a span came from, and the encoding of the first stretch that it touches."""
-        first, last = bisect_right(self.ends, start), bisect_left(self.starts, end) - 1
-        shift = self.old[first - 1][1] - self.ends[first - 1] if first else 0
+        """The span that a span came from, and the encoding of the first run that it touches."""
+        first = int(self._ends.searchsorted(start, "right"))
+        last = int(self._starts.searchsorted(end)) - 1
+        shift = int(self._runs[first - 1, _END] - self._ends[first - 1]) if first else 0
         if first > last:
             return start + shift, end + shift, None
-        start = min(start + shift, self.old[first][0])
-        return start, self.old[last][1] + max(end - self.ends[last], 0), self.encodings[first]
+        start = start + shift if start < self._starts[first] else self._digit(first, start)
+        past = int(end - self._ends[last])
+        end = int(self._runs[last, _END]) + past if past >= 0 else self._digit(last, end - 1) + 1
+        return start, max(end, start + 1), _NAMES[self._runs[first, _ENCODING]]
+
+    def _digit(self, run: int, at: int) -> int:
+        """Where the digit is that has the first bit of a byte of the new text."""
+        _, start, end, _, size, unit, encoding, gap = self._runs[run].tolist()
+        first = int(self._starts[run]) + gap
+        if run not in self._maps:
+            old = np.frombuffer(self._old, u8)[start:end]
+            others = np.flatnonzero(_VALUES[encoding][old] == _NO_DIGIT)
+            new = np.frombuffer(self.text, u8)[first : first + size * (unit > 8)]
+            self._maps[run] = others - np.arange(len(others)), np.flatnonzero(new & 0xC0 == 0x80)
+        digits_before_others, continuations = self._maps[run]
+        at = min(max(at - first, 0), size - 1)
+        digit = (at - continuations.searchsorted(at, "right")) * unit // _BITS[encoding]
+        return int(start + digit + digits_before_others.searchsorted(digit, "right"))
 
 
 @cache
 def _stretches() -> vy.Scanner:
-    return vy.Scanner(_FORMS)
+    return vy.Scanner(_FORMS, cache=True)
 
 
-def decoded(texts: Sequence[bytes]) -> Iterator[tuple[int, bytes, Layer]]:
-    """The number, new form and layer of each text that has something to decode."""
-    found = _stretches().scan_many(texts)
-    if not len(found):
+def decoded(texts: Sequence[bytes], joins: bool) -> Iterator[tuple[int, Layer]]:
+    """The number and layer of each text that has something to decode.
+
+    If it `joins` lines of a text, a second layer follows in which they are apart.
+    """
+    if not (texts and len(found := _stretches().scan_many(texts))):
         return
-    origins = np.cumsum([0, *map(len, texts)])[found["text"]]
-    kinds = np.array(list(_FORMS.values()))[found["pattern"]]
-    places = _ROOM * np.cumsum(np.append(0, found["end"] - found["start"]))
-    spans = np.stack([kinds, origins + found["start"], origins + found["end"], places[:-1]], 1)
-    out, runs = np.empty(places[-1], u8), np.zeros((places[-1] // _RUN + 1, 5), i32)
-    _decode[len(found)](np.frombuffer(b"".join(texts), u8), spans.astype(i32), _VALUES, out, runs)
-    runs = runs[runs[:, 4] > 0]
-    runs = runs[runs[:, 1].argsort(kind="stable")]
-    own = runs[:, 0]
-    is_part = (runs[:, 1:3] != spans[own, 1:3]).any(1)
-    edges = runs[:, 1:3] - origins[own, None]
-    rows = np.column_stack([found["text"][own], edges, kinds[own], runs[:, 3:], is_part])
-    for number, group in groupby(rows.tolist(), lambda row: row[0]):
-        text, layer, new, at = texts[number], Layer([], [], [], []), bytearray(), 0
-        for _, start, end, kind, place, size, is_cut in group:
-            if start >= at:
-                # The digits beside a run, and the x of 0x, are no part of its words.
-                gap = b" " if is_cut or text[start - 1 : start].isalnum() else b""
-                run = gap + out[place : place + size].tobytes() + gap
-                new += text[at:start] + run
-                values = _NAMES[kind], (start, end), len(new) - len(run), len(new)
-                for column, value in zip(layer, values, strict=True):
-                    column.append(value)  # type: ignore[attr-defined]
-                at = end
-        yield number, bytes(new + text[at:]), layer
+    whole = np.frombuffer(b"".join(texts), u8)
+    origins = np.cumsum([0, *map(len, texts)])
+    starts, ends = (origins[found["text"]] + found[edge] for edge in ("start", "end"))
+    breaks = np.append(-1, np.flatnonzero(whole == _NEWLINE))
+    lasts = breaks[breaks.searchsorted(ends) - 1]
+    is_kept = (found["pattern"] < 2) | ((lasts > starts) & joins)
+    spans = np.stack([found["pattern"] % 2, starts, ends, ends - starts, lasts], 1)[is_kept]
+    room = _ROOM * spans[:, 3]
+    spans[:, 3] = np.cumsum(room) - room
+    out, runs = np.empty(room.sum(), u8), np.zeros((room.sum() // _RUN + 1, _UNIT + 1), i32)
+    _decode[len(spans)](whole, spans.astype(i32), _VALUES, out, runs)
+    runs = runs[runs[:, _SIZE] > 0]
+    own, numbers = spans[runs[:, _SPAN]], found["text"][is_kept][runs[:, _SPAN]]
+    start, end = runs[:, _START], runs[:, _END]
+    # The digits beside a run, and the x of 0x, are no part of its words.
+    follows = (start > origins[numbers]) & _IS_ALPHANUMERIC[whole[start - 1]]
+    gaps = follows | (start != own[:, 1]) | (end != own[:, 2])
+    is_apart, is_joined = own[:, 4] < own[:, 1], np.diff(breaks.searchsorted([start, end]).T)[:, 0]
+    runs = np.column_stack([runs, own[:, 0], gaps])
+    runs[:, [_START, _END]] -= origins[numbers, None]
+    for low, high in pairwise(np.flatnonzero(np.diff(numbers, prepend=-1, append=-1)).tolist()):
+        number, apart, joined = int(numbers[low]), is_apart[low:high], is_joined[low:high] > 0
+        if has_joined := bool(joined.any()):
+            yield number, Layer(texts[number], runs[low:high][apart | joined], out.data, False)
+        if apart.any():
+            yield number, Layer(texts[number], runs[low:high][apart], out.data, has_joined)

@@ -29,6 +29,8 @@ _DIFF = (
     *("--no-ext-diff", "--no-textconv", "--ignore-submodules", "--no-color", "--no-prefix"),
     *("--raw", "--no-abbrev", "--combined-all-paths"),
 )
+# Only the newest stash has a ref, and the others are in its log.
+_STASHES = "rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--"
 _SETTINGS = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"}
 # In a hook these would lead to another repository than the one that was named.
 _UNSET = "GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_DIFF_OPTS"
@@ -139,7 +141,7 @@ def _documents(patches: IO[bytes], objects: subprocess.Popen[bytes]) -> Iterator
 
 
 def history(repository: str | os.PathLike[str]) -> Iterator[Document]:
-    """A `Document` for each file that a commit added to or moved, on any branch or tag.
+    """A `Document` for each file that a commit added to or moved, on any branch, tag or stash.
 
     Paths are from the top of the repository. If git fails, or the clone is shallow, an
     `InputError` follows what there was.
@@ -168,7 +170,8 @@ def history(repository: str | os.PathLike[str]) -> Iterator[Document]:
             stack.callback(process.kill)
             return process
 
-        commits = start(("rev-list", "--all", "--"), subprocess.DEVNULL)
+        stashes = start(_STASHES, subprocess.DEVNULL)
+        commits = start(("rev-list", "--all", "--stdin", "--"), stashes.stdout)
         patches = start(_DIFF, commits.stdout)
         assert commits.stdout and patches.stdout
         commits.stdout.close()
@@ -177,7 +180,7 @@ def history(repository: str | os.PathLike[str]) -> Iterator[Document]:
             yield from _documents(patches.stdout, objects)
         except EOFError:
             raise failed("a file of one of its commits is missing or damaged") from None
-        if commits.wait() | patches.wait():
+        if stashes.wait() | commits.wait() | patches.wait():
             errors.seek(max(errors.seek(0, os.SEEK_END) - 1000, 0))
             said = errors.read().decode(errors="replace").strip().splitlines()
             raise failed(next((s for s in said if s.startswith("fatal")), "git failed"))

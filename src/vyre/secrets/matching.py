@@ -25,7 +25,7 @@ def compiled(
     texts = [prefix + pattern.text for pattern in patterns]
     while True:
         try:
-            return vy.Scanner(texts, literal=are_words, ignore_case=are_words)
+            return vy.Scanner(texts, literal=are_words, ignore_case=are_words, cache=True)
         except InputError as error:
             if (number := getattr(error, "pattern", None)) is None:
                 raise
@@ -53,7 +53,8 @@ class Tests:
         passed: dict[bytes, set[int]] = {text: set() for text in texts}
         if self._scanner and passed:
             matches, sets = self._scanner.scan_many(list(passed)), list(passed.values())
-            pairs = np.unique(matches["text"] << 32 | self._lists[matches["pattern"]])
-            for pair in pairs.tolist():
+            pairs = np.sort(matches["text"] << 32 | self._lists[matches["pattern"]])
+            # np.unique would import numpy.ma, which takes longer than a short search.
+            for pair in pairs[np.diff(pairs, prepend=-1) > 0].tolist():
                 sets[pair >> 32].add(pair & 0xFFFFFFFF)
         return [passed[text] for text in texts]

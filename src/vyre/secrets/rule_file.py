@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import os
-import tomllib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from vyre.errors import Code, InputError, brief, nearest
+from vyre.library import cache
 
 _MAX_BYTES = 16 << 20
 _MAX_FILES = 16  # In a chain of `extend`.
@@ -142,6 +142,12 @@ def _merged(base: Rule, change: Rule) -> Rule:
     return Rule._make(old + new if type(old) is tuple else new or old for old, new in pairs)
 
 
+def _parsed(text: str) -> dict[str, Any]:
+    import tomllib  # It takes longer over gitleaks' rules than a small search does.
+
+    return tomllib.loads(text)
+
+
 def _document(path: str) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
@@ -152,7 +158,8 @@ def _document(path: str) -> dict[str, Any]:
     if len(data) > _MAX_BYTES:
         raise invalid(path, f"it has more than {_MAX_BYTES:,} bytes", "check the path.")
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        return cache.fetch_object(f"toml {text}", lambda: _parsed(text))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise invalid(f"{path}:{line}", "it is not UTF-8 text", "save it as UTF-8.") from None

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,32 +16,15 @@ from vyre.secrets import rule_file
 from vyre.secrets.decoding import Layer, decoded
 from vyre.secrets.documents import Document, Lines, Window, well_formed, windows
 from vyre.secrets.entropy import entropies
+from vyre.secrets.findings import Finding, without_repeats
 from vyre.secrets.matching import Tests, compiled
-from vyre.secrets.rule_file import Pattern, Rule
+from vyre.secrets.rule_file import Rule
 
 _BATCH_BYTES, _BATCH_WINDOWS = 4 << 20, 4096
 _CANDIDATES = 1 << 14  # That are judged together.
 _DEPTH = 5  # Of encodings within encodings.
-_PARDON = Pattern("gitleaks:allow", "")
+_PARDON = b"gitleaks:allow"
 _TARGETS = "secret", "match", "line"
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """A secret, and where its rule's match starts. Printing a finding does not show the secret.
-
-    `line`, `column` and `character` count from 1; `column` counts bytes. `encodings` names those
-    that hid the secret, outermost first, and the place is then that of the encoded text.
-    """
-
-    rule: str
-    path: str
-    line: int
-    column: int
-    secret: str = field(repr=False)
-    commit: str = ""
-    encodings: tuple[str, ...] = ()
-    character: int = 1
 
 
 @dataclass(eq=False)
@@ -58,6 +41,20 @@ class _Text:
     @cached_property
     def lines(self) -> Lines:
         return Lines(self.text) if self.layers else self.window.lines
+
+    @property
+    def is_aside(self) -> bool:
+        return any(layer.is_aside for layer in self.layers)
+
+
+def _decoded(texts: Sequence[_Text]) -> Iterator[_Text]:
+    """A text whose lines were left apart keeps them so, or each round could double the texts."""
+    for joins in True, False:
+        own = [each for each in texts if each.is_aside != joins]
+        for k, layer in decoded([each.text for each in own], joins):
+            old = own[k]
+            layers = *old.layers, layer
+            yield _Text(old.window, layer.text, layers, old.lists, old.rules, old.added)
 
 
 class _Candidate(NamedTuple):
@@ -87,24 +84,6 @@ def _traced(
             return None
         encodings[:0] = [encoding] if encoding else []
     return start, end, tuple(encodings)
-
-
-def _without_repeats(findings: Iterable[Finding]) -> list[Finding]:
-    """A generic rule gives way to another with its secret on its line, and so does a second look
-    at the same secret in decoded text."""
-    by_line = defaultdict[int, list[Finding]](list)
-    depths: dict[tuple[str, int, str], int] = {}
-    for finding in findings:
-        depth = len(finding.encodings)
-        if depths.setdefault((finding.rule, finding.line, finding.secret), depth) == depth:
-            by_line[finding.line].append(finding)
-    kept = []
-    for group in by_line.values():
-        exact = "\0".join({f.secret for f in group if "generic" not in f.rule.lower()})
-        kept += [
-            f for f in group if not ("generic" in f.rule.lower() and exact and f.secret in exact)
-        ]
-    return sorted(dict.fromkeys(kept), key=lambda f: (f.line, f.column, f.rule))
 
 
 class Rules:
@@ -140,7 +119,6 @@ class Rules:
             target: Tests(a.regexes if a.target == target else () for a in lists)
             for target in _TARGETS
         }
-        self._pardons = Tests([[_PARDON]])
 
     def __repr__(self) -> str:
         return f"<vyre Rules: {len(self._rules):,} from {self._files[0]!r}>"
@@ -220,6 +198,7 @@ class Rules:
     def _search(self, batch: list[tuple[Window, bool]]) -> Iterator[tuple[Document, list[Finding]]]:
         """Each window comes with whether it is the first of its file."""
         found: dict[Window, list[Finding]] = {window: [] for window, _ in batch}
+        aside = defaultdict[Window, list[Finding]](list)
         paths = self._paths.passed(_encoded(window.document.path for window in found))
         old_paths = iter(
             self._paths.passed(_encoded(old for w in found for old in w.document.old_paths))
@@ -243,15 +222,12 @@ class Rules:
         for depth in range(_DEPTH + 1):
             for candidates in self._candidates(texts):
                 for candidate in self._judged(candidates):
-                    found[candidate.within.window].append(self._finding(candidate))
-            rounds = decoded([each.text for each in texts]) if texts and depth < _DEPTH else ()
-            texts = [
-                _Text(old.window, new, (*old.layers, layer), old.lists, old.rules, old.added)
-                for k, new, layer in rounds
-                for old in [texts[k]]
-            ]
+                    own = aside if candidate.within.is_aside else found
+                    own[candidate.within.window].append(self._finding(candidate))
+            texts = list(_decoded(texts)) if depth < _DEPTH else []
         for window, findings in found.items():
-            yield window.document, findings and _without_repeats(findings)
+            others = aside.get(window, [])
+            yield window.document, (findings or others) and without_repeats(findings, others)
 
     def _candidates(self, texts: list[_Text]) -> Iterator[list[_Candidate]]:
         """The matches of the rules that apply to each text."""
@@ -259,7 +235,7 @@ class Rules:
             return
         contents = [each.text for each in texts]
         matches = self._scanner.scan_many(contents)
-        numbers = np.unique(matches["text"]).tolist()
+        numbers = np.flatnonzero(np.bincount(matches["text"])).tolist()
         keywords = dict(
             zip(numbers, self._keywords.passed([contents[k] for k in numbers]), strict=True)
         )
@@ -308,8 +284,9 @@ class Rules:
         written = [
             line(c.within.window.text, c.within.window.lines, c.start, c.end) for c in candidates
         ]
-        results = (
-            *(self._pardons.passed(written), self._stopwords.passed(targets["secret"])),
+        pardons = {line: _PARDON in line for line in set(written)}
+        results: tuple[Any, ...] = (
+            *(map(pardons.get, written), self._stopwords.passed(targets["secret"])),
             *(self._regexes[target].passed(targets[target]) for target in _TARGETS),
         )
         for c, is_pardoned, stopwords, *regexes in zip(candidates, *results, strict=True):
