@@ -253,3 +253,19 @@ def test_the_fix_for_a_wrong_dtype_loses_nothing(dtype, annotation, advice):
         kernel[1](np.zeros(1, dtype))
     assert advice in caught.value.fix
     assert ("astype" in advice) == ("astype" in caught.value.fix)
+
+
+def test_a_repeated_launch_with_keywords_or_defaults_takes_the_shortcut(monkeypatch):
+    @vy.kernel
+    def ramp(out: vy.Out[vy.i32], start: vy.i32 = 10, step: vy.i32 = 1):
+        out[vy.global_id()] = start + step * vy.global_id()
+
+    out = np.zeros(3, np.int32)
+    with vy.device("cpu"):
+        ramp[3](out, step=2)
+        assert out.tolist() == [10, 12, 14]
+        monkeypatch.setattr(ramp, "_prepare", None)
+        ramp[3](step=3, start=1, out=out)
+        assert out.tolist() == [1, 4, 7]
+        ramp[3](out)
+        assert out.tolist() == [10, 11, 12]

@@ -142,6 +142,9 @@ class Kernel:
             values = self._parameters.bind(self._with_planes(args), keywords)
             record_launch(self._definition, grid, values)
             return
+        if self._parameters.is_plain and len(args) < len(self._parameters.specs):
+            self._cache.entry(grid, *self._parameters.bind(args, keywords))  # Shortcuts take these.
+            return
         launch = self._prepare(grid, args, keywords)
         launch.add_to(work := Submission(launch.arguments.device))
         self._remember(launch.arguments, launch.version)
