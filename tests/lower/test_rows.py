@@ -9,6 +9,7 @@ from vyre.array import primitives as p
 from vyre.array.sizes import size
 from vyre.ir import BOOL, F32, F64, I32
 from vyre.lower import strips
+from vyre.runtime.instructions import Start
 
 
 def normalised(element=F32, *shape):
@@ -26,8 +27,9 @@ def test_a_row_goes_through_its_reductions_and_their_users_in_one_launch(device)
     for columns in (1, 5, 32, 33, 63, 64, 100, 4096, 4097, 16384, 16385, 20000):
         x = noise(3, columns)
         assert launches(compiled, x) == 1
-    explanation = compiled.explain([noise(70, 500)])
-    assert (explanation.kernels, explanation.memory["bytes"]) == (2, 0)
+    x = noise(70, 500)
+    starts = [step for step in compiled.routine([x], device).instructions if type(step) is Start]
+    assert (len(starts), compiled.explain([x]).memory["bytes"]) == (2, 0)
     agree(compiled, noise(0, 40))
 
 

@@ -44,8 +44,6 @@ class Footprint:
     # Whether its invocations wait for each other, share memory or print.
     is_collective: bool
     prints: bool
-    # Whether it has a check other than of the indices that `touches` describe.
-    has_other_checks: bool
 
 
 def _term(value: Value) -> tuple[int | None, int] | None:
@@ -81,10 +79,8 @@ def _term(value: Value) -> tuple[int | None, int] | None:
 def footprint(kernel: Kernel) -> Footprint:
     positions = {param: position for position, param in enumerate(kernel.params)}
     touches: dict[Touch, None] = {}
-    other_checks = False
 
     def scan(region: Region, certain: bool) -> float:
-        nonlocal other_checks
         work = 0.0
         for op in region.ops:
             trips = constant_range(op) if op.is_loop else range(1)
@@ -92,24 +88,15 @@ def footprint(kernel: Kernel) -> Footprint:
             work += (_SLOW_COST if is_slow(op) else 1) + repeats * sum(
                 scan(r, False) for r in op.regions
             )
-            other_checks |= op.code.effect is Effect.CHECK
             if op.code.effect not in (Effect.READ, Effect.WRITE):
                 continue
             terms = [term for index in op.indices if (term := _term(index))]
             index = tuple(terms) if len(terms) == len(op.indices) and op.span == 1 else None
-            other_checks |= index is None or op.args[0] not in positions
             if op.args[0] in positions:
                 writes, plain = op.code.effect is Effect.WRITE, op.code in (ops.LOAD, ops.STORE)
-                touches[
-                    Touch(
-                        positions[op.args[0]],
-                        index if plain else None,
-                        writes,
-                        writes and not plain,
-                        certain,
-                    )
-                ] = None
-                other_checks |= not plain
+                place = index if plain else None
+                touch = Touch(positions[op.args[0]], place, writes, writes and not plain, certain)
+                touches[touch] = None
         return work
 
     work, operations = scan(kernel.body, True), list(kernel.body.walk())
@@ -118,8 +105,7 @@ def footprint(kernel: Kernel) -> Footprint:
         op.code.effect is Effect.COLLECTIVE or op.code is ops.SHARED for op in operations
     )
     local = sum(op.result.array.nbytes for op in operations if op.code is ops.LOCAL)
-    flags = collective or prints, prints, other_checks
-    return Footprint(tuple(touches), len(operations), work, local, *flags)
+    return Footprint(tuple(touches), len(operations), work, local, collective or prints, prints)
 
 
 def own_element(rank: int) -> Index:

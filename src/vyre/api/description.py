@@ -11,7 +11,6 @@ import builtins
 import dis
 import hashlib
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -22,6 +21,7 @@ from vyre.api.definitions import PythonDefinition
 from vyre.api.kernel import Kernel
 from vyre.api.library_cache import Foreign
 from vyre.errors import CompileError
+from vyre.frontend.edits import codes_in
 from vyre.frontend.layouts import StructType, layout_of
 from vyre.frontend.source import Source
 from vyre.guards import ABSENT, Guard, Lookup
@@ -81,13 +81,6 @@ def _import_name(value: Any) -> str:
             if getattr(sys.modules.get(home), "__dict__", {}).get(name) is value:
                 return f"{home}.{name}"
     raise Foreign
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _codes(inner)
 
 
 class Description:
@@ -209,7 +202,7 @@ class Description:
     def _globals_of(self, outer: CodeType) -> list[str]:
         """Describes the code too, since the text may be missing."""
         found = set()
-        for code in _codes(outer):
+        for code in codes_in(outer):
             counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
             names = code.co_name, code.co_names, code.co_varnames, code.co_freevars
             tables = code.co_code, code.co_linetable, code.co_exceptiontable

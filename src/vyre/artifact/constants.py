@@ -15,6 +15,7 @@ import numpy as np
 
 from vyre.dispatch import trees
 from vyre.frontend.annotations import is_int_or_float, scalar_type
+from vyre.frontend.edits import codes_in
 from vyre.guards import ABSENT, Guard, Lookup
 from vyre.trace.dispatch import title
 from vyre.trace.outside import is_users, package_of
@@ -86,7 +87,7 @@ class _Describer:
             yield from (m for m in members if isinstance(m, FunctionType | numbers.Number))
             yield from value.__bases__
         elif isinstance(value, FunctionType):
-            codes = list(_codes(value.__code__))
+            codes = list(codes_in(value.__code__))
             for code in codes:
                 constants = (each for each in code.co_consts if not isinstance(each, CodeType))
                 yield from (code.co_code, code.co_names, *constants)
@@ -104,13 +105,6 @@ def _borrows_its_module(value: Any) -> bool:
     """As a function does that wraps one of NumPy's, or that `exec` made."""
     home = value.__globals__.get("__name__", "") if isinstance(value, FunctionType) else None
     return home is not None and home.partition(".")[0] != package_of(value)
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
 
 
 def cell_guards(function: FunctionType) -> list[Guard]:

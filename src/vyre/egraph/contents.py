@@ -50,7 +50,7 @@ class Contents:
         self._adopt(columns.empty(engine))
 
     def _adopt(self, graph: Columns) -> None:
-        self.graph, self.staging = graph, Staging(self.engine, graph)
+        self.graph, self.staging = graph, Staging(graph)
         self._extracted: tuple[Any, Choices] | None = None
         self._present: list[str] | None = None
 

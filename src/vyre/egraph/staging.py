@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from vyre.egraph.columns import Columns
-from vyre.egraph.engine import Engine
 from vyre.egraph.rows import (
     BLANK,
     CLASS,
@@ -32,8 +31,8 @@ from vyre.library import on_host
 
 
 class Staging:
-    def __init__(self, engine: Engine, graph: Columns) -> None:
-        self._engine, self._graph = engine, graph
+    def __init__(self, graph: Columns) -> None:
+        self._graph = graph
         self.ids = self._resident_ids = len(graph.labels)
         self.blocks: list[Any] = []  # Rows that came as arrays. Nothing here looks inside them.
         self._words: list[int] = []  # The other rows, one after another.

@@ -7,6 +7,7 @@ import linecache
 import math
 import sys
 import time
+from collections.abc import Iterator
 from functools import lru_cache
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
@@ -24,16 +25,22 @@ def may_be_edited(function: FunctionType) -> bool:
     return is_plain or _IMPORTED < entry[1] <= time.time()
 
 
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and then the functions that it defines, at any depth."""
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from codes_in(inner)
+
+
 @lru_cache(maxsize=16)
 def _compiled(text: str) -> dict[tuple[int, str], CodeType]:
     """The functions of a file, by first line and name."""
     try:
-        found = [compile(text, "", "exec", dont_inherit=True)]
+        _, *found = codes_in(compile(text, "", "exec", dont_inherit=True))
     except (SyntaxError, ValueError):
         return {}
-    for code in found:
-        found += (inner for inner in code.co_consts if isinstance(inner, CodeType))
-    return {(code.co_firstlineno, code.co_name): code for code in found[1:]}
+    return {(code.co_firstlineno, code.co_name): code for code in found}
 
 
 def compiles_to(text: str, loaded: CodeType) -> bool:

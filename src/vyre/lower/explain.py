@@ -16,9 +16,9 @@ from vyre.lower.fusion import is_free
 from vyre.lower.pictures import Picture, as_dot, as_mermaid, draw
 from vyre.lower.pipeline import Lowered
 from vyre.lower.plan import Plan, Reason, Rejection
-from vyre.lower.slots import assign_slots, host_steps
+from vyre.lower.slots import assign_slots
 from vyre.lower.stages import Control, Item, Stage, all_stages, find_stages
-from vyre.lower.statements import Branch, Grid, Launch, Substitution
+from vyre.lower.statements import Branch, Substitution
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "min": "min", "max": "max"}
 
@@ -50,11 +50,6 @@ class Explanation:
                 self._homes.setdefault(op, []).append(stage)
         steps = (op for op in lowered.program.body.walk() if op in self._homes)
         self._numbers = {op: number for number, op in enumerate(steps)}
-
-    @property
-    def kernels(self) -> int:
-        """Unlike a plan's launches, these count each pass of a reduction, a scan or a sort."""
-        return sum(isinstance(step, Grid | Launch) for step in host_steps(self._lowered.block))
 
     @cached_property
     def plan(self) -> Plan:

@@ -56,7 +56,7 @@ class Server:
 
     def __init__(self, served: Mapping[str, Any], capacity: int) -> None:
         registry.device("cpu")  # Which says so if this system cannot run the ring's native code.
-        self._collector = collector = Collector(registry.current()[0], capacity)
+        self._collector = collector = Collector(registry.current_device(), capacity)
         _open.add(collector)
         try:
             self._routes = {name: _route_to(name, each, collector) for name, each in served.items()}

@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
+from vyre.frontend.edits import codes_in
 from vyre.trace.frames import Frame
 from vyre.trace.merging import Maybe
 from vyre.trace.objects import Objects
 from vyre.trace.recording import OUTSIDE, UNBOUND, Place
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield inner
-            yield from _codes(inner)
 
 
 class Definitions:
@@ -29,7 +22,7 @@ class Definitions:
         self, frame: Frame, node: ast.FunctionDef, defaults: dict[str, Any], annotations: Any
     ) -> FunctionType:
         start = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-        codes = _codes(frame.function.__code__)
+        _, *codes = codes_in(frame.function.__code__)
         code = next(c for c in codes if (c.co_firstlineno, c.co_name) == (start, node.name))
         cells = tuple(
             place.holder if place.born == OUTSIDE else self._cells.setdefault(place, CellType())

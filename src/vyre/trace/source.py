@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from vyre.errors import CompileError, Location
+from vyre.frontend.edits import codes_in
 from vyre.frontend.source import Source
 from vyre.trace.liveness import Function, Variables
 
@@ -19,7 +20,7 @@ class Text:
 
     def __init__(self, source: Source, tree: Function) -> None:
         self.tree = tree
-        self.file, self.lines = source.file, source.lines
+        self.file, self.lines = source.file, source.lines  # `Source.locate` reads these.
         self._variables: dict[Function, Variables] = {}
         self._places: dict[ast.AST, Location] = {}
 
@@ -57,9 +58,7 @@ def text_of(function: FunctionType, source: Source | None = None) -> Text | None
 def _lambdas(text: str) -> tuple[list[ast.Lambda], list[CodeType]]:
     with warnings.catch_warnings(action="ignore"):  # Python has given them already.
         tree = ast.parse(text)
-        codes = [compile(tree, "", "exec", dont_inherit=True)]
-    for code in codes:
-        codes += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+        codes = list(codes_in(compile(tree, "", "exec", dont_inherit=True)))
     return [node for node in ast.walk(tree) if isinstance(node, ast.Lambda)], codes
 
 

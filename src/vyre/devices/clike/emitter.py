@@ -18,6 +18,9 @@ from vyre.ir.nodes import Const, Kernel, Op, Region, Value
 from vyre.ir.ops import OpCode
 from vyre.ir.types import BOOL, ScalarType
 
+# A loop that may wait for ever after a fault reads the fault record once in this many iterations.
+POLL_PERIOD = 256
+
 
 class Operand(NamedTuple):
     """A name or a literal, which is safe to repeat. `range` means nothing for a float."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from vyre.devices.clike.emitter import Emitter, Operand
-from vyre.devices.clike.waiting import POLL_PERIOD
+from vyre.devices.clike.emitter import POLL_PERIOD, Emitter, Operand
 from vyre.devices.cuda import abi, arithmetic, stopping
 from vyre.devices.cuda.checks import Checks
 from vyre.devices.cuda.memory import Memory

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from vyre.devices.clike.emitter import Emitter
 from vyre.devices.clike.helpers import needed_by
 from vyre.devices.clike.sites import Site
-from vyre.devices.clike.waiting import waiting_loops
 from vyre.devices.webgpu import abi, arithmetic, faults, floats
 from vyre.devices.webgpu.dialect import Wgsl
+from vyre.devices.webgpu.faults import waiting_loops
 from vyre.ir.nodes import Kernel
 from vyre.ir.types import ArrayType
 from vyre.passes.float_bits import lower_floats_to_bits

@@ -10,7 +10,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from vyre.devices.clike.waiting import POLL_PERIOD, waiting_loops
+from vyre.analysis.effects import written_arrays
+from vyre.devices.clike.emitter import POLL_PERIOD
 from vyre.ir import ops, rules
 from vyre.ir.nodes import Kernel, Op, Region, Value
 from vyre.ir.ops import Effect, OpCode
@@ -98,6 +99,18 @@ def number_checks(kernel: Kernel) -> tuple[Kernel, list[Op]]:
     """The kernel with FAIL_IF for each check, and the checks, the first of which is number 1."""
     numberer = _Numberer()
     return numberer.run(kernel), numberer.checks
+
+
+def waiting_loops(kernel: Kernel) -> set[Op]:
+    """The loops without a bound that read what another thread may write."""
+    visible = {a for a in written_arrays(kernel.body.walk()) if a.array.space != "local"}
+    reads = ops.LOAD, ops.ATOMIC, ops.ATOMIC_CAS
+    return {
+        loop
+        for loop in kernel.body.walk()
+        if loop.code is ops.LOOP
+        and any(op.code in reads and op.args[0] in visible for op in loop.walk())
+    }
 
 
 def _contains(op: Op, effect: Effect) -> bool:
