@@ -220,3 +220,12 @@ def test_a_tensor_is_used_on_its_own_gpu_after_that_gpus_current_stream():
     scale[3](tensor := OnSecondGpu(), 1, 5)
     assert library.read(address, 3) == [ONES + 5] * 3 and written == [tensor]
     assert vy.program(lambda x: x - 5)(tensor) == ("tensor", (2, 1), [ONES] * 3)
+
+
+def test_only_its_own_device_copies_an_array_of_another_library(cuda):
+    library = Library()
+    address = library.filled(3, 1, library.stream)
+    for theirs in Tensor(library, address, 3), Described(address, 3, int(library.stream)):
+        assert cuda.array(theirs).numpy().tolist() == [ONES] * 3
+        with pytest.raises(vy.ArgumentError, match="on another device than reference"):
+            vy.device("reference").array(theirs)
