@@ -82,6 +82,19 @@ def test_edits_that_leave_the_function_alone_do_no_harm(factory):
     assert result(make()) == 2.5
 
 
+def test_a_cell_that_is_run_apart_from_the_files_imports_is_not_an_edit(tmp_path):
+    cell = """
+@vy.kernel
+def fill(out: vy.Out[vy.f32]):
+    for k in range(3):
+        if vy.global_id() == 0:
+            out[0] = vy.fma(2.0, 3.0, 1.0)
+"""
+    module = loaded(path := tmp_path / "cells.py", "import vyre as vy" + cell)
+    exec(compile(cell, path, "exec"), vars(module))
+    assert result(module.fill) == 7
+
+
 def test_the_sign_of_a_zero_is_an_edit(tmp_path):
     module = loaded(path := tmp_path / "factory.py", FACTORY.replace("1.5", "0.0"))
     path.write_text(FACTORY.replace("1.5", "-0.0"))

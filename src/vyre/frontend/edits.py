@@ -7,12 +7,14 @@ import linecache
 import math
 import sys
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 
 _IMPORTED = time.time()
+_FILLERS = "NOP", "PUSH_NULL", "EXTENDED_ARG"
 
 
 def may_be_edited(function: FunctionType) -> bool:
@@ -62,6 +64,17 @@ def _is_same(a: object, b: object) -> bool:
 
 
 def _meaning(code: CodeType) -> tuple[object, ...]:
-    """Without the positions, which a new comment moves."""
-    steps = [(i.opname, i.argval) for i in dis.get_instructions(code) if i.opname != "NOP"]
+    """Without the positions, which a new comment moves, and without the way of calling a method.
+
+    That depends on which imports were compiled with it, and an editor may run one cell of a file.
+    """
+    kept = [i for i in dis.get_instructions(code) if i.opname not in _FILLERS]
+    offsets = [i.offset for i in kept]
+    steps = [
+        (
+            "LOAD_ATTR" if i.opname == "LOAD_METHOD" else i.opname,
+            bisect_left(offsets, i.argval) if i.opcode in dis.hasjrel else i.argval,
+        )
+        for i in kept
+    ]
     return code.co_varnames, code.co_argcount, code.co_kwonlyargcount, *steps
