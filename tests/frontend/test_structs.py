@@ -253,6 +253,20 @@ def test_a_repeated_launch_does_what_a_first_one_does():
         assert "must be a vec2" in outcome(loosely, *usual, f32([1, 2, 3]))
 
 
+def test_a_program_assigns_to_a_whole_field_in_a_loop_and_a_branch():
+    def count(pairs):
+        for k in range(len(pairs)):
+            pairs["low"] += 1
+            if pairs["low"][k] > 2:
+                pairs["high"] = k
+
+    found, wanted = np.ones((2, 3), [("low", u8), ("high", f64)])
+    with vy.device("reference"):
+        vy.program(count)(found)
+    count(wanted)
+    assert found.tolist() == wanted.tolist() == [(4, 2.0)] * 3
+
+
 def test_a_program_does_not_write_an_undeclared_array_that_its_kernel_only_reads():
     @vy.program
     def run(source, rows, pairs):

@@ -23,6 +23,7 @@ from vyre.array.builder import FALSE
 from vyre.array.faults import Fault
 from vyre.dispatch import trees
 from vyre.dispatch.parts import is_stand_in
+from vyre.dispatch.records import StructuredArray
 from vyre.errors import Code, CompileError
 from vyre.guards import ABSENT, Lookup
 from vyre.runtime.device import Array as Resident
@@ -485,7 +486,7 @@ class Objects:
         if type(container) is list and isinstance(key, Scalar) and values.is_number(value):
             if key.options or not self.recording.peek(key.value):
                 lists.take_over(container, value)
-        if isinstance(container, Traced | lists.List) and value is not UNBOUND:
+        if isinstance(container, Traced | lists.List | StructuredArray) and value is not UNBOUND:
             lists.check_current(key, value := self.present(value))
             container[key] = value
         elif method := self._users_method(container, "__setitem__" * (value is not UNBOUND)):
