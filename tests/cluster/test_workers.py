@@ -1,6 +1,7 @@
 """Real worker processes. The tests share one cluster, and leave it with two sound workers."""
 
 import os
+import pickle
 import random
 import signal
 import time
@@ -156,6 +157,60 @@ def test_programs_and_artifacts_work_in_map_blocks(client, program, artifact):
     for function in program, artifact, vy.cluster.ship(client, artifact):
         result = x.map_blocks(function, 3, dtype=np.int32).compute(scheduler=client)
         assert result.tolist() == [k // 3 + 1 for k in range(100)]
+
+
+def test_a_numpy_program_with_loops_updates_and_structs_gives_numpys_results(client):
+    def fall(bodies, settings):
+        steps = 0
+        while bodies["height"].max() > settings["floor"]:
+            if steps % 2:
+                bodies["speed"] += 1
+            bodies["height"][1:] -= bodies["speed"][1:]
+            bodies["height"][0] = 0
+            steps += 1
+        return {"steps": steps, "bodies": bodies}
+
+    def arguments(n):
+        bodies = np.zeros(n, [("height", "f8"), ("speed", "i4")])
+        bodies["height"] = np.arange(n) * 10
+        return bodies, {"floor": 0.5}
+
+    program, calls = vy.program(fall), [arguments(n) for n in (2, 5)]
+    shipped = vy.cluster.map(client, vy.compile(program, *arguments(3)), calls)
+    direct = client.submit(lambda: program(*arguments(5)))
+    for found, n in zip(client.gather([*shipped, direct]), (2, 5, 5), strict=True):
+        np.testing.assert_equal(found, fall(*arguments(n)))
+
+
+def test_gradients_work_shipped_and_by_themselves(client):
+    @vy.custom_vjp
+    def squared(x):
+        return x * x
+
+    squared.defvjp(lambda x: (x * x, x), lambda x, cotangent: (2 * x * cotangent,))
+
+    def loss(x):
+        return (squared(x) * x).sum()
+
+    x, gradient = np.arange(6.0), vy.grad(loss)
+    shipped = vy.cluster.ship(client, vy.compile(gradient, x))
+    for function in gradient, shipped:
+        blocks = da.from_array(x, chunks=3).map_blocks(function, dtype=float)
+        assert blocks.compute(scheduler=client).tolist() == (3 * x**2).tolist()
+
+
+def test_rules_run_on_workers_and_secrets_stay_there(scan_there, client, monkeypatch):
+    Path("rules").write_text("[[rules]]\nid = 'token'\nregex = 'tok_([0-9]{4})'")
+    Path("d/key").write_text("\n tok_1234")
+    results, receive = [], jobs.Workers._result
+    monkeypatch.setattr(
+        jobs.Workers, "_result", lambda *a: results.append(receive(*a)) or results[-1]
+    )
+    assert scan_there("--rules=rules", "d") == (0, "d/key:2:2:token:REDACTED\n", "")
+    assert b"REDACTED" in (sent := pickle.dumps(results)) and b"1234" not in sent
+    assert scan_there("--rules=rules", "--reveal", "d/key")[1] == "d/key:2:2:token:1234\n"
+    (future,) = vy.cluster.map(client, vy.secrets.Rules("rules"), [(b"tok_5678",)])
+    assert [finding.secret for finding in future.result()] == ["5678"]
 
 
 def test_a_workers_error_keeps_its_class_code_line_and_fix(client, artifact):
