@@ -5,11 +5,15 @@ import json
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import snapshot_download
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer
 
 import vyre as vy
+
+try:
+    from huggingface_hub import snapshot_download
+    from safetensors.numpy import load_file
+    from tokenizers import Tokenizer
+except ImportError as error:
+    raise SystemExit(f"{error}. Run pip install '.[gpt2]' in vyre's checkout.") from None
 
 FILES = ["config.json", "model.safetensors", "tokenizer.json"]
 PARTS = "ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj"

@@ -2,8 +2,10 @@
 
     python tools/check_install.py python3.11 python3.15
 
-For each Python, a built wheel and a git URL each go into empty environments: one with no extra, and
-one for each extra. Only wheels may be installed beside it, as users need no compiler. It needs uv.
+For each Python, a built wheel and a git URL each go into an empty environment. The first Python
+also gets each extra by itself. Only wheels may be installed beside vyre, as users need no compiler.
+
+It needs uv, a WebGPU driver, and distilgpt2 from the Hugging Face hub or its cache.
 """
 
 from __future__ import annotations
@@ -11,17 +13,20 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import tomllib
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 ROOT = Path(__file__).resolve().parents[1]
 JOB = Path(__file__).with_name("installed_job.py")
-EXTRAS = "", "cuda", "webgpu", "graph", "cluster"
+DEVELOPERS = "test", "bench"  # The extras that are not for users.
 
 
 def _run(*command: object, folder: Path) -> str:
     settings = {**os.environ, "VYRE_CACHE_DIR": str(folder / "cache"), "PYTHONPATH": ""}
+    settings |= {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run(
         list(map(str, command)), cwd=folder, env=settings, capture_output=True, text=True
     )
@@ -30,13 +35,18 @@ def _run(*command: object, folder: Path) -> str:
     return done.stdout.strip()
 
 
-def _check(python: str, source: str, extra: str, folder: Path) -> str:
-    inside = folder / "environment" / "bin" / "python"
-    _run("uv", "venv", "--clear", "--python", python, inside.parents[1], folder=folder)
-    wanted = f"vyre[{extra}] @ {source}" if extra else f"vyre @ {source}"
-    wheels_only = "--only-binary=:all:", "--no-binary=vyre" if "git+" in source else "--quiet"
-    _run("uv", "pip", "install", "--python", inside, *wheels_only, wanted, folder=folder)
-    return _run(inside, "-P", JOB, extra, folder=folder)
+def _checks(python: str, source: str, extras: list[str], folder: Path) -> Iterator[str]:
+    """One environment serves for all, and is cut down each time to just what is asked for."""
+    inside = Path(mkdtemp(dir=folder), "bin", "python")
+    _run("uv", "venv", "--python", python, inside.parents[1], folder=folder)
+    install = "uv", "pip", "install", "--exact", "--python", inside, "--only-binary=:all:"
+    for extra in ["", *extras]:
+        wanted = f"vyre[{extra}] @ {source}" if extra else f"vyre @ {source}"
+        try:
+            _run(*install, *["--no-binary=vyre"] * ("git+" in source), wanted, folder=folder)
+            yield f"{extra or 'no extra'}: {_run(inside, '-P', JOB, extra, folder=folder)}"
+        except ChildProcessError as error:
+            yield f"{extra or 'no extra'}: FAILED\n{error}"
 
 
 def main(pythons: list[str]) -> int:
@@ -47,12 +57,12 @@ def main(pythons: list[str]) -> int:
         _run("uv", "build", "clone", "--out-dir", "built", folder=folder)
         (wheel,) = (folder / "built").glob("*.whl")
         sources = {"wheel": wheel.as_uri(), "git": f"git+{(folder / 'clone').as_uri()}"}
-        for python, kind, extra in product(pythons, sources, EXTRAS):
-            try:
-                outcome = _check(python, sources[kind], extra, folder)
-            except ChildProcessError as error:
-                outcome, failures = f"FAILED\n{error}", failures + 1
-            print(f"{python}, {kind}, {extra or 'no extra'}: {outcome}", flush=True)
+        project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+        extras = [e for e in project["optional-dependencies"] if not e.startswith(DEVELOPERS)]
+        for python, kind in product(pythons, sources):
+            for outcome in _checks(python, sources[kind], extras * (python == pythons[0]), folder):
+                failures += "FAILED" in outcome
+                print(f"{python}, {kind}, {outcome}", flush=True)
     return int(failures > 0)
 
 

@@ -1,7 +1,11 @@
-"""What check_install.py runs in each new environment. Its argument is the extra, or nothing."""
+"""What check_install.py runs in each new environment. Its argument is the extra, or nothing.
+
+It runs in a folder that holds a `clone` of the repository, which is not on Python's path.
+"""
 
 from __future__ import annotations
 
+import gzip
 import subprocess
 import sys
 from collections.abc import Callable
@@ -28,7 +32,16 @@ def tripled(x):
     return out
 
 
+def squares(x):
+    return (x * x).sum()
+
+
 def main_job() -> None:
+    listed = subprocess.check_output(["git", "ls-files"], cwd="clone/src/vyre", text=True)
+    package = Path(vy.__file__).parent
+    assert [name for name in listed.splitlines() if not (package / name).exists()] == []
+    assert (package / "py.typed").exists()
+    assert np.array_equal(vy.grad(squares)(X), 2 * X)
     assert np.array_equal(tripled(X), 3 * X)
     vy.compile(tripled, X, targets=["cpu"]).save("tripled.vyre")
     assert np.array_equal(vy.load("tripled.vyre")(X[:7]), 3 * X[:7])
@@ -41,6 +54,10 @@ def main_job() -> None:
     Path("text").write_text("one δύο\n", "utf-8")
     command = [Path(sys.executable).with_name("vyre"), "scan", r"\p{Greek}+", "text"]
     assert subprocess.check_output(command).decode() == "text:1:5:δύο\n"
+    Path("rules").write_text("[[rules]]\nid = 'word'\nregex = 'o(n)e'")
+    Path("text.gz").write_bytes(gzip.compress(b"one"))
+    command[2:] = "--rules", "rules", "-z", "--gitignore", "text.gz"
+    assert subprocess.check_output(command) == b"text.gz:1:1:word:REDACTED\n"
 
 
 def cuda() -> None:
@@ -79,18 +96,49 @@ def cluster() -> None:
         assert np.array_equal(future.result(), 3 * X)
 
 
+def torch() -> None:
+    layer = vy.to_torch(squares)
+    import torch
+
+    layer(x := torch.tensor(X, requires_grad=True)).backward()
+    assert np.array_equal(x.grad, 2 * X)
+    assert vy.program(squares)(torch.ones(3, dtype=torch.bfloat16)).item() == 3
+
+
+def jax() -> None:
+    function = vy.to_jax(squares)
+    import jax
+
+    assert np.array_equal(jax.jit(jax.grad(function))(X), 2 * X)
+
+
+def gpt2() -> None:
+    words = "Monday, Tuesday, Wednesday,", "--model=distilbert/distilgpt2", "--tokens=1"
+    command = [sys.executable, "clone/examples/gpt2.py", *words]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise ChildProcessError(done.stderr)
+    assert done.stdout == f"{words[0]} Thursday\n"
+
+
+JOBS = {job.__name__: job for job in (cuda, webgpu, graph, cluster, torch, jax, gpt2)}
+
+
 def expect_advice(job: Callable[[], None]) -> None:
     try:
         job()
-    except vy.Error as error:
-        assert f"pip install '.[{job.__name__}]'" in error.fix, error
+    except (vy.Error, ChildProcessError) as error:
+        assert f"pip install '.[{job.__name__}]'" in str(error), error
     else:
         raise AssertionError(f"{job.__name__} works without its extra")
 
 
 if __name__ == "__main__":
     assert Path(vy.__file__).is_relative_to(sys.prefix), vy.__file__
-    main_job()
-    for job in cuda, webgpu, graph, cluster:
-        job() if job.__name__ == sys.argv[1] else expect_advice(job)
+    if extra := sys.argv[1]:
+        JOBS[extra]()
+    else:
+        main_job()
+        for job in JOBS.values():
+            expect_advice(job)
     print(f"works, on Python {sys.version.split()[0]} with NumPy {np.__version__}")
