@@ -1,0 +1,39 @@
+"""Random kernels beside CPython, and random programs beside NumPy, on the default device.
+
+They are all valid, so here one of vyre's errors is a finding too.
+"""
+
+from contextlib import contextmanager
+
+from frontend import python_numbers, test_control_flow_matches_python
+from numpy_programs import generator, statements
+
+import vyre as vy
+
+
+@contextmanager
+def _nothing_refused():
+    try:
+        yield
+    except vy.Error as error:
+        raise AssertionError(str(error)) from error
+
+
+@_nothing_refused()
+def kernels(seed):
+    if seed % 4 == 0:
+        test_control_flow_matches_python.check(seed)
+        return "agreed"
+    try:
+        return "agreed" if python_numbers.check(seed) else "always overflowed"
+    except vy.CompileError as error:
+        # An expression that folds to a literal must fit the element beside it, as in NumPy.
+        if "does not fit" in error.message:
+            return "had too large a literal"
+        raise
+
+
+@_nothing_refused()
+def programs(seed):
+    generate = (statements if seed % 4 == 0 else generator).generate
+    return "agreed" if generator.check(seed, None, seed % 3 > 0, generate) else "gave no result"
