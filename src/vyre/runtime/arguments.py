@@ -221,8 +221,8 @@ def overlaps_itself(array: HostArray) -> bool:
 
 
 def is_contiguous(array: HostArray) -> bool:
-    """Whether the last axis has no gaps."""
-    return array.shape[-1] <= 1 or array.strides[-1] == array.dtype.itemsize
+    """Whether the last axis has no gaps. NumPy gives an empty array strides of zero."""
+    return array.strides[-1] == array.dtype.itemsize or array.shape[-1] <= 1 or 0 in array.shape
 
 
 def identity(array: HostArray) -> object:

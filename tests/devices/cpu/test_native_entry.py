@@ -300,3 +300,14 @@ def test_interleaved_views_skip_python_only_if_they_share_no_byte(slow_launches)
             refused += 1
         main[1](records["a"], records["b"])
     assert refused > 50
+
+
+def test_an_empty_table_shares_the_code_of_a_full_one(slow_launches):
+    @vy.kernel
+    def area(table: In[f32], out: Out[int]):
+        out[0] = table.shape[0] * table.shape[1]
+
+    out = np.zeros(1, int)
+    for rows in (0, 3, 0):
+        area[1](np.zeros((rows, 5), f32), out)
+        assert (out[0], len(slow_launches)) == (5 * rows, 1)

@@ -320,8 +320,6 @@ def read_layout(
         if size > MAX_ELEMENTS or elements > MAX_ELEMENTS:
             return 0
         if size > 1:
-            if k == 0 and stride != item_size and load(parameter + Parameter.CONTIGUOUS):
-                return 0
             if max(stride, -stride) < high - low:
                 nested = 0
             low += min(stride, 0) * (size - 1)
@@ -329,8 +327,11 @@ def read_layout(
     if load(parameter + Parameter.WRITTEN) and not nested:
         if not is_transposed(words, rank, item_size):
             return 0
-    # Code for any stride is right for a contiguous array too, but slower than it need be.
-    if not load(parameter + Parameter.CONTIGUOUS) and load(words + 16 * rank) == item_size:
+    if load(words + 16 * rank) == item_size:
+        # Code for any stride is right for a contiguous array too, but slower than it need be.
+        if not load(parameter + Parameter.CONTIGUOUS):
+            return 0
+    elif load(parameter + Parameter.CONTIGUOUS) and elements and load(words + 8 * rank) > 1:
         return 0
     return set_extent(extent, low, high, words)
 
