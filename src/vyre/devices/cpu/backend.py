@@ -13,7 +13,6 @@ from vyre.devices.cpu import binary
 from vyre.devices.cpu.executable import Compiled, thread_count
 from vyre.devices.cpu.native.loader import runtime
 from vyre.devices.cpu.routines import NativeInterpreter
-from vyre.devices.cpu.scripts import Table
 from vyre.devices.cpu.target import host
 from vyre.errors import Code, DeviceError, brief
 from vyre.guards import Guard
@@ -26,7 +25,6 @@ from vyre.runtime.interrupts import in_threads
 from vyre.runtime.pool import Pool
 from vyre.runtime.registry import setting_guard
 from vyre.runtime.serving import Resident
-from vyre.runtime.steps import Run, Step
 from vyre.runtime.variant import Variant
 
 # A third of compiling is Python, so more threads would only take more memory.
@@ -42,7 +40,7 @@ class CpuBackend(HostBackend):
             raise DeviceError(Code.NO_DEVICE, "the CPU device needs a 64-bit POSIX system", fix)
         self._width = width
         description = f"{host().cpu}, with vectors of up to {host().vector_bytes * 8} bits"
-        self.capabilities = Capabilities(description, shares_host_memory=True, runs_scripts=True)
+        self.capabilities = Capabilities(description, shares_host_memory=True)
 
     @classmethod
     def architectures(cls, named: str | None) -> Sequence[str]:
@@ -57,15 +55,6 @@ class CpuBackend(HostBackend):
 
     def settings(self) -> list[Guard]:
         return [setting_guard("VYRE_NUM_THREADS")]
-
-    def step(self, step: Step) -> None:
-        if not isinstance(step, Run):
-            super().step(step)
-            return
-        script, threads = step.script, thread_count()
-        if script.prepared is None or script.prepared[0] != threads:
-            script.prepared = threads, Table(script)
-        script.prepared[1].run(step.slots)
 
     def _interpreter(
         self,

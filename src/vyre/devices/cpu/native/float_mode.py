@@ -10,7 +10,6 @@ from vyre.devices.cpu.native.entry import enter
 from vyre.devices.cpu.native.pool import run
 from vyre.devices.cpu.native.primitives import DEFAULT_MODE, MODE_BITS, float_mode, set_float_mode
 from vyre.devices.cpu.native.routine import run_routine
-from vyre.devices.cpu.native.script import run_script
 
 
 def enter_in_default_mode(owner: int, args: int, count: int, keywords: int) -> int:
@@ -21,11 +20,6 @@ def enter_in_default_mode(owner: int, args: int, count: int, keywords: int) -> i
 def run_in_default_mode(program: int, words: int) -> int:
     mode = replace_mode()
     return restore_mode(mode, run(program, words))
-
-
-def run_script_in_default_mode(table: int, end: int, slots: int, most_words: int) -> int:
-    mode = replace_mode()
-    return restore_mode(mode, run_script(table, end, slots, most_words))
 
 
 def run_routine_in_default_mode(frame: int, inputs: int, results: int) -> int:

@@ -47,7 +47,7 @@ def pack(layout: type[Record], fields: Mapping[str, int]) -> list[int]:
 
 
 def _build() -> bytes:
-    from vyre.devices.cpu.native import entry, float_mode, pool, routine, script, translator
+    from vyre.devices.cpu.native import entry, float_mode, pool, routine, translator
 
     hot = (
         "launch",
@@ -61,25 +61,21 @@ def _build() -> bytes:
         "elements",
         "start",
     )
-    return jit.object_code(
-        translator.translate(pool, entry, script, routine, float_mode, hot=hot), host()
-    )
+    return jit.object_code(translator.translate(pool, entry, routine, float_mode, hot=hot), host())
 
 
 class Runtime:
     def __init__(self) -> None:
         key = f"runtime {host()} {binding.version()} {sys.version}"
-        entries = "run", "run_script", "run_routine", "enter"
+        entries = "run", "run_routine", "enter"
         names = [f"vyre_{name}_in_default_mode" for name in entries]
         self._code = jit.Loaded(cache.fetch(key, _build), *names)
-        run, run_script, run_routine, enter = (self._code.addresses[name] for name in names)
+        run, run_routine, enter = (self._code.addresses[name] for name in names)
         self._libc = ctypes.CDLL(None)
         signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_char_p)
         # run(program, words) raises whatever the launch raises.
         self.run = signature(run)
         word = ctypes.c_int64
-        signature = ctypes.PYFUNCTYPE(word, word, word, ctypes.c_char_p, word)
-        self.run_script = signature(run_script)
         self.run_routine = ctypes.PYFUNCTYPE(word, word, word, word)(run_routine)
         self._method = Method(b"launch", enter, FASTCALL)
         self._pool = (ctypes.c_int64 * (Pool.SIZE // 8 + 1))()

@@ -44,13 +44,12 @@ NO_MEMORY = -1  # The site that is reported if there is no memory for scratch sp
 
 
 class Caller(Record):
-    """The Python thread that makes one call, of a launch or of a whole script."""
+    """The Python thread that makes one call, of a launch or of a whole routine."""
 
     THREAD_STATE = WORD  # While it does not hold the GIL.
     SIGNALS_SEEN = WORD  # When.
     RAISED = WORD  # A Python exception is set.
-    WORK = WORD  # Invocations since a script last looked for signals.
-    ENDLESS = WORD  # The loop that reached its limit.
+    WORK = WORD  # Invocations since a routine last looked for signals.
     # For a server's job, which hears no signals: the address of the time at which it must stop,
     # and the time until which it leaves the other cores to other jobs.
     DEADLINE = WORD
@@ -58,19 +57,6 @@ class Caller(Record):
     # A function to call, once, with the next word, if the job proves long or needs the GIL.
     IF_LONG = WORD
     RING = WORD
-    SIZE = WORD
-
-
-class Item(Record):
-    """A launch of a script, followed by its words, or else a loop, followed by its body."""
-
-    BYTES = WORD  # With what follows.
-    PROGRAM = WORD
-    FLAG_SLOT = WORD
-    FLAG_BYTES = WORD
-    FLAG_MASK = WORD
-    MAX_STEPS = WORD
-    HEED = WORD
     SIZE = WORD
 
 
