@@ -42,19 +42,25 @@ def entry(*args, **keywords):
     if is_known:
         try:
             {run}
-        except Unsuited:
+        except (Unsuited, Unlike):
             pass
         else:
             return {result}
     return fallback(*args, **keywords)
 """
 _CHECKED = "outputs = run(inputs)"
-_NATIVE = f"if (outputs := try_plain(inputs)) is None: {_CHECKED}"
+_NATIVE = f"""if (outputs := try_plain(inputs)) is None:
+                if not ({{}}): raise Unlike
+                {_CHECKED}"""
 _NUMPYS = {bool: np.bool_, int: np.int64, float: np.float64}
 
 
 class _Unusual(Exception):
     """No shortcut is written for such a call."""
+
+
+class _Unlike(Exception):
+    """An array is not of the kind that a shortcut was written for."""
 
 
 class _Code(str):
@@ -129,7 +135,7 @@ class Writer:
         self.call, self.trace, self.arguments = call, call.trace, call.arguments
         self.scope = Scope(
             **{"ndarray": np.ndarray, "may_share_memory": np.may_share_memory},
-            **{"Run": results.Run, "Unsuited": Unsuited, "is_dense": is_dense},
+            **{"Run": results.Run, "Unsuited": Unsuited, "Unlike": _Unlike, "is_dense": is_dense},
         )
         self.name = self.scope.name
         self.inputs: dict[int, str] = {}
@@ -143,6 +149,7 @@ class Writer:
         self.is_hosted = not any(type(x) is Array for x in call.leaves)
         # The leaves whose dtype, rank and order are tested by the native code that reads them.
         self.read_natively: Collection[int] = ()
+        self.omitted: list[str] = []  # Those tests.
         self.gathered = False  # Whether a `*parameter` has a container that is in no variable.
 
     def write(
@@ -154,12 +161,14 @@ class Writer:
         out: Any,
     ) -> tuple[str, Scope]:
         call, name = self.call, self.name
-        tests = self.recognition(guards, count, keywords, out)
         loaded = compiled.loaded(call.inputs, call.device)
         is_plain = self.is_hosted and all(x.flags.c_contiguous for x in call.inputs)
         plain = is_plain and loaded.interpreter
         self.scope.names.update(run=loaded.run, try_plain=plain and plain.try_plain)
-        run = _NATIVE if plain else _CHECKED
+        if plain and out is None and not self.trace.decisions:
+            self.read_natively = self.trace.takes
+        tests = self.recognition(guards, count, keywords, out)
+        run = _NATIVE.format(" and ".join(self.omitted) or True) if plain else _CHECKED
         if self.into:
             targets = "".join(f"a{k}, " for _, k in self.into)
             sources = "".join(f"outputs[{n}], " for n, _ in self.into)
@@ -326,14 +335,16 @@ class Writer:
             yield f"type({leaf} := {code}) is Array and {leaf}._kind == {self.name(array._kind)}"
             yield f"(b{number} := {leaf}._memory.block) is not None and not b{number}.exported"
             yield f"is_dense({leaf}._layout) is {is_dense(array._layout)}"
-        elif number in self.read_natively and self.inputs[number] == leaf:
-            yield f"type({leaf} := {code}) is ndarray"
         else:
-            yield f"type({leaf} := {code}) is ndarray and {leaf}.dtype is {self.name(array.dtype)}"
-            yield f"{leaf}.ndim == {array.ndim}"
-            yield f"{leaf}.flags.c_contiguous is {array.flags.c_contiguous}"
+            yield f"type({leaf} := {code}) is ndarray"
+            tests = [f"{leaf}.dtype is {self.name(array.dtype)}", f"{leaf}.ndim == {array.ndim}"]
+            tests.append(f"{leaf}.flags.c_contiguous is {array.flags.c_contiguous}")
             if not array.flags.c_contiguous:
-                yield f"{self.name(is_contiguous)}({leaf}) is {is_contiguous(array)}"
+                tests.append(f"{self.name(is_contiguous)}({leaf}) is {is_contiguous(array)}")
+            if number in self.read_natively and self.inputs[number] == leaf:
+                self.omitted += tests
+            else:
+                yield from tests
 
     def leaf(self, number: int) -> str:
         """As the caller passed it."""
