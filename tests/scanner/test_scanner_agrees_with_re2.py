@@ -2,7 +2,7 @@
 
 import io
 import random
-from itertools import pairwise
+from itertools import count, islice, pairwise
 
 import pytest
 from scanner.exact_cases import random_cuts, random_patterns, random_text
@@ -61,15 +61,37 @@ def test_random_literals(shape, monkeypatch):
             assert check(rng, literals, text, True, ignore_case) > 20
 
 
-@pytest.mark.parametrize("count", [1, 5, 9, 24])
-def test_a_few_literals_that_are_compared_without_hashing(count, monkeypatch):
-    rng = random.Random(count)
+@pytest.mark.parametrize("shape", [(3, 1), (8, 2), (12, 4), (7, 6), (8, 12), (16, 24)])
+def test_words_where_runs_of_their_letters_are_rare_and_where_they_are_not(shape, monkeypatch):
+    rng, span = random.Random(str(shape)), sum(shape) - 1
+    use_shape(monkeypatch, *shape)
+    words = [bytes(rng.choices(b"abcXYZ\xe9", k=span + rng.randrange(4))) for _ in range(20)]
+
+    def stretch(size, gap):
+        parts = (rng.choice(words)[rng.randrange(2) :] + b"." * rng.randrange(gap) for _ in count())
+        return b"".join(islice(parts, size // (span + gap // 2)))
+
+    text = words[0] + stretch(30_000, 900) + stretch(12_000, 2) + stretch(40_000, 900) + words[1]
+    for ignore_case in (False, True):
+        text = text.swapcase() if ignore_case else text
+        assert check(rng, words, text, True, ignore_case) > 100
+
+
+@pytest.mark.parametrize("size", [1, 5, 9, 24])
+def test_a_few_literals_that_are_compared_without_hashing(size, monkeypatch):
+    rng = random.Random(size)
     use_random_schedule(monkeypatch, rng)
     use_shape(monkeypatch, 3, 1, True)
     text = random_text(rng, 500, SAMPLES)
     for ignore_case in (False, True):
-        literals = [text[-3:], *random_literals(rng, text, count - 1, 3, 8)]
+        literals = [text[-3:], *random_literals(rng, text, size - 1, 3, 8)]
         assert check(rng, literals, text, True, ignore_case) > 0
+
+
+def test_a_few_names_whose_later_bytes_are_probed_by_half():
+    names = ["Zork", "Quixote", "Jack"]
+    text = b"Zork Z?rk ZORK Jack JACK J!ck Quixote Q5ixote " * 300 + b"Jack"
+    assert check(random.Random(0), names, text, True) == 901
 
 
 def test_every_kernel_on_every_device(device, monkeypatch):

@@ -17,6 +17,7 @@ from vyre.scanner.exact.tables import ALPHABET, LONGEST, UNBOUNDED, Tables
 
 OWNER, LOW, HIGH = range(3)  # A window's row.
 NOWHERE = -1
+AHEAD = 8  # The text of a window is fetched from memory so many windows before its turn.
 _BYTES_TRIED = 2048
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from vyre import func
+from vyre import func, prefetch
 from vyre.library import Int32
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.exact.cache import (
@@ -26,7 +26,7 @@ from vyre.scanner.exact.cache import (
 from vyre.scanner.exact.cruising import GLIDE, Scratch, forget_runs, glide, push, skip
 from vyre.scanner.exact.memory import IDLE, Memory, start_of
 from vyre.scanner.exact.pike import BEFORE, MATCHED, NO_MATCH, PATTERN, SEEDED, THREADS, step
-from vyre.scanner.exact.shares import HIGH, LOW, OWNER, Block
+from vyre.scanner.exact.shares import AHEAD, HIGH, LOW, OWNER, Block
 from vyre.scanner.exact.symbols import END, Piece, column_shift, kind_before, kind_of
 from vyre.scanner.exact.tables import CLASS_COUNT, NUMBER, UNBOUNDED, Tables
 
@@ -166,6 +166,8 @@ def _next_window(
             break
         if last > max(position, first):
             low, high = min(low, first), last
+        prefetch(block.text, windows[min(window + AHEAD, len(windows) - 1), LOW] - 1)
+        prefetch(block.text, windows[min(window + AHEAD, len(windows) - 1), HIGH] + 16)
         window += 1
     return low, high, window
 

@@ -14,8 +14,10 @@ from vyre.scanner.filter.atoms import LENGTH, WORDS, peek, try_record
 
 # A sieve's part of the table has a factor for each word of a gram, and then these fields. FOLD has
 # the bits that are set in every word before it is hashed. TEDDY is 0 unless a CPU uses teddy.py.
+# ALPHABET is where alphabet.py has its part.
 FACTORS = 4
-FOLD, GRAM, STRIDE, SLOTS, SLOT_BITS, BUCKETS, BUCKET_BITS, SCREEN, TEDDY = range(FACTORS, 13)
+FOLD, GRAM, STRIDE, SLOTS, SLOT_BITS, BUCKETS, BUCKET_BITS, SCREEN = range(FACTORS, 12)
+TEDDY, ALPHABET = 12, 13
 # An entry of a bucket names a record. Its key is its gram's hash, plus the string's four bytes that
 # lie `NEXT` from the gram, if it has four. With a negative record it stands for a list of that many
 # entries, in order of their strings, which starts at `NEXT`; there, `NEXT` leads to a prefix.

@@ -14,7 +14,6 @@ from typing import Any
 from vyre import (
     In,
     barrier,
-    ctz,
     func,
     group_id,
     i32,
@@ -28,8 +27,13 @@ from vyre import (
     unpack,
 )
 from vyre.library import Int32
+from vyre.scanner.filter import alphabet
 from vyre.scanner.filter.buckets import (
+    ALPHABET,
+    BUCKETS,
+    BUCKET_BITS,
     ENTRY,
+    RECORD,
     FOLD,
     GRAM,
     SLOT_BITS,
@@ -41,13 +45,16 @@ from vyre.scanner.filter.buckets import (
     may_be_entry,
     try_entry,
 )
+from vyre.scanner.filter.marks import AHEAD, DEPTH, TILE, WITH_SUMMARY, summarise, take
+from vyre.scanner.filter.planes import PADDING
 from vyre.scanner.filter.table import FIRST_SIEVE, GRAM_SIEVES
 from vyre.scanner.hits import BATCH, Batch, Hits
 
 TAG_FACTOR = 0x2C1B3C6D
 IN_A_ROW = 4  # With samples this far apart, the words that lanes read are one vector.
 SCREEN_BITS = 11  # Of an index into a screen, which fits any GPU's shared memory.
-_DEPTH = 256  # The words of marks that are confirmed together.
+_RECORD_WORDS = 12  # Those of a string of 16 bytes.
+_SAMPLES_A_MARK = 16  # Confirming a mark costs as much as hashing so many.
 
 
 def tag_offset(gram: int) -> int:
@@ -56,29 +63,24 @@ def tag_offset(gram: int) -> int:
 
 
 @func
-def _keep(marked: Any, count: Int32, row: Int32, is_marked: bool) -> Int32:
-    """List a word of marks by its first sample, if it has any."""
-    marks = subgroup_ballot(is_marked)
-    marked[count & _DEPTH - 1, 0], marked[count & _DEPTH - 1, 1] = row, i32(marks)
-    barrier()  # The next word may take the same place.
-    return count + Int32(marks != 0)
-
-
-@func
 def _mark(
-    text: Any, table: Any, sieve: Int32, rows: Any, marked: Any, words: Any, is_in_a_row: Any
-) -> Int32:
-    """Sample from one position to another, and return how many words have marks."""
-    first, end, period = rows
+    text: Any, table: Any, sieve: Int32, rows: Any, marks: Any, words: Any, is_in_a_row: Any
+) -> None:
+    """A row is `32 * period` bytes, and has `1 << phases` words of marks."""
+    begin, count, period, phases = rows
     assert len(table) > 0  # With the clamps, this shows the compiler that every slot is in range.
     slots, fold = min(max(table[sieve + SLOTS], 0), 1 << 29), table[sieve + FOLD]
     shift = min(max(32 - table[sieve + SLOT_BITS], 8), 31)
     factors = table[sieve], table[sieve + 1], table[sieve + 2], table[sieve + 3]
-    tag, count = max(table[sieve + GRAM] - 2, 0), Int32(0)
+    tag = max(table[sieve + GRAM] - 2, 0)
     period = IN_A_ROW if is_in_a_row else max(period, 1)
-    for phase in range(0, period, max(table[sieve + STRIDE], 1)):
-        for row in range(first + Int32(phase), end, 32 * period):
-            at = Int32(row) + Int32(local_id()) * period
+    for phase in range(1 << phases):
+        first = begin + Int32(phase) * table[sieve + STRIDE]
+        ahead = begin + 32 * period * count if phases else begin + AHEAD
+        for row in range(count):
+            at = first + Int32(row) * 32 * period + Int32(local_id()) * period
+            for line in (0, 64) if is_in_a_row else ():  # Each phase fetches its share.
+                prefetch(text, ahead + (Int32(phase * count + row) * 128 + line >> phases))
             total = Int32(0)
             for k in (0, 1, 2, 3)[:words]:
                 total += (unpack(i32, text, at + 4 * k) | fold) * factors[k]
@@ -88,60 +90,81 @@ def _mark(
             else:
                 mixed = hash ^ hash >> 16
             slot = u32(table[min(slots + Int32(hash >> shift), len(table) - 1)])
-            count = _keep(marked, count, row, slot & mixed * TAG_FACTOR == 0)
-    return count
+            w = (Int32(row) << phases) + Int32(phase) & TILE - 1
+            marks[w] = subgroup_ballot(slot & mixed * TAG_FACTOR == 0)
 
 
 @func
-def _mark_any(text: Any, table: Any, sieve: Int32, rows: Any, marked: Any) -> Int32:
-    words, count = (table[sieve + GRAM] + 3) >> 2, Int32(0)
+def _is_marked_near_end(text: Any, table: Any, sieve: Int32, at: Int32, period: Int32) -> Any:
+    """The same test, with zeros past the end of a text that has at least four bytes."""
+    gram, fold, hash, word = table[sieve + GRAM], table[sieve + FOLD], u32(0), u32(0)
+    words = gram + 3 >> 2
+    has_long_tags = (words == 1) & (period == IN_A_ROW)
+    for k in range(words + Int32(has_long_tags)):
+        first = at + (Int32(4 * k) if k < words else max(gram - 2, 0))
+        inside = min(first, Int32(len(text) - 4))
+        word = unpack(u32, text, inside) >> 8 * (first - inside) | u32(fold)
+        hash += word * u32(table[sieve + k])  # The factors after a gram's are zero.
+    mixed = word if has_long_tags else hash ^ hash >> 16
+    slot = u32(table[table[sieve + SLOTS] + Int32(hash >> (-table[sieve + SLOT_BITS] & 31))])
+    return slot & mixed * TAG_FACTOR == 0
+
+
+@func
+def _mark_any(text: Any, table: Any, sieve: Int32, rows: Any, marks: Any) -> None:
+    (begin, count, period, phases), gram = rows, table[sieve + GRAM]
+    last, words = Int32(len(text)) - gram, gram + 3 >> 2
+    whole = min(max(last - 7 - begin, 0) // (32 * period), count)
     for each in (1, 2, 3, 4):
-        if words == each and rows[2] == IN_A_ROW:
-            count = _mark(text, table, sieve, rows, marked, each, True)
+        if words == each and period == IN_A_ROW:
+            _mark(text, table, sieve, (begin, whole, period, phases), marks, each, True)
         elif words == each:
-            count = _mark(text, table, sieve, rows, marked, each, False)
-    return count
+            _mark(text, table, sieve, (begin, whole, period, phases), marks, each, False)
+    for w in range(whole << phases, count << phases):
+        at, is_marked = _position(Int32(32 * w + local_id()), begin, period, phases), True
+        if len(text) >= 4:
+            is_marked = _is_marked_near_end(text, table, sieve, at, period)
+        marks[w] = subgroup_ballot(is_marked & (at <= last))
+
+
+@func
+def _position(place: Int32, begin: Int32, period: Int32, phases: Int32) -> Int32:
+    row, phase = place >> 5 + phases, place >> 5 & (Int32(1) << phases) - 1
+    return begin + (32 * row + (place & 31)) * period + phase * (period >> phases)
 
 
 @func
 def _confirm(
-    text: Any,
-    bounds: Any,
-    table: Any,
-    sieve: Int32,
-    period: Int32,
-    lists: Any,
-    waiting: Int32,
-    batch: Any,
+    text: Any, bounds: Any, table: Any, sieve: Int32, layout: Any, lists: Any, batch: Any
 ) -> None:
     """Marks pass through each step together. The early steps have no branches that depend on what
     they load, so the processor waits for many cache misses at once."""
-    (marked, chosen, tried), fold = lists, table[sieve + FOLD]
-    while waiting > 0 and batch.has_room():
-        count, waiting, left = waiting, Int32(0), Int32(0)
-        for k in range(count):  # Take one mark of each word, and keep the words that have more.
-            row, word = marked[k, 0], marked[k, 1]
-            chosen[k, 0] = at = row + ctz(word) * period
-            chosen[k, 1] = hash_at(text, at, table, sieve)
-            marked[waiting, 0], marked[waiting, 1] = row, word & word - 1
-            waiting += Int32(word & word - 1 != 0)
-        for k in range(count):  # Find their buckets.
-            at, hash = chosen[k, 0], chosen[k, 1]
-            entry, last = bucket_of(table, sieve, hash)
+    (marks, places, chosen, tried), fold = lists, table[sieve + FOLD]
+    begin, period, phases = layout
+    buckets, shift = table[sieve + BUCKETS], -table[sieve + BUCKET_BITS] & 31
+    while (count := take(marks, places)) > 0 and batch.has_room():
+        for k in range(min(count, DEPTH)):  # Hash their grams.
+            chosen[k, 0] = at = _position(places[k], begin, period, phases & 3)
+            chosen[k, 1] = hash = hash_at(text, at, table, sieve)
+            prefetch(table, buckets + Int32(u32(hash) >> shift))
+        for k in range(min(count, DEPTH)):  # Find their buckets.
+            entry, last = bucket_of(table, sieve, chosen[k, 1])
+            chosen[k, 2], chosen[k, 3] = entry, last
             prefetch(table, entry)
-            chosen[left, 0], chosen[left, 1] = at, hash
-            chosen[left, 2], chosen[left, 3] = entry, last
-            left += Int32(entry < last)
-        while left > 0:
-            count, left, likely = left, Int32(0), Int32(0)
-            for k in range(count):  # Try one entry of each bucket.
-                at, hash, entry, last = chosen[k, 0], chosen[k, 1], chosen[k, 2], chosen[k, 3]
-                is_likely = may_be_entry(text, at, hash, table, entry, fold)
-                tried[likely, 0], tried[likely, 1] = at, entry
-                likely += Int32(is_likely)
-                chosen[left, 0], chosen[left, 1] = at, hash
-                chosen[left, 2], chosen[left, 3] = entry + ENTRY, last
-                left += Int32(entry + ENTRY < last)
+            prefetch(table, last - 1)
+        next = Int32(0)
+        while next < count:
+            likely = Int32(0)
+            while (next < count) & (likely < DEPTH):  # Try each entry's key.
+                own = chosen[next & DEPTH - 1]
+                at, hash, entry, last = own[0], own[1], own[2], own[3]
+                is_likely = may_be_entry(text, at, hash, table, entry, fold) & (entry < last)
+                record = table[entry + RECORD] & -Int32(is_likely)
+                prefetch(table, record)
+                prefetch(table, record + _RECORD_WORDS)
+                tried[likely & DEPTH - 1, 0], tried[likely & DEPTH - 1, 1] = at, entry
+                own[2], likely = entry + ENTRY, likely + Int32(is_likely)
+                next += Int32(entry + ENTRY >= last)
             for k in range(likely):
                 try_entry(text, bounds, table, fold, tried[k, 0], tried[k, 1], batch)
 
@@ -149,29 +172,37 @@ def _confirm(
 @kernel(workgroup=32)
 def sift_grams(text: In[u8], bounds: In[i32], table: In[i32], span: Int32, hits: Hits) -> None:
     """A workgroup takes a span of the text through every sieve, while it is in the cache."""
-    marked = shared(i32, (_DEPTH, 2))
-    lists = marked, shared(i32, (_DEPTH, 4)), shared(i32, (_DEPTH, 2))
-    batch, begin = Batch(hits, shared(i32, (BATCH + 1, 3))), Int32(group_id()) * span
-    size = Int32(len(text))
+    marks, plane = shared(u32, WITH_SUMMARY), shared(u32, (1, TILE + PADDING))
+    lists = marks, shared(i32, DEPTH), shared(i32, (DEPTH, 4)), shared(i32, (DEPTH, 2))
+    batch, first = Batch(hits, shared(i32, (BATCH + 1, 3))), Int32(group_id()) * span
+    end = first + min(span, Int32(len(text)) - first)
     for k in range(table[GRAM_SIEVES]):
         sieve = table[FIRST_SIEVE + k]
-        stride, gram = table[sieve + STRIDE], table[sieve + GRAM]
+        stride, gram = max(table[sieve + STRIDE], 1), table[sieve + GRAM]
         # Strides of 1 and 2 take several words for a row, so that lanes read one vector.
-        period = max(stride, IN_A_ROW)
-        row = 32 * period
-        at = (begin + row - 1) // row * row
-        end, whole = begin + min(span, size - begin), max(size - gram - 7, 0) // row * row
+        period, phases = max(stride, IN_A_ROW), max(3 - stride, 0) & 3
+        row, has_few_runs = 32 * period, True
+        at = (first + row - 1) // row * row
         while at < end and table[sieve + TEDDY] == 0:
-            if at < whole:
-                stop = min(at + 32 * _DEPTH * stride, (end + row - 1) // row * row, whole)
-                count = _mark_any(text, table, sieve, (at, stop, period), marked)
-            else:  # Near the text's end, every sample is marked.
-                stop, count = at + row, Int32(0)
-                for first in range(at, at + period, max(stride, 1)):
-                    count = _keep(marked, count, first, first + local_id() * period <= size - gram)
-            if local_id() == 0:
-                _confirm(text, bounds, table, sieve, period, lists, count, batch)
+            rows, layout, words = (end - at + row - 1) // row, (at, period, phases), Int32(0)
+            if has_few_runs:
+                words = min(rows, TILE // period) * period
+                part = table[sieve + ALPHABET]
+                count = alphabet.mark(text, table, part, gram, at, words, (marks, plane))
+                has_few_runs = count * _SAMPLES_A_MARK * stride <= 32 * words
+                barrier()
+            if has_few_runs:
+                layout, at = (at, Int32(1), Int32(0)), at + 32 * words
+            else:
+                rows = min(rows, Int32(TILE) >> phases)
+                _mark_any(text, table, sieve, (at, rows, period, phases), marks)
+                words, at = rows << phases, at + rows * row
             barrier()
-            at = stop
+            has_marks = summarise(marks, words)
+            barrier()
+            if local_id() == 0:
+                if has_marks:
+                    _confirm(text, bounds, table, sieve, layout, lists, batch)
+            barrier()
     if local_id() == 0:
         batch.flush()

@@ -24,6 +24,7 @@ from vyre import (
     i32,
     kernel,
     local_id,
+    prefetch,
     shared,
     subgroup_ballot,
     table_shuffle,
@@ -34,6 +35,7 @@ from vyre.library import Int32
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter import rarity
 from vyre.scanner.filter.atoms import CASE_BIT, LENGTH, PATTERN, Atom, Probe, confirms
+from vyre.scanner.filter.marks import TILE, bytes_at
 from vyre.scanner.filter.table import FIRST_SIEVE, GRAM_SIEVES, PLANE_SIEVES, Table
 from vyre.scanner.hits import BATCH, Batch, Hits
 
@@ -43,9 +45,8 @@ _MAX_PROBES = 16
 _MAX_PLANES = 24  # In one sieve, whose memory is an eighth of the text's for each.
 _MAX_ATOMS = 24
 _RANGES = 3
-_TABLES, _SIXTEEN = 1 + 3 * _RANGES, tuple(range(16))  # A class's row has ranges, then two tables.
+_TABLES = 1 + 3 * _RANGES  # A class's row has ranges, then two tables.
 _CLASS = _TABLES + 32
-_TILE = 256  # The words of each plane that a CPU makes at a time.
 ALL = 0xFFFFFFFF
 # A plane has one word in front of the text's, and enough behind them for any probe.
 PADDING = 3 + MAX_OFFSET // 32
@@ -109,7 +110,7 @@ def _ranges(members: int) -> list[int]:
 
 
 @lru_cache(maxsize=4096)
-def _nibbles(members: int) -> list[int]:
+def nibbles(members: int) -> list[int]:
     """Tables for the low and the high half of a byte, whose entries share a bit for each member.
 
     High halves that have the same low ones get the same bit, and so do all after the eighth kind.
@@ -138,11 +139,8 @@ def class_at(table: Any, sieve: Int32, plane: Int32) -> Int32:
 
 
 @func
-def _shuffled(table: Any, first: Int32) -> Any:
-    entries: Any = ()
-    for k in _SIXTEEN:
-        entries += (u8(table[first + k]),)
-    return entries
+def nibbles_at(table: Any, first: Int32) -> Any:
+    return bytes_at(table, first, 16), bytes_at(table, first + 16, 16)
 
 
 @func
@@ -185,14 +183,20 @@ def try_mark(
 
 
 @func
-def _classify(text: Any, test: Any, begin: Int32, words: Int32, target: Any, beyond: Any) -> None:
-    """Fill a plane for some words of the text. `beyond` stands for what lies outside it."""
-    planes, plane = target
+def classify(text: Any, test: Any, begin: Int32, words: Int32, target: Any, beyond: Any) -> None:
+    """Fill a plane for some words of the text. `beyond` stands for what lies outside it.
+
+    Meanwhile each of the tile's `count` planes fetches its share of the next tile.
+    """
+    planes, plane, count = target
+    pace = 32 // max(count, 1)
+    ahead = begin + 32 * words + 32 * words * plane // max(count, 1)
     first, size = Int32(begin == 0), Int32(len(text))
     whole = min(words + PADDING, (size - begin >> 5) + 1)
     if begin == 0:
         planes[plane, 0] = beyond
     for w in range(first, whole):
+        prefetch(text, ahead + Int32(w) * pace)
         planes[plane, w] = subgroup_ballot(
             _passes(text[begin - 32 + Int32(32 * w + local_id())], test)
         )
@@ -219,11 +223,13 @@ def _open_edges(bounds: Any, begin: Int32, words: Int32, planes: Any, edges: Int
 def _combine(table: Any, atom: Int32, words: Int32, planes: Any, marks: Any, summary: Any) -> Any:
     """A bit of `summary` says that a word has marks. Most have none after a few probes."""
     has_any = u32(0)
-    for first in range(0, min(words, _TILE), 32):
+    for first in range(0, min(words, TILE), 32):
         w = first + local_id()
         found, marked = u32(ALL if w < words else 0), u32(0)
-        for k in range(atom + FIRST_PROBE, atom + FIRST_PROBE + 2 * table[atom + PROBES], 2):
-            found &= shifted(planes, table[k], min(max(table[k + 1], -1), MAX_OFFSET), w)
+        last = atom + FIRST_PROBE + 2 * table[atom + PROBES] - 2
+        for pair in range(atom + FIRST_PROBE, last + 1, 4):
+            for k in (Int32(pair), min(Int32(pair) + 2, last)):
+                found &= shifted(planes, table[k], min(max(table[k + 1], -1), MAX_OFFSET), w)
             marked = subgroup_ballot(found != 0)
             if marked == 0:
                 break
@@ -235,23 +241,23 @@ def _combine(table: Any, atom: Int32, words: Int32, planes: Any, marks: Any, sum
 @kernel(workgroup=32)
 def sift_planes(text: In[u8], bounds: In[i32], table: In[i32], span: Int32, hits: Hits) -> None:
     """A workgroup takes a span of the text through every sieve, a tile at a time."""
-    planes = shared(u32, (_MAX_PLANES, _TILE + PADDING))
-    marks, summary = shared(u32, _TILE), shared(u32, _TILE // 32)
+    planes = shared(u32, (_MAX_PLANES, TILE + PADDING))
+    marks, summary = shared(u32, TILE), shared(u32, TILE // 32)
     batch, first = Batch(hits, shared(i32, (BATCH + 1, 3))), Int32(group_id()) * span
     end = first + min(span, Int32(len(text)) - first)
     for number in range(table[PLANE_SIEVES]):
         sieve = sieve_at(table, number)
-        for tile in range(first, end, 32 * _TILE):
+        for tile in range(first, end, 32 * TILE):
             begin = Int32(tile)
-            words = min((end - begin + 31) >> 5, _TILE)
+            words = min((end - begin + 31) >> 5, TILE)
             for plane in range(table[sieve + CLASSES]):
                 row = class_at(table, sieve, plane)
                 beyond = u32(ALL if plane < table[sieve + EDGES] else 0)
+                target = planes, Int32(plane), table[sieve + CLASSES]
                 if table[row] <= 1:
-                    _classify(text, _range(table, row, 0), begin, words, (planes, plane), beyond)
+                    classify(text, _range(table, row, 0), begin, words, target, beyond)
                 else:
-                    halves = _shuffled(table, row + _TABLES), _shuffled(table, row + _TABLES + 16)
-                    _classify(text, halves, begin, words, (planes, plane), beyond)
+                    classify(text, nibbles_at(table, row + _TABLES), begin, words, target, beyond)
             barrier()
             if local_id() == 0:
                 if table[sieve + EDGES] and len(bounds) > 2:
@@ -287,7 +293,7 @@ def build(table: Table, atoms: list[Atom], records: list[int]) -> tuple[int, int
     edges = sum(not is_inner for is_inner, _ in keys)
     address = table.add([len(keys), edges, len(atoms)])
     table.add(rows)
-    table.add([_ranges(members) + _nibbles(members) for _, members in keys])
+    table.add([_ranges(members) + nibbles(members) for _, members in keys])
     return address, len(keys), edges
 
 

@@ -65,3 +65,8 @@ def of_bytes(sample: HostArray, fold: int) -> HostArray:
     )
     rarities: HostArray = -_INDEPENDENCE * np.log2(np.minimum(shares[folded], 1))
     return rarities.astype(np.float32)
+
+
+def of_low_halves(rarities: HostArray) -> HostArray:
+    """The same for a test of only a byte's low four bits, which the commonest such byte passes."""
+    return np.tile(rarities.reshape(16, 16).min(0), 16)

@@ -12,7 +12,7 @@ from vyre import In, Out, global_id, kernel, u8, u64, unpack
 from vyre.library import runs
 from vyre.scanner.annotations import HostArray
 from vyre.scanner.filter import atoms as recording
-from vyre.scanner.filter import gram_kernels, planes, rarity, teddy
+from vyre.scanner.filter import alphabet, gram_kernels, planes, rarity, teddy
 from vyre.scanner.filter.atoms import CASE_BIT, Atom
 from vyre.scanner.filter.table import Table
 from vyre.scanner.hits import Hits
@@ -126,6 +126,7 @@ def build(atoms: list[Atom]) -> tuple[Form, HostArray | None]:
         values = [atom.value for atom in members]
         fields, screen_has_tags = grams.build(table, values, own, shape, fold, rarities)
         fields.append(teddy.build(table, members, own.tolist(), rarities) if shape.is_teddy else 0)
+        fields.append(alphabet.build(table, values, shape.stride, fold))
         addresses.append(table.add(fields))
         forms.append((shape.gram, shape.stride, shape.beyond > 0, screen_has_tags))
     rest = iter(records.tolist())

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vyre import In, Out, i32, kernel, u8
+from vyre import In, Out, i32, kernel, prefetch, u8
 from vyre.library import Int32
 from vyre.scanner.annotations import HostArray
-from vyre.scanner.exact.shares import HIGH, LOW, OWNER
+from vyre.scanner.exact.shares import AHEAD, HIGH, LOW, OWNER
 from vyre.scanner.exact.tables import FRONT
 from vyre.scanner.filter.chains import ANY
 from vyre.scanner.filter.overlaps import covered
@@ -49,6 +49,7 @@ def around(
         current, most = hits.get(begin)[0], covered(hits, begin)
     for k in range(begin, end):
         pattern, first, last = hits.get(k)
+        prefetch(text, hits.get(min(k + AHEAD, end - 1))[1] - 1)
         most, low, high = most if pattern == current else Int32(-1), Int32(0), Int32(0)
         if pattern < len(patterns):
             nearest, strays = patterns[pattern, _NEAREST], patterns[pattern, _STRAYS]
