@@ -39,6 +39,8 @@ def place(device: Any, tables: Any) -> Any:
     """An array, or those in some tuples, where the device's launches can read them."""
     if isinstance(tables, tuple):
         return tuple.__new__(type(tables), [place(device, part) for part in tables])
-    if isinstance(tables, np.ndarray) and not device.capabilities.shares_host_memory:
-        return device.array(tables)
-    return tables
+    if not isinstance(tables, np.ndarray):
+        return tables
+    # A call sees at once that arrays which own their memory do not overlap.
+    is_shared = device.capabilities.shares_host_memory
+    return np.require(tables, requirements="O") if is_shared else device.array(tables)

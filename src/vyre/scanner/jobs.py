@@ -34,6 +34,7 @@ class Job:
     def __init__(self, engine: Engine, device: Any, schedule: Schedule) -> None:
         self.device, self.longest = device, schedule.block
         self._engine, self._schedule = engine, schedule
+        self._is_gpu = schedule.division.is_gpu
         self._scan = pipeline.scanning(engine.form, schedule.division)
         self._words = words_for(engine.most_states, schedule.cache)
         words = self._words if engine.first_literal else None
@@ -68,37 +69,33 @@ class Job:
         size = int(on_host(count)[0])
         return None if size > len(rows) else np.array(rows[:size]).reshape(-1).view(MATCH)
 
-    def _run(self, text: Any, capacity: int, context: Context | None) -> Any:
-        scratch = eights = None
-        if self._engine.first_literal:
-            scratch = self._take_scratch(len(text))
-        if self._schedule.division.is_gpu:
-            text = text if isinstance(text, Array) else self.device.array(text)
-            text, eights = as_eights(text)
-        result = self._scan(text, eights, capacity, self.tables, scratch, context)
-        if scratch is not None:  # After an interruption it is dropped, as it may be half written.
-            self._spare.append(scratch)
-        return result
-
-    def _take_scratch(self, size: int) -> Any:
-        workers = self._workers
-        if self._schedule.division.is_gpu:
-            workers = min(workers, 1 << (size // _BYTES_A_WORKER).bit_length())
-        try:
-            scratch = self._spare.pop()
-        except IndexError:
-            return self.scratch(workers)
-        return scratch if len(scratch) >= workers * self._words else self.scratch(workers)
+    def _scratch_for_gpu(self, size: int, scratch: Any) -> Any:
+        workers = min(self._workers, 1 << (size // _BYTES_A_WORKER).bit_length())
+        is_enough = scratch is not None and len(scratch) >= workers * self._words
+        return scratch if is_enough else self.scratch(workers)
 
     def _search(self, text: Any, most: int, context: Context | None = None) -> Any:
         """The program's results on the host, or None if they need a capacity of over `most`."""
-        capacity = min(self.capacity(len(text)), most)
+        size, scratch, eights = len(text), None, None
+        if has_scratch := self._engine.first_literal:
+            try:
+                scratch = self._spare.pop()
+            except IndexError:
+                scratch = None if self._is_gpu else self.scratch(self._workers)
+        if self._is_gpu:
+            scratch = self._scratch_for_gpu(size, scratch) if has_scratch else None
+            text, eights = as_eights(text if isinstance(text, Array) else self.device.array(text))
+        capacity = self.capacity(size)
         while True:
-            result = self._run(text, capacity, context)
-            rows = on_host(result[0] if context else result)
-            if not len(rows) or rows[0, 0] != OVERFLOWED:
-                return (rows, on_host(result[1])) if context else rows
-            if capacity >= most:
-                return None
+            capacity = capacity if capacity < most else most
+            result = self._scan(text, eights, capacity, self.tables, scratch, context)
+            rows = result[0] if context else result
+            rows = rows if type(rows) is np.ndarray else on_host(rows)
+            has_room = not len(rows) or rows[0, 0] != OVERFLOWED
+            if has_room or capacity == most:
+                break
             self._density = min(GROWTH * self._density, _BYTES_A_HIT * GROWTH)
-            capacity = min(max(GROWTH * capacity, self.capacity(len(text))), most)
+            capacity = max(GROWTH * capacity, self.capacity(size))
+        if has_scratch:  # After an interruption it is dropped, as it may be half written.
+            self._spare.append(scratch)
+        return ((rows, on_host(result[1])) if context else rows) if has_room else None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from functools import partial
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,8 +45,8 @@ def _of_buffers(texts: Iterable[Any]) -> Iterator[Batch]:
         np.cumsum(np.fromiter(map(len, some), np.int64, len(some)), out=bounds[1:])
         cuts = np.flatnonzero(np.diff(bounds[:-1] // _JOINED_BYTES)) + 1
         for low, high in pairwise([0, *cuts.tolist(), len(some)]):
-            text = np.frombuffer(b"".join(some[low:high]), np.uint8)
-            yield Batch(first + low, text, bounds[low : high + 1] - bounds[low])
+            own = bounds[low : high + 1] - bounds[low]
+            yield Batch(first + low, np.frombuffer(b"".join(some[low:high]), np.uint8), own)
         first += len(some)
 
 
@@ -78,13 +79,18 @@ def batches(texts: Iterable[Any]) -> Iterator[Batch]:
     return _of_buffers(texts)
 
 
+def _matches(stream: Stream, batch: Batch) -> list[HostArray]:
+    (first, text, bounds), parts = batch, []
+    distinct = bounds[np.append(True, bounds[1:] != bounds[:-1])]
+    for progress in stream.restarted().scan([Block(text, distinct, len(text), 0)]):
+        patterns, starts, ends = progress.matches.T
+        owners = bounds.searchsorted(starts, "right") - 1
+        lows = bounds[owners]
+        parts.append(np.stack([patterns, starts - lows, ends - lows, first + owners], 1))
+    return parts
+
+
 def scan(stream: Stream, batches: Iterable[Batch]) -> HostArray:
-    parts = [np.empty((0, 4), np.int64)]
-    for first, text, bounds in batches:
-        distinct = bounds[np.append(True, bounds[1:] != bounds[:-1])]
-        for progress in stream.restarted().scan([Block(text, distinct, len(text), 0)]):
-            patterns, starts, ends = progress.matches.T
-            owners = bounds.searchsorted(starts, "right") - 1
-            lows = bounds[owners]
-            parts.append(np.stack([patterns, starts - lows, ends - lows, first + owners], 1))
-    return np.concatenate(parts).reshape(-1).view(_MATCH)
+    # Nothing holds a batch while the next is joined, which so gets the same pages of memory.
+    parts = chain.from_iterable(map(partial(_matches, stream), batches))
+    return np.concatenate([np.empty((0, 4), np.int64), *parts]).reshape(-1).view(_MATCH)

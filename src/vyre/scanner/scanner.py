@@ -70,12 +70,17 @@ class Scanner:
 
     def scan(self, data: Any) -> HostArray:
         """The matches in bytes, another buffer, or a host or resident array of u8."""
-        text = np.frombuffer(data, _BYTE) if type(data) is bytes else as_text("data", data)
-        is_resident = type(text) is vy.Array
-        device = text.device if is_resident else current_device()
+        text: Any
+        if type(data) is bytes:
+            text, device = np.frombuffer(data, _BYTE), current_device()
+        elif type(text := as_text("data", data)) is vy.Array:
+            device = text.device
+        else:
+            device = current_device()
         job = self._jobs.get(device) or self.job(device)
         if 0 < len(text) <= job.longest:
-            text = text if is_resident or type(data) is bytes else np.ascontiguousarray(text)
+            if type(data) is not bytes and type(text) is not vy.Array:
+                text = np.ascontiguousarray(text)
             if (rows := job._search(text, job._schedule.hits)) is not None:
                 return structured(rows)
         return _all_matches(Stream(job).scan_whole(text))

@@ -41,7 +41,8 @@ def choose(capabilities: Any) -> Schedule:
     elif not capabilities.is_gpu:
         cores = min(os.cpu_count() or 1, 64)
         block = min(max(cores, 8), 16) << 21  # Between blocks only one core works.
-        schedule = Schedule(_CPU, block, 1 << 21, cores, min(1 << 21, MOST_WORDS * 3 // 4 // cores))
+        cache = min(1 << 21, MOST_WORDS * 3 // 4 // cores)
+        return Schedule(_CPU, block, 1 << 21, cores, cache, resident=8)
     # The planes take three bytes for each of the block's, and a list up to sixteen.
     most = (capabilities.max_array_bytes or 1 << 40) // 17
     block = min(schedule.block, most)

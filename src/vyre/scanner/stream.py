@@ -19,6 +19,11 @@ from vyre.scanner.pipeline import Context, Taken
 from vyre.scanner.waiting import NO_MATCHES, Waiting
 
 _ANYWHERE = 2**31 - 2  # A hit that lasts to here gives a window up to the block's end.
+_NOTHING_CARRIED = (
+    np.empty((0, 3), np.int32),
+    Taken(np.empty(0, np.int32), np.empty(0, np.int32)),
+    np.empty((0, 3), np.int32),
+)
 
 
 class Progress(NamedTuple):
@@ -31,7 +36,8 @@ class Progress(NamedTuple):
 
 def structured(matches: HostArray) -> HostArray:
     """The rows, in the form that users get."""
-    return np.ndarray(len(matches), MATCH, matches)  # A view takes several times as long.
+    # A view takes several times as long.
+    return np.ndarray(len(matches), MATCH, matches) if len(matches) else np.empty(0, MATCH)
 
 
 class _Pause(Block):
@@ -104,6 +110,10 @@ class Stream:
 
     def _context(self, block: Block) -> Context:
         engine, carry, goes_on = self._engine, self._carry, block.goes_on
+        bounds = block.bounds.astype(np.int32)
+        place = np.array([block.stop, carry.byte_before, goes_on], np.int32)
+        if not (goes_on or len(self._overhanging) or len(carry.patterns)):
+            return Context(bounds, place, *_NOTHING_CARRIED)
         numbers, _, ends = self._overhanging.T.astype(np.int32)
         taken = Taken(numbers + np.int32(engine.first_literal), ends.copy())
         # An empty window at the block's start lets carried threads go on.
@@ -112,10 +122,7 @@ class Stream:
             unseen = max(len(block.text) - MIN_MARGIN, 0)
             far = np.flatnonzero(engine.reach > unseen - block.stop)
             seeds.append(_seeds(far, unseen, _ANYWHERE))
-        place = np.array([block.stop, carry.byte_before, goes_on], np.int32)
-        return Context(
-            block.bounds.astype(np.int32), place, np.vstack(seeds), taken, carry.threads()
-        )
+        return Context(bounds, place, np.vstack(seeds), taken, carry.threads())
 
     @enters_devices
     def _found(self, block: Block) -> HostArray | None:
@@ -128,9 +135,11 @@ class Stream:
         (found, alive), stop = result, block.stop
         if self._engine.first_literal:
             self._carry.advance(found, alive, block)
-        tail = np.vstack([self._overhanging, found[found[:, 1].searchsorted(stop - self.margin) :]])
-        tail = tail[(tail[:, 2] > stop) & self._engine.is_literal[tail[:, 0]]]
-        self._overhanging = tail[tail[:, 0].argsort()] - (0, stop, stop)
+        earlier, self._overhanging = self._overhanging, NO_MATCHES
+        if block.goes_on:
+            tail = np.vstack([earlier, found[found[:, 1].searchsorted(stop - self.margin) :]])
+            tail = tail[(tail[:, 2] > stop) & self._engine.is_literal[tail[:, 0]]]
+            self._overhanging = tail[tail[:, 0].argsort()] - (0, stop, stop)
         matches: HostArray = found
         return matches
 
