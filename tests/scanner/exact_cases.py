@@ -39,6 +39,7 @@ class Schedule(NamedTuple):
     grain: int = 1 << 15  # The most bytes of a window. A share has two windows.
     cache: int = 1 << 18
     room: int = 1 << 10  # The words of a worker's stack, to begin with.
+    in_warps: bool = False  # As on a GPU.
 
 
 class Matcher:
@@ -53,6 +54,9 @@ class Matcher:
     def run(self, block, windows, carry):
         """The rows of the matches, and of the threads that are alive."""
         capacity, room = 2 * len(block.text) + 4096, self.schedule.room
+        launch = machine.run_tasks[len(self.words)]
+        if self.schedule.in_warps:
+            launch = machine.run_tasks_in_warps[len(self.words) * machine.WARP]
         while True:
             lists = [
                 Hits(
@@ -61,7 +65,7 @@ class Matcher:
                 for _ in range(2)
             ]
             place, each = I32([block.stop, carry.byte_before, block.goes_on]), self.words.shape[1]
-            machine.run_tasks[len(self.words)](
+            launch(
                 *(*self.tables, block.text, I32(block.bounds), place),
                 *(windows, I32([len(windows)]), 2, carry.threads(), self.words.reshape(-1), each),
                 *(np.zeros((len(self.words), room), I32), np.zeros(1, I32), *lists),

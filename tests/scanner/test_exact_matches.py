@@ -20,6 +20,7 @@ from scanner.exact_cases import (
 )
 
 import vyre as vy
+from vyre.scanner.exact.following import RING, STACK
 
 # The smallest cache holds a few states, and the smallest room a few matches.
 CRAMPED = Schedule(workers=3, grain=7, cache=1, room=8)
@@ -35,10 +36,29 @@ def test_random_patterns_match_as_in_re2_however_the_work_is_cut(seed):
     assert found == expected(patterns, text)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_lanes_that_share_a_cache_match_as_in_re2(cuda, seed):
+    """The text repeats, so most tasks find their steps in the cache, unless it is cramped."""
+    rng = random.Random(seed)
+    patterns, text = random_patterns(rng, 60), random_text(rng, 60) * 12
+    schedule = Schedule(1 + seed % 2, 3 + seed, [1 << 14, 1 << 14, 1][seed % 3], 64, in_warps=True)
+    with cuda:
+        assert scan(patterns, text, random_cuts(rng, text), schedule) == expected(patterns, text)
+
+
+def test_lanes_leave_a_task_with_too_many_groups_or_matches_to_the_one_that_learns(cuda):
+    patterns = [f"a{{{RING + k}}}b" for k in range(-2, 3)] + ["[ab]*c|a", r"(aa)*b"]
+    sizes = [*range(STACK // 2 - 2, STACK // 2 + 3), *range(RING - 3, RING + 5), 1100]
+    text = b"".join(b"a" * size + b"b " for size in sizes) * 4
+    schedule = Schedule(workers=1, grain=20, in_warps=True)
+    with cuda:
+        assert scan(patterns, text, schedule=schedule) == expected(patterns, text)
+
+
 def test_every_device_gives_the_same_matches(device):
     patterns = ["a.*b|a", r"\b\w+\b", '"[^"]*"', "(?i)é$", "a[ab]{3}|b a"]
     text = 'aab "then, after a long run of text," a\naa É'.encode()
-    schedule = Schedule(workers=3, grain=48, cache=1000, room=8)
+    schedule = Schedule(3, grain=48, cache=1000, room=8, in_warps=device.capabilities.is_gpu)
     assert scan(patterns, text, [2], schedule) == expected(patterns, text)
 
 

@@ -143,7 +143,7 @@ class _Scan:
             spans = vy.empty((self.capacity, 3), i32)
             windows.around[lanes](text, tables.matcher.patterns, hits, stop, lanes, spans)
             lists = hits.length, self.claimed, found, self.alive
-            room = self.division.grain, scratch, tables.words
+            room = self.division, scratch, tables.words
             machine.run(tables.matcher, text, context, spans, *room, *lists)
         self._sort(found)
 

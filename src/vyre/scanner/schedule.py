@@ -12,9 +12,10 @@ class Division(NamedTuple):
     """What a scan's program is compiled for."""
 
     lanes: int  # The most that share out a list, or on a GPU the text.
-    grain: int  # The windows that a worker of the exact matcher claims at a time.
+    grain: int  # The windows that a lane of the exact matcher claims at a time.
     span: int = 0  # The bytes that a CPU's thread sifts at a time; a multiple of 32.
     is_gpu: bool = False
+    in_warps: bool = False  # Whether a worker of the exact matcher is a warp, and not one lane.
 
 
 class Schedule(NamedTuple):
@@ -27,7 +28,8 @@ class Schedule(NamedTuple):
     resident: int = 1  # How many blocks of resident text one run may take.
 
 
-_GPU = Schedule(Division(1 << 20, 8, is_gpu=True), 32 << 20, 1 << 22, workers=2048, cache=1 << 13)
+_WARPS = Division(1 << 20, 4, is_gpu=True, in_warps=True)
+_GPU = Schedule(_WARPS, 32 << 20, 1 << 22, workers=2048, cache=1 << 13)
 _EMULATED = Schedule(Division(64, 4, span=1 << 12), 1 << 20, 1 << 20, workers=4, cache=1 << 12)
 _CPU = Division(256, 128, span=1 << 16)
 _LARGEST_BLOCK = 1 << 30  # Positions have 31 bits, and kernels count a little past the end.
@@ -37,6 +39,8 @@ MOST_WORDS = 1 << 25  # Of all the workers' memory, which must fit one binding o
 def choose(capabilities: Any) -> Schedule:
     schedule = _GPU if capabilities.is_gpu else _EMULATED
     if capabilities.is_emulated:
+        # A driver in software takes over twice as long to compile the matcher for warps.
+        schedule = schedule._replace(division=schedule.division._replace(in_warps=False))
         schedule = schedule._replace(workers=_EMULATED.workers, cache=_EMULATED.cache)
     elif not capabilities.is_gpu:
         cores = min(os.cpu_count() or 1, 64)

@@ -23,7 +23,7 @@ enum Kind : char { LOAD, STORE, SHARED, ROUND };
 // Traffic in counting.py has the same fields.
 struct {
   Word launches, broadcasts, requests, bytes, sectors, ideal_sectors, loaded, stored;
-  Word waves, ideal_waves;
+  Word waves, ideal_waves, accesses, lanes;
 } totals;
 
 // A kernel's library is linked without the C++ library.
@@ -151,6 +151,7 @@ template <class F> Word pieces(const Word *addresses, int lanes, int bytes, int 
 }
 
 void count_request(const Word *addresses, int lanes, int bytes, Kind kind) {
+  totals.accesses++, totals.lanes += lanes;
   if (kind == SHARED) {
     Word queued[BANKS] = {}, waves = 0;
     const Word words = pieces(addresses, lanes, bytes, BANK, [&](Word word) {

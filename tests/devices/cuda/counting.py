@@ -28,6 +28,8 @@ class Traffic(NamedTuple):
     stored: int  # The same for stores and atomics.
     waves: int  # The turns that accesses to shared memory take.
     ideal_waves: int  # The same, if no two lanes wanted different words of one bank.
+    accesses: int  # By a warp, to either memory, with the broadcasts.
+    lanes: int  # Those that take part in each.
 
 
 class Kernel(NamedTuple):
@@ -44,6 +46,7 @@ class Counts(NamedTuple):
     moved: float
     request: float
     banks: float
+    lanes: float
     width: int
     flight: int
     registers: int
@@ -109,13 +112,14 @@ _loads, _resources = functools.cache(sass.loads), functools.cache(sass.resources
 def _summarise(kernels, waits, input_bytes, output_bytes):
     total = Traffic(*map(sum, zip(*(kernel.traffic for kernel in kernels), strict=True)))
     least_hot = min(HOT * total.loaded, max(kernel.traffic.loaded for kernel in kernels))
-    hot = [kernel.cubin for kernel in kernels if kernel.traffic.loaded >= least_hot]
+    _, hot, traffic = zip(*(k for k in kernels if k.traffic.loaded >= least_hot), strict=True)
     return Counts(
         sectors=total.sectors / max(total.ideal_sectors, 1),
         reads=total.loaded / input_bytes,
         moved=(total.loaded + total.stored) / (input_bytes + output_bytes),
         request=total.bytes / max(total.requests, 1),
         banks=total.waves / total.ideal_waves if total.waves else 1.0,
+        lanes=min(each.lanes / each.accesses for each in traffic),
         width=min(_loads(cubin).widest for cubin in hot),
         flight=min(_loads(cubin).in_flight for cubin in hot),
         registers=max(_resources(cubin).registers for cubin in hot),

@@ -12,6 +12,7 @@ import numpy as np
 import vyre as vy
 from vyre import In, InOut, Out, f32, u8
 from vyre.lower import products
+from vyre.scanner import schedule
 
 N = 1 << 18
 
@@ -114,6 +115,18 @@ def scan_literals(gpu):
 
 def scan_classes(gpu):
     return _scan(gpu, [r"[0-9]{3}-[0-9]{4}"])
+
+
+def scan_matches(gpu):
+    """One worker has as many matches as each does in a large text. A first scan fills its cache."""
+    random, text = np.random.default_rng(1), _letters(0, (512, 48))
+    for row in text:
+        number = b"%03d-%d" % (random.integers(1000), 10 ** random.uniform(3, 7))
+        row[(at := random.integers(30)) : at + len(number)] = list(number)
+    scanner, text = vy.Scanner([r"[0-9]{3}-[0-9]{4,}"]), gpu.array(text.reshape(-1))
+    with mock.patch.object(schedule, "_GPU", schedule._GPU._replace(workers=1)):
+        assert len(scanner.scan(text)) == 512
+    return lambda: scanner.scan(text), text.nbytes, 24 * 512
 
 
 def _on_matrices(gpu, program, *shapes):

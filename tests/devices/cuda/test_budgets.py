@@ -15,27 +15,29 @@ from devices.cuda.counting import Counts
 # means that the counter has missed accesses. The sort reads its keys for their bounds, for their
 # counts, and in each of four passes. A search need not read every edge.
 # A product reads each operand once for each square along the other. Softmax reads back its weights.
-# A scan has two launches over the text, and small ones that keep its counts.
+# A scan has two launches over the text, and small ones that keep its counts. If it has
+# matches it sorts twice, and each lane of the exact matcher has two small local arrays.
 BUDGETS = """
-call           sectors reads  moved  request banks width flight registers local launches waits
-saxpy          ..1.1   1..1.1 1..1.1 480..   ..1.1 16    32..   ..40      0     1        0
-image_of_bytes ..1.1   1..1.1 1..1.1 480..   ..1.1 16    16..   ..40      0     1        0
-fused_chain    ..1.1   1..1.1 1..1.1 480..   ..1.1 16    32..   ..40      0     1        0
-fused_sum      ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
-sum            ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
-reduce         ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..3      0
-cumsum         ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     ..2      0
-sort           ..1.3   4..6.8 4..6.3 120..   ..2.2 4..   32..   ..85      0     ..14     0
-bfs            ..3.4   ..1.8  ..2.3  72..    ..1.1 4..   8..    ..64      0     ..26     ..1
-scan_literals  ..2     1..1.4 1..1.4 192..   ..3   8..   32..   ..48      0     ..6      ..2
-scan_classes   ..3.2   1..1.2 1..1.5 160..   ..1.1 4..   12..   ..48      0     ..7      ..2
-product        ..1.1   2..2.1 1..1.3 160..   ..1.4 16    32..   ..128     0     1        0
-dense_layer    ..1.1   1..2.1 1..1.7 240..   ..1.2 16    32..   ..85      0     1        0
-tensor_cores   ..1.1   2..2.1 1..1.3 160..   ..3.2 16    64..   ..128     0     1        0
-softmax        ..1.1   1..2.1 1..1.6 120..   ..1.1 4..   32..   ..64      0     1        0
-layer_norm     ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     1        0
-row_sums       ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   32..   ..64      0     1        0
-column_sums    ..1.1   1..1.1 1..1.1 120..   ..1.1 4..   16..   ..64      0     2        0
+call           sectors reads  moved  request banks lanes width flight registers local launches waits
+saxpy          ..1.1   1..1.1 1..1.1 480..   ..1.1 30..  16    32..   ..40      0     1        0
+image_of_bytes ..1.1   1..1.1 1..1.1 480..   ..1.1 30..  16    16..   ..40      0     1        0
+fused_chain    ..1.1   1..1.1 1..1.1 480..   ..1.1 30..  16    32..   ..40      0     1        0
+fused_sum      ..1.1   1..1.1 1..1.1 120..   ..1.1 30..  4..   32..   ..64      0     ..3      0
+sum            ..1.1   1..1.1 1..1.1 120..   ..1.1 30..  4..   32..   ..64      0     ..3      0
+reduce         ..1.1   1..1.1 1..1.1 120..   ..1.1 30..  4..   32..   ..64      0     ..3      0
+cumsum         ..1.1   1..1.1 1..1.1 120..   ..1.1 27..  4..   32..   ..64      0     ..2      0
+sort           ..1.3   4..6.8 4..6.3 120..   ..2.2 30..  4..   32..   ..85      0     ..14     0
+bfs            ..3.4   ..1.8  ..2.3  72..    ..1.1 27..  4..   8..    ..64      0     ..26     ..1
+scan_literals  ..2     1..1.4 1..1.4 192..   ..3   30..  8..   32..   ..48      0     ..6      ..2
+scan_classes   ..3.2   1..1.2 1..1.5 160..   ..1.1 30..  4..   12..   ..48      0     ..7      ..2
+scan_matches   ..3     ..8    ..10   110..   ..1.2 20..  4..   12..   ..168     ..512 ..42     ..4
+product        ..1.1   2..2.1 1..1.3 160..   ..1.4 30..  16    32..   ..128     0     1        0
+dense_layer    ..1.1   1..2.1 1..1.7 240..   ..1.2 30..  16    32..   ..85      0     1        0
+tensor_cores   ..1.1   2..2.1 1..1.3 160..   ..3.2 30..  16    64..   ..128     0     1        0
+softmax        ..1.1   1..2.1 1..1.6 120..   ..1.1 30..  4..   32..   ..64      0     1        0
+layer_norm     ..1.1   1..1.1 1..1.1 120..   ..1.1 30..  4..   32..   ..64      0     1        0
+row_sums       ..1.1   1..1.1 1..1.1 120..   ..1.1 30..  4..   32..   ..64      0     1        0
+column_sums    ..1.1   1..1.1 1..1.1 120..   ..1.1 30..  4..   16..   ..64      0     2        0
 """
 
 
@@ -71,7 +73,7 @@ def test_hot_calls_keep_their_budgets():
 def test_every_kind_of_budget_can_fail():
     faults = {
         planted_calls.runs_for_each_thread: {"sectors", "width"},
-        planted_calls.one_lane: {"request", "banks"},
+        planted_calls.one_lane: {"request", "banks", "lanes"},
         planted_calls.two_passes: {"reads", "moved", "launches", "waits"},
         planted_calls.chase: {"flight"},
         planted_calls.spills: {"registers", "local"},

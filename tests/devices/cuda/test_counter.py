@@ -67,6 +67,12 @@ def test_lanes_take_turns_at_a_bank(text):
     assert (found.waves, found.ideal_waves, found.requests) == (SHARED[text], 1, 0)
 
 
+def test_only_lanes_that_take_part_in_an_access_are_active():
+    assert traffic("keep = x[0];")[-2:] == traffic("keep = tile[i];")[-2:] == (1, 32)
+    assert traffic("if (i % 2) keep = x[i]; else x[32 + i] = 0;")[-2:] == (2, 32)
+    assert traffic("keep = x[i];", blocks=3, threads=1)[-2:] == (3, 3)
+
+
 def test_a_broadcast_moves_its_sector():
     found = traffic("keep = x[0];")
     assert (found.broadcasts, found.loaded) == (1, 32)

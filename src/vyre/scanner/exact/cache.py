@@ -8,10 +8,12 @@ emptied, so a pattern with exponentially many states costs a step of the Pike ma
 
 from __future__ import annotations
 
+from typing import Any
+
 from vyre import func, i32, u32
 from vyre.library import Int32
 from vyre.scanner.exact.memory import IDLE, USED, Memory, clear
-from vyre.scanner.exact.pike import MATCHED, SEEDED, THREADS
+from vyre.scanner.exact.pike import BEFORE, MATCHED, NO_MATCH, PATTERN, SEEDED, THREADS
 
 # The header, counted back from the row. MOVE is `dropped << 16 | kept` if the groups that survived
 # were neighbours, and SCATTERED otherwise. KEY is where the key begins, and CHAIN is the next state
@@ -33,13 +35,37 @@ def has_threads(memory: Memory, state: Int32) -> bool:
 
 
 @func
+def _mixed(digest: Any, word: Int32) -> Any:
+    return (digest + u32(word)) * 0x9E3779B1
+
+
+@func
+def _bucket(memory: Memory, digest: Any) -> Int32:
+    return Int32(memory.buckets + (i32(digest >> 16) & memory.visited - memory.buckets - 1))
+
+
+@func
+def idle_state(memory: Memory, pattern: Int32, before: Int32) -> Int32:
+    """The pattern's state with no threads, or 0 if the cache lacks it. This writes nothing."""
+    words = memory.words
+    state: Int32 = words[_bucket(memory, _mixed(_mixed(_mixed(u32(0), pattern), before), NO_MATCH))]
+    while state != 0:
+        key = words[state + KEY]
+        is_idle = not has_threads(memory, state) and words[key + MATCHED] == NO_MATCH
+        if is_idle and words[key + PATTERN] == pattern and words[key + BEFORE] == before:
+            break
+        state = words[state + CHAIN]
+    return state
+
+
+@func
 def intern(memory: Memory, draft_end: Int32, columns: Int32) -> tuple[Int32, bool]:
     """The state whose key is the draft, and whether the cache was emptied to add it."""
     words, draft, length = memory.words, memory.draft, draft_end - memory.draft
     digest = u32(0)
     for k in range(draft, draft_end):
-        digest = (digest + u32(words[k])) * 0x9E3779B1
-    bucket = memory.buckets + (i32(digest >> 16) & memory.visited - memory.buckets - 1)
+        digest = _mixed(digest, words[k])
+    bucket = _bucket(memory, digest)
 
     state: Int32 = words[bucket]
     while state != 0:
