@@ -276,3 +276,9 @@ def data_of_a_leaf(*parts):
 def test_bad_input_is_named(call, message):
     with pytest.raises(vy.InputError, match=message):
         call()
+
+
+def test_constants_have_at_most_600_characters_and_4_digits_of_exponent():
+    g = EGraph(analysis=Constants())
+    numbers = "9" * 600, "9" * 601, "1e9999", "1e10000"
+    assert [g.data(g.add(number)).is_constant for number in numbers] == [True, False, True, False]

@@ -6,11 +6,19 @@ from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
-from fixtures import files
+from fixtures import files, model
 
 import vyre as vy
 from fuzzing.kernels import Guarded, changed_ir
-from fuzzing.mutating import NUMBERS, as_json, change_json, places, sample_number, steps
+from fuzzing.mutating import (
+    NUMBERS,
+    as_json,
+    change_json,
+    changed_bytes,
+    places,
+    sample_number,
+    steps,
+)
 from fuzzing.running import check_shown, patience
 from vyre.array.functions import FUNCTIONS
 from vyre.array.primitives import PRIMITIVES
@@ -40,11 +48,60 @@ def windows(x, places, n):
     return x[1:], x.sum(), np.arange(3.0)[places[0]]
 
 
+GRAPH = vy.graph.Graph.from_edges([0, 1], [1, 2])
+RECORD = np.dtype([("at", "f4", 2), ("mass", "f2")])
+
+
+def momentum(records, scales):
+    return (records["at"] * records["mass"][:, None]).sum() * scales["by"][0]
+
+
+def energy(x):
+    for _ in range(x.size):
+        x = np.sin(x) * x[::-1]
+    return x.sum()
+
+
+# Format 2's other contents: containers, constant arrays, records, a gradient and a graph.
+RICH = [
+    (model.model, model.arguments),
+    (vy.program(momentum), lambda: (np.ones(3, RECORD), {"by": [2.0]})),
+    (vy.grad(energy), lambda: (np.ones(3),)),
+    (vy.program(lambda source: vy.graph.bfs(GRAPH, source)), lambda: (0,)),
+]
+
+
+@cache
+def _rich(number):
+    program, arguments = RICH[number]
+    return files.split(vy.compile(program, *arguments(), optimise=False)._to_bytes())
+
+
+def rich_artifact(seed):
+    """It is called with its example's arguments, and its constant arrays change too."""
+    rng = random.Random(seed)
+    number = 1 if seed < 100 else rng.randrange(len(RICH))
+    document, *parts = _rich(number)
+    if parts and rng.random() < 0.2:
+        parts[k] = changed_bytes(rng, parts[k := rng.randrange(len(parts))] or b"\0")
+    else:
+        document = _changed(rng, document)
+
+    def call(loaded):
+        with vy.device("reference"), patience(2):
+            loaded(*RICH[number][1]())
+        return "ran"
+
+    return _tried(files.join(as_json(document), *parts), call)
+
+
 @cache
 def sample(number):
     """Its format, and its parts."""
     if number == 0:
         return 1, files.split(files.VERSION_1.read_bytes())
+    if number == 3:
+        return 1, files.split(files.VERSION_1.with_name("version_1_medley.vyre").read_bytes())
     if number % 8 == 1:
         artifact = vy.compile(windows, np.ones(6), np.zeros(6, np.int32), 2, optimise=False)
     elif number % 8 == 2:
@@ -67,6 +124,13 @@ def _change(rng, document):
         change_json(rng, document, WORDS)
 
 
+def _changed(rng, document):
+    document = json.loads(json.dumps(document))
+    for _ in steps(rng):
+        _change(rng, document)
+    return document
+
+
 def _argument(form, size, guarded):
     if isinstance(form, parameters.Array):
         return guarded.array(form, (*[1] * 64, size, size)[66 - form.rank :])
@@ -81,8 +145,6 @@ def _call(artifact, size, device):
     try:
         with vy.device(device), patience(2 if device == "reference" else 0):
             artifact(*args)
-    except MemoryError:  # A program may ask for much memory.
-        return "large"
     finally:
         guarded.check()
     return "ran"
@@ -96,17 +158,25 @@ def artifact(seed):
         )
     except vy.Error:  # A random program may be meant to fail.
         version, (document, *parts) = sample(0)
-    document = json.loads(json.dumps(document))
-    for _ in steps(rng):
-        _change(rng, document)
+
+    def call(loaded):
+        size = rng.choice([0, 1, 6, 6, 6, 6])
+        verdict = _call(loaded, size, "reference")
+        return _call(loaded, size, "cpu") if seed % 8 < 2 else verdict
+
+    return _tried(files.join(as_json(_changed(rng, document)), *parts, version=version), call)
+
+
+def _tried(data, call):
     try:
-        loaded = from_bytes(files.join(as_json(document), *parts, version=version), "changed")
+        loaded = from_bytes(data, "changed")
         for format in "text", "mermaid", "dot":
             check_shown(loaded.explain(format))
         loaded._to_bytes()
-        size = rng.choice([0, 1, 6, 6, 6, 6])
-        verdict = _call(loaded, size, "reference")
-        return _call(loaded, size, "cpu") if seed % 8 < 2 and verdict == "ran" else verdict
+        try:
+            return call(loaded)
+        except MemoryError:  # A program may ask for much memory.
+            return "large"
     except vy.ArtifactError as error:
         # Most of a file is checked by building what it describes, whatever that then raises.
         raise error from None

@@ -4,7 +4,7 @@ import random
 from pathlib import Path
 
 from fuzzing.mutating import as_json, change_json, changed_text, steps
-from vyre.egraph import EGraph, Rule
+from vyre.egraph import Constants, EGraph, Rule
 
 NAMES = ["+", "*", "f", "a", "b", "2", '"a b"', '""', '"?a"', '"\\ud800"', "é"]
 KINDS = {r"[^\s()]+": [*NAMES, "?a", "?", "#1#", "#1=", "()"], r"\d+": [], "[()]": ["((", "))"]}
@@ -52,6 +52,23 @@ def rule(seed):
     return "matched" if graph.num_nodes != grew else "ran"
 
 
+NUMBERS = "0 1 -2 0.1 1/3 1/0 1e6 1e9999 1e-9999 .5 5. -0.0 1e nan \u0663 a".split()
+NUMBERS += [str(2**62 - 1), "9" * 600, "9" * 5000]
+
+
+def constants(seed):
+    """Arithmetic to fold, beside a rule of two patterns."""
+    rng, graph = random.Random(seed), EGraph(analysis=Constants())
+    text = _tree(rng, 3, NUMBERS).replace("(f", rng.choice(["(-", "(/"]))
+    root = graph.add(changed_text(rng, text, KINDS) if rng.random() < 0.4 else text)
+    sides = [f"?t = {_tree(rng, 1, ['?a', '?b', '1'])}", "?t = (+ ?a ?b)"]
+    graph.saturate([Rule(["(* ?a ?b)", *sides], "(* ?b ?a)")], max_iterations=3, max_nodes=2000)
+    cost, written = graph.extract(root)
+    assert graph.find(graph.add(written)) == graph.find(root)
+    assert graph.extract(root, dag=True)[0] <= cost
+    return "ran"
+
+
 def egraph_file(seed):
     rng, nodes = random.Random(seed), {}
     for k in range(8):
@@ -65,6 +82,8 @@ def egraph_file(seed):
     Path("changed.json").write_bytes(as_json(document))
     graph = EGraph.from_json("changed.json")
     costs = [graph.extract(root)[0] for root in graph.roots[:3]]
+    for root, cost in zip(graph.roots, costs, strict=False) if seed >= 100 else ():
+        assert graph.extract(root, dag=True)[0] <= cost
     graph.rebuild()
     assert all(
         graph.extract(root)[0] <= cost for root, cost in zip(graph.roots, costs, strict=False)

@@ -1,12 +1,14 @@
-"""Graph files in each format, gzipped or not."""
+"""Graph files in each format, gzipped or not, and tables in Parquet."""
 
 import gzip
 import random
 import warnings
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
-from fuzzing.mutating import changed_text, steps
-from vyre.graph import read
+from fuzzing.mutating import changed_bytes, changed_text, steps
+from vyre.graph import Graph, read
 
 SAMPLES = [
     (".csv", 'Roads\n\nfrom;to;km\nOslo;"New York";1,5\nRome;Oslo;2\n7;Rome;0\n'),
@@ -40,4 +42,30 @@ def graph_file(seed):
     with warnings.catch_warnings(action="ignore", category=UnicodeWarning):
         graph = read(name, rng.choice([None, True, False]))
     assert len(graph.labels) == graph.num_nodes
+    return "ran"
+
+
+COLUMNS = [[0, 1, 2], [2**63 - 1, -1, 0], ["a", "é", ""], [0.5, 2.0, 1e308], [True, False, True]]
+COLUMNS += [
+    [b"\xff", b"", b"a"],
+    [Decimal("1.5")] * 3,
+    [datetime(2020, 1, day) for day in (1, 2, 3)],
+]
+COLUMNS += [[1, None, 2], [None] * 3, [[1], [], [2, 3]], [{"a": 1}] * 3, [1.0, float("nan"), 2.0]]
+
+
+def parquet_file(seed):
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    rng, rows = random.Random(seed), 0 if seed % 50 == 49 else 3
+    columns = {name: pa.array(rng.choice(COLUMNS[: rng.choice([1, 4, 99])])) for name in "stw"}
+    if not pa.types.is_nested(columns["s"].type) and rng.random() < 0.2:
+        columns["s"] = columns["s"].dictionary_encode()
+    packing = rng.choice(["none", "snappy", "zstd"])
+    pa.parquet.write_table(pa.table(columns)[:rows], "changed.parquet", compression=packing)
+    if rng.random() < 0.5:
+        (path := Path("changed.parquet")).write_bytes(changed_bytes(rng, path.read_bytes()))
+    graph = Graph.from_table("changed.parquet", "s", "t", rng.choice([None, "w"]))
+    assert len(graph.labels) == graph.num_nodes <= 2 * graph.num_edges
     return "ran"

@@ -7,8 +7,10 @@ are not read from the source.
 import gzip
 import io
 import json
+import lzma
 import math
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +21,10 @@ from fixtures import files
 from kernel_text import kernel
 
 import vyre as vy
+from fuzzing import scans
 from vyre import ir
 from vyre.cli.scan.patterns import compile as from_files
+from vyre.cli.scan.unpacking import contents
 from vyre.egraph import EGraph, Rule
 from vyre.graph import Graph, read
 
@@ -31,24 +35,26 @@ class Limit(NamedTuple):
     code: str
     is_cheap: bool
     reach: int  # The size that is tried below it, which is less where memory would not allow more.
+    past: int  # The size that must be refused, which is more where the limit is not sharp.
 
 
 LIMITS = {}
 
 
-def limit(value, code, cheap=False, reach=None):
+def limit(value, code, cheap=False, reach=None, slack=0):
     def register(attempt):
-        LIMITS[attempt.__name__] = Limit(attempt, value, code, cheap, reach or value)
+        sides = reach or value, value + slack + 1
+        LIMITS[attempt.__name__] = Limit(attempt, value, code, cheap, *sides)
         return attempt
 
     return register
 
 
 def both_sides(name):
-    attempt, value, code, _, reach = LIMITS[name]
+    attempt, _, code, _, reach, past = LIMITS[name]
     began = time.process_time()
     with pytest.raises(vy.Error) as caught:
-        attempt(value + 1)
+        attempt(past)
     assert caught.value.code == code, caught.value
     del caught
     refused = time.process_time()
@@ -56,7 +62,7 @@ def both_sides(name):
         attempt(reach)
     except vy.Error as error:
         raise AssertionError(f"{reach:,} is refused") from error
-    took = f"{refused - began:.1f} s to refuse {value + 1:,}"
+    took = f"{refused - began:.1f} s to refuse {past:,}"
     return f"{took}, and {time.process_time() - refused:.1f} s for {reach:,}"
 
 
@@ -114,7 +120,32 @@ def bits_of_a_literal(n):
     assert out[0] == 4
 
 
+@limit(1023, "VY0201")
+def numbers_from_a_helper(n):
+    @vy.func
+    def same(numbers):
+        return numbers
+
+    assert same(tuple(np.arange(n, dtype=np.int32))) == tuple(range(n))
+
+
 # Programs and artifacts.
+
+
+@limit(48, "VY0504", cheap=True)
+def calls_in_a_program(n):
+    def down(x, depth):
+        if depth > 1:
+            return down(x, depth - 1)
+        return x + 1
+
+    assert vy.program(lambda x: down(x, n - 1))(np.int32(1)) == 2
+
+
+@limit(1 << 20, "VY0303")
+def jobs_in_a_ring(n):
+    with vy.serve({"next": vy.program(lambda x: x + 1)}, capacity=n) as server:
+        assert server.submit("next", np.int32([1])).result() == 2
 
 
 def _reloaded(function, *args, **options):
@@ -138,6 +169,17 @@ def axes_in_a_saved_program(n):
     for version in document["versions"]:
         blank = {"op": "empty", "attr": {"element": "i32", "shape": [1] * n}}
         version["program"]["body"]["ops"].append(blank)
+    _increments(document)
+
+
+@limit(64, "VY0807")
+def nesting_in_a_saved_program(n):
+    document, ops, empty = _increment(), [], {"names": [], "ops": [], "types": [], "yields": []}
+    for _ in range(n):
+        regions = [empty | {"ops": ops}, empty]
+        ops = [{"op": "cond", "args": [["bool", "01"]], "attr": [], "regions": regions}]
+    for version in document["versions"]:
+        version["program"]["body"]["ops"] += ops
     _increments(document)
 
 
@@ -268,6 +310,87 @@ def bytes_of_a_pattern_file(n):
     assert from_files([(True, "patterns.txt")], False, False).patterns == ("a+",)
 
 
+@limit(1 << 30, "VY0303")
+def bytes_of_a_match_with_groups(n):
+    scanner = vy.Scanner([b"(\\x00+)"])
+    (match := scanner.scan(b"\0"))["end"] = n
+    assert scanner.groups(np.zeros(n, np.uint8), match).tolist() == [[[0, n]] * 2]
+
+
+# Scanning files.
+
+
+def _scanned(*words):
+    """The command's output. Its complaint becomes an error again."""
+    status, output, complaints = scans.scan(*words)
+    if status == 2:
+        raise vy.InputError(scans.verdict(status, complaints), complaints, "")
+    return output
+
+
+@limit(64 << 20, "VY1026", slack=32 << 20)
+def bytes_of_a_printed_line(n):
+    """Its length is checked between blocks of text."""
+    Path("file").write_bytes(b"key".ljust(n))
+    assert _scanned("--lines", "key", "file") == b"file:1:1:%s\n" % b"key".ljust(n)
+
+
+@limit(64 << 20, "VY1026")
+def bytes_of_any_compressed_file(n):
+    Path("file").write_bytes(gzip.compress(b"key".rjust(n)))
+    assert _scanned("-z", "key", "file") == b"file:1:%d:key\n" % (n - 2)
+
+
+@limit(200, "VY1026")
+def expansion_of_a_large_compressed_file(n):
+    Path("file").write_bytes(gzip.compress(b"key".rjust(n * 400_000)).ljust(400_000, b"\0"))
+    assert _scanned("-z", "-c", "key", "file") == b"file:1\n"
+
+
+@limit(192 << 20, "VY1025", cheap=True)
+def dictionary_of_an_xz_file(n):
+    """The file's header asks for it, in steps: 192 MiB, and then 256."""
+    data = bytearray(lzma.compress(b"key", preset=0))
+    data[16] = 31 if n == 192 << 20 else 32
+    data[20:24] = zlib.crc32(data[12:20]).to_bytes(4, "little")
+    assert b"".join(contents("file", io.BytesIO(data).read, len(data), 200)) == b"key"
+
+
+def _keeps_one_of_two(*words):
+    for name in "a", "b":
+        Path("folder", name).write_text("key")
+    assert _scanned(*words, "-l", "key", "folder") == b"folder/a\n"
+
+
+@limit(1 << 20, "VY1010", cheap=True)
+def bytes_of_an_ignore_file(n):
+    Path("folder").mkdir(exist_ok=True)
+    Path("folder/.gitignore").write_bytes(b"\nb".rjust(n, b"#"))
+    _keeps_one_of_two("--gitignore")
+
+
+@limit(1000, "VY1024", cheap=True)
+def alternatives_of_a_glob(n):
+    Path("folder").mkdir(exist_ok=True)
+    _keeps_one_of_two("-g", f"{{{','.join(map(str, range(n - 1)))},a}}")
+
+
+RULE = b"[[rules]]\nid = 'a'\nregex = 'key'\n"
+
+
+@limit(16 << 20, "VY1027")
+def bytes_of_a_rule_file(n):
+    Path("rules").write_bytes(RULE.ljust(n, b"#"))
+    assert len(vy.secrets.Rules("rules").scan(b"key")) == 1
+
+
+@limit(16, "VY1027", cheap=True)
+def rule_files_in_a_chain(n):
+    for k in range(n):
+        Path(f"rules{k}").write_bytes(b"extend.path = 'rules%d'" % (k - 1) if k else RULE)
+    assert len(vy.secrets.Rules(f"rules{n - 1}").files) == n
+
+
 # Graphs.
 
 
@@ -349,6 +472,33 @@ def subterms_of_a_rule(n):
     root = graph.add(deep.format("a"))
     graph.saturate([Rule(deep.format("?x"), "?x")])
     assert graph.extract(root) == (1, "a")
+
+
+@limit(4096, "VY0302", cheap=True)
+def bits_of_an_integer_operator(n):
+    graph = EGraph()
+    assert graph.add_node(1 << n - 1) == graph.add(str(1 << n - 1))
+
+
+class Count(NamedTuple):
+    n: vy.i32
+
+
+@limit(10_000, "VY1109")
+def changes_of_a_fact(n):
+    """A class that holds (f itself) counts up to n."""
+
+    @vy.func
+    def make(node):
+        return Count(min(node.child(0).n + 1, n))
+
+    @vy.func
+    def merge(a, b):
+        return Count(max(a.n, b.n))
+
+    graph = EGraph(analysis=vy.egraph.Analysis(Count, lambda name: Count(1), make, merge))
+    root = graph.union(graph.add("a"), graph.add("(f a)"))
+    assert graph.data(root).n == n
 
 
 @limit(8192, "VY1108")

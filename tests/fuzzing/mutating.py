@@ -1,4 +1,4 @@
-"""Change text by its tokens and JSON by its values, mostly by steps that leave it looking right."""
+"""Change text by its tokens, JSON by its values, and bytes, mostly so that they look right."""
 
 import copy
 import json
@@ -50,6 +50,15 @@ def changed_text(rng, text, kinds, others=()):
     end = start + rng.choice([0, 0, 1, 2, 5, 30])
     new = rng.choice([text[start:end], rng.choice([*WORDS, *others])])
     return text[:start] + (new * rng.choice([0, 1, 1, 1, 2, 100, 5000]))[:200_000] + text[end:]
+
+
+def changed_bytes(rng, data):
+    """One bit flipped, the end lost, or a stretch dropped or replaced."""
+    at, share = rng.randrange(len(data)), rng.random()
+    if share < 0.5:
+        return data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :]
+    new = rng.choice([b"", bytes(4), b"\xff" * 4, b"\xd8" * 2, rng.randbytes(4)])
+    return data[:at] + (new + data[at + rng.choice([0, 1, 4]) :] if share < 0.85 else b"")
 
 
 def places(value):

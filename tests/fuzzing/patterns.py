@@ -1,4 +1,4 @@
-"""Patterns, and saved scanners whose checksums are right: build them, and scan."""
+"""Patterns, and saved scanners of each format whose checksums are right: build them, and scan."""
 
 import random
 import struct
@@ -14,6 +14,7 @@ ATOMS = (
     r"a b ab hello \d \w \S . \C [a-f] [^a] [[:alpha:]] \pL \p{Greek} \x{10FFFF} é \Q(\E".split()
 )
 ATOMS += r"^ $ \b \B \A \z (?i) (?s) (?m) (?U) () [^\x00-\x{10FFFF}] \x00 \n k".split()
+ATOMS += r"(?u) (?u:\w) (?u:\b) (?-u:.) (a|(b)) (?P<n>\d)? \< \b{end} a{,2}".split()
 REPEATS = "* + ? *? +? {2} {0} {1,3} {2,} {30} {0,200} {1000} {10000}".split()
 KINDS = {r"\d+": [], r"[*+?]": REPEATS, r"\\.|\w": ATOMS, r"[][(){}|]": [*"[](){}|", "(?P<n>"]}
 TEXT = "ab hello aab\nAB 0123 é \u03b1 K(".encode() * 3 + b"\0\xff\xc3" + b"a" * 70
@@ -41,22 +42,27 @@ def _pattern(rng):
     return text if rng.random() < 0.8 else text.encode("utf-8", "surrogatepass")
 
 
-def _scan(scanner):
+def _scan(scanner, with_groups=False):
     found = scanner.scan(TEXT)
     assert ((found["start"] < found["end"]) & (found["end"] <= len(TEXT))).all()
     np.testing.assert_equal(scanner.scan_chunks([TEXT[:31], TEXT[31:]]), found)
+    if with_groups:
+        assert len(scanner.scan_many([TEXT, b"", TEXT])) == 2 * len(found)
+        assert scanner.groups(TEXT, found)[:, 0].tolist() == [[*row[1:]] for row in found.tolist()]
     return "matched" if found.size else "ran"
 
 
 def patterns(seed):
     rng = random.Random(seed)
     listed = [_pattern(rng) for _ in range(rng.choice([1, 1, 1, 3]))]
-    return _scan(vy.Scanner(listed, rng.random() < 0.1, rng.random() < 0.2))
+    return _scan(vy.Scanner(listed, rng.random() < 0.1, rng.random() < 0.2), seed >= 100)
 
 
 def scanner(seed):
     rng = random.Random(seed)
     options = {"ignore_case": rng.random() < 0.5, "literal": rng.random() < 0.5}
+    if (version := 1 + seed % 2) == 2:
+        options["dialect"] = rng.choice(["re2", "strict", "grep"])
     texts = [rng.choice([b"hello", b"a+b", "é\\d".encode(), b"[a-f]{2}"]) for _ in range(3)]
     rows = [[len(text), rng.randrange(2)] for text in texts]
     share, row = rng.random(), rng.randrange(3)
@@ -75,5 +81,5 @@ def scanner(seed):
         padding = bytes(rng.choice([0, 1, 5, 100 << 20 if seed % 500 == 499 else 500]))
         parts[row : row + rng.randrange(2)] = rng.choice([[], [parts[row] + padding], parts[::-1]])
     body = b"".join(struct.pack("<Q", len(part)) + part for part in parts)
-    Path("changed.vyre").write_bytes(files.seal(body, kind=b"scanner"))
+    Path("changed.vyre").write_bytes(files.seal(body, version, b"scanner"))
     return _scan(vy.Scanner.load("changed.vyre"))

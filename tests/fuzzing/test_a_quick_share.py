@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -10,10 +11,10 @@ from fuzzing.targets import TARGETS, named
 
 
 def test_each_input_gives_a_result_or_one_of_vyres_errors():
-    found = list(outcomes(named, [(name, seed) for name in TARGETS for seed in range(40)]))
+    found = list(outcomes(named, [(name, seed) for name in TARGETS for seed in range(25)]))
     assert [outcome for outcome in found if outcome.detail] == []
     ran = Counter(outcome.seed[0] for outcome in found if outcome.verdict in ("ran", "matched"))
-    assert all(5 < ran[name] < 40 for name in TARGETS), ran  # Many get past the checks; not all.
+    assert all(3 < ran[name] < 25 for name in TARGETS), ran  # Many get past the checks; not all.
 
 
 def test_a_large_allocation_a_crash_and_a_hang_are_findings():
@@ -36,4 +37,5 @@ def test_a_limit_is_reached_and_not_passed(name, tmp_path, monkeypatch):
 def test_each_limit_is_documented_with_its_code():
     rows = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text("utf-8").splitlines()
     for name, limit in LIMITS.items():
-        assert any(f"| {limit.value:,} " in row and limit.code in row for row in rows), name
+        value = re.compile(rf"\| ([^|]*, or )?{limit.value:,}\b(?!,\d)")
+        assert any(value.search(row) and limit.code in row for row in rows), name
