@@ -170,7 +170,9 @@ def test_ignore_files_leave_out_what_git_does(scan):
 def test_odd_globs_leave_out_what_git_does(scan):
     output_of("git", "init", "-q", "--template=", ".")
     write(dict.fromkeys(["a.o\n", "x\ny/a.o", "v1", "vv", "à", "é.c", "e.c"], "x"))
-    write({".gitignore": "*.o\nv[[:digit:]]\nà\n?.c\n"})
+    write(dict.fromkeys(["a ", "d/e", "d/f", "g/h", "[x", "z", "k/l"], "x"))
+    odd = "a\\  \nd[!x]e\n/d/[/f]\n/**?h\n[x\n[z-a]\n[[:digi]:]]\nk/ \n"
+    write({".gitignore": "*.o\nv[[:digit:]]\nà\n?.c\n" + odd})
     listed = output_of("git", "ls-files", "-oz", "--exclude-standard")
     assert sorted(scan("--gitignore", "-rl0", r"\C")[1].split("\0")) == sorted(listed.split("\0"))
 

@@ -114,6 +114,8 @@ def ignore_file(seed):
         text = rng.choice(["\n", "\r\n"]).join(_glob(rng) for _ in steps(rng)) + "\n"
         if rng.random() < 0.2:
             text = changed_text(rng, text, {r"[^/\n]": GLOBS}).replace("\0", "")[:1500]
+        # Against its own manual, git 2.39 lets the stars of a**/b cross folders.
+        text = re.sub(r"(?<=[^/*\n])\*+", "*", text)
         mark = rng.choice([b"", b"", b"\xef\xbb\xbf"])
         Path("tree", name).write_bytes(mark + text.encode("utf-8", "surrogatepass"))
     _, output, _ = scan("--gitignore", "-l", "-0", "needle", "tree")

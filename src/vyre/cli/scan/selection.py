@@ -11,16 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import re2
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
+from vyre.cli.scan import wildmatch
 from vyre.errors import Code, InputError, brief
 
 _MAX_IGNORE_BYTES = 1 << 20
 _MAX_ALTERNATIVES = 1000
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*)\}")
-# pathspec's group for a match of a folder above the path, which has been judged already.
-_FOLDER_ABOVE, _NOTHING = re.compile(r"\(\?P<\w+>/\)"), r"[^\\x00-\\xff]"
-# Python's engine takes exponential time over a glob with many stars. As in git, names are bytes.
+# Python's engine takes exponential time over a glob with many stars.
 _OPTIONS = re2.Options()
 _OPTIONS.encoding, _OPTIONS.max_mem = re2.Options.Encoding.LATIN1, 256 << 20
 _OPTIONS.dot_nl, _OPTIONS.never_capture, _OPTIONS.log_errors = True, True, False
@@ -32,21 +30,15 @@ class _Glob(NamedTuple):
     is_for_folders: bool
 
 
-def _glob(line: str) -> _Glob | None:
+def _glob(line: str, is_strict: bool = False) -> _Glob | None:
     """A line of an ignore file. A comment gives None, and a mistake raises ValueError."""
-    is_for_folders = line.rstrip(" ").endswith("/")
-    text, is_plain = GitIgnoreSpecPattern.pattern_to_regex(
-        line.rstrip(" ")[:-1] if is_for_folders else line
-    )
-    if text is None:
+    text = line.rstrip(" ")
+    if (len(text) - len(text.rstrip("\\"))) % 2:  # The first of the spaces is escaped.
+        text = line[: len(text) + 1]
+    if line.startswith("#") or not (glob := text.removeprefix("!").removesuffix("/")):
         return None
-    # pathspec ends [[:digit:]] at its first bracket.
-    regex = os.fsencode(_FOLDER_ABOVE.sub(_NOTHING, text).replace(r":]\]", ":]]"))
-    try:
-        re2.compile(regex, _OPTIONS)
-    except re2.error:
-        raise ValueError("it has a bad range of characters") from None
-    return _Glob(regex, not is_plain, is_for_folders)
+    regex = wildmatch.regex(os.fsencode(glob), is_strict)
+    return _Glob(regex, text.startswith("!"), text.endswith("/"))
 
 
 class _Globs:
@@ -84,7 +76,7 @@ def _typed_globs(text: str) -> Iterator[_Glob]:
         if len(alternatives) > _MAX_ALTERNATIVES:
             raise ValueError(f"it has more than {_MAX_ALTERNATIVES:,} alternatives")
         for alternative in alternatives:
-            if not (glob := _glob(alternative)):
+            if not (glob := _glob(alternative, is_strict=True)):
                 raise ValueError("it can match no file")
             yield glob
     except (ValueError, RecursionError) as error:
