@@ -60,7 +60,7 @@ def parquet_file(seed):
 
     rng, rows = random.Random(seed), 0 if seed % 50 == 49 else 3
     columns = {name: pa.array(rng.choice(COLUMNS[: rng.choice([1, 4, 99])])) for name in "stw"}
-    if not pa.types.is_nested(columns["s"].type) and rng.random() < 0.2:
+    if columns["s"].type in (pa.int64(), pa.string()) and rng.random() < 0.2:
         columns["s"] = columns["s"].dictionary_encode()
     packing = rng.choice(["none", "snappy", "zstd"])
     pa.parquet.write_table(pa.table(columns)[:rows], "changed.parquet", compression=packing)
