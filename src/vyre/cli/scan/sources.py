@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from vyre.cli.scan import marks
 from vyre.errors import InputError
 
+OPENING = os.O_RDONLY | os.O_NOCTTY
 _COPY_IN_MEMORY = 64 << 20
 _BINARY_HEAD = 64 << 10
 
@@ -55,7 +56,7 @@ class Source:
         elif self._descriptor is None and self.path is not None:
             # What looks like a regular file can still block, as some in /proc do.
             waiting = 0 if self.is_live else os.O_NONBLOCK
-            self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NOCTTY | waiting)
+            self._descriptor = os.open(self.path, OPENING | waiting)
             if self.start:
                 os.lseek(self._descriptor, self.start, os.SEEK_SET)
         assert self._descriptor is not None

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from vyre.cli.scan import local, ranges
+from vyre.cli.scan import local, ranges, sifting
 from vyre.cli.scan.events import End, Event, Findings, Lines, LongMatch, Matches, Query, Tally, Want
 from vyre.cli.scan.ranges import Border
 from vyre.cli.scan.sources import Reading, Source
@@ -85,17 +85,27 @@ def _refusal(file: File, sizes: Sizes) -> Result | None:
     return None
 
 
+def _can_sift(reading: Reading, query: Query) -> bool:
+    """Whether a file whose bytes have no match has nothing to report."""
+    tells_binary = reading.skips_binary and query.want not in (Want.MATCHES, Want.LINES)
+    return not (query.has_rules or tells_binary) and reading.expansion is None
+
+
 def scan_files(
     scanner: Scanner, files: Sequence[tuple[Any, ...]], query: Query, sizes: Sizes
 ) -> list[Result | None]:
     """`files` are plain tuples, and one with nothing to report gives None: both pickle quickly."""
     results: list[Result | None] = [Result()] * len(files)
-    numbers = {}
-    for k, fields in enumerate(files):
-        if not sizes.is_one_machine and (refusal := _refusal(File(*fields), sizes)):
+    left = dict(enumerate(files))
+    for k, fields in () if sizes.is_one_machine else enumerate(files):
+        if refusal := _refusal(File(*fields), sizes):
             results[k] = refusal
-        else:
-            numbers[Source(fields[-1], fields[0], fields[2])] = k
+            del left[k]
+    if _can_sift(File(*files[0]).reading, query):
+        for k in list(sifting.without_matches(scanner, left)):
+            results[k] = None
+            del left[k]
+    numbers = {Source(name, path, reading): k for k, (path, _, reading, _, name) in left.items()}
     kept: list[Event] = []
     room = sizes.result
     with closing(local.scan(scanner, numbers, query)) as events:
