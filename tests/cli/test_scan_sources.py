@@ -179,11 +179,15 @@ def test_a_terminal_gets_colour_and_a_bar_that_is_erased(scan):
     assert b"200M/200M" in shown and shown.endswith(b" \r")
 
 
-@pytest.mark.parametrize("options", ["-n", "-c", "-L", "-C1"])
+@pytest.mark.parametrize("options", ["-n", "-c", "-Ic", "-L", "-C1"])
 @pytest.mark.parametrize("fails", [False, True])
 def test_several_processes_print_what_one_does(scan, monkeypatch, options, fails):
     for k, size in enumerate([10, 0, 5000, 300, 300, 0, 20, 2, 2, 2, 2, 601]):
         write(f"d/{k:02}", text=("one\ntwo " * size)[:size])
+    write("d/12", "d/15", text="t")  # A match across two files must not hide one in the second.
+    write("d/13", text="wo two")
+    Path("d/14").write_text("two", "utf-16")
+    Path("d/16").write_bytes(b"wo\0")
     words = options, "two", "d", "missing", os.devnull, "d/02"
     wanted = scan(*words)
     monkeypatch.setenv("VYRE_NUM_THREADS", "3")

@@ -108,6 +108,7 @@ def _entry(trace: Trace, description: Description) -> _Entry:
             guards.append(numbers[key])
         else:
             records.append(library_cache.record(guard))
+    records = list(dict.fromkeys(records))
     return _Entry(replace(trace, guards=()), stored.digest(trace.program), guards, records)
 
 

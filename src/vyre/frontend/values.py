@@ -7,7 +7,7 @@ numbers until a use gives them a type.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from types import FunctionType
 from typing import Any, Self, TypeAlias
@@ -18,11 +18,12 @@ from vyre.errors import Code, CompileError, a_or_an
 from vyre.frontend.annotations import NumberSpec, is_int_or_float, scalar_type
 from vyre.frontend.layouts import ComplexType, HalfType, NumberType, SmallType, value_type
 from vyre.guards import fingerprint
+from vyre.immutable import entity
 from vyre.ir.nodes import Const, Value
 from vyre.ir.types import BY_DTYPE, F32, ScalarType, Space
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Literal:
     value: Any
 
@@ -31,7 +32,7 @@ class Literal:
         return (self.value,)
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Choice:
     """One of several literals, as in `1 if c else 0`. It too has no type yet."""
 
@@ -51,7 +52,7 @@ class Origin(IntEnum):
     WIDE = 3  # It comes from data of 64 bits, which an f32 beside it must not round away.
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Scalar:
     value: Value
     origin: Origin = Origin.NAMED
@@ -69,7 +70,7 @@ class Scalar:
         return self.origin is not Origin.NAMED
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Array:
     value: Value
     access: Space
@@ -77,7 +78,7 @@ class Array:
     elements: Origin = Origin.NAMED  # Those of `vy.local(float, n)` can be stored in an f32.
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Composite:
     """Terms that go through variables, branches, loops and calls together."""
 
@@ -134,14 +135,14 @@ class View(Composite):
         return len(self.free_axes)
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Static:
     """Any other Python object: a helper, a type, a module, a string or None."""
 
     object: Any
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Conflict:
     """A variable that cannot be read, which is an error only if it is."""
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import pickle
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -240,7 +241,9 @@ class Kernel:
         state = dict(vars(self))
         graph = {name: state.pop(name) for name in ("body", "outline") if name in state}
         state.pop("_loaded", None)
-        return state if "_graph" in state else state | {"_graph": pickle.dumps(graph)}
+        if "_graph" not in state:  # Every process still reads it, and checks its sum.
+            state["_graph"] = zlib.compress(pickle.dumps(graph), 1)
+        return state
 
     if not TYPE_CHECKING:
 
@@ -248,7 +251,7 @@ class Kernel:
             state = vars(self)
             if name in ("body", "outline") and "_graph" in state:
                 if "_loaded" not in state:  # Threads must agree on one copy.
-                    state.setdefault("_loaded", pickle.loads(state["_graph"]))
+                    state.setdefault("_loaded", pickle.loads(zlib.decompress(state["_graph"])))
                 state.update(state["_loaded"])
             return object.__getattribute__(self, name)
 

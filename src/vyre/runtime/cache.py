@@ -134,10 +134,10 @@ def _fetch(name: str, build: Callable[[], bytes]) -> bytes:
         return build()
     with suppress(OSError):
         stored = _read(path)
-        if stored[:32] == _checksum(name, stored[32:]):
+        if stored[:32] == _checksum(name, contents := stored[32:]):
             with suppress(OSError):
                 os.utime(path)
-            return stored[32:]
+            return contents
     contents = build()
     stored = _checksum(name, contents) + contents
     if len(stored) <= MAX_BYTES // _SHARDS:
@@ -157,7 +157,9 @@ def _read(path: Path) -> bytes:
 
 
 def _checksum(name: str, contents: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + contents).digest()
+    digest = hashlib.sha256(name.encode())
+    digest.update(contents)
+    return digest.digest()
 
 
 def _trim(newest: Path) -> None:

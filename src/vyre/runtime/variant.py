@@ -94,8 +94,8 @@ class Variant:
 
     def __getstate__(self) -> dict[str, Any]:
         """One from the disk cache can be loaded without a look at its IR."""
-        state = vars(self) | {n: getattr(self, n) for n in ("digest", "locations", "summary")}
-        return {name: value for name, value in state.items() if name != "single_axes"}
+        state = vars(self) | {"digest": self.digest, "summary": self.summary}
+        return {name: state[name] for name in state if name not in ("locations", "single_axes")}
 
     @cached_property
     def summary(self) -> Summary:

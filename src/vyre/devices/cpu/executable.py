@@ -67,7 +67,7 @@ class _Program:
 
     def __init__(self, variant: Variant, binary: Binary, threads: int) -> None:
         self.binary = binary
-        self.locations = list(variant.locations)
+        self.variant = variant
         self.threads = threads
         self._report = self.report
         workgroup = variant.inlined.workgroup
@@ -107,7 +107,7 @@ class _Program:
         if name == ops.PRINT.name:
             sys.stdout.write(faults.printed(attr, values))
             return
-        location = None if place is None else self.locations[place]
+        location = None if place is None else list(self.variant.locations)[place]
         raise faults.fault(ops.OPCODES[name], attr, location, values)
 
 
