@@ -230,7 +230,7 @@ def test_every_device_decodes_and_measures_entropy(device):
     out, runs = np.zeros(60, np.uint8), np.zeros((3, 6), np.int32)
     with device:
         bits = entropies([text.encode() for text in texts])
-        decoding._decode[3](b"w6l0w6k=6F6bff", spans, decoding._VALUES, out, runs)
+        decoding._decode[3](b"w6l0w6k=6F6bff", spans, decoding._VALUES, decoding._KINDS, out, runs)
     assert bits[0] == 4 and bits == pytest.approx([model.entropy(text) for text in texts])
     assert runs.tolist() == [[0, 0, 8, 0, 5, 8], [1, 8, 12, 20, 2, 8], [0] * 6]
     assert (out[:5].tobytes(), out[20:22].tobytes()) == ("été".encode(), b"ok")

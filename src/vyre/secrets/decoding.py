@@ -47,11 +47,22 @@ for _last in "+/", "-_":
     _VALUES[_BASE64, list(_digits)] = range(64)
 
 
-@vy.kernel
-def _decode(text: In[u8], spans: In[i32], values: In[u8], out: Out[u8], runs: InOut[i32]) -> None:
+# For each code unit: whether a character starts with it, and how many more bytes that needs.
+_CONTINUES, _STARTS = 4, 8
+_KINDS = np.zeros((2, 0x801), u8)
+_KINDS[:, [*range(9, 14), *range(32, 127)]] = _KINDS[_UTF16, 0xA0:0x800] = _STARTS
+_KINDS[_UTF8, 0x80:0xC0] = _CONTINUES
+_KINDS[_UTF8, 0xC2:0xF5] = _STARTS + np.digitize(range(0xC2, 0xF5), [0, 0xE0, 0xF0])
+
+
+@vy.kernel(workgroup=1)
+def _decode(
+    text: In[u8], spans: In[i32], values: In[u8], kinds: In[u8], out: Out[u8], runs: InOut[i32]
+) -> None:
     """A span has an encoding, a start, an end, a place in `out`, and its last line break.
 
-    A run's row is its place divided by `_RUN`. Its unit is the bits of a code unit.
+    A run's row is its place divided by `_RUN`. Its unit is the bits of a code unit. No branch asks
+    whether a byte is text, which in binary data a processor cannot guess.
     """
     span = i32(vy.global_id())
     encoding, first, stop, place = spans[span, 0], spans[span, 1], spans[span, 2], spans[span, 3]
@@ -60,8 +71,8 @@ def _decode(text: In[u8], spans: In[i32], values: In[u8], out: Out[u8], runs: In
         skipped, form = i32(reading // 3), i32(reading % 3)
         if form != _UTF8 and not seems_wide:
             continue
-        unit, seems_wide = u32(8 if form == _UTF8 else 16), form != _UTF8
-        is_whole = skipped == 0 and form != _ODD_UTF16
+        unit = u32(8 if form == _UTF8 else 16)
+        seems_wide, is_whole = form != _UTF8, skipped == 0 and form != _ODD_UTF16
         bits, held, zeros = u32(0xFF), u32(8 if form == _ODD_UTF16 else 0), u32(0)
         start = end = after = first  # `after` is where the next character starts.
         size = owed = sound = i32(0)  # The latest character needs more bytes, or all are sound.
@@ -71,11 +82,11 @@ def _decode(text: In[u8], spans: In[i32], values: In[u8], out: Out[u8], runs: In
             code = u32(0)  # It ends the last run.
             if k < stop:
                 value = values[encoding, text[k]]
-                if text[k] == _NEWLINE:
-                    if line < 0 and size < _CHANCE and not is_whole:
-                        size = owed = sound = pairs = i32(0)
-                    line, sound_before, end_before = i32(k), sound, end
                 if value == _NO_DIGIT or skipped:
+                    if text[k] == _NEWLINE:
+                        if line < 0 and size < _CHANCE and not is_whole:
+                            size = owed = sound = pairs = i32(0)
+                        line, sound_before, end_before = i32(k), sound, end
                     skipped -= i32(value != _NO_DIGIT)
                     after = after if held else i32(k + 1)
                     continue
@@ -85,23 +96,19 @@ def _decode(text: In[u8], spans: In[i32], values: In[u8], out: Out[u8], runs: In
                 held -= unit
                 code = bits >> held & 0xFF
                 zeros = zeros << 1 & 0x3FF | u32(code == 0)
-                seems_wide = seems_wide or zeros == 0x155  # Every other byte has been a NUL.
+                seems_wide |= zeros == 0x155  # Every other byte has been a NUL.
                 if form != _UTF8:
                     code = code << 8 | bits >> held + 8 & 0xFF
-                    code = u32(32) if code == 0xFEFF else code
+                    code = u32(32) if code == 0xFEFF else min(code, u32(0x800))
             elif held >= 8 and size:  # The last byte of big-endian text.
                 held, is_whole = held - 8, False
-                code = bits >> held & 0x7F
-            is_pair = form != _UTF8 and 0xA0 <= code < 0x800
-            starts = 9 <= code <= 13 or 32 <= code < 127 or is_pair
-            starts = starts or (form == _UTF8 and 0xC2 <= code <= 0xF4)
-            goes_on = 0x80 <= code < 0xC0 if owed else starts
-            if k == stop and goes_on:
-                out[place + size] = u8(code)
-                size = sound = size + 1
-            if k == stop or not goes_on:
+                out[place + size] = last = u8(bits >> held & 0x7F)
+                size = sound = size + i32(last >= 32)
+            kind = i32(kinds[min(form, _UTF16), code])
+            goes_on = i32(kind & (_CONTINUES if owed else _STARTS) != 0)
+            if (k == stop) | (sound * (1 - goes_on) >= _RUN):
                 is_clean = k == stop and not owed and held < width
-                is_whole = is_whole and is_clean
+                is_whole &= is_clean
                 if line >= 0 and line == last_break and sound - sound_before < _CHANCE:
                     if not is_clean or bits & (u32(1) << held) - 1:
                         sound, end = min(sound, sound_before), end_before
@@ -112,18 +119,18 @@ def _decode(text: In[u8], spans: In[i32], values: In[u8], out: Out[u8], runs: In
                     runs[row, _END], runs[row, _UNIT] = stop if is_clean else end, i32(unit)
                     runs[row, _PLACE], runs[row, _SIZE] = place, sound
                     place += sound
-                size = owed = sound = pairs = sound_before = i32(0)
-            if k < stop and (goes_on or starts):
-                start = start if size else after
-                if is_pair:
-                    out[place + size] = u8(0xC0 | code >> 6)
-                    code, size, pairs = 0x80 | code & 0x3F, size + 1, pairs + 1
-                out[place + size] = u8(code)
-                size += 1
-                more = 3 if code >= 0xF0 else 2 if code >= 0xE0 else 1 if code >= 0xC2 else 0
-                owed = i32(owed - 1 if owed else more)
-                if not owed:
-                    sound, end = size, i32(k + 1)
+            is_whole &= (goes_on != 0) | (k == stop)
+            size, owed, sound = size * goes_on, owed * goes_on, sound * goes_on
+            pairs, sound_before = pairs * goes_on, sound_before * goes_on
+            start += (after - start) * i32(size == 0)
+            if form != _UTF8 and code > 0x7F and kind:
+                out[place + size] = u8(0xC0 | code >> 6)
+                code, size, pairs = 0x80 | code & 0x3F, size + 1, pairs + 1
+            out[place + size] = u8(code)
+            size += goes_on | kind >> 3
+            owed += (kind & 3) - i32(owed > 0)
+            is_sound = i32(owed == 0)
+            sound, end = sound + (size - sound) * is_sound, end + (i32(k + 1) - end) * is_sound
             after = i32(k if held else k + 1)
         if is_whole:
             break
@@ -200,7 +207,7 @@ def decoded(texts: Sequence[bytes], joins: bool) -> Iterator[tuple[int, Layer]]:
     room = _ROOM * spans[:, 3]
     spans[:, 3] = np.cumsum(room) - room
     out, runs = np.empty(room.sum(), u8), np.zeros((room.sum() // _RUN + 1, _UNIT + 1), i32)
-    _decode[len(spans)](whole, spans.astype(i32), _VALUES, out, runs)
+    _decode[len(spans)](whole, spans.astype(i32), _VALUES, _KINDS, out, runs)
     runs = runs[runs[:, _SIZE] > 0]
     own, numbers = spans[runs[:, _SPAN]], found["text"][is_kept][runs[:, _SPAN]]
     start, end = runs[:, _START], runs[:, _END]

@@ -241,14 +241,14 @@ class Rules:
         )
         for first in range(0, len(matches), _CANDIDATES):
             some, candidates = matches[first : first + _CANDIDATES], []
-            spans = self._scanner.groups(contents, some).tolist()
+            spans, counts = self._scanner.groups(contents, some), self._scanner.group_counts
             for (k, _, _, number), groups in zip(some.tolist(), spans, strict=True):
                 rule, text = self._rules[k], texts[number]
                 if (rule.path and k not in text.rules) or (
                     rule.keywords and k not in keywords[number]
                 ):
                     continue
-                match, secret = _spans(rule, text.text, groups)
+                match, secret = _spans(rule, text.text, groups[: counts[k] + 1].tolist())
                 origin = _traced(text.layers, match.start, match.stop)
                 if not origin or origin[0] not in text.window.own:
                     continue
