@@ -95,12 +95,12 @@ def _marks(eights: Any, chunk: Any, hashing: Any, screen: Any, table: Any) -> An
         mixed = hash ^ hash >> 16 if chunk.tag < 0 else _word_at(words, sample + chunk.tag)
         screened = screen[hash >> 32 - SCREEN_BITS]
         if chunk.screen_has_tags:
-            is_marked = screened & mixed * TAG_FACTOR == 0
+            is_marked = screened & ~(mixed * TAG_FACTOR) == 0
         else:
             passes = screened >> (hash >> 27 - SCREEN_BITS & 31) & 1 != 0
             # With no branch, the chunk's reads wait together. Most lanes share slot 0.
             slot = u32(table[slots + (Int32(hash >> shift) if passes else 0)])
-            is_marked = passes & (slot & mixed * TAG_FACTOR == 0)
+            is_marked = passes & (slot & ~(mixed * TAG_FACTOR) == 0)
         found |= u32(is_marked) << sample // chunk.stride
     return found
 

@@ -30,12 +30,12 @@ from vyre.library import Int32
 from vyre.scanner.filter import alphabet
 from vyre.scanner.filter.buckets import (
     ALPHABET,
-    BUCKETS,
     BUCKET_BITS,
+    BUCKETS,
     ENTRY,
-    RECORD,
     FOLD,
     GRAM,
+    RECORD,
     SLOT_BITS,
     SLOTS,
     STRIDE,
@@ -50,6 +50,7 @@ from vyre.scanner.filter.planes import PADDING
 from vyre.scanner.filter.table import FIRST_SIEVE, GRAM_SIEVES
 from vyre.scanner.hits import BATCH, Batch, Hits
 
+# A tag is the complement of a product, or zeros would have no bit to avoid and mark every sample.
 TAG_FACTOR = 0x2C1B3C6D
 IN_A_ROW = 4  # With samples this far apart, the words that lanes read are one vector.
 SCREEN_BITS = 11  # Of an index into a screen, which fits any GPU's shared memory.
@@ -91,7 +92,7 @@ def _mark(
                 mixed = hash ^ hash >> 16
             slot = u32(table[min(slots + Int32(hash >> shift), len(table) - 1)])
             w = (Int32(row) << phases) + Int32(phase) & TILE - 1
-            marks[w] = subgroup_ballot(slot & mixed * TAG_FACTOR == 0)
+            marks[w] = subgroup_ballot(slot & ~(mixed * TAG_FACTOR) == 0)
 
 
 @func
@@ -107,7 +108,7 @@ def _is_marked_near_end(text: Any, table: Any, sieve: Int32, at: Int32, period: 
         hash += word * u32(table[sieve + k])  # The factors after a gram's are zero.
     mixed = word if has_long_tags else hash ^ hash >> 16
     slot = u32(table[table[sieve + SLOTS] + Int32(hash >> (-table[sieve + SLOT_BITS] & 31))])
-    return slot & mixed * TAG_FACTOR == 0
+    return slot & ~(mixed * TAG_FACTOR) == 0
 
 
 @func

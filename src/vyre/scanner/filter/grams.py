@@ -111,7 +111,7 @@ def _rarest(strings: list[bytes], shape: Shape, fold: int, rarities: Any) -> _Gr
     offsets, left = offsets[chosen], left[chosen]
     distances = np.where(offsets > left, -offsets, left + shape.gram - 4)
     checks = words[chosen + distances] * (lengths >= 4)[:, None]
-    return _Grams(offsets, hashes, mixed * TAG_FACTOR | unknown, checks, distances)
+    return _Grams(offsets, hashes, ~(mixed * TAG_FACTOR) | unknown, checks, distances)
 
 
 def _sorted_entries(strings: list[bytes], records: list[int], address: int) -> list[int]:
