@@ -69,6 +69,7 @@ class Matcher:
                 *(*self.tables, block.text, I32(block.bounds), place),
                 *(windows, I32([len(windows)]), 2, carry.threads(), self.words.reshape(-1), each),
                 *(np.zeros((len(self.words), room), I32), np.zeros(1, I32), *lists),
+                self.schedule.in_warps,
             )
             if lists[0].length[0] <= capacity:
                 return [

@@ -11,6 +11,7 @@ from typing import Any
 
 import vyre as vy
 from vyre import (
+    Const,
     In,
     InOut,
     atomic_add,
@@ -131,43 +132,43 @@ def _work_together(
     return has_room
 
 
-def _kernel(lanes: int, work: Any) -> Any:
-    @kernel(workgroup=lanes)
-    def run_tasks(
-        patterns: In[i32],
-        states: In[i32],
-        sets: In[u32],
-        class_maps: In[u8],
-        text: In[u8],
-        bounds: In[i32],
-        place: In[i32],
-        windows: In[i32],
-        count: In[i32],
-        grain: Int32,
-        carried: In[i32],
-        words: InOut[i32],
-        each: Int32,
-        stacks: InOut[i32],
-        claimed: InOut[i32],
-        found: Hits,
-        alive: Hits,
-    ) -> None:
-        """Each worker claims shares of the first `count[0]` windows, until none is left."""
-        if count[0] > len(windows):
-            found.overflow()
-            return
-        stop, before, goes_on = place[STOP], place[BYTE_BEFORE], place[GOES_ON] != 0
-        tables = Tables(patterns, states, sets, class_maps)
-        block = Block(text, bounds, stop, windows[: count[0]], grain, carried, before, goes_on)
-        memory = memory_of(words, Int32(group_id()) * each, each, patterns[0, MOST_STATES])
-        output = task.Output(stacks[group_id()], found, alive)
-        if not work(tables, memory, block, claimed, Int32(len(stacks)), output):
-            found.overflow()
-
-    return run_tasks
+def _run_tasks(
+    patterns: In[i32],
+    states: In[i32],
+    sets: In[u32],
+    class_maps: In[u8],
+    text: In[u8],
+    bounds: In[i32],
+    place: In[i32],
+    windows: In[i32],
+    count: In[i32],
+    grain: Int32,
+    carried: In[i32],
+    words: InOut[i32],
+    each: Int32,
+    stacks: InOut[i32],
+    claimed: InOut[i32],
+    found: Hits,
+    alive: Hits,
+    in_warps: Const[bool],
+) -> None:
+    """Each worker claims shares of the first `count[0]` windows, until none is left."""
+    if count[0] > len(windows):
+        found.overflow()
+        return
+    stop, before, goes_on = place[STOP], place[BYTE_BEFORE], place[GOES_ON] != 0
+    tables = Tables(patterns, states, sets, class_maps)
+    block = Block(text, bounds, stop, windows[: count[0]], grain, carried, before, goes_on)
+    memory = memory_of(words, Int32(group_id()) * each, each, patterns[0, MOST_STATES])
+    output = task.Output(stacks[group_id()], found, alive)
+    work = _work_together if in_warps else _work_alone
+    if not work(tables, memory, block, claimed, Int32(len(stacks)), output):
+        found.overflow()
 
 
-run_tasks, run_tasks_in_warps = _kernel(1, _work_alone), _kernel(WARP, _work_together)
+# The disk cache cannot keep a kernel that is a closure, nor the trace of a program with one.
+run_tasks = kernel(workgroup=1)(_run_tasks)
+run_tasks_in_warps = kernel(workgroup=WARP)(_run_tasks)
 
 
 def run(
@@ -189,4 +190,4 @@ def run(
     stacks = vy.empty((workers, 2 * room), i32)
     block = text, context.bounds, context.place, windows, count, division.grain, context.carried
     launch = run_tasks_in_warps[workers * WARP] if division.in_warps else run_tasks[workers]
-    launch(*tables, *block, scratch, each, stacks, claimed, found, alive)
+    launch(*tables, *block, scratch, each, stacks, claimed, found, alive, division.in_warps)
