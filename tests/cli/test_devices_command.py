@@ -41,7 +41,9 @@ def machine(monkeypatch):
         max_workgroup=256,
     )
     findings = [
-        registry.Finding("chip", Device("chip", type("Chip", (), {"capabilities": has})())),
+        registry.Finding(
+            "chip", Device("chip", type("Chip", (), {"capabilities": has, "interop": None})())
+        ),
         registry.Finding("absent", vy.DeviceError("VY0601", "it has no driver", "install one.")),
     ]
     monkeypatch.setattr(registry, "survey", lambda: findings)
