@@ -12,8 +12,8 @@ import numpy as np
 
 from vyre import barrier, func, local_id, popcount, subgroup_sum, u32, u64
 from vyre.library import Int32
-from vyre.scanner.filter.marks import TILE
-from vyre.scanner.filter.planes import classify, nibbles, nibbles_at
+from vyre.scanner.filter.marks import TILE, nibbles_at
+from vyre.scanner.filter.planes import classify, nibbles
 from vyre.scanner.filter.table import Table
 
 _SIDE = 16  # The bytes that are seen on each side of a word's own. No gram is longer.

@@ -45,7 +45,7 @@ from vyre.scanner.filter.buckets import (
     may_be_entry,
     try_entry,
 )
-from vyre.scanner.filter.marks import AHEAD, DEPTH, TILE, WITH_SUMMARY, summarise, take
+from vyre.scanner.filter.marks import AHEAD, DEPTH, TILE, Marks
 from vyre.scanner.filter.planes import PADDING
 from vyre.scanner.filter.table import FIRST_SIEVE, GRAM_SIEVES
 from vyre.scanner.hits import BATCH, Batch, Hits
@@ -140,12 +140,12 @@ def _confirm(
 ) -> None:
     """Marks pass through each step together. The early steps have no branches that depend on what
     they load, so the processor waits for many cache misses at once."""
-    (marks, places, chosen, tried), fold = lists, table[sieve + FOLD]
-    begin, period, phases = layout
+    (marks, chosen, tried), fold = lists, table[sieve + FOLD]
+    begin, words, period, phases = layout
     buckets, shift = table[sieve + BUCKETS], -table[sieve + BUCKET_BITS] & 31
-    while (count := take(marks, places)) > 0 and batch.has_room():
+    while (count := marks.take(words)) > 0 and batch.has_room():
         for k in range(min(count, DEPTH)):  # Hash their grams.
-            chosen[k, 0] = at = _position(places[k], begin, period, phases & 3)
+            chosen[k, 0] = at = _position(marks.places[k], begin, period, phases & 3)
             chosen[k, 1] = hash = hash_at(text, at, table, sieve)
             prefetch(table, buckets + Int32(u32(hash) >> shift))
         for k in range(min(count, DEPTH)):  # Find their buckets.
@@ -173,8 +173,9 @@ def _confirm(
 @kernel(workgroup=32)
 def sift_grams(text: In[u8], bounds: In[i32], table: In[i32], span: Int32, hits: Hits) -> None:
     """A workgroup takes a span of the text through every sieve, while it is in the cache."""
-    marks, plane = shared(u32, WITH_SUMMARY), shared(u32, (1, TILE + PADDING))
-    lists = marks, shared(i32, DEPTH), shared(i32, (DEPTH, 4)), shared(i32, (DEPTH, 2))
+    marks = Marks(shared(u32, TILE), shared(u32, TILE // 32), shared(i32, DEPTH))
+    lists = marks, shared(i32, (DEPTH, 4)), shared(i32, (DEPTH, 2))
+    plane = shared(u32, (1, TILE + PADDING))
     batch, first = Batch(hits, shared(i32, (BATCH + 1, 3))), Int32(group_id()) * span
     end = first + min(span, Int32(len(text)) - first)
     for k in range(table[GRAM_SIEVES]):
@@ -185,21 +186,20 @@ def sift_grams(text: In[u8], bounds: In[i32], table: In[i32], span: Int32, hits:
         row, has_few_runs = 32 * period, True
         at = (first + row - 1) // row * row
         while at < end and table[sieve + TEDDY] == 0:
-            rows, layout, words = (end - at + row - 1) // row, (at, period, phases), Int32(0)
+            rows = (end - at + row - 1) // row
+            words = min(rows, TILE // period) * period
+            layout, size = (at, words, Int32(1), Int32(0)), 32 * words
             if has_few_runs:
-                words = min(rows, TILE // period) * period
                 part = table[sieve + ALPHABET]
-                count = alphabet.mark(text, table, part, gram, at, words, (marks, plane))
-                has_few_runs = count * _SAMPLES_A_MARK * stride <= 32 * words
+                count = alphabet.mark(text, table, part, gram, at, words, (marks.words, plane))
+                has_few_runs = count * _SAMPLES_A_MARK * stride <= size
                 barrier()
-            if has_few_runs:
-                layout, at = (at, Int32(1), Int32(0)), at + 32 * words
-            else:
+            if not has_few_runs:
                 rows = min(rows, Int32(TILE) >> phases)
-                _mark_any(text, table, sieve, (at, rows, period, phases), marks)
-                words, at = rows << phases, at + rows * row
+                _mark_any(text, table, sieve, (at, rows, period, phases), marks.words)
+                layout, size = (at, rows << phases, period, phases), rows * row
             barrier()
-            has_marks = summarise(marks, words)
+            has_marks, at = marks.summarise(layout[1]), at + size
             barrier()
             if local_id() == 0:
                 if has_marks:

@@ -35,7 +35,7 @@ from vyre.library import Int32
 from vyre.scanner.blocks import piece_at
 from vyre.scanner.filter import rarity
 from vyre.scanner.filter.atoms import CASE_BIT, LENGTH, PATTERN, Atom, Probe, confirms
-from vyre.scanner.filter.marks import TILE, bytes_at
+from vyre.scanner.filter.marks import TILE, nibbles_at, packed
 from vyre.scanner.filter.table import FIRST_SIEVE, GRAM_SIEVES, PLANE_SIEVES, Table
 from vyre.scanner.hits import BATCH, Batch, Hits
 
@@ -46,7 +46,7 @@ _MAX_PLANES = 24  # In one sieve, whose memory is an eighth of the text's for ea
 _MAX_ATOMS = 24
 _RANGES = 3
 _TABLES = 1 + 3 * _RANGES  # A class's row has ranges, then two tables.
-_CLASS = _TABLES + 32
+_CLASS = _TABLES + 8
 ALL = 0xFFFFFFFF
 # A plane has one word in front of the text's, and enough behind them for any probe.
 PADDING = 3 + MAX_OFFSET // 32
@@ -120,7 +120,7 @@ def nibbles(members: int) -> list[int]:
         if lower := members >> 16 * upper & 0xFFFF:
             high[upper] = bit = 1 << min(kinds.setdefault(lower, len(kinds)), 7)
             low = [entry | bit * (lower >> k & 1) for k, entry in enumerate(low)]
-    return low + high
+    return packed(low + high)
 
 
 @func
@@ -136,11 +136,6 @@ def atom_at(sieve: Int32, atom: Int32) -> Int32:
 @func
 def class_at(table: Any, sieve: Int32, plane: Int32) -> Int32:
     return Int32(atom_at(sieve, table[sieve + ATOMS]) + _CLASS * plane)
-
-
-@func
-def nibbles_at(table: Any, first: Int32) -> Any:
-    return bytes_at(table, first, 16), bytes_at(table, first + 16, 16)
 
 
 @func

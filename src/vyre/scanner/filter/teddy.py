@@ -33,20 +33,23 @@ from vyre.library import Int32
 from vyre.scanner.filter import rarity
 from vyre.scanner.filter.atoms import Atom, try_record
 from vyre.scanner.filter.buckets import TEDDY
-from vyre.scanner.filter.marks import AHEAD, DEPTH, TILE, WITH_SUMMARY, bytes_at, summarise, take
+from vyre.scanner.filter.marks import AHEAD, DEPTH, Marks, bytes_at, nibbles_at, packed
 from vyre.scanner.filter.table import FIRST_SIEVE, GRAM_SIEVES, Table
 from vyre.scanner.hits import BATCH, Batch, Hits
 
 MOST_STRINGS = 24
 _WIDEST, _SEEN = 16, 48  # The bytes that the probes may span, and those of a string that they try.
 _BUCKETS = 8
-_WORTH_HIGH_HALVES = 1 / 500  # The share of places that the later probes' high halves must turn away.
+_TILE = 1024  # Its rows are so quick that a usual tile would not repay loading the probes.
+_WORTH_HIGH_HALVES = 1 / 500  # They must turn away this share of places, in the later probes.
 _NEIGHBOURLY = 0.75  # A probe beside another tells only so much.
-# Its part of the table: its method; the distances of two probes from the first; for each
-# probe, a value and the bits that it ignores, or two tables; the bounds of each bucket's entries.
-_METHOD, _SECOND, _THIRD, _PROBES = range(4)
+# Its part of the table: its method; the distances of two probes from the first; for each probe, a
+# lone string's value and the bits that it ignores; each probe's two tables; the bounds of each
+# bucket's entries.
+_METHOD, _SECOND, _THIRD, _VALUES = range(4)
+_PROBES = _VALUES + 2
 _COMPARING, _LOW_HALVES, _BOTH_HALVES = range(3)
-_BOUNDS = _PROBES + 3 * 32
+_BOUNDS = _PROBES + 3 * 8
 
 
 def _placed(atoms: list[Atom], rarities: Any, later: Any) -> tuple[float, Any, Any]:
@@ -78,106 +81,106 @@ def build(table: Table, atoms: list[Atom], records: list[int], rarities: Any) ->
     ]
     kinds = {kind: k for k, kind in enumerate(sorted(set(probed)))}
     buckets = [kinds[kind] * min(_BUCKETS, len(kinds)) // len(kinds) for kind in probed]
-    probes = np.zeros((3, 32), np.int32)
+    probes = np.zeros((3, 32), np.uint8)
     for kind, bucket in zip(probed, buckets, strict=True):
         for row, (value, care) in zip(probes, kind, strict=True):
-            if len(kinds) == 1:
-                row[:2] = value, ~care & 255
-            else:
-                row[[value & 15, 16 + (value >> 4), 16 + ((value & care) >> 4)]] |= 1 << bucket
+            row[[value & 15, 16 + (value >> 4), 16 + ((value & care) >> 4)]] |= 1 << bucket
+    values = [byte for value, care in probed[0] for byte in (value, ~care & 255)]
     entries = sorted(zip(buckets, offsets.tolist(), records, strict=True))
     first = table.add([entry[1:] for entry in entries])
     bounds = first + 2 * np.searchsorted(sorted(buckets), range(_BUCKETS + 1))
     method = _COMPARING if len(kinds) == 1 else method
-    return table.add([method, *distances[1:], *probes.ravel(), *bounds])
+    return table.add([method, *distances[1:], *packed([*values, 0, 0, *probes.ravel()]), *bounds])
 
 
 @func
-def _probes(table: Any, teddy: Int32, method: Any) -> Any:
-    """For each probe, a value and the bits that it ignores, or one table, or two."""
-    probes: Any = ()
-    for first in (_PROBES, _PROBES + 32, _PROBES + 64):
-        probe: Any = (bytes_at(table, teddy + first, 2 if method == _COMPARING else 16),)
-        if method == _BOTH_HALVES or (method == _LOW_HALVES and first == _PROBES):
-            probe += (bytes_at(table, teddy + first + 16, 16),)
-        probes += (probe,)
-    return probes
+def _probes(table: Any, first: Int32) -> Any:
+    return nibbles_at(table, first), nibbles_at(table, first + 8), nibbles_at(table, first + 16)
 
 
 @func
-def _admitting(probes: Any, a: Any, b: Any, c: Any) -> Any:
-    """The buckets that admit three bytes."""
-    if len(probes[0]) == 1:
+def _is_marked(probes: Any, method: Any, a: Any, b: Any, c: Any) -> Any:
+    """Whether some bucket admits three bytes."""
+    if method == _COMPARING:
         is_equal = True
-        for ((value, ignored),), byte in zip(probes, (a, b, c)):  # noqa: B905
+        for (value, ignored), byte in zip(probes, (a, b, c)):  # noqa: B905
             is_equal &= byte | ignored == value
-        return u8(255) if is_equal else u8(0)
-    buckets = u8(255)
-    for halves, byte in zip(probes, (a, b, c)):  # noqa: B905
-        buckets &= table_shuffle(halves[0], byte)
-        if len(halves) == 2:
-            buckets &= table_shuffle(halves[1], byte >> 4)
+        return is_equal
+    first, second, third = probes
+    buckets = table_shuffle(first[0], a) & table_shuffle(first[1], a >> 4)
+    buckets &= table_shuffle(second[0], b) & table_shuffle(third[0], c)
+    if method == _BOTH_HALVES:
+        buckets &= table_shuffle(second[1], b >> 4) & table_shuffle(third[1], c >> 4)
+    return buckets != 0
+
+
+@func
+def _mark(text: Any, table: Any, teddy: Int32, tile: Any, marks: Any) -> None:
+    (begin, words, (second, third)), last = tile, Int32(len(text) - 1)
+    whole = min(max(last + 1 - _WIDEST - begin, 0) >> 5, words)
+    tables, values = _probes(table, teddy + _PROBES), bytes_at(table, teddy + _VALUES, 6)
+    for method in (_COMPARING, _LOW_HALVES, _BOTH_HALVES):
+        for w in range(whole if table[teddy + _METHOD] == method else 0):
+            k = begin + 32 * Int32(w) + Int32(local_id())
+            prefetch(text, begin + 32 * Int32(w) + AHEAD)
+            probes = (values[:2], values[2:4], values[4:]) if method == _COMPARING else tables
+            a, b, c = text[k], text[k + second], text[k + third]
+            marks[w & _TILE - 1] = subgroup_ballot(_is_marked(probes, method, a, b, c))
+    for rest in range(whole, words):  # These rows may pass the text's end.
+        k = begin + Int32(32 * rest + local_id())
+        a, b, c = text[min(k, last)], text[min(k + second, last)], text[min(k + third, last)]
+        marks[rest] = subgroup_ballot(_is_marked(tables, _BOTH_HALVES, a, b, c))
+
+
+@func
+def _buckets(text: Any, table: Any, teddy: Int32, distances: Any, at: Int32) -> Int32:
+    """Those that admit a marked place."""
+    if at + distances[1] >= len(text):
+        return 0
+    buckets = Int32(255)
+    for first, distance in ((0, Int32(0)), (8, distances[0]), (16, distances[1])):
+        byte = Int32(text[at + distance])
+        for place in (byte & 15, 16 + (byte >> 4)):
+            buckets &= table[teddy + _PROBES + first + (place >> 2)] >> 8 * (place & 3)
     return buckets
 
 
 @func
-def _keep(lists: Any, probes: Any, w: Int32, a: Any, b: Any, c: Any) -> None:
-    (marks, admitting, _), buckets = lists, _admitting(probes, a, b, c)
-    marks[w & TILE - 1] = subgroup_ballot(buckets != 0)
-    if len(probes[0]) == 2:
-        admitting[32 * (w & TILE - 1) + local_id()] = buckets
-
-
-@func
-def _mark(text: Any, probes: Any, distances: Any, begin: Int32, words: Int32, lists: Any) -> None:
-    (second, third), last = distances, Int32(len(text) - 1)
-    whole = min(max(last + 1 - _WIDEST - begin, 0) >> 5, words) & -2
-    for pair in range(0, whole, 2):
-        prefetch(text, begin + Int32(32 * pair) + AHEAD)
-        for w in (Int32(pair), Int32(pair + 1)):
-            k = begin + 32 * w + Int32(local_id())
-            _keep(lists, probes, w, text[k], text[k + second], text[k + third])
-    for rest in range(whole, words):  # These rows may pass the text's end.
-        k = begin + Int32(32 * rest + local_id())
-        a, b, c = text[min(k, last)], text[min(k + second, last)], text[min(k + third, last)]
-        _keep(lists, probes, Int32(rest), a, b, c)
-
-
-@func
 def _confirm(
-    text: Any, bounds: Any, table: Any, teddy: Int32, begin: Int32, lists: Any, batch: Any
+    text: Any, bounds: Any, table: Any, teddy: Int32, tile: Any, marks: Any, batch: Any
 ) -> None:
-    (marks, admitting, places), is_comparing = lists, table[teddy + _METHOD] == _COMPARING
-    while (count := take(marks, places)) > 0 and batch.has_room():
-        for k in range(count):
-            buckets = 1 if is_comparing else i32(admitting[places[k]])
+    begin, words, distances, admitting = tile
+    while (count := marks.take(words)) > 0 and batch.has_room():
+        for k in range(min(count, DEPTH)):
+            admitting[k] = _buckets(text, table, teddy, distances, begin + marks.places[k])
+        for k in range(min(count, DEPTH)):
+            buckets = admitting[k]
             while buckets != 0:
                 bucket, buckets = teddy + _BOUNDS + ctz(buckets), buckets & buckets - 1
                 for entry in range(table[bucket], table[bucket + 1], 2):
-                    start = begin + places[k] - table[entry]
+                    start = begin + marks.places[k] - table[entry]
                     try_record(text, bounds, table, table[entry + 1], start, batch)
 
 
 @kernel(workgroup=32)
 def sift_few(text: In[u8], bounds: In[i32], table: In[i32], span: Int32, hits: Hits) -> None:
-    lists = shared(u32, WITH_SUMMARY), shared(u8, 32 * TILE), shared(i32, DEPTH)
+    marks = Marks(shared(u32, _TILE), shared(u32, _TILE // 32), shared(i32, DEPTH))
     batch, first = Batch(hits, shared(i32, (BATCH + 1, 3))), Int32(group_id()) * span
-    end = first + min(span, Int32(len(text)) - first)
+    end, admitting = first + min(span, Int32(len(text)) - first), shared(i32, DEPTH)
     for k in range(table[GRAM_SIEVES]):
         teddy = table[table[FIRST_SIEVE + k] + TEDDY]
-        for tile in range(first, end if teddy else first, 32 * TILE):
-            begin = Int32(tile)
-            words = min(end - begin + 31 >> 5, TILE)
+        for start in range(first, end if teddy else first, 32 * _TILE):
+            begin = Int32(start)
+            words = min(end - begin + 31 >> 5, _TILE)
             distances = table[teddy + _SECOND] & _WIDEST - 1, table[teddy + _THIRD] & _WIDEST - 1
-            for method in (_COMPARING, _LOW_HALVES, _BOTH_HALVES):
-                if table[teddy + _METHOD] == method:
-                    _mark(text, _probes(table, teddy, method), distances, begin, words, lists)
+            _mark(text, table, teddy, (begin, words, distances), marks.words)
             barrier()
-            has_marks = summarise(lists[0], words)
+            has_marks = marks.summarise(words)
             barrier()
             if local_id() == 0:
                 if has_marks:
-                    _confirm(text, bounds, table, teddy, begin, lists, batch)
+                    tile = begin, words, distances, admitting
+                    _confirm(text, bounds, table, teddy, tile, marks, batch)
             barrier()
     if local_id() == 0:
         batch.flush()
