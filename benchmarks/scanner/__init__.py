@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import partial
+from statistics import geometric_mean
 from typing import Any
 
 import vyre as vy
@@ -19,8 +20,8 @@ PEERS = ("ahocorasick_rs",)
 METHOD = """
 The secrets are sought in Python's standard library, and the other four sets in 67 MB of the
 Sherlock Holmes text, repeated. vyre's matches are checked against Hyperscan's for literals, and
-RE2's otherwise. Messages are cut from the same texts. vyre gets them as a list, and Hyperscan in a
-loop in C.
+RE2's otherwise. Messages are cut from the same texts. vyre gets them as a list, which it must join,
+or as an Arrow column. Hyperscan reads them where they lie, in a loop in C.
 
 vyre gives the pattern, start and end of each pattern's own matches, in order, in an array.
 Hyperscan is the system's library, with a callback in C that stores every end of a match.
@@ -123,6 +124,9 @@ def rows(run: Run) -> Iterator[Row | str]:
         scaling = [(many, {"1 thread": one}) for (many, _), (one, _) in pairs]
         title = f"Geometric mean of the six, {_threads(run.threads)}"
         yield mean(title, scaling, _EFFICIENCY * run.threads)
+        one, many = ([peer["Hyperscan"] for _, peer in costs[k]] for k in (1, run.threads))
+        theirs = geometric_mean(one) / geometric_mean(many)
+        yield f"With {_threads(run.threads)}, Hyperscan was {theirs:.2f} times as fast as with one."
     for name, part in {"rebar": rebar, "messages": messages}.items():
         yield from part.rows(run) if name in run.names else ()
     os.environ["VYRE_NUM_THREADS"] = str(run.threads)

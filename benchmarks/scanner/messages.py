@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
+import pyarrow as pa
+
 import vyre as vy
 from benchmarks.rows import Row, beside, limited
 from benchmarks.scanner import peers, workloads
@@ -27,17 +29,18 @@ def _lone(workload: workloads.Workload, scanner: vy.Scanner, run: Run) -> Row:
     return limited(f"{title}, a lone scan of {_LONE} bytes", cost, _LONE_TARGET)
 
 
-def _bulk(workload: workloads.Workload, scanner: vy.Scanner, run: Run) -> Row:
+def _bulk(workload: workloads.Workload, scanner: vy.Scanner, run: Run) -> Iterator[Row]:
     bounds = range(0, len(workload.text), _MESSAGE)
-    texts = [workload.text[low:high] for low, high in pairwise(bounds)]
-    database, found = peers.database(workload), scanner.scan_many(texts)
+    listed = [workload.text[low:high] for low, high in pairwise(bounds)]
+    database = peers.database(workload)
     pairs = {*map(tuple, database.search(workload.text, bounds)[:, ::3].tolist())}
-    if pairs != {*found[["pattern", "text"]].tolist()}:
-        raise WrongResult(f"vyre and Hyperscan disagree on the messages of {workload.title}")
-    calls = partial(scanner.scan_many, texts), database.bound(workload.text, bounds)
-    ours, theirs = (run.best(call) / len(texts) for call in calls)
-    title = f"{workload.title.partition(',')[0]}, each message of {_MESSAGE:,} bytes in bulk"
-    return beside(title, ours, {"Hyperscan": theirs}, 1)
+    title = f"{workload.title.partition(',')[0]}, each message of {_MESSAGE:,} bytes"
+    for form, texts in {"in bulk": listed, "in an Arrow column": pa.array(listed)}.items():
+        if pairs != {*scanner.scan_many(texts)[["pattern", "text"]].tolist()}:
+            raise WrongResult(f"vyre and Hyperscan disagree on the messages of {workload.title}")
+        calls = partial(scanner.scan_many, texts), database.bound(workload.text, bounds)
+        ours, theirs = (run.best(call) / len(texts) for call in calls)
+        yield beside(f"{title} {form}", ours, {"Hyperscan": theirs}, 1)
 
 
 def rows(run: Run) -> Iterator[Row]:
@@ -47,4 +50,4 @@ def rows(run: Run) -> Iterator[Row]:
         workload = workload._replace(text=workload.text[: 1 << 24])
         scanner = vy.Scanner(workload.patterns, workload.is_literal)
         yield _lone(workload._replace(text=workload.text[: _LONE * _CALLS]), scanner, run)
-        yield _bulk(workload, scanner, run)
+        yield from _bulk(workload, scanner, run)
