@@ -36,6 +36,15 @@ def test_random_texts(block, monkeypatch):
     assert found.tolist() == one_by_one(patterns, texts)
 
 
+def test_a_long_row_of_lone_scans_that_mostly_find_nothing():
+    rng, patterns = random.Random(0), [r"key\d+", "abab", r"\b[0-9]{6}\b"]
+    rare = [b"a key12", b"key", b"xababx", b"123456", b"key7" * 300]
+    texts = [rng.choice(rare) if rng.random() < 0.1 else b"no match" for _ in range(600)]
+    scanner = vy.Scanner(patterns)
+    found = [(*row, k) for k, text in enumerate(texts) for row in scanner.scan(text).tolist()]
+    assert found == one_by_one(patterns, texts)
+
+
 def test_any_buffers_even_one_that_is_reused():
     def texts():
         buffer = bytearray(b"ab")

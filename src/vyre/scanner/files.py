@@ -14,7 +14,8 @@ from vyre.errors import ArgumentError, Code, InputError
 from vyre.library import file_name
 from vyre.scanner import blocks
 from vyre.scanner.annotations import HostArray
-from vyre.scanner.stream import Progress, Stream, structured
+from vyre.scanner.jobs import structured
+from vyre.scanner.stream import Progress, Stream
 
 
 class Part(NamedTuple):
@@ -59,11 +60,7 @@ class _File:
 
     def fail(self, error: Exception) -> None:
         is_open = hasattr(self.source, "readinto")
-        name = (
-            getattr(self.source, "name", "the stream")
-            if is_open
-            else file_name(self.source)
-        )
+        name = getattr(self.source, "name", "the stream") if is_open else file_name(self.source)
         self.error = unreadable(name, error)
         self.error.__cause__ = error.with_traceback(None)  # Its frames hold a whole block.
 

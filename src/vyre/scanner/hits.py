@@ -144,37 +144,34 @@ def _distribute(source: Any, target: Any, count: Int32, digit: Any, counts: Any)
         target[0][place], target[1][place], counts[value] = keys[k], lasts[k], place + 1
 
 
-@func
-def _sort_by_half(own: Any, spare: Any, count: Int32, half: Int32, most_bits: Int32) -> None:
-    """A radix sort by the highest bits in which one half of the keys varies."""
-    counts, is_home = local(i32, 1 << _DIGIT), True
-    least = most = i32(own[0][0] >> (half & 32))
-    for k in range(count):
-        value = i32(own[0][k] >> (half & 32))
-        least, most = min(least, value), max(most, value)
-    top, widest = 32 - clz(most - least), min(_DIGIT, 32 - clz(count))
-    bits = min(top, most_bits)
-    passes = (bits + widest - 1) // max(widest, 1)
-    each = (bits + passes - 1) // max(passes, 1)
-    for turn in range(passes):
-        digit = half, least, top - bits + i32(turn) * each, each
-        if is_home:
-            _distribute(own, spare, count, digit, counts)
-        else:
-            _distribute(spare, own, count, digit, counts)
-        is_home = not is_home
-    for k in range(0 if is_home else count):
-        own[0][k], own[1][k] = spare[0][k], spare[1][k]
-
-
 @kernel(workgroup=1)
-def sort(hits: Hits, keys: InOut[i64], lasts: InOut[i32]) -> None:
-    """A sort on one lane, with spare arrays. It suits a CPU, which lists each stretch of text
-    nearly in order, so that a rough sort by position mostly leaves little to insert."""
+def sort(hits: Hits, keys: InOut[i64], lasts: InOut[i32], digits: Int32) -> None:
+    """A sort on one lane, with spare arrays. It suits a CPU, whose lists are nearly in order.
+
+    Its first radix sort takes only so many `digits` of a position, and leaves the rest to insert.
+    """
     count, own, spare = hits.size(), (hits.keys, hits.lasts), (keys, lasts)
-    for most_bits in range(_DIGIT, 4 * _DIGIT, 2 * _DIGIT):  # One digit, and then all.
+    for turn in range(2):
         if _is_sorted_by_insertion(hits.keys, hits.lasts, count):
             return
-        for half in range(32 if hits.by_position and most_bits == _DIGIT else 0, 64, 32):
-            is_position = hits.by_position == (half == 32)
-            _sort_by_half(own, spare, count, Int32(half), Int32(most_bits if is_position else 32))
+        counts, is_home = local(i32, 1 << _DIGIT), True
+        widest = min(_DIGIT, 32 - clz(count))
+        for half in range(32 if hits.by_position and turn == 0 else 0, 64, 32):
+            least = most = i32((hits.keys[0] if is_home else keys[0]) >> half)
+            for k in range(count):
+                value = i32((hits.keys[k] if is_home else keys[k]) >> half)
+                least, most = min(least, value), max(most, value)
+            bits = top = 32 - clz(most - least)
+            if turn == 0 and hits.by_position == (half == 32):
+                bits = min(top, digits * widest)
+            passes = (bits + widest - 1) // max(widest, 1)
+            each = (bits + passes - 1) // max(passes, 1)
+            for k in range(passes):
+                digit = i32(half), least, top - bits + i32(k) * each, each
+                if is_home:
+                    _distribute(own, spare, count, digit, counts)
+                else:
+                    _distribute(spare, own, count, digit, counts)
+                is_home = not is_home
+        for k in range(0 if is_home else count):
+            hits.keys[k], hits.lasts[k] = keys[k], lasts[k]

@@ -21,6 +21,14 @@ MATCH = np.dtype([("pattern", np.int64), ("start", np.int64), ("end", np.int64)]
 GROWTH = 4
 _LEAST_CAPACITY, _BYTES_A_HIT = 256, 128
 _BYTES_A_WORKER = 1 << 11
+# Short texts are screened first while their credit is high. One with a match costs so much of it.
+_SHORT, _CREDIT, _MATCH_COST = 2048, 32, 2
+
+
+def structured(matches: HostArray) -> HostArray:
+    """The rows, in the form that users get."""
+    # A view takes several times as long.
+    return np.ndarray(len(matches), MATCH, matches) if len(matches) else np.empty(0, MATCH)
 
 
 class Job:
@@ -36,6 +44,7 @@ class Job:
         self._engine, self._schedule = engine, schedule
         self._is_gpu = schedule.division.is_gpu
         self._scan = pipeline.scanning(engine.form, schedule.division)
+        self._screen, self._credit = pipeline.screening(engine.form, schedule.division), 0
         self._words = words_for(engine.most_states, schedule.cache)
         words = self._words if engine.first_literal else None
         self.tables = place(device, engine.tables._replace(words=words))
@@ -73,6 +82,20 @@ class Job:
         workers = min(self._workers, 1 << (size // _BYTES_A_WORKER).bit_length())
         is_enough = scratch is not None and len(scratch) >= workers * self._words
         return scratch if is_enough else self.scratch(workers)
+
+    def _scan_alone(self, text: Any) -> HostArray | None:
+        """The matches in a whole text, or None if it needs a stream."""
+        size, credit = len(text), self._credit
+        is_short = size <= _SHORT and self._screen and type(text) is np.ndarray
+        if is_short and credit >= _CREDIT and not self._screen(text, self.tables.plain.sieves)[0]:
+            self._credit = credit + (credit < 2 * _CREDIT)
+            return np.empty(0, MATCH)
+        if (rows := self._search(text, self._schedule.hits)) is None:
+            return None
+        if is_short:  # A text that passed the screen has cost as much as one with a match.
+            is_costly = len(rows) or credit >= _CREDIT
+            self._credit = max(credit - _MATCH_COST, 0) if is_costly else credit + 1
+        return structured(rows)
 
     def _search(self, text: Any, most: int, context: Context | None = None) -> Any:
         """The program's results on the host, or None if they need a capacity of over `most`."""

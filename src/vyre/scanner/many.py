@@ -12,7 +12,6 @@ import numpy as np
 
 from vyre.errors import ArgumentError, Code
 from vyre.scanner.annotations import HostArray
-from vyre.scanner.blocks import Block
 from vyre.scanner.hosting import as_text
 from vyre.scanner.stream import Stream
 
@@ -81,16 +80,19 @@ def batches(texts: Iterable[Any]) -> Iterator[Batch]:
 
 def _matches(stream: Stream, batch: Batch) -> list[HostArray]:
     (first, text, bounds), parts = batch, []
-    distinct = bounds[np.append(True, bounds[1:] != bounds[:-1])]
-    for progress in stream.restarted().scan([Block(text, distinct, len(text), 0)]):
-        patterns, starts, ends = progress.matches.T
-        owners = bounds.searchsorted(starts, "right") - 1
-        lows = bounds[owners]
-        parts.append(np.stack([patterns, starts - lows, ends - lows, first + owners], 1))
+    is_new = bounds[1:] != bounds[:-1]
+    distinct = bounds if is_new.all() else bounds[np.append(True, is_new)]
+    for matches in stream.scan_pieces(text, distinct):
+        owners = bounds[1:].searchsorted(matches[:, 1], "right")
+        parts.append(rows := np.empty((len(matches), 4), np.int64))
+        lows, rows[:, 0], rows[:, 3] = bounds.take(owners), matches[:, 0], first + owners
+        for column in (1, 2):
+            np.subtract(matches[:, column], lows, out=rows[:, column])
     return parts
 
 
 def scan(stream: Stream, batches: Iterable[Batch]) -> HostArray:
     # Nothing holds a batch while the next is joined, which so gets the same pages of memory.
-    parts = chain.from_iterable(map(partial(_matches, stream), batches))
-    return np.concatenate([np.empty((0, 4), np.int64), *parts]).reshape(-1).view(_MATCH)
+    parts = list(chain.from_iterable(map(partial(_matches, stream), batches)))
+    rows = parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, 4), np.int64), *parts])
+    return rows.reshape(-1).view(_MATCH)

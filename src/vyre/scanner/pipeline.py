@@ -123,7 +123,9 @@ class _Scan:
 
     def _sort(self, hits: Hits) -> None:
         if self.is_static or not self.division.is_gpu:
-            listing.sort[1](hits, np.empty_like(hits.keys), np.empty_like(hits.lasts))
+            # Each stretch of text gives its hits together, but its matches pattern by pattern.
+            digits = 2 if hits is self.found else 1
+            listing.sort[1](hits, np.empty_like(hits.keys), np.empty_like(hits.lasts), digits)
         else:
             count = _length(hits) % (self.capacity + 1)
             keys, lasts = hits.keys[:count], hits.lasts[:count]
@@ -194,6 +196,15 @@ def _serving(form: Form, division: Division) -> Callable[..., Any]:
     return scan_message
 
 
+def _screening(form: Form, division: Division) -> Callable[..., Any]:
+    def screen(text: Any, table: Any) -> Any:
+        steps = _Scan(form, division, 1, is_static=True)
+        steps.sift(text, None, Tables(Filter(table, ()), None, None, None, None), None)
+        return steps.hits.length
+
+    return screen
+
+
 @cache
 def _program(make: Any, form: Form, division: Division) -> Any:
     return library.sealed(make(form, division))
@@ -208,3 +219,10 @@ def scanning(form: Form, division: Division) -> Any:
 def serving(form: Form, division: Division) -> Any:
     """The program of a `Job`."""
     return _program(_serving, _reduced(form, division), division)
+
+
+def screening(form: Form, division: Division) -> Any:
+    """`screen(text, table)[0]` is 0 if the sieves find nothing. With few arguments and no rows, it
+    is much quicker to call than a scan. There is none for a form that has more than sieves."""
+    is_plain = not (division.is_gpu or form.folded or form.plain.repetitive)
+    return _program(_screening, _reduced(form, division), division) if is_plain else None

@@ -17,9 +17,9 @@ from vyre.scanner import blocks, files, many, saving, schedule
 from vyre.scanner.annotations import HostArray
 from vyre.scanner.engine_cache import engine_for
 from vyre.scanner.hosting import as_text
-from vyre.scanner.jobs import Job
+from vyre.scanner.jobs import Job, structured
 from vyre.scanner.patterns import checked
-from vyre.scanner.stream import Progress, Stream, structured
+from vyre.scanner.stream import Progress, Stream
 from vyre.scanner.waiting import NO_MATCHES
 
 if TYPE_CHECKING:
@@ -81,8 +81,8 @@ class Scanner:
         if 0 < len(text) <= job.longest:
             if type(data) is not bytes and type(text) is not vy.Array:
                 text = np.ascontiguousarray(text)
-            if (rows := job._search(text, job._schedule.hits)) is not None:
-                return structured(rows)
+            if (matches := job._scan_alone(text)) is not None:
+                return matches
         return _all_matches(Stream(job).scan_whole(text))
 
     def job(self, device: Any = None) -> Job:

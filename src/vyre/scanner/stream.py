@@ -14,7 +14,7 @@ from vyre.scanner.annotations import HostArray
 from vyre.scanner.blocks import Block, whole
 from vyre.scanner.exact.carry import Carry
 from vyre.scanner.filter.planes import MIN_MARGIN
-from vyre.scanner.jobs import GROWTH, MATCH, Job
+from vyre.scanner.jobs import GROWTH, Job
 from vyre.scanner.pipeline import Context, Taken
 from vyre.scanner.waiting import NO_MATCHES, Waiting
 
@@ -32,12 +32,6 @@ class Progress(NamedTuple):
     block: Block
     matches: HostArray  # In order, and after all earlier ones.
     settled: int  # No later match starts before this.
-
-
-def structured(matches: HostArray) -> HostArray:
-    """The rows, in the form that users get."""
-    # A view takes several times as long.
-    return np.ndarray(len(matches), MATCH, matches) if len(matches) else np.empty(0, MATCH)
 
 
 class _Pause(Block):
@@ -73,6 +67,13 @@ class Stream:
     def restarted(self) -> Stream:
         """One for another text."""
         return Stream(self._job)
+
+    def scan_pieces(self, text: HostArray, bounds: HostArray) -> Iterable[HostArray]:
+        """The matches in whole pieces, which mostly take one run and so need not wait."""
+        block = Block(text, bounds, len(text), 0)
+        if 0 < len(text) <= self._largest and (found := self._found(block)) is not None:
+            return [found]
+        return (progress.matches for progress in self.restarted().scan([block]))
 
     def scan_whole(self, text: Any) -> Iterator[Progress]:
         device = self._job.device

@@ -17,8 +17,8 @@ import numpy as np
 from vyre.cli.scan.sources import Source
 from vyre.scanner.blocks import Block
 from vyre.scanner.files import Part, unreadable
+from vyre.scanner.jobs import structured
 from vyre.scanner.scanner import Scanner, new_stream
-from vyre.scanner.stream import structured
 
 _PATIENCE = 0.05  # The seconds that a line waits for others to share its block.
 

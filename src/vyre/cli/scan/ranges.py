@@ -23,8 +23,8 @@ from vyre.cli.scan.sources import Source
 from vyre.runtime.arguments import HostArray
 from vyre.scanner import files
 from vyre.scanner.files import Part
+from vyre.scanner.jobs import structured
 from vyre.scanner.scanner import Scanner
-from vyre.scanner.stream import structured
 from vyre.scanner.trail import Trail
 from vyre.scanner.waiting import NO_MATCHES
 
