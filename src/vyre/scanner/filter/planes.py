@@ -178,6 +178,11 @@ def try_mark(
 
 
 @func
+def _row(text: Any, test: Any, first: Int32) -> Any:
+    return subgroup_ballot(_passes(text[first + Int32(local_id())], test))
+
+
+@func
 def classify(text: Any, test: Any, begin: Int32, words: Int32, target: Any, beyond: Any) -> None:
     """Fill a plane for some words of the text. `beyond` stands for what lies outside it.
 
@@ -190,11 +195,12 @@ def classify(text: Any, test: Any, begin: Int32, words: Int32, target: Any, beyo
     whole = min(words + PADDING, (size - begin >> 5) + 1)
     if begin == 0:
         planes[plane, 0] = beyond
-    for w in range(first, whole):
-        prefetch(text, ahead + Int32(w) * pace)
-        planes[plane, w] = subgroup_ballot(
-            _passes(text[begin - 32 + Int32(32 * w + local_id())], test)
-        )
+    for pair in range(first, whole - 1, 2):
+        prefetch(text, ahead + Int32(pair) * pace)
+        for w in (pair, pair + 1):
+            planes[plane, w] = _row(text, test, begin - 32 + Int32(32 * w))
+    if whole > first:
+        planes[plane, whole - 1] = _row(text, test, begin - 64 + 32 * whole)
     if whole < words + PADDING:
         at, outside = begin - 32 + 32 * whole + Int32(local_id()), u32(ALL) << (size & 31)
         marks = subgroup_ballot(_passes(text[min(at, size - 1)], test))
@@ -220,15 +226,17 @@ def _combine(table: Any, atom: Int32, words: Int32, planes: Any, marks: Any, sum
     has_any = u32(0)
     for first in range(0, min(words, TILE), 32):
         w = first + local_id()
-        found, marked = u32(ALL if w < words else 0), u32(0)
+        found, is_alive = u32(ALL if w < words else 0), True
         last = atom + FIRST_PROBE + 2 * table[atom + PROBES] - 2
         for pair in range(atom + FIRST_PROBE, last + 1, 4):
             for k in (Int32(pair), min(Int32(pair) + 2, last)):
                 found &= shifted(planes, table[k], min(max(table[k + 1], -1), MAX_OFFSET), w)
-            marked = subgroup_ballot(found != 0)
-            if marked == 0:
+            if not (is_alive := subgroup_ballot(found != 0) != 0):
                 break
-        marks[w], summary[first >> 5] = found, marked
+        marks[w], marked = found, u32(0)
+        if is_alive:
+            marked = subgroup_ballot(found != 0)
+        summary[first >> 5] = marked
         has_any |= marked
     return has_any != 0
 
