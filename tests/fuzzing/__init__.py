@@ -6,6 +6,6 @@ GiB, and must write nothing outside its arrays. A child process runs them, so a 
 with its seed too. A valid program that loops for ever or asks for large arrays is only counted.
 
 The limits are tried in 8 GiB. The most vertices, edges and rows of an iteration do not fit that,
-and the most steps take too long, so smaller sizes stand for those. `make test` runs the cheap
-limits and the first seeds.
+and the most steps and the longest match with groups take too long, so smaller sizes stand for
+those. `make test` runs the cheap limits and the first seeds.
 """

@@ -80,7 +80,8 @@ def _rich(number):
 def rich_artifact(seed):
     """It is called with its example's arguments, and its constant arrays change too."""
     rng = random.Random(seed)
-    number = 1 if seed < 100 else rng.randrange(len(RICH))
+    # The large ones are slow, and so are chosen less often.
+    number = 1 if seed < 100 else rng.choices(range(len(RICH)), [2, 9, 8, 1])[0]
     document, *parts = _rich(number)
     if parts and rng.random() < 0.2:
         parts[k] = changed_bytes(rng, parts[k := rng.randrange(len(parts))] or b"\0")

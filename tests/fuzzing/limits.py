@@ -310,7 +310,7 @@ def bytes_of_a_pattern_file(n):
     assert from_files([(True, "patterns.txt")], False, False).patterns == ("a+",)
 
 
-@limit(1 << 30, "VY0303")
+@limit(1 << 30, "VY0303", reach=1 << 24)
 def bytes_of_a_match_with_groups(n):
     scanner = vy.Scanner([b"(\\x00+)"])
     (match := scanner.scan(b"\0"))["end"] = n

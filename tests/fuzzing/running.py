@@ -43,7 +43,7 @@ def patience(seconds):
         raise Endless
 
     signal.signal(signal.SIGVTALRM, give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, 0.1)  # Again, if a finaliser swallows it.
     try:
         yield
     finally:
