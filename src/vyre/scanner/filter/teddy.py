@@ -117,15 +117,16 @@ def _is_marked(probes: Any, method: Any, a: Any, b: Any, c: Any) -> Any:
 @func
 def _mark(text: Any, table: Any, teddy: Int32, tile: Any, marks: Any) -> None:
     (begin, words, (second, third)), last = tile, Int32(len(text) - 1)
-    whole = min(max(last + 1 - _WIDEST - begin, 0) >> 5, words)
+    whole = min(max(last + 1 - _WIDEST - begin, 0) >> 5, min(words, _TILE)) & -2
+    one, two, three = text[begin:], text[begin + second :], text[begin + third :]
     tables, values = _probes(table, teddy + _PROBES), bytes_at(table, teddy + _VALUES, 6)
     for method in (_COMPARING, _LOW_HALVES, _BOTH_HALVES):
-        for w in range(whole if table[teddy + _METHOD] == method else 0):
-            k = begin + 32 * Int32(w) + Int32(local_id())
-            prefetch(text, begin + 32 * Int32(w) + AHEAD)
+        for pair in range(0, whole if table[teddy + _METHOD] == method else 0, 2):
+            prefetch(text, begin + 32 * Int32(pair) + AHEAD)
             probes = (values[:2], values[2:4], values[4:]) if method == _COMPARING else tables
-            a, b, c = text[k], text[k + second], text[k + third]
-            marks[w & _TILE - 1] = subgroup_ballot(_is_marked(probes, method, a, b, c))
+            for w in (pair, pair + 1):
+                k = 32 * w + local_id()
+                marks[w] = subgroup_ballot(_is_marked(probes, method, one[k], two[k], three[k]))
     for rest in range(whole, words):  # These rows may pass the text's end.
         k = begin + Int32(32 * rest + local_id())
         a, b, c = text[min(k, last)], text[min(k + second, last)], text[min(k + third, last)]
