@@ -32,7 +32,22 @@ def test_an_upload_waits_only_for_the_kernels_that_used_its_memory():
             have_run.append(stand_in.count("kernels run") - first)
             copy[2](block[-2:], out[k])
         assert out.numpy().tolist() == [[k + 1] * 2 for k in range(6)]
-        assert have_run == [0, 1, 1, 2, 3, 4]
+        assert have_run == [0, 0, 1, 2, 3, 4]
+
+
+@isolated
+def test_new_memory_is_waited_for_only_if_the_stream_has_yet_to_free_some():
+    device = vy.device("cuda")
+    a = device.zeros(2, vy.i32)
+    scale[2](a, 1, 1)
+    first, second = device.array(filled(1)), device.array(filled(2))
+    assert stand_in.count("kernels run") == 0
+    copy[2](first, a)
+    first.free()
+    device._pool.trim(0)
+    third = device.array(filled(3))
+    assert stand_in.count("kernels run") == 2
+    assert [x[:2].numpy().tolist() for x in (a, second, third)] == [[1, 1], [2, 2], [3, 3]]
 
 
 @isolated
@@ -101,6 +116,12 @@ def test_whichever_call_fails_no_copy_lands_later_and_nothing_is_leaked():
         assert (device.array(filled(2)).numpy() == 2).all() and not zeros.numpy().any()
         zeros.free()
         assert held_when_idle(device) == idle, call
+        device.array(filled(0))  # So that the next failure is the upload's, not an allocation's.
+    held_when_idle(device)
+    stand_in.fail("cuStreamSynchronize", stand_in.UNKNOWN)
+    with pytest.raises(vy.DeviceError, match="cuStreamSynchronize"):
+        device.empty(N, vy.i32)
+    assert held_when_idle(device) == idle
 
 
 @isolated
@@ -110,8 +131,14 @@ def test_a_last_use_that_could_not_be_recorded_is_still_waited_for():
     copy[2](array, out)
     stand_in.fail("cuEventRecord", stand_in.UNKNOWN)
     array.free()
-    device.array(filled(2))
-    assert out.numpy().tolist() == [1, 1] and device.stats.allocations == 2
+    array = device.array(filled(2))
+    assert out.numpy().tolist() == [1, 1]
+
+    copy[2](array, out)
+    device.backend._queue._is_finalizing = lambda: True
+    array.free()
+    device.array(filled(3))
+    assert out.numpy().tolist() == [2, 2] and device.stats.allocations == 2
 
 
 @isolated

@@ -111,6 +111,24 @@ def test_it_stops_a_kernel_whose_memory_an_upload_is_waiting_for(gpu):
     assert_usable(gpu)
 
 
+def test_it_stops_a_kernel_whose_memory_another_thread_is_waiting_to_upload_to(gpu):
+    a, is_waiting = gpu.array(LARGE.view(i32)), threading.Event()
+    spin[1](a)
+    a.free()
+
+    def upload():
+        stop_check.set(is_waiting.set)
+        return gpu.array(LARGE + 1)
+
+    with ThreadPoolExecutor(1) as other:
+        uploaded = other.submit(upload)
+        assert is_waiting.wait(60)
+        with interrupted():
+            gpu.synchronize()
+        assert (uploaded.result().numpy() == 1).all()
+    assert_usable(gpu)
+
+
 def test_it_stops_a_while_loop(gpu):
     flag = gpu.zeros(1, i32)
     endless(flag)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
+from contextlib import ExitStack
 from typing import Any
 
 from vyre.devices.cuda import driver
 from vyre.devices.cuda.context import Context
+from vyre.devices.cuda.transfers import MIN_BYTES
 from vyre.devices.cuda.waits import Waits
 from vyre.errors import Code, DeviceError
 
@@ -25,17 +27,23 @@ class Allocator:
     """Any thread may add to `freed` at any moment. The methods need the lock and the context.
 
     It has a memory pool of its own, since the settings of the default pool are everyone's.
+    Memory from it exists only once the stream that asked for it has come so far. So a large buffer
+    is asked for on an idle stream, unless it might reuse what the queue's has yet to free.
     """
 
-    def __init__(self, context: Context, waits: Waits) -> None:
+    def __init__(self, context: Context, waits: Waits, undo: ExitStack) -> None:
         self._context = context
         self._waits = waits
         self.freed: deque[int] = deque()
+        # The large buffers that any stream may use at once. Whoever ends that takes them out.
+        self.fresh: set[int] = set()
         self._sizes: dict[int, int] = {}
         self._used = 0
         self._may_shrink = False
         self._pool: Any = None
         if context.gpu.has_pools:
+            self._idle_stream = context.new_stream()
+            undo.callback(driver.attempt, "cuStreamDestroy", self._idle_stream)
             cuda = context.cuda
             properties = cuda.CUmemPoolProps()
             properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
@@ -61,17 +69,32 @@ class Allocator:
         return address
 
     def _try(self, nbytes: int) -> int | None:
+        is_fresh = nbytes >= MIN_BYTES and not self._may_shrink
         try:
             if self._pool is None:
-                return int(driver.call("cuMemAlloc", nbytes))
-            self._expect(self._used + nbytes)
-            stream = self._context.stream
-            address = int(driver.call("cuMemAllocFromPoolAsync", nbytes, self._pool, stream))
+                address = int(driver.call("cuMemAlloc", nbytes))
+            else:
+                address = self._from_pool(nbytes, is_fresh)
         except DeviceError as error:
             if error.code != Code.OUT_OF_MEMORY:
                 raise
             self._may_shrink = self._pool is not None
             return None
+        if is_fresh:
+            self.fresh.add(address)
+        return address
+
+    def _from_pool(self, nbytes: int, is_fresh: bool) -> int:
+        self._expect(self._used + nbytes)
+        stream = self._idle_stream if is_fresh else self._context.stream
+        address = int(driver.call("cuMemAllocFromPoolAsync", nbytes, self._pool, stream))
+        if is_fresh:
+            try:
+                driver.call("cuStreamSynchronize", stream)
+            except BaseException:
+                driver.attempt("cuMemFreeAsync", address, stream)
+                driver.attempt("cuStreamSynchronize", stream)
+                raise
         self._sizes[address] = nbytes
         self._used += nbytes
         return address

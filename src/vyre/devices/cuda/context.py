@@ -14,6 +14,9 @@ from vyre.devices.cuda.hardware import Gpu
 from vyre.errors import Code, DeviceError
 from vyre.runtime.backend import DeviceLost
 
+# A thread that holds the lock for longer is waiting for the device, perhaps for ever.
+LOCK_SECONDS = 0.5
+
 
 class Context:
     """The lock guards the stream and everything that belongs to it.

@@ -2,8 +2,8 @@
 
 No step refers to a new array, but earlier steps may use the array that had its buffer before. So a
 buffer that has been uploaded to gets an event, which is recorded on the queue's stream whenever the
-buffer goes back to the pool. Any other buffer waits for the whole stream, which its allocation is
-also on. An upload has arrived when it returns, so later steps have nothing to wait for.
+buffer goes back to the pool. One that is fresh from the allocator waits for nothing, and any other
+for the whole stream. An upload has arrived when it returns, so later steps need not wait for it.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from vyre.devices.cuda import driver
-from vyre.devices.cuda.context import Context
+from vyre.devices.cuda.context import LOCK_SECONDS, Context
 from vyre.devices.cuda.transfers import Transfers
 from vyre.devices.cuda.waits import Waits
 from vyre.errors import DeviceError
@@ -29,11 +29,12 @@ class CopyStream:
         context: Context,
         transfers: Transfers,
         waits: Waits,
+        fresh: set[int],
         locked: Callable[..., Any],
         undo: ExitStack,
     ) -> None:
         self._context, self._transfers = context, transfers
-        self._waits, self._locked = waits, locked
+        self._waits, self._fresh, self._locked = waits, fresh, locked
         self._stream = context.new_stream()
         undo.callback(driver.attempt, "cuStreamDestroy", self._stream)
         self._last_uses: dict[int, Any] = {}
@@ -43,9 +44,7 @@ class CopyStream:
         context = self._context
         try:
             with context.retained():
-                event = self._last_uses.get(step.buffer)
-                if event is None or context.cuda.cuEventQuery(event)[0]:
-                    self._locked(self._wait_until_unused, step.buffer)
+                self._wait_until_unused(step.buffer)
                 self._transfers.upload(step.buffer + step.offset, step.source, self._stream, True)
         except DeviceError as error:
             if context.lost or isinstance(error, DeviceLost):
@@ -53,15 +52,29 @@ class CopyStream:
             raise
 
     def _wait_until_unused(self, buffer: int) -> None:
-        if (event := self._last_uses.get(buffer)) is not None:
-            self._waits.for_event(event)
-            return
-        self._waits.for_stream()
-        spare = self._spare_events
-        self._last_uses[buffer] = spare.pop() if spare else self._context.event()
+        """With the lock, it would keep other threads from launching, and from hearing Ctrl-C."""
+        if (event := self._last_uses.get(buffer)) is None:
+            try:
+                event = self._spare_events.pop()
+            except IndexError:
+                event = self._context.event()
+            self._last_uses[buffer] = event
+            if buffer in self._fresh:
+                return
+            driver.call("cuEventRecord", event, self._context.stream)
+        self._waits.poll("cuEventQuery", event, self._stop)
+
+    def _stop(self) -> None:
+        """If another thread keeps the lock, it is waiting for that work."""
+        if self._context.lock.acquire(timeout=LOCK_SECONDS):
+            try:
+                self._locked(self._waits.stop)
+            finally:
+                self._context.lock.release()
 
     def note_last_use(self, buffer: int) -> None:
         """The buffer goes back to the pool. The collector may call this at any moment."""
+        self._fresh.discard(buffer)
         if (event := self._last_uses.get(buffer)) is not None:
             with suppress(DeviceError), self._context.current():
                 driver.call("cuEventRecord", event, self._context.stream)
@@ -70,5 +83,6 @@ class CopyStream:
 
     def drop(self, buffer: int) -> None:
         """From now on nothing is known of the memory at that address."""
+        self._fresh.discard(buffer)
         if (event := self._last_uses.pop(buffer, None)) is not None:
             self._spare_events.append(event)

@@ -15,7 +15,7 @@ from typing import Any, TypeGuard, TypeVar, assert_never
 from vyre.devices.cuda import driver
 from vyre.devices.cuda.allocator import Allocator
 from vyre.devices.cuda.binary import Binary
-from vyre.devices.cuda.context import Context
+from vyre.devices.cuda.context import LOCK_SECONDS, Context
 from vyre.devices.cuda.copy_stream import CopyStream
 from vyre.devices.cuda.events import Stopwatch
 from vyre.devices.cuda.hardware import Gpu
@@ -38,8 +38,6 @@ from vyre.runtime.variant import Variant
 
 # How many dead modules, or dead graphs, may pile up in a program that never waits.
 MAX_RETIRED = 32
-# How long an exit waits for a daemon thread that is itself waiting for the device.
-_LOCK_SECONDS = 0.5
 
 T = TypeVar("T")
 
@@ -95,8 +93,9 @@ class Queue:
             self._record = Record(context, undo)
             self.waits = Waits(context, self._record, self._warn_bystanders, undo)
             transfers = Transfers(context)
-            self._copies = CopyStream(context, transfers, self.waits, self.locked, undo)
-            self._allocator = Allocator(context, self.waits)
+            self._allocator = Allocator(context, self.waits, undo)
+            fresh = self._allocator.fresh
+            self._copies = CopyStream(context, transfers, self.waits, fresh, self.locked, undo)
             self._scripts = Scripts(context, self.waits)
             self._staging = Staging(context, self.waits, transfers)
             self._output = Output(context, self._record.address, self._staging, self.waits)
@@ -134,7 +133,9 @@ class Queue:
                 context.lock.release()
 
     def forget(self, address: int) -> None:
-        if not self._is_finalizing():
+        if self._is_finalizing():  # A finaliser may yet upload to it, and must then wait.
+            self._copies.drop(address)
+        else:
             self._copies.note_last_use(address)
 
     def run(self, steps: Sequence[Step], timed: bool = False) -> Event:
@@ -151,7 +152,7 @@ class Queue:
         self.locked(self._finish)
 
     def drain(self) -> None:
-        if self._may_have_faulted and self.context.lock.acquire(timeout=_LOCK_SECONDS):
+        if self._may_have_faulted and self.context.lock.acquire(timeout=LOCK_SECONDS):
             self.context.lock.release()
             self.wait()
 

@@ -45,10 +45,10 @@ class Waits:
 
     def for_stream(self, stream: Any = None) -> None:
         """Ours, unless another is given."""
-        self._wait("cuStreamQuery", self._context.stream if stream is None else stream)
+        self.poll("cuStreamQuery", self._context.stream if stream is None else stream, self.stop)
 
     def for_event(self, event: Any) -> None:
-        self._wait("cuEventQuery", event)
+        self.poll("cuEventQuery", event, self.stop)
 
     def keep_up(self) -> None:
         """Call this after every WINDOW steps."""
@@ -56,7 +56,8 @@ class Waits:
         driver.call("cuEventRecord", self._marks[0], self._context.stream)
         self._marks.rotate(-1)
 
-    def _wait(self, call: str, handle: Any) -> None:
+    def poll(self, call: str, handle: Any, stop: Callable[[], None]) -> None:
+        """It needs no lock, unless `stop` does."""
         query, not_ready = getattr(self._context.cuda, call), self._not_ready
         try:
             nap_from = monotonic() + _SPIN_SECONDS
@@ -65,7 +66,7 @@ class Waits:
                     heed()
                     sleep(_NAP_SECONDS)
         except BaseException:  # From a signal handler, or from `heed`.
-            self._stop()
+            stop()
             raise
         if status:
             raise driver.failure(call, status)
@@ -73,7 +74,7 @@ class Waits:
     def is_busy(self) -> bool:
         return bool(self._context.cuda.cuStreamQuery(self._context.stream)[0] == self._not_ready)
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         self.has_stopped = not self.is_busy()
         if self.has_stopped:
             return
