@@ -65,7 +65,6 @@ class Counter:
     """For a process that has installed the stand-in, and has not used it yet."""
 
     def __init__(self):
-        stand_in.configure("oldest major", 9)
         self.gpu = vy.device("cuda")
         assert self.gpu.backend.gpu.arch == ARCH
         self._names = {loops.SOURCE: ("loop control", loops.cubin)}
@@ -84,17 +83,22 @@ class Counter:
 
         simulate.build, binary.compile_variant = build_counting, compile_named
 
-    def measure(self, prepare):
-        """The counts of a call of hot_calls.py, and then the name and counts of each kernel."""
+    def measure(self, prepares):
+        """For each call of hot_calls.py: its counts, and each kernel's name and counts."""
+        runs = list(map(self._run, prepares))
+        cubins = list({kernel.cubin for kernels, *_ in runs for kernel in kernels})
+        loads = dict(zip(cubins, sass.loads(cubins, ARCH), strict=True))
+        for kernels, waits, *sizes in runs:
+            each = [(kernel.name, _summarise([kernel], loads, 0, *sizes)) for kernel in kernels]
+            yield _summarise(kernels, loads, waits, *sizes), each
+
+    def _run(self, prepare):
         call, *sizes = prepare(self.gpu)
         self._take()
         before = stand_in.count("waits")
         call()
         waits = stand_in.count("waits") - before
-        kernels = self._take()
-        # A generator, because reading a kernel's SASS takes half a second.
-        each = ((kernel.name, _summarise([kernel], 0, *sizes)) for kernel in kernels)
-        return _summarise(kernels, waits, *sizes), each
+        return self._take(), waits, *sizes
 
     def _take(self):
         self.gpu.synchronize()
@@ -106,10 +110,10 @@ class Counter:
         return found
 
 
-_loads, _resources = functools.cache(sass.loads), functools.cache(sass.resources)
+_resources = functools.cache(sass.resources)
 
 
-def _summarise(kernels, waits, input_bytes, output_bytes):
+def _summarise(kernels, loads, waits, input_bytes, output_bytes):
     total = Traffic(*map(sum, zip(*(kernel.traffic for kernel in kernels), strict=True)))
     least_hot = min(HOT * total.loaded, max(kernel.traffic.loaded for kernel in kernels))
     _, hot, traffic = zip(*(k for k in kernels if k.traffic.loaded >= least_hot), strict=True)
@@ -119,9 +123,9 @@ def _summarise(kernels, waits, input_bytes, output_bytes):
         moved=(total.loaded + total.stored) / (input_bytes + output_bytes),
         request=total.bytes / max(total.requests, 1),
         banks=total.waves / total.ideal_waves if total.waves else 1.0,
-        lanes=min(each.lanes / each.accesses for each in traffic),
-        width=min(_loads(cubin).widest for cubin in hot),
-        flight=min(_loads(cubin).in_flight for cubin in hot),
+        lanes=min(each.lanes / max(each.accesses, 1) for each in traffic),
+        width=min(loads[cubin].widest for cubin in hot),
+        flight=min(loads[cubin].in_flight for cubin in hot),
         registers=max(_resources(cubin).registers for cubin in hot),
         local=max(_resources(kernel.cubin).local_bytes for kernel in kernels),
         launches=total.launches,

@@ -1,6 +1,7 @@
 """Put the stand-in driver of libcuda/ where cuda-bindings will find it, and control it.
 
-It has two devices: an sm_80 with memory pools, and an sm_90 without.
+It has two devices: an sm_90 with memory pools, and an sm_80 without. The budgets are for the
+first, so they share their compiled kernels with the other tests.
 """
 
 import ctypes

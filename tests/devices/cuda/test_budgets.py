@@ -62,9 +62,9 @@ def misses(counts, budget):
 
 @stand_in.isolated
 def test_hot_calls_keep_their_budgets():
-    counter, missed = counting.Counter(), []
-    for name, budget in budgets(BUDGETS).items():
-        counts, _ = counter.measure(getattr(hot_calls, name))
+    table, missed = budgets(BUDGETS), []
+    measured = counting.Counter().measure(getattr(hot_calls, name) for name in table)
+    for (name, budget), (counts, _) in zip(table.items(), measured, strict=True):
         missed += [f"{name}: {words}" for words in misses(counts, budget).values()]
     assert not missed, "\n".join(missed)
 
@@ -79,9 +79,8 @@ def test_every_kind_of_budget_can_fail():
         planted_calls.spills: {"registers", "local"},
     }
     assert set().union(*faults.values()) == set(Counts._fields)
-    counter, budget = counting.Counter(), budgets(BUDGETS)["saxpy"]
-    for prepare, kinds in faults.items():
-        counts, _ = counter.measure(prepare)
+    measured, budget = counting.Counter().measure(faults), budgets(BUDGETS)["saxpy"]
+    for (prepare, kinds), (counts, _) in zip(faults.items(), measured, strict=True):
         assert kinds <= misses(counts, budget).keys(), (prepare.__name__, counts)
 
 
@@ -99,12 +98,12 @@ def main():
     if unknown := [name for name in options.calls if not hasattr(hot_calls, name)]:
         parser.error(f"no call is named {unknown[0]}; choose among {', '.join(table)}")
     stand_in.install()
-    counter, has_missed = counting.Counter(), False
+    calls = [getattr(hot_calls, name) for name in options.calls]
+    measured, has_missed = counting.Counter().measure(calls), False
     print(f"Static counts for {counting.ARCH}, from a simulator and the SASS. They are not speeds.")
     print(_line("call", Counts._fields))
-    for name in options.calls:
-        counts, each_kernel = counter.measure(getattr(hot_calls, name))
-        print(_line(name, counts), flush=True)
+    for name, (counts, each_kernel) in zip(options.calls, measured, strict=True):
+        print(_line(name, counts))
         for kernel, its_counts in each_kernel if options.kernels else ():
             print(_line(f"  {kernel}", its_counts[:-1]))
         for words in misses(counts, table[name]).values() if name in table else ():

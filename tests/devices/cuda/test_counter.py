@@ -89,14 +89,11 @@ def test_a_sector_is_moved_once_for_each_block():
     assert (found.loaded, found.stored) == (3 * 256, 3 * 128)
 
 
-@pytest.mark.parametrize(
-    ("body", "widest", "in_flight"),
-    [
-        ("uint4 a = x[i], b = x[i + 32]; *out = a.x * a.y * a.z * a.w * b.x * b.y * b.z * b.w;",
-         16, 32),
-        ("*out = x[x[x[i].x].x].x;", 4, 4),
-    ],
-)  # fmt: skip
-def test_only_loads_that_need_no_other_are_in_flight_together(body, widest, in_flight):
-    source = f"__global__ void k(uint4 *x, unsigned *out) {{ int i = threadIdx.x; {body} }}"
-    assert sass.loads(nvrtc.compile_source(source, counting.ARCH).cubin) == (widest, in_flight)
+def test_only_loads_that_need_no_other_are_in_flight_together():
+    bodies = (
+        "uint4 a = x[i], b = x[i + 32]; *out = a.x * a.y * a.z * a.w * b.x * b.y * b.z * b.w;",
+        "*out = x[x[x[i].x].x].x;",
+    )
+    head = "__global__ void k(uint4 *x, unsigned *out) { int i = threadIdx.x;"
+    cubins = [nvrtc.compile_source(f"{head} {body} }}", counting.ARCH).cubin for body in bodies]
+    assert sass.loads(cubins, counting.ARCH) == [(16, 32), (4, 4)]

@@ -66,11 +66,11 @@ def test_each_obstacle_is_named_until_none_is_left():
     assert "--compute-mode" in refusal().fix
     stand_in.configure("compute mode", 0)
 
-    stand_in.configure("oldest major", 6)
+    stand_in.configure("newest major", 6)
     assert "newer GPU" in refusal().fix
-    stand_in.configure("oldest major", 40)
+    stand_in.configure("newest major", 40)
     assert "newer NVRTC" in refusal().fix
-    stand_in.configure("oldest major", 8)
+    stand_in.configure("newest major", 9)
 
     assert refusal("cuda:2").fix == "use an index below 2."
     assert vy.device().name == "cuda"
@@ -81,7 +81,7 @@ def test_listing_the_devices_makes_no_context():
     names = [device.name for device in vy.devices()]
     assert names == ["cuda", "cuda:1", "cpu", "reference"]
     has = vy.device("cuda:1").capabilities
-    assert has.description == "vyre stand-in 1, sm_90, with 4 GiB"
+    assert has.description == "vyre stand-in 1, sm_80, with 4 GiB"
     assert has.is_gpu and has.shared_bytes == 48 << 10 and not has.missing_operations
     assert not any(stand_in.live().values())
 

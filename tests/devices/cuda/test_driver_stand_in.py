@@ -49,7 +49,7 @@ def test_it_checks_launches_against_the_cubin():
             rest = 0, library.stream, executable.parameters.pointers, 0
             library.call("cuLaunchKernel", executable.function, *grid, block, 1, 1, *rest)
     with refused("NO_BINARY_FOR_GPU"):
-        Library(1).call("cuModuleLoadData", binary.compile_variant(variant, "sm_80").cubin)
+        Library(1).call("cuModuleLoadData", binary.compile_variant(variant, "sm_90").cubin)
 
 
 @isolated

@@ -48,7 +48,7 @@ inline void require(bool holds, Status otherwise) {
 
 // What tests can read and change, by name: counts of calls and of live objects, and settings.
 inline std::map<std::string, long long> numbers = {
-    {"version", 13000}, {"devices", 2}, {"capacity", 4LL << 30}, {"oldest major", 8}};
+    {"version", 13000}, {"devices", 2}, {"capacity", 4LL << 30}, {"newest major", 9}};
 
 inline std::mutex lock;
 inline thread_local bool is_background;
@@ -68,7 +68,7 @@ struct Device {
   long long used = 0;
   Handle default_streams[2] = {};
 
-  int major() const { return numbers["oldest major"] + ordinal; }
+  int major() const { return numbers["newest major"] - ordinal; }
 };
 
 inline Device devices[2] = {{0, true}, {1, false}};
