@@ -1,9 +1,9 @@
 """A GPU divides the work in other ways: wide chunks, large resident blocks, and its own sorting."""
 
+import io
 import random
 import threading
 
-import numpy as np
 import pytest
 from scanner.exact_cases import random_text
 from scanner.filter_cases import SAMPLES, by_re2, random_literals, use_blocks, use_shape
@@ -65,26 +65,49 @@ def test_resident_text_takes_many_blocks_in_one_round(cuda, monkeypatch):
     assert names.count("_mark") == 2
 
 
-def test_a_block_is_copied_while_the_one_before_it_is_scanned(cuda, monkeypatch):
+SCANS = {
+    "scan": vy.Scanner.scan,
+    "scan_chunks": lambda scanner, text: scanner.scan_chunks([text[:1234], text[1234:]]),
+    "scan_files": lambda scanner, text: dict(scanner.scan_files([io.BytesIO(text)])).popitem()[1],
+}
+
+
+@pytest.mark.parametrize("how", SCANS)
+def test_a_block_is_copied_while_the_one_before_it_is_scanned(cuda, how, monkeypatch):
     use_shape(monkeypatch, 3, 2)
     use_blocks(monkeypatch, 1000)
-    text, copied, scan_block = b"a needle. " * 300, threading.Semaphore(0), stream.Stream._found
+    starts, text = range(7, 3900, 331), bytearray(3900)  # One match lies in two blocks.
+    for start in starts:
+        text[start - 3 : start + 3] = b"needle"
+    copied, scan_block = threading.Semaphore(0), stream.Stream._found
     copy, scanner = type(cuda).array, vy.Scanner(["needle"])
+    scanner.job()
 
     def counted_copy(device, source):
         array = copy(device, source)
-        if source.dtype == np.uint8 and len(source) >= 1000:
-            copied.release()
+        copied.release()
         return array
 
     def after_the_next_copy(self, block):
-        for _ in range({0: 2, 1000: 1, 2000: 0}[block.offset]):
+        for _ in range({0: 2, 1000: 1, 2000: 1, 3000: 0}[block.offset]):
             assert copied.acquire(timeout=60)
+        assert block.resident.numpy().tobytes() == block.text.tobytes()
         return scan_block(self, block)
 
     monkeypatch.setattr(type(cuda), "array", counted_copy)
     monkeypatch.setattr(stream.Stream, "_found", after_the_next_copy)
-    assert scanner.scan(text).tolist() == [(0, start, start + 6) for start in range(2, 3000, 10)]
+    assert SCANS[how](scanner, text).tolist() == [(0, start - 3, start + 3) for start in starts]
+    assert not copied.acquire(blocking=False)
+
+
+def test_files_that_were_read_before_a_failure_have_their_results(cuda, monkeypatch):
+    use_shape(monkeypatch, 3, 2)
+    use_blocks(monkeypatch, 1000)
+    texts = b"a needle", b"", b"." * 992, b"." * 500
+    found = vy.Scanner(["needle"]).scan_files([*map(io.BytesIO, texts), io.StringIO()])
+    assert [next(found)[1].tolist() for _ in range(3)] == [[(0, 2, 8)], [], []]
+    with pytest.raises(vy.ArgumentError, match="text mode"):
+        next(found)
 
 
 def test_a_scan_that_fails_leaves_no_thread_behind(cuda, monkeypatch):
@@ -102,6 +125,7 @@ def test_a_long_text_is_scanned_even_when_no_thread_can_copy_it(cuda, monkeypatc
     def refuse(*args):
         raise RuntimeError("cannot schedule new futures after interpreter shutdown")
 
+    use_shape(monkeypatch, 3, 2)
     use_blocks(monkeypatch, 1000)
     monkeypatch.setattr("concurrent.futures.ThreadPoolExecutor.submit", refuse)
     assert vy.Scanner(["needle"]).scan(bytes(2500) + b"needle").tolist() == [(0, 2500, 2506)]

@@ -7,6 +7,7 @@ next. A block holds many small pieces, or part of a large one and a margin of wh
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import cycle
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +26,7 @@ class Block(NamedTuple):
     bounds: HostArray  # Where pieces meet, with 0 and the text's length.
     stop: int  # The block reports matches that start before this. The rest is the margin.
     offset: int  # Of the text, in the stream.
+    resident: Any = None  # A copy of a host's text that is on the device already.
 
     @property
     def goes_on(self) -> bool:
@@ -38,14 +40,19 @@ class Block(NamedTuple):
         """
         stop = min(size, self.stop)
         end = min(stop + margin, int(self.bounds[self.bounds.searchsorted(stop)]))
-        text = self.text[:end]
-        if not isinstance(text, Array):
+        text, resident = self._texts(slice(end))
+        if resident is None and not isinstance(text, Array):
             text = np.ascontiguousarray(text)
-        return Block(text, np.append(self.bounds[self.bounds < end], end), stop, self.offset)
+        bounds = np.append(self.bounds[self.bounds < end], end)
+        return Block(text, bounds, stop, self.offset, resident)
 
     def after(self, size: int) -> Block:
         bounds = np.append(0, self.bounds[self.bounds > size] - size)
-        return Block(self.text[size:], bounds, self.stop - size, self.offset + size)
+        text, resident = self._texts(slice(size, None))
+        return Block(text, bounds, self.stop - size, self.offset + size, resident)
+
+    def _texts(self, part: slice) -> tuple[Any, Any]:
+        return self.text[part], None if self.resident is None else self.resident[part]
 
 
 @func
@@ -60,6 +67,12 @@ def piece_at(bounds: Any, position: Int32) -> Int32:
 
 def whole(text: Any) -> Block:
     return Block(text, np.array([0, len(text)]), len(text), 0)
+
+
+def cut(text: HostArray, size: int, margin: int) -> Iterator[Block]:
+    for offset in range(0, len(text), size):
+        part = text[offset : offset + size + margin]
+        yield Block(part, np.array([0, len(part)]), min(size, len(part)), offset)
 
 
 def chunk_reader(chunks: Iterable[Any]) -> Reader:
@@ -81,12 +94,14 @@ def chunk_reader(chunks: Iterable[Any]) -> Reader:
     return read
 
 
-def gather(readers: Iterable[Reader], size: int, margin: int) -> Iterator[Block]:
+def gather(readers: Iterable[Reader], size: int, margin: int, kept: int = 0) -> Iterator[Block]:
     """Read each piece in turn into blocks of `size` bytes. The last block may be empty.
 
-    Each block overwrites the one before it, since new memory takes as long to get as to fill.
+    Each block overwrites an earlier one, since new memory takes as long to get as to fill. The
+    latest `kept` blocks are spared.
     """
-    text, bounds, filled, offset = np.empty(size + margin, np.uint8), [0], 0, 0
+    texts = cycle(np.empty(size + margin, np.uint8) for _ in range(kept + 1))
+    text, bounds, filled, offset = next(texts), [0], 0, 0
     memory = text.data
     for read in readers:
         while count := read(memory[filled:]):
@@ -95,7 +110,8 @@ def gather(readers: Iterable[Reader], size: int, margin: int) -> Iterator[Block]
                 stop = max(size, bounds[-1])
                 yield Block(text, np.array([*bounds, filled]), stop, offset)
                 bounds, filled, offset = [0], filled - stop, offset + stop
-                text[:filled] = text[stop:]
+                rest, text = text[stop:], next(texts)
+                text[:filled], memory = rest, text.data
         if filled > bounds[-1]:
             bounds.append(filled)
     yield Block(text[:filled], np.array(bounds), filled, offset)

@@ -98,7 +98,7 @@ def _readers(sources: Iterable[Any], files: deque[_File]) -> Generator[blocks.Re
 
 def _parts(progress: Progress, files: deque[_File]) -> Iterator[Part]:
     """A block may hold many thousands of files, so one with no match must cost little."""
-    (text, _, size, offset), matches, settled = progress
+    (text, _, size, offset, _), matches, settled = progress
     stop, nothing = offset + size, structured(matches[:0].copy())
     starts, taken = np.append(matches[:, 1], stop), 0
     upcoming = int(starts[0])
@@ -123,5 +123,5 @@ def scan(stream: Stream, sources: Iterable[Any]) -> Iterator[Part]:
     """A source is a path, or a binary file that is open. One is read at a time."""
     files: deque[_File] = deque()
     with closing(_readers(sources, files)) as readers:
-        for progress in stream.scan(blocks.gather(readers, stream.block_size, stream.margin)):
+        for progress in stream.scan_readers(readers):
             yield from _parts(progress, files)

@@ -124,10 +124,9 @@ class Scanner:
         return Groups(self._saved.patterns, self._saved.ignore_case, self._engine.groups)
 
     def scan_chunks(self, chunks: Iterable[Any]) -> HostArray:
-        """The matches in the chunks, as if they were joined. Only one block is held at a time."""
+        """The matches in the chunks, as if they were joined. It holds only a few blocks of text."""
         _check_many("chunks", chunks)
-        stream, reader = new_stream(self), blocks.chunk_reader(chunks)
-        return _all_matches(stream.scan(blocks.gather([reader], stream.block_size, stream.margin)))
+        return _all_matches(new_stream(self).scan_readers([blocks.chunk_reader(chunks)]))
 
     def scan_files(
         self, paths: Iterable[Any], on_error: Callable[[Any, InputError], object] | None = None

@@ -11,7 +11,7 @@ import numpy as np
 from vyre import Array
 from vyre.library import enters_devices
 from vyre.scanner.annotations import HostArray
-from vyre.scanner.blocks import Block, whole
+from vyre.scanner.blocks import Block, Reader, cut, gather, whole
 from vyre.scanner.exact.carry import Carry
 from vyre.scanner.filter.planes import MIN_MARGIN
 from vyre.scanner.jobs import GROWTH, Job
@@ -76,16 +76,22 @@ class Stream:
         return (progress.matches for progress in self.restarted().scan([block]))
 
     def scan_whole(self, text: Any) -> Iterator[Progress]:
-        device = self._job.device
-        is_there = isinstance(text, Array) or device.capabilities.shares_host_memory
+        is_there = isinstance(text, Array) or self._job.device.capabilities.shares_host_memory
         if is_there or len(text) <= self.block_size:
-            yield from self.scan([whole(text)])
-            return
+            return self.scan([whole(text)])
+        return self._scan_copies(cut(text, self.block_size, self.margin))
+
+    def scan_readers(self, readers: Iterable[Reader]) -> Iterator[Progress]:
+        """For a device with memory of its own, it reads one block ahead."""
+        if self._job.device.capabilities.shares_host_memory:
+            return self.scan(gather(readers, self.block_size, self.margin))
+        return self._scan_copies(gather(readers, self.block_size, self.margin, kept=1))
+
+    def _scan_copies(self, blocks: Iterator[Block]) -> Iterator[Progress]:
         from vyre.scanner.uploading import uploaded
 
-        blocks = uploaded(device, text, self.block_size, self.margin)
-        with closing(blocks):
-            yield from self.scan(blocks)
+        with closing(uploaded(self._job.device, blocks)) as copies:
+            yield from self.scan(copies)
 
     def scan(self, blocks: Iterable[Block]) -> Iterator[Progress]:
         with closing(self._waiting):
@@ -129,8 +135,9 @@ class Stream:
     def _found(self, block: Block) -> HostArray | None:
         """With offsets in the block. If there is no room for them, it has changed nothing."""
         most = self._most * max(len(block.text) // (8 * self.block_size), 1)
+        text = block.text if block.resident is None else block.resident
         with self._job.device:
-            result = self._job._search(block.text, most, self._context(block))
+            result = self._job._search(text, most, self._context(block))
         if result is None:
             return None
         (found, alive), stop = result, block.stop

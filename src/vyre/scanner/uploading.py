@@ -1,34 +1,43 @@
-"""Copy a long text to a device block by block, each while the one before it is being scanned."""
+"""Copy blocks of text to a device, each while the one before it is being scanned."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from vyre.scanner.annotations import HostArray
 from vyre.scanner.blocks import Block
 
 
-def uploaded(device: Any, text: HostArray, size: int, margin: int) -> Generator[Block, None, None]:
-    """Blocks of resident text. Closing the generator waits for the copy that is under way."""
+def uploaded(device: Any, blocks: Iterator[Block]) -> Generator[Block, None, None]:
+    """At least one block, each of whose texts must last while the next is made.
 
-    def copy(offset: int) -> Block:
-        part = device.array(text[offset : offset + size + margin])
-        return Block(part, np.array([0, len(part)]), min(size, len(part)), offset)
+    Closing the generator waits for the copies that are under way.
+    """
+
+    def copy(block: Block) -> Block:
+        return block._replace(resident=device.array(block.text))
 
     with ThreadPoolExecutor(1, "vyre upload") as copier:
-        block = copy(0)
-        following: Callable[[], Block]
-        for offset in range(size, len(text), size):
+
+        def begin(block: Block) -> Callable[[], Block]:
             try:
-                following = copier.submit(copy_context().run, copy, offset).result
+                return copier.submit(copy_context().run, copy, block).result
             except RuntimeError:  # An executor takes no work once the main thread has ended.
-                following = partial(copy, offset)
-            yield block
-            block = following()
-        yield block
+                return partial(copy, block)
+
+        # This copy may wait for the caller's kernels, which Ctrl-C can stop only from this thread.
+        current: Callable[[], Block] = partial(Block._make, copy(next(blocks)))
+        while True:
+            try:
+                following = begin(next(blocks))
+            except StopIteration:
+                break
+            except Exception:  # The text before a failure gets its results, as on any device.
+                yield current()
+                raise
+            yield current()
+            current = following
+        yield current()
