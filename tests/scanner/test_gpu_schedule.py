@@ -26,7 +26,7 @@ def test_literals_at_every_alignment_and_up_to_the_end(cuda, shape, count, monke
     rng = random.Random(count)
     use_shape(monkeypatch, *shape)
     use_blocks(monkeypatch, 1 << 20, is_cramped=True)  # Lanes then take several words each.
-    text = rng.randbytes(250_000 if shape[1] == 24 else 60_000)
+    text = rng.randbytes(10_000 * shape[1])
     span = shape[0] + shape[1] - 1
     literals = [text[-span:], text[:span], *random_literals(rng, text, count - 2, span, span + 9)]
     scanner, resident = vy.Scanner(literals, True), cuda.array(bytearray(text))

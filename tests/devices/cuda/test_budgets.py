@@ -17,6 +17,7 @@ from devices.cuda.counting import Counts
 # A product reads each operand once for each square along the other. Softmax reads back its weights.
 # A scan has two launches over the text, and small ones that keep its counts. If it has
 # matches it sorts twice, and each lane of the exact matcher has two small local arrays.
+# One wait in scan_classes is for an idle stream, which allocates the matcher's caches.
 BUDGETS = """
 call           sectors reads  moved  request banks lanes width flight registers local launches waits
 saxpy          ..1.1   1..1.1 1..1.1 480..   ..1.1 30..  16    32..   ..40      0     1        0
@@ -29,7 +30,7 @@ cumsum         ..1.1   1..1.1 1..1.1 120..   ..1.1 27..  4..   32..   ..64      
 sort           ..1.3   4..6.8 4..6.3 120..   ..2.2 30..  4..   32..   ..85      0     ..14     0
 bfs            ..3.4   ..1.8  ..2.3  72..    ..1.1 27..  4..   8..    ..64      0     ..26     ..1
 scan_literals  ..2     1..1.4 1..1.4 192..   ..3   30..  8..   32..   ..48      0     ..6      ..2
-scan_classes   ..3.2   1..1.2 1..1.5 160..   ..1.1 30..  4..   12..   ..48      0     ..7      ..2
+scan_classes   ..3.2   1..1.2 1..1.5 160..   ..1.1 30..  4..   12..   ..48      0     ..7      ..3
 scan_matches   ..3     ..8    ..10   110..   ..1.2 20..  4..   12..   ..168     ..512 ..42     ..4
 product        ..1.1   2..2.1 1..1.3 160..   ..1.4 30..  16    32..   ..128     0     1        0
 dense_layer    ..1.1   1..2.1 1..1.7 240..   ..1.2 30..  16    32..   ..85      0     1        0
