@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from vyre import barrier, func, local_id, popcount, subgroup_sum, u32, u64
+from vyre import barrier, func, local_id, popcount, prefetch, subgroup_sum, u32, u64
 from vyre.library import Int32
 from vyre.scanner.filter.marks import TILE, nibbles_at
 from vyre.scanner.filter.planes import classify, nibbles
@@ -37,10 +37,12 @@ def mark(
 ) -> Int32:
     """Mark and count the samples whose grams lie in long runs. `begin` is itself a sample."""
     (marks, plane), run, count = lists, table[part + _RUN], u32(0)
-    classify(text, nibbles_at(table, part + _TABLES), begin, words, (plane, 0, 1), u32(0))
+    classify(text, nibbles_at(table, part + _TABLES), begin, words, (plane, 0, 2), u32(0))
     barrier()
     samples = table[part + _SAMPLES], table[part + _SAMPLES + 1], table[part + _SAMPLES + 2]
     for first in range(0, min(words, TILE), 32):
+        for line in (0, 1, 2, 3, 4, 5, 6, 7):  # The second half of the next tile.
+            prefetch(text, begin + 48 * words + 16 * Int32(first) + 64 * line)
         w, width = first + local_id(), Int32(1)
         bits = u64(plane[0, w]) >> _SIDE | u64(plane[0, w + 1]) << _SIDE
         bits |= u64(plane[0, w + 2]) << 32 + _SIDE
