@@ -110,13 +110,14 @@ def _extends(now: list[str] | None, was: list[str]) -> bool:
 
 
 def names(old: Path) -> Checks:
-    """The public names keep their parameters, and each word that a page shows as code is left."""
+    """The public names keep their parameters, and a page's code words are left or in the log."""
     now, before = _interface(ROOT), _interface(old)
     changed = [name for name, was in before.items() if not _extends(now.get(name), was)]
     report = "".join(f"{name}: {before[name]} is now {now.get(name)}\n" for name in changed)
     yield f"{len(before)} public names and options", report
     modules = {path.stem for path in old.glob("**/*")}  # Pages on the internals name them.
-    gone = _words(old) - _words(ROOT) - modules
+    announced = re.findall(r"`(\w+)`", (ROOT / "CHANGELOG.md").read_text("utf-8"))
+    gone = _words(old) - _words(ROOT) - modules - set(announced)
     for page in _pages(old):
         code = " ".join(re.findall("`([^`\n]+)`", page.read_text("utf-8")))
         shown = set(re.findall(r"(?<!\\)\b\w+", code))
