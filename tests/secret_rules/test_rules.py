@@ -180,12 +180,39 @@ def test_a_wrapped_secret_is_found_once_at_any_width(rules, encode, codec, head,
     assert [[(f.line, f.secret) for f in found] for found in rules.scan_many(texts)] == wanted
 
 
+def test_a_wrapped_secret_of_many_lines_is_found_once(tmp_path):
+    own = load(tmp_path, "[[rules]]\nid = 'pem'\nregex = '(?s)-BEGIN-.*?-END-'")
+    secret = "-BEGIN-\n" + "0123456789\n" * 20 + "-END-"
+    found = own.scan(base64.encodebytes(f"{secret}\n".encode() * 2))
+    assert [f.secret for f in found] == [secret] * 2
+
+
 @pytest.mark.parametrize("size", [8, 9, 10, 41, 44, 53])
 def test_each_line_of_a_list_of_encoded_secrets_is_found(rules, size):
     secrets = [("0123456789" * 7)[k : k + size] for k in (0, 1, 2, 4)]
     lines = [base64.b64encode(f"tok_{secret}".encode()).rstrip(b"=") for secret in secrets]
     found = rules.scan(b"\n".join(lines))
     assert [(f.line, f.secret) for f in found] == list(enumerate(secrets, 1))
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.b16encode])
+@pytest.mark.parametrize("ends", ["abc", "aaa"])
+def test_a_secret_in_an_encoded_list_does_not_take_in_the_next(tmp_path, encode, ends):
+    rules = load(tmp_path, "[[rules]]\nid = 'open'\nregex = 'tok_v1_([0-9a-z]+)'")
+    secrets = [f"0123456789{end}" for end in ends]
+    lines = [encode(f"tok_v1_{secret}".encode()) for secret in secrets]
+    assert b"=" not in lines[0]
+    found = rules.scan(b"\n".join(lines))
+    assert [(f.line, f.secret) for f in found] == list(enumerate(secrets, 1))
+
+
+def test_a_secret_in_an_encoded_list_is_found_though_another_line_has_it_too(rules):
+    lines = (
+        b"tok_0123456789 ;",
+        *map(base64.b16encode, (b"the word before", b"tok_01234567 ....")),
+    )
+    found = rules.scan(b"\n".join(lines))
+    assert [(f.line, f.secret) for f in found] == [(1, "0123456789"), (3, "01234567")]
 
 
 @pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])

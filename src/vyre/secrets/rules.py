@@ -16,7 +16,7 @@ from vyre.secrets import rule_file
 from vyre.secrets.decoding import Layer, decoded
 from vyre.secrets.documents import Document, Lines, Window, well_formed, windows
 from vyre.secrets.entropy import entropies
-from vyre.secrets.findings import Finding, without_repeats
+from vyre.secrets.findings import Finding, Placed, without_repeats
 from vyre.secrets.matching import Tests, compiled
 from vyre.secrets.rule_file import Rule
 
@@ -197,8 +197,8 @@ class Rules:
 
     def _search(self, batch: list[tuple[Window, bool]]) -> Iterator[tuple[Document, list[Finding]]]:
         """Each window comes with whether it is the first of its file."""
-        found: dict[Window, list[Finding]] = {window: [] for window, _ in batch}
-        aside = defaultdict[Window, list[Finding]](list)
+        found: dict[Window, list[Placed]] = {window: [] for window, _ in batch}
+        aside = defaultdict[Window, list[Placed]](list)
         paths = self._paths.passed(_encoded(window.document.path for window in found))
         old_paths = iter(
             self._paths.passed(_encoded(old for w in found for old in w.document.old_paths))
@@ -218,16 +218,17 @@ class Rules:
                 if not (rule.regex or self._allowed(self._lists_of[k], commit, passed)) and (
                     not rule.keywords or k in self._keywords.passed([text.text])[0]
                 ):
-                    found[window].append(Finding(rule.id, path, 1, 1, "", commit))
+                    found[window].append(Placed(Finding(rule.id, path, 1, 1, "", commit), 0, 0))
         for depth in range(_DEPTH + 1):
             for candidates in self._candidates(texts):
                 for candidate in self._judged(candidates):
                     own = aside if candidate.within.is_aside else found
-                    own[candidate.within.window].append(self._finding(candidate))
+                    placed = Placed(self._finding(candidate), candidate.start, candidate.end)
+                    own[candidate.within.window].append(placed)
             texts = list(_decoded(texts)) if depth < _DEPTH else []
         for window, findings in found.items():
             others = aside.get(window, [])
-            yield window.document, (findings or others) and without_repeats(findings, others)
+            yield window.document, without_repeats(findings, others) if findings or others else []
 
     def _candidates(self, texts: list[_Text]) -> Iterator[list[_Candidate]]:
         """The matches of the rules that apply to each text."""
