@@ -215,6 +215,15 @@ def test_a_secret_in_an_encoded_list_is_found_though_another_line_has_it_too(rul
     assert [(f.line, f.secret) for f in found] == [(1, "0123456789"), (3, "01234567")]
 
 
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.b16encode])
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_short_text_in_encoded_utf_16_is_found(rules, encode, codec, mark):
+    texts = [b"key: " + encode(f"{mark}s3cr3t-w0rd{end}".encode(codec)) for end in ("", "\n", " .")]
+    found = [[f.secret for f in own if f.encodings] for own in rules.scan_many(texts)]
+    assert found == [["s3cr3t-w0rd"]] * 3
+
+
 @pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
 def test_encoded_utf_16_is_text(rules, codec):
     secret = "0123456789" * 2

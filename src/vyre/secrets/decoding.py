@@ -72,7 +72,8 @@ def _decode(
         if form != _UTF8 and not seems_wide:
             continue
         unit = u32(8 if form == _UTF8 else 16)
-        seems_wide, is_whole = form != _UTF8, skipped == 0 and form != _ODD_UTF16
+        seems_wide, is_whole = form != _UTF8, skipped == 0
+        # Big-endian text is read a byte late. The 0xFF in front of it, or in its mark, is no text.
         bits, held, zeros = u32(0xFF), u32(8 if form == _ODD_UTF16 else 0), u32(0)
         start = end = after = first  # `after` is where the next character starts.
         size = owed = sound = i32(0)  # The latest character needs more bytes, or all are sound.
@@ -99,9 +100,10 @@ def _decode(
                 seems_wide |= zeros == 0x155  # Every other byte has been a NUL.
                 if form != _UTF8:
                     code = code << 8 | bits >> held + 8 & 0xFF
-                    code = u32(32) if code == 0xFEFF else min(code, u32(0x800))
+                    is_mark = (code == 0xFEFF) | (code == 0xFF) & (size < 2) & (form == _ODD_UTF16)
+                    code = u32(32) if is_mark else min(code, u32(0x800))
             elif held >= 8 and size:  # The last byte of big-endian text.
-                held, is_whole = held - 8, False
+                held, is_whole = held - 8, is_whole and form == _ODD_UTF16
                 out[place + size] = last = u8(bits >> held & 0x7F)
                 size = sound = size + i32(last >= 32)
             kind = i32(kinds[min(form, _UTF16), code])
