@@ -325,3 +325,10 @@ def test_a_mistake_is_named_and_no_value_is_shown(tmp_path, text, message):
     with pytest.raises(vy.InputError) as caught:
         load(tmp_path, text)
     assert message in str(caught.value) and "HIDDEN" not in str(caught.value)
+
+
+def test_a_file_that_is_no_rule_file_is_not_cached(tmp_path, monkeypatch):
+    monkeypatch.setenv("VYRE_CACHE_DIR", str(tmp_path / "cache"))
+    with pytest.raises(vy.InputError, match="the key 'pypi' is not supported"):
+        load(tmp_path, "[pypi]\ntoken = 'hunter2'")
+    assert not list(tmp_path.glob("cache/*"))

@@ -159,7 +159,8 @@ def _document(path: str) -> dict[str, Any]:
         raise invalid(path, f"it has more than {_MAX_BYTES:,} bytes", "check the path.")
     try:
         text = data.decode("utf-8-sig")
-        return cache.fetch_object(f"toml {text}", lambda: _parsed(text))
+        # It is checked first, since a file that was named by mistake may be full of secrets.
+        return cache.fetch_object(f"toml {text}", lambda: _checked(_parsed(text), _FILE, path))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise invalid(f"{path}:{line}", "it is not UTF-8 text", "save it as UTF-8.") from None
@@ -191,7 +192,7 @@ def _base(extend: dict[str, Any], path: str, depth: int) -> RuleFile:
 
 
 def _read(path: str, depth: int) -> RuleFile:
-    values = _checked(_document(path), _FILE, path)
+    values = _document(path)
     rules, allowlists, files = _base(values["extend"], path, depth)
     own = (_rule(table, number, path) for number, table in enumerate(values["rules"], 1))
     for rule in {rule.id: rule for rule in own}.values():  # As in gitleaks, the last of an id wins.
