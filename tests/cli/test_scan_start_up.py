@@ -1,5 +1,6 @@
 """A warm `vyre scan` is quick because of what it leaves out."""
 
+import signal
 import subprocess
 import sys
 
@@ -35,3 +36,17 @@ def test_a_warm_scan_loads_no_compiler_and_builds_no_tables(data, tmp_path):
     loaded = done.stderr.split()
     assert "vyre.scanner.exact" in loaded
     assert [name for name in loaded if name.startswith(UNWANTED)] == []
+
+
+INTERRUPTED = """
+import signal, sys
+from _vyre_command import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda _, args: args[:1] == ("numpy",) and signal.raise_signal(signal.SIGINT))
+main()
+"""
+
+
+def test_ctrl_c_during_the_imports_prints_nothing():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED, "devices"], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, b"", b"")
