@@ -11,8 +11,8 @@ import vyre as vy
 from vyre import In, Out, global_id, kernel, u8, u64, unpack
 from vyre.library import runs
 from vyre.scanner.annotations import HostArray
-from vyre.scanner.filter import atoms as recording
 from vyre.scanner.filter import alphabet, gram_kernels, planes, rarity, teddy
+from vyre.scanner.filter import atoms as recording
 from vyre.scanner.filter.atoms import CASE_BIT, Atom
 from vyre.scanner.filter.table import Table
 from vyre.scanner.hits import Hits
