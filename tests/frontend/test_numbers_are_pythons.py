@@ -21,6 +21,19 @@ def test_random_kernels_give_it_on_every_device(device):
     assert sum(map(python_numbers.check, range(100, 104))) > 8
 
 
+def test_an_item_at_a_variable_index_is_exact_even_where_the_index_is_known(host_device):
+    setup = "k = 0\nk = 1\nsizes = vy.local(i32, (2, 3)[k])"
+    expected = {
+        "(7, 9)[k] * x[0]": 9 * 255,
+        "(7, -5)[k & 1] * x[0]": -5 * 255,
+        "((1, 2), (3, 4))[k][0] + x[0]": 3 + 255,
+        "(7, 9)[i32(1)] - x[0]": 9 - 255,
+        "len(sizes)": 3,
+    }
+    exact = {f"i64({text})": i64(value) for text, value in expected.items()}
+    assert_values(exact | {"(7, 9)[1] * x[0]": u8(9 * 255 % 256)}, setup, x=u8([255]))
+
+
 def test_floats_are_doubles_wherever_they_are_put(device):
     above = "@vy.func\ndef times(x, factor):\n    return x * factor\nSTEPS = 0.1, 0.2"
     setup = """

@@ -24,13 +24,7 @@ def kernels(seed):
     if seed % 4 == 0:
         test_control_flow_matches_python.check(seed)
         return "agreed"
-    try:
-        return "agreed" if python_numbers.check(seed) else "always overflowed"
-    except vy.CompileError as error:
-        # An expression that folds to a literal must fit the element beside it, as in NumPy.
-        if "does not fit" in error.message:
-            return "had too large a literal"
-        raise
+    return "agreed" if python_numbers.check(seed) else "always overflowed"
 
 
 @_nothing_refused()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from vyre.errors import Code, CompileError
-from vyre.frontend.values import Literal, Scalar, Term
+from vyre.frontend.values import Choice, Literal, Scalar, Term
 from vyre.ir import ops
 from vyre.ir.nodes import Const, Value
 
@@ -31,6 +31,8 @@ def _evaluated(value: Value, depth: int) -> Const | None:
 def as_literal(term: Term) -> Literal | None:
     if isinstance(term, Scalar) and (constant := _evaluated(term.value, _MAX_DEPTH)):
         return Literal(constant.value)
+    if isinstance(term, Choice) and len(term.options) == 1:
+        return Literal(*term.options)
     return term if isinstance(term, Literal) else None
 
 

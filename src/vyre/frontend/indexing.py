@@ -92,12 +92,21 @@ def _components(ctx: Context, base: Term, keys: Sequence[Term]) -> Term:
     return Vector(tuple(_components(ctx, item, keys[1:]) for item in items))
 
 
+def _as_chosen(item: Term) -> Term:
+    """That a variable index happens to be known must not turn an exact sum into one that wraps."""
+    if isinstance(item, Tuple):
+        return item.holding(map(_as_chosen, item.items))
+    if isinstance(item, Literal) and type(item.value) is int:
+        return Choice(Const(I32, 0), (item.value,))
+    return item
+
+
 def _item(ctx: Context, base: Tuple, index: Term) -> Term:
     count, what = len(base.items), "vector" if isinstance(base, Vector) else "tuple"
     # Only a literal counts from the end, as only a literal cannot turn negative by mistake.
     known, is_literal = known_integer(index), isinstance(index, Literal)
     if known is not None and -count * is_literal <= known < count:
-        return base.items[known]
+        return base.items[known] if is_literal else _as_chosen(base.items[known])
     if not count or (known is not None and is_literal):
         message = f"the index is out of range for {describe(base)}"
         raise CompileError(Code.BAD_INDEX, message, f"use an index below the {what}'s length.")
