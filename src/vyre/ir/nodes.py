@@ -6,11 +6,12 @@ never share memory if either is written.
 
 from __future__ import annotations
 
+import io
 import math
 import pickle
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -242,7 +243,7 @@ class Kernel:
         graph = {name: state.pop(name) for name in ("body", "outline") if name in state}
         state.pop("_loaded", None)
         if "_graph" not in state:  # Every process still reads it, and checks its sum.
-            state["_graph"] = zlib.compress(pickle.dumps(graph), 1)
+            state["_graph"] = zlib.compress(_in_one_piece(graph), 1)
         return state
 
     if not TYPE_CHECKING:
@@ -269,3 +270,16 @@ class Outlined(Kernel):
     def of(cls, kernel: Kernel, outline: Kernel) -> Outlined:
         options = kernel.grid_rank, kernel.workgroup, kernel.checks
         return cls(kernel.name, kernel.body, *options, outline=outline)
+
+
+def _in_one_piece(graph: object) -> bytes:
+    """An outline shares values with its kernel, so it must not be pickled by itself."""
+
+    def reduced(kernel: Kernel) -> tuple[Any, ...]:
+        state = {each.name: getattr(kernel, each.name) for each in fields(kernel)}
+        return object.__new__, (type(kernel),), state
+
+    pickler = pickle.Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {Kernel: reduced, Outlined: reduced}
+    pickler.dump(graph)
+    return file.getvalue()
