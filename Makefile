@@ -52,8 +52,10 @@ lint: $(VENV)/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A test that hangs shows its stacks and fails, and the others still run.
 pytest: $(VENV)/installed-test $(SWIFTSHADER)
-	MAKEFLAGS= $(BIN)/pytest -n auto --maxprocesses 8
+	MAKEFLAGS= $(BIN)/pytest -n auto --maxprocesses 8 \
+		-o faulthandler_timeout=400 -o faulthandler_exit_on_timeout=true
 
 bench: $(VENV)/installed-bench $(if $(shell command -v nvidia-smi),$(VENV)/installed-bench-cuda) \
 		$(SWIFTSHADER)

@@ -16,6 +16,7 @@ from kernel_text import kernel
 
 import vyre as vy
 from vyre.devices.cpu import jit
+from vyre.runtime import interrupts
 
 PATIENCE = 100
 
@@ -154,3 +155,18 @@ def test_llvm_is_left_to_finish_and_holds_up_no_launch(monkeypatch, tmp_path):
         go_on.set()
     main[1](out)
     assert out[0] == 918273
+
+
+def test_a_signal_that_another_thread_receives_ends_the_wait_for_a_compile():
+    go_on = threading.Event()
+
+    def compiling():
+        time.sleep(0.05)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        finished.append(go_on.wait(PATIENCE))
+
+    finished = []
+    with pytest.raises(KeyboardInterrupt):
+        interrupts.interruptibly(compiling)
+    assert not finished
+    go_on.set()

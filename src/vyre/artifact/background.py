@@ -64,7 +64,7 @@ class _Worker:
         if self._serving.locked() or not self._calls.empty():
             (pending := threading.Lock()).acquire()
             self._calls.put(pending.release)
-            pending.acquire()
+            interrupts.acquire(pending)
 
 
 _worker = _Worker()

@@ -27,6 +27,8 @@ T = TypeVar("T")
 # A thread's stack, and the heap that glibc reserves for it. Without that heap each of its
 # allocations takes a whole page, and one that cannot even start leaves `Thread.start` waiting.
 _THREAD_BYTES = 256 << 20
+# The longest that the main thread sleeps without a look at its signals.
+SLICE_SECONDS = 0.1
 
 
 @dataclass
@@ -76,6 +78,12 @@ def is_ending_by_signal() -> bool:
     return uncaught_interrupt() is not None and not hasattr(sys, "ps1")
 
 
+def acquire(lock: threading.Lock) -> None:
+    """A signal that goes to another thread, or comes just before a wait, does not end the wait."""
+    while not lock.acquire(timeout=SLICE_SECONDS):
+        pass
+
+
 def interruptibly(function: Callable[..., T], *args: Any) -> T:
     """Call a function that releases the GIL. After Ctrl-C it runs on, and its result is dropped."""
     if threading.current_thread() is not threading.main_thread():
@@ -117,7 +125,7 @@ def in_threads(calls: Sequence[Callable[[], Any]], count: int) -> list[Any]:
                 _busy.discard(thread)
                 work(running)
         for running in locks:
-            running.acquire()
+            acquire(running)
     finally:
         pending.clear()
     if errors:
