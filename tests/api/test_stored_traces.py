@@ -3,15 +3,19 @@
 Each module is loaded afresh, so its functions and programs are new objects, as in a new process.
 """
 
+import gc
 import math
 import textwrap
 import types
+import weakref
 
 import numpy as np
 import pytest
 
 import vyre as vy
 from vyre.api.program import Program
+from vyre.array.primitives import LAUNCH
+from vyre.dispatch import Arguments
 
 X = np.arange(4.0)
 
@@ -162,3 +166,39 @@ def test_a_stored_trace_serves_other_sizes_and_layouts_and_names_its_lines(trace
             program(x, np.array([9]))
         assert caught.value.line == 5
     assert len(traces) == traced
+
+
+def test_a_stored_kernel_still_shares_its_parameters_with_its_outline(traces, load):
+    """A gradient reads the outline, and would find no store to the kernel's arrays in it."""
+    for _ in range(2):
+        program = vy.program(load(KERNEL, K=3).f)
+        arguments = Arguments(program._parameters, [X], {})
+        body = program._trace_for(arguments).program.body
+        (kernel,) = (op.attr.kernel for op in body.walk() if op.primitive is LAUNCH)
+        assert kernel.params == kernel.outline.params
+    assert len(traces) == 1
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda module, x: vy.program(module.f)(x),
+        lambda module, x: vy.program(module.f)(X, out=x),
+        lambda module, x: module.scale[4](x),
+        lambda module, x: vy.compile(vy.program(module.f), x, optimise=False)(x),
+        lambda module, x: vy.grad(lambda x: module.f(x).sum())(x),
+        lambda module, x: vy.ops.cumsum(x),
+    ],
+    ids=["program", "out", "kernel", "artifact", "gradient", "library"],
+)
+def test_no_first_call_keeps_its_argument_for_the_collector(traces, load, use):
+    """Or `with mmap.mmap(...)` could not close the map."""
+    gc.disable()
+    try:
+        for _ in range(2):
+            alive = weakref.ref(x := X.copy())
+            use(load(KERNEL, K=3), x)
+            del x
+            assert alive() is None
+    finally:
+        gc.enable()

@@ -72,14 +72,13 @@ class Outputs:
     def finish(self, run: results.Run) -> Any:
         self.trace.finish(run)
         fill(self.arrays, [run.make(recipe) for recipe in self.recipes])
-        given = iter(self.given)
+        return _result(self.trace.result, iter(self.given), run)
 
-        def build(recipe: results.Recipe) -> Any:
-            if isinstance(recipe, results.Tree):
-                return recipe.kind.build(list(map(build, recipe.children)))
-            return next(given) if any(_returned(recipe)) else run.make(recipe)
 
-        return build(self.trace.result)
+def _result(recipe: results.Recipe, given: Iterator[Any], run: results.Run) -> Any:
+    if isinstance(recipe, results.Tree):
+        return recipe.kind.build([_result(child, given, run) for child in recipe.children])
+    return next(given) if any(_returned(recipe)) else run.make(recipe)
 
 
 def fill(targets: Sequence[Any], sources: Sequence[Any]) -> None:

@@ -76,19 +76,20 @@ def _stored(described: tuple[Any, ...], arguments: Arguments, run: Callable[[], 
     return fresh[0] if fresh else run()
 
 
+def _form(form: Form, arguments: Arguments) -> tuple[Any, ...]:
+    """Not a closure, which as a cycle would keep the caller's arrays after the call."""
+    if isinstance(form, TreeForm):
+        return "tree", *form.kind, *(_form(child, arguments) for child in form.children)
+    if isinstance(form, ConstantForm):
+        return "constant", arguments.constants[form.constant]
+    return type(form).__name__, *form
+
+
 def _outline(arguments: Arguments) -> tuple[Any, ...]:
     """A trace speculates on sizes and integers. With those in the key, history cannot matter."""
-
-    def outline(form: Form) -> tuple[Any, ...]:
-        if isinstance(form, TreeForm):
-            return "tree", *form.kind, *map(outline, form.children)
-        if isinstance(form, ConstantForm):
-            return "constant", arguments.constants[form.constant]
-        return type(form).__name__, *form
-
     given, views = arguments.given, arguments.views
     return (
-        tuple(map(outline, arguments.signature)),
+        tuple(_form(form, arguments) for form in arguments.signature),
         tuple((k, first, given[k] is given[first]) for k, first in arguments.repeats.items()),
         tuple(
             views[k].shape if k in views else leaf if isinstance(leaf, int | np.integer) else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -162,6 +163,9 @@ def check(
     takes_any_int: bool = False,
 ) -> None:
     """Refuse what the specs have let through, and the artifact was not compiled for."""
+    # A closure that called itself would be a cycle, and keep the caller's arrays after the call.
+    pairs = zip(parameters, arguments.signature, strict=True)
+    pending = deque((name, wanted, form) for (name, wanted, _), form in pairs)
 
     def compare(name: str, wanted: Form, form: forms.Form) -> None:
         given = form_of(arguments, form)
@@ -189,7 +193,7 @@ def check(
             case Container(_, _, items), Container(), forms.TreeForm(children=children):
                 if wanted[:2] == given[:2] and len(items) == len(children):
                     for k, (item, child) in enumerate(zip(items, children, strict=True)):
-                        compare(f"{name}[{wanted[1][k] if wanted[1] else k}]", item, child)
+                        pending.append((f"{name}[{wanted[1][k] if wanted[1] else k}]", item, child))
                     return
             case Again(), Again(), _ if wanted == given:
                 return
@@ -197,5 +201,5 @@ def check(
         message = f"{arguments.parameters.name} was compiled for {name}{sign}{wanted}, not {given}"
         raise ArgumentError(Code.ARGUMENT_TYPE, message, "compile it again for this value.")
 
-    for (name, wanted, _), form in zip(parameters, arguments.signature, strict=True):
-        compare(name, wanted, form)
+    while pending:
+        compare(*pending.popleft())

@@ -219,21 +219,24 @@ class Arguments:
         An object with parts stays as it is, unless another `stands_in` for it.
         """
         containers = list(self.containers)
+        values = [self._rebuilt(form, leaves, containers, stands_in) for form in self.signature]
+        return values, containers
 
-        def build(form: Form) -> Any:
-            if isinstance(form, TreeForm):
-                number, items = form.container, list(map(build, form.children))
-                if number not in self.opened:
-                    containers[number] = form.kind.build(items)
-                elif stands_in:
-                    names: Any = form.kind.keys
-                    parts = Parts(self.opened.index(number), zip(names, items, strict=True))
-                    containers[number] = form.kind.type._stand_in(parts)
-            if isinstance(form, TreeForm | SameTree):
-                return containers[form.container]
-            return (self.constants if isinstance(form, ConstantForm) else leaves)[form[0]]
-
-        return list(map(build, self.signature)), containers
+    def _rebuilt(
+        self, form: Form, leaves: Sequence[Any], containers: list[Any], stands_in: bool
+    ) -> Any:
+        if isinstance(form, TreeForm):
+            number = form.container
+            items = [self._rebuilt(child, leaves, containers, stands_in) for child in form.children]
+            if number not in self.opened:
+                containers[number] = form.kind.build(items)
+            elif stands_in:
+                names: Any = form.kind.keys
+                parts = Parts(self.opened.index(number), zip(names, items, strict=True))
+                containers[number] = form.kind.type._stand_in(parts)
+        if isinstance(form, TreeForm | SameTree):
+            return containers[form.container]
+        return (self.constants if isinstance(form, ConstantForm) else leaves)[form[0]]
 
     def named(self) -> Iterator[object]:
         """The objects that the signature tells apart by their addresses."""

@@ -48,22 +48,28 @@ def unrolled(steps: Sequence[Step], run_and_wait: Callable[[list[Step]], None]) 
         pending.clear()
         return bool(value[0] if isinstance(flag, Span) else flag.flat[0])
 
-    def follow(items: Sequence[Launch | Repeat], slots: Sequence[Any]) -> None:
-        for item in items:
-            if isinstance(item, Launch):
-                pending.append(item._replace(args=[filled(arg, slots) for arg in item.args]))
-                continue
-            count = 0
-            while is_set(filled(item.flag, slots)):
-                if count == item.max_steps:
-                    raise endless(item)
-                heed()
-                follow(item.body, slots)
-                count += 1
-
     for step in steps:
         if isinstance(step, Run):
-            follow(step.script.steps, step.slots)
+            _follow(step.script.steps, step.slots, pending, is_set)
         else:
             pending.append(step)
     return pending
+
+
+def _follow(
+    items: Sequence[Launch | Repeat],
+    slots: Sequence[Any],
+    pending: list[Step],
+    is_set: Callable[[Any], bool],
+) -> None:
+    for item in items:
+        if isinstance(item, Launch):
+            pending.append(item._replace(args=[filled(arg, slots) for arg in item.args]))
+            continue
+        count = 0
+        while is_set(filled(item.flag, slots)):
+            if count == item.max_steps:
+                raise endless(item)
+            heed()
+            _follow(item.body, slots, pending, is_set)
+            count += 1

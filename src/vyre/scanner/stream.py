@@ -90,7 +90,8 @@ class Stream:
     def _scan_copies(self, blocks: Iterator[Block]) -> Iterator[Progress]:
         from vyre.scanner.uploading import uploaded
 
-        with closing(uploaded(self._job.device, blocks)) as copies:
+        copies = uploaded(self._job.device, blocks)
+        with closing(copies):
             yield from self.scan(copies)
 
     def scan(self, blocks: Iterable[Block]) -> Iterator[Progress]:

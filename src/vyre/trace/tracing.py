@@ -76,6 +76,7 @@ def trace(
             raise
         outside.remark()
         tracer.evaluator.tallies.settle()
+        recording.example.clear()  # The tracer has cycles, which must not keep the caller's arrays.
         return found
 
 
