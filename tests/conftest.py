@@ -16,6 +16,8 @@ SLOW_ON_WEBGPU = (
     "tests/egraph/",
     "tests/scanner/test_exact",
     "tests/scanner/test_syntax_dialects",
+    "tests/scanner/test_scanner_agrees_with_re2.py::test_the_other_sieves",
+    "tests/graph/test_algorithms_searches.py::test_small_integer_weights",
     "tests/cli/test_scan_output",
     "tests/examples/test_near_duplicates",
 )

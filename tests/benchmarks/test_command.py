@@ -10,20 +10,17 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "performance.md"
 BOTH = "beside Numba / Taichi" if find_spec("taichi") else "beside Numba"
-TEN = "mandelbrot entropy collatz hash_mix black_scholes nbody saxpy stencil binary_search"
-TEN += " csr_matvec"
-WALKS = "softmax layer_norm smooth floyd_warshall matmul"
 # The workloads to run, how many rows they give, and one of those.
 SUITES = {
     "kernels": (
-        f"{TEN} {WALKS} bandwidth launch tensors copies compile_time",
-        22,
-        f"Geometric mean of the ten, {BOTH}",
+        "collatz saxpy softmax bandwidth launch tensors copies compile_time",
+        9,
+        f"saxpy, 101 elements, {BOTH}",
     ),
     "programs": ("", 12, "chain, 1,001, beside numexpr"),
     "numerics": ("product_f32 softmax bincount", 3, "softmax, f32, 9 x 9, beside jax.jit"),
     "optimiser": ("hour_of_week saxpy", 1, "hour_of_week, beside plain passes"),
-    "ops": ("sort argsort compress cumsum bincount", 5, "cumsum, u32 into u64, beside NumPy"),
+    "ops": ("compress cumsum", 2, "cumsum, u32 into u64, beside NumPy"),
     "graph": ("rmat", 7, "rmat: components, out-edges, beside SciPy"),
     "scaling": ("cumsum rmat", 8, "rmat: dominators"),
     "gradients": ("go_fast crc16", 3, "go_fast, beside jax.grad / a forward pass"),

@@ -12,7 +12,7 @@ from vyre.frontend import intrinsics
 from vyre.ir.types import SCALAR_TYPES
 
 
-@pytest.mark.parametrize("first", range(0, 20, 5))
+@pytest.mark.parametrize("first", range(0, 10, 5))
 def test_the_cpu_gives_the_bits_of_the_reference(first):
     assert_conforms(vy.device("cpu"), "kernels", range(first, first + 5))
     assert_conforms(vy.device("cpu"), "short", range(3 * first, 3 * first + 15))

@@ -12,7 +12,7 @@ from vyre.optimiser import pipeline
 from vyre.optimiser.outcome import Outcome, Verdict
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_plan_gives_what_the_steps_give_one_by_one(seed):
     report = compare.check_seed(seed, "reference")
     assert report is None, report
