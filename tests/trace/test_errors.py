@@ -182,6 +182,20 @@ def test_an_integer_division_by_zero_is_a_fault_where_numpy_only_warns():
         Staged(np.floor_divide, interpret)(np.arange(3), np.arange(3))
 
 
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        (lambda x, n: x[x > n] // (x - 3)[2], ZeroDivisionError),
+        (lambda x, n: x[n:] % 0, ZeroDivisionError),
+        (lambda x, n: x[n:, None] ** -x, ValueError),
+    ],
+)
+def test_a_bad_divisor_or_exponent_is_no_fault_beside_an_empty_array(function, error):
+    staged = check(function, (x := np.arange(1, 4), 3), traces=None)
+    with pytest.raises(error):
+        staged(x, 1)
+
+
 def test_an_array_that_is_not_a_plain_one_is_refused():
     with pytest.raises(vy.ArgumentError, match="masked array"):
         trace(np.sum, np.ma.array([1, 2], mask=[True, False]))

@@ -184,8 +184,15 @@ def _copy(x: Traced) -> Any:
     return wrap(*(current().map("copy", part) if part.shape else part for part in x.parts))
 
 
+def _check_beside(other: Any, holds: Any, fault: Fault) -> None:
+    """An operand that is broadcast to an empty one is never used, and so cannot be wrong."""
+    if other.ndim and other.lengths != holds.lengths and not known(holds):
+        holds = holds | (other.size == 0)
+    check(holds, fault)
+
+
 def _divided(name: str, a: Any, b: Any) -> Any:
-    check(b != 0, DIVISION)
+    _check_beside(a, b != 0, DIVISION)
     return elementwise(name, a, b)
 
 
@@ -195,7 +202,7 @@ def _truncated_remainder(a: Any, b: Any) -> Any:
 
 
 def _integer_power(base: Any, exponent: Any) -> Any:
-    check(exponent >= 0, _NEGATIVE_POWER)
+    _check_beside(base, exponent >= 0, _NEGATIVE_POWER)
     return base * base if known(exponent) == 2 else elementwise("integer_power", base, exponent)
 
 
