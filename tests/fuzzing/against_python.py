@@ -30,4 +30,6 @@ def kernels(seed):
 @_nothing_refused()
 def programs(seed):
     generate = (statements if seed % 4 == 0 else generator).generate
-    return "agreed" if generator.check(seed, None, seed % 3 > 0, generate) else "gave no result"
+    runs = range(2 if seed % 5 == 0 else 1)  # The second finds its routines in the disk cache.
+    compared = [generator.check(seed, None, seed % 3 > 0, generate) for _ in runs]
+    return "agreed" if all(compared) else "gave no result"
