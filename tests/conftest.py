@@ -46,6 +46,14 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def survivors_are_frozen():
+    """Compiled kernels pile up to gigabytes, which each full collection would take seconds over."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 def _folder_of_the_run(tmp_path_factory, name):
     """pytest-xdist's workers share it, so that only one of them compiles each kernel."""
     own = tmp_path_factory.getbasetemp()

@@ -133,6 +133,8 @@ def test_a_closed_pipe_ends_quietly(unbuffered):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
-def test_the_console_script_is_main():
+def test_the_console_script_runs_the_command(monkeypatch, capsys):
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    assert EntryPoint("vyre", project["scripts"]["vyre"], "console_scripts").load() is main
+    script = EntryPoint("vyre", project["scripts"]["vyre"], "console_scripts").load()
+    monkeypatch.setattr(sys, "argv", ["vyre", "devices", "--device", "cpu"])
+    assert script() == 0 and "cpu" in capsys.readouterr().out
