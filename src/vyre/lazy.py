@@ -1,4 +1,8 @@
-"""Packages whose names load on first use, so that a plain kernel does not wait for the tracer."""
+"""Packages whose names load on first use, so that a plain kernel does not wait for the tracer.
+
+A package whose modules are also imported directly needs this for threads too. If one thread imports
+the package and another one of its modules, Python hands out a half-run module to avoid a deadlock.
+"""
 
 from __future__ import annotations
 

@@ -23,13 +23,31 @@ The interpreter gives the bits that every device must give, except in functions 
 where it uses NumPy's.
 """
 
-from vyre.array.builder import Builder
-from vyre.array.interpreter import interpret
-from vyre.array.nodes import Const, Op, Program, Region, Type, Value
-from vyre.array.printer import to_text
-from vyre.array.sizes import Size
-from vyre.array.verifier import verify
-from vyre.array.views import IndexMap
+from typing import TYPE_CHECKING
+
+from vyre.lazy import exports
+
+if TYPE_CHECKING:
+    from vyre.array.builder import Builder
+    from vyre.array.interpreter import interpret
+    from vyre.array.nodes import Const, Op, Program, Region, Type, Value
+    from vyre.array.printer import to_text
+    from vyre.array.sizes import Size
+    from vyre.array.verifier import verify
+    from vyre.array.views import IndexMap
+else:
+    _, __getattr__ = exports(
+        __name__,
+        {
+            "array.builder": "Builder",
+            "array.interpreter": "interpret",
+            "array.nodes": "Const Op Program Region Type Value",
+            "array.printer": "to_text",
+            "array.sizes": "Size",
+            "array.verifier": "verify",
+            "array.views": "IndexMap",
+        },
+    )
 
 __all__ = [
     "Builder",

@@ -23,7 +23,20 @@ Arrays that a loop replaces or swaps exchange their memory instead of being copi
 its second number only from 0 to 2**31 - 1.
 """
 
-from vyre.lower.compiled import Compiled
-from vyre.lower.refusals import Unsuited
+from typing import TYPE_CHECKING
+
+from vyre.lazy import exports
+
+if TYPE_CHECKING:
+    from vyre.lower.compiled import Compiled
+    from vyre.lower.refusals import Unsuited
+else:
+    _, __getattr__ = exports(
+        __name__,
+        {
+            "lower.compiled": "Compiled",
+            "lower.refusals": "Unsuited",
+        },
+    )
 
 __all__ = ["Compiled", "Unsuited"]
