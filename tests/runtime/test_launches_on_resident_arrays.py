@@ -192,3 +192,19 @@ def test_threads_launch_on_their_own_arrays(device):
         results = list(threads.map(count, range(8)))
     assert_same(np.array(results), floats(16) + floats(8)[:, None] + 10)
     assert work(changes)["launches"] == 80
+
+
+@pytest.mark.parametrize("is_resident", [True, False])
+def test_an_empty_view_with_gaps_leaves_no_shortcut_for_a_full_one(host_device, is_resident):
+    @vy.kernel
+    def last(table: vy.In, out: vy.Out):
+        out[0] = table[len(table) - 1, 2] if len(table) else 0
+
+    doubled = vy.program(lambda table: table * 2)
+    host = np.arange(24, dtype="i4").reshape(4, 6)
+    place = host_device.array if is_resident else np.array
+    table, out = place(host), place(np.zeros(1, "i4"))
+    for rows in (0, 0, 4, 4):
+        last[1](table[:rows, ::2], out)
+        assert np.asarray(out).tolist() == [22 if rows else 0]
+        assert np.asarray(doubled(table[:rows, ::2])).tolist() == (host[:rows, ::2] * 2).tolist()

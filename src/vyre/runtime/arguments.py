@@ -18,6 +18,7 @@ from vyre.ir.limits import MAX_ELEMENTS
 from vyre.ir.nodes import Const
 from vyre.ir.types import BOOL, BY_DTYPE, F32, ScalarType
 from vyre.runtime import columns, pytorch
+from vyre.runtime.steps import Span
 from vyre.runtime.views import Outline
 
 HostArray: TypeAlias = NDArray[Any]
@@ -220,7 +221,7 @@ def overlaps_itself(array: HostArray) -> bool:
     return False
 
 
-def is_contiguous(array: HostArray) -> bool:
+def is_contiguous(array: HostArray | Span) -> bool:
     """Whether the last axis has no gaps. NumPy gives an empty array strides of zero."""
     return array.strides[-1] == array.dtype.itemsize or array.shape[-1] <= 1 or 0 in array.shape
 

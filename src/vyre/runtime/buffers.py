@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from vyre.errors import ArgumentError, Code
+from vyre.runtime.arguments import is_contiguous
 from vyre.runtime.pool import Block
 from vyre.runtime.queue import Queue
 from vyre.runtime.steps import Span
@@ -34,11 +35,8 @@ class BufferView:
         self._memory = memory
         # Without its buffer, which `free` must be able to release.
         self._layout = span if span.buffer is None else span._replace(buffer=None)
-        contiguous = (
-            not span.shape or span.shape[-1] <= 1 or span.strides[-1] == span.dtype.itemsize
-        )
         # Arrays of one kind suit the same compiled code.
-        self._kind = device, span.dtype, span.ndim, contiguous
+        self._kind = device, span.dtype, span.ndim, not span.shape or is_contiguous(span)
 
     def _borrow(self, name: str = "the array") -> tuple[Block, Span]:
         """The memory, which stays valid while the caller holds the block."""
